@@ -1,0 +1,15 @@
+# The glassheap command. All of it but main.c is the archive gh_cli, which tests link too.
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(GH_CLI_DEPS REQUIRED IMPORTED_TARGET sqlite3 libdw libelf jansson zlib ncursesw libmicrohttpd)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cli/*.c)
+list(FILTER sources EXCLUDE REGEX "/src/cli/main\\.c$")
+add_library(gh_cli STATIC ${sources} $<TARGET_OBJECTS:gh_base> $<$<TARGET_EXISTS:gh_inspect>:$<TARGET_OBJECTS:$<IF:$<TARGET_EXISTS:gh_inspect>,gh_inspect,gh_base>>>)
+target_link_libraries(gh_cli PUBLIC PkgConfig::GH_CLI_DEPS Threads::Threads iberty m)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.c)
+add_executable(glassheap src/cli/main.c)
+target_link_libraries(glassheap PRIVATE gh_cli)
+endif()

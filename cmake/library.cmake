@@ -1,0 +1,51 @@
+# The library, one object target a folder. Each exists twice: gh_FOLDER as shipped, and gh_FOLDER_checked
+# with our own assertions and the hook that makes system calls fail (GH_CHECKED).
+
+set(GH_FOLDERS base heap profile access inspect entry)
+
+# The library is malloc: the compiler must not turn its code into calls of the functions that it defines.
+set(GH_LIBRARY_FLAGS -fvisibility=hidden -ftls-model=initial-exec -fexceptions -fno-strict-aliasing
+    -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-realloc -fno-builtin-free -U_FORTIFY_SOURCE)
+
+function(gh_add_folder target folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.c)
+  if(sources)
+    add_library(${target} OBJECT ${sources})
+    target_compile_options(${target} PRIVATE ${GH_LIBRARY_FLAGS})
+  endif()
+endfunction()
+
+foreach(folder ${GH_FOLDERS})
+  gh_add_folder(gh_${folder} ${folder})
+  if(TARGET gh_${folder})
+    list(APPEND GH_OBJECTS $<TARGET_OBJECTS:gh_${folder}>)
+    if(GLASSHEAP_TESTS)
+      gh_add_folder(gh_${folder}_checked ${folder})
+      target_compile_definitions(gh_${folder}_checked PUBLIC GH_CHECKED)
+      set_target_properties(gh_${folder}_checked PROPERTIES EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
+      list(APPEND GH_CHECKED_OBJECTS $<TARGET_OBJECTS:gh_${folder}_checked>)
+    endif()
+  endif()
+endforeach()
+
+# Bound at load time, so that no lazy symbol look-up runs under a heap lock; never unloaded, because threads
+# keep its destructors.
+set(GH_LINK_FLAGS -Wl,-z,now,-z,relro,-z,nodelete,-z,defs,--as-needed)
+
+add_library(glassheap_shared SHARED ${GH_OBJECTS})
+set_target_properties(glassheap_shared PROPERTIES OUTPUT_NAME glassheap)
+target_link_options(glassheap_shared PRIVATE ${GH_LINK_FLAGS})
+
+# The archive holds one object, so that a program that takes any symbol from it gets the whole library.
+add_custom_command(OUTPUT glassheap.o
+  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o glassheap.o ${GH_OBJECTS}
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden glassheap.o
+  DEPENDS glassheap_shared ${GH_OBJECTS} COMMAND_EXPAND_LISTS VERBATIM)
+add_library(glassheap_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/glassheap.o)
+set_target_properties(glassheap_static PROPERTIES OUTPUT_NAME glassheap LINKER_LANGUAGE C)
+
+if(GLASSHEAP_TESTS)
+  add_library(glassheap_checked SHARED ${GH_CHECKED_OBJECTS})
+  set_target_properties(glassheap_checked PROPERTIES OUTPUT_NAME glassheap LIBRARY_OUTPUT_DIRECTORY checked)
+  target_link_options(glassheap_checked PRIVATE ${GH_LINK_FLAGS})
+endif()

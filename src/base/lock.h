@@ -1,0 +1,55 @@
+/* The library's one kind of lock: a futex word that spins briefly. All zeroes is unlocked.
+ *
+ * Lock order, outermost first. A thread holds at most one thread heap's lock, except around fork.
+ *
+ *   the profiler's locks, the list of thread heaps, a thread heap, the shared heap, large blocks,
+ *   state arrays, a page pool, the page map and records
+ */
+#ifndef GH_BASE_LOCK_H
+#define GH_BASE_LOCK_H
+
+#include "base/compiler.h"
+
+#ifdef __clang__
+#define GH_LOCK_NOTE(...) __attribute__((__VA_ARGS__))
+#else
+#define GH_LOCK_NOTE(...)
+#endif
+#define GH_GUARDED_BY(lock) GH_LOCK_NOTE(guarded_by(lock))
+#define GH_REQUIRES(...) GH_LOCK_NOTE(requires_capability(__VA_ARGS__))
+#define GH_ACQUIRES(...) GH_LOCK_NOTE(acquire_capability(__VA_ARGS__))
+#define GH_RELEASES(...) GH_LOCK_NOTE(release_capability(__VA_ARGS__))
+/* For a function whose locks the analysis cannot follow: a lock picked at run time, or all locks at once. */
+#define GH_UNCHECKED_LOCKS GH_LOCK_NOTE(no_thread_safety_analysis)
+
+struct GH_LOCK_NOTE(capability("mutex")) gh_lock {
+    uint32_t word;
+    uint32_t waits; /* times that a thread had to sleep for it */
+};
+
+/* Set while this thread holds every lock of the library, around fork and under malloc_disable. Locking is
+ * then a no-op, so that the host's own fork handlers can still allocate. */
+extern GH_HIDDEN _Thread_local bool gh_holds_all_locks;
+
+enum { GH_UNLOCKED, GH_LOCKED, GH_LOCKED_WITH_WAITERS };
+
+void gh_lock_wait(struct gh_lock *lock);
+void gh_lock_wake(struct gh_lock *lock);
+
+GH_INLINE void gh_lock(struct gh_lock *lock) GH_ACQUIRES(lock) GH_UNCHECKED_LOCKS {
+    uint32_t expected = GH_UNLOCKED;
+    if (GH_UNLIKELY(gh_holds_all_locks))
+        return;
+    if (!__atomic_compare_exchange_n(&lock->word, &expected, GH_LOCKED, false, __ATOMIC_ACQUIRE,
+                                     __ATOMIC_RELAXED))
+        gh_lock_wait(lock);
+}
+
+GH_INLINE void gh_unlock(struct gh_lock *lock) GH_RELEASES(lock) GH_UNCHECKED_LOCKS {
+    if (GH_UNLIKELY(gh_holds_all_locks))
+        return;
+    if (__atomic_exchange_n(&lock->word, GH_UNLOCKED, __ATOMIC_RELEASE) == GH_LOCKED_WITH_WAITERS)
+        gh_lock_wake(lock);
+}
+
+#endif

@@ -1,0 +1,110 @@
+#include "base/sys.h"
+
+#include <errno.h>
+#include <sys/auxv.h>
+
+#ifdef GH_CHECKED
+int (*gh_sys_fault_hook)(long number);
+#endif
+
+long gh_syscall6(long number, long a, long b, long c, long d, long e, long f) {
+#ifdef GH_CHECKED
+    int (*hook)(long) = GH_LOAD(gh_sys_fault_hook);
+    int injected = hook ? hook(number) : 0;
+    if (injected)
+        return -injected;
+#endif
+#if defined(__x86_64__)
+    register long r10 __asm__("r10") = d;
+    register long r8 __asm__("r8") = e;
+    register long r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+#elif defined(__aarch64__)
+    register long x8 __asm__("x8") = number;
+    register long x0 __asm__("x0") = a;
+    register long x1 __asm__("x1") = b;
+    register long x2 __asm__("x2") = c;
+    register long x3 __asm__("x3") = d;
+    register long x4 __asm__("x4") = e;
+    register long x5 __asm__("x5") = f;
+    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
+    return x0;
+#else
+#error "glassheap runs on x86-64 and AArch64"
+#endif
+}
+
+size_t gh_page_bytes(void) {
+    static size_t known_bytes;
+    size_t bytes = GH_LOAD(known_bytes);
+    if (GH_UNLIKELY(bytes == 0)) {
+        bytes = getauxval(AT_PAGESZ);
+        GH_STORE(known_bytes, bytes);
+    }
+    return bytes;
+}
+
+static void *as_address(long result) {
+    return result < 0 ? NULL : (void *)result;
+}
+
+void *gh_map(void *address, size_t bytes, int protection, int flags) {
+    return as_address(
+        GH_SYSCALL(SYS_mmap, address, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1));
+}
+
+bool gh_unmap(void *address, size_t bytes) {
+    return GH_SYSCALL(SYS_munmap, address, bytes) == 0;
+}
+
+bool gh_protect(void *address, size_t bytes, int protection) {
+    return GH_SYSCALL(SYS_mprotect, address, bytes, protection) == 0;
+}
+
+bool gh_advise(void *address, size_t bytes, int advice) {
+    return GH_SYSCALL(SYS_madvise, address, bytes, advice) == 0;
+}
+
+void *gh_remap(void *address, size_t old_bytes, size_t new_bytes) {
+    return as_address(GH_SYSCALL(SYS_mremap, address, old_bytes, new_bytes, MREMAP_MAYMOVE));
+}
+
+void *gh_map_books(size_t bytes) {
+    size_t page_bytes = gh_page_bytes();
+    bytes = gh_align_up(bytes, page_bytes);
+    char *mapping = gh_map(NULL, bytes + 2 * page_bytes, PROT_NONE, MAP_NORESERVE);
+    if (!mapping)
+        return NULL;
+    char *books = mapping + page_bytes;
+    if (!gh_protect(books, bytes, PROT_READ | PROT_WRITE)) {
+        gh_unmap_books(books, bytes);
+        return NULL;
+    }
+    /* Tables are sparse, and 2 MiB is the smallest huge page. */
+    if (bytes >= 2 * GH_MIB)
+        gh_advise(books, bytes, MADV_NOHUGEPAGE);
+    return books;
+}
+
+void gh_unmap_books(void *books, size_t bytes) {
+    size_t page_bytes = gh_page_bytes();
+    gh_unmap((char *)books - page_bytes, gh_align_up(bytes, page_bytes) + 2 * page_bytes);
+}
+
+bool gh_write_all(int descriptor, const void *data, size_t bytes) {
+    const char *next = data;
+    while (bytes > 0) {
+        long written = GH_SYSCALL(SYS_write, descriptor, next, bytes);
+        if (written == -EINTR)
+            continue;
+        if (written <= 0)
+            return false;
+        next += written;
+        bytes -= (size_t)written;
+    }
+    return true;
+}
