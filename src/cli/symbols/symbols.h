@@ -1,0 +1,51 @@
+/* Turns the return addresses of a target into functions, files and lines.
+ *
+ * One table serves any number of processes. It knows a module by its build id, so a file is opened and each
+ * address looked up only once. It reads local files only, and never one whose build id differs from that of
+ * the module that was loaded. Frames and their texts stay valid until the table is closed. The texts are the
+ * target's own bytes: clean them before they reach a terminal or a page. One thread at a time. */
+#ifndef GH_CLI_SYMBOLS_SYMBOLS_H
+#define GH_CLI_SYMBOLS_SYMBOLS_H
+
+#include "profile/layout.h"
+
+#include <sys/types.h>
+
+struct gh_frame {
+    const char *function; /* demangled; NULL if unknown */
+    const char *file;     /* NULL if unknown */
+    const char *module;   /* its path in the target; NULL for generated code */
+    const char *build_id; /* of the module, in hexadecimal; NULL if it has none */
+    uint64_t address;     /* of the call: in the module's file, or in memory if there is no module */
+    uint32_t line;        /* 0 if unknown */
+    bool inlined;         /* into the next frame, which has the same address */
+};
+
+/* A file that a target has loaded, or once had. */
+struct gh_symbol_module {
+    const char *path;     /* as the target sees it */
+    uintptr_t start, end; /* in memory */
+    uintptr_t bias;       /* address in memory minus address in the file */
+    const uint8_t *build_id;
+    size_t build_id_bytes;
+};
+
+struct gh_symbols;
+
+/* With `show_progress`, slow look-ups are announced on standard error if that is a terminal. */
+struct gh_symbols *gh_symbols_open(bool show_progress);
+void gh_symbols_close(struct gh_symbols *symbols);
+
+/* Opens the module's file and reads none of its symbols, which is quick. Call it while `pid` lives, and the
+ * look-ups can wait until it is gone, even if the file was deleted or lies in another mount namespace. */
+void gh_symbols_hold(struct gh_symbols *symbols, pid_t pid, const struct gh_symbol_module *module);
+
+/* The frames of one return address in memory, innermost first: one, after any that were inlined into it.
+ * `module` is NULL for generated code. Gives their number, which is at least 1. */
+size_t gh_symbols_resolve(struct gh_symbols *symbols, pid_t pid, const struct gh_symbol_module *module,
+                          uintptr_t return_address, const struct gh_frame *const **frames);
+
+/* Takes the progress line off the terminal. Call it after a batch of look-ups. */
+void gh_symbols_end_progress(struct gh_symbols *symbols);
+
+#endif
