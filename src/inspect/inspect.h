@@ -1,0 +1,43 @@
+/* The collector: reads the books and /proc of one process into a snapshot.
+ *
+ * It takes no lock of the target's, never stops it and never reads a block. It calls no malloc and needs
+ * little stack, so the library runs the same code on itself. Between calls it holds no descriptor. One thread
+ * at a time may use a collector. */
+#ifndef GH_INSPECT_INSPECT_H
+#define GH_INSPECT_INSPECT_H
+
+#include "base/print.h"
+#include "inspect/snapshot.h"
+#include "inspect/source.h"
+
+struct gh_collector;
+
+/* A collector stays with that process, through exec too: if the PID is reused, the process counts as dead. */
+enum gh_inspect_error gh_collector_open(int pid, struct gh_collector **collector);
+/* For this process. The collector's own memory is left out of what it reports. */
+enum gh_inspect_error gh_collector_open_self(const struct gh_root *root, struct gh_collector **collector);
+void gh_collector_close(struct gh_collector *collector);
+
+/* The snapshot is the collector's, and each call overwrites it; it is NULL on an error. Where the kernel's
+ * parts can be read but the books cannot, the result is GH_INSPECT_OK and the snapshot's `books` says why. */
+enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth depth,
+                                 struct gh_snapshot **snapshot);
+
+/* The deepest reading that is due: site totals once a second, and a deep one as often as 5% of a core allows,
+ * but at most once a second. */
+enum gh_depth gh_collector_depth_due(const struct gh_collector *collector);
+
+/* The control group that the process was last seen in, as it is now. It works after the process has ended,
+ * which is when `oom_kills` tells why. */
+struct gh_cgroup gh_collector_cgroup(struct gh_collector *collector);
+
+const struct gh_source *gh_collector_source(const struct gh_collector *collector);
+
+/* ---- The plain-text forms ---- */
+
+/* The split of RSS, with the high-water mark, swap and the cgroup's limit. */
+void gh_print_parts(struct gh_printer *printer, const struct gh_snapshot *snapshot);
+/* Size classes and large blocks of a deep snapshot, with Scudo's labels. */
+void gh_print_statistics(struct gh_printer *printer, const struct gh_snapshot *snapshot);
+
+#endif

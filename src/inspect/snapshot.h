@@ -1,0 +1,234 @@
+/* One moment of one process, as plain data. The collector (inspect/inspect.h) fills it, and every report is
+ * made from it.
+ *
+ * A figure that was not measured is GH_UNMEASURED, never 0. The arrays belong to the collector and last until
+ * it next collects. Text comes from the target: it ends with a zero byte, and may hold any other byte. */
+#ifndef GH_INSPECT_SNAPSHOT_H
+#define GH_INSPECT_SNAPSHOT_H
+
+#include "heap/layout.h"
+#include "profile/layout.h"
+
+#define GH_UNMEASURED UINT64_MAX
+
+GH_INLINE bool gh_is_measured(uint64_t figure) {
+    return figure != GH_UNMEASURED;
+}
+
+/* Each depth includes those before it. */
+enum gh_depth {
+    GH_DEPTH_TICK,  /* the kernel's parts, one heap total, the counters */
+    GH_DEPTH_SITES, /* site totals, stacks and modules */
+    GH_DEPTH_DEEP,  /* slot states and residency: the heap's four parts, live blocks, pinned bytes by site */
+};
+
+/* X(constant, name in the JSON and in metrics, name for people, meaning) */
+#define GH_PARTS(X)                                                                                    \
+    X(GH_PART_HEAP_LIVE, "heap_live", "live heap", "requested bytes of live blocks")                   \
+    X(GH_PART_HEAP_ROUNDING, "heap_rounding", "heap rounding", "the rest of the live blocks' slots")   \
+    X(GH_PART_HEAP_PINNED, "heap_pinned", "pinned free heap",                                          \
+      "free, on a page that a live block keeps resident")                                              \
+    X(GH_PART_HEAP_RETAINED, "heap_retained", "retained free heap",                                    \
+      "free pages and cached mappings that could be released")                                         \
+    X(GH_PART_HEAP_METADATA, "heap_metadata", "heap metadata",                                         \
+      "the allocator's page map, slot states and thread heaps")                                        \
+    X(GH_PART_PROFILER, "profiler", "profiler", "stacks, samples and the padding of watched blocks")   \
+    X(GH_PART_SHADOW, "shadow", "shadow", "the access records of an instrumented build")               \
+    X(GH_PART_STACKS, "stacks", "thread stacks", "the stacks of live threads")                         \
+    X(GH_PART_FILES, "files", "mapped files", "code and data that files back")                         \
+    X(GH_PART_SHARED, "shared", "shared memory", "shared anonymous, System V, POSIX and memfd memory") \
+    X(GH_PART_OTHER_ANONYMOUS, "other_anonymous", "other anonymous",                                   \
+      "globals, and memory that the program mapped itself")
+
+#define GH_PART_CONSTANT(constant, name, label, meaning) constant,
+enum gh_part { GH_PARTS(GH_PART_CONSTANT) GH_PART_COUNT };
+/* The first parts, which split `heap_bytes`. */
+enum { GH_HEAP_PART_COUNT = GH_PART_HEAP_RETAINED + 1 };
+
+struct gh_name {
+    const char *name, *label, *meaning; /* a reason's label is its name */
+};
+extern const struct gh_name gh_part_names[GH_PART_COUNT];
+extern const struct gh_name gh_skip_reason_names[GH_SKIP_REASON_COUNT];
+extern const struct gh_name gh_unmap_reason_names[GH_UNMAP_REASON_COUNT];
+
+/* X(constant, name, what happened and what to do next: a phrase to follow "process 12: ") */
+#define GH_INSPECT_ERRORS(X)                                                                                 \
+    X(GH_INSPECT_OK, "ok", "it was read")                                                                    \
+    X(GH_INSPECT_DEAD, "dead", "there is no such process, or it has ended; check the PID")                   \
+    X(GH_INSPECT_NO_PERMISSION, "no_permission",                                                             \
+      "no permission to read its memory; run glassheap as root (with CAP_SYS_PTRACE in a container), or as " \
+      "the same user with the program started under GLASSHEAP_OPTIONS=allow_inspect=1 or `glassheap run`")   \
+    X(GH_INSPECT_NOT_DUMPABLE, "not_dumpable",                                                               \
+      "it is not dumpable, as after a change of user or in a set-user-id program; run glassheap as root "    \
+      "(with CAP_SYS_PTRACE in a container), or have it call prctl(PR_SET_DUMPABLE, 1)")                     \
+    X(GH_INSPECT_NO_LIBRARY, "no_library",                                                                   \
+      "it does not use glassheap, so only the kernel's parts are known; for the rest, start it with "        \
+      "`glassheap run -- COMMAND` or LD_PRELOAD=libglassheap.so, or link a static program with "             \
+      "libglassheap.a")                                                                                      \
+    X(GH_INSPECT_NOT_STARTED, "not_started",                                                                 \
+      "it has loaded glassheap, which has not started yet; try again in a moment")                           \
+    X(GH_INSPECT_OTHER_VERSION, "other_version",                                                             \
+      "it uses another version of libglassheap; read it with the glassheap command of that version, or "     \
+      "restart it on this one")                                                                              \
+    X(GH_INSPECT_CORRUPT, "corrupt",                                                                         \
+      "its allocator's books are damaged, so only the kernel's parts are known; look for a wild write in "   \
+      "the program")                                                                                         \
+    X(GH_INSPECT_NO_PROC, "no_proc",                                                                         \
+      "its files under /proc cannot be read; mount /proc, and check the limit on open files")                \
+    X(GH_INSPECT_NO_MEMORY, "no_memory",                                                                     \
+      "there is not enough memory to read it; free some, or raise `ulimit -v`")
+
+#define GH_ERROR_CONSTANT(constant, name, message) constant,
+enum gh_inspect_error { GH_INSPECT_ERRORS(GH_ERROR_CONSTANT) GH_INSPECT_ERROR_COUNT };
+/* `meaning` is the message. */
+extern const struct gh_name gh_inspect_error_names[GH_INSPECT_ERROR_COUNT];
+
+/* Resident bytes.
+ *
+ *   total_bytes = heap_bytes + parts[GH_HEAP_PART_COUNT...]       heap_bytes = the first four parts
+ *
+ * Only a deep snapshot measures those four. Without the books, all of the library's parts are unmeasured, and
+ * the others add up to the total. */
+struct gh_rss {
+    uint64_t total_bytes;
+    uint64_t heap_bytes;
+    uint64_t parts[GH_PART_COUNT];
+    uint64_t high_water_bytes; /* the kernel's own: VmHWM */
+    uint64_t huge_bytes;       /* of the total, in transparent huge pages */
+    uint64_t skew_bytes;       /* between the total and smaps, read just before; 0 on an idle target */
+};
+
+/* Of the process's own control group, but the limit is the lowest on the way to the root. */
+struct gh_cgroup {
+    uint64_t limit_bytes; /* unmeasured if there is none */
+    uint64_t current_bytes;
+    uint64_t oom_kills;
+};
+
+/* "Deep" marks what only a deep snapshot measures. Later ticks carry it over: see `deep_age_ms`. */
+struct gh_class_snapshot {
+    uint64_t size_bytes; /* of a slot; for runs, of the largest */
+    bool is_runs;        /* the last class: middle sizes, each block in a run of pages */
+    uint64_t popped;
+    uint64_t pushed;                  /* deep */
+    uint64_t live_blocks, live_bytes; /* deep */
+    uint64_t total_blocks;            /* deep: slots in its spans, free or not */
+    uint64_t mapped_bytes;            /* deep: of its spans */
+    uint64_t resident_bytes;          /* deep: of its spans, and of free units that it used last */
+    uint64_t pinned_bytes;            /* deep */
+    uint64_t retained_bytes;          /* deep */
+    uint64_t region;                  /* deep: the address of its lowest span, or 0 */
+    uint64_t releases_attempted;      /* those that were done, and those that were skipped */
+    uint64_t releases_skipped[GH_SKIP_REASON_COUNT];
+    uint64_t released_bytes, last_released_bytes;
+    uint64_t last_release_ms_ago; /* unmeasured if it never released */
+    uint64_t latest_pushed_bytes;
+};
+
+struct gh_cached_mapping {
+    uint64_t address, bytes;
+    uint64_t freed_ms_ago;
+    bool released; /* it holds no pages */
+};
+
+struct gh_large_snapshot {
+    uint64_t live_blocks, live_bytes;
+    uint64_t allocations, frees;
+    uint64_t allocated_bytes, freed_bytes, largest_bytes; /* of mappings */
+    uint64_t cache_hits, cache_lookups;
+    uint64_t unmaps_total, unmaps[GH_UNMAP_REASON_COUNT];
+    uint64_t cache_max_count, cache_max_entry_bytes;
+    size_t cache_count;
+    struct gh_cached_mapping cache[GH_CACHE_CAPACITY]; /* the most recently freed first */
+};
+
+struct gh_heap_snapshot {
+    uint64_t live_bytes, live_blocks; /* deep: as requested, resident or not, large blocks included */
+    uint64_t quarantined_bytes;       /* deep: of slots, runs and mappings that wait in quarantine */
+    uint64_t allowance_bytes;         /* of free pages that are kept for reuse */
+    int64_t release_interval_ms;
+    size_t class_count; /* every class, used or not, by rising size */
+    struct gh_class_snapshot classes[GH_CLASS_COUNT];
+    struct gh_large_snapshot large;
+};
+
+/* A file that stacks pass through. It may have been unloaded since. */
+struct gh_module {
+    const char *path; /* in the target's mount namespace, without " (deleted)"; may be empty */
+    uint64_t start, end;
+    uint64_t bias; /* address in memory minus address in the file */
+    uint32_t build_id_bytes;
+    uint8_t build_id[GH_MAX_BUILD_ID_BYTES];
+};
+
+/* All blocks that one stack allocated. Bytes and blocks are estimates from the samples. */
+struct gh_site {
+    uint32_t id; /* the stack's, and its index in `sites`; 0 has the samples whose stack was dropped */
+    uint64_t live_bytes, live_blocks, live_samples;
+    uint64_t allocated_bytes, allocated_blocks, allocated_samples;
+    uint64_t pinned_bytes; /* deep */
+    uint64_t cold_bytes;   /* the collector leaves it unmeasured, for the CLI to fill */
+};
+
+/* Sites and modules only ever join the end of their arrays, as long as `image` stays the same. */
+struct gh_profile_snapshot {
+    uint64_t sample_bytes; /* the mean gap; 0 when sampling is off */
+    uint64_t samples_dropped;
+    uint64_t depot_stacks, depot_bytes, depot_dropped;
+    uint64_t cold_idle_ms; /* what `cold_bytes` means; the CLI fills both */
+
+    size_t site_count; /* a site may have no samples yet */
+    struct gh_site *sites;
+    size_t module_count; /* module n of gh_frame_module is modules[n - 1] */
+    const struct gh_module *modules;
+    size_t watched_count; /* no entry is empty */
+    const struct gh_watched_block *watched;
+
+    /* The depot, for gh_snapshot_frames. */
+    size_t start_count, word_count;
+    const uint32_t *starts;
+    const uint64_t *words;
+};
+
+struct gh_access_snapshot; /* the working set and field counts */
+
+enum { GH_COMMAND_TEXT = 1024, GH_NAME_TEXT = 32 };
+
+struct gh_snapshot {
+    enum gh_depth depth;
+    /* GH_INSPECT_OK, or why the books were not read. Then `heap` and `profile` are empty or unmeasured. */
+    enum gh_inspect_error books;
+    char library_version[GH_NAME_TEXT]; /* empty without the library */
+
+    int pid, parent_pid;
+    uint64_t image;                /* counts from 1, and rises when the process runs another program */
+    char name[GH_NAME_TEXT];       /* the kernel's short name */
+    char command[GH_COMMAND_TEXT]; /* the arguments, joined by spaces */
+    char state;                    /* as in ps: R, S, D, T, t */
+
+    uint64_t unix_ms;      /* the wall clock */
+    uint64_t monotonic_ms; /* gh_now_ms of the reader */
+    uint64_t uptime_ms;    /* since the process started */
+    uint64_t took_us;      /* to collect */
+    /* Of the figures that are carried over: 0 if this snapshot read them, unmeasured if none has. */
+    uint64_t sites_age_ms, deep_age_ms;
+
+    uint64_t threads_live, threads_seen; /* the program's own, without the library's */
+    uint64_t page_bytes;
+    uint64_t swap_bytes, pss_bytes;
+    uint64_t hugetlb_bytes; /* reserved huge pages, which the kernel leaves out of RSS */
+    struct gh_cgroup cgroup;
+    struct gh_rss rss;
+    struct gh_heap_snapshot heap;
+    struct gh_profile_snapshot profile;
+    const struct gh_access_snapshot *access; /* NULL unless the build is instrumented */
+};
+
+/* A site's stack, innermost first, as frames of profile/layout.h. Gives their number. */
+size_t gh_snapshot_frames(const struct gh_snapshot *snapshot, uint32_t site_id,
+                          uint64_t frames[GH_MAX_FRAMES]);
+/* NULL for a frame outside every module. */
+const struct gh_module *gh_snapshot_module(const struct gh_snapshot *snapshot, uint64_t frame);
+
+#endif

@@ -1,0 +1,33 @@
+/* Where the collector's bytes come from: the memory of this process or another, and its files under /proc.
+ * A core file would be one more set of these functions. Every read may fail, and none faults. */
+#ifndef GH_INSPECT_SOURCE_H
+#define GH_INSPECT_SOURCE_H
+
+#include "inspect/root.h"
+
+/* One stretch of the target's memory, and where its copy goes. */
+struct gh_piece {
+    uintptr_t address;
+    void *copy;
+    size_t bytes;
+};
+
+struct gh_source {
+    /* Copies the pieces in order. Gives how many were copied whole, or a negated error if none was. */
+    long (*read)(const struct gh_source *source, const struct gh_piece *pieces, size_t count);
+    /* Opens a file of /proc/PID for reading. Gives a descriptor, or a negated error. */
+    int (*open)(const struct gh_source *source, const char *name);
+    void *context; /* the functions' own */
+    int pid;
+    int task; /* the thread to read through: the first one, unless that has ended */
+    bool is_self;
+};
+
+void gh_source_of_process(struct gh_source *source, int pid);
+void gh_source_of_self(struct gh_source *source);
+
+bool gh_source_read(const struct gh_source *source, uintptr_t address, void *copy, size_t bytes);
+/* Many pieces with few system calls. One that cannot be read is zeroed. Gives how many those were. */
+size_t gh_source_gather(const struct gh_source *source, const struct gh_piece *pieces, size_t count);
+
+#endif
