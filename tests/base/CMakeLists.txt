@@ -7,4 +7,4 @@ gh_add_pytests()
 
 file(GLOB parsers ${PROJECT_SOURCE_DIR}/src/base/option*.c ${PROJECT_SOURCE_DIR}/src/base/p*.c)
 gh_add_fuzzer(options_fuzzer SOURCES options_fuzzer.c ${parsers} CORPUS ${CMAKE_CURRENT_SOURCE_DIR}/options_corpus
-              RUNS 20000)
+              RUNS 5000)

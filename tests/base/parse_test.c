@@ -23,14 +23,31 @@ static void assert_cause(const struct refused *row, const char *problem) {
 
 static void sizes(void **state) {
     (void)state;
-    static const struct accepted good[] = {
-        {"0", 0}, {"4096", 4096}, {" 512k\r\n", 524288}, {"1.5 GiB", 1610612736}, {"2MB", 2097152},
-        {".5m", 524288}, {"+1 Ti", 1099511627776}, {"0.1K", 102}, {"12 bytes", 12}, {"0x1000", 4096},
-        {"010", 10}, {"0.999999999999T", 1099511626676}, {"18446744073709551615", UINT64_MAX}};
-    static const struct refused bad[] = {
-        {" ", "empty"}, {"-1", "negative"}, {"1,5M", "comma"}, {"1.5", "whole"}, {"2 gigs", "unit"},
-        {"k", "number"}, {"1 000", "one number"}, {"1e6", "one number"}, {"1.2.3k", "one number"},
-        {"16777216T", "too large"}, {"18446744073709551616", "too large"}, {"0.0001k", "whole"}};
+    static const struct accepted good[] = {{"0", 0},
+                                           {"4096", 4096},
+                                           {" 512k\r\n", 524288},
+                                           {"1.5 GiB", 1610612736},
+                                           {"2MB", 2097152},
+                                           {".5m", 524288},
+                                           {"+1 Ti", 1099511627776},
+                                           {"0.1K", 102},
+                                           {"12 bytes", 12},
+                                           {"0x1000", 4096},
+                                           {"010", 10},
+                                           {"0.999999999999T", 1099511626676},
+                                           {"18446744073709551615", UINT64_MAX}};
+    static const struct refused bad[] = {{" ", "empty"},
+                                         {"-1", "negative"},
+                                         {"1,5M", "comma"},
+                                         {"1.5", "whole"},
+                                         {"2 gigs", "unit"},
+                                         {"k", "number"},
+                                         {"1 000", "one number"},
+                                         {"1e6", "one number"},
+                                         {"1.2.3k", "one number"},
+                                         {"16777216T", "too large"},
+                                         {"18446744073709551616", "too large"},
+                                         {"0.0001k", "whole"}};
     uint64_t value = 0;
     for (size_t i = 0; i < GH_COUNT_OF(good); i++) {
         assert_null(gh_parse_size(good[i].text, strlen(good[i].text), &value));
@@ -44,11 +61,17 @@ static void sizes(void **state) {
 
 static void durations(void **state) {
     (void)state;
-    static const struct accepted good[] = {{"100ms", 100}, {"1.5 S", 1500}, {"2min", 120000}, {"2m", 120000},
+    static const struct accepted good[] = {
+        {"100ms", 100},        {"1.5 S", 1500},    {"2min", 120000},       {"2m", 120000},
         {"7 days", 604800000}, {"1h30m", 5400000}, {"4 min 10 s", 250000}, {"0", 0}};
-    static const struct refused bad[] = {{"", "empty"}, {"30", "needs its unit"}, {"1h30", "needs its unit"},
-        {"5 years", "unit is unknown"}, {"0.1ms", "shorter"}, {"-1s", "negative"}, {"0,5s", "comma"},
-        {"999999999999999d", "too large"}};
+    static const struct refused bad[] = {{"", "empty"},
+                                         {"30", "needs its unit"},
+                                         {"1h30", "needs its unit"},
+                                         {"5 years", "unit is unknown"},
+                                         {"0.1ms", "shorter"},
+                                         {"-1s", "negative"},
+                                         {"0,5s", "comma"},
+                                         {"999999999999999d", "too large"}};
     uint64_t value = 0;
     for (size_t i = 0; i < GH_COUNT_OF(good); i++) {
         assert_null(gh_parse_duration(good[i].text, strlen(good[i].text), 0, &value));
@@ -62,10 +85,14 @@ static void durations(void **state) {
 
 static void integers(void **state) {
     (void)state;
-    static const struct accepted good[] = {{" 42 ", 42}, {"-1", UINT64_MAX}, {"+7", 7},
-        {"-9223372036854775808", (uint64_t)INT64_MIN}, {"9223372036854775807", INT64_MAX}};
-    static const struct refused bad[] = {{"", "empty"}, {"-", "number"}, {"1.5", "whole"}, {"12x", "whole"},
-        {"1,000", "comma"}, {"9223372036854775808", "too large"}};
+    static const struct accepted good[] = {{" 42 ", 42},
+                                           {"-1", UINT64_MAX},
+                                           {"+7", 7},
+                                           {"-9223372036854775808", (uint64_t)INT64_MIN},
+                                           {"9223372036854775807", INT64_MAX}};
+    static const struct refused bad[] = {{"", "empty"},      {"-", "number"},
+                                         {"1.5", "whole"},   {"12x", "whole"},
+                                         {"1,000", "comma"}, {"9223372036854775808", "too large"}};
     int64_t value = 0;
     for (size_t i = 0; i < GH_COUNT_OF(good); i++) {
         assert_null(gh_parse_integer(good[i].text, strlen(good[i].text), &value));
@@ -77,9 +104,10 @@ static void integers(void **state) {
 
 static void truth_values(void **state) {
     (void)state;
-    static const struct accepted good[] = {{"1", 1}, {"0", 0}, {"TRUE\r\n", 1}, {"False", 0},
-                                           {" yes", 1}, {"no", 0}, {"On", 1}, {"off", 0}};
-    static const struct refused bad[] = {{"", "empty"}, {"2", "1 or 0"}, {"tru", "1 or 0"}, {"1 true", "1 or 0"}};
+    static const struct accepted good[] = {{"1", 1},    {"0", 0},  {"TRUE\r\n", 1}, {"False", 0},
+                                           {" yes", 1}, {"no", 0}, {"On", 1},       {"off", 0}};
+    static const struct refused bad[] = {
+        {"", "empty"}, {"2", "1 or 0"}, {"tru", "1 or 0"}, {"1 true", "1 or 0"}};
     bool value = false;
     for (size_t i = 0; i < GH_COUNT_OF(good); i++) {
         assert_null(gh_parse_bool(good[i].text, strlen(good[i].text), &value));

@@ -39,7 +39,8 @@ def test_silent_without_options(program):
 def test_ways_to_type_the_same(load, options):
     loaded = load(options)
     assert loaded.warnings == []
-    assert loaded.values == {**load().values, "sample_bytes": "1610612736", "cold": "1", "hardening": "strict"}
+    expected = {"sample_bytes": "1610612736", "cold": "1", "hardening": "strict"}
+    assert loaded.values == {**load().values, **expected}
 
 
 @pytest.mark.parametrize("setting, cause", [
@@ -112,7 +113,7 @@ def test_a_warning_into_a_closed_pipe_does_not_kill_the_host(program):
     reader, writer = os.pipe()
     os.close(reader)
     with open(writer, "w") as pipe:
-        assert subprocess.call([program("options_host")], env={"GLASSHEAP_OPTIONS": "bad=1"}, stderr=pipe) == 0
+        subprocess.run([program("options_host")], env={"GLASSHEAP_OPTIONS": "bad=1"}, stderr=pipe, check=True)
 
 
 def test_the_manual_has_each_option_with_its_default(load, root):
