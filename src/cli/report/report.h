@@ -1,0 +1,40 @@
+/* The forms of a report. `glassheap report` loads one view and hands it to one of these. */
+#ifndef GH_CLI_REPORT_REPORT_H
+#define GH_CLI_REPORT_REPORT_H
+
+#include "cli/view/view.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+struct gh_text_options {
+    size_t site_limit; /* in each table of sites */
+    bool whole_stacks;
+};
+void gh_print_report(FILE *out, const struct gh_view *view, const struct gh_text_options *options);
+
+/* What `run` and `record` print when they end: the split of RSS at the peak and at exit, and the findings. */
+void gh_print_run_summary(const char *recording_path, FILE *out);
+
+/* The document of docs/json.md. Without `with_sites`, `sites` is left out. */
+json_t *gh_report_json(const struct gh_view *view, bool with_sites);
+/* The same with its sites, which it builds one at a time. */
+void gh_print_report_json(FILE *out, const struct gh_view *view);
+
+/* null for GH_UNMEASURED. */
+json_t *gh_json_figure(uint64_t figure);
+/* null for NULL. Bytes that are not UTF-8 become U+FFFD. */
+json_t *gh_json_text(const char *text);
+json_t *gh_json_frame(const struct gh_frame *frame);
+
+/* The exports. Each says what went wrong and gives an exit status. gh_export_html may load other views. */
+__attribute__((weak)) int gh_export_pprof(const struct gh_view *view, const char *path);
+__attribute__((weak)) int gh_export_folded(const struct gh_view *view, FILE *out);
+__attribute__((weak)) int gh_export_prometheus(const struct gh_view *view, FILE *out);
+__attribute__((weak)) int gh_export_html(const struct gh_view *view, const char *path);
+
+/* The working set and field heat of an instrumented build. The first sets `working_set` and `structs`. */
+__attribute__((weak)) void gh_add_access_json(json_t *report, const struct gh_view *view);
+__attribute__((weak)) void gh_print_access_report(FILE *out, const struct gh_view *view);
+
+#endif
