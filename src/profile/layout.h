@@ -123,7 +123,7 @@ struct gh_sample {
 GH_INLINE struct gh_site_sums gh_sample_sums(const struct gh_sample *sample) {
     double weight = sample->weight;
     return (struct gh_site_sums){.bytes = (uint64_t)(int64_t)((double)sample->size_bytes * weight + 0.5),
-                                 .block_parts = (uint64_t)(int64_t)(weight * GH_BLOCK_PARTS + 0.5),
+                                 .block_parts = (uint64_t)(int64_t)(weight * (double)GH_BLOCK_PARTS + 0.5),
                                  .samples = 1};
 }
 

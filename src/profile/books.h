@@ -1,0 +1,36 @@
+/* The memory behind the profiler's books.
+ *
+ * Every mapping is listed in gh_profile_books.ranges, so that the collector can charge it to the profiler. A
+ * log has one writer at a time, who holds gh_profile_log_lock; its readers take no lock.
+ *
+ * Lock order: the watched blocks, gh_profile_log_lock, a shard of samples. */
+#ifndef GH_PROFILE_BOOKS_H
+#define GH_PROFILE_BOOKS_H
+
+#include "profile/layout.h"
+
+extern GH_HIDDEN struct gh_lock gh_profile_log_lock;
+
+/* Zeroed memory, or NULL. */
+void *gh_profile_map(size_t bytes);
+void gh_profile_unmap(void *memory);
+/* Maps `*place` on first use, from any thread. Gives what it then holds, which is NULL without memory. */
+void *gh_profile_map_once(void **place, size_t bytes);
+
+GH_INLINE void *gh_log_entry(const struct gh_log *log, uint64_t index, size_t entry_bytes) {
+    unsigned chunk = gh_log_chunk_of(index);
+    return (char *)log->chunks[chunk] + (index - gh_log_chunk_start(chunk)) * entry_bytes;
+}
+
+/* Finds room for up to GH_LOG_FIRST_CHUNK adjacent entries and gives the first, or NULL. They start at
+ * `*index`, which is past `count` if the chunk's rest was too short. The caller fills them, then publishes
+ * the new count. */
+void *gh_log_reserve(struct gh_log *log, size_t entries, size_t entry_bytes, uint64_t *index)
+    GH_REQUIRES(gh_profile_log_lock);
+
+/* Spreads a word over the high bits of the result. */
+GH_INLINE uint64_t gh_spread(uint64_t word) {
+    return word * 0x9e3779b97f4a7c15U;
+}
+
+#endif

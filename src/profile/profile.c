@@ -1,0 +1,125 @@
+#include "profile/profile.h"
+
+#include "base/options.h"
+#include "profile/depot.h"
+#include "profile/readable.h"
+#include "profile/samples.h"
+#include "profile/unwind.h"
+#include "profile/watch.h"
+
+/* Set while this thread may hold a lock of the profiler's. A signal handler that allocates then goes
+ * unrecorded, where it would otherwise wait for ever. */
+static _Thread_local bool is_inside;
+
+GH_INLINE bool enter(void) {
+    if (GH_UNLIKELY(is_inside))
+        return false;
+    is_inside = true;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    return true;
+}
+
+GH_INLINE void leave(void) {
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    is_inside = false;
+}
+
+void gh_profile_start(void) {
+    gh_profile_books.sample_bytes = gh_options.sample_bytes;
+    gh_note_own_stack();
+    if (gh_options.cold)
+        gh_watch_start();
+}
+
+/* 1 - exp(-x), from its series at a small x and the identity p(2x) = p(x) (2 - p(x)). */
+static double chance_of_a_hit(double x) {
+    unsigned halvings = 0;
+    for (; x > 0.125; halvings++)
+        x *= 0.5;
+    double chance = x * (1 - x * (1.0 / 2 - x * (1.0 / 6 - x * (1.0 / 24 - x * (1.0 / 120)))));
+    for (; halvings > 0; halvings--)
+        chance *= 2 - chance;
+    return chance;
+}
+
+static float weight_of(size_t charged_bytes) {
+    /* Past this many mean gaps, the weight rounds to 1. */
+    enum { CERTAIN_GAPS = 18 };
+    uint64_t sample_bytes = gh_profile_books.sample_bytes;
+    if (sample_bytes <= 1 || charged_bytes / CERTAIN_GAPS >= sample_bytes)
+        return 1;
+    return (float)(1 / chance_of_a_hit((double)GH_MAX(charged_bytes, 1) / (double)sample_bytes));
+}
+
+/* Inlined, because each frame of ours is one more to unwind. */
+GH_INLINE uint32_t calling_stack(const void *caller) {
+    uint64_t frames[GH_MAX_FRAMES];
+    struct gh_registers registers = gh_capture_registers();
+    return gh_depot_put(frames, gh_unwind_frames(&registers, gh_strip_signature((uintptr_t)caller), frames));
+}
+
+void gh_profile_record(void *block, size_t size_bytes, size_t charged_bytes, const void *caller) {
+    if (!enter()) {
+        GH_ADD(gh_profile_books.samples_dropped, 1);
+        return;
+    }
+    struct gh_sample sample = {
+        .block = (uintptr_t)block, .size_bytes = size_bytes, .weight = weight_of(charged_bytes)};
+    sample.site = calling_stack(caller);
+    if (!gh_site(sample.site) || !gh_samples_add(&sample))
+        GH_ADD(gh_profile_books.samples_dropped, 1);
+    leave();
+}
+
+void gh_profile_forget(void *block) {
+    struct gh_sample sample;
+    if (!enter())
+        return;
+    if (gh_samples_remove((uintptr_t)block, &sample) && sample.isolation != 0)
+        gh_watch_remove(&sample);
+    leave();
+}
+
+size_t gh_profile_stack_of(const void *block, uintptr_t *frames, size_t capacity) {
+    struct gh_sample sample;
+    if (!enter())
+        return 0;
+    size_t depth =
+        gh_samples_find((uintptr_t)block, &sample) ? gh_depot_get(sample.site, frames, capacity) : 0;
+    leave();
+    for (size_t i = 0; i < depth; i++)
+        frames[i] = gh_frame_address(frames[i]);
+    return depth;
+}
+
+bool gh_profile_wants_isolation(size_t charged_bytes, const void *caller, double *chance) {
+    if (!enter())
+        return false;
+    const struct gh_site_totals *site = gh_site(calling_stack(caller));
+    double represented_bytes = (double)charged_bytes * weight_of(charged_bytes);
+    bool wanted = site && gh_watch_draw(site, charged_bytes, represented_bytes, chance);
+    leave();
+    return wanted;
+}
+
+void gh_profile_isolate(void *block, size_t size_bytes, double chance) {
+    (void)size_bytes;
+    if (!enter())
+        return;
+    gh_watch_add((uintptr_t)block, chance);
+    leave();
+}
+
+void gh_profile_lock_all(void) GH_UNCHECKED_LOCKS {
+    gh_lock(&gh_watch_lock);
+    gh_lock(&gh_profile_log_lock);
+    for (size_t i = 0; i < GH_SAMPLE_SHARDS; i++)
+        gh_lock(&gh_profile_books.shards[i].lock);
+}
+
+void gh_profile_unlock_all(void) GH_UNCHECKED_LOCKS {
+    for (size_t i = 0; i < GH_SAMPLE_SHARDS; i++)
+        gh_unlock(&gh_profile_books.shards[i].lock);
+    gh_unlock(&gh_profile_log_lock);
+    gh_unlock(&gh_watch_lock);
+}

@@ -1,0 +1,17 @@
+/* The unwinder: walks the calling thread's stack by .eh_frame, or by frame pointer where there is none.
+ *
+ * The rule for each return address is kept in a cache that all threads share without a lock. A cached rule
+ * names its module, and is used only if that module is still the one at the address. No word of the stack is
+ * read before it is known to be readable, so bad tables or a damaged stack only make the result shorter. */
+#ifndef GH_PROFILE_UNWIND_H
+#define GH_PROFILE_UNWIND_H
+
+#include "profile/layout.h"
+#include "profile/machine.h"
+
+/* Gives the frames from `caller` outwards, with their module numbers; always at least that one. `registers`
+ * were captured in a frame that is still active. Logs a module that is new, so it must not be re-entered. */
+size_t gh_unwind_frames(const struct gh_registers *registers, uintptr_t caller,
+                        uint64_t frames[GH_MAX_FRAMES]);
+
+#endif
