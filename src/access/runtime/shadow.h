@@ -1,0 +1,60 @@
+/* Where the shadow is, and how a hook marks it. access/layout.h has the design.
+ *
+ * This is compiled into programs, so it is an interface between them and every later library: a change needs
+ * a new GH_HOOKS_VERSION. It is installed beside the hooks' source, and includes no header of ours. */
+#ifndef GH_ACCESS_RUNTIME_SHADOW_H
+#define GH_ACCESS_RUNTIME_SHADOW_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    GH_HOOKS_VERSION = 1,
+    GH_LINE_SHIFT = 6,
+    GH_TILE_SHIFT = 18,
+    GH_REGION_SHIFT = 30,
+    GH_TILE_LINES = 1 << (GH_TILE_SHIFT - GH_LINE_SHIFT),
+    GH_REGION_TILES = 1 << (GH_REGION_SHIFT - GH_TILE_SHIFT),
+    GH_AGE_NEVER = 0,
+    GH_AGE_FRESH = 9,
+};
+
+#ifdef __x86_64__
+/* The highest address that fits in an instruction's displacement. A program that is not PIE lies below it. */
+#define GH_SHADOW_LINES ((uintptr_t)0x7fff0000)
+#define GH_ADDRESS_BITS 47
+#else
+#define GH_SHADOW_LINES ((uintptr_t)1 << 40)
+#define GH_ADDRESS_BITS 48
+#endif
+#define GH_SHADOW_ENTRIES(shift) ((uintptr_t)1 << (GH_ADDRESS_BITS - (shift)))
+#define GH_SHADOW_TILES (GH_SHADOW_LINES + GH_SHADOW_ENTRIES(GH_LINE_SHIFT))
+#define GH_SHADOW_REGIONS (GH_SHADOW_TILES + GH_SHADOW_ENTRIES(GH_TILE_SHIFT))
+#define GH_SHADOW_END (GH_SHADOW_REGIONS + GH_SHADOW_ENTRIES(GH_REGION_SHIFT))
+
+/* `line` is an address >> GH_LINE_SHIFT. */
+static inline __attribute__((always_inline)) int gh_line_is_fresh(uintptr_t line) {
+    return *(const uint8_t *)(GH_SHADOW_LINES + line) == GH_AGE_FRESH;
+}
+
+/* It stores only what changes, so that threads which read the same data do not fight over its shadow. */
+static inline __attribute__((always_inline)) void gh_mark_line(uintptr_t line) {
+    if (gh_line_is_fresh(line))
+        return;
+    __atomic_store_n((uint8_t *)(GH_SHADOW_LINES + line), GH_AGE_FRESH, __ATOMIC_RELAXED);
+    uint8_t *tile = (uint8_t *)(GH_SHADOW_TILES + line / GH_TILE_LINES);
+    if (__builtin_expect(__atomic_load_n(tile, __ATOMIC_RELAXED) == GH_AGE_FRESH, 1))
+        return;
+    __atomic_store_n((uint8_t *)(GH_SHADOW_REGIONS + line / GH_TILE_LINES / GH_REGION_TILES), 1,
+                     __ATOMIC_RELAXED);
+    __atomic_store_n(tile, GH_AGE_FRESH, __ATOMIC_RELEASE);
+}
+
+static inline __attribute__((always_inline)) void gh_mark_range(uintptr_t address, size_t bytes) {
+    if (bytes == 0)
+        return;
+    for (uintptr_t line = address >> GH_LINE_SHIFT; line <= (address + bytes - 1) >> GH_LINE_SHIFT; line++)
+        gh_mark_line(line);
+}
+
+#endif

@@ -1,0 +1,3 @@
+#include "entry/access.h"
+
+void gh_print_access_report(void) {}
