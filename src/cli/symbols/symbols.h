@@ -32,7 +32,7 @@ struct gh_symbol_module {
 
 struct gh_symbols;
 
-/* With `show_progress`, slow look-ups are announced on standard error if that is a terminal. */
+/* With `show_progress`, slow look-ups are announced on standard error. */
 struct gh_symbols *gh_symbols_open(bool show_progress);
 void gh_symbols_close(struct gh_symbols *symbols);
 

@@ -8,8 +8,7 @@
 #define GH_CLI_VIEW_VIEW_H
 
 #include "cli/common/process.h"
-#include "cli/symbols/symbols.h"
-#include "inspect/snapshot.h"
+#include "cli/recording/recording.h"
 
 /* One stack that has samples. */
 struct gh_view_site {
@@ -19,7 +18,7 @@ struct gh_view_site {
     size_t own_frame; /* the innermost frame of the program's own: past operator new, strdup and the like */
 };
 
-/* Times count from the start of the process. */
+/* Times count from the start of the recording, or of a live process. */
 struct gh_view_tick {
     uint64_t time_ms;
     uint64_t total_bytes, heap_bytes;
@@ -36,8 +35,6 @@ struct gh_view_moment {
     const char *label; /* of a mark; otherwise NULL */
     bool is_deep, is_peak, is_end;
 };
-
-enum gh_ending { GH_ENDING_UNKNOWN, GH_ENDING_EXIT, GH_ENDING_SIGNAL, GH_ENDING_EXEC, GH_ENDING_RUNNING };
 
 /* One program in one process: a process that calls exec is listed again. */
 struct gh_view_process {

@@ -1,0 +1,251 @@
+#include "cli/symbols/files.h"
+
+#include "cli/common/memory.h"
+
+#include <dirent.h>
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
+
+/* A search for one file, which ends at the first candidate that is the right one. */
+struct search {
+    struct gh_elf_file *found;
+    pid_t pid;
+    const uint8_t *build_id;
+    size_t build_id_bytes;
+    bool by_checksum; /* for a debug file where there is no build id */
+    uint32_t checksum;
+};
+
+char *gh_hexadecimal(const uint8_t *bytes, size_t count) {
+    char *text = xcalloc(2 * count + 1, 1);
+    for (size_t i = 0; i < 2 * count; i++)
+        text[i] = "0123456789abcdef"[(bytes[i / 2] >> (i % 2 ? 0 : 4)) & 15];
+    return text;
+}
+
+Elf_Scn *gh_elf_section(Elf *elf, const char *name) {
+    size_t names;
+    if (!elf || elf_getshdrstrndx(elf, &names) != 0)
+        return NULL;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS)
+            continue;
+        const char *its_name = elf_strptr(elf, names, header.sh_name);
+        if (its_name && strcmp(its_name, name) == 0)
+            return section;
+    }
+    return NULL;
+}
+
+static bool has_dwarf(Elf *elf) {
+    return gh_elf_section(elf, ".debug_info") || gh_elf_section(elf, ".zdebug_info");
+}
+
+const struct gh_elf_file *gh_module_dwarf_file(const struct gh_module_files *files) {
+    if (has_dwarf(files->debug.elf))
+        return &files->debug;
+    return has_dwarf(files->code.elf) ? &files->code : NULL;
+}
+
+static bool is_wanted(const struct search *search, Elf *elf) {
+    if (elf_kind(elf) != ELF_K_ELF)
+        return false;
+    if (search->by_checksum) {
+        size_t bytes = 0;
+        const char *content = elf_rawfile(elf, &bytes);
+        return content && crc32_z(0, (const Bytef *)content, bytes) == search->checksum;
+    }
+    const void *build_id = NULL;
+    ssize_t bytes = dwelf_elf_gnu_build_id(elf, &build_id);
+    if (bytes <= 0 || search->build_id_bytes == 0)
+        return bytes <= 0 && search->build_id_bytes == 0;
+    /* The profiler keeps only the start of a very long id. */
+    return GH_MIN((size_t)bytes, (size_t)GH_MAX_BUILD_ID_BYTES) ==
+               GH_MIN(search->build_id_bytes, (size_t)GH_MAX_BUILD_ID_BYTES) &&
+           memcmp(build_id, search->build_id, GH_MIN((size_t)bytes, search->build_id_bytes)) == 0;
+}
+
+/* The path comes from the target, so it may name a device or a pipe, which must not be opened. */
+static Elf *map_regular_file(const char *path, struct stat *status) {
+    if (stat(path, status) != 0 || !S_ISREG(status->st_mode))
+        return NULL;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (descriptor < 0)
+        return NULL;
+    Elf *elf = elf_begin(descriptor, ELF_C_READ_MMAP_PRIVATE, NULL);
+    if (elf)
+        elf_cntl(elf, ELF_C_FDDONE);
+    close(descriptor);
+    return elf;
+}
+
+static void try_path(const struct search *search, const char *path) {
+    if (search->found->elf)
+        return;
+    struct stat status;
+    Elf *elf = map_regular_file(path, &status);
+    if (!elf || !is_wanted(search, elf)) {
+        elf_end(elf);
+        return;
+    }
+    /* A name under /proc ends with the process. Keep the file's own name if it is the same file here. */
+    char *own = realpath(path, NULL);
+    struct stat here;
+    bool same = own && stat(own, &here) == 0 && here.st_dev == status.st_dev && here.st_ino == status.st_ino;
+    *search->found = (struct gh_elf_file){.elf = elf, .path = xstrdup(same ? own : path), .status = status};
+    free(own);
+}
+
+/* In the target's mount namespace, and then in ours. Frees `path`. */
+static void try_both_roots(const struct search *search, char *path) {
+    char *inside = xasprintf("/proc/%d/%s/%s", search->pid, path[0] == '/' ? "root" : "cwd", path);
+    try_path(search, inside);
+    try_path(search, path);
+    free(inside);
+    free(path);
+}
+
+/* Tries `name` under each folder of GLASSHEAP_DEBUG_PATH, and under the system's. Frees `name`. */
+static void try_debug_folders(const struct search *search, char *name) {
+    const char *chosen = getenv("GLASSHEAP_DEBUG_PATH");
+    char *folders = xasprintf("%s:" SYSTEM_DEBUG_FOLDER, chosen ? chosen : "");
+    char *rest = NULL;
+    for (char *folder = strtok_r(folders, ":", &rest); folder; folder = strtok_r(NULL, ":", &rest))
+        try_both_roots(search, xasprintf("%s/%s", folder, name));
+    free(folders);
+    free(name);
+}
+
+static void try_build_id(const struct search *search) {
+    if (search->build_id_bytes < 2)
+        return;
+    char *text = gh_hexadecimal(search->build_id, search->build_id_bytes);
+    try_debug_folders(search, xasprintf(".build-id/%.2s/%s.debug", text, text + 2));
+    free(text);
+}
+
+/* The entry of /proc/PID/map_files for the mapping at `start`, to free, or NULL. */
+static char *mapping_link(pid_t pid, uintptr_t start) {
+    char *folder = xasprintf("/proc/%d/map_files", pid);
+    char *link = NULL;
+    DIR *entries = opendir(folder);
+    for (struct dirent *entry; entries && !link && (entry = readdir(entries));)
+        if (entry->d_name[0] != '.' && strtoull(entry->d_name, NULL, 16) == start)
+            link = xasprintf("%s/%s", folder, entry->d_name);
+    if (entries)
+        closedir(entries);
+    free(folder);
+    return link;
+}
+
+/* Whether a link of /proc leads to `path` followed by `suffix`. */
+static bool links_to(const char *link, const char *path, const char *suffix) {
+    char target[PATH_MAX + 16] = "";
+    if (!link || readlink(link, target, sizeof target - 1) < 0)
+        return false;
+    return strncmp(target, path, strlen(path)) == 0 && strcmp(target + strlen(path), suffix) == 0;
+}
+
+static void find_code(const struct search *search, const struct gh_symbol_module *module) {
+    bool checked = search->build_id_bytes != 0;
+    if (checked)
+        try_both_roots(search, xstrdup(module->path));
+    if (search->found->elf)
+        return;
+
+    /* These links reach a file that was deleted or replaced, though only root may follow the second. */
+    char *program = xasprintf("/proc/%d/exe", search->pid);
+    char *mapping = mapping_link(search->pid, module->start);
+    bool deleted = links_to(mapping, module->path, " (deleted)");
+    if (checked || links_to(program, module->path, deleted ? " (deleted)" : ""))
+        try_path(search, program);
+    if (mapping && (checked || deleted))
+        try_path(search, mapping);
+    if (!checked && !deleted)
+        try_both_roots(search, xstrdup(module->path));
+    free(mapping);
+    free(program);
+}
+
+static char *folder_of(const char *path) {
+    return xstrndup(path, (size_t)(lbasename(path) - path));
+}
+
+/* The places and their order are gdb's. */
+static void find_debug(struct search *search, Elf *code, const char *module_path) {
+    try_build_id(search);
+    const char *name = code ? dwelf_elf_gnu_debuglink(code, &search->checksum) : NULL;
+    if (!name)
+        return;
+    search->by_checksum = search->build_id_bytes == 0;
+    char *folder = folder_of(module_path);
+    /* A link with the module's own name would find the module again. */
+    if (strcmp(name, lbasename(module_path)) != 0)
+        try_both_roots(search, xasprintf("%s%s", folder, name));
+    try_both_roots(search, xasprintf("%s.debug/%s", folder, name));
+    try_debug_folders(search, xasprintf("%s%s", folder, name));
+    try_debug_folders(search, xstrdup(name));
+    free(folder);
+}
+
+/* The section holds a path, a zero byte and a build id. */
+static void find_shared_debug(struct gh_module_files *files, pid_t pid) {
+    const struct gh_elf_file *user = gh_module_dwarf_file(files);
+    Elf_Scn *section = user ? gh_elf_section(user->elf, ".gnu_debugaltlink") : NULL;
+    const Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    const char *name = data ? data->d_buf : NULL;
+    size_t name_bytes = name ? strnlen(name, data->d_size) + 1 : 0;
+    if (!name || name_bytes >= data->d_size)
+        return;
+    struct search search = {.found = &files->shared_debug,
+                            .pid = pid,
+                            .build_id = (const uint8_t *)name + name_bytes,
+                            .build_id_bytes = data->d_size - name_bytes};
+    char *folder = folder_of(user->path);
+    try_both_roots(&search, xasprintf("%s%s", name[0] == '/' ? "" : folder, name));
+    try_build_id(&search);
+    free(folder);
+}
+
+void gh_module_files_open(struct gh_module_files *files, pid_t pid, const struct gh_symbol_module *module) {
+    elf_version(EV_CURRENT);
+    *files = (struct gh_module_files){0};
+    struct search search = {.found = &files->code,
+                            .pid = pid,
+                            .build_id = module->build_id,
+                            .build_id_bytes = module->build_id_bytes};
+    find_code(&search, module);
+    search.found = &files->debug;
+    if (!has_dwarf(files->code.elf))
+        find_debug(&search, files->code.elf, module->path);
+    find_shared_debug(files, pid);
+}
+
+static bool was_overwritten(const struct gh_elf_file *file) {
+    const struct stat *then = &file->status;
+    struct stat now;
+    if (!file->elf || stat(file->path, &now) != 0 || now.st_dev != then->st_dev || now.st_ino != then->st_ino)
+        return false;
+    return now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+           now.st_mtim.tv_nsec != then->st_mtim.tv_nsec;
+}
+
+bool gh_module_files_changed(const struct gh_module_files *files) {
+    return was_overwritten(&files->code) || was_overwritten(&files->debug) ||
+           was_overwritten(&files->shared_debug);
+}
+
+void gh_module_files_close(struct gh_module_files *files) {
+    struct gh_elf_file *all[] = {&files->code, &files->debug, &files->shared_debug};
+    for (size_t i = 0; i < GH_COUNT_OF(all); i++) {
+        elf_end(all[i]->elf);
+        free(all[i]->path);
+    }
+    *files = (struct gh_module_files){0};
+}

@@ -1,0 +1,28 @@
+/* Looks addresses up in the symbol table and the DWARF of one module.
+ *
+ * Opening reads the symbol table and the address ranges of the compilation units. A unit is indexed when an
+ * address first falls into it, so the time follows the code that allocates, not the size of the program. */
+#ifndef GH_CLI_SYMBOLS_IMAGE_H
+#define GH_CLI_SYMBOLS_IMAGE_H
+
+#include "cli/symbols/files.h"
+
+enum { GH_MAX_INLINE_DEPTH = 64 };
+
+/* The texts are the caller's to free. Either may be NULL. */
+struct gh_source_place {
+    char *function, *file;
+    uint32_t line;
+};
+
+struct gh_image;
+
+/* `files` must outlive the image. */
+struct gh_image *gh_image_open(const struct gh_module_files *files);
+void gh_image_close(struct gh_image *image);
+
+/* Innermost first: the inlined calls, then the function that holds them. Gives their number, at least 1. */
+size_t gh_image_look_up(struct gh_image *image, uint64_t address,
+                        struct gh_source_place places[GH_MAX_INLINE_DEPTH]);
+
+#endif
