@@ -10,7 +10,7 @@
 #include "cli/symbols/symbols.h"
 #include "inspect/snapshot.h"
 
-#define GH_RECORDING_SUFFIX ".ghr"
+#define GH_RECORDING_SUFFIX ".glassheap"
 
 struct gh_recording_info {
     const char *version; /* of the glassheap that wrote it */

@@ -1,0 +1,193 @@
+/* The lists, snapshots and stacks of an open recording. Every count and index in the file is checked. */
+#include "cli/recording/reader_state.h"
+
+static void hand_out(struct gh_recording *recording, void *list) {
+    *GH_APPEND(recording->lists, recording->list_count, recording->list_capacity) = list;
+    gh_recording_check(recording);
+}
+
+static bool expect(struct gh_recording *recording, bool condition) {
+    return gh_database_check(&recording->database, condition ? SQLITE_OK : SQLITE_CORRUPT);
+}
+
+size_t gh_recording_processes(struct gh_recording *recording, const struct gh_recorded_process **processes) {
+    struct gh_recorded_process *items = NULL;
+    size_t count = 0, capacity = 0;
+    struct gh_rows rows = gh_database_select(&recording->database, &gh_processes_table, "ORDER BY id", 0, 0);
+    for (struct gh_recorded_process row; gh_database_next(&rows, NULL, &row);) {
+        if (expect(recording, row.name != NULL && row.command != NULL))
+            *GH_APPEND(items, count, capacity) = row;
+    }
+    hand_out(recording, items);
+    *processes = items;
+    return count;
+}
+
+size_t gh_recording_ticks(struct gh_recording *recording, uint64_t process_id,
+                          const struct gh_recorded_tick **ticks) {
+    struct gh_recorded_tick *items = NULL;
+    size_t count = 0, capacity = 0;
+    struct gh_rows rows = gh_database_select(&recording->database, &gh_ticks_table,
+                                             "WHERE process_id = ?1 ORDER BY time_ms", process_id, 0);
+    for (struct gh_recorded_tick row; gh_database_next(&rows, NULL, &row);) {
+        if (expect(recording, gh_is_measured(row.time_ms) && gh_is_measured(row.rss.total_bytes)))
+            *GH_APPEND(items, count, capacity) = row;
+    }
+    hand_out(recording, items);
+    *ticks = items;
+    return count;
+}
+
+static bool is_sound(const struct gh_recorded_moment *moment) {
+    return gh_is_measured(moment->time_ms) && gh_is_measured(moment->rss_bytes) &&
+           (moment->kind == GH_MOMENT_MARK) == (moment->label != NULL);
+}
+
+size_t gh_recording_moments(struct gh_recording *recording, uint64_t process_id,
+                            const struct gh_recorded_moment **moments) {
+    struct gh_recorded_moment *items = NULL;
+    size_t count = 0, capacity = 0;
+    struct gh_rows rows =
+        gh_database_select(&recording->database, &gh_snapshots_table,
+                           "WHERE process_id = ?1 ORDER BY time_ms, kind = 'latest', id", process_id, 0);
+    for (struct gh_recorded_moment row; gh_database_next(&rows, &row, NULL);) {
+        if (expect(recording, is_sound(&row)))
+            *GH_APPEND(items, count, capacity) = row;
+    }
+    hand_out(recording, items);
+    *moments = items;
+    return count;
+}
+
+size_t gh_recording_site_history(struct gh_recording *recording, uint64_t process_id, uint32_t site_id,
+                                 const struct gh_site_point **points) {
+    static const struct gh_column columns[] = {
+        GH_COLUMN("time_ms", FIGURE, gh_site_point, time_ms),
+        GH_COLUMN("ifnull(site_totals.live_bytes, 0)", FIGURE, gh_site_point, live_bytes),
+        GH_COLUMN("ifnull(live_samples, 0)", FIGURE, gh_site_point, live_samples),
+        {0}};
+    static const struct gh_table history = {.name = "snapshots", .body = columns};
+    struct gh_site_point *items = NULL;
+    size_t count = 0, capacity = 0;
+    struct gh_rows rows = gh_database_select(&recording->database, &history,
+                                             "LEFT JOIN site_totals ON snapshot_id = id AND site_id = ?2 "
+                                             "WHERE process_id = ?1 ORDER BY time_ms, kind = 'latest', id",
+                                             process_id, site_id);
+    for (struct gh_site_point row; gh_database_next(&rows, NULL, &row);)
+        *GH_APPEND(items, count, capacity) = row;
+    hand_out(recording, items);
+    *points = items;
+    return count;
+}
+
+/* ---- Snapshots ---- */
+
+static void load_identity(struct gh_recording *recording, const struct gh_recorded_moment *moment,
+                          struct gh_snapshot *snapshot) {
+    struct gh_recorded_process process = {0};
+    gh_database_get(
+        gh_database_select(&recording->database, &gh_processes_table, "WHERE id = ?1", moment->process_id, 0),
+        NULL, &process);
+    if (process.name == NULL || process.command == NULL) {
+        expect(recording, false);
+        return;
+    }
+    snapshot->depth = moment->depth;
+    snapshot->rss.total_bytes = moment->rss_bytes;
+    snapshot->monotonic_ms = moment->time_ms;
+    snapshot->image = 1;
+    snapshot->pid = process.pid;
+    snapshot->parent_pid = process.parent_pid;
+    gh_format(snapshot->name, sizeof snapshot->name, "%s", process.name);
+    gh_format(snapshot->command, sizeof snapshot->command, "%s", process.command);
+}
+
+static void load_heap(struct gh_recording *recording, uint64_t id, struct gh_heap_snapshot *heap) {
+    struct gh_rows rows = gh_database_select(&recording->database, &gh_classes_table,
+                                             "WHERE snapshot_id = ?1 ORDER BY size_bytes", id, 0);
+    for (struct gh_class_snapshot row; gh_database_next(&rows, NULL, &row);) {
+        if (expect(recording, heap->class_count < GH_COUNT_OF(heap->classes)))
+            heap->classes[heap->class_count++] = row;
+    }
+    rows = gh_database_select(&recording->database, &gh_large_cache_table,
+                              "WHERE snapshot_id = ?1 ORDER BY position", id, 0);
+    for (struct gh_cached_mapping row; gh_database_next(&rows, NULL, &row);) {
+        if (expect(recording, heap->large.cache_count < GH_COUNT_OF(heap->large.cache)))
+            heap->large.cache[heap->large.cache_count++] = row;
+    }
+}
+
+static void load_sites(struct gh_recording *recording, uint64_t id, struct gh_snapshot *snapshot) {
+    struct gh_profile_snapshot *profile = &snapshot->profile;
+    if (!expect(recording, profile->site_count <= GH_DEPOT_MAX_STACKS + 1))
+        return;
+    profile->sites = xcalloc(profile->site_count, sizeof *profile->sites);
+    for (uint32_t site = 0; site < profile->site_count; site++)
+        profile->sites[site] =
+            (struct gh_site){.id = site,
+                             .pinned_bytes = gh_is_measured(snapshot->deep_age_ms) ? 0 : GH_UNMEASURED,
+                             .cold_bytes = gh_is_measured(profile->cold_idle_ms) ? 0 : GH_UNMEASURED};
+    struct gh_rows rows =
+        gh_database_select(&recording->database, &gh_site_totals_table, "WHERE snapshot_id = ?1", id, 0);
+    for (struct gh_site row; gh_database_next(&rows, NULL, &row);) {
+        if (expect(recording, row.id < profile->site_count))
+            profile->sites[row.id] = row;
+    }
+}
+
+struct gh_snapshot *gh_recording_load(struct gh_recording *recording, uint64_t moment_id) {
+    struct gh_snapshot *snapshot = xcalloc(1, sizeof *snapshot);
+    struct gh_recorded_moment moment = {0};
+    bool found = gh_database_get(
+        gh_database_select(&recording->database, &gh_snapshots_table, "WHERE id = ?1", moment_id, 0), &moment,
+        snapshot);
+    expect(recording, found && is_sound(&moment));
+    load_identity(recording, &moment, snapshot);
+    load_heap(recording, moment_id, &snapshot->heap);
+    load_sites(recording, moment_id, snapshot);
+    if (gh_recording_check(recording))
+        return snapshot;
+    gh_recording_free_snapshot(snapshot);
+    return NULL;
+}
+
+void gh_recording_free_snapshot(struct gh_snapshot *snapshot) {
+    if (snapshot != NULL)
+        free(snapshot->profile.sites);
+    free(snapshot);
+}
+
+/* ---- Stacks ---- */
+
+static void load_frames(struct gh_recording *recording) {
+    size_t capacity = 0;
+    struct gh_rows rows = gh_database_select(&recording->database, &gh_frames_table, "ORDER BY id", 0, 0);
+    struct gh_row_key key;
+    for (struct gh_frame row; gh_database_next(&rows, &key, &row);) {
+        if (expect(recording, key.number == recording->frame_count + 1))
+            *GH_APPEND(recording->frames, recording->frame_count, capacity) = row;
+    }
+}
+
+size_t gh_recording_stack(struct gh_recording *recording, uint64_t process_id, uint32_t site_id,
+                          const struct gh_frame *const **frames) {
+    if (recording->frames == NULL)
+        load_frames(recording);
+    const struct gh_frame **items = NULL;
+    size_t count = 0, capacity = 0;
+    struct gh_stack_row row = {0};
+    gh_database_get(gh_database_select(&recording->database, &gh_sites_table,
+                                       "WHERE process_id = ?1 AND site_id = ?2", process_id, site_id),
+                    NULL, &row);
+    for (const char *at = row.frame_ids; at != NULL && *(at += strspn(at, "[,] ")) != '\0';) {
+        char *end = NULL;
+        uint64_t id = strtoull(at, &end, 10);
+        if (!expect(recording, id >= 1 && id <= recording->frame_count))
+            break;
+        *GH_APPEND(items, count, capacity) = &recording->frames[id - 1];
+        at = end;
+    }
+    hand_out(recording, items);
+    *frames = items;
+    return count;
+}
