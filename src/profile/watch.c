@@ -82,18 +82,13 @@ static size_t mapped_bytes(uint64_t size_bytes) {
     return gh_align_up(GH_MAX(size_bytes, 1), gh_page_bytes());
 }
 
-/* A flag that the neighbours lack splits the mapping. This one changes nothing but core files. */
+/* A flag that the neighbours lack splits the mapping; this one changes nothing but core files. A page is
+ * written first in any case: pieces of a mapping that had none yet could never merge again. */
 static bool split_off(uintptr_t block, size_t size_bytes) {
-    size_t bytes = mapped_bytes(size_bytes);
-    if (!gh_advise((void *)block, bytes, MADV_DONTDUMP))
-        return false;
-    /* One touch of a huge page would count for all of it. */
-    if (bytes >= 2 * GH_MIB)
-        gh_advise((void *)block, bytes, MADV_NOHUGEPAGE);
-    if (bytes <= PREFAULT_BYTES)
-        for (size_t offset = 0; offset < size_bytes; offset += gh_page_bytes())
-            *(volatile char *)(block + offset) = *(volatile char *)(block + offset);
-    return true;
+    size_t written_bytes = size_bytes <= PREFAULT_BYTES ? size_bytes : 1;
+    for (size_t offset = 0; offset < written_bytes; offset += gh_page_bytes())
+        *(volatile char *)(block + offset) = *(volatile char *)(block + offset);
+    return gh_advise((void *)block, mapped_bytes(size_bytes), MADV_DONTDUMP);
 }
 
 static double represented_by(const struct gh_watched_block *entry) {
