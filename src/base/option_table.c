@@ -83,6 +83,10 @@ static const struct {
     {"abort_on_error", "heap misuse always aborts"},
 };
 
+const struct gh_option *gh_option_at(size_t index) {
+    return index < GH_COUNT_OF(options) ? &options[index] : NULL;
+}
+
 static int folded(char c) {
     return c == '-' ? '_' : gh_lower(c);
 }

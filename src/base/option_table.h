@@ -26,6 +26,8 @@ struct gh_option {
     const char *help;
 };
 
+/* In the order of the help; NULL past the last. */
+const struct gh_option *gh_option_at(size_t index);
 /* By its name or by another that Scudo has had for it. Case, and - for _, do not matter. NULL if unknown. */
 const struct gh_option *gh_option_named(struct gh_text name);
 /* The option that a misspelt name most likely means, or NULL if none is close. */

@@ -148,7 +148,7 @@ static size_t printable_length(const unsigned char *bytes, size_t available) {
     }
     static const uint32_t lowest[] = {0xa0, 0x800, 0x10000};
     bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-    bool reorders_text = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    bool reorders_text = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
     return code < lowest[length - 2] || code > 0x10ffff || is_surrogate || reorders_text ? 0 : length;
 }
 
