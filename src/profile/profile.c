@@ -103,10 +103,9 @@ bool gh_profile_wants_isolation(size_t charged_bytes, const void *caller, double
 }
 
 void gh_profile_isolate(void *block, size_t size_bytes, double chance) {
-    (void)size_bytes;
     if (!enter())
         return;
-    gh_watch_add((uintptr_t)block, chance);
+    gh_watch_add((uintptr_t)block, size_bytes, chance);
     leave();
 }
 

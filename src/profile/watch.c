@@ -139,14 +139,14 @@ static struct gh_watched_block *empty_entry(void) GH_REQUIRES(gh_watch_lock) {
     return &table[state.next_entry];
 }
 
-void gh_watch_add(uintptr_t block, double chance) {
+void gh_watch_add(uintptr_t block, size_t size_bytes, double chance) {
     gh_lock(&gh_watch_lock);
     struct gh_watched_block *entry = empty_entry();
     uint16_t mark = entry ? (uint16_t)(entry - gh_profile_books.watched + 1) : NOT_WATCHED;
     struct gh_sample sample;
-    if (gh_samples_set_isolation(block, mark, &sample) && entry && split_off(block, sample.size_bytes)) {
+    if (gh_samples_set_isolation(block, mark, &sample) && entry && split_off(block, size_bytes)) {
         *entry = (struct gh_watched_block){
-            .size_bytes = sample.size_bytes, .serial = ++state.serial, .site = sample.site};
+            .size_bytes = size_bytes, .serial = ++state.serial, .site = sample.site};
         set_weight(entry, sample.weight / chance);
         GH_PUBLISH(entry->block, block);
         state.count++;

@@ -15,7 +15,7 @@ void gh_watch_start(void);
 bool gh_watch_draw(const struct gh_site_totals *site, size_t size_bytes, double represented_bytes,
                    double *chance);
 /* For a recorded block that won its draw. */
-void gh_watch_add(uintptr_t block, double chance);
+void gh_watch_add(uintptr_t block, size_t size_bytes, double chance);
 /* For a removed sample whose `isolation` is not 0. */
 void gh_watch_remove(const struct gh_sample *sample);
 

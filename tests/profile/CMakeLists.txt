@@ -5,6 +5,7 @@ gh_add_cmocka(profile_depot SOURCES test_depot.c LIBRARIES ${profiler})
 gh_add_cmocka(profile_samples SOURCES test_samples.c LIBRARIES ${profiler} m)
 gh_add_cmocka(profile_watch SOURCES test_watch.c LIBRARIES ${profiler} m)
 gh_add_cmocka(profile_eh_frame SOURCES test_eh_frame.c LIBRARIES ${profiler})
+gh_add_cmocka(profile_cold_history SOURCES test_cold_history.c LIBRARIES gh_cli)
 gh_add_fuzzer(profile_fuzz_eh_frame RUNS 100000
   SOURCES fuzz_eh_frame.c ${folder}/eh_frame.c ${folder}/cfi.c ${folder}/cursor.c)
 
