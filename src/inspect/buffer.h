@@ -1,4 +1,7 @@
-/* A growing array for code that cannot call malloc. All zeroes is an empty one. Growth may move it. */
+/* A growing array for code that cannot call malloc. All zeroes is an empty one. Growth may move it.
+ *
+ * Its mapping has three flags that no program combines: wiped on fork, left out of core files, and read in
+ * sequence. So it never merges with a mapping of the host's, and smaps tells it from theirs. */
 #ifndef GH_INSPECT_BUFFER_H
 #define GH_INSPECT_BUFFER_H
 
@@ -15,6 +18,12 @@ struct gh_buffer {
 bool gh_buffer_resize(struct gh_buffer *buffer, size_t bytes);
 /* Gives `bytes` more at the end, not cleared, or NULL. */
 void *gh_buffer_extend(struct gh_buffer *buffer, size_t bytes);
+/* Sets `used_bytes`, and clears them all. */
+bool gh_buffer_reset(struct gh_buffer *buffer, size_t bytes);
+/* Sorts items of up to 64 bytes by the uint64_t that each starts with. */
+void gh_buffer_sort(struct gh_buffer *buffer, size_t item_bytes);
+/* In a buffer sorted so: the number of items whose key is at most `key`. */
+size_t gh_buffer_rank(const struct gh_buffer *buffer, size_t item_bytes, uint64_t key);
 void gh_buffer_free(struct gh_buffer *buffer);
 
 #endif

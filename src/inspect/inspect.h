@@ -16,6 +16,9 @@ struct gh_collector;
 enum gh_inspect_error gh_collector_open(int pid, struct gh_collector **collector);
 /* For this process. The collector's own memory is left out of what it reports. */
 enum gh_inspect_error gh_collector_open_self(const struct gh_root *root, struct gh_collector **collector);
+/* For any other source. */
+enum gh_inspect_error gh_collector_open_source(const struct gh_source *source,
+                                               struct gh_collector **collector);
 void gh_collector_close(struct gh_collector *collector);
 
 /* The snapshot is the collector's, and each call overwrites it; it is NULL on an error. Where the kernel's
@@ -33,11 +36,20 @@ struct gh_cgroup gh_collector_cgroup(struct gh_collector *collector);
 
 const struct gh_source *gh_collector_source(const struct gh_collector *collector);
 
+/* Counts this process's blocks without /proc and without residency, and passes the heap's figures to `use`.
+ * The caller holds every lock of the heap. Its only system calls are for scratch memory; false without any.
+ */
+bool gh_count_own_heap(const struct gh_root *root,
+                       void (*use)(const struct gh_heap_snapshot *heap, void *context), void *context);
+
 /* ---- The plain-text forms ---- */
 
 /* The split of RSS, with the high-water mark, swap and the cgroup's limit. */
 void gh_print_parts(struct gh_printer *printer, const struct gh_snapshot *snapshot);
-/* Size classes and large blocks of a deep snapshot, with Scudo's labels. */
-void gh_print_statistics(struct gh_printer *printer, const struct gh_snapshot *snapshot);
+/* Size classes and large blocks, with Scudo's labels. The blocks must have been counted. */
+void gh_print_statistics(struct gh_printer *printer, const struct gh_heap_snapshot *heap);
+/* The line of the option profile_memory; `number` counts the lines, and `elapsed_ms` is since the first. */
+void gh_print_profile_line(struct gh_printer *printer, const struct gh_snapshot *snapshot,
+                           uint64_t elapsed_ms, uint64_t number);
 
 #endif

@@ -6,12 +6,25 @@
 #ifndef GH_INSPECT_ROOT_H
 #define GH_INSPECT_ROOT_H
 
-#include "base/compiler.h"
+#include "heap/layout.h"
+#include "profile/layout.h"
 
 /* The note holds an int64_t: the distance from itself to the root. */
 #define GH_NOTE_NAME "glassheap"
 #define GH_NOTE_TYPE 1
 #define GH_ROOT_MAGIC UINT64_C(0x746f6f7270616568)
+
+/* Tells two builds of one version apart, if their books differ in shape. */
+#define GH_STAMP_STEP(stamp, value) ((uint64_t)(stamp) * 1000003 + (value))
+#define GH_STAMP_OF(a, b, c, d) GH_STAMP_STEP(GH_STAMP_STEP(GH_STAMP_STEP(a, b), c), d)
+#define GH_LAYOUT_STAMP                                                                                      \
+    GH_STAMP_OF(GH_STAMP_OF(sizeof(struct gh_root), sizeof(struct gh_heap_books),                            \
+                            sizeof(struct gh_thread_heap), sizeof(struct gh_leaf)),                          \
+                GH_STAMP_OF(offsetof(struct gh_heap_books, classes), offsetof(struct gh_large_books, cache), \
+                            offsetof(struct gh_unit, kind), offsetof(struct gh_bin, handed)),                \
+                GH_STAMP_OF(sizeof(struct gh_profile_books), sizeof(struct gh_profile_module),               \
+                            sizeof(struct gh_watched_block), GH_STATE_SIZE_BITS),                            \
+                GH_UNIT_SHIFT)
 
 enum { GH_ROOT_VERSION_TEXT = 32, GH_HELPER_THREADS = 4 };
 
@@ -23,6 +36,9 @@ struct gh_root {
     const struct gh_heap_books *heap;
     const struct gh_profile_books *profile;
     const void *access; /* the books of an instrumented build, which sets this; otherwise NULL */
+
+    uint64_t
+        loaded_ns; /* when the library's constructor ran, or 0: tells of an exec where addresses do not */
 
     /* The library's own threads, which are not counted among the program's. 0 in an empty entry. */
     uint32_t helper_threads[GH_HELPER_THREADS];

@@ -15,6 +15,11 @@ GH_INLINE bool gh_is_measured(uint64_t figure) {
     return figure != GH_UNMEASURED;
 }
 
+/* For figures from a running target, which are not all of one instant. */
+GH_INLINE uint64_t gh_minus_or_zero(uint64_t figure, uint64_t less) {
+    return figure > less ? figure - less : 0;
+}
+
 /* Each depth includes those before it. */
 enum gh_depth {
     GH_DEPTH_TICK,  /* the kernel's parts, one heap total, the counters */
@@ -74,6 +79,8 @@ extern const struct gh_name gh_unmap_reason_names[GH_UNMAP_REASON_COUNT];
     X(GH_INSPECT_CORRUPT, "corrupt",                                                                         \
       "its allocator's books are damaged, so only the kernel's parts are known; look for a wild write in "   \
       "the program")                                                                                         \
+    X(GH_INSPECT_KERNEL_THREAD, "kernel_thread",                                                             \
+      "it is a thread of the kernel, with no memory of its own; check the PID")                              \
     X(GH_INSPECT_NO_PROC, "no_proc",                                                                         \
       "its files under /proc cannot be read; mount /proc, and check the limit on open files")                \
     X(GH_INSPECT_NO_MEMORY, "no_memory",                                                                     \
@@ -147,6 +154,8 @@ struct gh_heap_snapshot {
     uint64_t live_bytes, live_blocks; /* deep: as requested, resident or not, large blocks included */
     uint64_t quarantined_bytes;       /* deep: of slots, runs and mappings that wait in quarantine */
     uint64_t allowance_bytes;         /* of free pages that are kept for reuse */
+    uint64_t mapped_bytes; /* deep: of spans, runs and large blocks, and of free pages not yet released */
+    uint64_t threads_live, threads_seen; /* that have allocated */
     int64_t release_interval_ms;
     size_t class_count; /* every class, used or not, by rising size */
     struct gh_class_snapshot classes[GH_CLASS_COUNT];

@@ -15,16 +15,22 @@ struct gh_piece {
 struct gh_source {
     /* Copies the pieces in order. Gives how many were copied whole, or a negated error if none was. */
     long (*read)(const struct gh_source *source, const struct gh_piece *pieces, size_t count);
-    /* Opens a file of /proc/PID for reading. Gives a descriptor, or a negated error. */
+    /* Opens a file of /proc/PID for reading, or with a name that starts with a slash, one of the reader's
+     * own. Gives a descriptor, or a negated error. */
     int (*open)(const struct gh_source *source, const char *name);
+    /* An address in a thread's control block, which glibc keeps at the top of its stack; or 0. */
+    uintptr_t (*thread_block)(const struct gh_source *source, int thread);
     void *context; /* the functions' own */
     int pid;
     int task; /* the thread to read through: the first one, unless that has ended */
     bool is_self;
+    bool is_direct; /* reads are plain copies: the one kind that faults on a bad address */
 };
 
 void gh_source_of_process(struct gh_source *source, int pid);
 void gh_source_of_self(struct gh_source *source);
+/* This process without a system call, and so without files. */
+void gh_source_of_own_memory(struct gh_source *source);
 
 bool gh_source_read(const struct gh_source *source, uintptr_t address, void *copy, size_t bytes);
 /* Many pieces with few system calls. One that cannot be read is zeroed. Gives how many those were. */

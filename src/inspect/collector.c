@@ -1,0 +1,383 @@
+/* The order of a reading. The slow things come first, and all counters last, so that they are of one moment:
+ *
+ *   the root, the heap's lists, smaps, the lists again, residency and slot states, counters and threads */
+#include "inspect/inspect.h"
+
+#include "base/clock.h"
+#include "base/sys.h"
+#include "inspect/census.h"
+#include "inspect/cgroup.h"
+#include "inspect/locate.h"
+#include "inspect/parts.h"
+#include "inspect/process.h"
+#include "inspect/profile_reader.h"
+#include "inspect/threads.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { ATTEMPTS = 3, SITES_PERIOD_MS = 1000, DEEP_PERIOD_MS = 1000, DEEP_COST_FACTOR = 20 };
+
+struct gh_collector {
+    struct gh_buffer memory; /* that it is in */
+    struct gh_source source;
+    struct gh_process process;
+    uintptr_t root_address;
+    uint64_t searched_code; /* the fingerprint at the last search that found no root */
+    struct gh_root root;
+    uint64_t sites_ms, deep_ms, deep_cost_ms; /* 0 before the first such reading */
+
+    struct gh_snapshot snapshot;
+    struct gh_cgroup_place cgroup;
+    struct gh_threads threads;
+    struct gh_mappings mappings;
+    struct gh_buffer claims;
+    struct gh_pins pins;
+    struct gh_heap_reader heap;
+    struct gh_profile_reader profile;
+    struct gh_lines lines;
+    struct gh_residency residency;
+    struct gh_census census;
+};
+
+static void forget_books(struct gh_collector *collector) {
+    gh_heap_snapshot_clear(&collector->snapshot.heap);
+    gh_profile_snapshot_clear(&collector->snapshot.profile);
+    gh_profile_reader_free(&collector->profile);
+    collector->snapshot.access = NULL;
+    collector->sites_ms = collector->deep_ms = 0;
+}
+
+static void begin_image(struct gh_collector *collector) {
+    forget_books(collector);
+    gh_threads_free(&collector->threads);
+    collector->snapshot.image++;
+    collector->root_address = 0;
+    collector->searched_code = 0;
+    collector->root.loaded_ns = 0;
+}
+
+enum gh_inspect_error gh_collector_open_source(const struct gh_source *source,
+                                               struct gh_collector **collector) {
+    struct gh_buffer memory = {0};
+    *collector = NULL;
+    if (!gh_buffer_resize(&memory, sizeof(struct gh_collector)))
+        return GH_INSPECT_NO_MEMORY;
+    struct gh_collector *made = memory.data;
+    made->memory = memory;
+    made->source = *source;
+    made->heap.source = made->profile.source = &made->source;
+    made->census.reader = &made->heap;
+    made->census.residency = &made->residency;
+    made->census.pins = &made->pins;
+    made->census.heap = &made->snapshot.heap;
+    begin_image(made);
+    enum gh_inspect_error error = gh_process_read(&made->process, &made->source, &made->lines);
+    if (error) {
+        gh_collector_close(made);
+        return error;
+    }
+    gh_cgroup_find(&made->cgroup, &made->source, &made->lines);
+    *collector = made;
+    return GH_INSPECT_OK;
+}
+
+enum gh_inspect_error gh_collector_open(int pid, struct gh_collector **collector) {
+    struct gh_source source;
+    *collector = NULL;
+    gh_source_of_process(&source, pid);
+    return pid > 0 ? gh_collector_open_source(&source, collector) : GH_INSPECT_DEAD;
+}
+
+enum gh_inspect_error gh_collector_open_self(const struct gh_root *root, struct gh_collector **collector) {
+    struct gh_source source;
+    gh_source_of_self(&source);
+    enum gh_inspect_error error = gh_collector_open_source(&source, collector);
+    if (!error)
+        (*collector)->root_address = (uintptr_t)root;
+    return error;
+}
+
+void gh_collector_close(struct gh_collector *collector) {
+    if (!collector)
+        return;
+    gh_threads_free(&collector->threads);
+    gh_mappings_free(&collector->mappings);
+    gh_buffer_free(&collector->claims);
+    gh_pins_free(&collector->pins);
+    gh_heap_reader_free(&collector->heap);
+    gh_profile_reader_free(&collector->profile);
+    struct gh_buffer memory = collector->memory;
+    gh_buffer_free(&memory);
+}
+
+static enum gh_inspect_error explain(struct gh_collector *collector, long error) {
+    return error ? gh_process_explain(&collector->source, &collector->lines, error) : GH_INSPECT_OK;
+}
+
+static enum gh_inspect_error follow_process(struct gh_collector *collector) {
+    struct gh_process now;
+    const struct gh_process *before = &collector->process;
+    enum gh_inspect_error error = gh_process_read(&now, &collector->source, &collector->lines);
+    if (error || now.started_ticks != before->started_ticks)
+        return error ? error : GH_INSPECT_DEAD;
+    /* The kernel shows no stack address in the middle of an exec, or to a reader without permission. */
+    if (now.stack_start == 0) {
+        now.code_start = before->code_start;
+        now.stack_start = before->stack_start;
+    }
+    if (!collector->source.is_self && before->stack_start != 0 &&
+        (now.code_start != before->code_start || now.stack_start != before->stack_start))
+        begin_image(collector);
+    collector->process = now;
+    return GH_INSPECT_OK;
+}
+
+static enum gh_inspect_error search_for_root(struct gh_collector *collector) {
+    int error = gh_mappings_read(&collector->mappings, &collector->source, &collector->lines, "maps");
+    if (error)
+        return explain(collector, error);
+    uint64_t code = gh_code_fingerprint(&collector->mappings);
+    long address =
+        code == collector->searched_code ? 0 : gh_locate_root(&collector->source, &collector->mappings);
+    if (address < 0)
+        return explain(collector, address);
+    collector->root_address = (uintptr_t)address;
+    collector->searched_code = address == 0 ? code : 0;
+    return address == 0 ? GH_INSPECT_NO_LIBRARY : GH_INSPECT_OK;
+}
+
+static enum gh_inspect_error read_root(struct gh_collector *collector) {
+    struct gh_root root;
+    struct gh_piece piece = {collector->root_address, &root, sizeof root};
+    long result = collector->source.read(&collector->source, &piece, 1);
+    if (result < 0 && result != -EFAULT)
+        return explain(collector, result);
+    if (result != 1 || root.magic != GH_ROOT_MAGIC) {
+        /* The loader maps the library's data a moment after its note. */
+        const struct gh_mapping *mapping = gh_mapping_at(&collector->mappings, collector->root_address);
+        return mapping && mapping->writable ? GH_INSPECT_CORRUPT : GH_INSPECT_NOT_STARTED;
+    }
+    root.version[sizeof root.version - 1] = '\0';
+    gh_format(collector->snapshot.library_version, GH_NAME_TEXT, "%s", root.version);
+    if (root.layout != GH_LAYOUT_STAMP || strcmp(root.version, GH_VERSION) != 0)
+        return GH_INSPECT_OTHER_VERSION;
+    if (collector->root.loaded_ns != 0 && collector->root.loaded_ns != root.loaded_ns) {
+        begin_image(collector);
+        collector->root_address = piece.address;
+    }
+    collector->root = root;
+    collector->heap.address = (uintptr_t)root.heap;
+    collector->profile.address = (uintptr_t)root.profile;
+    return GH_INSPECT_OK;
+}
+
+static enum gh_inspect_error find_root(struct gh_collector *collector) {
+    collector->snapshot.library_version[0] = '\0';
+    if (collector->root_address != 0) {
+        enum gh_inspect_error error = read_root(collector);
+        if (!error || collector->source.is_self)
+            return error;
+    }
+    enum gh_inspect_error error = search_for_root(collector);
+    return error ? error : read_root(collector);
+}
+
+static bool claim_arenas(struct gh_buffer *claims, const struct gh_buffer *arenas, enum gh_part part) {
+    bool has_room = true;
+    for (size_t i = 0; i < GH_BUFFER_COUNT(*arenas, struct gh_arena_place); i++)
+        has_room &=
+            gh_claim(claims, ((const struct gh_arena_place *)arenas->data)[i].base, GH_ARENA_BYTES, part);
+    return has_room;
+}
+
+static bool claim_heap(struct gh_buffer *claims, const struct gh_heap_reader *heap) {
+    const struct gh_large_books *large = &heap->books.large;
+    const struct gh_large_block *blocks = heap->large_blocks.data;
+    bool has_room = claim_arenas(claims, &heap->arenas, GH_PART_HEAP_LIVE) &&
+                    claim_arenas(claims, &heap->metadata_arenas, GH_PART_HEAP_METADATA) &&
+                    gh_claim(claims, (uintptr_t)heap->books.page_map, GH_LEAF_COUNT * sizeof(uintptr_t),
+                             GH_PART_HEAP_METADATA);
+    for (size_t i = 0; i < GH_BUFFER_COUNT(heap->leaves, uint64_t); i++)
+        has_room &= gh_claim(claims, ((const uint64_t *)heap->leaves.data)[i], sizeof(struct gh_leaf),
+                             GH_PART_HEAP_METADATA);
+    for (size_t i = 0; i < GH_BUFFER_COUNT(heap->large_blocks, struct gh_large_block); i++)
+        has_room &= gh_claim(claims, blocks[i].mapping, blocks[i].mapping_bytes, GH_PART_HEAP_LIVE);
+    for (size_t i = 0; i < GH_MIN(large->cache_count, (uint32_t)GH_CACHE_CAPACITY); i++)
+        has_room &=
+            gh_claim(claims, large->cache[i].mapping, large->cache[i].mapping_bytes, GH_PART_HEAP_LIVE);
+    return has_room;
+}
+
+/* Done before smaps and again after it. Otherwise a large block that comes or goes meanwhile would show as
+ * memory of the program's own. */
+static enum gh_inspect_error claim_library(struct gh_collector *collector) {
+    enum gh_inspect_error error = gh_heap_read_lists(&collector->heap);
+    if (!error)
+        error = gh_profile_read_counters(&collector->profile, &collector->snapshot.profile);
+    /* Until the loader has relocated the library, the root's pointers lead nowhere. */
+    if (error)
+        return error == GH_INSPECT_CORRUPT && collector->root.loaded_ns == 0 ? GH_INSPECT_NOT_STARTED : error;
+    const struct gh_profile_range *ranges = collector->profile.books.ranges;
+    bool has_room = claim_heap(&collector->claims, &collector->heap);
+    for (size_t i = 0; i < GH_PROFILE_RANGES; i++)
+        has_room &= gh_claim(&collector->claims, ranges[i].start, ranges[i].bytes, GH_PART_PROFILER);
+    return has_room ? GH_INSPECT_OK : GH_INSPECT_NO_MEMORY;
+}
+
+static enum gh_inspect_error read_figures(struct gh_collector *collector, enum gh_depth depth) {
+    struct gh_snapshot *snapshot = &collector->snapshot;
+    bool is_deep = depth == GH_DEPTH_DEEP;
+    if (is_deep && !gh_pins_read(&collector->pins, &collector->source, collector->profile.address))
+        return GH_INSPECT_NO_MEMORY;
+    enum gh_inspect_error error = is_deep ? gh_census_take(&collector->census) : GH_INSPECT_OK;
+    if (!error)
+        error = gh_heap_read_counters(&collector->heap, &snapshot->heap, is_deep);
+    if (!error)
+        error = gh_profile_read_counters(&collector->profile, &snapshot->profile);
+    if (!error && depth >= GH_DEPTH_SITES)
+        error = gh_profile_read_sites(&collector->profile, &collector->mappings, &snapshot->profile);
+    if (!error && is_deep && !gh_pins_charge(&collector->pins, &snapshot->heap, &snapshot->profile))
+        error = GH_INSPECT_NO_MEMORY;
+    return error;
+}
+
+static uint64_t split_mappings(struct gh_collector *collector) {
+    gh_claims_settle(&collector->claims);
+    if (collector->residency.descriptor >= 0 || collector->source.is_self)
+        gh_claim_stacks(&collector->claims, &collector->source, &collector->mappings,
+                        &collector->threads.ids);
+    return gh_split_mappings(&collector->claims, &collector->source, &collector->residency,
+                             &collector->snapshot.rss);
+}
+
+static void add_up(struct gh_collector *collector, enum gh_depth depth, uint64_t kernel_bytes) {
+    struct gh_rss *rss = &collector->snapshot.rss;
+    if (collector->snapshot.books) {
+        rss->parts[GH_PART_OTHER_ANONYMOUS] += rss->parts[GH_PART_PROFILER];
+        rss->heap_bytes = rss->parts[GH_PART_HEAP_METADATA] = rss->parts[GH_PART_PROFILER] =
+            rss->parts[GH_PART_SHADOW] = GH_UNMEASURED;
+    } else if (depth == GH_DEPTH_DEEP) {
+        rss->heap_bytes = 0;
+        for (size_t part = 0; part < GH_HEAP_PART_COUNT; part++) {
+            rss->parts[part] = collector->census.parts[part];
+            rss->heap_bytes += rss->parts[part];
+        }
+        rss->parts[GH_PART_PROFILER] += collector->census.parts[GH_PART_PROFILER];
+    }
+    rss->total_bytes = gh_is_measured(rss->heap_bytes) ? rss->heap_bytes : 0;
+    for (size_t part = GH_HEAP_PART_COUNT; part < GH_PART_COUNT; part++)
+        rss->total_bytes += gh_is_measured(rss->parts[part]) ? rss->parts[part] : 0;
+    rss->skew_bytes = GH_MAX(rss->total_bytes, kernel_bytes) - GH_MIN(rss->total_bytes, kernel_bytes);
+}
+
+static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh_depth depth) {
+    struct gh_snapshot *snapshot = &collector->snapshot;
+    collector->claims.used_bytes = 0;
+    enum gh_inspect_error books = find_root(collector);
+    if (!books)
+        books = claim_library(collector);
+    int error = gh_mappings_read(&collector->mappings, &collector->source, &collector->lines, "smaps");
+    if (error)
+        return explain(collector, error);
+    if (!books)
+        books = claim_library(collector);
+
+    error = gh_residency_open(&collector->residency, &collector->source, &collector->mappings);
+    if (error && !books)
+        books = explain(collector, error);
+    gh_threads_list(&collector->threads, &collector->source, &collector->lines);
+    uint64_t kernel_bytes = 0;
+    if (!books) {
+        kernel_bytes = split_mappings(collector);
+        books = read_figures(collector, depth);
+    }
+    if (books) {
+        forget_books(collector);
+        collector->claims.used_bytes = 0;
+        kernel_bytes = split_mappings(collector);
+    }
+    gh_residency_close(&collector->residency);
+    snapshot->books = books;
+    add_up(collector, depth, kernel_bytes);
+    return GH_INSPECT_OK;
+}
+
+static void describe(struct gh_collector *collector, enum gh_depth depth) {
+    struct gh_snapshot *snapshot = &collector->snapshot;
+    const struct gh_mappings *mappings = &collector->mappings;
+    snapshot->depth = depth;
+    snapshot->page_bytes = gh_page_bytes();
+    snapshot->swap_bytes = mappings->swap_bytes;
+    snapshot->pss_bytes = mappings->pss_bytes;
+    snapshot->hugetlb_bytes = mappings->hugetlb_bytes;
+    snapshot->rss.huge_bytes = mappings->huge_bytes;
+    gh_process_describe(&collector->process, &collector->source, &collector->lines, snapshot);
+    gh_cgroup_find(&collector->cgroup, &collector->source, &collector->lines);
+    snapshot->cgroup = gh_collector_cgroup(collector);
+}
+
+static void count_threads(struct gh_collector *collector) {
+    uint64_t helpers = 0;
+    for (size_t i = 0; i < GH_HELPER_THREADS && !collector->snapshot.books; i++)
+        helpers += collector->root.helper_threads[i] != 0;
+    gh_threads_count(&collector->threads, collector->process.threads, helpers, &collector->snapshot);
+}
+
+static void note_times(struct gh_collector *collector, uint64_t began_ns) {
+    struct gh_snapshot *snapshot = &collector->snapshot;
+    uint64_t now_ms = gh_now_ms();
+    snapshot->monotonic_ms = now_ms;
+    snapshot->took_us = (gh_now_ns() - began_ns) / 1000;
+    if (!snapshot->books && snapshot->depth >= GH_DEPTH_SITES)
+        collector->sites_ms = now_ms;
+    if (!snapshot->books && snapshot->depth == GH_DEPTH_DEEP) {
+        collector->deep_ms = now_ms;
+        collector->deep_cost_ms = snapshot->took_us / 1000;
+    }
+    snapshot->sites_age_ms = collector->sites_ms ? now_ms - collector->sites_ms : GH_UNMEASURED;
+    snapshot->deep_age_ms = collector->deep_ms ? now_ms - collector->deep_ms : GH_UNMEASURED;
+}
+
+enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth depth,
+                                 struct gh_snapshot **snapshot) {
+    uint64_t began_ns = gh_now_ns();
+    *snapshot = NULL;
+    enum gh_inspect_error error = follow_process(collector);
+    for (int attempt = 0; !error && attempt < ATTEMPTS; attempt++) {
+        uint64_t image = collector->snapshot.image;
+        int task = collector->source.task;
+        enum gh_inspect_error failure = read_memory(collector, depth);
+        if (!failure)
+            describe(collector, depth);
+        /* A process that ended or ran another program meanwhile left a reading that is cut short. */
+        error = follow_process(collector);
+        if (error || image != collector->snapshot.image || task != collector->source.task)
+            continue;
+        if (failure && failure != GH_INSPECT_DEAD)
+            return failure;
+        if (failure || gh_mappings_count(&collector->mappings) == 0)
+            continue;
+        count_threads(collector);
+        note_times(collector, began_ns);
+        *snapshot = &collector->snapshot;
+        return GH_INSPECT_OK;
+    }
+    return error ? error : GH_INSPECT_NOT_STARTED;
+}
+
+enum gh_depth gh_collector_depth_due(const struct gh_collector *collector) {
+    uint64_t now_ms = gh_now_ms();
+    uint64_t deep_period_ms = GH_MAX((uint64_t)DEEP_PERIOD_MS, collector->deep_cost_ms * DEEP_COST_FACTOR);
+    if (collector->deep_ms == 0 || now_ms - collector->deep_ms >= deep_period_ms)
+        return GH_DEPTH_DEEP;
+    return now_ms - collector->sites_ms >= SITES_PERIOD_MS ? GH_DEPTH_SITES : GH_DEPTH_TICK;
+}
+
+struct gh_cgroup gh_collector_cgroup(struct gh_collector *collector) {
+    return gh_cgroup_read(&collector->cgroup, &collector->source, &collector->lines);
+}
+
+const struct gh_source *gh_collector_source(const struct gh_collector *collector) {
+    return &collector->source;
+}

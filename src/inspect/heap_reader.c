@@ -1,0 +1,283 @@
+#include "inspect/heap_reader.h"
+
+#include "base/clock.h"
+
+#include <string.h>
+
+#define HIGHEST_ADDRESS ((uint64_t)GH_LEAF_COUNT << GH_LEAF_SHIFT)
+
+enum { ATTEMPTS = 5, MAX_LIST_LENGTH = 1 << 22 };
+
+/* Notices a walk that runs in a circle, by Brent's method. */
+struct walk {
+    uint64_t steps, marked;
+};
+
+static bool walk_to(struct walk *walk, uint64_t node) {
+    if (node == walk->marked || ++walk->steps > MAX_LIST_LENGTH)
+        return false;
+    if (gh_is_power_of_two(walk->steps))
+        walk->marked = node;
+    return true;
+}
+
+/* A flag of the target's may hold any byte, which a bool may not. */
+static bool is_set(const bool *flag) {
+    return *(const unsigned char *)flag != 0;
+}
+
+static bool read_books(struct gh_heap_reader *reader) {
+    return gh_source_read(reader->source, reader->address, &reader->books, sizeof reader->books);
+}
+
+bool gh_heap_read_units(struct gh_heap_reader *reader, uint64_t number, struct gh_unit *units, size_t count) {
+    uint64_t leaf_number = number / GH_LEAF_UNITS;
+    if (reader->leaf_address == 0 || reader->leaf_number != leaf_number) {
+        uintptr_t entry = (uintptr_t)reader->books.page_map + leaf_number * sizeof(uint64_t);
+        reader->leaf_number = leaf_number;
+        if (!reader->books.page_map || leaf_number >= GH_LEAF_COUNT ||
+            !gh_source_read(reader->source, entry, &reader->leaf_address, sizeof(uint64_t)))
+            reader->leaf_address = 0;
+    }
+    return reader->leaf_address != 0 &&
+           gh_source_read(reader->source, reader->leaf_address + number % GH_LEAF_UNITS * sizeof *units,
+                          units, count * sizeof *units);
+}
+
+static enum gh_inspect_error read_leaves(struct gh_heap_reader *reader) {
+    struct walk walk = {0};
+    reader->leaves.used_bytes = 0;
+    for (uint64_t leaf = (uintptr_t)reader->books.leaves; leaf != 0;) {
+        uint64_t *added = gh_buffer_extend(&reader->leaves, sizeof leaf);
+        if (!added)
+            return GH_INSPECT_NO_MEMORY;
+        *added = leaf;
+        if (!walk_to(&walk, leaf) ||
+            !gh_source_read(reader->source, leaf + offsetof(struct gh_leaf, next), &leaf, sizeof leaf))
+            return GH_INSPECT_CORRUPT;
+    }
+    return GH_INSPECT_OK;
+}
+
+static enum gh_inspect_error read_pool(struct gh_heap_reader *reader, const struct gh_pool *pool,
+                                       struct gh_buffer *places) {
+    struct walk walk = {0};
+    struct gh_arena arena = {.next = pool->arenas};
+    while (arena.next) {
+        uintptr_t address = (uintptr_t)arena.next;
+        if (!walk_to(&walk, address) || !gh_source_read(reader->source, address, &arena, sizeof arena) ||
+            arena.base == 0 || arena.base % GH_ARENA_BYTES != 0 || arena.base >= HIGHEST_ADDRESS ||
+            arena.committed_units > GH_ARENA_UNITS)
+            return GH_INSPECT_CORRUPT;
+        struct gh_arena_place *place = gh_buffer_extend(places, sizeof *place);
+        if (!place)
+            return GH_INSPECT_NO_MEMORY;
+        *place = (struct gh_arena_place){arena.base, (uint64_t)arena.committed_units * GH_UNIT_BYTES};
+    }
+    return walk.steps >= pool->arena_count ? GH_INSPECT_OK : GH_INSPECT_CORRUPT;
+}
+
+static enum gh_inspect_error read_arenas(struct gh_heap_reader *reader, struct gh_buffer *places) {
+    return read_pool(reader, &reader->books.blocks, places);
+}
+
+static enum gh_inspect_error read_metadata_arenas(struct gh_heap_reader *reader, struct gh_buffer *places) {
+    return read_pool(reader, &reader->books.metadata, places);
+}
+
+static bool is_large_block(const struct gh_unit *unit) {
+    return unit->kind == GH_UNIT_LARGE && unit->mapping < HIGHEST_ADDRESS &&
+           unit->mapping_bytes < HIGHEST_ADDRESS && unit->base >= unit->mapping &&
+           unit->size_bytes <= unit->mapping_bytes &&
+           unit->base - unit->mapping <= unit->mapping_bytes - unit->size_bytes;
+}
+
+static enum gh_inspect_error read_large_blocks(struct gh_heap_reader *reader, struct gh_buffer *blocks) {
+    struct walk walk = {0};
+    uint32_t first = reader->books.large.live;
+    if (first == 0)
+        return GH_INSPECT_OK;
+    struct gh_unit unit = {.next = first};
+    do {
+        if (!walk_to(&walk, unit.next) || !gh_heap_read_units(reader, unit.next, &unit, 1) ||
+            !is_large_block(&unit))
+            return GH_INSPECT_CORRUPT;
+        struct gh_large_block *block = gh_buffer_extend(blocks, sizeof *block);
+        if (!block)
+            return GH_INSPECT_NO_MEMORY;
+        *block = (struct gh_large_block){unit.mapping,    unit.mapping_bytes, unit.base,
+                                         unit.size_bytes, unit.state,         is_set(&unit.isolated)};
+    } while (unit.next != first);
+    return GH_INSPECT_OK;
+}
+
+/* Sorts by the leading address, and drops what a walk met twice. */
+static void sort_unique(struct gh_buffer *items, size_t item_bytes) {
+    char *data = items->data;
+    size_t kept_bytes = 0;
+    gh_buffer_sort(items, item_bytes);
+    for (size_t at = 0; at < items->used_bytes; at += item_bytes)
+        if (kept_bytes == 0 || memcmp(data + kept_bytes - item_bytes, data + at, sizeof(uint64_t)) != 0) {
+            memmove(data + kept_bytes, data + at, item_bytes);
+            kept_bytes += item_bytes;
+        }
+    items->used_bytes = kept_bytes;
+}
+
+/* Moves whenever one of the lists does, or might. */
+static uint64_t activity(const struct gh_heap_books *books) {
+    return GH_STAMP_OF(books->large.allocations + books->large.frees,
+                       books->large.allocated_bytes + books->large.freed_bytes,
+                       books->blocks.arena_count + books->blocks.used_units,
+                       books->metadata.arena_count + books->metadata.used_units);
+}
+
+/* What the attempts on a busy target found is kept together, which misses less than the last one alone. */
+static enum gh_inspect_error
+read_list(struct gh_heap_reader *reader,
+          enum gh_inspect_error (*read)(struct gh_heap_reader *, struct gh_buffer *),
+          const struct gh_lock *lock, struct gh_buffer *items, size_t item_bytes) {
+    bool is_busy = false;
+    enum gh_inspect_error error = GH_INSPECT_CORRUPT;
+    items->used_bytes = 0;
+    for (int attempt = 0; attempt < ATTEMPTS && error == GH_INSPECT_CORRUPT; attempt++) {
+        size_t earlier_bytes = items->used_bytes;
+        uint64_t before = activity(&reader->books);
+        error = read(reader, items);
+        if (error == GH_INSPECT_OK && earlier_bytes > 0) {
+            items->used_bytes -= earlier_bytes;
+            memmove(items->data, (char *)items->data + earlier_bytes, items->used_bytes);
+        } else if (error == GH_INSPECT_CORRUPT) {
+            if (!read_books(reader))
+                return GH_INSPECT_CORRUPT;
+            is_busy |= lock->word != GH_UNLOCKED || activity(&reader->books) != before;
+        }
+    }
+    sort_unique(items, item_bytes);
+    return error == GH_INSPECT_CORRUPT && is_busy ? GH_INSPECT_OK : error;
+}
+
+enum gh_inspect_error gh_heap_read_lists(struct gh_heap_reader *reader) {
+    const struct gh_heap_books *books = &reader->books;
+    reader->leaf_address = 0;
+    if (!read_books(reader))
+        return GH_INSPECT_CORRUPT;
+    if (!is_set(&books->started))
+        return GH_INSPECT_NOT_STARTED;
+    enum gh_inspect_error error = read_list(reader, read_large_blocks, &books->large.lock,
+                                            &reader->large_blocks, sizeof(struct gh_large_block));
+    if (!error)
+        error = read_list(reader, read_arenas, &books->blocks.lock, &reader->arenas,
+                          sizeof(struct gh_arena_place));
+    if (!error)
+        error = read_list(reader, read_metadata_arenas, &books->metadata.lock, &reader->metadata_arenas,
+                          sizeof(struct gh_arena_place));
+    return error ? error : read_leaves(reader);
+}
+
+static bool read_thread_heaps(struct gh_heap_reader *reader, struct gh_heap_snapshot *heap) {
+    struct gh_thread_heap *copy = &reader->thread_heap;
+    struct walk walk = {0};
+    heap->threads_live = 0;
+    for (copy->next = reader->books.thread_heaps; copy->next;) {
+        uintptr_t address = (uintptr_t)copy->next;
+        if (!walk_to(&walk, address) || !gh_source_read(reader->source, address, copy, sizeof *copy))
+            return false;
+        heap->threads_live += !is_set(&copy->owner.parked);
+        for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++) {
+            const struct gh_bin *bin = &copy->bins[size_class];
+            gh_class_of(heap, size_class)->popped +=
+                gh_minus_or_zero(bin->handed, gh_count_bits(bin->free_mask));
+        }
+    }
+    return true;
+}
+
+static void copy_class(struct gh_class_snapshot *figures, const struct gh_class_books *books,
+                       uint64_t now_ms) {
+    figures->size_bytes = books->slot_bytes;
+    figures->releases_attempted = books->releases_done;
+    for (size_t reason = 0; reason < GH_SKIP_REASON_COUNT; reason++) {
+        figures->releases_skipped[reason] = books->releases_skipped[reason];
+        figures->releases_attempted += books->releases_skipped[reason];
+    }
+    figures->released_bytes = books->released_bytes;
+    figures->last_released_bytes = books->last_released_bytes;
+    figures->last_release_ms_ago =
+        books->last_release_ms ? gh_minus_or_zero(now_ms, books->last_release_ms) : GH_UNMEASURED;
+    figures->latest_pushed_bytes = books->latest_pushed_bytes;
+}
+
+static void copy_large(struct gh_large_snapshot *large, const struct gh_heap_reader *reader,
+                       uint64_t now_ms) {
+    const struct gh_large_books *books = &reader->books.large;
+    const struct gh_large_block *blocks = reader->large_blocks.data;
+    large->live_blocks = large->live_bytes = 0;
+    for (size_t i = 0; i < GH_BUFFER_COUNT(reader->large_blocks, struct gh_large_block); i++)
+        if (gh_state_is_live(blocks[i].state)) {
+            large->live_blocks++;
+            large->live_bytes += blocks[i].size_bytes;
+        }
+    large->allocations = books->allocations;
+    large->frees = books->frees;
+    large->allocated_bytes = books->allocated_bytes;
+    large->freed_bytes = books->freed_bytes;
+    large->largest_bytes = books->largest_bytes;
+    large->cache_lookups = books->cache_lookups;
+    large->cache_hits = GH_MIN(books->cache_hits, books->cache_lookups);
+    large->unmaps_total = 0;
+    for (size_t reason = 0; reason < GH_UNMAP_REASON_COUNT; reason++) {
+        large->unmaps[reason] = books->unmaps[reason];
+        large->unmaps_total += books->unmaps[reason];
+    }
+    large->cache_max_count = books->cache_max_count;
+    large->cache_max_entry_bytes = books->cache_max_entry_bytes;
+    large->cache_count = books->cache_count;
+    for (size_t i = 0; i < large->cache_count; i++) {
+        const struct gh_cache_entry *entry = &books->cache[large->cache_count - 1 - i];
+        large->cache[i] =
+            (struct gh_cached_mapping){entry->mapping, entry->mapping_bytes,
+                                       gh_minus_or_zero(now_ms, entry->freed_ms), is_set(&entry->released)};
+    }
+}
+
+enum gh_inspect_error gh_heap_read_counters(struct gh_heap_reader *reader, struct gh_heap_snapshot *heap,
+                                            bool is_deep) {
+    const struct gh_heap_books *books = &reader->books;
+    if (!read_books(reader) || books->large.cache_count > GH_CACHE_CAPACITY)
+        return GH_INSPECT_CORRUPT;
+    uint64_t now_ms = gh_now_ms();
+    heap->class_count = GH_CLASS_COUNT;
+    for (unsigned size_class = 1; size_class <= GH_RUN_CLASS; size_class++) {
+        struct gh_class_snapshot *figures = gh_class_of(heap, size_class);
+        copy_class(figures, &books->classes[size_class], now_ms);
+        figures->is_runs = size_class == GH_RUN_CLASS;
+        figures->popped = figures->is_runs ? books->runs_popped : 0;
+    }
+    if (!read_thread_heaps(reader, heap))
+        return GH_INSPECT_CORRUPT;
+    for (size_t i = 0; is_deep && i < heap->class_count; i++) {
+        struct gh_class_snapshot *figures = &heap->classes[i];
+        figures->popped = GH_MAX(figures->popped, figures->live_blocks);
+        figures->pushed = figures->popped - figures->live_blocks;
+    }
+    copy_large(&heap->large, reader, now_ms);
+    heap->threads_seen = books->threads_seen;
+    heap->allowance_bytes = books->allowance_bytes;
+    heap->release_interval_ms = books->release_interval_ms;
+    return GH_INSPECT_OK;
+}
+
+void gh_heap_reader_free(struct gh_heap_reader *reader) {
+    gh_buffer_free(&reader->arenas);
+    gh_buffer_free(&reader->metadata_arenas);
+    gh_buffer_free(&reader->large_blocks);
+    gh_buffer_free(&reader->leaves);
+}
+
+void gh_heap_snapshot_clear(struct gh_heap_snapshot *heap) {
+    memset(heap, 0xff, sizeof *heap); /* each byte of GH_UNMEASURED */
+    heap->class_count = heap->large.cache_count = 0;
+    for (size_t i = 0; i < GH_COUNT_OF(heap->classes); i++)
+        heap->classes[i].is_runs = false;
+}

@@ -1,0 +1,100 @@
+#include "inspect/locate.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+
+enum { MAX_SEGMENTS = 64, MAX_NOTES = 64, MAX_MAPPINGS_BEFORE_CODE = 8 };
+
+uint64_t gh_code_fingerprint(const struct gh_mappings *mappings) {
+    const struct gh_mapping *list = mappings->list.data;
+    uint64_t fingerprint = 1;
+    for (size_t i = 0; i < gh_mappings_count(mappings); i++)
+        if (list[i].executable && list[i].kind == GH_MAPPING_FILE)
+            fingerprint = GH_STAMP_OF(fingerprint, list[i].start, list[i].end, list[i].inode);
+    return fingerprint;
+}
+
+/* Only a file that is loaded as code is read: a read of a data file or a device could block or change RSS. */
+static bool starts_loaded_file(const struct gh_mapping *mapping, size_t count) {
+    if (mapping->kind != GH_MAPPING_FILE || mapping->offset != 0 || !mapping->readable || mapping->shared ||
+        mapping->inode == 0)
+        return false;
+    for (size_t i = 0; i < GH_MIN(count, (size_t)MAX_MAPPINGS_BEFORE_CODE); i++)
+        if (mapping[i].executable && mapping[i].inode == mapping->inode &&
+            mapping[i].device == mapping->device)
+            return true;
+    return false;
+}
+
+static uintptr_t search_notes(const struct gh_source *source, uintptr_t address, const Elf64_Phdr *segment) {
+    uintptr_t alignment = segment->p_align == 8 ? 8 : 4;
+    uintptr_t end = address + segment->p_memsz;
+    for (int i = 0; i < MAX_NOTES && address < end; i++) {
+        struct {
+            Elf64_Nhdr header;
+            char name[(sizeof GH_NOTE_NAME + 3) / 4 * 4];
+            int64_t distance;
+        } note;
+        if (end - address < sizeof note || !gh_source_read(source, address, &note, sizeof note))
+            return 0;
+        if (note.header.n_type == GH_NOTE_TYPE && note.header.n_namesz == sizeof GH_NOTE_NAME &&
+            memcmp(note.name, GH_NOTE_NAME, sizeof GH_NOTE_NAME) == 0)
+            return address + sizeof note - sizeof note.distance + (uintptr_t)note.distance;
+        address += gh_align_up(sizeof note.header + note.header.n_namesz, alignment) +
+                   gh_align_up(note.header.n_descsz, alignment);
+    }
+    return 0;
+}
+
+static long search_file(const struct gh_source *source, uintptr_t start) {
+    Elf64_Ehdr header;
+    struct gh_piece piece = {start, &header, sizeof header};
+    long result = source->read(source, &piece, 1);
+    if (result != 1)
+        return result == -EFAULT ? 0 : result;
+    if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
+        return 0;
+    /* The first loaded segment, which holds the header, comes before any note. */
+    uintptr_t bias = start;
+    bool has_bias = false;
+    for (size_t i = 0; i < GH_MIN(header.e_phnum, (size_t)MAX_SEGMENTS); i++) {
+        Elf64_Phdr segment;
+        if (!gh_source_read(source, start + header.e_phoff + i * sizeof segment, &segment, sizeof segment))
+            return 0;
+        if (segment.p_type == PT_LOAD && !has_bias) {
+            bias = start - (segment.p_vaddr - segment.p_offset);
+            has_bias = true;
+        }
+        uintptr_t root =
+            segment.p_type == PT_NOTE ? search_notes(source, bias + segment.p_vaddr, &segment) : 0;
+        if ((long)root > 0)
+            return (long)root;
+    }
+    return 0;
+}
+
+static bool has_allocated(const struct gh_source *source, uintptr_t address) {
+    struct gh_root root;
+    uint64_t threads = 0;
+    return gh_source_read(source, address, &root, sizeof root) && root.layout == GH_LAYOUT_STAMP &&
+           gh_source_read(source, (uintptr_t)root.heap + offsetof(struct gh_heap_books, threads_seen),
+                          &threads, sizeof threads) &&
+           threads > 0;
+}
+
+/* A program that is linked with the library and has it preloaded too holds two copies, and one serves malloc.
+ */
+long gh_locate_root(const struct gh_source *source, const struct gh_mappings *mappings) {
+    const struct gh_mapping *list = mappings->list.data;
+    size_t count = gh_mappings_count(mappings);
+    long first = 0;
+    for (size_t i = 0; i < count; i++) {
+        long root = starts_loaded_file(&list[i], count - i) ? search_file(source, list[i].start) : 0;
+        if (root < 0 || (root > 0 && has_allocated(source, (uintptr_t)root)))
+            return root;
+        if (first == 0)
+            first = root;
+    }
+    return first;
+}

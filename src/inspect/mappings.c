@@ -1,0 +1,163 @@
+#include "inspect/mappings.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Above this lie only the kernel's own pages, such as [vsyscall]. */
+#define HIGHEST_ADDRESS (UINT64_C(1) << 57)
+
+static enum gh_mapping_kind kind_of(char *path, bool shared) {
+    static const char *const shared_memory[] = {"/dev/zero", "/SYSV", "/memfd:", "/dev/shm/", "[anon_shmem:"};
+    if (strcmp(path, "[stack]") == 0)
+        return GH_MAPPING_FIRST_STACK;
+    if (!*path || gh_take_prefix(&path, "[anon:") || gh_take_prefix(&path, "[heap]"))
+        return shared ? GH_MAPPING_SHARED_MEMORY : GH_MAPPING_ANONYMOUS;
+    for (size_t i = 0; shared && i < GH_COUNT_OF(shared_memory); i++)
+        if (gh_take_prefix(&path, shared_memory[i]))
+            return GH_MAPPING_SHARED_MEMORY;
+    return GH_MAPPING_FILE;
+}
+
+static bool keep_path(struct gh_mappings *mappings, struct gh_mapping *mapping, const char *path) {
+    static const char deleted[] = " (deleted)";
+    size_t length = strlen(path);
+    if (length >= sizeof deleted && strcmp(path + length - (sizeof deleted - 1), deleted) == 0)
+        length -= sizeof deleted - 1;
+    mapping->path_at = mappings->paths.used_bytes;
+    char *copy = gh_buffer_extend(&mappings->paths, length + 1);
+    if (!copy)
+        return false;
+    memcpy(copy, path, length);
+    copy[length] = '\0';
+    return true;
+}
+
+/* "start-end rwxp offset major:minor inode   path". Gives the path. */
+static char *parse_heading(char *line, struct gh_mapping *mapping) {
+    *mapping = (struct gh_mapping){.start = gh_take_number(&line, 16)};
+    gh_take_prefix(&line, "-");
+    mapping->end = gh_take_number(&line, 16);
+    const char *access = gh_take_word(&line);
+    if (strlen(access) == 4) {
+        mapping->readable = access[0] == 'r';
+        mapping->writable = access[1] == 'w';
+        mapping->executable = access[2] == 'x';
+        mapping->shared = access[3] == 's';
+    }
+    mapping->offset = gh_take_number(&line, 16);
+    mapping->device = gh_take_device(&line, 16);
+    mapping->inode = gh_take_number(&line, 10);
+    while (*line == ' ')
+        line++;
+    mapping->kind = kind_of(line, mapping->shared);
+    return line;
+}
+
+/* A mapping that grew or merged between two reads of the file comes again, and replaces what it covers. */
+static struct gh_mapping *append(struct gh_mappings *mappings, const struct gh_mapping *mapping) {
+    const struct gh_mapping *list = mappings->list.data;
+    size_t count = gh_mappings_count(mappings);
+    while (count > 0 && list[count - 1].end > mapping->start)
+        count--;
+    mappings->list.used_bytes = count * sizeof *mapping;
+    struct gh_mapping *added = gh_buffer_extend(&mappings->list, sizeof *mapping);
+    if (added)
+        *added = *mapping;
+    return added;
+}
+
+static void parse_field(struct gh_mappings *mappings, struct gh_mapping *mapping, char *line) {
+    if (gh_take_prefix(&line, "Rss:"))
+        mapping->resident_bytes = gh_take_kilobytes(&line);
+    else if (gh_take_prefix(&line, "Anonymous:"))
+        mapping->anonymous_bytes = gh_take_kilobytes(&line);
+    else if (gh_take_prefix(&line, "Pss:"))
+        mappings->pss_bytes += gh_take_kilobytes(&line);
+    else if (gh_take_prefix(&line, "Swap:"))
+        mappings->swap_bytes += gh_take_kilobytes(&line);
+    else if (gh_take_prefix(&line, "AnonHugePages:") || gh_take_prefix(&line, "ShmemPmdMapped:") ||
+             gh_take_prefix(&line, "FilePmdMapped:"))
+        mappings->huge_bytes += gh_take_kilobytes(&line);
+    else if (gh_take_prefix(&line, "Shared_Hugetlb:") || gh_take_prefix(&line, "Private_Hugetlb:"))
+        mappings->hugetlb_bytes += gh_take_kilobytes(&line);
+    else if (gh_take_prefix(&line, "VmFlags:") && gh_list_has(line, ' ', "wf") &&
+             gh_list_has(line, ' ', "dd") && gh_list_has(line, ' ', "sr"))
+        mapping->kind = GH_MAPPING_SCRATCH;
+}
+
+/* A file system without a disk has the major number 0. */
+static bool may_be_on_tmpfs(const struct gh_mapping *mapping) {
+    return mapping->kind == GH_MAPPING_FILE && mapping->shared && mapping->resident_bytes > 0 &&
+           mapping->device >> 32 == 0;
+}
+
+/* A shared mapping of a file on any tmpfs is shared memory, as the kernel sees it too. */
+static void mark_tmpfs(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines) {
+    struct gh_mapping *list = mappings->list.data;
+    size_t count = gh_mappings_count(mappings);
+    size_t first = 0;
+    while (first < count && !may_be_on_tmpfs(&list[first]))
+        first++;
+    if (first == count)
+        return;
+    gh_lines_open(lines, source, "mountinfo");
+    for (char *line; (line = gh_lines_next(lines));) {
+        struct gh_mount mount = gh_take_mount(line);
+        if (strcmp(mount.type, "tmpfs") != 0)
+            continue;
+        for (size_t i = first; i < count; i++)
+            if (list[i].device == mount.device && may_be_on_tmpfs(&list[i]))
+                list[i].kind = GH_MAPPING_SHARED_MEMORY;
+    }
+    gh_lines_close(lines);
+}
+
+int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
+                     const char *name) {
+    *mappings = (struct gh_mappings){.list = mappings->list, .paths = mappings->paths};
+    mappings->list.used_bytes = 0;
+    bool has_room = gh_buffer_reset(&mappings->paths, 1);
+    struct gh_mapping *current = NULL;
+    gh_lines_open(lines, source, name);
+    for (char *line; has_room && (line = gh_lines_next(lines));) {
+        if (*line >= 'A' && *line <= 'Z') {
+            if (current)
+                parse_field(mappings, current, line);
+            continue;
+        }
+        struct gh_mapping mapping;
+        const char *path = parse_heading(line, &mapping);
+        current = NULL;
+        if (mapping.start >= mapping.end || mapping.end > HIGHEST_ADDRESS)
+            continue;
+        current = append(mappings, &mapping);
+        has_room = current && (mapping.kind != GH_MAPPING_FILE || keep_path(mappings, current, path));
+    }
+    int error = gh_lines_close(lines);
+    if (error || !has_room)
+        return error ? error : -ENOMEM;
+    mark_tmpfs(mappings, source, lines);
+    return 0;
+}
+
+void gh_mappings_free(struct gh_mappings *mappings) {
+    gh_buffer_free(&mappings->list);
+    gh_buffer_free(&mappings->paths);
+}
+
+struct gh_mapping *gh_mapping_from(const struct gh_mappings *mappings, uint64_t address) {
+    struct gh_mapping *list = mappings->list.data;
+    size_t rank = gh_buffer_rank(&mappings->list, sizeof *list, address);
+    if (rank > 0 && list[rank - 1].end > address)
+        return &list[rank - 1];
+    return rank < gh_mappings_count(mappings) ? &list[rank] : NULL;
+}
+
+struct gh_mapping *gh_mapping_at(const struct gh_mappings *mappings, uint64_t address) {
+    struct gh_mapping *mapping = gh_mapping_from(mappings, address);
+    return mapping && mapping->start <= address ? mapping : NULL;
+}
+
+const char *gh_mapping_path(const struct gh_mappings *mappings, const struct gh_mapping *mapping) {
+    return (const char *)mappings->paths.data + mapping->path_at;
+}

@@ -1,0 +1,53 @@
+/* The target's mappings, from maps or smaps. They are in order and never overlap, also when the target
+ * changed them while the file was read. */
+#ifndef GH_INSPECT_MAPPINGS_H
+#define GH_INSPECT_MAPPINGS_H
+
+#include "inspect/buffer.h"
+#include "inspect/lines.h"
+
+enum gh_mapping_kind {
+    GH_MAPPING_ANONYMOUS,
+    GH_MAPPING_FILE,
+    GH_MAPPING_SHARED_MEMORY,
+    GH_MAPPING_FIRST_STACK,
+    GH_MAPPING_SCRATCH, /* a collector's buffer */
+};
+
+struct gh_mapping {
+    uint64_t start, end;
+    uint64_t offset, device, inode;
+    uint64_t resident_bytes;  /* this and the next are from smaps alone */
+    uint64_t anonymous_bytes; /* of those, the ones that no file backs */
+    size_t path_at;
+    enum gh_mapping_kind kind;
+    bool readable, writable, executable, shared;
+
+    /* For inspect/residency.c. */
+    bool reconciled;
+    uint64_t doubtful_pages, real_pages, carry;
+};
+
+struct gh_mappings {
+    struct gh_buffer list; /* struct gh_mapping */
+    struct gh_buffer paths;
+    uint64_t pss_bytes, swap_bytes, huge_bytes, hugetlb_bytes;
+};
+
+/* `name` is "maps" or "smaps". Gives 0 or a negated error. */
+int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
+                     const char *name);
+void gh_mappings_free(struct gh_mappings *mappings);
+
+GH_INLINE size_t gh_mappings_count(const struct gh_mappings *mappings) {
+    return GH_BUFFER_COUNT(mappings->list, struct gh_mapping);
+}
+
+/* The first mapping that ends after the address, or NULL. */
+struct gh_mapping *gh_mapping_from(const struct gh_mappings *mappings, uint64_t address);
+/* The mapping that holds the address, or NULL. */
+struct gh_mapping *gh_mapping_at(const struct gh_mappings *mappings, uint64_t address);
+/* Empty unless the mapping is of a file. Without " (deleted)". */
+const char *gh_mapping_path(const struct gh_mappings *mappings, const struct gh_mapping *mapping);
+
+#endif

@@ -1,0 +1,144 @@
+#include "inspect/parts.h"
+
+#include "base/sys.h"
+
+#include <string.h>
+
+#define HIGHEST_ADDRESS (UINT64_C(1) << 57)
+
+/* More than what glibc's control block of a thread has after the address that we know in it. */
+enum { THREAD_BLOCK_TAIL_BYTES = 4096, SMALLEST_FORKED_STACK_BYTES = 64 * 1024 };
+
+bool gh_claim(struct gh_buffer *claims, uint64_t start, uint64_t bytes, enum gh_part part) {
+    if (start == 0 || bytes == 0 || start >= HIGHEST_ADDRESS || bytes >= HIGHEST_ADDRESS)
+        return true;
+    struct gh_claim *claim = gh_buffer_extend(claims, sizeof *claim);
+    if (claim)
+        *claim = (struct gh_claim){gh_align_down(start, gh_page_bytes()),
+                                   gh_align_up(start + bytes, gh_page_bytes()), part};
+    return claim != NULL;
+}
+
+void gh_claims_settle(struct gh_buffer *claims) {
+    struct gh_claim *list = claims->data;
+    size_t kept = 0;
+    gh_buffer_sort(claims, sizeof *list);
+    for (size_t i = 0; i < GH_BUFFER_COUNT(*claims, struct gh_claim); i++) {
+        struct gh_claim claim = list[i];
+        struct gh_claim *last = kept > 0 ? &list[kept - 1] : NULL;
+        if (last && last->end >= claim.end)
+            continue;
+        if (last && last->end >= claim.start && last->part == claim.part) {
+            last->end = claim.end;
+            continue;
+        }
+        claim.start = last ? GH_MAX(claim.start, last->end) : claim.start;
+        list[kept++] = claim;
+    }
+    claims->used_bytes = kept * sizeof *list;
+}
+
+static bool follows_guard(const struct gh_mappings *mappings, const struct gh_mapping *mapping) {
+    const struct gh_mapping *below = gh_mapping_at(mappings, mapping->start - 1);
+    return below && !below->readable && below->kind == GH_MAPPING_ANONYMOUS;
+}
+
+/* A stack reaches from the start of its mapping up to its thread's control block. Gives its end, or 0 where
+ * the thread runs on memory that the program provided, whose bounds we cannot know. */
+static uint64_t stack_end(const struct gh_mappings *mappings, const struct gh_mapping *mapping,
+                          uint64_t block, bool is_first_thread) {
+    bool is_at_top = mapping->end - block <= THREAD_BLOCK_TAIL_BYTES;
+    bool is_guarded = follows_guard(mappings, mapping);
+    /* The first thread's block is among the loader's data, unless another thread forked this process. */
+    if (is_first_thread &&
+        !(is_at_top && is_guarded && mapping->end - mapping->start >= SMALLEST_FORKED_STACK_BYTES))
+        return 0;
+    if (is_at_top)
+        return mapping->end;
+    return is_guarded ? block + 1 : 0;
+}
+
+bool gh_claim_stacks(struct gh_buffer *claims, const struct gh_source *source,
+                     const struct gh_mappings *mappings, const struct gh_buffer *ids) {
+    size_t settled_bytes = claims->used_bytes;
+    for (size_t i = 0; i < GH_BUFFER_COUNT(*ids, uint64_t); i++) {
+        int thread = (int)((const uint64_t *)ids->data)[i];
+        uint64_t block = source->thread_block(source, thread);
+        const struct gh_mapping *mapping = gh_mapping_at(mappings, block);
+        if (!mapping || mapping->kind != GH_MAPPING_ANONYMOUS)
+            continue;
+        struct gh_buffer settled = {.data = claims->data, .used_bytes = settled_bytes};
+        size_t rank = gh_buffer_rank(&settled, sizeof(struct gh_claim), block);
+        uint64_t claimed_below = rank > 0 ? ((const struct gh_claim *)claims->data)[rank - 1].end : 0;
+        uint64_t start = GH_MAX(mapping->start, claimed_below);
+        uint64_t end = stack_end(mappings, mapping, block, thread == source->pid);
+        if (start <= block && end > start && !gh_claim(claims, start, end - start, GH_PART_STACKS))
+            return false;
+    }
+    gh_claims_settle(claims);
+    return true;
+}
+
+static uint64_t resident_in(struct gh_residency *residency, const struct gh_mapping *mapping, uint64_t start,
+                            uint64_t end) {
+    bool is_whole = start == mapping->start && end == mapping->end;
+    return is_whole ? mapping->resident_bytes : gh_resident_bytes(residency, start, end);
+}
+
+static void split_anonymous(const struct gh_buffer *claims, struct gh_residency *residency,
+                            const struct gh_mapping *mapping, uint64_t *parts) {
+    const struct gh_claim *list = claims->data;
+    size_t count = GH_BUFFER_COUNT(*claims, struct gh_claim);
+    size_t next = gh_buffer_rank(claims, sizeof *list, mapping->start);
+    if (next > 0 && list[next - 1].end > mapping->start)
+        next--;
+    for (uint64_t at = mapping->start; at < mapping->end;) {
+        enum gh_part part = GH_PART_OTHER_ANONYMOUS;
+        uint64_t end = next < count ? list[next].start : mapping->end;
+        if (end <= at) {
+            part = list[next].part;
+            end = list[next++].end;
+        }
+        end = GH_MIN(end, mapping->end);
+        parts[part] += resident_in(residency, mapping, at, end);
+        at = end;
+    }
+}
+
+uint64_t gh_split_mappings(const struct gh_buffer *claims, const struct gh_source *source,
+                           struct gh_residency *residency, struct gh_rss *rss) {
+    const struct gh_mapping *list = residency->mappings->list.data;
+    uint64_t *parts = rss->parts;
+    uint64_t total_bytes = 0;
+    memset(rss->parts, 0, sizeof rss->parts);
+    for (size_t i = 0; i < gh_mappings_count(residency->mappings); i++) {
+        const struct gh_mapping *mapping = &list[i];
+        uint64_t bytes = mapping->resident_bytes;
+        if (bytes == 0 || (mapping->kind == GH_MAPPING_SCRATCH && source->is_self))
+            continue;
+        total_bytes += bytes;
+        switch (mapping->kind) {
+        case GH_MAPPING_ANONYMOUS:
+            split_anonymous(claims, residency, mapping, parts);
+            break;
+        case GH_MAPPING_FILE:
+            /* A page of a private mapping that was written is no longer the file's. */
+            parts[GH_PART_OTHER_ANONYMOUS] += GH_MIN(bytes, mapping->anonymous_bytes);
+            parts[GH_PART_FILES] += gh_minus_or_zero(bytes, mapping->anonymous_bytes);
+            break;
+        case GH_MAPPING_SHARED_MEMORY:
+            parts[GH_PART_SHARED] += bytes;
+            break;
+        case GH_MAPPING_FIRST_STACK:
+            parts[GH_PART_STACKS] += bytes;
+            break;
+        case GH_MAPPING_SCRATCH:
+            parts[GH_PART_PROFILER] += bytes;
+            break;
+        }
+    }
+    rss->heap_bytes = parts[GH_PART_HEAP_LIVE];
+    for (size_t part = 0; part < GH_HEAP_PART_COUNT; part++)
+        parts[part] = GH_UNMEASURED;
+    return total_bytes;
+}

@@ -1,0 +1,29 @@
+/* Splits the resident bytes of each mapping among the parts of RSS.
+ *
+ * The kernel merges neighbouring anonymous mappings, so one of them may hold a large block, a stack and
+ * memory of the program's own. Each owner therefore claims its ranges, and a mapping with several owners is
+ * measured page by page. */
+#ifndef GH_INSPECT_PARTS_H
+#define GH_INSPECT_PARTS_H
+
+#include "inspect/residency.h"
+#include "inspect/snapshot.h"
+
+struct gh_claim {
+    uint64_t start, end;
+    enum gh_part part; /* GH_PART_HEAP_LIVE stands for all four parts of the heap */
+};
+
+/* `claims` holds struct gh_claim. The range grows to whole pages, and an impossible one is ignored. */
+bool gh_claim(struct gh_buffer *claims, uint64_t start, uint64_t bytes, enum gh_part part);
+/* Puts them in order. Where two overlap, the one that starts first keeps the bytes. */
+void gh_claims_settle(struct gh_buffer *claims);
+/* Adds the stacks of the threads in `ids` to settled claims, and settles them again. */
+bool gh_claim_stacks(struct gh_buffer *claims, const struct gh_source *source,
+                     const struct gh_mappings *mappings, const struct gh_buffer *ids);
+
+/* Fills `heap_bytes` and the parts after the heap's. Gives the total that smaps showed. */
+uint64_t gh_split_mappings(const struct gh_buffer *claims, const struct gh_source *source,
+                           struct gh_residency *residency, struct gh_rss *rss);
+
+#endif

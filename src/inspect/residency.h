@@ -1,0 +1,37 @@
+/* Which pages of the target's anonymous memory count in its RSS.
+ *
+ * A page that was only read maps the kernel's page of zeroes: it is present, but not resident. Since
+ * Linux 6.7 the PAGEMAP_SCAN ioctl says so. Before that, pagemap shows such a page like one that is shared
+ * with a forked child, and the mapping's Rss decides how many of those doubtful pages are real. */
+#ifndef GH_INSPECT_RESIDENCY_H
+#define GH_INSPECT_RESIDENCY_H
+
+#include "inspect/mappings.h"
+
+enum gh_residency_method {
+    GH_RESIDENCY_SCAN,
+    GH_RESIDENCY_PAGEMAP,
+    GH_RESIDENCY_MINCORE, /* a process that changed user cannot open its own pagemap */
+};
+
+enum { GH_RESIDENCY_BATCH = 1536 };
+
+struct gh_residency {
+    enum gh_residency_method method;
+    int descriptor;
+    unsigned page_shift;
+    struct gh_mappings *mappings; /* from smaps */
+    uint64_t batch[GH_RESIDENCY_BATCH];
+};
+
+/* Gives 0 or a negated error. */
+int gh_residency_open(struct gh_residency *residency, const struct gh_source *source,
+                      struct gh_mappings *mappings);
+void gh_residency_close(struct gh_residency *residency);
+
+/* The resident bytes among any range of bytes. */
+uint64_t gh_resident_bytes(struct gh_residency *residency, uint64_t start, uint64_t end);
+/* Sets a flag for each page of a range of whole pages. */
+void gh_resident_pages(struct gh_residency *residency, uint64_t start, uint64_t end, bool *resident);
+
+#endif
