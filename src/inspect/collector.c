@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/sys.h"
+#include "inspect/access_snapshot.h"
 #include "inspect/census.h"
 #include "inspect/cgroup.h"
 #include "inspect/locate.h"
@@ -25,6 +26,7 @@ struct gh_collector {
     uintptr_t root_address;
     uint64_t searched_code; /* the fingerprint at the last search that found no root */
     struct gh_root root;
+    bool has_root;
     uint64_t sites_ms, deep_ms, deep_cost_ms; /* 0 before the first such reading */
 
     struct gh_snapshot snapshot;
@@ -35,6 +37,7 @@ struct gh_collector {
     struct gh_pins pins;
     struct gh_heap_reader heap;
     struct gh_profile_reader profile;
+    struct gh_access_reader access;
     struct gh_lines lines;
     struct gh_residency residency;
     struct gh_census census;
@@ -44,6 +47,7 @@ static void forget_books(struct gh_collector *collector) {
     gh_heap_snapshot_clear(&collector->snapshot.heap);
     gh_profile_snapshot_clear(&collector->snapshot.profile);
     gh_profile_reader_free(&collector->profile);
+    gh_access_reader_close(&collector->access);
     collector->snapshot.access = NULL;
     collector->sites_ms = collector->deep_ms = 0;
 }
@@ -54,6 +58,7 @@ static void begin_image(struct gh_collector *collector) {
     collector->snapshot.image++;
     collector->root_address = 0;
     collector->searched_code = 0;
+    collector->has_root = false;
     collector->root.loaded_ns = 0;
 }
 
@@ -107,6 +112,7 @@ void gh_collector_close(struct gh_collector *collector) {
     gh_pins_free(&collector->pins);
     gh_heap_reader_free(&collector->heap);
     gh_profile_reader_free(&collector->profile);
+    gh_access_reader_close(&collector->access);
     struct gh_buffer memory = collector->memory;
     gh_buffer_free(&memory);
 }
@@ -183,32 +189,6 @@ static enum gh_inspect_error find_root(struct gh_collector *collector) {
     return error ? error : read_root(collector);
 }
 
-static bool claim_arenas(struct gh_buffer *claims, const struct gh_buffer *arenas, enum gh_part part) {
-    bool has_room = true;
-    for (size_t i = 0; i < GH_BUFFER_COUNT(*arenas, struct gh_arena_place); i++)
-        has_room &=
-            gh_claim(claims, ((const struct gh_arena_place *)arenas->data)[i].base, GH_ARENA_BYTES, part);
-    return has_room;
-}
-
-static bool claim_heap(struct gh_buffer *claims, const struct gh_heap_reader *heap) {
-    const struct gh_large_books *large = &heap->books.large;
-    const struct gh_large_block *blocks = heap->large_blocks.data;
-    bool has_room = claim_arenas(claims, &heap->arenas, GH_PART_HEAP_LIVE) &&
-                    claim_arenas(claims, &heap->metadata_arenas, GH_PART_HEAP_METADATA) &&
-                    gh_claim(claims, (uintptr_t)heap->books.page_map, GH_LEAF_COUNT * sizeof(uintptr_t),
-                             GH_PART_HEAP_METADATA);
-    for (size_t i = 0; i < GH_BUFFER_COUNT(heap->leaves, uint64_t); i++)
-        has_room &= gh_claim(claims, ((const uint64_t *)heap->leaves.data)[i], sizeof(struct gh_leaf),
-                             GH_PART_HEAP_METADATA);
-    for (size_t i = 0; i < GH_BUFFER_COUNT(heap->large_blocks, struct gh_large_block); i++)
-        has_room &= gh_claim(claims, blocks[i].mapping, blocks[i].mapping_bytes, GH_PART_HEAP_LIVE);
-    for (size_t i = 0; i < GH_MIN(large->cache_count, (uint32_t)GH_CACHE_CAPACITY); i++)
-        has_room &=
-            gh_claim(claims, large->cache[i].mapping, large->cache[i].mapping_bytes, GH_PART_HEAP_LIVE);
-    return has_room;
-}
-
 /* Done before smaps and again after it. Otherwise a large block that comes or goes meanwhile would show as
  * memory of the program's own. */
 static enum gh_inspect_error claim_library(struct gh_collector *collector) {
@@ -218,10 +198,13 @@ static enum gh_inspect_error claim_library(struct gh_collector *collector) {
     /* Until the loader has relocated the library, the root's pointers lead nowhere. */
     if (error)
         return error == GH_INSPECT_CORRUPT && collector->root.loaded_ns == 0 ? GH_INSPECT_NOT_STARTED : error;
-    const struct gh_profile_range *ranges = collector->profile.books.ranges;
-    bool has_room = claim_heap(&collector->claims, &collector->heap);
-    for (size_t i = 0; i < GH_PROFILE_RANGES; i++)
-        has_room &= gh_claim(&collector->claims, ranges[i].start, ranges[i].bytes, GH_PART_PROFILER);
+    struct gh_profile_range shadow[GH_ACCESS_RANGES];
+    uintptr_t access = (uintptr_t)collector->root.access;
+    size_t shadow_count = access ? gh_access_ranges(&collector->source, access, shadow, GH_ACCESS_RANGES) : 0;
+    bool has_room = gh_claim_heap(&collector->claims, &collector->heap) &&
+                    gh_claim_ranges(&collector->claims, collector->profile.books.ranges, GH_PROFILE_RANGES,
+                                    GH_PART_PROFILER) &&
+                    gh_claim_ranges(&collector->claims, shadow, shadow_count, GH_PART_SHADOW);
     return has_room ? GH_INSPECT_OK : GH_INSPECT_NO_MEMORY;
 }
 
@@ -231,6 +214,9 @@ static enum gh_inspect_error read_figures(struct gh_collector *collector, enum g
     if (is_deep && !gh_pins_read(&collector->pins, &collector->source, collector->profile.address))
         return GH_INSPECT_NO_MEMORY;
     enum gh_inspect_error error = is_deep ? gh_census_take(&collector->census) : GH_INSPECT_OK;
+    if (!error && collector->root.access)
+        snapshot->access =
+            gh_access_read(&collector->access, &collector->source, (uintptr_t)collector->root.access, depth);
     if (!error)
         error = gh_heap_read_counters(&collector->heap, &snapshot->heap, is_deep);
     if (!error)
@@ -275,6 +261,7 @@ static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh
     struct gh_snapshot *snapshot = &collector->snapshot;
     collector->claims.used_bytes = 0;
     enum gh_inspect_error books = find_root(collector);
+    collector->has_root = books == GH_INSPECT_OK;
     if (!books)
         books = claim_library(collector);
     int error = gh_mappings_read(&collector->mappings, &collector->source, &collector->lines, "smaps");
@@ -380,4 +367,8 @@ struct gh_cgroup gh_collector_cgroup(struct gh_collector *collector) {
 
 const struct gh_source *gh_collector_source(const struct gh_collector *collector) {
     return &collector->source;
+}
+
+uintptr_t gh_collector_root_address(const struct gh_collector *collector) {
+    return collector->has_root ? collector->root_address : 0;
 }

@@ -35,6 +35,8 @@ enum gh_depth gh_collector_depth_due(const struct gh_collector *collector);
 struct gh_cgroup gh_collector_cgroup(struct gh_collector *collector);
 
 const struct gh_source *gh_collector_source(const struct gh_collector *collector);
+/* 0 unless the last reading found a root of this version. */
+uintptr_t gh_collector_root_address(const struct gh_collector *collector);
 
 /* Counts this process's blocks without /proc and without residency, and passes the heap's figures to `use`.
  * The caller holds every lock of the heap. Its only system calls are for scratch memory; false without any.

@@ -9,7 +9,8 @@
 /* More than what glibc's control block of a thread has after the address that we know in it. */
 enum { THREAD_BLOCK_TAIL_BYTES = 4096, SMALLEST_FORKED_STACK_BYTES = 64 * 1024 };
 
-bool gh_claim(struct gh_buffer *claims, uint64_t start, uint64_t bytes, enum gh_part part) {
+/* The range grows to whole pages, and an impossible one is ignored. */
+static bool add_claim(struct gh_buffer *claims, uint64_t start, uint64_t bytes, enum gh_part part) {
     if (start == 0 || bytes == 0 || start >= HIGHEST_ADDRESS || bytes >= HIGHEST_ADDRESS)
         return true;
     struct gh_claim *claim = gh_buffer_extend(claims, sizeof *claim);
@@ -17,6 +18,40 @@ bool gh_claim(struct gh_buffer *claims, uint64_t start, uint64_t bytes, enum gh_
         *claim = (struct gh_claim){gh_align_down(start, gh_page_bytes()),
                                    gh_align_up(start + bytes, gh_page_bytes()), part};
     return claim != NULL;
+}
+
+bool gh_claim_ranges(struct gh_buffer *claims, const struct gh_profile_range *ranges, size_t count,
+                     enum gh_part part) {
+    bool has_room = true;
+    for (size_t i = 0; i < count; i++)
+        has_room &= add_claim(claims, ranges[i].start, ranges[i].bytes, part);
+    return has_room;
+}
+
+static bool claim_arenas(struct gh_buffer *claims, const struct gh_buffer *arenas, enum gh_part part) {
+    bool has_room = true;
+    for (size_t i = 0; i < GH_BUFFER_COUNT(*arenas, struct gh_arena_place); i++)
+        has_room &=
+            add_claim(claims, ((const struct gh_arena_place *)arenas->data)[i].base, GH_ARENA_BYTES, part);
+    return has_room;
+}
+
+bool gh_claim_heap(struct gh_buffer *claims, const struct gh_heap_reader *heap) {
+    const struct gh_large_books *large = &heap->books.large;
+    const struct gh_large_block *blocks = heap->large_blocks.data;
+    bool has_room = claim_arenas(claims, &heap->arenas, GH_PART_HEAP_LIVE) &&
+                    claim_arenas(claims, &heap->metadata_arenas, GH_PART_HEAP_METADATA) &&
+                    add_claim(claims, (uintptr_t)heap->books.page_map, GH_LEAF_COUNT * sizeof(uintptr_t),
+                              GH_PART_HEAP_METADATA);
+    for (size_t i = 0; i < GH_BUFFER_COUNT(heap->leaves, uint64_t); i++)
+        has_room &= add_claim(claims, ((const uint64_t *)heap->leaves.data)[i], sizeof(struct gh_leaf),
+                              GH_PART_HEAP_METADATA);
+    for (size_t i = 0; i < GH_BUFFER_COUNT(heap->large_blocks, struct gh_large_block); i++)
+        has_room &= add_claim(claims, blocks[i].mapping, blocks[i].mapping_bytes, GH_PART_HEAP_LIVE);
+    for (size_t i = 0; i < GH_MIN(large->cache_count, (uint32_t)GH_CACHE_CAPACITY); i++)
+        has_room &=
+            add_claim(claims, large->cache[i].mapping, large->cache[i].mapping_bytes, GH_PART_HEAP_LIVE);
+    return has_room;
 }
 
 void gh_claims_settle(struct gh_buffer *claims) {
@@ -72,7 +107,7 @@ bool gh_claim_stacks(struct gh_buffer *claims, const struct gh_source *source,
         uint64_t claimed_below = rank > 0 ? ((const struct gh_claim *)claims->data)[rank - 1].end : 0;
         uint64_t start = GH_MAX(mapping->start, claimed_below);
         uint64_t end = stack_end(mappings, mapping, block, thread == source->pid);
-        if (start <= block && end > start && !gh_claim(claims, start, end - start, GH_PART_STACKS))
+        if (start <= block && end > start && !add_claim(claims, start, end - start, GH_PART_STACKS))
             return false;
     }
     gh_claims_settle(claims);

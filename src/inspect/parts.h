@@ -6,6 +6,7 @@
 #ifndef GH_INSPECT_PARTS_H
 #define GH_INSPECT_PARTS_H
 
+#include "inspect/heap_reader.h"
 #include "inspect/residency.h"
 #include "inspect/snapshot.h"
 
@@ -14,8 +15,10 @@ struct gh_claim {
     enum gh_part part; /* GH_PART_HEAP_LIVE stands for all four parts of the heap */
 };
 
-/* `claims` holds struct gh_claim. The range grows to whole pages, and an impossible one is ignored. */
-bool gh_claim(struct gh_buffer *claims, uint64_t start, uint64_t bytes, enum gh_part part);
+/* `claims` holds struct gh_claim. These give false if there is no memory. */
+bool gh_claim_heap(struct gh_buffer *claims, const struct gh_heap_reader *heap);
+bool gh_claim_ranges(struct gh_buffer *claims, const struct gh_profile_range *ranges, size_t count,
+                     enum gh_part part);
 /* Puts them in order. Where two overlap, the one that starts first keeps the bytes. */
 void gh_claims_settle(struct gh_buffer *claims);
 /* Adds the stacks of the threads in `ids` to settled claims, and settles them again. */

@@ -6,7 +6,9 @@
 #ifndef GH_INSPECT_ROOT_H
 #define GH_INSPECT_ROOT_H
 
+#include "access/layout.h"
 #include "heap/layout.h"
+#include "inspect/recorder_link.h"
 #include "profile/layout.h"
 
 /* The note holds an int64_t: the distance from itself to the root. */
@@ -24,7 +26,8 @@
                             offsetof(struct gh_unit, kind), offsetof(struct gh_bin, handed)),                \
                 GH_STAMP_OF(sizeof(struct gh_profile_books), sizeof(struct gh_profile_module),               \
                             sizeof(struct gh_watched_block), GH_STATE_SIZE_BITS),                            \
-                GH_UNIT_SHIFT)
+                GH_STAMP_OF(sizeof(struct gh_access_books), sizeof(struct gh_counter),                       \
+                            offsetof(struct gh_unit, state), GH_UNIT_SHIFT))
 
 enum { GH_ROOT_VERSION_TEXT = 32, GH_HELPER_THREADS = 4 };
 
@@ -42,6 +45,8 @@ struct gh_root {
 
     /* The library's own threads, which are not counted among the program's. 0 in an empty entry. */
     uint32_t helper_threads[GH_HELPER_THREADS];
+
+    struct gh_recorder_link recorder;
 };
 
 /* In the library only. */
