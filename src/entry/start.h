@@ -2,7 +2,15 @@
 #ifndef GH_ENTRY_START_H
 #define GH_ENTRY_START_H
 
+#include "base/compiler.h"
+
+extern GH_HIDDEN bool gh_started;
+void gh_start_now(void);
+
 /* Loads the options and starts the heap, once. Every constructor and exported function of ours calls it. */
-void gh_start(void);
+GH_INLINE void gh_start(void) {
+    if (GH_UNLIKELY(!GH_ACQUIRE(gh_started)))
+        gh_start_now();
+}
 
 #endif

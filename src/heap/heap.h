@@ -48,18 +48,31 @@ enum gh_fault gh_heap_allocate(const struct gh_request *request, struct gh_block
 
 /* The one validation of a pointer: that a live block starts there. Takes no lock and reads no block. */
 enum gh_fault gh_heap_find(uintptr_t address, struct gh_block *block);
-/* The live block that holds the byte at any address, or false. Takes no lock, but inside a large block. */
+/* The live block that holds the byte at any address, or false. Takes no lock; it may miss a large block
+ * while another is allocated or freed. */
 bool gh_heap_block_at(uintptr_t address, struct gh_block *block);
 bool gh_heap_canary_is_intact(const struct gh_block *block);
 
 /* For a block that gh_heap_find gave. On a fault `block` describes the block at fault, which may be another
  * that left the quarantine. */
 enum gh_fault gh_heap_free(struct gh_block *block);
-/* Gives a block that is not sampled a new size without a copy, if it can. A large block may move. */
+/* Gives a block a new size without a copy, if it can. A large block may move. */
 bool gh_heap_resize(struct gh_block *block, size_t size_bytes);
+/* After that, decides whether the block is sampled at its new size, as gh_heap_sample_due does. */
+size_t gh_heap_resample(struct gh_block *block);
 
 enum gh_fill { GH_FILL_NONE, GH_FILL_ZERO, GH_FILL_PATTERN };
 void gh_heap_set_fill(enum gh_fill fill);
+
+/* Calls `visit` for each live block that starts in [start, end). Every lock must be held. */
+void gh_heap_iterate(uintptr_t start, uintptr_t end, void (*visit)(const struct gh_block *, void *),
+                     void *context);
+
+#ifdef GH_CHECKED
+/* Checks all the books against each other, and every canary. Other threads must be outside the heap. Gives
+ * NULL, or what is wrong. */
+GH_EXPORT const char *gh_heap_validate(void);
+#endif
 
 /* Take and drop every lock of the heap. In between, the caller sets gh_holds_all_locks. */
 void gh_heap_lock_all(void);

@@ -74,6 +74,7 @@ enum gh_unit_kind {
      */
     GH_UNIT_WAS_SPAN,
     GH_UNIT_WAS_BLOCK,
+    GH_UNIT_RUN_TAIL, /* is or was a later unit of a run; only its first unit tells which */
 };
 
 /* Where a span is. Only a CURRENT span hands out slots, and only a PARTIAL one is on a list. */
@@ -94,32 +95,39 @@ struct gh_unit {
             uint16_t *states;        /* `slots` of them, padded with zeroes to whole groups */
             uint64_t released_pages; /* bit n: its nth page went back since it was last current */
             uint32_t reciprocal;     /* 2^32 / slot size, rounded up */
-            uint16_t taken;          /* written by the owning thread alone */
-            uint16_t remote_freed;   /* added to by any thread */
             int16_t review_at;       /* the count at which a free has the span reviewed */
-            uint16_t fast_slots;     /* `slots`, or 0 if frees must take the general path */
             uint16_t slots;
-            uint16_t exposed; /* slots from here on were never handed out */
         };
-        struct { /* a run or a large block; `mapping` is between the guard pages, which are not counted */
+        struct { /* a run has only a size; `mapping` is between a large block's guard pages */
             uint64_t size_bytes;
             uintptr_t mapping;
             uint64_t mapping_bytes;
-            uint16_t state; /* family and GH_STATE_SAMPLED, or GH_STATE_QUARANTINED */
-            uint8_t canary_bytes;
-            bool isolated; /* a sampled block on fresh pages, with an unused page after it */
         };
         struct { /* a unit of state arrays */
             uint64_t free_arrays;
             uint64_t all_arrays;
         };
     };
+    /* No other kind of unit overlays these three: a stray pointer or a late count can do no harm. */
+    uint16_t taken;        /* written by the owning thread alone */
+    uint16_t remote_freed; /* added to by any thread */
+    uint16_t fast_bytes;   /* a free at a lower offset may take the fast path; 0 unless it is a span */
+    union {
+        uint16_t exposed; /* a span's slots from here on were never handed out */
+        uint16_t state;   /* of a run or a large block, without the size bits */
+    };
     uint32_t canary_key;
     uint32_t next, previous; /* a circular list, by unit number: partial spans, or live large blocks */
     uint8_t kind;
     uint8_t size_class;
-    uint8_t units;
-    uint8_t place;
+    union {
+        uint8_t units; /* of a span or a run */
+        bool guarded;  /* a large block has its guard page after it */
+    };
+    union {
+        uint8_t place; /* of a span */
+        bool isolated; /* a sampled block on fresh pages, with an unused page after it */
+    };
 };
 _Static_assert(sizeof(struct gh_unit) == 64, "a descriptor is one cache line");
 
@@ -203,8 +211,10 @@ struct gh_thread_heap {
     uintptr_t tls_address; /* in its thread's static TLS, which glibc keeps at the top of a thread's stack */
     struct gh_random random;
     struct gh_quarantine *quarantine;
+    uint64_t picks; /* random bits, for the choice of slots under strict hardening */
     uint64_t tidied_ms;
-    uint32_t passes;
+    uint32_t passes;      /* over current spans */
+    uint32_t allocations; /* on the general path */
     struct gh_bin bins[GH_CLASS_COUNT];
 };
 
@@ -248,13 +258,14 @@ struct gh_cache_entry {
     uint64_t mapping_bytes;
     uint64_t freed_ms;
     bool released; /* it has no pages, and is inaccessible */
-    bool guarded;  /* its guard pages are in place */
+    bool guarded;  /* the guard page after it is in place */
 };
 
-/* live blocks = allocations - frees        unmaps in total = the sum of unmaps */
+/* listed = allocations - frees        unmaps in total = the sum of unmaps */
 struct gh_large_books {
     struct gh_lock lock;
-    uint32_t live; /* the number of a live or quarantined block's unit, or 0 */
+    uint32_t live;   /* the number of a live or quarantined block's unit, or 0 */
+    uint32_t listed; /* on that list */
     uint64_t allocations, frees;
     uint64_t allocated_bytes, freed_bytes; /* of mappings */
     uint64_t largest_bytes;
@@ -274,6 +285,7 @@ struct gh_heap_books {
     struct gh_thread_heap *thread_heaps;
     uint64_t threads_seen; /* that have allocated; a forked child starts again from its one thread */
     uint64_t runs_popped;
+    uint32_t quarantines; /* thread heaps that have one */
     int64_t release_interval_ms;
     uint64_t allowance_bytes;            /* of free pages that are kept for reuse */
     _Alignas(64) struct gh_owner shared; /* spans that belong to no thread */

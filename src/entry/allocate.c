@@ -1,0 +1,104 @@
+#include "entry/allocate.h"
+
+#include "base/options.h"
+#include "entry/start.h"
+#include "profile/profile.h"
+
+#include <string.h>
+
+void *gh_allocate(struct gh_call call, size_t size_bytes, size_t alignment, enum gh_family family,
+                  bool zeroed) {
+    gh_start();
+    struct gh_request request = {.size_bytes = size_bytes,
+                                 .alignment = GH_MAX(alignment, (size_t)GH_MIN_ALIGNMENT),
+                                 .family = family,
+                                 .zeroed = zeroed};
+    size_t charged_bytes = gh_heap_sample_due(&request);
+    double chance = 0;
+    request.sampled = charged_bytes != 0;
+    request.isolated =
+        request.sampled && gh_options.cold && gh_profile_wants_isolation(charged_bytes, call.caller, &chance);
+
+    struct gh_block block;
+    enum gh_fault fault = gh_heap_allocate(&request, &block);
+    if (GH_UNLIKELY(fault))
+        gh_report_fault(call, "", fault, block.address, &block);
+    void *pointer = (void *)block.address;
+    if (pointer && request.sampled) {
+        gh_profile_record(pointer, size_bytes, charged_bytes, call.caller);
+        if (request.isolated)
+            gh_profile_isolate(pointer, size_bytes, chance);
+    }
+    return pointer;
+}
+
+GH_INLINE void check_claim(struct gh_call call, const struct gh_block *block, struct gh_claim claim) {
+    if (claim.alignment && gh_options.dealloc_align_mismatch &&
+        (!gh_is_power_of_two(claim.alignment) || (block->address & (claim.alignment - 1)) != 0))
+        gh_report_wrong_alignment(call, block, claim.alignment);
+    if (GH_UNLIKELY(claim.family != block->family)) {
+        /* A program with operators of its own may pair them with ours in any way, and ask us for other sizes.
+         */
+        if (gh_operators_are_replaced())
+            return;
+        if (gh_mode.strict || gh_options.dealloc_type_mismatch)
+            gh_report_wrong_family(call, block);
+        /* A plugin with the C++ library linked in asks malloc for one byte where new was asked for none. */
+        if (claim.size_bytes == 0 && block->size_bytes == 1)
+            return;
+    }
+    if (claim.size_bytes != GH_UNKNOWN_SIZE && claim.size_bytes != block->size_bytes &&
+        gh_options.delete_size_mismatch)
+        gh_report_wrong_size(call, block, claim.size_bytes);
+}
+
+/* Every pointer that is passed back goes through here, or through the same checks in gh_fast_check. */
+GH_INLINE void validate(struct gh_call call, const char *verb, void *pointer, struct gh_claim claim,
+                        struct gh_block *block) {
+    gh_start();
+    enum gh_fault fault = gh_heap_find((uintptr_t)pointer, block);
+    if (!fault && !gh_heap_canary_is_intact(block))
+        fault = GH_FAULT_OVERFLOW;
+    if (GH_UNLIKELY(fault))
+        gh_report_fault(call, verb, fault, (uintptr_t)pointer, block);
+    check_claim(call, block, claim);
+    if (GH_UNLIKELY(block->sampled))
+        gh_profile_forget(pointer);
+}
+
+static void free_block(struct gh_call call, const char *verb, struct gh_block *block) {
+    enum gh_fault fault = gh_heap_free(block);
+    if (GH_UNLIKELY(fault))
+        gh_report_fault(call, verb, fault, block->address, block);
+}
+
+void gh_deallocate(struct gh_call call, void *pointer, struct gh_claim claim) {
+    if (!pointer)
+        return;
+    struct gh_block block;
+    validate(call, "free", pointer, claim, &block);
+    free_block(call, "free", &block);
+}
+
+static void record_again(struct gh_call call, struct gh_block *block) {
+    size_t charged_bytes = gh_heap_resample(block);
+    if (charged_bytes)
+        gh_profile_record((void *)block->address, block->size_bytes, charged_bytes, call.caller);
+}
+
+void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {
+    struct gh_block block;
+    validate(call, "realloc", pointer, (struct gh_claim){GH_FAMILY_MALLOC, GH_UNKNOWN_SIZE, 0}, &block);
+    if (gh_heap_resize(&block, size_bytes)) {
+        record_again(call, &block);
+        return (void *)block.address;
+    }
+    void *moved = gh_allocate_somehow(call, size_bytes, 1, GH_FAMILY_MALLOC);
+    if (!moved) {
+        record_again(call, &block);
+        return NULL;
+    }
+    memcpy(moved, pointer, GH_MIN(size_bytes, block.size_bytes));
+    free_block(call, "realloc", &block);
+    return moved;
+}

@@ -1,0 +1,61 @@
+/* What malloc and the C++ operators share: the fast paths inlined, and the general path behind them, which
+ * joins the heap to the profiler and to the reports of misuse. */
+#ifndef GH_ENTRY_ALLOCATE_H
+#define GH_ENTRY_ALLOCATE_H
+
+#include "entry/misuse.h"
+#include "heap/fast.h"
+
+#define GH_UNKNOWN_SIZE SIZE_MAX
+
+/* What a call that frees says about its block. */
+struct gh_claim {
+    enum gh_family family;
+    size_t size_bytes; /* or GH_UNKNOWN_SIZE */
+    size_t alignment;  /* or 0 */
+};
+
+/* NULL if there is no memory; errno is the caller's to set. */
+void *gh_allocate(struct gh_call call, size_t size_bytes, size_t alignment, enum gh_family family,
+                  bool zeroed);
+void gh_deallocate(struct gh_call call, void *pointer, struct gh_claim claim);
+/* For a pointer that is not NULL and a size that is not 0. On NULL the block is as it was. */
+void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes);
+
+/* Whether the program has its own operator new or delete, of any form. Defined with the operators. */
+bool gh_operators_are_replaced(void);
+
+/* False if the general path is needed. */
+GH_INLINE bool gh_allocate_fast(size_t size_bytes, enum gh_family family, void **block) {
+    if (GH_UNLIKELY(!gh_fast_serves(size_bytes)))
+        return false;
+    struct gh_bin *bin = gh_fast_bin(size_bytes);
+    if (GH_UNLIKELY(!bin->free_mask))
+        return false;
+    *block = gh_fast_pop(bin, size_bytes, family);
+    return true;
+}
+
+/* The fast path with a refill, and then the general one. `alignment` is a power of two. */
+GH_INLINE void *gh_allocate_somehow(struct gh_call call, size_t size_bytes, size_t alignment,
+                                    enum gh_family family) {
+    /* The class for a multiple of the alignment is one too, and slots are aligned as their size is. */
+    size_t padded_bytes = gh_align_up(size_bytes + GH_CANARY_BYTES, alignment) - GH_CANARY_BYTES;
+    if (size_bytes < GH_FAST_SLOT_BYTES && gh_fast_serves(padded_bytes)) {
+        struct gh_bin *bin = gh_fast_bin(padded_bytes);
+        if (GH_LIKELY(bin->free_mask || gh_fast_refill(bin)))
+            return gh_fast_pop(bin, size_bytes, family);
+    }
+    return gh_allocate(call, size_bytes, alignment, family, false);
+}
+
+/* False if the general path is needed. `size_bytes` counts only if `sized`. */
+GH_INLINE bool gh_deallocate_fast(void *pointer, enum gh_family family, bool sized, size_t size_bytes) {
+    struct gh_fast_slot slot;
+    if (GH_UNLIKELY(!gh_fast_check(pointer, family, &slot) || (sized && slot.size_bytes != size_bytes)))
+        return false;
+    gh_free_slot(slot.span, slot.state);
+    return true;
+}
+
+#endif

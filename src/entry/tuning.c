@@ -1,0 +1,62 @@
+/* What a program can ask of the heap while it runs: mallopt, purges and fills. */
+#define GLASSHEAP_BUILDING
+#include "entry/start.h"
+#include "heap/cache.h"
+#include "heap/mode.h"
+#include "heap/release.h"
+
+#include <glassheap.h>
+
+__attribute__((weak)) void __scudo_print_stats(void);
+
+GH_EXPORT void glassheap_release(void) {
+    gh_start();
+    gh_release_now(true);
+}
+
+GH_EXPORT int malloc_trim(size_t kept_bytes) {
+    (void)kept_bytes; /* glibc keeps that much at the top of its heap, and this heap has no top */
+    gh_start();
+    return gh_release_now(true);
+}
+
+GH_EXPORT int mallopt(int parameter, int value) {
+    gh_start();
+    switch (parameter) {
+    case M_DECAY_TIME:
+        gh_release_set_interval(value);
+        return 1;
+    case M_PURGE:
+    case M_PURGE_ALL:
+    case M_PURGE_FAST:
+        gh_release_now(parameter != M_PURGE_FAST);
+        return 1;
+    case M_CACHE_COUNT_MAX:
+        return value >= 0 && gh_cache_set_max_count((size_t)value);
+    case M_CACHE_SIZE_MAX:
+        if (value >= 0)
+            gh_cache_set_max_entry_bytes((size_t)value);
+        return value >= 0;
+    case M_LOG_STATS:
+        __scudo_print_stats();
+        return 1;
+    default:
+        /* glibc's own parameters tune what this heap does not have. A program that checks is told yes, as
+         * there. */
+        return parameter >= M_ARENA_MAX && parameter <= M_KEEP && parameter != 0;
+    }
+}
+
+static void set_fill(enum gh_fill fill, bool on) {
+    gh_start();
+    if (on || GH_LOAD(gh_mode.fill) == fill)
+        gh_heap_set_fill(on ? fill : GH_FILL_NONE);
+}
+
+GH_EXPORT void malloc_set_zero_contents(int on) {
+    set_fill(GH_FILL_ZERO, on);
+}
+
+GH_EXPORT void malloc_set_pattern_fill_contents(int on) {
+    set_fill(GH_FILL_PATTERN, on);
+}

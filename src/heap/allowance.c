@@ -1,0 +1,106 @@
+#include "heap/allowance.h"
+
+#include "base/clock.h"
+
+#define BASE_BYTES (16 * GH_MIB)
+#define UNLIMITED_BYTES (SIZE_MAX / 2)
+
+/* A release counts as a mistake if its pages are needed again within this time. */
+enum { SOON_MS = 1500 };
+
+static size_t earned_bytes;
+static size_t recently_released_bytes;
+static uint64_t released_ms;
+static size_t least_retained_bytes; /* since decayed_ms */
+static uint64_t decayed_ms;
+static uint64_t used_ms;
+
+static void set_earned(size_t bytes) {
+    int64_t interval_ms = GH_LOAD(gh_heap_books.release_interval_ms);
+    if (interval_ms <= 0)
+        bytes = interval_ms < 0 ? UNLIMITED_BYTES : 0;
+    GH_STORE(earned_bytes, bytes);
+    GH_STORE(gh_heap_books.allowance_bytes, interval_ms > 0 ? BASE_BYTES + bytes : bytes);
+}
+
+void gh_allowance_reset(void) {
+    GH_STORE(recently_released_bytes, 0);
+    set_earned(0);
+}
+
+void gh_allowance_set_interval(int64_t interval_ms) {
+    GH_STORE(gh_heap_books.release_interval_ms, interval_ms);
+    gh_allowance_reset();
+}
+
+size_t gh_allowance_earned_bytes(void) {
+    return GH_LOAD(earned_bytes);
+}
+
+static size_t recently_released(uint64_t now_ms) {
+    return now_ms < GH_LOAD(released_ms) + SOON_MS ? GH_LOAD(recently_released_bytes) : 0;
+}
+
+void gh_allowance_note_released(size_t bytes, uint64_t now_ms) {
+    GH_STORE(recently_released_bytes, recently_released(now_ms) + bytes);
+    GH_STORE(released_ms, now_ms);
+}
+
+void gh_allowance_note_fresh(size_t bytes) {
+    if (GH_LOAD(recently_released_bytes) == 0)
+        return;
+    size_t recent_bytes = recently_released(gh_now_ms());
+    size_t regretted_bytes = GH_MIN(bytes, recent_bytes);
+    GH_STORE(recently_released_bytes, recent_bytes - regretted_bytes);
+    set_earned(GH_LOAD(earned_bytes) + regretted_bytes);
+}
+
+void gh_allowance_note_refused(size_t bytes) {
+    set_earned(GH_LOAD(earned_bytes) + bytes);
+}
+
+void gh_allowance_note_use(uint64_t now_ms) {
+    size_t retained_bytes = gh_retained_bytes();
+    if (retained_bytes < GH_LOAD(least_retained_bytes))
+        GH_STORE(least_retained_bytes, retained_bytes);
+    if (now_ms != GH_LOAD(used_ms))
+        GH_STORE(used_ms, now_ms);
+}
+
+bool gh_allowance_decay(uint64_t now_ms, size_t *idle_bytes) {
+    int64_t interval_ms = GH_LOAD(gh_heap_books.release_interval_ms);
+    uint64_t last_ms = GH_LOAD(decayed_ms);
+    if (interval_ms <= 0 || now_ms < last_ms + (uint64_t)interval_ms ||
+        !__atomic_compare_exchange_n(&decayed_ms, &last_ms, now_ms, false, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED) ||
+        last_ms == 0)
+        return false;
+
+    size_t retained_bytes = gh_retained_bytes();
+    bool asleep = now_ms >= GH_LOAD(used_ms) + (uint64_t)interval_ms;
+    *idle_bytes = asleep ? retained_bytes : GH_MIN(retained_bytes, GH_LOAD(least_retained_bytes));
+    GH_STORE(least_retained_bytes, retained_bytes - *idle_bytes);
+
+    size_t earned = GH_LOAD(earned_bytes);
+    size_t lost_bytes = asleep ? earned : GH_MAX(*idle_bytes, earned / 4);
+    set_earned(earned - GH_MIN(earned, lost_bytes));
+    return true;
+}
+
+void gh_count_release(unsigned size_class, size_t bytes, uint64_t now_ms) {
+    struct gh_class_books *books = &gh_heap_books.classes[size_class];
+    GH_ADD(books->releases_done, 1);
+    GH_ADD(books->released_bytes, bytes);
+    GH_STORE(books->last_released_bytes, bytes);
+    GH_STORE(books->last_release_ms, now_ms);
+    GH_STORE(books->latest_pushed_bytes, 0);
+}
+
+void gh_count_skip(unsigned size_class, enum gh_skip_reason reason) {
+    GH_ADD(gh_heap_books.classes[size_class].releases_skipped[reason], 1);
+}
+
+void gh_count_kept(unsigned size_class, size_t bytes) {
+    gh_count_skip(size_class, gh_release_is_disabled() ? GH_SKIP_DISABLED : GH_SKIP_WITHIN_ALLOWANCE);
+    GH_ADD(gh_heap_books.classes[size_class].latest_pushed_bytes, bytes);
+}

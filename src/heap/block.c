@@ -1,0 +1,196 @@
+#include "heap/block.h"
+
+#include "heap/canary.h"
+#include "heap/classes.h"
+#include "heap/page_map.h"
+
+#include <string.h>
+
+GH_INLINE uint16_t describe_state(struct gh_block *block) {
+    uint16_t state = GH_LOAD(*block->state);
+    block->family = (enum gh_family)((state & GH_STATE_FAMILY_MASK) >> GH_STATE_SIZE_BITS);
+    block->sampled = (state & GH_STATE_SAMPLED) != 0;
+    return state;
+}
+
+uint16_t gh_describe_slot(struct gh_unit *span, size_t slot, struct gh_block *block) {
+    uint32_t slot_bytes = gh_slot_bytes(span->size_class);
+    block->unit = span;
+    block->address = span->base + slot * slot_bytes;
+    block->room_bytes = slot_bytes;
+    block->state = &span->states[slot];
+    uint16_t state = describe_state(block);
+    block->size_bytes = gh_state_is_live(state) ? gh_state_size(state, slot_bytes) : 0;
+    return state;
+}
+
+uint16_t gh_describe_whole(struct gh_unit *unit, struct gh_block *block) {
+    block->unit = unit;
+    block->address = unit->base;
+    block->size_bytes = unit->size_bytes;
+    block->room_bytes = unit->kind == GH_UNIT_RUN ? gh_units_to_bytes(unit->units)
+                                                  : unit->mapping + unit->mapping_bytes - unit->base;
+    block->state = &unit->state;
+    return describe_state(block);
+}
+
+/* ---- Canaries ---- */
+
+uint32_t gh_block_canary(const struct gh_block *block) {
+    const struct gh_unit *unit = block->unit;
+    return gh_canary_of_slot(unit->canary_key,
+                             gh_block_is_slot(block) ? (size_t)(block->state - unit->states) : 0);
+}
+
+/* Only a large block can have less than a whole canary: its guard page takes over. */
+static size_t canary_bytes(const struct gh_block *block) {
+    size_t slack_bytes = block->room_bytes - block->size_bytes;
+    return slack_bytes < GH_CANARY_BYTES && block->unit->guarded ? slack_bytes : GH_CANARY_BYTES;
+}
+
+void gh_block_write_canary(const struct gh_block *block, uint32_t canary) {
+    size_t bytes = canary_bytes(block);
+    if (GH_LIKELY(bytes == GH_CANARY_BYTES))
+        gh_canary_write(block->address + block->size_bytes, canary);
+    else
+        memcpy((void *)(block->address + block->size_bytes), &canary, bytes);
+}
+
+bool gh_heap_canary_is_intact(const struct gh_block *block) {
+    uint32_t canary = gh_block_canary(block);
+    size_t bytes = canary_bytes(block);
+    if (GH_LIKELY(bytes == GH_CANARY_BYTES))
+        return gh_canary_read(block->address + block->size_bytes) == canary;
+    return memcmp((const void *)(block->address + block->size_bytes), &canary, bytes) == 0;
+}
+
+/* ---- Look-ups ---- */
+
+static struct gh_unit *unit_of(uintptr_t address) {
+    struct gh_leaf *leaf = gh_leaf_find(address);
+    if (!leaf)
+        return NULL;
+    struct gh_unit *unit = gh_unit_in(leaf, address);
+    return GH_ACQUIRE(unit->kind) == GH_UNIT_SPAN_TAIL ? gh_unit_at(unit->base) : unit;
+}
+
+/* Describes the slot that holds the address, live or not. */
+GH_INLINE bool slot_around(struct gh_unit *span, uintptr_t address, struct gh_block *block) {
+    size_t slot_bytes = gh_slot_bytes(span->size_class);
+    size_t offset = address - span->base;
+    if (offset >= span->slots * slot_bytes)
+        return false;
+    /* In a span of several units the rounded reciprocal can give one too many. */
+    size_t slot = offset * span->reciprocal >> 32;
+    slot -= slot * slot_bytes > offset;
+    gh_describe_slot(span, slot, block);
+    return slot < GH_LOAD(span->exposed);
+}
+
+static bool covers(struct gh_unit *unit, uintptr_t address, struct gh_block *block) {
+    gh_describe_whole(unit, block);
+    return address - block->address < GH_MAX(block->room_bytes, (size_t)1);
+}
+
+/* Only a run's first unit is marked, so look back from the address. */
+static bool run_around(uintptr_t address, struct gh_block *block) {
+    if (!gh_leaf_find(address) || !GH_LOAD(gh_arena_at(address)->base))
+        return false;
+    struct gh_unit *unit = gh_unit_at(address);
+    size_t steps = GH_MIN(address % GH_ARENA_BYTES / GH_UNIT_BYTES + 1, (size_t)GH_RUN_MAX_UNITS);
+    for (; steps > 0; steps--, unit--)
+        if (GH_ACQUIRE(unit->kind) == GH_UNIT_RUN)
+            return covers(unit, address, block);
+    return false;
+}
+
+/* The list may change under us. Its links always lead to some descriptor, and the steps are bounded. */
+static bool large_around(uintptr_t address, struct gh_block *block) {
+    const struct gh_large_books *large = &gh_heap_books.large;
+    uint32_t number = GH_LOAD(large->live);
+    for (uint64_t steps = GH_LOAD(large->listed); number && steps > 0; steps--) {
+        struct gh_unit *unit = gh_unit_numbered(number);
+        if (GH_ACQUIRE(unit->kind) == GH_UNIT_LARGE && covers(unit, address, block))
+            return true;
+        number = GH_LOAD(unit->next);
+    }
+    return false;
+}
+
+static bool block_around(uintptr_t address, struct gh_block *block) {
+    struct gh_unit *unit = unit_of(address);
+    if (unit && GH_ACQUIRE(unit->kind) == GH_UNIT_SPAN)
+        return slot_around(unit, address, block);
+    return run_around(address, block) || large_around(address, block);
+}
+
+bool gh_heap_block_at(uintptr_t address, struct gh_block *block) {
+    return block_around(address, block) && block->family && address - block->address < block->size_bytes;
+}
+
+/* The address is not the start of any slot, run or large block that exists now. */
+GH_COLD static enum gh_fault explain(uintptr_t address, struct gh_unit *unit, struct gh_block *block) {
+    if (block_around(address, block))
+        return GH_FAULT_INTERIOR;
+    *block = (struct gh_block){.address = address};
+    if (unit && unit->kind == GH_UNIT_WAS_BLOCK && unit->base == address) {
+        block->size_bytes = unit->size_bytes;
+        return GH_FAULT_FREED;
+    }
+    if (unit && unit->kind == GH_UNIT_WAS_SPAN && address >= unit->base &&
+        (address - unit->base) % gh_slot_bytes(unit->size_class) == 0) {
+        block->room_bytes = gh_slot_bytes(unit->size_class);
+        return GH_FAULT_FREED;
+    }
+    return GH_FAULT_FOREIGN;
+}
+
+enum gh_fault gh_heap_find(uintptr_t address, struct gh_block *block) {
+    struct gh_unit *unit = unit_of(address);
+    enum gh_unit_kind kind = unit ? GH_ACQUIRE(unit->kind) : GH_UNIT_NONE;
+    bool described = kind == GH_UNIT_SPAN
+                         ? slot_around(unit, address, block)
+                         : (kind == GH_UNIT_RUN || kind == GH_UNIT_LARGE) && covers(unit, address, block);
+    if (GH_UNLIKELY(!described || block->address != address))
+        return explain(address, unit, block);
+    return block->family ? GH_FAULT_NONE : GH_FAULT_FREED;
+}
+
+/* ---- Every block ---- */
+
+struct visitor {
+    uintptr_t start, end;
+    void (*visit)(const struct gh_block *, void *);
+    void *context;
+};
+
+static void visit_unit(struct gh_unit *unit, const struct visitor *visitor) {
+    bool is_span = unit->kind == GH_UNIT_SPAN;
+    for (size_t slot = 0; slot < (is_span ? unit->slots : 1U); slot++) {
+        struct gh_block block;
+        uint16_t state = is_span ? gh_describe_slot(unit, slot, &block) : gh_describe_whole(unit, &block);
+        if (gh_state_is_live(state) && block.address >= visitor->start && block.address < visitor->end)
+            visitor->visit(&block, visitor->context);
+    }
+}
+
+void gh_heap_iterate(uintptr_t start, uintptr_t end, void (*visit)(const struct gh_block *, void *),
+                     void *context) {
+    struct visitor visitor = {start, end, visit, context};
+    for (struct gh_arena *arena = gh_heap_books.blocks.arenas; arena; arena = arena->next) {
+        if (arena->base >= end || arena->base + GH_ARENA_BYTES <= start)
+            continue;
+        struct gh_unit *units = gh_unit_at(arena->base);
+        for (unsigned i = 0; i < arena->committed_units; i++) {
+            uint8_t kind = GH_ACQUIRE(units[i].kind);
+            if (kind == GH_UNIT_SPAN || kind == GH_UNIT_RUN)
+                visit_unit(&units[i], &visitor);
+        }
+    }
+    uint32_t number = gh_heap_books.large.live;
+    for (uint64_t left = gh_heap_books.large.listed; left > 0; left--) {
+        struct gh_unit *unit = gh_unit_numbered(number);
+        number = unit->next;
+        visit_unit(unit, &visitor);
+    }
+}

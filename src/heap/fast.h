@@ -1,0 +1,86 @@
+/* The fast paths, which src/entry inlines into each exported function: no lock, no atomic read-modify-write
+ * and no counter that another thread writes. They make every check, and leave whatever is unusual, a misuse
+ * included, to the general path of heap/heap.h. */
+#ifndef GH_HEAP_FAST_H
+#define GH_HEAP_FAST_H
+
+#include "heap/mode.h"
+#include "heap/page_map.h"
+#include "heap/slot.h"
+#include "heap/thread.h"
+
+GH_INLINE bool gh_fast_serves(size_t size_bytes) {
+    return size_bytes < GH_ACQUIRE(gh_mode.fast_below_bytes);
+}
+
+/* For a size that gh_fast_serves. */
+GH_INLINE struct gh_bin *gh_fast_bin(size_t size_bytes) {
+    size_t step = (size_bytes + GH_CANARY_BYTES - 1) / GH_MIN_ALIGNMENT;
+    return (struct gh_bin *)((char *)gh_this_heap + gh_mode.bin_offsets[step]);
+}
+
+/* From a bin whose mask is not empty. */
+GH_INLINE void *gh_fast_pop(struct gh_bin *bin, size_t size_bytes, enum gh_family family) {
+    uint64_t mask = bin->free_mask;
+    GH_STORE(bin->free_mask, mask & (mask - 1));
+    return (void *)gh_bin_hand_out(bin, gh_lowest_bit(mask), size_bytes,
+                                   (uint16_t)(size_bytes + gh_family_state(family)));
+}
+
+/* False if the thread has no heap yet, a sample is due, or there is no memory. */
+GH_INLINE bool gh_fast_refill(struct gh_bin *bin) {
+    return bin->until_sample > 1 && gh_bin_refill(gh_this_heap, bin, false);
+}
+
+struct gh_fast_slot {
+    struct gh_unit *span;
+    uint16_t *state;
+    size_t size_bytes;
+    uint32_t canary;
+};
+
+/* True if the pointer is a live, unsampled, intact block of this family in a one-unit span. */
+GH_INLINE bool gh_fast_check(const void *pointer, enum gh_family family, struct gh_fast_slot *slot) {
+    uintptr_t address = (uintptr_t)pointer;
+    struct gh_leaf *leaf = GH_ACQUIRE(gh_page_map[address >> GH_LEAF_SHIFT & GH_LOAD(gh_mode.leaf_mask)]);
+    if (GH_UNLIKELY(!leaf))
+        return false;
+    struct gh_unit *span = slot->span = gh_unit_in(leaf, address);
+    size_t offset = address - span->base;
+    if (GH_UNLIKELY(offset >= span->fast_bytes))
+        return false;
+    /* The high half is the slot, and the low half is small only on a slot boundary. */
+    uint64_t product = offset * span->reciprocal;
+    if (GH_UNLIKELY((uint32_t)product >= span->reciprocal))
+        return false;
+    slot->state = &span->states[product >> 32];
+    slot->size_bytes = (uint32_t)GH_LOAD(*slot->state) - gh_family_state(family);
+    if (GH_UNLIKELY(slot->size_bytes > GH_STATE_SIZE_MASK))
+        return false;
+    slot->canary = gh_canary_of_slot(span->canary_key, product >> 32);
+    return GH_LIKELY(gh_canary_read(address + slot->size_bytes) == slot->canary);
+}
+
+GH_INLINE void gh_free_slot(struct gh_unit *span, uint16_t *state) {
+    GH_PUBLISH(*state, 0);
+    if (GH_LIKELY(GH_LOAD(span->owner) == &gh_this_heap->owner))
+        gh_count_own_free(span);
+    else
+        gh_count_remote_free(span);
+}
+
+/* Whether a block that is resized stays in its slot: not if that leaves most of it unused. */
+GH_INLINE bool gh_slot_suits(size_t slot_bytes, size_t size_bytes) {
+    return gh_slot_can_hold(slot_bytes, size_bytes) &&
+           size_bytes + 2 * (size_t)GH_MIN_ALIGNMENT >= slot_bytes / 2;
+}
+
+/* Gives a checked block of malloc's a size that suits its slot. */
+GH_INLINE void gh_resize_slot(uintptr_t address, const struct gh_fast_slot *slot, size_t size_bytes) {
+    /* The old canary must not become part of the block, for the program to read. */
+    gh_canary_write(address + slot->size_bytes, 0);
+    gh_canary_write(address + size_bytes, slot->canary);
+    GH_STORE(*slot->state, (uint16_t)(gh_family_state(GH_FAMILY_MALLOC) | (size_bytes & GH_STATE_SIZE_MASK)));
+}
+
+#endif

@@ -1,0 +1,19 @@
+/* Guards: pages that fault when they are touched.
+ *
+ * Where the kernel has guard markers they cost no mapping. Elsewhere a guard is a protected mapping, and only
+ * so many are made that the host keeps most of vm.max_map_count.
+ *
+ * Each gh_guard_install, whatever its result, is paired with one gh_guard_remove or gh_guard_forget. */
+#ifndef GH_HEAP_GUARD_H
+#define GH_HEAP_GUARD_H
+
+#include "base/compiler.h"
+
+/* False if the pages stay accessible. What they held may be lost. */
+bool gh_guard_install(uintptr_t address, size_t bytes);
+/* False if the pages may still fault; they must not be used again. */
+bool gh_guard_remove(uintptr_t address, size_t bytes);
+/* For guards whose pages are unmapped or replaced. */
+void gh_guard_forget(unsigned count);
+
+#endif

@@ -1,0 +1,187 @@
+#include "heap/owner.h"
+
+#include "base/sys.h"
+#include "heap/allowance.h"
+#include "heap/classes.h"
+#include "heap/page_map.h"
+#include "heap/sparse.h"
+
+#define SHARED (&gh_heap_books.shared)
+
+struct gh_owner gh_nobody;
+
+static int worth_a_scan_at(const struct gh_unit *span) {
+    return span->slots - GH_MAX(span->slots / GH_WORTH_A_SCAN, 1);
+}
+
+static int sparse_at(const struct gh_unit *span) {
+    return GH_MIN(span->slots * 5 / 8 + 1, worth_a_scan_at(span) - 1);
+}
+
+static void set_review_at(struct gh_unit *span, int count) {
+    GH_STORE(span->review_at, (int16_t)GH_MAX(count, 0));
+}
+
+/* Gives the span's owner, locked, or NULL if the unit is no span any more. */
+static struct gh_owner *lock_owner_of(struct gh_unit *span) GH_UNCHECKED_LOCKS {
+    for (;;) {
+        struct gh_owner *owner = GH_ACQUIRE(span->owner);
+        if (!owner)
+            return NULL;
+        if (owner == &gh_nobody) {
+            __atomic_compare_exchange_n(&span->owner, &owner, SHARED, false, __ATOMIC_ACQ_REL,
+                                        __ATOMIC_RELAXED);
+            continue;
+        }
+        gh_lock(&owner->lock);
+        if (GH_ACQUIRE(span->owner) == owner)
+            return owner;
+        gh_unlock(&owner->lock);
+    }
+}
+
+/* Gives the span to the shared heap, whose lock then replaces the old owner's. */
+static struct gh_owner *hand_to_shared(struct gh_unit *span, struct gh_owner *owner) GH_UNCHECKED_LOCKS {
+    gh_lock(&SHARED->lock);
+    GH_PUBLISH(span->owner, SHARED);
+    gh_unlock(&owner->lock);
+    return SHARED;
+}
+
+void gh_span_review(struct gh_unit *span) GH_UNCHECKED_LOCKS {
+    struct gh_owner *owner = lock_owner_of(span);
+    if (!owner)
+        return;
+    int used = gh_span_used(span);
+    if (span->place == GH_PLACE_CURRENT || used > GH_LOAD(span->review_at)) {
+        gh_unlock(&owner->lock);
+        return;
+    }
+    unsigned size_class = span->size_class;
+    /* Two simultaneous frees of one block count twice, so only the states can say that a span is empty. */
+    if (used <= 0 && (used = gh_span_recount(span)) == 0) {
+        if (span->place == GH_PLACE_PARTIAL)
+            gh_list_remove(&owner->partial[size_class], span);
+        GH_STORE(span->owner, NULL);
+        gh_unlock(&owner->lock);
+        gh_span_destroy(span);
+        return;
+    }
+    if (span->place == GH_PLACE_CROWDED) {
+        if (owner->parked)
+            owner = hand_to_shared(span, owner);
+        span->place = GH_PLACE_PARTIAL;
+        gh_list_append(&owner->partial[size_class], span);
+    }
+    bool sparse = used <= sparse_at(span);
+    size_t free_bytes = (size_t)(span->slots - used) * gh_slot_bytes(size_class);
+    uint32_t number = gh_unit_number(span);
+    unsigned units = span->units;
+    set_review_at(span, sparse ? 0 : sparse_at(span));
+    gh_unlock(&owner->lock);
+
+    if (sparse) {
+        if (gh_allowance_bytes() > 0)
+            gh_count_kept(size_class, free_bytes);
+        if (!gh_release_is_disabled() && gh_sparse_push(number, units))
+            gh_release_sparse_spans(gh_allowance_bytes());
+    }
+}
+
+void gh_release_sparse_spans(size_t kept_bytes) GH_UNCHECKED_LOCKS {
+    for (struct gh_unit *span; (span = gh_sparse_pop(kept_bytes));) {
+        /* A span that has filled again should stay free for adoption. */
+        struct gh_owner *owner = GH_LOAD(span->owner) == &gh_nobody ? NULL : lock_owner_of(span);
+        if (!owner)
+            continue;
+        int used = gh_span_used(span);
+        if (span->place == GH_PLACE_PARTIAL && used <= sparse_at(span)) {
+            gh_span_release_pages(span, false);
+            set_review_at(span, used / 2);
+        }
+        gh_unlock(&owner->lock);
+    }
+}
+
+void gh_span_give_up(struct gh_thread_heap *heap, struct gh_bin *bin) {
+    struct gh_unit *span = bin->span;
+    if (!span)
+        return;
+    if (bin->free_mask) {
+        unsigned unused = gh_count_bits(bin->free_mask);
+        GH_STORE(bin->free_mask, 0);
+        GH_STORE(bin->handed, bin->handed - unused);
+        GH_PUBLISH(span->taken, (uint16_t)(span->taken - unused));
+        bin->until_sample += unused;
+    }
+    bin->span = NULL;
+
+    gh_lock(&heap->owner.lock);
+    span->place = GH_PLACE_CROWDED;
+    /* Either a free by another thread sees this, or the check below sees that free. */
+    __atomic_store_n(&span->review_at, (int16_t)worth_a_scan_at(span), __ATOMIC_SEQ_CST);
+    GH_PUBLISH(span->owner, &gh_nobody);
+    gh_unlock(&heap->owner.lock);
+    gh_span_review_if_due(span);
+}
+
+static struct gh_unit *take_partial(struct gh_owner *from, struct gh_thread_heap *heap, unsigned size_class) {
+    if (!GH_LOAD(from->partial[size_class]))
+        return NULL;
+    struct gh_unit *span = NULL;
+    gh_lock(&from->lock);
+    if (from->partial[size_class]) {
+        /* The oldest, which has had the most time to empty. */
+        span = gh_unit_numbered(from->partial[size_class]);
+        gh_list_remove(&from->partial[size_class], span);
+        span->place = GH_PLACE_CURRENT;
+        GH_STORE(span->review_at, -1);
+        GH_PUBLISH(span->owner, &heap->owner);
+    }
+    gh_unlock(&from->lock);
+    return span;
+}
+
+struct gh_unit *gh_span_reuse(struct gh_thread_heap *heap, unsigned size_class) {
+    struct gh_unit *span = take_partial(&heap->owner, heap, size_class);
+    if (!span)
+        span = take_partial(SHARED, heap, size_class);
+    if (span && span->released_pages) {
+        gh_allowance_note_fresh(gh_count_bits(span->released_pages) * gh_page_bytes());
+        span->released_pages = 0;
+    }
+    return span;
+}
+
+void gh_owner_set_parked(struct gh_owner *owner, bool parked) {
+    gh_lock(&owner->lock);
+    owner->parked = parked;
+    for (unsigned size_class = 1; parked && size_class < GH_CLASS_COUNT; size_class++) {
+        if (!owner->partial[size_class])
+            continue;
+        gh_lock(&SHARED->lock);
+        while (owner->partial[size_class]) {
+            struct gh_unit *span = gh_unit_numbered(owner->partial[size_class]);
+            gh_list_remove(&owner->partial[size_class], span);
+            gh_list_append(&SHARED->partial[size_class], span);
+            GH_PUBLISH(span->owner, SHARED);
+        }
+        gh_unlock(&SHARED->lock);
+    }
+    gh_unlock(&owner->lock);
+}
+
+void gh_owner_purge(struct gh_owner *owner) {
+    for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++) {
+        if (!GH_LOAD(owner->partial[size_class]))
+            continue;
+        gh_lock(&owner->lock);
+        uint32_t first = owner->partial[size_class];
+        for (uint32_t number = first; number;) {
+            struct gh_unit *span = gh_unit_numbered(number);
+            gh_span_release_pages(span, true);
+            number = span->next == first ? 0 : span->next;
+        }
+        gh_unlock(&owner->lock);
+    }
+}

@@ -1,0 +1,161 @@
+#include "heap/pool.h"
+
+#include "base/sys.h"
+#include "heap/arena.h"
+#include "heap/bitmap.h"
+#include "heap/page_map.h"
+
+static unsigned index_in_arena(uintptr_t address) {
+    return (unsigned)(address % GH_ARENA_BYTES / GH_UNIT_BYTES);
+}
+
+/* Moves the arena to the list for its longest stretch in a set. */
+static void refile(struct gh_pool *pool, struct gh_arena *arena, enum gh_unit_set set, unsigned longest)
+    GH_REQUIRES(pool->lock) {
+    struct gh_pool_set *lists = &pool->sets[set];
+    struct gh_arena_set *own = &arena->sets[set];
+    if (own->longest == longest)
+        return;
+    if (own->longest) {
+        *(own->previous ? &own->previous->sets[set].next : &lists->by_longest[own->longest - 1]) = own->next;
+        if (own->next)
+            own->next->sets[set].previous = own->previous;
+        if (!lists->by_longest[own->longest - 1])
+            lists->nonempty &= ~((uint64_t)1 << (own->longest - 1));
+    }
+    own->longest = longest;
+    if (longest) {
+        own->previous = NULL;
+        own->next = lists->by_longest[longest - 1];
+        if (own->next)
+            own->next->sets[set].previous = arena;
+        lists->by_longest[longest - 1] = arena;
+        lists->nonempty |= (uint64_t)1 << (longest - 1);
+    }
+}
+
+static void remove_from_set(struct gh_pool *pool, struct gh_arena *arena, enum gh_unit_set set, unsigned at,
+                            uint64_t pattern) GH_REQUIRES(pool->lock) {
+    struct gh_arena_set *own = &arena->sets[set];
+    gh_bitmap_flip(own->bits, at, pattern);
+    refile(pool, arena, set, gh_bitmap_search(own->bits, own->longest, &at));
+}
+
+static void add_to_set(struct gh_pool *pool, struct gh_arena *arena, enum gh_unit_set set, unsigned at,
+                       uint64_t pattern) GH_REQUIRES(pool->lock) {
+    struct gh_arena_set *own = &arena->sets[set];
+    gh_bitmap_flip(own->bits, at, pattern);
+    unsigned longest = own->longest;
+    /* Only the stretches that the new bits are part of can have grown. */
+    while (pattern && longest < GH_RUN_MAX_UNITS) {
+        unsigned inside = at + gh_lowest_bit(pattern);
+        unsigned end = gh_bitmap_next(own->bits, inside, false);
+        longest = GH_MAX(longest, end - gh_bitmap_previous(own->bits, inside, false));
+        pattern &= ~gh_low_bits(end - at);
+    }
+    refile(pool, arena, set, GH_MIN(longest, (unsigned)GH_RUN_MAX_UNITS));
+}
+
+static bool claim(struct gh_pool *pool, struct gh_arena *arena, unsigned at, unsigned units,
+                  struct gh_extent *extent) GH_REQUIRES(pool->lock) {
+    if (!gh_arena_commit(pool, arena, at + units))
+        return false;
+    *extent = (struct gh_extent){arena->base + gh_units_to_bytes(at), units,
+                                 gh_bitmap_get(arena->sets[GH_DIRTY].bits, at, units)};
+    remove_from_set(pool, arena, GH_FREE, at, gh_low_bits(units));
+    if (extent->dirty) {
+        remove_from_set(pool, arena, GH_DIRTY, at, extent->dirty);
+        GH_STORE(pool->dirty_units, pool->dirty_units - gh_count_bits(extent->dirty));
+    }
+    arena->used_units += units;
+    GH_STORE(pool->used_units, pool->used_units + units);
+    return true;
+}
+
+static bool take_from_set(struct gh_pool *pool, enum gh_unit_set set, unsigned units,
+                          struct gh_extent *extent) GH_REQUIRES(pool->lock) {
+    uint64_t long_enough = pool->sets[set].nonempty & ~gh_low_bits(units - 1);
+    if (!long_enough)
+        return false;
+    struct gh_arena *arena = pool->sets[set].by_longest[gh_lowest_bit(long_enough)];
+    unsigned at = 0;
+    gh_bitmap_search(arena->sets[set].bits, units, &at);
+    return claim(pool, arena, at, units, extent);
+}
+
+static bool grow(struct gh_pool *pool) GH_REQUIRES(pool->lock) {
+    /* If an arena is long enough, the kernel refused to commit it, and would refuse another. */
+    if (pool->sets[GH_FREE].by_longest[GH_RUN_MAX_UNITS - 1])
+        return false;
+    struct gh_arena *arena = gh_arena_add(pool);
+    if (!arena)
+        return false;
+    unsigned end = GH_ARENA_UNITS - gh_arena_margin(pool);
+    for (unsigned at = gh_arena_margin(pool); at < end; at += 64)
+        add_to_set(pool, arena, GH_FREE, at, gh_low_bits(end - at));
+    return true;
+}
+
+bool gh_pool_take(struct gh_pool *pool, unsigned units, struct gh_extent *extent) {
+    gh_lock(&pool->lock);
+    bool taken = take_from_set(pool, GH_DIRTY, units, extent) ||
+                 take_from_set(pool, GH_FREE, units, extent) ||
+                 (grow(pool) && take_from_set(pool, GH_FREE, units, extent));
+    gh_unlock(&pool->lock);
+    return taken;
+}
+
+bool gh_pool_take_next(struct gh_pool *pool, uintptr_t base, unsigned units, struct gh_extent *extent) {
+    unsigned at = index_in_arena(base);
+    if (at == 0 || at + units > GH_ARENA_UNITS)
+        return false;
+    struct gh_arena *arena = gh_arena_at(base);
+    gh_lock(&pool->lock);
+    bool taken = gh_bitmap_get(arena->sets[GH_FREE].bits, at, units) == gh_low_bits(units) &&
+                 claim(pool, arena, at, units, extent);
+    gh_unlock(&pool->lock);
+    return taken;
+}
+
+bool gh_pool_take_idle(struct gh_pool *pool, unsigned max_units, struct gh_extent *extent) {
+    gh_lock(&pool->lock);
+    uint64_t nonempty = pool->sets[GH_DIRTY].nonempty;
+    bool taken = false;
+    if (nonempty) {
+        /* Requests take the tightest arena and its lowest units, so take the opposite. */
+        struct gh_arena *arena = pool->sets[GH_DIRTY].by_longest[gh_highest_bit(nonempty)];
+        const uint64_t *bits = arena->sets[GH_DIRTY].bits;
+        unsigned end = gh_bitmap_previous(bits, GH_ARENA_UNITS, true);
+        unsigned units = GH_MIN(end - gh_bitmap_previous(bits, end, false), max_units);
+        taken = claim(pool, arena, end - units, units, extent);
+    }
+    gh_unlock(&pool->lock);
+    return taken;
+}
+
+/* An arena that holds nothing goes, so that it counts against no limit. A stale pointer to slot states must
+ * stay safe to read, so those arenas stay. */
+static bool should_unmap(const struct gh_pool *pool, const struct gh_arena *arena) {
+    return arena->used_units == 0 && arena->sets[GH_DIRTY].longest == 0 && pool->arena_count > 1 &&
+           pool != &gh_heap_books.metadata;
+}
+
+void gh_pool_give(struct gh_pool *pool, const struct gh_extent *extent) {
+    struct gh_arena *arena = gh_arena_at(extent->base);
+    unsigned at = index_in_arena(extent->base);
+    gh_lock(&pool->lock);
+    GH_ASSERT(gh_bitmap_get(arena->sets[GH_FREE].bits, at, extent->units) == 0);
+    add_to_set(pool, arena, GH_FREE, at, gh_low_bits(extent->units));
+    add_to_set(pool, arena, GH_DIRTY, at, extent->dirty);
+    GH_STORE(pool->dirty_units, pool->dirty_units + gh_count_bits(extent->dirty));
+    GH_STORE(pool->used_units, pool->used_units - extent->units);
+    arena->used_units -= extent->units;
+    bool unmap = should_unmap(pool, arena);
+    if (unmap) {
+        refile(pool, arena, GH_FREE, 0);
+        gh_arena_remove(pool, arena);
+    }
+    gh_unlock(&pool->lock);
+    if (unmap)
+        gh_unmap((void *)gh_align_down(extent->base, GH_ARENA_BYTES), GH_ARENA_BYTES);
+}

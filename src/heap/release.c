@@ -1,0 +1,53 @@
+#include "heap/release.h"
+
+#include "base/clock.h"
+#include "heap/allowance.h"
+#include "heap/owner.h"
+#include "heap/supply.h"
+#include "heap/thread.h"
+
+void gh_release_tidy(struct gh_thread_heap *heap) {
+    int64_t interval_ms = GH_LOAD(gh_heap_books.release_interval_ms);
+    if (interval_ms < 0)
+        return;
+    uint64_t now_ms = gh_now_ms();
+    size_t idle_bytes;
+    if (gh_allowance_decay(now_ms, &idle_bytes)) {
+        size_t retained_bytes = gh_retained_bytes();
+        gh_supply_trim(GH_MIN(retained_bytes - GH_MIN(retained_bytes, idle_bytes), gh_allowance_bytes()));
+        gh_release_sparse_spans(0);
+    }
+    if (now_ms > heap->tidied_ms + (uint64_t)interval_ms) {
+        if (heap->tidied_ms)
+            gh_thread_flush(heap, false);
+        heap->tidied_ms = now_ms;
+    }
+}
+
+static uint64_t releases_done(void) {
+    uint64_t count = 0;
+    for (unsigned size_class = 1; size_class <= GH_RUN_CLASS; size_class++)
+        count += GH_LOAD(gh_heap_books.classes[size_class].releases_done);
+    return count;
+}
+
+bool gh_release_now(bool thorough) {
+    uint64_t done_before = releases_done();
+    bool any_retained = gh_retained_bytes() > 0;
+    if (thorough) {
+        if (gh_this_heap != &gh_no_heap)
+            gh_thread_flush(gh_this_heap, true);
+        for (struct gh_thread_heap *heap = GH_ACQUIRE(gh_heap_books.thread_heaps); heap; heap = heap->next)
+            gh_owner_purge(&heap->owner);
+        gh_owner_purge(&gh_heap_books.shared);
+    }
+    gh_supply_trim(0);
+    gh_allowance_reset();
+    return any_retained || releases_done() != done_before;
+}
+
+void gh_release_set_interval(int64_t interval_ms) {
+    gh_allowance_set_interval(interval_ms);
+    gh_supply_enforce_allowance();
+    gh_release_sparse_spans(gh_allowance_bytes());
+}
