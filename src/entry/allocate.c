@@ -6,6 +6,19 @@
 
 #include <string.h>
 
+static gh_observer installed_observer;
+
+void gh_observe_allocations(gh_observer observer) {
+    GH_PUBLISH(installed_observer, observer);
+    gh_heap_set_observed();
+}
+
+GH_INLINE void show_to_observer(struct gh_call call, uintptr_t block, size_t size_bytes) {
+    gh_observer observer = GH_ACQUIRE(installed_observer);
+    if (GH_UNLIKELY(observer) && block)
+        observer(block, size_bytes, call.caller);
+}
+
 void *gh_allocate(struct gh_call call, size_t size_bytes, size_t alignment, enum gh_family family,
                   bool zeroed) {
     gh_start();
@@ -29,6 +42,7 @@ void *gh_allocate(struct gh_call call, size_t size_bytes, size_t alignment, enum
         if (request.isolated)
             gh_profile_isolate(pointer, size_bytes, chance);
     }
+    show_to_observer(call, block.address, size_bytes);
     return pointer;
 }
 
@@ -91,6 +105,7 @@ void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {
     validate(call, "realloc", pointer, (struct gh_claim){GH_FAMILY_MALLOC, GH_UNKNOWN_SIZE, 0}, &block);
     if (gh_heap_resize(&block, size_bytes)) {
         record_again(call, &block);
+        show_to_observer(call, block.address, size_bytes);
         return (void *)block.address;
     }
     void *moved = gh_allocate_somehow(call, size_bytes, 1, GH_FAMILY_MALLOC);

@@ -22,6 +22,10 @@ void gh_deallocate(struct gh_call call, void *pointer, struct gh_claim claim);
 /* For a pointer that is not NULL and a size that is not 0. On NULL the block is as it was. */
 void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes);
 
+/* From now on every block that is allocated or resized is shown to `observer`, with no lock held. */
+typedef void (*gh_observer)(uintptr_t block, size_t size_bytes, const void *caller);
+void gh_observe_allocations(gh_observer observer);
+
 /* Whether the program has its own operator new or delete, of any form. Defined with the operators. */
 bool gh_operators_are_replaced(void);
 

@@ -63,6 +63,8 @@ size_t gh_heap_resample(struct gh_block *block);
 
 enum gh_fill { GH_FILL_NONE, GH_FILL_ZERO, GH_FILL_PATTERN };
 void gh_heap_set_fill(enum gh_fill fill);
+/* From now on no allocation takes the fast path. */
+void gh_heap_set_observed(void);
 
 /* Calls `visit` for each live block that starts in [start, end). Every lock must be held. */
 void gh_heap_iterate(uintptr_t start, uintptr_t end, void (*visit)(const struct gh_block *, void *),

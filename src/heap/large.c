@@ -89,6 +89,7 @@ struct gh_unit *gh_large_allocate(const struct gh_request *request) {
     struct gh_unit *large = enter(address, request->size_bytes, &entry);
     large->isolated = request->isolated;
     LARGE.allocations++;
+    LARGE.most_live_blocks = GH_MAX(LARGE.most_live_blocks, (uint64_t)LARGE.listed);
     gh_unlock(&LARGE.lock);
     return large;
 }

@@ -269,6 +269,7 @@ struct gh_large_books {
     uint64_t allocations, frees;
     uint64_t allocated_bytes, freed_bytes; /* of mappings */
     uint64_t largest_bytes;
+    uint64_t most_live_blocks;
     uint64_t cache_lookups, cache_hits;
     uint64_t unmaps[GH_UNMAP_REASON_COUNT];
     uint64_t cache_dirty_bytes;

@@ -6,7 +6,7 @@ struct gh_mode gh_mode;
 
 static void set_gates(void) {
     bool open = !GH_LOAD(gh_mode.paused);
-    bool plain = !gh_mode.quarantine && GH_LOAD(gh_mode.fill) == GH_FILL_NONE;
+    bool plain = !gh_mode.quarantine && !GH_LOAD(gh_mode.observed) && GH_LOAD(gh_mode.fill) == GH_FILL_NONE;
     GH_STORE(gh_mode.leaf_mask, open ? GH_LEAF_COUNT - 1 : 0);
     GH_PUBLISH(gh_mode.fast_below_bytes, open && plain ? GH_FAST_SLOT_BYTES - GH_CANARY_BYTES + 1 : 0);
 }
@@ -34,5 +34,10 @@ void gh_heap_set_fill(enum gh_fill fill) {
 
 void gh_heap_set_paused(bool paused) {
     GH_STORE(gh_mode.paused, paused);
+    set_gates();
+}
+
+void gh_heap_set_observed(void) {
+    GH_STORE(gh_mode.observed, true);
     set_gates();
 }

@@ -14,6 +14,7 @@ struct gh_mode {
     bool strict;                          /* these two never change after start-up */
     bool quarantine;
     bool paused;
+    bool observed;
     enum gh_fill fill;
     uint16_t bin_offsets[GH_FAST_STEPS]; /* in a thread heap, by the slot size that is needed */
 };
