@@ -59,6 +59,18 @@ size_t gh_recording_moments(struct gh_recording *recording, uint64_t process_id,
     return count;
 }
 
+size_t gh_peak_moment(const struct gh_recorded_moment *moments, size_t count) {
+    size_t peak = count;
+    for (size_t i = 0; i < count; i++) {
+        if (moments[i].kind == GH_MOMENT_PEAK)
+            return i;
+        if (moments[i].depth == GH_DEPTH_DEEP &&
+            (peak == count || moments[i].rss_bytes > moments[peak].rss_bytes))
+            peak = i;
+    }
+    return peak < count ? peak : count - 1;
+}
+
 size_t gh_recording_site_history(struct gh_recording *recording, uint64_t process_id, uint32_t site_id,
                                  const struct gh_site_point **points) {
     static const struct gh_column columns[] = {
@@ -155,6 +167,15 @@ void gh_recording_free_snapshot(struct gh_snapshot *snapshot) {
     if (snapshot != NULL)
         free(snapshot->profile.sites);
     free(snapshot);
+}
+
+struct gh_recorded_access gh_recording_access(struct gh_recording *recording, uint64_t moment_id) {
+    struct gh_recorded_access access = {0};
+    gh_database_get(
+        gh_database_select(&recording->database, &gh_access_table, "WHERE snapshot_id = ?1", moment_id, 0),
+        NULL, &access);
+    gh_recording_check(recording);
+    return access;
 }
 
 /* ---- Stacks ---- */

@@ -49,27 +49,38 @@ static void drop_snapshot(struct gh_writer *writer, struct gh_stored_snapshot *s
     *stored = (struct gh_stored_snapshot){0};
 }
 
-static void store_snapshot(struct gh_writer *writer, struct gh_stored_snapshot *stored,
-                           struct gh_recorded_moment moment, const struct gh_snapshot *snapshot) {
+static void store_snapshot(struct gh_writer_process *process, struct gh_stored_snapshot *stored,
+                           const struct gh_reading *reading, enum gh_moment_kind kind) {
+    struct gh_database *database = &process->writer->database;
+    const struct gh_snapshot *snapshot = reading->snapshot;
     if (stored->id == 0)
-        stored->id = ++writer->last_snapshot_id;
-    moment.id = stored->id;
-    gh_database_put(&writer->database, &gh_snapshots_table, &moment, snapshot);
-    store_heap(&writer->database, stored, &snapshot->heap);
-    store_sites(&writer->database, stored, &snapshot->profile);
+        stored->id = ++process->writer->last_snapshot_id;
+    struct gh_recorded_moment moment = {.id = stored->id,
+                                        .process_id = process->row.id,
+                                        .time_ms = reading->time_ms,
+                                        .kind = kind,
+                                        .label = kind == GH_MOMENT_MARK ? reading->label : NULL,
+                                        .rss_bytes = snapshot->rss.total_bytes,
+                                        .depth = snapshot->depth};
+    gh_database_put(database, &gh_snapshots_table, &moment, snapshot);
+    store_heap(database, stored, &snapshot->heap);
+    store_sites(database, stored, &snapshot->profile);
+    if (reading->access.working_set != NULL || reading->access.structs != NULL)
+        gh_database_put(database, &gh_access_table, &(struct gh_row_key){.parent_id = stored->id},
+                        &reading->access);
 }
 
-static void keep_snapshot(struct gh_writer *writer, struct gh_recorded_moment moment,
-                          const struct gh_snapshot *snapshot) {
-    store_snapshot(writer, &(struct gh_stored_snapshot){0}, moment, snapshot);
+static void keep_snapshot(struct gh_writer_process *process, const struct gh_reading *reading,
+                          enum gh_moment_kind kind) {
+    store_snapshot(process, &(struct gh_stored_snapshot){0}, reading, kind);
 }
 
-static void replace_snapshot(struct gh_writer *writer, struct gh_stored_snapshot *stored,
-                             struct gh_recorded_moment moment, const struct gh_snapshot *snapshot) {
-    const struct gh_profile_snapshot *profile = &snapshot->profile;
-    if (profile->site_count < stored->site_count)
-        drop_snapshot(writer, stored);
-    store_snapshot(writer, stored, moment, snapshot);
+static void replace_snapshot(struct gh_writer_process *process, struct gh_stored_snapshot *stored,
+                             const struct gh_reading *reading, enum gh_moment_kind kind) {
+    const struct gh_profile_snapshot *profile = &reading->snapshot->profile;
+    if (profile->site_count < stored->site_count || reading->snapshot->heap.class_count == 0)
+        drop_snapshot(process->writer, stored);
+    store_snapshot(process, stored, reading, kind);
     stored->sites =
         gh_grow(stored->sites, &stored->site_capacity, profile->site_count, sizeof *stored->sites);
     stored->site_count = profile->site_count;
@@ -90,13 +101,13 @@ static void carry_heap_parts(struct gh_rss *rss, const struct gh_rss *deep) {
     rss->parts[GH_PART_HEAP_LIVE] = rest;
 }
 
-static void replace_latest(struct gh_writer_process *process, struct gh_recorded_moment moment,
-                           const struct gh_snapshot *snapshot) {
-    struct gh_snapshot carried = *snapshot;
-    if (snapshot->depth != GH_DEPTH_DEEP && gh_is_measured(snapshot->rss.heap_bytes) &&
+static void replace_latest(struct gh_writer_process *process, struct gh_reading reading) {
+    struct gh_snapshot carried = *reading.snapshot;
+    if (carried.depth != GH_DEPTH_DEEP && gh_is_measured(carried.rss.heap_bytes) &&
         process->last_deep.total_bytes != 0)
         carry_heap_parts(&carried.rss, &process->last_deep);
-    replace_snapshot(process->writer, &process->latest, moment, &carried);
+    reading.snapshot = &carried;
+    replace_snapshot(process, &process->latest, &reading, GH_MOMENT_LATEST);
 }
 
 static void add_tick(struct gh_writer_process *process, const struct gh_snapshot *snapshot,
@@ -126,45 +137,53 @@ static void update_process(struct gh_writer_process *process, const struct gh_sn
     gh_writer_set_problem(process, snapshot->books);
 }
 
-static void add_deep_reading(struct gh_writer_process *process, struct gh_recorded_moment moment,
-                             const struct gh_snapshot *snapshot) {
-    if (gh_is_measured(snapshot->rss.parts[GH_PART_HEAP_LIVE]))
-        process->last_deep = snapshot->rss;
-    bool is_kept = moment.kind != GH_MOMENT_LATEST;
-    if (moment.rss_bytes > process->deep_peak_bytes) {
-        process->deep_peak_bytes = moment.rss_bytes;
-        moment.kind = GH_MOMENT_PEAK;
-        if (is_kept)
-            drop_snapshot(process->writer, &process->peak);
-        else
-            replace_snapshot(process->writer, &process->peak, moment, snapshot);
-    }
-    uint64_t age_ms = moment.time_ms - process->row.first_ms;
-    if (!is_kept && age_ms / process->periodic_gap_ms > process->periodic_age_ms / process->periodic_gap_ms) {
-        moment.kind = GH_MOMENT_PERIODIC;
-        keep_snapshot(process->writer, moment, snapshot);
-        process->periodic_age_ms = age_ms;
-        process->periodic_count++;
-    }
+/* Nothing is cold yet when a heap reaches its peak. So a later snapshot that has cold figures stands for the
+ * peak, as long as it is within 2% of it. */
+static bool shows_peak_with_cold(const struct gh_writer_process *process,
+                                 const struct gh_snapshot *snapshot) {
+    return gh_is_measured(snapshot->profile.cold_idle_ms) &&
+           snapshot->rss.total_bytes >= process->deep_peak_bytes - process->deep_peak_bytes / 50 &&
+           snapshot->heap.live_bytes >= process->live_at_peak_bytes - process->live_at_peak_bytes / 50;
 }
 
-void gh_writer_add_reading(struct gh_writer_process *process, const struct gh_snapshot *snapshot,
-                           uint64_t time_ms, enum gh_moment_kind kind, const char *label) {
-    struct gh_recorded_moment moment = {.process_id = process->row.id,
-                                        .time_ms = time_ms,
-                                        .kind = kind,
-                                        .label = label,
-                                        .rss_bytes = snapshot->rss.total_bytes,
-                                        .depth = snapshot->depth};
-    update_process(process, snapshot, time_ms);
-    add_tick(process, snapshot, time_ms);
-    if (snapshot->depth == GH_DEPTH_DEEP)
-        add_deep_reading(process, moment, snapshot);
-    if (kind == GH_MOMENT_LATEST) {
-        replace_latest(process, moment, snapshot);
+static void update_peak(struct gh_writer_process *process, const struct gh_reading *reading) {
+    const struct gh_snapshot *snapshot = reading->snapshot;
+    bool is_highest = snapshot->rss.total_bytes > process->deep_peak_bytes;
+    if (is_highest) {
+        process->deep_peak_bytes = snapshot->rss.total_bytes;
+        process->live_at_peak_bytes = snapshot->heap.live_bytes;
+    }
+    if (is_highest && reading->kind != GH_MOMENT_LATEST)
+        drop_snapshot(process->writer, &process->peak);
+    else if (is_highest || shows_peak_with_cold(process, snapshot))
+        replace_snapshot(process, &process->peak, reading, GH_MOMENT_PEAK);
+}
+
+static void add_periodic_if_due(struct gh_writer_process *process, const struct gh_reading *reading) {
+    uint64_t age_ms = reading->time_ms - process->row.first_ms;
+    if (age_ms / process->periodic_gap_ms <= process->periodic_age_ms / process->periodic_gap_ms)
+        return;
+    keep_snapshot(process, reading, GH_MOMENT_PERIODIC);
+    process->periodic_age_ms = age_ms;
+    process->periodic_count++;
+}
+
+void gh_writer_add_reading(struct gh_writer_process *process, const struct gh_reading *reading) {
+    const struct gh_snapshot *snapshot = reading->snapshot;
+    update_process(process, snapshot, reading->time_ms);
+    add_tick(process, snapshot, reading->time_ms);
+    if (snapshot->depth == GH_DEPTH_DEEP) {
+        if (gh_is_measured(snapshot->rss.parts[GH_PART_HEAP_LIVE]))
+            process->last_deep = snapshot->rss;
+        update_peak(process, reading);
+        if (reading->kind == GH_MOMENT_LATEST)
+            add_periodic_if_due(process, reading);
+    }
+    if (reading->kind == GH_MOMENT_LATEST) {
+        replace_latest(process, *reading);
     } else {
         drop_snapshot(process->writer, &process->latest);
-        keep_snapshot(process->writer, moment, snapshot);
+        keep_snapshot(process, reading, reading->kind);
     }
     gh_thin_process(process);
 }

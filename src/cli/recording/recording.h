@@ -77,6 +77,11 @@ struct gh_recorded_moment {
     enum gh_depth depth;
 };
 
+/* The values of a report's `working_set` and `structs`, as JSON text; NULL where they were not measured. */
+struct gh_recorded_access {
+    const char *working_set, *structs;
+};
+
 struct gh_site_point {
     uint64_t time_ms;
     uint64_t live_bytes, live_samples;
@@ -97,9 +102,11 @@ const struct gh_recording_info *gh_recording_info(const struct gh_recording *rec
 size_t gh_recording_processes(struct gh_recording *recording, const struct gh_recorded_process **processes);
 size_t gh_recording_ticks(struct gh_recording *recording, uint64_t process_id,
                           const struct gh_recorded_tick **ticks);
-/* The last is `end`. The highest deep one is `peak`. Periodic ones are spread evenly over the run. */
+/* The last is `end`. Periodic ones are spread evenly over the run. */
 size_t gh_recording_moments(struct gh_recording *recording, uint64_t process_id,
                             const struct gh_recorded_moment **moments);
+/* Which of those moments is `peak`: the one of that kind, else the highest deep one, else the last. */
+size_t gh_peak_moment(const struct gh_recorded_moment *moments, size_t count);
 /* One point for each of the process's moments. */
 size_t gh_recording_site_history(struct gh_recording *recording, uint64_t process_id, uint32_t site_id,
                                  const struct gh_site_point **points);
@@ -110,6 +117,8 @@ size_t gh_recording_site_history(struct gh_recording *recording, uint64_t proces
  * `heap_bytes`, so that the parts still add up. */
 struct gh_snapshot *gh_recording_load(struct gh_recording *recording, uint64_t moment_id);
 void gh_recording_free_snapshot(struct gh_snapshot *snapshot);
+
+struct gh_recorded_access gh_recording_access(struct gh_recording *recording, uint64_t moment_id);
 
 /* A site's frames, innermost first, and their number: 0 if the recorder has not stored them. Frames that are
  * equal have the same address. */

@@ -206,6 +206,13 @@ const struct gh_table gh_site_totals_table = {"site_totals", by_snapshot, site_t
                                               "snapshot_id, site_id", "snapshots"};
 #undef RECORD
 
+#define RECORD gh_recorded_access
+static const struct gh_column access_columns[] = {
+    COLUMN("working_set", TEXT, working_set), COLUMN("structs", TEXT, structs), {0}};
+const struct gh_table gh_access_table = {"access_reports", by_snapshot, access_columns, "snapshot_id",
+                                         "snapshots"};
+#undef RECORD
+
 #define RECORD gh_stack_row
 static const struct gh_column site_columns[] = {COLUMN("frame_ids", TEXT, frame_ids), {0}};
 const struct gh_table gh_sites_table = {"sites", by_site, site_columns, "process_id, site_id", "processes"};
@@ -226,8 +233,8 @@ const struct gh_table gh_frames_table = {"frames", by_id, frame_columns, "id", N
 #undef RECORD
 
 static const struct gh_table *const tables[] = {
-    &gh_recording_table,   &gh_processes_table,   &gh_ticks_table, &gh_snapshots_table, &gh_classes_table,
-    &gh_large_cache_table, &gh_site_totals_table, &gh_sites_table, &gh_frames_table,
+    &gh_recording_table,   &gh_processes_table,   &gh_ticks_table,  &gh_snapshots_table, &gh_classes_table,
+    &gh_large_cache_table, &gh_site_totals_table, &gh_access_table, &gh_sites_table,     &gh_frames_table,
 };
 
 void gh_schema_create(struct gh_database *database) {

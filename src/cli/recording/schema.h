@@ -27,6 +27,7 @@ extern const struct gh_table gh_snapshots_table;   /* gh_recorded_moment, gh_sna
 extern const struct gh_table gh_classes_table;     /* gh_row_key, gh_class_snapshot */
 extern const struct gh_table gh_large_cache_table; /* gh_row_key, gh_cached_mapping */
 extern const struct gh_table gh_site_totals_table; /* gh_row_key, gh_site */
+extern const struct gh_table gh_access_table;      /* gh_row_key, gh_recorded_access */
 extern const struct gh_table gh_sites_table;       /* gh_row_key, gh_stack_row */
 extern const struct gh_table gh_frames_table;      /* gh_row_key, gh_frame */
 

@@ -86,11 +86,14 @@ static void halve_histories(struct gh_writer *writer) {
 
 /* Roughly the bytes of the snapshots that `condition` picks. */
 static uint64_t weigh_snapshots(struct gh_database *database, const char *condition) {
-    return gh_database_number(database,
-                              "SELECT sum(300 + 60 * (SELECT count(*) FROM classes WHERE snapshot_id = id) +"
-                              " 35 * (SELECT count(*) FROM site_totals WHERE snapshot_id = id))"
-                              " FROM snapshots WHERE %s",
-                              condition);
+    return gh_database_number(
+        database,
+        "SELECT total(300 + 60 * (SELECT count(*) FROM classes WHERE snapshot_id = id) +"
+        " 35 * (SELECT count(*) FROM site_totals WHERE snapshot_id = id) +"
+        " (SELECT total(length(working_set)) + total(length(structs)) FROM access_reports"
+        " WHERE snapshot_id = id))"
+        " FROM snapshots WHERE %s",
+        condition);
 }
 
 static void thin_heaviest(struct gh_writer *writer) {

@@ -131,10 +131,6 @@ uint64_t gh_writer_process_id(const struct gh_writer_process *process) {
     return process->row.id;
 }
 
-uint64_t gh_writer_peak_bytes(const struct gh_writer_process *process) {
-    return process->deep_peak_bytes;
-}
-
 void gh_writer_set_problem(struct gh_writer_process *process, enum gh_inspect_error problem) {
     process->row.problem = problem;
     put_process(process);

@@ -29,16 +29,21 @@ void gh_writer_count_skipped_mark(struct gh_writer *writer);
 struct gh_writer_process *gh_writer_begin_process(struct gh_writer *writer,
                                                   const struct gh_recorded_process *identity);
 uint64_t gh_writer_process_id(const struct gh_writer_process *process);
-/* The RSS of the highest deep snapshot so far. */
-uint64_t gh_writer_peak_bytes(const struct gh_writer_process *process);
 void gh_writer_set_problem(struct gh_writer_process *process, enum gh_inspect_error problem);
 /* Takes `last_ms` and the fields about the ending from `end`, and frees `process`. */
 void gh_writer_end_process(struct gh_writer_process *process, const struct gh_recorded_process *end);
 
-/* Stores a tick. The snapshot itself is kept if `kind` is a mark or the exit. With GH_MOMENT_LATEST it is
- * kept until the next one, and for longer if it is the peak or a periodic one is due. */
-void gh_writer_add_reading(struct gh_writer_process *process, const struct gh_snapshot *snapshot,
-                           uint64_t time_ms, enum gh_moment_kind kind, const char *label);
+struct gh_reading {
+    const struct gh_snapshot *snapshot;
+    uint64_t time_ms;
+    enum gh_moment_kind kind; /* a mark, the exit, or else GH_MOMENT_LATEST */
+    const char *label;
+    struct gh_recorded_access access;
+};
+
+/* Stores a tick, and the snapshot. That of a mark or the exit is kept. Any other is kept until the next one,
+ * and for longer if it is the peak or a periodic one is due. */
+void gh_writer_add_reading(struct gh_writer_process *process, const struct gh_reading *reading);
 
 /* May come after the process has ended. A frame is known by its address, so it must outlive the writer. */
 void gh_writer_add_stack(struct gh_writer *writer, uint64_t process_id, uint32_t site_id,

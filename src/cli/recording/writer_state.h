@@ -26,7 +26,7 @@ struct gh_writer_process {
     char name[GH_NAME_TEXT], command[GH_COMMAND_TEXT];
     struct gh_stored_snapshot peak, latest;
     struct gh_rss last_deep; /* `total_bytes` is 0 before the first */
-    uint64_t deep_peak_bytes;
+    uint64_t deep_peak_bytes, live_at_peak_bytes;
     uint64_t tick_count, periodic_count;
     uint64_t periodic_gap_ms, periodic_age_ms; /* the second is the process's age at the last one */
 };
