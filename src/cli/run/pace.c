@@ -1,0 +1,101 @@
+#include "cli/run/pace.h"
+
+enum {
+    /* A reading waits for this many times its cost. */
+    TICK_REST = 30,
+    ASKED_TICK_REST = 3,
+    DEEP_REST = 25,
+    PEAK_REST = 3,
+
+    IDLE_TICK_MS = 1000,
+    YOUNG_MS = 1000,
+    ALLOWANCE_US = 100000,
+    ALLOWANCE_US_PER_MS = 15,
+};
+static const uint64_t small_bytes = 64 * GH_MIB;
+static const uint64_t least_growth_bytes = 512 * GH_KIB;
+
+void gh_budget_start(struct gh_budget *budget, uint64_t interval_ms, bool interval_given, uint64_t now_ms) {
+    *budget = (struct gh_budget){.interval_ms = interval_ms,
+                                 .interval_given = interval_given,
+                                 .allowance_us = ALLOWANCE_US,
+                                 .allowance_ms = now_ms};
+}
+
+void gh_pace_glance(struct gh_pace *pace, uint64_t resident_bytes) {
+    pace->earlier_glance_bytes = pace->glance_bytes;
+    pace->glance_bytes = resident_bytes;
+}
+
+static bool is_minor(const struct gh_pace *pace, uint64_t now_ms) {
+    return !pace->is_root && now_ms - pace->found_ms < YOUNG_MS && pace->glance_bytes < small_bytes;
+}
+
+bool gh_pace_admits(struct gh_budget *budget, const struct gh_pace *pace, uint64_t now_ms) {
+    int64_t earned_us = (int64_t)(now_ms - budget->allowance_ms) * ALLOWANCE_US_PER_MS;
+    budget->allowance_us = GH_MIN(budget->allowance_us + earned_us, ALLOWANCE_US);
+    budget->allowance_ms = now_ms;
+    return !is_minor(pace, now_ms) || budget->allowance_us > 0;
+}
+
+static bool has_rested(uint64_t since_ms, uint64_t now_ms, uint64_t rest_us) {
+    return (now_ms - since_ms) * 1000 >= rest_us;
+}
+
+/* While it climbs, each quarter is read. Where it pauses may be the top, so less is enough there. */
+static bool is_new_peak(const struct gh_pace *pace, uint64_t now_ms) {
+    if (pace->glance_bytes < pace->peak_bytes + least_growth_bytes)
+        return false;
+    uint64_t growth_bytes = pace->glance_bytes - pace->peak_bytes;
+    bool has_paused = pace->glance_bytes <= pace->earlier_glance_bytes + pace->glance_bytes / 1024;
+    if (growth_bytes >= pace->peak_bytes / (has_paused ? 20 : 4))
+        return has_rested(pace->deep_ms, now_ms, pace->deep_cost_us * PEAK_REST);
+    return growth_bytes >= pace->peak_bytes / 50 &&
+           has_rested(pace->deep_ms, now_ms, pace->deep_cost_us * DEEP_REST);
+}
+
+static bool is_tick_due(const struct gh_budget *budget, const struct gh_pace *pace, uint64_t now_ms) {
+    /* Shells and drivers wait for their children at one size. */
+    bool is_idle = !pace->is_root && !budget->interval_given && pace->glance_bytes == pace->read_bytes;
+    uint64_t interval_ms = is_idle ? GH_MAX(budget->interval_ms, IDLE_TICK_MS) : budget->interval_ms;
+    /* Counted in whole intervals, so that the lateness of one tick does not add to the next. */
+    if ((now_ms - pace->found_ms) / interval_ms == (pace->read_ms - pace->found_ms) / interval_ms)
+        return false;
+    return has_rested(pace->read_ms, now_ms,
+                      budget->tick_costs_us * (budget->interval_given ? ASKED_TICK_REST : TICK_REST));
+}
+
+bool gh_pace_is_due(struct gh_budget *budget, const struct gh_pace *pace, uint64_t now_ms,
+                    enum gh_depth *depth) {
+    if (!gh_pace_admits(budget, pace, now_ms))
+        return false;
+    if (pace->deep_ms == 0 || is_new_peak(pace, now_ms)) {
+        *depth = GH_DEPTH_DEEP;
+        return pace->deep_ms != 0 || now_ms >= pace->first_reading_ms;
+    }
+    if (*depth == GH_DEPTH_DEEP && !has_rested(pace->deep_ms, now_ms, budget->deep_costs_us * DEEP_REST))
+        *depth = GH_DEPTH_SITES;
+    return is_tick_due(budget, pace, now_ms);
+}
+
+void gh_pace_note_reading(struct gh_budget *budget, struct gh_pace *pace, enum gh_depth depth,
+                          uint64_t now_ms, uint64_t cost_us) {
+    if (is_minor(pace, now_ms))
+        budget->allowance_us -= (int64_t)cost_us;
+    pace->read_ms = now_ms;
+    pace->read_bytes = pace->glance_bytes;
+    if (depth == GH_DEPTH_DEEP) {
+        budget->deep_costs_us += cost_us - pace->deep_cost_us;
+        pace->deep_cost_us = cost_us;
+        pace->deep_ms = now_ms;
+        pace->peak_bytes = GH_MAX(pace->peak_bytes, pace->glance_bytes);
+    } else {
+        budget->tick_costs_us += cost_us - pace->tick_cost_us;
+        pace->tick_cost_us = cost_us;
+    }
+}
+
+void gh_pace_leave(struct gh_budget *budget, const struct gh_pace *pace) {
+    budget->tick_costs_us -= pace->tick_cost_us;
+    budget->deep_costs_us -= pace->deep_cost_us;
+}
