@@ -6,7 +6,7 @@ pkg_check_modules(GH_CLI_DEPS REQUIRED IMPORTED_TARGET sqlite3 libdw libelf jans
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cli/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/cli/main\\.c$")
-add_library(gh_cli STATIC ${sources} $<TARGET_OBJECTS:gh_base> $<$<TARGET_EXISTS:gh_inspect>:$<TARGET_OBJECTS:$<IF:$<TARGET_EXISTS:gh_inspect>,gh_inspect,gh_base>>>)
+add_library(gh_cli STATIC ${sources} $<TARGET_OBJECTS:gh_base> $<TARGET_OBJECTS:gh_inspect>)
 target_link_libraries(gh_cli PUBLIC PkgConfig::GH_CLI_DEPS Threads::Threads iberty m)
 
 add_executable(glassheap src/cli/main.c)

@@ -32,43 +32,16 @@ int gh_fail(const char *format, ...) {
     return GH_EXIT_FAILURE;
 }
 
-static bool steers_terminal(uint32_t code) {
-    return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
-           (code >= 0x2066 && code <= 0x2069);
-}
-
-/* The length of the character at `text`, or 0 if it is malformed or unsafe. */
-static size_t safe_character_bytes(const unsigned char *text) {
-    static const uint32_t lowest_code[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (text[0] < 0x80)
-        return steers_terminal(text[0]) ? 0 : 1;
-    if (text[0] < 0xc0 || text[0] >= 0xf8)
-        return 0;
-    size_t length = 2 + (size_t)(text[0] >= 0xe0) + (size_t)(text[0] >= 0xf0);
-    uint32_t code = text[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3fU);
-    }
-    bool valid = code >= lowest_code[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
-    return valid && !steers_terminal(code) ? length : 0;
+static void append(struct gh_printer *printer, const char *text, size_t length) {
+    printer->context = mempcpy(printer->context, text, length);
 }
 
 char *gh_safe_text(const char *text) {
-    enum { ESCAPE_BYTES = 4 };
-    char *safe = xmalloc(strlen(text) * ESCAPE_BYTES + 1);
-    char *end = safe;
-    for (const unsigned char *at = (const unsigned char *)text; *at != '\0';) {
-        size_t length = safe_character_bytes(at);
-        if (length == 0) {
-            end += snprintf(end, ESCAPE_BYTES + 1, "\\x%02x", *at++);
-        } else {
-            end = mempcpy(end, at, length);
-            at += length;
-        }
-    }
-    *end = '\0';
+    size_t length = strlen(text);
+    char *safe = xcalloc(length * strlen("\\x00") + 1, 1);
+    struct gh_printer printer = {.sink = append, .context = safe};
+    gh_print_text(&printer, text, length);
+    gh_flush(&printer);
     return safe;
 }
 

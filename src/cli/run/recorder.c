@@ -111,7 +111,7 @@ static void answer(struct gh_recorder *recorder, const struct gh_caller *caller)
         gh_caller_release(caller);
         return;
     }
-    gh_pace_glance(&target->pace, gh_resident_bytes(target->pid));
+    gh_pace_glance(&target->pace, gh_glance_at_size(target->pid));
     bool is_exit = caller->call == GH_CALL_EXIT;
     bool is_wanted =
         !is_exit ||

@@ -72,7 +72,7 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
                     const struct gh_caller *caller);
 /* Frees it. `wait_status` is NULL unless it was our child. */
 void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, const int *wait_status);
-uint64_t gh_resident_bytes(pid_t pid);
+uint64_t gh_glance_at_size(pid_t pid);
 uint64_t gh_system_oom_kills(void);
 
 /* ---- search.c ---- */

@@ -16,7 +16,7 @@ enum {
     MARK_SYMBOLS_MS = 2000,
 };
 
-uint64_t gh_resident_bytes(pid_t pid) {
+uint64_t gh_glance_at_size(pid_t pid) {
     char *sizes = gh_read_file(NULL, "/proc/%d/statm", pid);
     const char *resident = sizes != NULL ? strchr(sizes, ' ') : NULL;
     uint64_t pages = resident != NULL ? strtoull(resident, NULL, 10) : 0;
@@ -208,7 +208,7 @@ static bool has_ended(const struct gh_target *target) {
 }
 
 void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
-    uint64_t resident_bytes = gh_resident_bytes(target->pid);
+    uint64_t resident_bytes = gh_glance_at_size(target->pid);
     if ((resident_bytes == 0 || target->program.has_called_exit) && has_ended(target))
         target->gone_ms = gh_now_ms();
     if (target->gone_ms != 0 || target->program.has_called_exit)
