@@ -233,10 +233,15 @@ static bool fits_rule(struct place place) {
            place.offset_bytes < limit_bytes;
 }
 
+/* On x86-64, a call leaves its return address just below the CFA. */
+static bool is_usual_return(struct place place) {
+    if (GH_HAS_LINK_REGISTER)
+        return (place.base == AT_CFA && fits_rule(place)) || place.base == IN_REGISTER;
+    return place.base == AT_CFA && place.offset_bytes == -8;
+}
+
 static enum gh_rule_kind kind_of(const struct row *row) {
-    enum base returns = row->return_address.base;
-    if (!fits_rule(row->cfa) || !fits_rule(row->fp) || !fits_rule(row->return_address) ||
-        (returns != AT_CFA && !(returns == IN_REGISTER && GH_HAS_LINK_REGISTER)))
+    if (!fits_rule(row->cfa) || !fits_rule(row->fp) || !is_usual_return(row->return_address))
         return GH_RULE_END;
     if (row->cfa.base == AT_FP)
         return row->fp.base == AT_FP ? GH_RULE_REALIGNED : GH_RULE_END;

@@ -3,21 +3,28 @@
 #include "base/sys.h"
 #include "profile/books.h"
 
-/* Outer frames are shared in multiples of this. A smaller step would spend more on its index than it saves,
- * and make a look-up follow more links. */
-enum { SHARE_STEP = 4, FIRST_INDEX_BITS = 9, INDEX_BITS_MASK = 63 };
+enum { FIRST_INDEX_BITS = 9, INDEX_BITS_MASK = 63 };
 
-#define END_LINK ((uint64_t)GH_DEPOT_LINK << GH_FRAME_ADDRESS_BITS)
-
-/* A hash table whose entries are a 32-bit hash above the number of a word. */
+/* A hash table whose entries are a 32-bit hash, which is never 0, above the position of a word. */
 struct index {
     uintptr_t table; /* its address, plus log2 of its capacity, so that one load gives both */
     size_t count;
 };
 
-static struct index stack_index; /* the first frame of each stack */
-static struct index tail_index;  /* each frame with a multiple of SHARE_STEP frames from it to the end */
+static struct index stack_index, group_index;
 static struct gh_depot_books *const books = &gh_profile_books.depot;
+
+/* For each stretch of words, the address that word 0 would have. It is quicker than gh_log_entry. */
+static uintptr_t origins[GH_DEPOT_MAX_WORDS / GH_LOG_FIRST_CHUNK];
+
+GH_INLINE uint64_t *word_at(uint32_t position) {
+    return (uint64_t *)(origins[position / GH_LOG_FIRST_CHUNK] + position * sizeof(uint64_t));
+}
+
+/* The positions of a stack's groups, which follow its head. */
+GH_INLINE uint32_t *groups_of(uint64_t *head) {
+    return (uint32_t *)(head + 1);
+}
 
 GH_INLINE uint64_t *entries_of(uintptr_t table) {
     return (uint64_t *)(table & ~(uintptr_t)INDEX_BITS_MASK);
@@ -27,51 +34,62 @@ GH_INLINE size_t capacity_of(uintptr_t table) {
     return table ? (size_t)1 << (table & INDEX_BITS_MASK) : 0;
 }
 
-GH_INLINE const uint64_t *word_at(uint64_t position) {
-    return gh_log_entry(&books->words, position, sizeof(uint64_t));
+/* Two frames in one SSE2 or NEON register. */
+typedef uint64_t pair __attribute__((vector_size(16), aligned(8), may_alias));
+_Static_assert(GH_GROUP_FRAMES == 4, "a group is two pairs");
+
+GH_INLINE pair pair_at(const uint64_t *words) {
+    return *(const pair *)words;
 }
 
-/* The multiplications do not wait for each other, so a frame costs two cycles. */
-GH_INLINE uint64_t hash_step(uint64_t state, uint64_t frame) {
-    return (state << 23 | state >> 41) + gh_spread(frame);
-}
-
-GH_INLINE uint32_t hash_end(uint64_t state) {
-    return (uint32_t)(gh_spread(state ^ state >> 29) >> 32);
-}
-
+/* Four polynomials in 8191, one for each place in a group. It is cheap and not strong: a collision only costs
+ * a comparison. Here and below, `frames` holds at least one whole group. */
 GH_INLINE uint32_t hash_frames(const uint64_t *frames, size_t depth) {
-    uint64_t state = 1;
-#pragma GCC unroll 4
-    while (depth > 0)
-        state = hash_step(state, frames[--depth]);
-    return hash_end(state);
-}
-
-GH_INLINE bool holds_frames(const uint64_t *word, const uint64_t *frames, size_t depth) {
-#pragma GCC unroll 4
-    for (size_t i = 0; i < depth; i++, word++) {
-        if (GH_LIKELY(*word == frames[i]))
-            continue;
-        if (*word <= END_LINK)
-            return false;
-        word = word_at(gh_frame_address(*word));
-        if (*word != frames[i])
-            return false;
+    pair inner = pair_at(frames);
+    pair outer = pair_at(frames + 2);
+    for (size_t i = gh_second_group_at(depth); i < depth; i += GH_GROUP_FRAMES) {
+        inner = (inner << 13) - inner + pair_at(frames + i);
+        outer = (outer << 13) - outer + pair_at(frames + i + 2);
     }
-    return *word == END_LINK;
+    inner += (outer << 27) - outer;
+    uint64_t mixed = gh_spread(inner[0] + depth) + inner[1];
+    return (uint32_t)(gh_spread(mixed ^ mixed >> 29) >> 32) | 1U << 31;
 }
 
-/* Gives the position of the word from which exactly these frames follow, or 0. */
-GH_INLINE uint32_t find(const struct index *index, uint32_t hash, const uint64_t *frames, size_t depth) {
+GH_INLINE pair differences(const uint64_t *group, const uint64_t *frames) {
+    return (pair_at(group) ^ pair_at(frames)) | (pair_at(group + 2) ^ pair_at(frames + 2));
+}
+
+GH_INLINE bool is_zero(pair bits) {
+    return (bits[0] | bits[1]) == 0;
+}
+
+/* No load here waits for another group's, so their cache misses overlap. */
+GH_INLINE bool is_stack(uint64_t *head, const uint64_t *frames, size_t depth) {
+    if (*head >> 32 != depth)
+        return false;
+    const uint32_t *group = groups_of(head);
+    pair found = differences(word_at(*group), frames);
+    for (size_t i = gh_second_group_at(depth); i < depth; i += GH_GROUP_FRAMES)
+        found |= differences(word_at(*++group), frames + i);
+    return is_zero(found);
+}
+
+/* Gives the entry of a stack or a group, or 0. */
+GH_INLINE uint64_t find(const struct index *index, uint32_t hash, const uint64_t *frames, size_t depth) {
     uintptr_t table = GH_ACQUIRE(index->table);
     if (!table)
         return 0;
     size_t mask = capacity_of(table) - 1;
     for (size_t at = hash & mask;; at = (at + 1) & mask) {
         uint64_t entry = GH_ACQUIRE(entries_of(table)[at]);
-        if (entry == 0 || (entry >> 32 == hash && holds_frames(word_at((uint32_t)entry), frames, depth)))
-            return (uint32_t)entry;
+        if (GH_LIKELY(entry >> 32 == hash)) {
+            uint64_t *word = word_at((uint32_t)entry);
+            if (index == &stack_index ? is_stack(word, frames, depth) : is_zero(differences(word, frames)))
+                return entry;
+        } else if (entry == 0) {
+            return 0;
+        }
     }
 }
 
@@ -83,15 +101,17 @@ static void place(uintptr_t table, uint64_t entry) {
     GH_PUBLISH(entries_of(table)[at], entry);
 }
 
-static void add_entry(struct index *index, uint32_t hash, uint64_t position) {
-    place(index->table, (uint64_t)hash << 32 | position);
+static uint64_t add_entry(struct index *index, uint32_t hash, uint32_t position) {
+    uint64_t entry = (uint64_t)hash << 32 | position;
+    place(index->table, entry);
     index->count++;
+    return entry;
 }
 
-static bool make_room(struct index *index, size_t more) GH_REQUIRES(gh_profile_log_lock) {
+static bool make_room(struct index *index) GH_REQUIRES(gh_profile_log_lock) {
     uintptr_t old = index->table;
     size_t old_capacity = capacity_of(old);
-    if (index->count + more <= old_capacity / 4 * 3)
+    if (index->count < old_capacity / 2)
         return true;
     uintptr_t bits = old ? (old & INDEX_BITS_MASK) + 1 : FIRST_INDEX_BITS;
     void *entries = gh_profile_map(sizeof(uint64_t) << bits);
@@ -103,112 +123,100 @@ static bool make_room(struct index *index, size_t more) GH_REQUIRES(gh_profile_l
             place(table, entries_of(old)[i]);
     GH_PUBLISH(index->table, table);
     GH_ADD(books->bytes, (capacity_of(table) - old_capacity) * sizeof(uint64_t));
-    /* A reader may still be in the old table. It finds zeroes there, misses, and looks again under the lock.
-     */
+    /* A reader may still be in the old table. It finds zeroes, misses, and looks again under the lock. */
     if (old)
         gh_advise(entries_of(old), old_capacity * sizeof(uint64_t), MADV_DONTNEED);
     return true;
 }
 
-/* The longest run of outer frames that the depot already has. */
-struct tail {
-    size_t depth;
-    uint32_t position;
-    uint64_t hash_state;
-};
-
-static uint64_t hash_next_step(uint64_t state, const uint64_t *frames) {
-    for (size_t i = SHARE_STEP; i > 0; i--)
-        state = hash_step(state, frames[i - 1]);
-    return state;
+static bool append_words(const void *content, size_t count, uint32_t *position)
+    GH_REQUIRES(gh_profile_log_lock) {
+    uint64_t first = 0;
+    uint64_t *words = gh_log_reserve(&books->words, count, sizeof *words, &first);
+    if (!words || first + count > GH_DEPOT_MAX_WORDS)
+        return false;
+    __builtin_memcpy(words, content, count * sizeof *words);
+    uintptr_t *origin = &origins[(first + count - 1) / GH_LOG_FIRST_CHUNK];
+    if (*origin == 0)
+        *origin = (uintptr_t)words - first * sizeof *words;
+    GH_ADD(books->bytes, count * sizeof *words);
+    GH_PUBLISH(books->words.count, first + count);
+    *position = (uint32_t)first;
+    return true;
 }
 
-static struct tail find_tail(const uint64_t *frames, size_t depth) {
-    struct tail tail = {.hash_state = 1};
-    for (size_t length = SHARE_STEP; length <= depth; length += SHARE_STEP) {
-        const uint64_t *first = frames + depth - length;
-        uint64_t state = hash_next_step(tail.hash_state, first);
-        uint32_t position = find(&tail_index, hash_end(state), first, length);
-        if (position == 0)
-            break;
-        tail = (struct tail){length, position, state};
-    }
-    return tail;
+static bool put_group(const uint64_t *frames, uint32_t *position) GH_REQUIRES(gh_profile_log_lock) {
+    uint32_t hash = hash_frames(frames, GH_GROUP_FRAMES);
+    uint64_t entry = find(&group_index, hash, frames, GH_GROUP_FRAMES);
+    if (entry == 0 && make_room(&group_index) && append_words(frames, GH_GROUP_FRAMES, position))
+        entry = add_entry(&group_index, hash, *position);
+    *position = (uint32_t)entry;
+    return entry != 0;
 }
 
-static void index_new_tails(const uint64_t *frames, size_t own_depth, uint64_t position, uint64_t state) {
-    while (own_depth >= SHARE_STEP) {
-        own_depth -= SHARE_STEP;
-        state = hash_next_step(state, frames + own_depth);
-        add_entry(&tail_index, hash_end(state), position + own_depth);
-    }
-}
-
-static uint32_t append(uint32_t hash, const uint64_t *frames, size_t depth) GH_REQUIRES(gh_profile_log_lock) {
-    struct tail tail = find_tail(frames, depth);
-    size_t own_depth = depth - tail.depth;
-    size_t run_words = own_depth + 2;
-    uint64_t position = 0;
+static uint64_t append(uint32_t hash, const uint64_t *frames, size_t depth) GH_REQUIRES(gh_profile_log_lock) {
+    if (books->starts.count >= GH_DEPOT_MAX_STACKS || !make_room(&stack_index))
+        return 0;
     uint64_t older_stacks = 0;
-    if (books->words.count + run_words > GH_DEPOT_MAX_WORDS || !make_room(&stack_index, 1) ||
-        !make_room(&tail_index, own_depth / SHARE_STEP))
-        return 0;
-    uint64_t *run = gh_log_reserve(&books->words, run_words, sizeof *run, &position);
     uint32_t *start = gh_log_reserve(&books->starts, 1, sizeof *start, &older_stacks);
-    if (!run || !start)
+    struct {
+        uint64_t head;
+        uint32_t groups[GH_MAX_FRAMES / GH_GROUP_FRAMES];
+    } stack = {.head = (uint64_t)depth << 32 | (older_stacks + 1)};
+    if (!start || !put_group(frames, &stack.groups[0]))
         return 0;
-
-    uint32_t id = (uint32_t)older_stacks + 1;
-    run[0] = id;
-    for (size_t i = 0; i < own_depth; i++)
-        run[1 + i] = frames[i];
-    run[1 + own_depth] = END_LINK | tail.position;
-    *start = (uint32_t)position;
-
-    GH_ADD(books->bytes, run_words * sizeof *run + sizeof *start);
-    GH_PUBLISH(books->words.count, position + run_words);
-    GH_PUBLISH(books->starts.count, id);
-    index_new_tails(frames, own_depth, position + 1, tail.hash_state);
-    add_entry(&stack_index, hash, position + 1);
-    return id;
+    size_t count = 1;
+    for (size_t i = gh_second_group_at(depth); i < depth; i += GH_GROUP_FRAMES)
+        if (!put_group(frames + i, &stack.groups[count++]))
+            return 0;
+    if (!append_words(&stack, 1 + (count + 1) / 2, start))
+        return 0;
+    GH_ADD(books->bytes, sizeof *start);
+    GH_PUBLISH(books->starts.count, older_stacks + 1);
+    return add_entry(&stack_index, hash, *start);
 }
 
-GH_INLINE uint32_t find_id(uint32_t hash, const uint64_t *frames, size_t depth) {
-    uint32_t position = find(&stack_index, hash, frames, depth);
-    return position ? (uint32_t)*word_at(position - 1) : 0;
-}
-
-static bool is_full(void) {
-    return GH_LOAD(books->starts.count) >= GH_DEPOT_MAX_STACKS;
+GH_INLINE uint32_t id_of(uint64_t entry) {
+    return (uint32_t)*word_at((uint32_t)entry);
 }
 
 GH_NOINLINE static uint32_t put_new(uint32_t hash, const uint64_t *frames, size_t depth) {
     gh_lock(&gh_profile_log_lock);
-    uint32_t id = find_id(hash, frames, depth);
-    if (id == 0 && !is_full())
-        id = append(hash, frames, depth);
+    uint64_t entry = find(&stack_index, hash, frames, depth);
+    if (entry == 0)
+        entry = append(hash, frames, depth);
     gh_unlock(&gh_profile_log_lock);
-    if (id == 0)
-        GH_ADD(books->dropped, 1);
-    return id;
+    if (entry != 0)
+        return id_of(entry);
+    GH_ADD(books->dropped, 1);
+    return 0;
+}
+
+GH_NOINLINE static uint32_t put(const uint64_t *frames, size_t depth) {
+    uint32_t hash = hash_frames(frames, depth);
+    uint64_t entry = find(&stack_index, hash, frames, depth);
+    return GH_LIKELY(entry) ? id_of(entry) : put_new(hash, frames, depth);
+}
+
+GH_NOINLINE static uint32_t put_short(const uint64_t *frames, size_t depth) {
+    uint64_t padded[GH_GROUP_FRAMES] = {frames[0], depth > 1 ? frames[1] : 0, depth > 2 ? frames[2] : 0};
+    return put(padded, depth);
 }
 
 uint32_t gh_depot_put(const uint64_t *frames, size_t depth) {
-    GH_ASSERT(depth <= GH_MAX_FRAMES);
-    uint32_t hash = hash_frames(frames, depth);
-    uint32_t id = find_id(hash, frames, depth);
-    return GH_LIKELY(id) ? id : put_new(hash, frames, depth);
+    GH_ASSERT(depth > 0 && depth <= GH_MAX_FRAMES);
+    return GH_LIKELY(depth >= GH_GROUP_FRAMES) ? put(frames, depth) : put_short(frames, depth);
 }
 
 size_t gh_depot_get(uint32_t id, uint64_t *frames, size_t capacity) {
     if (id == 0 || id > GH_ACQUIRE(books->starts.count))
         return 0;
-    const uint32_t *start = gh_log_entry(&books->starts, id - 1, sizeof *start);
-    size_t depth = 0;
-    for (const uint64_t *word = word_at(*start) + 1; depth < capacity && *word != END_LINK; word++) {
-        if (*word > END_LINK)
-            word = word_at(gh_frame_address(*word));
-        frames[depth++] = *word;
+    uint64_t *head = word_at(*(const uint32_t *)gh_log_entry(&books->starts, id - 1, sizeof(uint32_t)));
+    size_t depth = *head >> 32;
+    size_t count = GH_MIN(depth, capacity);
+    for (size_t i = 0; i < count; i++) {
+        size_t at = gh_place_of_frame(depth, i);
+        frames[i] = word_at(groups_of(head)[at / GH_GROUP_FRAMES])[at % GH_GROUP_FRAMES];
     }
-    return depth;
+    return count;
 }

@@ -38,7 +38,7 @@ GH_INLINE uint64_t gh_log_chunk_start(unsigned chunk) {
 /* A frame is one word: a return address, with the number of the module that held it at that time in the top
  * 16 bits. Module n is entry n - 1 of the module log, and 0 is none (generated code). Look symbols up at the
  * address minus 1. That holds for a frame that a signal interrupted too, which is stored plus 1. */
-enum { GH_FRAME_ADDRESS_BITS = 48, GH_MAX_MODULES = 0xfffe, GH_MAX_FRAMES = 128, GH_MAX_BUILD_ID_BYTES = 32 };
+enum { GH_FRAME_ADDRESS_BITS = 48, GH_MAX_MODULES = 0xffff, GH_MAX_FRAMES = 128, GH_MAX_BUILD_ID_BYTES = 32 };
 
 GH_INLINE uintptr_t gh_frame_address(uint64_t frame) {
     return frame & gh_low_bits(GH_FRAME_ADDRESS_BITS);
@@ -64,9 +64,21 @@ struct gh_profile_module {
 
 /* ---- The stack depot ---- */
 
-/* A stack is a run of words: its id, then its frames from the innermost, then a link. The link leads into an
- * older run that has the remaining outer frames, or to word 0 when there are none. Ids count from 1. */
-enum { GH_DEPOT_MAX_STACKS = 1 << 22, GH_DEPOT_MAX_WORDS = 1 << 26, GH_DEPOT_LINK = 0xffff };
+/* A stack is cut into groups of four frames, counted from its outer end, and each distinct group is stored
+ * once. The innermost group is always the first four frames, so it may overlap the next or end in zeroes.
+ *
+ * A stack's first word has its depth above its id; ids count from 1. Then come the positions of its groups in
+ * `words`, innermost first, two to a word. */
+enum { GH_DEPOT_MAX_STACKS = 1 << 22, GH_DEPOT_MAX_WORDS = 1 << 26, GH_GROUP_FRAMES = 4 };
+
+GH_INLINE size_t gh_second_group_at(size_t depth) {
+    return (depth - 1) % GH_GROUP_FRAMES + 1;
+}
+
+/* Where a frame is, if the stack's groups are laid end to end. */
+GH_INLINE size_t gh_place_of_frame(size_t depth, size_t frame) {
+    return frame < gh_second_group_at(depth) ? frame : frame + GH_GROUP_FRAMES - gh_second_group_at(depth);
+}
 
 struct gh_depot_books {
     uint64_t bytes;       /* in use by words, starts and indexes */
@@ -78,18 +90,17 @@ struct gh_depot_books {
 /* Unpacks a stack from a flat copy of the words, which may be corrupt. Gives the number of frames. */
 GH_INLINE size_t gh_depot_unpack(const uint64_t *words, uint64_t word_count, uint32_t start,
                                  uint64_t frames[GH_MAX_FRAMES]) {
-    size_t depth = 0;
-    for (uint64_t at = (uint64_t)start + 1; at < word_count && depth < GH_MAX_FRAMES;) {
-        uint64_t word = words[at];
-        if (gh_frame_module(word) != GH_DEPOT_LINK) {
-            frames[depth++] = word;
-            at++;
-            continue;
-        }
-        uint64_t next = gh_frame_address(word);
-        if (next == 0 || next >= at || gh_frame_module(words[next]) == GH_DEPOT_LINK)
-            break;
-        at = next;
+    size_t depth = start < word_count ? GH_MIN(words[start] >> 32, GH_MAX_FRAMES) : 0;
+    for (size_t i = 0; i < depth; i++) {
+        size_t place = gh_place_of_frame(depth, i);
+        size_t group = place / GH_GROUP_FRAMES;
+        uint64_t pair_at = (uint64_t)start + 1 + group / 2;
+        if (pair_at >= word_count)
+            return i;
+        uint64_t frame_at = (words[pair_at] >> (group % 2 * 32) & UINT32_MAX) + place % GH_GROUP_FRAMES;
+        if (frame_at >= word_count)
+            return i;
+        frames[i] = words[frame_at];
     }
     return depth;
 }

@@ -4,6 +4,7 @@
 #include "profile/depot.h"
 #include "profile/readable.h"
 #include "profile/samples.h"
+#include "profile/shortcuts.h"
 #include "profile/unwind.h"
 #include "profile/watch.h"
 
@@ -53,9 +54,15 @@ static float weight_of(size_t charged_bytes) {
 
 /* Inlined, because each frame of ours is one more to unwind. */
 GH_INLINE uint32_t calling_stack(const void *caller) {
-    uint64_t frames[GH_MAX_FRAMES];
     struct gh_registers registers = gh_capture_registers();
-    return gh_depot_put(frames, gh_unwind_frames(&registers, gh_strip_signature((uintptr_t)caller), frames));
+    uintptr_t first = gh_strip_signature((uintptr_t)caller);
+    uint32_t id = gh_shortcut_take(&registers, first);
+    if (id != 0)
+        return id;
+    uint64_t frames[GH_MAX_FRAMES];
+    id = gh_depot_put(frames, gh_unwind_frames(&registers, first, frames));
+    gh_shortcut_offer(&registers, first, id);
+    return id;
 }
 
 void gh_profile_record(void *block, size_t size_bytes, size_t charged_bytes, const void *caller) {

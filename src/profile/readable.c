@@ -13,7 +13,7 @@
  * other mappings at least twice as far from the main thread's. */
 #define REACH_BYTES (64 * GH_MIB)
 
-static _Thread_local struct gh_window own_stack;
+_Thread_local struct gh_window gh_own_stack;
 
 /* A futex wait that cannot sleep still reads its word. Every kernel has it, and every sandbox allows it. */
 bool gh_is_readable(uintptr_t address) {
@@ -33,28 +33,28 @@ static struct gh_window page_of(uintptr_t address) {
 void gh_note_own_stack(void) {
     uintptr_t here = (uintptr_t)__builtin_frame_address(0);
     uintptr_t main_top = getauxval(AT_RANDOM);
-    struct gh_window top = page_of(main_top - here < REACH_BYTES ? main_top : (uintptr_t)&own_stack);
-    own_stack.low = top.low;
+    struct gh_window top = page_of(main_top - here < REACH_BYTES ? main_top : (uintptr_t)&gh_own_stack);
+    gh_own_stack.low = top.low;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    own_stack.high = top.high;
+    gh_own_stack.high = top.high;
 }
 
 /* A guard page ends the search, if the stack pointer is on another stack. */
 GH_COLD static struct gh_window find_window(uintptr_t stack_pointer, bool is_current) {
-    if (own_stack.high == 0)
+    if (gh_own_stack.high == 0)
         gh_note_own_stack();
-    uintptr_t low = own_stack.low;
+    uintptr_t low = gh_own_stack.low;
     while (stack_pointer < low && low - stack_pointer < REACH_BYTES && gh_is_readable(low - STEP_BYTES))
         low -= STEP_BYTES;
-    own_stack.low = low;
-    if (gh_window_holds(own_stack, stack_pointer))
-        return own_stack;
+    gh_own_stack.low = low;
+    if (gh_window_holds(gh_own_stack, stack_pointer))
+        return gh_own_stack;
     return is_current ? page_of(stack_pointer) : (struct gh_window){0};
 }
 
 struct gh_window gh_window_at(uintptr_t stack_pointer, bool is_current) {
-    if (GH_LIKELY(gh_window_holds(own_stack, stack_pointer)))
-        return own_stack;
+    if (GH_LIKELY(gh_window_holds(gh_own_stack, stack_pointer)))
+        return gh_own_stack;
     return find_window(stack_pointer, is_current);
 }
 

@@ -1,5 +1,7 @@
 #include "profile/samples.h"
 
+#include <sys/single_threaded.h>
+
 /* The shards' first tables share one mapping, so that a small program pays for a few pages only. */
 enum { SHARD_BITS = 6, FIRST_CAPACITY = 32, SMALLEST_OWN_CAPACITY = 128 };
 _Static_assert(GH_SAMPLE_SHARDS == 1 << SHARD_BITS, "a shard is picked by the top bits of a hash");
@@ -25,8 +27,25 @@ struct gh_site_totals *gh_site(uint32_t id) {
     return id < GH_ACQUIRE(gh_profile_books.sites.count) || add_sites_through(id) ? existing_site(id) : NULL;
 }
 
+/* Atomic operations are a third of a sample's cost, and a program with one thread needs none. */
+GH_INLINE void lock_shard(struct gh_sample_shard *shard) GH_UNCHECKED_LOCKS {
+    if (!__libc_single_threaded)
+        gh_lock(&shard->lock);
+}
+
+GH_INLINE void unlock_shard(struct gh_sample_shard *shard) GH_UNCHECKED_LOCKS {
+    if (!__libc_single_threaded)
+        gh_unlock(&shard->lock);
+}
+
 GH_INLINE void add_to(struct gh_site_sums *sums, const struct gh_sample *sample) {
     struct gh_site_sums more = gh_sample_sums(sample);
+    if (__libc_single_threaded) {
+        sums->bytes += more.bytes;
+        sums->block_parts += more.block_parts;
+        sums->samples += more.samples;
+        return;
+    }
     GH_ADD(sums->bytes, more.bytes);
     GH_ADD(sums->block_parts, more.block_parts);
     GH_ADD(sums->samples, more.samples);
@@ -95,7 +114,7 @@ GH_INLINE bool has_room(const struct gh_sample_shard *shard) {
 
 bool gh_samples_add(const struct gh_sample *sample) {
     struct gh_sample_shard *shard = shard_of(sample->block);
-    gh_lock(&shard->lock);
+    lock_shard(shard);
     if (GH_UNLIKELY(!has_room(shard)))
         grow(shard);
     bool added = has_room(shard);
@@ -108,7 +127,7 @@ bool gh_samples_add(const struct gh_sample *sample) {
         *entry = *sample;
         add_to(&existing_site(sample->site)->allocated, sample);
     }
-    gh_unlock(&shard->lock);
+    unlock_shard(shard);
     return added;
 }
 
@@ -129,7 +148,7 @@ GH_INLINE void erase(struct gh_sample_shard *shard, struct gh_sample *entry) {
 
 bool gh_samples_remove(uintptr_t block, struct gh_sample *sample) {
     struct gh_sample_shard *shard = shard_of(block);
-    gh_lock(&shard->lock);
+    lock_shard(shard);
     struct gh_sample *entry = find(shard, block);
     if (GH_LIKELY(entry)) {
         *sample = *entry;
@@ -139,28 +158,28 @@ bool gh_samples_remove(uintptr_t block, struct gh_sample *sample) {
         if (GH_UNLIKELY(shard->count == shard->capacity / 16 && shard->capacity / 4 >= SMALLEST_OWN_CAPACITY))
             resize(shard, shard->capacity / 4);
     }
-    gh_unlock(&shard->lock);
+    unlock_shard(shard);
     return entry != NULL;
 }
 
 bool gh_samples_find(uintptr_t block, struct gh_sample *sample) {
     struct gh_sample_shard *shard = shard_of(block);
-    gh_lock(&shard->lock);
+    lock_shard(shard);
     const struct gh_sample *entry = find(shard, block);
     if (entry)
         *sample = *entry;
-    gh_unlock(&shard->lock);
+    unlock_shard(shard);
     return entry != NULL;
 }
 
 bool gh_samples_set_isolation(uintptr_t block, uint16_t isolation, struct gh_sample *sample) {
     struct gh_sample_shard *shard = shard_of(block);
-    gh_lock(&shard->lock);
+    lock_shard(shard);
     struct gh_sample *entry = find(shard, block);
     if (entry) {
         entry->isolation = isolation;
         *sample = *entry;
     }
-    gh_unlock(&shard->lock);
+    unlock_shard(shard);
     return entry != NULL;
 }

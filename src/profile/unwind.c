@@ -25,12 +25,6 @@ struct cache_set {
 
 static void *rule_cache; /* struct cache_set[1 << CACHE_BITS] */
 
-/* A return address with its module, and how to get past it. */
-struct step {
-    uint64_t frame;
-    union gh_rule rule;
-};
-
 static bool is_sigreturn(uintptr_t address) {
     uint64_t code = 0;
     if (!gh_is_readable(address) || !gh_is_readable(address + sizeof code - 1))
@@ -39,8 +33,8 @@ static bool is_sigreturn(uintptr_t address) {
     return code == GH_SIGRETURN_CODE;
 }
 
-GH_NOINLINE static struct step look_up(uintptr_t pc, bool log_module) {
-    struct step step = {pc, {.kind = GH_RULE_NONE}};
+GH_NOINLINE static struct gh_step look_up(uintptr_t pc, bool log_module) {
+    struct gh_step step = {pc, {.kind = GH_RULE_NONE}};
     struct gh_loaded_module module;
     bool in_module = gh_module_at(pc - 1, &module);
     if (in_module) {
@@ -53,33 +47,44 @@ GH_NOINLINE static struct step look_up(uintptr_t pc, bool log_module) {
     return step;
 }
 
-GH_INLINE struct step read_cached(const struct cached_rule *entry) {
+GH_INLINE struct gh_step read_cached(const struct cached_rule *entry) {
     uint64_t rule = GH_LOAD(entry->rule);
-    return (struct step){GH_ACQUIRE(entry->seal) ^ gh_spread(rule), {.bits = rule}};
+    return (struct gh_step){GH_ACQUIRE(entry->seal) ^ gh_spread(rule), {.bits = rule}};
 }
 
-static void write_cached(struct cached_rule *entry, struct step step) {
+static void write_cached(struct cached_rule *entry, struct gh_step step) {
     GH_STORE(entry->rule, step.rule.bits);
     GH_PUBLISH(entry->seal, step.frame ^ gh_spread(step.rule.bits));
 }
 
-/* The last two modules that this walk found to be still loaded, in a frame's top bits. */
-struct checked_modules {
-    uint64_t last, before;
+struct walk {
+    struct gh_registers at;
+    struct gh_window window;
+    struct cache_set *cache; /* without one, a frame's module number says only whether there is a module */
+    /* The last two modules that were found to be still loaded, as the top bits of a frame. */
+    uint64_t module, module_before;
+    uint64_t *next, *end; /* of the frames */
 };
 
-/* For an address that is not the newer entry of its set, or is in a module that is not checked yet. */
-GH_NOINLINE static struct step find_step(struct cache_set *set, uintptr_t pc, uint64_t checked_module) {
-    struct step newer = read_cached(&set->newer);
-    struct step step = gh_frame_address(newer.frame) == pc ? newer : read_cached(&set->older);
+/* Return addresses differ enough in their low bits, and a multiplication would delay every frame. */
+GH_INLINE struct cache_set *set_of(struct cache_set *cache, uintptr_t pc) {
+    return &cache[(GH_HAS_LINK_REGISTER ? pc / 4 : pc) & gh_low_bits(CACHE_BITS)];
+}
+
+GH_INLINE bool is_current(const struct walk *walk, uint64_t frame) {
+    uint32_t number = gh_frame_module(frame);
+    if (gh_frame_address(frame) != walk->at.pc || number == 0)
+        return false;
+    return frame == (walk->at.pc | walk->module) || frame == (walk->at.pc | walk->module_before) ||
+           (number <= GH_ACQUIRE(gh_profile_books.modules.count) &&
+            gh_module_still_holds(gh_logged_module(number), walk->at.pc - 1));
+}
+
+GH_NOINLINE static struct gh_step fill_cache(struct cache_set *set, uintptr_t pc) {
+    struct gh_step step = look_up(pc, true);
     uint32_t number = gh_frame_module(step.frame);
-    if (gh_frame_address(step.frame) == pc && number != 0 &&
-        number <= GH_ACQUIRE(gh_profile_books.modules.count) &&
-        (step.frame == (pc | checked_module) || gh_module_still_holds(gh_logged_module(number), pc - 1)))
-        return step;
-    step = look_up(pc, true);
-    number = gh_frame_module(step.frame);
     if (number != 0 && gh_module_is_recognisable(gh_logged_module(number))) {
+        struct gh_step newer = read_cached(&set->newer);
         if (gh_frame_address(newer.frame) != pc)
             write_cached(&set->older, newer);
         write_cached(&set->newer, step);
@@ -87,22 +92,19 @@ GH_NOINLINE static struct step find_step(struct cache_set *set, uintptr_t pc, ui
     return step;
 }
 
-GH_INLINE struct step cached_step(struct cache_set *cache, uintptr_t pc, struct checked_modules *checked) {
-    /* Return addresses differ enough in their low bits, and a multiplication would delay every frame. */
-    size_t index = (GH_HAS_LINK_REGISTER ? pc / 4 : pc) & gh_low_bits(CACHE_BITS);
-    struct step step = read_cached(&cache[index].newer);
-    if (GH_LIKELY(step.frame == (pc | checked->last)))
-        return step;
-    if (step.frame != (pc | checked->before))
-        step = find_step(&cache[index], pc, checked->last);
-    if ((step.frame ^ pc) != checked->last)
-        *checked = (struct checked_modules){step.frame ^ pc, checked->last};
+GH_INLINE struct gh_step cached_step(struct walk *walk) {
+    uintptr_t pc = walk->at.pc;
+    struct cache_set *set = set_of(walk->cache, pc);
+    struct gh_step step = read_cached(&set->newer);
+    if (gh_frame_address(step.frame) != pc)
+        step = read_cached(&set->older);
+    if (!is_current(walk, step.frame))
+        step = fill_cache(set, pc);
+    if ((step.frame ^ pc) != walk->module) {
+        walk->module_before = walk->module;
+        walk->module = step.frame ^ pc;
+    }
     return step;
-}
-
-/* Other frames' words are not ours in a sanitizer's eyes. */
-__attribute__((no_sanitize("address", "thread"))) static inline uintptr_t load_word(uintptr_t address) {
-    return *(const uintptr_t *)address;
 }
 
 /* Gives 0 for an address that cannot be read, which ends the walk at the latest when it is used. */
@@ -112,11 +114,7 @@ GH_INLINE uintptr_t read_word(struct gh_window *window, uintptr_t address) {
         if (window->high == 0)
             return 0;
     }
-    return load_word(address);
-}
-
-GH_INLINE uintptr_t add_words(uintptr_t address, int64_t words) {
-    return address + (uintptr_t)words * WORD_BYTES;
+    return gh_load_word(address);
 }
 
 GH_INLINE bool leave_frame(struct gh_registers *at, struct gh_window *window, uintptr_t cfa,
@@ -124,10 +122,10 @@ GH_INLINE bool leave_frame(struct gh_registers *at, struct gh_window *window, ui
     bool returns_by_link = GH_HAS_LINK_REGISTER && rule.return_words == 0;
     if (GH_UNLIKELY(cfa % WORD_BYTES != 0 || cfa < at->sp + !returns_by_link))
         return false;
-    at->pc =
-        gh_strip_signature(returns_by_link ? at->link : read_word(window, add_words(cfa, rule.return_words)));
+    at->pc = gh_strip_signature(returns_by_link ? at->link
+                                                : read_word(window, gh_add_words(cfa, rule.return_words)));
     if (rule.fp_words != 0)
-        at->fp = read_word(window, add_words(cfa, rule.fp_words));
+        at->fp = read_word(window, gh_add_words(cfa, rule.fp_words));
     at->sp = cfa;
     at->link = 0;
     return true;
@@ -147,18 +145,18 @@ GH_INLINE bool leave_realigned_frame(struct gh_registers *at, struct gh_window *
     uintptr_t fp = at->fp;
     if (fp % WORD_BYTES != 0)
         return false;
-    at->fp = read_word(window, add_words(fp, rule.fp_words));
+    at->fp = read_word(window, gh_add_words(fp, rule.fp_words));
     rule.fp_words = 0;
-    return leave_frame(at, window, read_word(window, add_words(fp, rule.cfa_words)), rule);
+    return leave_frame(at, window, read_word(window, gh_add_words(fp, rule.cfa_words)), rule);
 }
 
 /* Moves the registers to the caller's frame. False at the end of the stack. */
 GH_INLINE bool leave(struct gh_registers *at, struct gh_window *window, union gh_rule rule) {
     if (GH_LIKELY(rule.kind == GH_RULE_FROM_SP))
-        return leave_frame(at, window, add_words(at->sp, rule.cfa_words), rule);
+        return leave_frame(at, window, gh_add_words(at->sp, rule.cfa_words), rule);
     switch (rule.kind) {
     case GH_RULE_FROM_FP:
-        return leave_frame(at, window, add_words(at->fp, rule.cfa_words), rule);
+        return leave_frame(at, window, gh_add_words(at->fp, rule.cfa_words), rule);
     case GH_RULE_REALIGNED:
         return leave_realigned_frame(at, window, rule);
     case GH_RULE_SIGNAL:
@@ -166,7 +164,7 @@ GH_INLINE bool leave(struct gh_registers *at, struct gh_window *window, union gh
     case GH_RULE_NONE: /* generated code mostly keeps a frame record: the caller's fp, then the return address
                         */
         return at->fp - at->sp < MAX_GUESSED_FRAME_BYTES &&
-               leave_frame(at, window, add_words(at->fp, 2),
+               leave_frame(at, window, gh_add_words(at->fp, 2),
                            (union gh_rule){.fp_words = -2, .return_words = -1});
     default:
         return false;
@@ -185,27 +183,71 @@ static size_t without_dead_end(const uint64_t *frames, size_t depth) {
     return kept < depth ? kept + 1 : depth;
 }
 
-/* Without a cache, the frames' module numbers say only whether there is a module. */
-GH_INLINE size_t walk(struct gh_registers at, uintptr_t caller, uint64_t *frames, size_t capacity,
-                      struct cache_set *cache) {
-    struct gh_window window = gh_window_at(at.sp, true);
-    struct checked_modules checked = {0};
-    size_t depth = 0;
-    for (unsigned own_frames = 0; own_frames < MAX_OWN_FRAMES;) {
-        struct step step = cache ? cached_step(cache, at.pc, &checked) : look_up(at.pc, false);
-        if (GH_LIKELY(depth > 0) || at.pc == caller)
-            frames[depth++] = step.frame;
-        else
-            own_frames++;
-        if (depth == capacity)
-            return depth;
-        if (!leave(&at, &window, step.rule) || !may_be_code(at.pc))
+/* Passes the ordinary frames that follow in the same module: cached, and within the window. It does what the
+ * loop in walk_stack would, but calls nothing, so that all its state stays in registers. */
+GH_NOINLINE static void walk_quickly(struct walk *walk) {
+    uintptr_t pc = walk->at.pc;
+    uintptr_t sp = walk->at.sp;
+    uintptr_t fp = walk->at.fp;
+    uint64_t *next = walk->next;
+    const uintptr_t low = walk->window.low;
+    const uintptr_t window_bytes = walk->window.high - low;
+    for (; next < walk->end; next++) {
+        struct gh_step step = read_cached(&set_of(walk->cache, pc)->newer);
+        union gh_rule rule = step.rule;
+        uintptr_t cfa = gh_add_words(sp, rule.cfa_words);
+        if (rule.kind != GH_RULE_FROM_SP) {
+            cfa = gh_add_words(fp, rule.cfa_words);
+            if (rule.kind != GH_RULE_FROM_FP || fp % WORD_BYTES != 0)
+                break;
+        }
+        uintptr_t return_at = gh_add_words(cfa, GH_HAS_LINK_REGISTER ? rule.return_words : -1);
+        uintptr_t fp_at = gh_add_words(cfa, rule.fp_words);
+        if ((step.frame ^ pc) != walk->module || cfa <= sp || return_at - low >= window_bytes ||
+            fp_at - low >= window_bytes || (GH_HAS_LINK_REGISTER && rule.return_words == 0))
             break;
+        *next = step.frame;
+        pc = gh_strip_signature(gh_load_word(return_at));
+        uintptr_t stored_fp = gh_load_word(fp_at);
+        fp = fp_at != cfa ? stored_fp : fp;
+        sp = cfa;
     }
-    if (depth > 0)
-        return without_dead_end(frames, depth);
-    frames[0] = look_up(gh_frame_address(caller), cache != NULL).frame;
-    return 1;
+    if (next != walk->next)
+        walk->at = (struct gh_registers){pc, sp, fp, 0};
+    walk->next = next;
+}
+
+/* Fills the frames from the present one outwards. */
+GH_INLINE void walk_stack(struct walk *walk) {
+    while (walk->next < walk->end && may_be_code(walk->at.pc)) {
+        struct gh_step step = walk->cache ? cached_step(walk) : look_up(walk->at.pc, false);
+        *walk->next++ = step.frame;
+        if (!leave(&walk->at, &walk->window, step.rule))
+            return;
+        if (walk->cache && walk->module != 0)
+            walk_quickly(walk);
+    }
+}
+
+GH_INLINE bool skip_own_frames(struct walk *walk, uintptr_t caller) {
+    for (unsigned skipped = 0; walk->at.pc != caller; skipped++) {
+        struct gh_step step = walk->cache ? cached_step(walk) : look_up(walk->at.pc, false);
+        if (skipped == MAX_OWN_FRAMES || !leave(&walk->at, &walk->window, step.rule) ||
+            !may_be_code(walk->at.pc))
+            return false;
+    }
+    return true;
+}
+
+GH_INLINE size_t unwind(struct gh_registers at, uintptr_t caller, uint64_t *frames, size_t capacity,
+                        struct cache_set *cache) {
+    struct walk walk = {at, gh_window_at(at.sp, true), cache, .next = frames, .end = frames + capacity};
+    if (!skip_own_frames(&walk, caller)) {
+        frames[0] = look_up(gh_frame_address(caller), cache != NULL).frame;
+        return 1;
+    }
+    walk_stack(&walk);
+    return walk.next == walk.end ? capacity : without_dead_end(frames, (size_t)(walk.next - frames));
 }
 
 size_t gh_unwind_frames(const struct gh_registers *registers, uintptr_t caller,
@@ -214,7 +256,7 @@ size_t gh_unwind_frames(const struct gh_registers *registers, uintptr_t caller,
     if (GH_UNLIKELY(!cache))
         cache = gh_profile_map_once(&rule_cache, sizeof *cache << CACHE_BITS);
     if (GH_LIKELY(cache))
-        return walk(*registers, caller, frames, GH_MAX_FRAMES, cache);
+        return unwind(*registers, caller, frames, GH_MAX_FRAMES, cache);
     frames[0] = look_up(gh_frame_address(caller), true).frame;
     return 1;
 }
@@ -223,8 +265,13 @@ GH_NOINLINE size_t gh_unwind(uintptr_t *frames, size_t capacity, const void *cal
     if (capacity == 0)
         return 0;
     uintptr_t first = gh_strip_signature((uintptr_t)(caller ? caller : __builtin_return_address(0)));
-    size_t depth = walk(gh_capture_registers(), first, frames, capacity, NULL);
+    size_t depth = unwind(gh_capture_registers(), first, frames, capacity, NULL);
     for (size_t i = 0; i < depth; i++)
         frames[i] = gh_frame_address(frames[i]);
     return depth;
+}
+
+struct gh_step gh_unwind_step(uintptr_t pc) {
+    struct walk walk = {.at.pc = pc, .cache = GH_ACQUIRE(rule_cache)};
+    return walk.cache && may_be_code(pc) ? cached_step(&walk) : (struct gh_step){0};
 }

@@ -6,6 +6,7 @@
 #ifndef GH_PROFILE_UNWIND_H
 #define GH_PROFILE_UNWIND_H
 
+#include "profile/eh_frame.h"
 #include "profile/layout.h"
 #include "profile/machine.h"
 
@@ -13,5 +14,18 @@
  * were captured in a frame that is still active. Logs a module that is new, so it must not be re-entered. */
 size_t gh_unwind_frames(const struct gh_registers *registers, uintptr_t caller,
                         uint64_t frames[GH_MAX_FRAMES]);
+
+/* A return address with its module number, and how to get past it. */
+struct gh_step {
+    uint64_t frame;
+    union gh_rule rule;
+};
+
+/* What gh_unwind_frames uses for that return address. */
+struct gh_step gh_unwind_step(uintptr_t pc);
+
+GH_INLINE uintptr_t gh_add_words(uintptr_t address, int64_t words) {
+    return address + (uintptr_t)words * sizeof address;
+}
 
 #endif

@@ -40,7 +40,7 @@ static void without_memory_a_stack_is_dropped_and_counted(void **state) {
     assert_int_equal(books->dropped, 1);
     assert_int_equal(books->starts.count, 0);
     assert_int_equal(gh_depot_put(&frame, 1), 1);
-    assert_in_range(books->bytes, 1, 8 * GH_KIB);
+    assert_in_range(books->bytes, 1, 9 * GH_KIB);
 }
 
 static void stacks_come_back_as_they_went_in(void **state) {
@@ -81,20 +81,23 @@ static void outer_frames_are_stored_once(void **state) {
         frames[0] = 0xa00000 + i;
         gh_depot_put(frames, DEPTH);
     }
-    assert_in_range(books->words.count - words_before, 3 * STACKS, 3 * STACKS + 2);
+    /* A head, eleven positions and one new group. */
+    assert_in_range(books->words.count - words_before, 11 * STACKS, 11 * STACKS + 20);
 }
 
 static void a_corrupt_copy_cannot_trap_its_reader(void **state) {
     (void)state;
-    uint64_t link = (uint64_t)GH_DEPOT_LINK << GH_FRAME_ADDRESS_BITS;
+    uint64_t one = (uint64_t)1 << 32;
     uint64_t frames[GH_MAX_FRAMES];
-    assert_int_equal(gh_depot_unpack((uint64_t[]){1, 7, link | 1}, 3, 0, frames), GH_MAX_FRAMES);
-    assert_int_equal(gh_depot_unpack((uint64_t[]){1, 7, link | 2}, 3, 0, frames), 1);
-    assert_int_equal(gh_depot_unpack((uint64_t[]){1, 7, link | 99}, 3, 0, frames), 1);
-    assert_int_equal(gh_depot_unpack((uint64_t[]){1, 7, 8}, 3, UINT32_MAX, frames), 0);
+    static const uint64_t endless[100] = {UINT64_MAX};
+    assert_int_equal(gh_depot_unpack(endless, GH_COUNT_OF(endless), 0, frames), GH_MAX_FRAMES);
+    assert_int_equal(gh_depot_unpack((uint64_t[]){4 * one, 2, 7}, 3, 0, frames), 1);
+    assert_int_equal(gh_depot_unpack((uint64_t[]){4 * one, UINT32_MAX, 7}, 3, 0, frames), 0);
+    assert_int_equal(gh_depot_unpack((uint64_t[]){7, 7, 4 * one}, 3, 2, frames), 0);
+    assert_int_equal(gh_depot_unpack((uint64_t[]){one, 2, 7}, 3, UINT32_MAX, frames), 0);
 }
 
-/* Among four million stacks, about two thousand pairs have the same 32-bit hash. */
+/* Among four million stacks, about four thousand pairs have the same hash. */
 static void it_tells_all_stacks_apart_up_to_its_cap(void **state) {
     (void)state;
     uint64_t dropped_before = books->dropped;

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).resolve().parent
-CASES = ["deep", "odd_frames", "through_libc", "thread", "signal_frame", "signal_stack", "coroutine",
-         "tiny_stack", "generated_code", "wild_frame_pointer"]
+CASES = ["deep", "odd_frames", "stale_frames", "through_libc", "thread", "signal_frame", "signal_stack",
+         "coroutine", "tiny_stack", "generated_code", "wild_frame_pointer"]
 QEMU = ["qemu-aarch64", "-cpu", "max,pauth-impdef=on", "-L", "/usr/aarch64-linux-gnu"]
 # name: (compiler and flags, what runs the result)
 BUILDS = {

@@ -23,11 +23,11 @@ static char **arguments;
 static uint64_t sampled[GH_MAX_FRAMES];
 static size_t sampled_depth;
 
-/* Unwinds without the cache, then with a cold one and a warm one. */
+/* Unwinds without the cache, then often enough to warm that and to get a shortcut. */
 static void sample_from(const void *caller) {
     static uintptr_t uncached[GH_MAX_FRAMES];
     size_t depth = gh_unwind(uncached, GH_MAX_FRAMES, caller);
-    for (int round = 0; round < 2; round++) {
+    for (int round = 0; round < 20; round++) {
         struct gh_sample sample;
         gh_profile_record(sampled, 1, 1, caller);
         CHECK(gh_samples_remove((uintptr_t)sampled, &sample));
@@ -87,6 +87,28 @@ static GH_NOINLINE void large_frame(void) {
 
 static void odd_frames(void) {
     realigned((size_t)getpid() % 512 + 1, large_frame);
+}
+
+/* Both paths reach `compare` at the same stack pointer, and the second leaves the first's frames untouched in
+ * its own unwritten middle. Only the saved frame pointer tells them apart. */
+static GH_NOINLINE void descend_to(uintptr_t floor) {
+    char *gap = alloca((uintptr_t)__builtin_frame_address(0) - floor);
+    __asm__ volatile("" : : "r"(gap) : "memory");
+    compare();
+    NO_TAIL_CALL();
+}
+
+static GH_NOINLINE void detour(uintptr_t floor) {
+    char room[4096];
+    descend_to(floor);
+    __asm__ volatile("" : : "r"(room) : "memory");
+}
+
+static void stale_frames(void) {
+    void (*volatile paths[])(uintptr_t) = {detour, descend_to};
+    uintptr_t floor = (uintptr_t)__builtin_frame_address(0) - 16384;
+    for (volatile size_t i = 0; i < 6; i++)
+        paths[i % 2](floor);
 }
 
 static int compare_items(const void *first, const void *second) {
@@ -264,9 +286,10 @@ static GH_NOINLINE void print(void) {
 static const struct {
     const char *name;
     void (*run)(void);
-} cases[] = {CASE(deep),           CASE(odd_frames),         CASE(through_libc), CASE(thread),
-             CASE(signal_frame),   CASE(signal_stack),       CASE(coroutine),    CASE(tiny_stack),
-             CASE(generated_code), CASE(wild_frame_pointer), CASE(reload),       CASE(print)};
+} cases[] = {CASE(deep),       CASE(odd_frames),     CASE(stale_frames),       CASE(through_libc),
+             CASE(thread),     CASE(signal_frame),   CASE(signal_stack),       CASE(coroutine),
+             CASE(tiny_stack), CASE(generated_code), CASE(wild_frame_pointer), CASE(reload),
+             CASE(print)};
 
 int main(int argc, char **argv) {
     CHECK(argc >= 2);
