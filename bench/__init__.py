@@ -1,0 +1,1 @@
+"""The benchmarks: a harness, and one module a suite in bench/suites."""
