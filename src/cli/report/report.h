@@ -26,15 +26,14 @@ json_t *gh_json_figure(uint64_t figure);
 /* null for NULL. Bytes that are not UTF-8 become U+FFFD. */
 json_t *gh_json_text(const char *text);
 json_t *gh_json_frame(const struct gh_frame *frame);
+json_t *gh_json_frames(const struct gh_view_site *site);
+/* Which moment of a recording it is; null for a live process. */
+json_t *gh_json_moment(const struct gh_view_moment *moment);
 
 /* The exports. Each says what went wrong and gives an exit status. gh_export_html may load other views. */
 __attribute__((weak)) int gh_export_pprof(const struct gh_view *view, const char *path);
 __attribute__((weak)) int gh_export_folded(const struct gh_view *view, FILE *out);
 __attribute__((weak)) int gh_export_prometheus(const struct gh_view *view, FILE *out);
 __attribute__((weak)) int gh_export_html(const struct gh_view *view, const char *path);
-
-/* The working set and field heat of an instrumented build. The first sets `working_set` and `structs`. */
-__attribute__((weak)) void gh_add_access_json(json_t *report, const struct gh_view *view);
-__attribute__((weak)) void gh_print_access_report(FILE *out, const struct gh_view *view);
 
 #endif

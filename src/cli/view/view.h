@@ -2,13 +2,16 @@
  *
  * A viewer stands for one recording or one live process, and hands out views. A viewer has one view at a
  * time: the next gh_viewer_load or gh_viewer_refresh ends the last, though frames last as long as the viewer.
- * Nothing here prints, except the progress of slow symbols. A figure that was not measured is GH_UNMEASURED.
- * Texts are the target's own bytes: pass them through gh_safe_text. One thread at a time. */
+ * Nothing here prints, except the progress of slow symbols and what is wrong with a recording. A figure that
+ * was not measured is GH_UNMEASURED. Texts are the target's own bytes: pass them through gh_safe_text. One
+ * thread at a time. */
 #ifndef GH_CLI_VIEW_VIEW_H
 #define GH_CLI_VIEW_VIEW_H
 
 #include "cli/common/process.h"
 #include "cli/recording/recording.h"
+
+#include <jansson.h>
 
 /* One stack that has samples. */
 struct gh_view_site {
@@ -34,6 +37,7 @@ struct gh_view_moment {
     uint64_t total_bytes;
     const char *label; /* of a mark; otherwise NULL */
     bool is_deep, is_peak, is_end;
+    bool is_exit; /* taken as the process exited */
 };
 
 /* One program in one process: a process that calls exec is listed again. */
@@ -41,9 +45,11 @@ struct gh_view_process {
     int64_t id; /* the viewer's own */
     pid_t pid, parent_pid;
     const char *name, *command;
-    uint64_t peak_bytes; /* the highest RSS that was seen */
+    bool is_root;              /* the process that glassheap was given */
+    uint64_t peak_bytes;       /* the highest RSS that was seen; unmeasured if it was never read */
+    uint64_t high_water_bytes; /* the kernel's, at the last reading */
     enum gh_ending ending;
-    int status;             /* the exit status, or the signal */
+    int status;             /* the exit status, or the signal; -1 if unknown */
     bool oom_killed;        /* by the kernel, for lack of memory */
     const char *unreadable; /* NULL, or the cause and the remedy */
 };
@@ -62,12 +68,17 @@ struct gh_view {
     size_t tick_count;
     const struct gh_view_moment *moments; /* by time; none for a live process */
     size_t moment_count;
+
+    json_t *working_set, *structs; /* as in the JSON; NULL unless the build is instrumented */
 };
 
 struct gh_view_error {
     enum gh_inspect_error cause; /* GH_INSPECT_OK unless a live process could not be read */
-    char text[1024];             /* the whole message, for gh_fail("%s") */
+    char text[1024];             /* the whole message; empty if the recording's reader has said it */
 };
+
+/* Says the message, if it has not been said. Gives GH_EXIT_FAILURE. */
+int gh_view_fail(const struct gh_view_error *error);
 
 /* Every function that takes an error fills it and gives NULL when it fails. */
 struct gh_viewer *gh_viewer_open(const struct gh_subject *subject, bool show_progress,
@@ -93,12 +104,26 @@ const struct gh_view *gh_viewer_load(struct gh_viewer *viewer, const struct gh_v
  * collector's budget allows, and the figures that are carried over show their age. */
 const struct gh_view *gh_viewer_refresh(struct gh_viewer *viewer, bool deep, struct gh_view_error *error);
 
+/* Another moment of a recorded view's process, which leaves `view` as it is. NULL if the file is damaged. */
+const struct gh_view *gh_view_open_moment(const struct gh_view *view, size_t moment_index);
+void gh_view_close_moment(const struct gh_view *view);
+
+/* Whether sites were measured. If so, no sites means that nothing was sampled. */
+bool gh_view_has_sites(const struct gh_view *view);
+
 /* ---- Names ---- */
 
 /* To free, and already safe: the function, or else "libc.so.6+0x1a2b4", or else "0x7f3a1c0412c0". */
 char *gh_frame_name(const struct gh_frame *frame);
-/* To free, and already safe: "session_new (session.c:88)", of the site's own frame. */
+/* The same with its place: "session_new (session.c:88)". Long template arguments are left out. */
+char *gh_frame_place(const struct gh_frame *frame);
+/* The same, of the site's own frame. */
 char *gh_site_name(const struct gh_view_site *site);
+
+/* NULL for the site without a stack. */
+const struct gh_frame *gh_own_frame(const struct gh_view_site *site);
+/* The value for `own_frame`. */
+size_t gh_find_own_frame(const struct gh_frame *const *frames, size_t count);
 
 /* ---- Findings ---- */
 
