@@ -36,7 +36,7 @@ GH_INLINE size_t capacity_of(uintptr_t table) {
 
 /* Two frames in one SSE2 or NEON register. */
 typedef uint64_t pair __attribute__((vector_size(16), aligned(8), may_alias));
-_Static_assert(GH_GROUP_FRAMES == 4, "a group is two pairs");
+_Static_assert(GH_DEPOT_GROUP == 4, "a group is two pairs");
 
 GH_INLINE pair pair_at(const uint64_t *words) {
     return *(const pair *)words;
@@ -47,7 +47,7 @@ GH_INLINE pair pair_at(const uint64_t *words) {
 GH_INLINE uint32_t hash_frames(const uint64_t *frames, size_t depth) {
     pair inner = pair_at(frames);
     pair outer = pair_at(frames + 2);
-    for (size_t i = gh_second_group_at(depth); i < depth; i += GH_GROUP_FRAMES) {
+    for (size_t i = gh_second_group_at(depth); i < depth; i += GH_DEPOT_GROUP) {
         inner = (inner << 13) - inner + pair_at(frames + i);
         outer = (outer << 13) - outer + pair_at(frames + i + 2);
     }
@@ -70,7 +70,7 @@ GH_INLINE bool is_stack(uint64_t *head, const uint64_t *frames, size_t depth) {
         return false;
     const uint32_t *group = groups_of(head);
     pair found = differences(word_at(*group), frames);
-    for (size_t i = gh_second_group_at(depth); i < depth; i += GH_GROUP_FRAMES)
+    for (size_t i = gh_second_group_at(depth); i < depth; i += GH_DEPOT_GROUP)
         found |= differences(word_at(*++group), frames + i);
     return is_zero(found);
 }
@@ -146,9 +146,9 @@ static bool append_words(const void *content, size_t count, uint32_t *position)
 }
 
 static bool put_group(const uint64_t *frames, uint32_t *position) GH_REQUIRES(gh_profile_log_lock) {
-    uint32_t hash = hash_frames(frames, GH_GROUP_FRAMES);
-    uint64_t entry = find(&group_index, hash, frames, GH_GROUP_FRAMES);
-    if (entry == 0 && make_room(&group_index) && append_words(frames, GH_GROUP_FRAMES, position))
+    uint32_t hash = hash_frames(frames, GH_DEPOT_GROUP);
+    uint64_t entry = find(&group_index, hash, frames, GH_DEPOT_GROUP);
+    if (entry == 0 && make_room(&group_index) && append_words(frames, GH_DEPOT_GROUP, position))
         entry = add_entry(&group_index, hash, *position);
     *position = (uint32_t)entry;
     return entry != 0;
@@ -161,12 +161,12 @@ static uint64_t append(uint32_t hash, const uint64_t *frames, size_t depth) GH_R
     uint32_t *start = gh_log_reserve(&books->starts, 1, sizeof *start, &older_stacks);
     struct {
         uint64_t head;
-        uint32_t groups[GH_MAX_FRAMES / GH_GROUP_FRAMES];
+        uint32_t groups[GH_MAX_FRAMES / GH_DEPOT_GROUP];
     } stack = {.head = (uint64_t)depth << 32 | (older_stacks + 1)};
     if (!start || !put_group(frames, &stack.groups[0]))
         return 0;
     size_t count = 1;
-    for (size_t i = gh_second_group_at(depth); i < depth; i += GH_GROUP_FRAMES)
+    for (size_t i = gh_second_group_at(depth); i < depth; i += GH_DEPOT_GROUP)
         if (!put_group(frames + i, &stack.groups[count++]))
             return 0;
     if (!append_words(&stack, 1 + (count + 1) / 2, start))
@@ -199,13 +199,13 @@ GH_NOINLINE static uint32_t put(const uint64_t *frames, size_t depth) {
 }
 
 GH_NOINLINE static uint32_t put_short(const uint64_t *frames, size_t depth) {
-    uint64_t padded[GH_GROUP_FRAMES] = {frames[0], depth > 1 ? frames[1] : 0, depth > 2 ? frames[2] : 0};
+    uint64_t padded[GH_DEPOT_GROUP] = {frames[0], depth > 1 ? frames[1] : 0, depth > 2 ? frames[2] : 0};
     return put(padded, depth);
 }
 
 uint32_t gh_depot_put(const uint64_t *frames, size_t depth) {
     GH_ASSERT(depth > 0 && depth <= GH_MAX_FRAMES);
-    return GH_LIKELY(depth >= GH_GROUP_FRAMES) ? put(frames, depth) : put_short(frames, depth);
+    return GH_LIKELY(depth >= GH_DEPOT_GROUP) ? put(frames, depth) : put_short(frames, depth);
 }
 
 size_t gh_depot_get(uint32_t id, uint64_t *frames, size_t capacity) {
@@ -216,7 +216,7 @@ size_t gh_depot_get(uint32_t id, uint64_t *frames, size_t capacity) {
     size_t count = GH_MIN(depth, capacity);
     for (size_t i = 0; i < count; i++) {
         size_t at = gh_place_of_frame(depth, i);
-        frames[i] = word_at(groups_of(head)[at / GH_GROUP_FRAMES])[at % GH_GROUP_FRAMES];
+        frames[i] = word_at(groups_of(head)[at / GH_DEPOT_GROUP])[at % GH_DEPOT_GROUP];
     }
     return count;
 }

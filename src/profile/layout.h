@@ -69,15 +69,15 @@ struct gh_profile_module {
  *
  * A stack's first word has its depth above its id; ids count from 1. Then come the positions of its groups in
  * `words`, innermost first, two to a word. */
-enum { GH_DEPOT_MAX_STACKS = 1 << 22, GH_DEPOT_MAX_WORDS = 1 << 26, GH_GROUP_FRAMES = 4 };
+enum { GH_DEPOT_MAX_STACKS = 1 << 22, GH_DEPOT_MAX_WORDS = 1 << 26, GH_DEPOT_GROUP = 4 };
 
 GH_INLINE size_t gh_second_group_at(size_t depth) {
-    return (depth - 1) % GH_GROUP_FRAMES + 1;
+    return (depth - 1) % GH_DEPOT_GROUP + 1;
 }
 
 /* Where a frame is, if the stack's groups are laid end to end. */
 GH_INLINE size_t gh_place_of_frame(size_t depth, size_t frame) {
-    return frame < gh_second_group_at(depth) ? frame : frame + GH_GROUP_FRAMES - gh_second_group_at(depth);
+    return frame < gh_second_group_at(depth) ? frame : frame + GH_DEPOT_GROUP - gh_second_group_at(depth);
 }
 
 struct gh_depot_books {
@@ -93,11 +93,11 @@ GH_INLINE size_t gh_depot_unpack(const uint64_t *words, uint64_t word_count, uin
     size_t depth = start < word_count ? GH_MIN(words[start] >> 32, GH_MAX_FRAMES) : 0;
     for (size_t i = 0; i < depth; i++) {
         size_t place = gh_place_of_frame(depth, i);
-        size_t group = place / GH_GROUP_FRAMES;
+        size_t group = place / GH_DEPOT_GROUP;
         uint64_t pair_at = (uint64_t)start + 1 + group / 2;
         if (pair_at >= word_count)
             return i;
-        uint64_t frame_at = (words[pair_at] >> (group % 2 * 32) & UINT32_MAX) + place % GH_GROUP_FRAMES;
+        uint64_t frame_at = (words[pair_at] >> (group % 2 * 32) & UINT32_MAX) + place % GH_DEPOT_GROUP;
         if (frame_at >= word_count)
             return i;
         frames[i] = words[frame_at];
