@@ -2,6 +2,8 @@
 #include "cli/command.h"
 #include "cli/report/report.h"
 
+#include <sys/stat.h>
+
 static struct {
     const char *when, *html_path, *pprof_path;
     pid_t pid;
@@ -72,11 +74,29 @@ static int write_report(const struct gh_view *view) {
     return GH_EXIT_OK;
 }
 
+/* An export must never replace a recording, which cannot be made again. */
+static bool is_recording(const char *path) {
+    static const char magic[] = "SQLite format 3";
+    char start[sizeof magic];
+    struct stat status;
+    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rbe") : NULL;
+    if (!file)
+        return false;
+    bool is_database = fread(start, sizeof start, 1, file) == 1 && memcmp(start, magic, sizeof magic) == 0;
+    fclose(file);
+    return is_database;
+}
+
 static int run(int operand_count, char **operands) {
     (void)operand_count;
     if (chosen.json + chosen.folded + chosen.prometheus + !!chosen.html_path + !!chosen.pprof_path > 1)
         return gh_fail_usage(&gh_report_command,
                              "choose only one of --json, --html, --pprof, --folded and --prometheus");
+    const char *out_path = chosen.html_path ? chosen.html_path : chosen.pprof_path;
+    if (out_path && is_recording(out_path))
+        return gh_fail(
+            "%s is a recording or another database, which the export would replace; name another file",
+            out_path);
     struct gh_subject subject;
     if (!gh_subject_operand(operands[0], &subject))
         return GH_EXIT_FAILURE;

@@ -2,8 +2,6 @@
 #include "cli/common/memory.h"
 #include "cli/report/report.h"
 
-enum { FORMAT = 1 };
-
 json_t *gh_json_figure(uint64_t figure) {
     return figure <= INT64_MAX ? json_integer((json_int_t)figure) : json_null();
 }
@@ -95,7 +93,7 @@ static json_t *site_json(const struct gh_view_site *site) {
 static json_t *class_json(const struct gh_class_snapshot *class) {
     json_t *object = json_object();
     set_figure(object, "size", class->size_bytes);
-    set(object, "runs", json_boolean(class->is_runs));
+    set(object, "is_runs", json_boolean(class->is_runs));
     set_figure(object, "live_blocks", class->live_blocks);
     set_figure(object, "live_bytes", class->live_bytes);
     set_figure(object, "popped", class->popped);
@@ -255,7 +253,7 @@ json_t *gh_report_json(const struct gh_view *view, bool with_sites) {
     const struct gh_snapshot *snapshot = view->snapshot;
     bool has_books = snapshot->books == GH_INSPECT_OK;
     json_t *report = json_object();
-    set_figure(report, "format", FORMAT);
+    set_figure(report, "format", GH_JSON_FORMAT);
     set(report, "pid", json_integer(snapshot->pid));
     set(report, "name", gh_json_text(snapshot->name));
     set(report, "command", gh_json_text(snapshot->command[0] ? snapshot->command : view->process->command));
@@ -285,24 +283,33 @@ json_t *gh_report_json(const struct gh_view *view, bool with_sites) {
 
 /* As one tree, 50,000 sites would take gigabytes, so each is built and written alone, on a line of its own.
  * Escaping all but ASCII keeps the control characters from U+0080 up off a terminal. */
-void gh_print_report_json(FILE *out, const struct gh_view *view) {
-    json_t *report = gh_report_json(view, false);
-    char *head = json_dumps(report, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+void gh_print_json_with_sites(FILE *out, json_t *document, gh_site_maker *make_site, const void *context,
+                              size_t count) {
+    char *head = json_dumps(document, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     if (!head)
         xmalloc_failed(0);
     fwrite(head, 1, strlen(head) - strlen("\n}"), out);
     free(head);
-    json_decref(report);
-    if (!gh_view_has_sites(view)) {
+    json_decref(document);
+    if (!make_site) {
         fputs(",\n  \"sites\": null\n}\n", out);
         return;
     }
     fputs(",\n  \"sites\": [", out);
-    for (size_t i = 0; i < view->site_count && !ferror(out); i++) {
-        json_t *site = site_json(&view->sites[i]);
+    for (size_t i = 0; i < count && !ferror(out); i++) {
+        json_t *site = make_site(context, i);
         fputs(i ? ",\n    " : "\n    ", out);
         json_dumpf(site, out, JSON_ENSURE_ASCII);
         json_decref(site);
     }
     fputs("\n  ]\n}\n", out);
+}
+
+static json_t *site_of_view(const void *view, size_t index) {
+    return site_json(&((const struct gh_view *)view)->sites[index]);
+}
+
+void gh_print_report_json(FILE *out, const struct gh_view *view) {
+    gh_print_json_with_sites(out, gh_report_json(view, false), gh_view_has_sites(view) ? site_of_view : NULL,
+                             view, view->site_count);
 }

@@ -21,6 +21,13 @@ json_t *gh_report_json(const struct gh_view *view, bool with_sites);
 /* The same with its sites, which it builds one at a time. */
 void gh_print_report_json(FILE *out, const struct gh_view *view);
 
+/* Prints `document`, which it takes over, with `count` sites added; or with null, without `make_site`. */
+typedef json_t *gh_site_maker(const void *context, size_t index);
+void gh_print_json_with_sites(FILE *out, json_t *document, gh_site_maker *make_site, const void *context,
+                              size_t count);
+
+enum { GH_JSON_FORMAT = 1 };
+
 /* null for GH_UNMEASURED. */
 json_t *gh_json_figure(uint64_t figure);
 /* null for NULL. Bytes that are not UTF-8 become U+FFFD. */

@@ -114,6 +114,8 @@ const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, con
                               "a running process shows only the present, not '%.100s'; to choose a moment, "
                               "make a recording with `glassheap record %d`",
                               when, process->pid);
+    if (!when && viewer->recording)
+        return gh_recorded_load_default(viewer, process, error);
     if (!when || compare_loosely(when, "peak") == 0)
         return gh_viewer_load(viewer, process, GH_VIEW_PEAK, error);
 

@@ -52,7 +52,7 @@ static void add_measured(uint64_t *sum, uint64_t figure) {
         *sum = gh_or_zero(*sum) + figure;
 }
 
-static void add_totals(struct gh_site *sum, const struct gh_site *site) {
+void gh_site_add(struct gh_site *sum, const struct gh_site *site) {
     sum->live_bytes += site->live_bytes;
     sum->live_blocks += site->live_blocks;
     sum->live_samples += site->live_samples;
@@ -76,7 +76,7 @@ struct gh_site_groups gh_group_sites(const struct gh_view *view, enum gh_weight 
         uint64_t bytes = gh_site_weight(&site->totals, weight);
         groups.total_bytes += bytes;
         if (group && compare_own_frames(group->sites[0], site) == 0) {
-            add_totals(&group->totals, &site->totals);
+            gh_site_add(&group->totals, &site->totals);
             group->site_count++;
         } else if (bytes > 0) {
             group = &groups.items[groups.count++];

@@ -10,6 +10,8 @@ enum gh_weight { GH_BY_LIVE, GH_BY_PINNED, GH_BY_COLD, GH_BY_ALLOCATED };
 /* 0 where it was not measured. */
 uint64_t gh_site_weight(const struct gh_site *totals, enum gh_weight weight);
 
+void gh_site_add(struct gh_site *sum, const struct gh_site *site);
+
 struct gh_site_group {
     struct gh_site totals; /* pinned and cold bytes are unmeasured if they are so for all its sites */
     const struct gh_view_site **sites; /* the heaviest first */

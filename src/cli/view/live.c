@@ -12,7 +12,7 @@ struct stack {
 
 struct gh_live {
     struct gh_collector *collector;
-    struct gh_symbols *symbols;
+    struct gh_symbols *symbols, *own_symbols;
     struct gh_types *types;
     uint64_t image;       /* the program that the stacks and the timeline belong to */
     struct stack *stacks; /* by site id */
@@ -27,14 +27,16 @@ static void *refuse(struct gh_view_error *error, pid_t pid, enum gh_inspect_erro
     return NULL;
 }
 
-bool gh_live_open(struct gh_viewer *viewer, pid_t pid, bool show_progress, struct gh_view_error *error) {
+bool gh_live_open(struct gh_viewer *viewer, pid_t pid, struct gh_symbols *shared_symbols, bool show_progress,
+                  struct gh_view_error *error) {
     struct gh_collector *collector;
     enum gh_inspect_error problem = gh_collector_open(pid, &collector);
     if (problem != GH_INSPECT_OK)
         return refuse(error, pid, problem);
     struct gh_live *live = viewer->live = xcalloc(1, sizeof *live);
     live->collector = collector;
-    live->symbols = gh_symbols_open(show_progress);
+    live->own_symbols = shared_symbols ? NULL : gh_symbols_open(show_progress);
+    live->symbols = shared_symbols ? shared_symbols : live->own_symbols;
     live->types = gh_types_open();
     viewer->process_count = 1;
     viewer->processes = xmalloc(sizeof *viewer->processes);
@@ -58,7 +60,7 @@ static void forget_stacks(struct gh_live *live) {
 void gh_live_close(struct gh_live *live) {
     forget_stacks(live);
     gh_types_close(live->types);
-    gh_symbols_close(live->symbols);
+    gh_symbols_close(live->own_symbols);
     gh_collector_close(live->collector);
     free(live);
 }
@@ -145,13 +147,13 @@ const struct gh_view *gh_viewer_refresh(struct gh_viewer *viewer, bool deep, str
     struct gh_live *live = viewer->live;
     if (!live)
         return gh_view_refuse(error, "%s is a recording, which cannot be refreshed", viewer->path);
-    gh_view_clear(&viewer->current);
     enum gh_depth depth = deep ? GH_DEPTH_DEEP : gh_collector_depth_due(live->collector);
     struct gh_snapshot *snapshot;
     enum gh_inspect_error problem = gh_collect(live->collector, depth, &snapshot);
     if (problem != GH_INSPECT_OK)
         return refuse(error, viewer->processes->pid, problem);
 
+    gh_view_clear(&viewer->current);
     follow_process(viewer, snapshot);
     add_tick(&viewer->timeline, snapshot);
     if (snapshot->depth >= GH_DEPTH_SITES)

@@ -36,15 +36,9 @@ bool gh_recorded_open(struct gh_viewer *viewer, struct gh_view_error *error) {
     return !gh_recording_is_damaged(viewer->recording) || already_said(error);
 }
 
-static bool is_better_peak(const struct gh_recorded_moment *moment, const struct gh_recorded_moment *best) {
-    if (moment->depth != best->depth && (moment->depth == GH_DEPTH_DEEP || best->depth == GH_DEPTH_DEEP))
-        return moment->depth == GH_DEPTH_DEEP;
-    return moment->rss_bytes > best->rss_bytes || (moment->rss_bytes == best->rss_bytes && !best->label);
-}
-
 static void read_moments(struct gh_viewer *viewer, uint64_t process_id) {
     const struct gh_recorded_moment *recorded;
-    size_t count = gh_recording_moments(viewer->recording, process_id, &recorded), peak = 0;
+    size_t count = gh_recording_moments(viewer->recording, process_id, &recorded);
     struct gh_view_moment *moments = xcalloc(count, sizeof *moments);
     for (size_t i = 0; i < count; i++) {
         moments[i] = (struct gh_view_moment){.id = (int64_t)recorded[i].id,
@@ -54,11 +48,9 @@ static void read_moments(struct gh_viewer *viewer, uint64_t process_id) {
                                              .is_deep = recorded[i].depth == GH_DEPTH_DEEP,
                                              .is_exit = recorded[i].kind == GH_MOMENT_EXIT,
                                              .is_end = i + 1 == count};
-        if (is_better_peak(&recorded[i], &recorded[peak]))
-            peak = i;
     }
     if (count)
-        moments[peak].is_peak = true;
+        moments[gh_peak_moment(recorded, count)].is_peak = true;
     viewer->timeline.moments = moments;
     viewer->timeline.moment_count = count;
 }
@@ -105,6 +97,22 @@ static size_t read_stack(struct gh_viewer *viewer, const struct gh_snapshot *sna
     return gh_recording_stack(viewer->recording, (uint64_t)viewer->timeline.process->id, site_id, frames);
 }
 
+static json_t *parse_json(const char *text) {
+    return text ? json_loads(text, 0, NULL) : NULL;
+}
+
+static void read_access(struct gh_view *view, const struct gh_view_moment *moment) {
+    struct gh_recorded_access access = gh_recording_access(view->viewer->recording, (uint64_t)moment->id);
+    if (access.working_set) {
+        json_decref(view->working_set);
+        view->working_set = parse_json(access.working_set);
+    }
+    if (access.structs) {
+        json_decref(view->structs);
+        view->structs = parse_json(access.structs);
+    }
+}
+
 static bool load(struct gh_owned_view *owned, struct gh_viewer *viewer, size_t moment_index) {
     const struct gh_view_moment *moment = &viewer->timeline.moments[moment_index];
     owned->loaded = gh_recording_load(viewer->recording, (uint64_t)moment->id);
@@ -112,6 +120,7 @@ static bool load(struct gh_owned_view *owned, struct gh_viewer *viewer, size_t m
         return false;
     gh_view_fill(owned, viewer, owned->loaded, read_stack);
     owned->view.moment = moment;
+    read_access(&owned->view, moment);
     return !gh_recording_is_damaged(viewer->recording);
 }
 
@@ -131,6 +140,15 @@ const struct gh_view *gh_viewer_load(struct gh_viewer *viewer, const struct gh_v
                               process->pid,
                               process->unreadable ? process->unreadable : "it ended before it could be read");
     return load(&viewer->current, viewer, moment_index) ? &viewer->current.view : already_said(error);
+}
+
+const struct gh_view *gh_recorded_load_default(struct gh_viewer *viewer,
+                                               const struct gh_view_process *process,
+                                               struct gh_view_error *error) {
+    const struct gh_view *view = gh_viewer_load(viewer, process, GH_VIEW_PEAK, error);
+    if (view)
+        read_access(&viewer->current.view, &view->moments[view->moment_count - 1]);
+    return view;
 }
 
 const struct gh_view *gh_view_open_moment(const struct gh_view *view, size_t moment_index) {

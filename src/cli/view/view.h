@@ -83,6 +83,8 @@ int gh_view_fail(const struct gh_view_error *error);
 /* Every function that takes an error fills it and gives NULL when it fails. */
 struct gh_viewer *gh_viewer_open(const struct gh_subject *subject, bool show_progress,
                                  struct gh_view_error *error);
+/* For many processes of one program. `symbols` stays the caller's, and must outlive the viewer. */
+struct gh_viewer *gh_viewer_open_live(pid_t pid, struct gh_symbols *symbols, struct gh_view_error *error);
 void gh_viewer_close(struct gh_viewer *viewer);
 /* The recording's path; NULL for a live process. */
 const char *gh_viewer_path(const struct gh_viewer *viewer);
@@ -101,7 +103,8 @@ const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, con
 const struct gh_view *gh_viewer_load(struct gh_viewer *viewer, const struct gh_view_process *process,
                                      size_t moment_index, struct gh_view_error *error);
 /* Reads a live process again. Only new stacks are symbolised. Without `deep`, it reads as deep as the
- * collector's budget allows, and the figures that are carried over show their age. */
+ * collector's budget allows, and the figures that are carried over show their age. If it fails, the sites of
+ * the last view are still valid. */
 const struct gh_view *gh_viewer_refresh(struct gh_viewer *viewer, bool deep, struct gh_view_error *error);
 
 /* Another moment of a recorded view's process, which leaves `view` as it is. NULL if the file is damaged. */

@@ -19,7 +19,15 @@ struct gh_viewer *gh_viewer_open(const struct gh_subject *subject, bool show_pro
     struct gh_viewer *viewer = xcalloc(1, sizeof *viewer);
     viewer->path = subject->path ? xstrdup(subject->path) : NULL;
     if (viewer->path ? gh_recorded_open(viewer, error)
-                     : gh_live_open(viewer, subject->pid, show_progress, error))
+                     : gh_live_open(viewer, subject->pid, NULL, show_progress, error))
+        return viewer;
+    gh_viewer_close(viewer);
+    return NULL;
+}
+
+struct gh_viewer *gh_viewer_open_live(pid_t pid, struct gh_symbols *symbols, struct gh_view_error *error) {
+    struct gh_viewer *viewer = xcalloc(1, sizeof *viewer);
+    if (gh_live_open(viewer, pid, symbols, false, error))
         return viewer;
     gh_viewer_close(viewer);
     return NULL;

@@ -69,10 +69,16 @@ void gh_timeline_clear(struct gh_timeline *timeline);
 bool gh_recorded_open(struct gh_viewer *viewer, struct gh_view_error *error);
 /* Makes the timeline that of `process`, and ends the present view. */
 void gh_recorded_select(struct gh_viewer *viewer, const struct gh_view_process *process);
+/* The peak, with the working set and field counts of the end, since those gather over the whole run. */
+const struct gh_view *gh_recorded_load_default(struct gh_viewer *viewer,
+                                               const struct gh_view_process *process,
+                                               struct gh_view_error *error);
 /* Reads the timeline's history if that has not been done. */
 void gh_recorded_read_history(struct gh_viewer *viewer);
 
-bool gh_live_open(struct gh_viewer *viewer, pid_t pid, bool show_progress, struct gh_view_error *error);
+/* Without `shared_symbols` it opens a table of its own. */
+bool gh_live_open(struct gh_viewer *viewer, pid_t pid, struct gh_symbols *shared_symbols, bool show_progress,
+                  struct gh_view_error *error);
 void gh_live_close(struct gh_live *live);
 
 #endif
