@@ -45,7 +45,7 @@ static const struct gh_option options[] = {
     OPTION(pattern_fill_contents, BOOL, "Fill each new block with a byte that is not zero."),
     OPTION(may_return_null, BOOL, "Return NULL when an allocation fails; 0 stops the program instead."),
 
-    NUMBER(cache_line_size, POWER_OF_TWO, 1, 1 << 20, "Bytes in one line of the working set."),
+    NUMBER(cache_line_size, POWER_OF_TWO, 64, 1 << 18, "Bytes in one line of the working set."),
     OPTION(record_snapshots, BOOL, "Sample the working set over time, besides its total."),
     NUMBER(sample_freq, MS, 1, INT32_MAX, "The period of the first working-set series."),
     NUMBER(snapshot_step, COUNT, 1, 8, "Each series has 2 to this power times the period of the one before."),

@@ -57,7 +57,7 @@ def test_ways_to_type_the_same(load, options):
     ("frobnicate=1", "help=1 lists"),
     ("hardening=max", "default or strict"),
     ("zero_contents=2", "1 or 0"),
-    ("cache_line_size=48", "power of two"),
+    ("cache_line_size=96", "power of two"),
     ("sample_freq=0", "must be from 1 to"),
     ("log_path=my log.txt", "needs quotes"),
     ("log_path='x", "closing quote"),
