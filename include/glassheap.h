@@ -49,21 +49,26 @@ extern "C" {
 
 /* The heap's counters. Later versions only add fields at the end. */
 struct glassheap_stats {
-    uint64_t live_bytes;          /* what the program asked for and has not freed */
-    uint64_t live_blocks;         /* how many blocks that is */
-    uint64_t mapped_bytes;        /* address space in use for blocks, resident or not */
-    uint64_t allocations;         /* blocks handed out since the start */
-    uint64_t frees;               /* blocks taken back since the start */
-    uint64_t releases_attempted;  /* times that free pages were offered to the kernel */
-    uint64_t releases_skipped;    /* times that free pages were kept instead */
-    uint64_t large_live_blocks;   /* live blocks with a mapping of their own */
-    uint64_t large_cache_hits;    /* large blocks that came from the cache */
-    uint64_t large_cache_lookups; /* large blocks that were looked for there */
-    uint64_t large_unmaps;        /* mappings of large blocks given back to the kernel */
-    uint64_t stack_depot_stacks;  /* distinct stacks that the profiler holds */
-    uint64_t stack_depot_bytes;   /* the memory that they take */
-    uint64_t threads_live;        /* threads that the heap knows now */
-    uint64_t threads_seen;        /* the same since the start */
+    uint64_t live_bytes;              /* what the program asked for and has not freed */
+    uint64_t live_blocks;             /* how many blocks that is */
+    uint64_t mapped_bytes;            /* address space in use for blocks, resident or not */
+    uint64_t allocations;             /* blocks handed out since the start */
+    uint64_t frees;                   /* blocks taken back since the start */
+    uint64_t releases_attempted;      /* times that free pages were offered to the kernel */
+    uint64_t releases_skipped;        /* times that free pages were kept instead */
+    uint64_t large_live_blocks;       /* live blocks with a mapping of their own */
+    uint64_t large_cache_hits;        /* large blocks that came from the cache */
+    uint64_t large_cache_lookups;     /* large blocks that were looked for there */
+    uint64_t large_unmaps;            /* mappings of large blocks given back to the kernel */
+    uint64_t stack_depot_stacks;      /* distinct stacks that the profiler holds */
+    uint64_t stack_depot_bytes;       /* the memory that they take */
+    uint64_t threads_live;            /* threads that the heap knows now */
+    uint64_t threads_seen;            /* the same since the start */
+    uint64_t released_bytes;          /* free pages of small and middle blocks given back to the kernel */
+    uint64_t last_release_ms_ago;     /* since the latest of those; UINT64_MAX if there was none */
+    uint64_t large_mapped_bytes;      /* the mappings of live large blocks */
+    uint64_t large_unmaps_too_large;  /* unmaps of a block too large for the cache */
+    uint64_t large_unmaps_cache_full; /* unmaps of an entry that a full cache evicted */
 };
 
 /* Prints the present report to standard error, or to `log_path`. Changes nothing that a later one shows. */

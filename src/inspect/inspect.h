@@ -38,16 +38,16 @@ const struct gh_source *gh_collector_source(const struct gh_collector *collector
 /* 0 unless the last reading found a root of this version. */
 uintptr_t gh_collector_root_address(const struct gh_collector *collector);
 
-/* Counts this process's blocks without /proc and without residency, and passes the heap's figures to `use`.
- * The caller holds every lock of the heap. Its only system calls are for scratch memory; false without any.
- */
-bool gh_count_own_heap(const struct gh_root *root,
-                       void (*use)(const struct gh_heap_snapshot *heap, void *context), void *context);
+/* Counts this process's blocks without /proc and without residency. The caller holds every lock of the heap.
+ * Its only system calls are for scratch memory; false without any. */
+bool gh_count_own_heap(const struct gh_root *root, struct gh_heap_snapshot *heap);
 
 /* ---- The plain-text forms ---- */
 
 /* The split of RSS, with the high-water mark, swap and the cgroup's limit. */
 void gh_print_parts(struct gh_printer *printer, const struct gh_snapshot *snapshot);
+/* The few sites with the most live and pinned bytes, as offsets in their modules. */
+void gh_print_sites(struct gh_printer *printer, const struct gh_snapshot *snapshot);
 /* Size classes and large blocks, with Scudo's labels. The blocks must have been counted. */
 void gh_print_statistics(struct gh_printer *printer, const struct gh_heap_snapshot *heap);
 /* The line of the option profile_memory; `number` counts the lines, and `elapsed_ms` is since the first. */

@@ -3,13 +3,11 @@
 
 struct scratch {
     struct gh_source source;
-    struct gh_heap_snapshot heap;
     struct gh_heap_reader reader;
     struct gh_census census;
 };
 
-bool gh_count_own_heap(const struct gh_root *root,
-                       void (*use)(const struct gh_heap_snapshot *heap, void *context), void *context) {
+bool gh_count_own_heap(const struct gh_root *root, struct gh_heap_snapshot *heap) {
     struct gh_buffer buffer = {0};
     if (!gh_buffer_resize(&buffer, sizeof(struct scratch)))
         return false;
@@ -18,12 +16,10 @@ bool gh_count_own_heap(const struct gh_root *root,
     scratch->reader.source = &scratch->source;
     scratch->reader.address = (uintptr_t)root->heap;
     scratch->census.reader = &scratch->reader;
-    scratch->census.heap = &scratch->heap;
+    scratch->census.heap = heap;
     bool counted = gh_heap_read_lists(&scratch->reader) == GH_INSPECT_OK &&
                    gh_census_take(&scratch->census) == GH_INSPECT_OK &&
-                   gh_heap_read_counters(&scratch->reader, &scratch->heap, true) == GH_INSPECT_OK;
-    if (counted)
-        use(&scratch->heap, context);
+                   gh_heap_read_counters(&scratch->reader, heap, true) == GH_INSPECT_OK;
     gh_heap_reader_free(&scratch->reader);
     gh_buffer_free(&buffer);
     return counted;

@@ -1,0 +1,185 @@
+/* The option profile_memory: one line on the split of RSS every 100 ms, from a thread that exists only under
+ * it.
+ *
+ * The file is opened for each line, since the program may close a descriptor that we kept and reuse its
+ * number. It is appended to, so that neither a second run nor an exec loses what it holds. */
+#include "base/clock.h"
+#include "base/options.h"
+#include "base/sys.h"
+#include "entry/start.h"
+#include "inspect/inspect.h"
+#include "inspect/lines.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { PERIOD_MS = 100, DEEP_COST_FACTOR = 4, TAIL_BYTES = 512 };
+
+static struct {
+    char first_path[PATH_MAX]; /* absolute, or empty for standard error */
+    char path[PATH_MAX + 16];  /* this process's */
+    bool is_regular_file;
+    bool has_warned;
+    struct gh_collector *collector;
+    uint64_t started_ms, deep_due_ms;
+    uint64_t lines;
+} memory_profile;
+
+static int open_output(void) {
+    if (memory_profile.path[0] == '\0')
+        return STDERR_FILENO;
+    return (int)GH_SYSCALL(SYS_openat, AT_FDCWD, memory_profile.path,
+                           O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);
+}
+
+static void warn_once(const char *problem, const char *detail) {
+    if (!memory_profile.has_warned)
+        gh_warn("profile_memory %s: %s", problem, detail);
+    memory_profile.has_warned = true;
+}
+
+/* Splitting the heap takes time in step with its size. Where that is too long for every line, the lines in
+ * between give the heap as one figure. */
+static const struct gh_snapshot *measure(void) {
+    struct gh_snapshot *snapshot = NULL;
+    uint64_t now_ms = gh_now_ms();
+    enum gh_depth depth = now_ms >= memory_profile.deep_due_ms ? GH_DEPTH_DEEP : GH_DEPTH_TICK;
+    enum gh_inspect_error error = memory_profile.collector
+                                      ? GH_INSPECT_OK
+                                      : gh_collector_open_self(&gh_root, &memory_profile.collector);
+    if (!error)
+        error = gh_collect(memory_profile.collector, depth, &snapshot);
+    if (error)
+        warn_once("cannot measure this process", gh_inspect_error_names[error].meaning);
+    else if (depth == GH_DEPTH_DEEP)
+        memory_profile.deep_due_ms = now_ms + snapshot->took_us / 1000 * DEEP_COST_FACTOR;
+    return snapshot;
+}
+
+/* Gives false if the file cannot be opened. */
+static bool write_line(const struct gh_snapshot *snapshot) {
+    struct gh_printer printer;
+    int descriptor = open_output();
+    if (descriptor < 0) {
+        warn_once("cannot write its file; check that the folder exists and that this user may write there",
+                  memory_profile.path);
+        return false;
+    }
+    gh_printer_to_descriptor(&printer, descriptor);
+    gh_print_profile_line(&printer, snapshot, gh_now_ms() - memory_profile.started_ms,
+                          memory_profile.lines++);
+    gh_flush(&printer);
+    if (memory_profile.path[0] != '\0')
+        GH_SYSCALL(SYS_close, descriptor);
+    return true;
+}
+
+static void sleep_until_next_period(void) {
+    uint64_t left_ms = PERIOD_MS - (gh_now_ms() - memory_profile.started_ms) % PERIOD_MS;
+    struct timespec time = {.tv_nsec = (long)left_ms * 1000000};
+    while (GH_SYSCALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &time, &time) == -EINTR)
+        continue;
+}
+
+static void *write_lines(void *unused) {
+    gh_root_add_helper_thread();
+    GH_SYSCALL(SYS_prctl, PR_SET_NAME, "glassheap-rss");
+    for (;;) {
+        if (memory_profile.lines > 0 || memory_profile.has_warned)
+            sleep_until_next_period();
+        const struct gh_snapshot *snapshot = measure();
+        /* A program whose main thread called pthread_exit ends with its last thread, which must not wait for
+         * us. */
+        if (snapshot && snapshot->threads_live == 0)
+            return unused;
+        if (snapshot)
+            write_line(snapshot);
+    }
+}
+
+static void start_thread(void) {
+    sigset_t all;
+    sigset_t before;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (pthread_create(&thread, NULL, write_lines, NULL) == 0)
+        pthread_detach(thread);
+    else
+        warn_once("cannot start its thread", "check the limits on processes and on address space");
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void begin(bool has_own_file) {
+    if (has_own_file && memory_profile.is_regular_file)
+        gh_format(memory_profile.path, sizeof memory_profile.path, "%s.%ld", memory_profile.first_path,
+                  GH_SYSCALL(SYS_getpid));
+    else
+        gh_format(memory_profile.path, sizeof memory_profile.path, "%s", memory_profile.first_path);
+    memory_profile.collector = NULL; /* a child's copy of its parent's is wiped */
+    memory_profile.started_ms = gh_now_ms();
+    memory_profile.deep_due_ms = memory_profile.lines = 0;
+}
+
+static void restart_in_child(void) {
+    int saved_errno = errno;
+    begin(true);
+    start_thread();
+    errno = saved_errno;
+}
+
+/* Whether the file's last line is of another process that still runs, such as the one that started us. */
+static bool is_in_use(uint64_t file_bytes) {
+    char tail[TAIL_BYTES + 1] = "";
+    long descriptor = GH_SYSCALL(SYS_openat, AT_FDCWD, memory_profile.first_path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    long length =
+        GH_SYSCALL(SYS_pread64, descriptor, tail, TAIL_BYTES, gh_minus_or_zero(file_bytes, TAIL_BYTES));
+    GH_SYSCALL(SYS_close, descriptor);
+    tail[GH_MAX(length - 1, 0)] = '\0';
+    char *newline = strrchr(tail, '\n');
+    char *line = newline ? newline + 1 : tail;
+    uint64_t writer = gh_take_prefix(&line, "==") ? gh_take_number(&line, 10) : 0;
+    return writer > 0 && writer <= INT_MAX && (long)writer != GH_SYSCALL(SYS_getpid) &&
+           GH_SYSCALL(SYS_kill, writer, 0) != -ESRCH;
+}
+
+/* Gives whether this process needs a file of its own. */
+static bool choose_file(const char *name) {
+    char *path = memory_profile.first_path;
+    if (name[0] != '/' && GH_SYSCALL(SYS_getcwd, path, PATH_MAX - GH_OPTION_TEXT - 1) <= 0)
+        path[0] = '\0';
+    size_t length = strlen(path);
+    gh_format(path + length, PATH_MAX - length, "%s%s", length > 0 ? "/" : "", name);
+    struct stat file = {.st_mode = S_IFREG};
+    GH_SYSCALL(SYS_newfstatat, AT_FDCWD, path, &file, 0);
+    /* /dev/stdout may lead to a regular file, but no file can be made beside it. */
+    memory_profile.is_regular_file =
+        S_ISREG(file.st_mode) && strncmp(path, "/dev/std", strlen("/dev/std")) != 0;
+    return memory_profile.is_regular_file && is_in_use((uint64_t)file.st_size);
+}
+
+__attribute__((constructor)) static void start_memory_profile(void) {
+    gh_start();
+    const char *name = gh_options.profile_memory;
+    if (name[0] == '\0')
+        return;
+    begin(strcmp(name, "stderr") != 0 && choose_file(name));
+    /* The first line comes before main, so that the file is known as ours before any child looks at it. */
+    const struct gh_snapshot *snapshot = measure();
+    if (!snapshot || !write_line(snapshot)) {
+        gh_collector_close(memory_profile.collector);
+        return;
+    }
+    pthread_atfork(NULL, NULL, restart_in_child);
+    start_thread();
+}

@@ -1,0 +1,55 @@
+/* The root of the books, and the note that leads a reader to it. */
+#include "inspect/root.h"
+
+#include "base/clock.h"
+#include "base/sys.h"
+#include "entry/start.h"
+
+#include <pthread.h>
+
+__attribute__((used)) struct gh_root gh_root = {
+    .magic = GH_ROOT_MAGIC,
+    .layout = GH_LAYOUT_STAMP,
+    .version = GH_VERSION,
+    .heap = &gh_heap_books,
+    .profile = &gh_profile_books,
+};
+
+#define TEXT_OF(value) #value
+#define TEXT(value) TEXT_OF(value)
+
+/* The linker works the distance out, so the note needs no relocation and is right as soon as it is mapped. */
+// clang-format off
+__asm__(".pushsection .note.glassheap, \"a\", %note\n"
+        ".balign 4\n"
+        ".long 2f - 1f, 8, " TEXT(GH_NOTE_TYPE) "\n"
+        "1: .asciz \"" GH_NOTE_NAME "\"\n"
+        "2: .balign 4\n"
+        ".quad gh_root - .\n"
+        ".popsection");
+// clang-format on
+
+void gh_root_add_helper_thread(void) {
+    uint32_t thread = (uint32_t)GH_SYSCALL(SYS_gettid);
+    for (size_t i = 0; i < GH_HELPER_THREADS; i++) {
+        uint32_t empty = 0;
+        if (__atomic_compare_exchange_n(&gh_root.helper_threads[i], &empty, thread, false, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED))
+            return;
+    }
+}
+
+/* Another fork handler may have started a new helper already, so each entry is asked after with signal 0. */
+static void forget_parents_helpers(void) {
+    for (size_t i = 0; i < GH_HELPER_THREADS; i++) {
+        uint32_t thread = GH_LOAD(gh_root.helper_threads[i]);
+        if (thread != 0 && GH_SYSCALL(SYS_tgkill, GH_SYSCALL(SYS_getpid), thread, 0) != 0)
+            GH_STORE(gh_root.helper_threads[i], 0);
+    }
+}
+
+__attribute__((constructor)) static void start_root(void) {
+    gh_start();
+    GH_STORE(gh_root.loaded_ns, gh_now_ns());
+    pthread_atfork(NULL, NULL, forget_parents_helpers);
+}

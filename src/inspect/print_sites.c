@@ -1,0 +1,58 @@
+#include "inspect/inspect.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { SHOWN_SITES = 5, SHOWN_FRAMES = 6 };
+
+static uint64_t held_bytes(const struct gh_site *site) {
+    return site->live_bytes + (gh_is_measured(site->pinned_bytes) ? site->pinned_bytes : 0);
+}
+
+static bool comes_before(const struct gh_site *site, const struct gh_site *other) {
+    return held_bytes(site) != held_bytes(other) ? held_bytes(site) > held_bytes(other) : site < other;
+}
+
+/* The first site, with `previous` NULL. */
+static const struct gh_site *next_site(const struct gh_profile_snapshot *profile,
+                                       const struct gh_site *previous) {
+    const struct gh_site *next = NULL;
+    for (size_t i = 0; i < profile->site_count; i++) {
+        const struct gh_site *site = &profile->sites[i];
+        if (held_bytes(site) > 0 && (!previous || comes_before(previous, site)) &&
+            (!next || comes_before(site, next)))
+            next = site;
+    }
+    return next;
+}
+
+static void print_site(struct gh_printer *printer, const struct gh_snapshot *snapshot,
+                       const struct gh_site *site) {
+    char size[GH_SIZE_TEXT];
+    gh_print(printer, "  %s live", gh_format_size(size, site->live_bytes));
+    if (gh_is_measured(site->pinned_bytes) && site->pinned_bytes > 0)
+        gh_print(printer, ", %s pinned", gh_format_size(size, site->pinned_bytes));
+    gh_print(printer, " (%" PRIu64 " sample%s)\n", site->live_samples, site->live_samples == 1 ? "" : "s");
+
+    uint64_t frames[GH_MAX_FRAMES];
+    size_t depth = gh_snapshot_frames(snapshot, site->id, frames);
+    for (size_t i = 0; i < GH_MIN(depth, (size_t)SHOWN_FRAMES); i++) {
+        const struct gh_module *module = gh_snapshot_module(snapshot, frames[i]);
+        uint64_t call = gh_frame_address(frames[i]) - 1;
+        gh_print(printer, "    #%zu ", i);
+        if (module)
+            gh_print_text(printer, module->path, strlen(module->path));
+        gh_print(printer, "%s0x%" PRIx64 "\n", module ? "+" : "", module ? call - module->bias : call);
+    }
+}
+
+void gh_print_sites(struct gh_printer *printer, const struct gh_snapshot *snapshot) {
+    const struct gh_site *site = next_site(&snapshot->profile, NULL);
+    if (site)
+        gh_print(printer, "\nThe sites that hold most (`glassheap report %d` or addr2line names them):\n",
+                 snapshot->pid);
+    for (int shown = 0; site && shown < SHOWN_SITES; shown++) {
+        print_site(printer, snapshot, site);
+        site = next_site(&snapshot->profile, site);
+    }
+}
