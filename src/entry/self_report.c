@@ -40,7 +40,7 @@ static void print_locked(struct gh_printer *printer, bool is_full) {
     if (snapshot && is_full) {
         gh_print(printer, "glassheap: ");
         gh_print_parts(printer, snapshot);
-        gh_print_sites(printer, snapshot);
+        gh_print_top_sites(printer, snapshot);
         gh_print(printer, "\n");
     }
     if (error && (is_full || error == GH_INSPECT_NO_MEMORY))

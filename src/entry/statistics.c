@@ -2,6 +2,7 @@
 #define GLASSHEAP_BUILDING
 #include "entry/statistics.h"
 
+#include "entry/freeze.h"
 #include "entry/start.h"
 #include "heap/heap.h"
 #include "inspect/buffer.h"
@@ -14,11 +15,11 @@
 #include <stdio.h>
 #include <string.h>
 
-bool gh_count_heap(struct gh_heap_snapshot *heap) GH_UNCHECKED_LOCKS {
+bool gh_count_heap(struct gh_heap_snapshot *heap) {
     gh_start();
-    gh_heap_lock_all();
+    gh_freeze();
     bool counted = gh_count_own_heap(&gh_root, heap);
-    gh_heap_unlock_all();
+    gh_thaw();
     return counted;
 }
 
@@ -114,11 +115,6 @@ GH_EXPORT struct mallinfo mallinfo(void) {
 
 /* ---- malloc_info: live blocks by requested size ---- */
 
-GH_EXPORT void malloc_disable(void);
-GH_EXPORT void malloc_enable(void);
-GH_EXPORT int malloc_iterate(uintptr_t base, size_t size, void (*visit)(uintptr_t, size_t, void *),
-                             void *context);
-
 enum { TABLED_SIZES = GH_UNIT_BYTES };
 
 struct sizes {
@@ -127,9 +123,9 @@ struct sizes {
     bool is_complete;
 };
 
-static void count_size(uintptr_t block, size_t size_bytes, void *context) {
+static void count_size(const struct gh_block *block, void *context) {
     struct sizes *sizes = context;
-    (void)block;
+    size_t size_bytes = block->size_bytes;
     if (size_bytes < TABLED_SIZES) {
         ((uint64_t *)sizes->counts.data)[size_bytes]++;
         return;
@@ -169,9 +165,10 @@ GH_EXPORT int malloc_info(int options, FILE *stream) {
     /* A fresh buffer is zeroed. */
     sizes.is_complete = gh_buffer_resize(&sizes.counts, TABLED_SIZES * sizeof(uint64_t));
     if (sizes.is_complete) {
-        malloc_disable();
-        malloc_iterate(0, SIZE_MAX, count_size, &sizes);
-        malloc_enable();
+        gh_start();
+        gh_freeze();
+        gh_heap_iterate(0, UINTPTR_MAX, count_size, &sizes);
+        gh_thaw();
     }
     if (sizes.is_complete)
         print_sizes(stream, &sizes);

@@ -183,6 +183,7 @@ static bool read_thread_heaps(struct gh_heap_reader *reader, struct gh_heap_snap
         uintptr_t address = (uintptr_t)copy->next;
         if (!walk_to(&walk, address) || !gh_source_read(reader->source, address, copy, sizeof *copy))
             return false;
+        heap->lock_waits += copy->owner.lock.waits;
         heap->threads_live += !is_set(&copy->owner.parked);
         for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++) {
             const struct gh_bin *bin = &copy->bins[size_class];
@@ -218,6 +219,7 @@ static void copy_large(struct gh_large_snapshot *large, const struct gh_heap_rea
             large->live_blocks++;
             large->live_bytes += blocks[i].size_bytes;
         }
+    large->most_live_blocks = books->most_live_blocks;
     large->allocations = books->allocations;
     large->frees = books->frees;
     large->allocated_bytes = books->allocated_bytes;
@@ -254,6 +256,8 @@ enum gh_inspect_error gh_heap_read_counters(struct gh_heap_reader *reader, struc
         figures->is_runs = size_class == GH_RUN_CLASS;
         figures->popped = figures->is_runs ? books->runs_popped : 0;
     }
+    heap->lock_waits = (uint64_t)books->shared.lock.waits + books->large.lock.waits +
+                       books->blocks.lock.waits + books->metadata.lock.waits;
     if (!read_thread_heaps(reader, heap))
         return GH_INSPECT_CORRUPT;
     for (size_t i = 0; is_deep && i < heap->class_count; i++) {

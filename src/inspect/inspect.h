@@ -47,7 +47,7 @@ bool gh_count_own_heap(const struct gh_root *root, struct gh_heap_snapshot *heap
 /* The split of RSS, with the high-water mark, swap and the cgroup's limit. */
 void gh_print_parts(struct gh_printer *printer, const struct gh_snapshot *snapshot);
 /* The few sites with the most live and pinned bytes, as offsets in their modules. */
-void gh_print_sites(struct gh_printer *printer, const struct gh_snapshot *snapshot);
+void gh_print_top_sites(struct gh_printer *printer, const struct gh_snapshot *snapshot);
 /* Size classes and large blocks, with Scudo's labels. The blocks must have been counted. */
 void gh_print_statistics(struct gh_printer *printer, const struct gh_heap_snapshot *heap);
 /* The line of the option profile_memory; `number` counts the lines, and `elapsed_ms` is since the first. */

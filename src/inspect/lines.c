@@ -55,7 +55,7 @@ int gh_lines_close(struct gh_lines *lines) {
     return lines->error;
 }
 
-long gh_read_file(const struct gh_source *source, const char *name, char *text, size_t capacity) {
+long gh_read_proc_file(const struct gh_source *source, const char *name, char *text, size_t capacity) {
     text[0] = '\0';
     int descriptor = source->open(source, name);
     if (descriptor < 0)

@@ -19,7 +19,7 @@ char *gh_lines_next(struct gh_lines *lines);
 int gh_lines_close(struct gh_lines *lines);
 
 /* Reads as much of a file as fits before a zero byte. Gives its length, or a negated error. */
-long gh_read_file(const struct gh_source *source, const char *name, char *text, size_t capacity);
+long gh_read_proc_file(const struct gh_source *source, const char *name, char *text, size_t capacity);
 
 /* Each of these moves `*text` past what it takes, and skips the blanks before a word or a number. */
 

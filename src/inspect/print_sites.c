@@ -46,7 +46,7 @@ static void print_site(struct gh_printer *printer, const struct gh_snapshot *sna
     }
 }
 
-void gh_print_sites(struct gh_printer *printer, const struct gh_snapshot *snapshot) {
+void gh_print_top_sites(struct gh_printer *printer, const struct gh_snapshot *snapshot) {
     const struct gh_site *site = next_site(&snapshot->profile, NULL);
     if (site)
         gh_print(printer, "\nThe sites that hold most (`glassheap report %d` or addr2line names them):\n",

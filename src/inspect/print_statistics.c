@@ -124,8 +124,8 @@ static void print_large(struct gh_printer *printer, const struct gh_heap_snapsho
     gh_print(printer, "Total Unmaps: %" PRIu64 "\n", large->unmaps_total);
     for (size_t reason = 0; reason < GH_UNMAP_REASON_COUNT; reason++) {
         const char *label = scudo_unmap_labels[reason];
-        gh_print(printer, "Unmapped (%s): %" PRIu64 "\n",
-                 label ? label : gh_unmap_reason_names[reason].meaning, large->unmaps[reason]);
+        gh_print(printer, "Unmapped (%s): %" PRIu64 "\n", label ? label : gh_unmap_reason_names[reason].name,
+                 large->unmaps[reason]);
     }
     gh_print(printer, "Cache Entry Info (Most Recent -> Least Recent):\n");
     for (size_t i = 0; i < large->cache_count; i++) {
@@ -142,5 +142,7 @@ void gh_print_statistics(struct gh_printer *printer, const struct gh_heap_snapsh
         return;
     print_classes(printer, heap);
     print_releases(printer, heap);
+    gh_print(printer, "Stats: Threads: %" PRIu64 " with a heap, %" PRIu64 " ever; lock waits: %" PRIu64 "\n",
+             heap->threads_live, heap->threads_seen, heap->lock_waits);
     print_large(printer, heap);
 }

@@ -43,7 +43,8 @@ enum gh_inspect_error gh_process_explain(const struct gh_source *source, struct 
         return GH_INSPECT_NO_MEMORY;
     if (error == -ESRCH)
         return GH_INSPECT_DEAD;
-    if (error != -ENOENT || source->is_self || gh_read_file(source, "/proc/self/stat", lines->text, 8) < 0)
+    if (error != -ENOENT || source->is_self ||
+        gh_read_proc_file(source, "/proc/self/stat", lines->text, 8) < 0)
         return GH_INSPECT_NO_PROC;
     /* A /proc mounted with hidepid hides other users' processes. Signal 0 is never sent. */
     return GH_SYSCALL(SYS_kill, source->pid, 0) == -EPERM ? GH_INSPECT_NO_PERMISSION : GH_INSPECT_DEAD;
@@ -52,7 +53,7 @@ enum gh_inspect_error gh_process_explain(const struct gh_source *source, struct 
 static enum gh_inspect_error read_stat(struct gh_process *process, const struct gh_source *source,
                                        struct gh_lines *lines) {
     *process = (struct gh_process){0};
-    long length = gh_read_file(source, "stat", lines->text, sizeof lines->text);
+    long length = gh_read_proc_file(source, "stat", lines->text, sizeof lines->text);
     if (length < 0)
         return gh_process_explain(source, lines, length);
     /* The name before it may hold any character. */
@@ -132,12 +133,12 @@ static uint64_t clock_ms(int clock) {
 }
 
 static void read_names(const struct gh_source *source, struct gh_snapshot *snapshot) {
-    long length = gh_read_file(source, "comm", snapshot->name, sizeof snapshot->name);
+    long length = gh_read_proc_file(source, "comm", snapshot->name, sizeof snapshot->name);
     if (length > 0 && snapshot->name[length - 1] == '\n')
         snapshot->name[length - 1] = '\0';
 
     char *command = snapshot->command;
-    length = gh_read_file(source, "cmdline", command, sizeof snapshot->command);
+    length = gh_read_proc_file(source, "cmdline", command, sizeof snapshot->command);
     while (length > 0 && command[length - 1] == '\0')
         length--;
     for (long i = 0; i < length; i++)

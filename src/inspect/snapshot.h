@@ -141,6 +141,7 @@ struct gh_cached_mapping {
 
 struct gh_large_snapshot {
     uint64_t live_blocks, live_bytes;
+    uint64_t most_live_blocks; /* at any one time */
     uint64_t allocations, frees;
     uint64_t allocated_bytes, freed_bytes, largest_bytes; /* of mappings */
     uint64_t cache_hits, cache_lookups;
@@ -156,6 +157,7 @@ struct gh_heap_snapshot {
     uint64_t allowance_bytes;         /* of free pages that are kept for reuse */
     uint64_t mapped_bytes; /* deep: of spans, runs and large blocks, and of free pages not yet released */
     uint64_t threads_live, threads_seen; /* that have allocated */
+    uint64_t lock_waits;                 /* times that a thread slept for a lock of the heap's */
     int64_t release_interval_ms;
     size_t class_count; /* every class, used or not, by rising size */
     struct gh_class_snapshot classes[GH_CLASS_COUNT];

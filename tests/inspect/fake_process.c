@@ -216,7 +216,7 @@ static void check_snapshot(const struct gh_snapshot *snapshot) {
     struct gh_printer printer;
     gh_printer_to_descriptor(&printer, -1);
     gh_print_parts(&printer, snapshot);
-    gh_print_sites(&printer, snapshot);
+    gh_print_top_sites(&printer, snapshot);
     gh_print_statistics(&printer, &snapshot->heap);
     gh_print_profile_line(&printer, snapshot, 0, 0);
 }
