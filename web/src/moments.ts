@@ -1,0 +1,22 @@
+// What a moment is called.
+
+import type { Moment } from "./data";
+import { duration } from "./format";
+
+export function momentName({ label, is_peak, is_end, time_ms }: Moment): string {
+    const names = [label, is_peak ? "peak" : null, is_end ? "end" : null].filter((name) => name !== null);
+    return names.length > 0 ? names.join(", ") : duration(time_ms);
+}
+
+/** To follow "412 MiB resident". */
+export function momentPhrase({ label, is_peak, is_end, time_ms }: Moment): string {
+    const time = `${duration(time_ms)} in`;
+    if (label !== null) {
+        return `at “${label}”${is_peak ? ", its peak" : ""}, ${time}`;
+    }
+    return is_peak || is_end ? `at its ${is_peak ? "peak" : "end"}, ${time}` : time;
+}
+
+export function byTime(moments: Moment[]): Moment[] {
+    return [...moments].sort((a, b) => a.time_ms - b.time_ms);
+}
