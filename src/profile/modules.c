@@ -71,7 +71,49 @@ static void find_build_id(struct segments segments, const Elf64_Phdr *header,
     }
 }
 
+static void read_segments(struct segments segments, struct gh_loaded_module *module) {
+    for (size_t i = 0; i < segments.count; i++) {
+        const Elf64_Phdr *header = &segments.headers[i];
+        uintptr_t start = module->bias + header->p_vaddr;
+        if (header->p_type == PT_NOTE) {
+            find_build_id(segments, header, module);
+        } else if (header->p_type == PT_GNU_EH_FRAME) {
+            struct gh_cursor segment = segment_at(segments, module->bias, start);
+            module->tables = (struct gh_unwind_tables){segment.next, segment.end, start};
+        } else if (header->p_type == PT_LOAD) {
+            module->start = GH_MIN(module->start, gh_align_down(start, gh_page_bytes()));
+            module->end = GH_MAX(module->end, start + header->p_memsz);
+        }
+    }
+}
+
+static bool holds(const struct gh_loaded_module *module, uintptr_t address) {
+    return address >= module->start && address < module->end;
+}
+
+/* The linker's name for the ELF header of the file that this code is in. */
+extern GH_HIDDEN const Elf64_Ehdr own_header __asm__("__ehdr_start");
+
+/* A static program calls malloc while it sets _dl_find_object up, and that crashes if it is asked then. */
+static bool find_static_program(struct gh_loaded_module *module) {
+    uintptr_t start = (uintptr_t)&own_header;
+    struct segments segments = {(const Elf64_Phdr *)(start + own_header.e_phoff), own_header.e_phnum};
+    if (getauxval(AT_PHDR) != (uintptr_t)segments.headers)
+        return false;
+    *module = (struct gh_loaded_module){.start = start, .end = start, .path = ""};
+    for (size_t i = 0; i < segments.count; i++) {
+        if (segments.headers[i].p_type == PT_INTERP)
+            return false;
+        if (segments.headers[i].p_type == PT_LOAD && segments.headers[i].p_offset == 0)
+            module->bias = start - segments.headers[i].p_vaddr;
+    }
+    read_segments(segments, module);
+    return true;
+}
+
 bool gh_module_at(uintptr_t address, struct gh_loaded_module *module) {
+    if (find_static_program(module))
+        return holds(module, address);
     struct dl_find_object object;
     if (_dl_find_object((void *)address, &object) != 0 || !object.dlfo_link_map)
         return false;
@@ -80,19 +122,7 @@ bool gh_module_at(uintptr_t address, struct gh_loaded_module *module) {
                                         .end = (uintptr_t)object.dlfo_map_end,
                                         .bias = map->l_addr,
                                         .path = is_main_program(map) ? "" : map->l_name};
-    struct segments segments = segments_of(&object);
-    for (size_t i = 0; i < segments.count; i++) {
-        const Elf64_Phdr *header = &segments.headers[i];
-        uintptr_t start = module->bias + header->p_vaddr;
-        if (header->p_type == PT_NOTE) {
-            find_build_id(segments, header, module);
-        } else if (header->p_type == PT_LOAD) {
-            module->start = GH_MIN(module->start, gh_align_down(start, gh_page_bytes()));
-            module->end = GH_MAX(module->end, start + header->p_memsz);
-        }
-    }
-    struct gh_cursor segment = segment_at(segments, module->bias, (uintptr_t)object.dlfo_eh_frame);
-    module->tables = (struct gh_unwind_tables){segment.next, segment.end, (uintptr_t)object.dlfo_eh_frame};
+    read_segments(segments_of(&object), module);
     return true;
 }
 
@@ -112,10 +142,6 @@ static uint32_t search_log(const struct gh_loaded_module *module) {
     while (number > 0 && !is_same(gh_logged_module(number), module))
         number--;
     return number;
-}
-
-static bool holds(const struct gh_loaded_module *module, uintptr_t address) {
-    return address >= module->start && address < module->end;
 }
 
 /* The main program, this library and the libc that it needs. */

@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (size_t i = 1; i < damage_bytes; i += 2)
         bytes[data[i] % TABLES_BYTES] = data[i + 1];
     for (uintptr_t offset = 0; offset <= FUNCTION_BYTES; offset += FUNCTION_BYTES / 2)
-        if (gh_eh_frame_rule(&tables, tables.header + FUNCTION_AT + offset).kind > GH_RULE_END)
+        if ((unsigned)gh_eh_frame_rule(&tables, tables.header + FUNCTION_AT + offset).kind > GH_RULE_END)
             abort();
     free(bytes);
     return 0;

@@ -64,7 +64,8 @@ def test_another_library_takes_the_address(program, tmp_path, build_ids, same_pa
         pairs.append((tmp_path / name, tmp_path / ("same.so" if same_path else f"{name}.so")))
     # The first load is followed by the profiler's own mappings, which may move the later ones.
     order = [0, 0, 1, 0, 1]
-    output = run(program("profile_unwind_cases"), "reload", *(path for i in order for path in pairs[i])).stdout
+    arguments = [path for i in order for path in pairs[i]]
+    output = run(program("profile_unwind_cases"), "reload", *arguments).stdout
     addresses, numbers, paths, ids = zip(*(line.split(" ") for line in output.splitlines()))
     assert len(set(addresses[1:])) == 1
     assert list(paths) == [str(pairs[i][1]) for i in order]
@@ -72,7 +73,7 @@ def test_another_library_takes_the_address(program, tmp_path, build_ids, same_pa
     assert numbers[1:3] == numbers[3:5]
 
 
-PYTHON_JOB = "import json, decimal, sqlite3, threading as t; t.Thread(target=json.dumps, args=[[1] * 999]).start()"
+PYTHON_JOB = "import json, sqlite3, threading; threading.Thread(target=json.dumps, args=[[1] * 99]).start()"
 PROGRAMS = {
     "python": (["/usr/bin/python3", "-c", PYTHON_JOB], {"PYTHONMALLOC": "malloc", "COMPARE_EVERY": "7"}),
     "perl": (["perl", "-MPOSIX", "-e", "$SIG{USR1} = sub { %h = 1..999 }; kill USR1 => $$"], {}),

@@ -7,6 +7,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include <cmocka.h>
 
@@ -32,7 +33,8 @@ static GH_NOINLINE void allocate(size_t number) {
 static size_t count_mappings(void) {
     size_t lines = 0;
     FILE *maps = fopen("/proc/self/maps", "re");
-    assert_non_null(maps);
+    if (!maps)
+        abort();
     for (int letter = getc(maps); letter != EOF; letter = getc(maps))
         lines += letter == '\n';
     fclose(maps);
