@@ -45,7 +45,7 @@ static clock_reader find_reader(void) {
     return ask_kernel;
 }
 
-uint64_t gh_now_ns(void) {
+static uint64_t read_ns(clockid_t clock) {
     static clock_reader known_reader;
     clock_reader reader = GH_LOAD(known_reader);
     if (GH_UNLIKELY(!reader)) {
@@ -53,11 +53,23 @@ uint64_t gh_now_ns(void) {
         GH_STORE(known_reader, reader);
     }
     struct timespec time = {0};
-    reader(CLOCK_MONOTONIC, &time);
+    reader(clock, &time);
     return (uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec;
 }
 
-uint64_t gh_now_ms(void) {
-    uint64_t now_ms = gh_now_ns() / 1000000U;
+static uint64_t read_ms(clockid_t clock) {
+    uint64_t now_ms = read_ns(clock) / 1000000U;
     return now_ms ? now_ms : 1;
+}
+
+uint64_t gh_now_ns(void) {
+    return read_ns(CLOCK_MONOTONIC);
+}
+
+uint64_t gh_now_ms(void) {
+    return read_ms(CLOCK_MONOTONIC);
+}
+
+uint64_t gh_coarse_ms(void) {
+    return read_ms(CLOCK_MONOTONIC_COARSE);
 }

@@ -7,5 +7,7 @@
 /* Never 0, which the books use for "never". */
 uint64_t gh_now_ms(void);
 uint64_t gh_now_ns(void);
+/* Several times cheaper, and up to 10 ms behind. */
+uint64_t gh_coarse_ms(void);
 
 #endif

@@ -2,8 +2,8 @@
  *
  * Lock order, outermost first. A thread holds at most one thread heap's lock, except around fork.
  *
- *   the profiler's locks, the list of thread heaps, a thread heap, the shared heap, the queue of sparse
- *   spans, large blocks, state arrays, a page pool, the page map
+ *   the profiler's locks, the list of thread heaps, a thread heap, the shared heap, large blocks,
+ *   state arrays, a page pool, the page map
  */
 #ifndef GH_BASE_LOCK_H
 #define GH_BASE_LOCK_H

@@ -8,7 +8,12 @@
 /* A release counts as a mistake if its pages are needed again within this time. */
 enum { SOON_MS = 1500 };
 
+/* Sparse spans are looked for at most once in this much growth, and only if they hold more than this. */
+#define CROWDING_BYTES (2 * GH_MIB)
+
 static size_t earned_bytes;
+static size_t refilled_bytes; /* the part of that which sparse spans earned */
+static size_t fresh_bytes;    /* since sparse spans last made room */
 static size_t recently_released_bytes;
 static uint64_t released_ms;
 static size_t least_retained_bytes; /* since decayed_ms */
@@ -20,6 +25,7 @@ static void set_earned(size_t bytes) {
     if (interval_ms <= 0)
         bytes = interval_ms < 0 ? UNLIMITED_BYTES : 0;
     GH_STORE(earned_bytes, bytes);
+    GH_STORE(refilled_bytes, GH_MIN(GH_LOAD(refilled_bytes), bytes));
     GH_STORE(gh_heap_books.allowance_bytes, interval_ms > 0 ? BASE_BYTES + bytes : bytes);
 }
 
@@ -41,25 +47,40 @@ static size_t recently_released(uint64_t now_ms) {
     return now_ms < GH_LOAD(released_ms) + SOON_MS ? GH_LOAD(recently_released_bytes) : 0;
 }
 
-void gh_allowance_note_released(size_t bytes, uint64_t now_ms) {
+void gh_allowance_note_released(size_t bytes) {
+    uint64_t now_ms = gh_coarse_ms();
     GH_STORE(recently_released_bytes, recently_released(now_ms) + bytes);
     GH_STORE(released_ms, now_ms);
 }
 
 void gh_allowance_note_fresh(size_t bytes) {
+    GH_ADD(fresh_bytes, bytes);
     if (GH_LOAD(recently_released_bytes) == 0)
         return;
-    size_t recent_bytes = recently_released(gh_now_ms());
+    size_t recent_bytes = recently_released(gh_coarse_ms());
     size_t regretted_bytes = GH_MIN(bytes, recent_bytes);
     GH_STORE(recently_released_bytes, recent_bytes - regretted_bytes);
     set_earned(GH_LOAD(earned_bytes) + regretted_bytes);
+}
+
+void gh_allowance_note_refilled(size_t bytes) {
+    GH_ADD(refilled_bytes, bytes);
+    set_earned(GH_LOAD(earned_bytes) + bytes);
+}
+
+bool gh_allowance_crowds_out(size_t sparse_bytes) {
+    if (GH_LOAD(fresh_bytes) < CROWDING_BYTES)
+        return false;
+    GH_STORE(fresh_bytes, 0);
+    return sparse_bytes > GH_LOAD(refilled_bytes) + CROWDING_BYTES;
 }
 
 void gh_allowance_note_refused(size_t bytes) {
     set_earned(GH_LOAD(earned_bytes) + bytes);
 }
 
-void gh_allowance_note_use(uint64_t now_ms) {
+void gh_allowance_note_use(void) {
+    uint64_t now_ms = gh_coarse_ms();
     size_t retained_bytes = gh_retained_bytes();
     if (retained_bytes < GH_LOAD(least_retained_bytes))
         GH_STORE(least_retained_bytes, retained_bytes);
@@ -87,12 +108,12 @@ bool gh_allowance_decay(uint64_t now_ms, size_t *idle_bytes) {
     return true;
 }
 
-void gh_count_release(unsigned size_class, size_t bytes, uint64_t now_ms) {
+void gh_count_release(unsigned size_class, size_t bytes) {
     struct gh_class_books *books = &gh_heap_books.classes[size_class];
     GH_ADD(books->releases_done, 1);
     GH_ADD(books->released_bytes, bytes);
     GH_STORE(books->last_released_bytes, bytes);
-    GH_STORE(books->last_release_ms, now_ms);
+    GH_STORE(books->last_release_ms, gh_now_ms());
     GH_STORE(books->latest_pushed_bytes, 0);
 }
 

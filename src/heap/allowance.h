@@ -31,19 +31,23 @@ GH_INLINE size_t gh_retained_bytes(void) {
 /* The part of the allowance that the program has shown it needs. */
 size_t gh_allowance_earned_bytes(void);
 
-void gh_allowance_note_released(size_t bytes, uint64_t now_ms);
-/* Pages that are not resident are about to be used. */
+void gh_allowance_note_released(size_t bytes);
+/* Pages that are not resident are about to be used: new units or mappings, or a span's released pages. */
 void gh_allowance_note_fresh(size_t bytes);
+void gh_allowance_note_refilled(size_t bytes);
 /* The kernel would not take these back, and asking again at every free would not help. */
 void gh_allowance_note_refused(size_t bytes);
 /* Free pages were taken or given. */
-void gh_allowance_note_use(uint64_t now_ms);
+void gh_allowance_note_use(void);
+
+/* True when sparse spans of this many bytes should make room, because the heap has been growing past them. */
+bool gh_allowance_crowds_out(size_t sparse_bytes);
 
 /* True once in each interval. Then the allowance has decayed, and `idle_bytes` of the retained memory should
  * go. */
 bool gh_allowance_decay(uint64_t now_ms, size_t *idle_bytes);
 
-void gh_count_release(unsigned size_class, size_t bytes, uint64_t now_ms);
+void gh_count_release(unsigned size_class, size_t bytes);
 void gh_count_skip(unsigned size_class, enum gh_skip_reason reason);
 /* Free pages of a class were kept, for whichever of the two reasons holds. */
 void gh_count_kept(unsigned size_class, size_t bytes);

@@ -3,6 +3,7 @@
 #include "base/sys.h"
 #include "heap/page_map.h"
 
+#include <string.h>
 #include <sys/auxv.h>
 
 /* Arenas become accessible in steps, which keeps a small program's commit charge and core file small. */
@@ -63,6 +64,7 @@ struct gh_arena *gh_arena_add(struct gh_pool *pool) {
     for (unsigned set = 0; set < GH_UNIT_SETS; set++)
         arena->sets[set] = (struct gh_arena_set){0};
     arena->committed_units = gh_arena_margin(pool);
+    memset(arena->run_tails, 0, sizeof arena->run_tails);
     arena->used_units = 0;
     arena->previous = NULL;
     arena->next = pool->arenas;

@@ -40,20 +40,23 @@ GH_INLINE void gh_bitmap_flip(uint64_t *bits, unsigned at, uint64_t pattern) {
         bits[at / 64 + 1] ^= pattern >> (64 - at % 64);
 }
 
-/* Finds the first stretch of at least `wanted` set bits, sets `at` and gives `wanted`. If there is none,
- * gives the length of the longest. */
-GH_INLINE unsigned gh_bitmap_search(const uint64_t *bits, unsigned wanted, unsigned *at) {
-    unsigned longest = 0;
-    for (unsigned start = gh_bitmap_next(bits, 0, true); start < GH_ARENA_UNITS;) {
-        unsigned end = gh_bitmap_next(bits, start, false);
-        if (end - start >= wanted) {
-            *at = start;
-            return wanted;
-        }
-        longest = GH_MAX(longest, end - start);
-        start = gh_bitmap_next(bits, end, true);
+/* Where the first stretch of `wanted` set bits starts, or GH_ARENA_UNITS. */
+GH_INLINE unsigned gh_bitmap_search(const uint64_t *bits, unsigned wanted) {
+    unsigned carried = 0; /* set bits at the top of the word before */
+    for (unsigned index = 0; index < GH_ARENA_UNITS / 64; index++) {
+        uint64_t word = bits[index];
+        if (word == UINT64_MAX || carried + gh_lowest_bit(~word) >= wanted)
+            return index * 64 - carried;
+        carried = 63 - gh_highest_bit(~word);
+        /* Each step leaves the bits that start a stretch twice as long. */
+        unsigned length = 1;
+        for (; length <= wanted / 2; length *= 2)
+            word &= word >> length;
+        word &= word >> (wanted - length);
+        if (word)
+            return index * 64 + gh_lowest_bit(word);
     }
-    return longest;
+    return GH_ARENA_UNITS;
 }
 
 #endif

@@ -2,15 +2,12 @@
 #include "heap/heap.h"
 
 #include "heap/page_map.h"
-#include "heap/sparse.h"
 #include "heap/states.h"
 #include "heap/thread.h"
 
 static struct gh_lock *const inner_locks[] = {
-    &gh_heap_books.shared.lock, &gh_sparse_lock,
-    &gh_heap_books.large.lock,  &gh_states_lock,
-    &gh_heap_books.blocks.lock, &gh_heap_books.metadata.lock,
-    &gh_page_map_lock,
+    &gh_heap_books.shared.lock, &gh_heap_books.large.lock,    &gh_states_lock,
+    &gh_heap_books.blocks.lock, &gh_heap_books.metadata.lock, &gh_page_map_lock,
 };
 
 /* Heaps that are made while the locks are held come before this one on the list, and were never locked. */

@@ -41,12 +41,22 @@ static void wait_while_paused(void) {
 
 /* ---- Sampling ---- */
 
+static uint64_t draw_gap_bytes(struct gh_thread_heap *heap) {
+    return (uint64_t)(gh_random_exponential(&heap->random) * (double)gh_options.sample_bytes) + 1;
+}
+
 static size_t draw_whole(struct gh_thread_heap *heap, size_t size_bytes) {
+    if (gh_options.sample_bytes == 0)
+        return 0;
     size_t charged_bytes = GH_MAX(size_bytes, (size_t)GH_UNIT_BYTES);
-    bool sampled =
-        gh_options.sample_bytes &&
-        gh_random_exponential(&heap->random) * (double)gh_options.sample_bytes < (double)charged_bytes;
-    return sampled ? charged_bytes : 0;
+    if (heap->bytes_until_sample == 0)
+        heap->bytes_until_sample = draw_gap_bytes(heap);
+    if (heap->bytes_until_sample > charged_bytes) {
+        heap->bytes_until_sample -= charged_bytes;
+        return 0;
+    }
+    heap->bytes_until_sample = 0;
+    return charged_bytes;
 }
 
 static size_t draw_slot(struct gh_thread_heap *heap, unsigned size_class) {

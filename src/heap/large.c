@@ -1,6 +1,5 @@
 #include "heap/large.h"
 
-#include "base/clock.h"
 #include "base/sys.h"
 #include "heap/allowance.h"
 #include "heap/cache.h"
@@ -54,7 +53,7 @@ static bool obtain(size_t bytes, struct gh_cache_entry *entry, bool *dirty) {
     }
     if (!cached && !gh_mapping_create(entry, bytes))
         return false;
-    gh_allowance_note_use(gh_now_ms());
+    gh_allowance_note_use();
     if (!*dirty)
         gh_supply_note_fresh(bytes);
     return true;

@@ -77,8 +77,8 @@ enum gh_unit_kind {
     GH_UNIT_RUN_TAIL, /* is or was a later unit of a run; only its first unit tells which */
 };
 
-/* Where a span is. Only a CURRENT span hands out slots, and only a PARTIAL one is on a list. */
-enum gh_place { GH_PLACE_CURRENT, GH_PLACE_CROWDED, GH_PLACE_PARTIAL };
+/* Where a span is. Only a CURRENT span hands out slots, and only the last two are on a list. */
+enum gh_place { GH_PLACE_CURRENT, GH_PLACE_CROWDED, GH_PLACE_PARTIAL, GH_PLACE_SPARSE };
 
 struct gh_owner;
 
@@ -139,10 +139,11 @@ struct gh_arena {
     struct gh_arena *next, *previous; /* all arenas of the pool; NULL at the ends */
     uint32_t committed_units;         /* the units after these are inaccessible */
     uint32_t used_units;
+    uint64_t run_tails[GH_ARENA_UNITS / 64]; /* free units that are known to be of kind RUN_TAIL */
     struct gh_arena_set {
         uint64_t bits[GH_ARENA_UNITS / 64];
         struct gh_arena *next, *previous; /* arenas with the same `longest` */
-        uint32_t longest;                 /* adjacent units, up to GH_RUN_MAX_UNITS */
+        uint32_t longest;                 /* no stretch is longer; at most GH_RUN_MAX_UNITS */
     } sets[GH_UNIT_SETS];
 };
 
@@ -211,7 +212,8 @@ struct gh_thread_heap {
     uintptr_t tls_address; /* in its thread's static TLS, which glibc keeps at the top of a thread's stack */
     struct gh_random random;
     struct gh_quarantine *quarantine;
-    uint64_t picks; /* random bits, for the choice of slots under strict hardening */
+    uint64_t picks;              /* random bits, for the choice of slots under strict hardening */
+    uint64_t bytes_until_sample; /* of runs and large blocks; 0 before the first draw */
     uint64_t tidied_ms;
     uint32_t passes;      /* over current spans */
     uint32_t allocations; /* on the general path */

@@ -4,11 +4,15 @@
 #include "heap/allowance.h"
 #include "heap/classes.h"
 #include "heap/page_map.h"
-#include "heap/sparse.h"
 
 #define SHARED (&gh_heap_books.shared)
 
+/* A release that nobody asked for looks at no more spans of a list, so that it cannot stall a huge heap. */
+enum { MAX_ROUTINE_SPANS = 1024 };
+
 struct gh_owner gh_nobody;
+
+static size_t sparse_bytes; /* of all spans whose place is SPARSE */
 
 static int worth_a_scan_at(const struct gh_unit *span) {
     return span->slots - GH_MAX(span->slots / GH_WORTH_A_SCAN, 1);
@@ -48,6 +52,35 @@ static struct gh_owner *hand_to_shared(struct gh_unit *span, struct gh_owner *ow
     return SHARED;
 }
 
+static void set_place(struct gh_unit *span, enum gh_place place) {
+    if (span->place == GH_PLACE_SPARSE)
+        GH_SUBTRACT(sparse_bytes, gh_units_to_bytes(span->units));
+    if (place == GH_PLACE_SPARSE)
+        GH_ADD(sparse_bytes, gh_units_to_bytes(span->units));
+    span->place = (uint8_t)place;
+}
+
+/* It is looked at again when half of what is left has been freed. */
+static void release_pages(struct gh_unit *span, bool all) {
+    int used = gh_span_used(span);
+    gh_span_release_pages(span, all);
+    set_place(span, GH_PLACE_PARTIAL);
+    set_review_at(span, used <= sparse_at(span) ? used / 2 : sparse_at(span));
+}
+
+/* Most sparse spans soon empty or fill again, so while the allowance lasts they cost no system call. */
+static void review_listed(struct gh_unit *span, int used) {
+    if (used > sparse_at(span)) {
+        set_review_at(span, sparse_at(span));
+    } else if (span->place == GH_PLACE_SPARSE || GH_LOAD(sparse_bytes) < gh_allowance_bytes()) {
+        gh_count_kept(span->size_class, (size_t)(span->slots - used) * gh_slot_bytes(span->size_class));
+        set_place(span, GH_PLACE_SPARSE);
+        set_review_at(span, 0);
+    } else {
+        release_pages(span, false);
+    }
+}
+
 void gh_span_review(struct gh_unit *span) GH_UNCHECKED_LOCKS {
     struct gh_owner *owner = lock_owner_of(span);
     if (!owner)
@@ -57,11 +90,11 @@ void gh_span_review(struct gh_unit *span) GH_UNCHECKED_LOCKS {
         gh_unlock(&owner->lock);
         return;
     }
-    unsigned size_class = span->size_class;
     /* Two simultaneous frees of one block count twice, so only the states can say that a span is empty. */
     if (used <= 0 && (used = gh_span_recount(span)) == 0) {
-        if (span->place == GH_PLACE_PARTIAL)
-            gh_list_remove(&owner->partial[size_class], span);
+        if (span->place != GH_PLACE_CROWDED)
+            gh_list_remove(&owner->partial[span->size_class], span);
+        set_place(span, GH_PLACE_CROWDED);
         GH_STORE(span->owner, NULL);
         gh_unlock(&owner->lock);
         gh_span_destroy(span);
@@ -70,37 +103,11 @@ void gh_span_review(struct gh_unit *span) GH_UNCHECKED_LOCKS {
     if (span->place == GH_PLACE_CROWDED) {
         if (owner->parked)
             owner = hand_to_shared(span, owner);
-        span->place = GH_PLACE_PARTIAL;
-        gh_list_append(&owner->partial[size_class], span);
+        set_place(span, GH_PLACE_PARTIAL);
+        gh_list_append(&owner->partial[span->size_class], span);
     }
-    bool sparse = used <= sparse_at(span);
-    size_t free_bytes = (size_t)(span->slots - used) * gh_slot_bytes(size_class);
-    uint32_t number = gh_unit_number(span);
-    unsigned units = span->units;
-    set_review_at(span, sparse ? 0 : sparse_at(span));
+    review_listed(span, used);
     gh_unlock(&owner->lock);
-
-    if (sparse) {
-        if (gh_allowance_bytes() > 0)
-            gh_count_kept(size_class, free_bytes);
-        if (!gh_release_is_disabled() && gh_sparse_push(number, units))
-            gh_release_sparse_spans(gh_allowance_bytes());
-    }
-}
-
-void gh_release_sparse_spans(size_t kept_bytes) GH_UNCHECKED_LOCKS {
-    for (struct gh_unit *span; (span = gh_sparse_pop(kept_bytes));) {
-        /* A span that has filled again should stay free for adoption. */
-        struct gh_owner *owner = GH_LOAD(span->owner) == &gh_nobody ? NULL : lock_owner_of(span);
-        if (!owner)
-            continue;
-        int used = gh_span_used(span);
-        if (span->place == GH_PLACE_PARTIAL && used <= sparse_at(span)) {
-            gh_span_release_pages(span, false);
-            set_review_at(span, used / 2);
-        }
-        gh_unlock(&owner->lock);
-    }
 }
 
 void gh_span_give_up(struct gh_thread_heap *heap, struct gh_bin *bin) {
@@ -134,7 +141,7 @@ static struct gh_unit *take_partial(struct gh_owner *from, struct gh_thread_heap
         /* The oldest, which has had the most time to empty. */
         span = gh_unit_numbered(from->partial[size_class]);
         gh_list_remove(&from->partial[size_class], span);
-        span->place = GH_PLACE_CURRENT;
+        set_place(span, GH_PLACE_CURRENT);
         GH_STORE(span->review_at, -1);
         GH_PUBLISH(span->owner, &heap->owner);
     }
@@ -147,7 +154,7 @@ struct gh_unit *gh_span_reuse(struct gh_thread_heap *heap, unsigned size_class) 
     if (!span)
         span = take_partial(SHARED, heap, size_class);
     if (span && span->released_pages) {
-        gh_allowance_note_fresh(gh_count_bits(span->released_pages) * gh_page_bytes());
+        gh_allowance_note_refilled(gh_units_to_bytes(span->units));
         span->released_pages = 0;
     }
     return span;
@@ -171,17 +178,33 @@ void gh_owner_set_parked(struct gh_owner *owner, bool parked) {
     gh_unlock(&owner->lock);
 }
 
-void gh_owner_purge(struct gh_owner *owner) {
+static void release_pages_of(struct gh_owner *owner, bool all) {
     for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++) {
         if (!GH_LOAD(owner->partial[size_class]))
             continue;
         gh_lock(&owner->lock);
         uint32_t first = owner->partial[size_class];
-        for (uint32_t number = first; number;) {
-            struct gh_unit *span = gh_unit_numbered(number);
-            gh_span_release_pages(span, true);
-            number = span->next == first ? 0 : span->next;
+        for (uint32_t seen = 0; first && (all || seen < MAX_ROUTINE_SPANS); seen++) {
+            /* The list turns, so that the next walk goes on where this one stops. */
+            struct gh_unit *span = gh_unit_numbered(owner->partial[size_class]);
+            if (all || span->place == GH_PLACE_SPARSE)
+                release_pages(span, all);
+            GH_STORE(owner->partial[size_class], span->next);
+            if (span->next == first)
+                break;
         }
         gh_unlock(&owner->lock);
     }
+}
+
+size_t gh_sparse_bytes(void) {
+    return GH_LOAD(sparse_bytes);
+}
+
+void gh_owners_release_pages(bool all) {
+    if (!all && gh_sparse_bytes() == 0)
+        return;
+    for (struct gh_thread_heap *heap = GH_ACQUIRE(gh_heap_books.thread_heaps); heap; heap = heap->next)
+        release_pages_of(&heap->owner, all);
+    release_pages_of(SHARED, all);
 }

@@ -4,10 +4,11 @@
  *   CROWDED  too full to be worth a scan, and on no list. A span that has just filled belongs to nobody: the
  *            first thread to free into it may adopt it, and then frees there without an atomic operation.
  *   PARTIAL  on its owner's list, to become current again. Its free pages can be released.
+ *   SPARSE   the same, and largely free, but the allowance lets it keep its pages.
  *
  * A free that brings the count down to `review_at` has the span reviewed, by whichever thread made it. The
  * review locks the owner and acts only on what it then sees, so one that is late or needless does no harm. It
- * lists a crowded span, queues a sparse one for release and destroys an empty one, also while the owner
+ * lists a crowded span, releases pages of a sparse one and destroys an empty one, also while the owner
  * sleeps.
  *
  * `owner` changes only under the old owner's lock, or from nobody by compare-and-swap. A span that still
@@ -32,10 +33,10 @@ struct gh_unit *gh_span_reuse(struct gh_thread_heap *heap, unsigned size_class);
 
 /* A parked owner's partial spans are shared at once, and its crowded ones when they are reviewed. */
 void gh_owner_set_parked(struct gh_owner *owner, bool parked);
-/* Releases every free page of the owner's partial spans. */
-void gh_owner_purge(struct gh_owner *owner);
-/* Releases the free pages of the longest-queued sparse spans, until at most `kept_bytes` are queued. */
-void gh_release_sparse_spans(size_t kept_bytes);
+size_t gh_sparse_bytes(void);
+/* Releases every free page of the listed spans of all owners, or else those of the longest-listed sparse
+ * ones. */
+void gh_owners_release_pages(bool all);
 
 GH_INLINE void gh_span_review_if_due(struct gh_unit *span) {
     if (GH_UNLIKELY(gh_span_used(span) <= __atomic_load_n(&span->review_at, __ATOMIC_SEQ_CST)))

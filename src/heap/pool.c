@@ -9,7 +9,8 @@ static unsigned index_in_arena(uintptr_t address) {
     return (unsigned)(address % GH_ARENA_BYTES / GH_UNIT_BYTES);
 }
 
-/* Moves the arena to the list for its longest stretch in a set. */
+/* Moves the arena to the list for its longest stretch in a set. Taking units leaves it where it is, until a
+ * search finds that it promises too much. */
 static void refile(struct gh_pool *pool, struct gh_arena *arena, enum gh_unit_set set, unsigned longest)
     GH_REQUIRES(pool->lock) {
     struct gh_pool_set *lists = &pool->sets[set];
@@ -34,13 +35,6 @@ static void refile(struct gh_pool *pool, struct gh_arena *arena, enum gh_unit_se
     }
 }
 
-static void remove_from_set(struct gh_pool *pool, struct gh_arena *arena, enum gh_unit_set set, unsigned at,
-                            uint64_t pattern) GH_REQUIRES(pool->lock) {
-    struct gh_arena_set *own = &arena->sets[set];
-    gh_bitmap_flip(own->bits, at, pattern);
-    refile(pool, arena, set, gh_bitmap_search(own->bits, own->longest, &at));
-}
-
 static void add_to_set(struct gh_pool *pool, struct gh_arena *arena, enum gh_unit_set set, unsigned at,
                        uint64_t pattern) GH_REQUIRES(pool->lock) {
     struct gh_arena_set *own = &arena->sets[set];
@@ -61,12 +55,12 @@ static bool claim(struct gh_pool *pool, struct gh_arena *arena, unsigned at, uns
     if (!gh_arena_commit(pool, arena, at + units))
         return false;
     *extent = (struct gh_extent){arena->base + gh_units_to_bytes(at), units,
-                                 gh_bitmap_get(arena->sets[GH_DIRTY].bits, at, units)};
-    remove_from_set(pool, arena, GH_FREE, at, gh_low_bits(units));
-    if (extent->dirty) {
-        remove_from_set(pool, arena, GH_DIRTY, at, extent->dirty);
-        GH_STORE(pool->dirty_units, pool->dirty_units - gh_count_bits(extent->dirty));
-    }
+                                 gh_bitmap_get(arena->sets[GH_DIRTY].bits, at, units),
+                                 gh_bitmap_get(arena->run_tails, at, units)};
+    gh_bitmap_flip(arena->sets[GH_FREE].bits, at, gh_low_bits(units));
+    gh_bitmap_flip(arena->sets[GH_DIRTY].bits, at, extent->dirty);
+    gh_bitmap_flip(arena->run_tails, at, extent->run_tails);
+    GH_STORE(pool->dirty_units, pool->dirty_units - gh_count_bits(extent->dirty));
     arena->used_units += units;
     GH_STORE(pool->used_units, pool->used_units + units);
     return true;
@@ -74,18 +68,19 @@ static bool claim(struct gh_pool *pool, struct gh_arena *arena, unsigned at, uns
 
 static bool take_from_set(struct gh_pool *pool, enum gh_unit_set set, unsigned units,
                           struct gh_extent *extent) GH_REQUIRES(pool->lock) {
-    uint64_t long_enough = pool->sets[set].nonempty & ~gh_low_bits(units - 1);
-    if (!long_enough)
-        return false;
-    struct gh_arena *arena = pool->sets[set].by_longest[gh_lowest_bit(long_enough)];
-    unsigned at = 0;
-    gh_bitmap_search(arena->sets[set].bits, units, &at);
-    return claim(pool, arena, at, units, extent);
+    for (uint64_t long_enough; (long_enough = pool->sets[set].nonempty & ~gh_low_bits(units - 1));) {
+        struct gh_arena *arena = pool->sets[set].by_longest[gh_lowest_bit(long_enough)];
+        unsigned at = gh_bitmap_search(arena->sets[set].bits, units);
+        if (at < GH_ARENA_UNITS)
+            return claim(pool, arena, at, units, extent);
+        refile(pool, arena, set, units - 1);
+    }
+    return false;
 }
 
-static bool grow(struct gh_pool *pool) GH_REQUIRES(pool->lock) {
+static bool grow(struct gh_pool *pool, unsigned units) GH_REQUIRES(pool->lock) {
     /* If an arena is long enough, the kernel refused to commit it, and would refuse another. */
-    if (pool->sets[GH_FREE].by_longest[GH_RUN_MAX_UNITS - 1])
+    if (pool->sets[GH_FREE].nonempty & ~gh_low_bits(units - 1))
         return false;
     struct gh_arena *arena = gh_arena_add(pool);
     if (!arena)
@@ -100,7 +95,7 @@ bool gh_pool_take(struct gh_pool *pool, unsigned units, struct gh_extent *extent
     gh_lock(&pool->lock);
     bool taken = take_from_set(pool, GH_DIRTY, units, extent) ||
                  take_from_set(pool, GH_FREE, units, extent) ||
-                 (grow(pool) && take_from_set(pool, GH_FREE, units, extent));
+                 (grow(pool, units) && take_from_set(pool, GH_FREE, units, extent));
     gh_unlock(&pool->lock);
     return taken;
 }
@@ -119,15 +114,20 @@ bool gh_pool_take_next(struct gh_pool *pool, uintptr_t base, unsigned units, str
 
 bool gh_pool_take_idle(struct gh_pool *pool, unsigned max_units, struct gh_extent *extent) {
     gh_lock(&pool->lock);
-    uint64_t nonempty = pool->sets[GH_DIRTY].nonempty;
     bool taken = false;
-    if (nonempty) {
+    while (pool->sets[GH_DIRTY].nonempty) {
         /* Requests take the tightest arena and its lowest units, so take the opposite. */
-        struct gh_arena *arena = pool->sets[GH_DIRTY].by_longest[gh_highest_bit(nonempty)];
+        struct gh_arena *arena =
+            pool->sets[GH_DIRTY].by_longest[gh_highest_bit(pool->sets[GH_DIRTY].nonempty)];
         const uint64_t *bits = arena->sets[GH_DIRTY].bits;
         unsigned end = gh_bitmap_previous(bits, GH_ARENA_UNITS, true);
+        if (end == 0) {
+            refile(pool, arena, GH_DIRTY, 0);
+            continue;
+        }
         unsigned units = GH_MIN(end - gh_bitmap_previous(bits, end, false), max_units);
         taken = claim(pool, arena, end - units, units, extent);
+        break;
     }
     gh_unlock(&pool->lock);
     return taken;
@@ -136,8 +136,8 @@ bool gh_pool_take_idle(struct gh_pool *pool, unsigned max_units, struct gh_exten
 /* An arena that holds nothing goes, so that it counts against no limit. A stale pointer to slot states must
  * stay safe to read, so those arenas stay. */
 static bool should_unmap(const struct gh_pool *pool, const struct gh_arena *arena) {
-    return arena->used_units == 0 && arena->sets[GH_DIRTY].longest == 0 && pool->arena_count > 1 &&
-           pool != &gh_heap_books.metadata;
+    return arena->used_units == 0 && gh_bitmap_next(arena->sets[GH_DIRTY].bits, 0, true) == GH_ARENA_UNITS &&
+           pool->arena_count > 1 && pool != &gh_heap_books.metadata;
 }
 
 void gh_pool_give(struct gh_pool *pool, const struct gh_extent *extent) {
@@ -147,12 +147,14 @@ void gh_pool_give(struct gh_pool *pool, const struct gh_extent *extent) {
     GH_ASSERT(gh_bitmap_get(arena->sets[GH_FREE].bits, at, extent->units) == 0);
     add_to_set(pool, arena, GH_FREE, at, gh_low_bits(extent->units));
     add_to_set(pool, arena, GH_DIRTY, at, extent->dirty);
+    gh_bitmap_flip(arena->run_tails, at, extent->run_tails);
     GH_STORE(pool->dirty_units, pool->dirty_units + gh_count_bits(extent->dirty));
     GH_STORE(pool->used_units, pool->used_units - extent->units);
     arena->used_units -= extent->units;
     bool unmap = should_unmap(pool, arena);
     if (unmap) {
         refile(pool, arena, GH_FREE, 0);
+        refile(pool, arena, GH_DIRTY, 0);
         gh_arena_remove(pool, arena);
     }
     gh_unlock(&pool->lock);

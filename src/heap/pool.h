@@ -12,7 +12,8 @@
 struct gh_extent {
     uintptr_t base;
     unsigned units;
-    uint64_t dirty; /* bit n: the nth unit may be resident */
+    uint64_t dirty;     /* bit n: the nth unit may be resident */
+    uint64_t run_tails; /* bit n: it is known to be of kind RUN_TAIL, which saves a look at its descriptor */
 };
 
 bool gh_pool_take(struct gh_pool *pool, unsigned units, struct gh_extent *extent);
@@ -23,7 +24,7 @@ bool gh_pool_take_idle(struct gh_pool *pool, unsigned max_units, struct gh_exten
 void gh_pool_give(struct gh_pool *pool, const struct gh_extent *extent);
 
 GH_INLINE struct gh_extent gh_dirty_extent(uintptr_t base, unsigned units) {
-    return (struct gh_extent){base, units, gh_low_bits(units)};
+    return (struct gh_extent){base, units, gh_low_bits(units), 0};
 }
 
 #endif

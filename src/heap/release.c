@@ -10,12 +10,14 @@ void gh_release_tidy(struct gh_thread_heap *heap) {
     int64_t interval_ms = GH_LOAD(gh_heap_books.release_interval_ms);
     if (interval_ms < 0)
         return;
-    uint64_t now_ms = gh_now_ms();
+    uint64_t now_ms = gh_coarse_ms();
     size_t idle_bytes;
     if (gh_allowance_decay(now_ms, &idle_bytes)) {
         size_t retained_bytes = gh_retained_bytes();
         gh_supply_trim(GH_MIN(retained_bytes - GH_MIN(retained_bytes, idle_bytes), gh_allowance_bytes()));
-        gh_release_sparse_spans(0);
+        gh_owners_release_pages(false);
+    } else if (gh_allowance_crowds_out(gh_sparse_bytes())) {
+        gh_owners_release_pages(false);
     }
     if (now_ms > heap->tidied_ms + (uint64_t)interval_ms) {
         if (heap->tidied_ms)
@@ -37,9 +39,7 @@ bool gh_release_now(bool thorough) {
     if (thorough) {
         if (gh_this_heap != &gh_no_heap)
             gh_thread_flush(gh_this_heap, true);
-        for (struct gh_thread_heap *heap = GH_ACQUIRE(gh_heap_books.thread_heaps); heap; heap = heap->next)
-            gh_owner_purge(&heap->owner);
-        gh_owner_purge(&gh_heap_books.shared);
+        gh_owners_release_pages(true);
     }
     gh_supply_trim(0);
     gh_allowance_reset();
@@ -49,5 +49,6 @@ bool gh_release_now(bool thorough) {
 void gh_release_set_interval(int64_t interval_ms) {
     gh_allowance_set_interval(interval_ms);
     gh_supply_enforce_allowance();
-    gh_release_sparse_spans(gh_allowance_bytes());
+    if (interval_ms == 0)
+        gh_owners_release_pages(false);
 }

@@ -4,7 +4,8 @@
 
 #include "heap/layout.h"
 
-/* Called on slow paths, in place of a thread. Once in each release interval it returns what lay idle. */
+/* Called on slow paths, in place of a thread. Once in each release interval it returns what lay idle, and a
+ * heap that grows first gives up the free pages of its sparse spans. */
 void gh_release_tidy(struct gh_thread_heap *heap);
 
 /* Returns the free units and the cached mappings' pages now. A thorough purge also returns the free pages of

@@ -20,12 +20,12 @@ bool gh_run_serves(const struct gh_request *request) {
 }
 
 /* Marks units as later ones of a run: whatever they held before is no longer what was last there. */
-static void mark_tail(struct gh_unit *first, unsigned count) {
-    for (struct gh_unit *unit = first; unit < first + count; unit++) {
-        if (unit->kind != GH_UNIT_RUN_TAIL) {
-            unit->size_class = GH_RUN_CLASS;
-            GH_STORE(unit->kind, GH_UNIT_RUN_TAIL);
-        }
+static void mark_tails(const struct gh_extent *extent, unsigned first) {
+    struct gh_unit *units = gh_unit_at(extent->base);
+    for (uint64_t left = gh_low_bits(extent->units) & ~gh_low_bits(first) & ~extent->run_tails; left;
+         left &= left - 1) {
+        units[gh_lowest_bit(left)].size_class = GH_RUN_CLASS;
+        GH_STORE(units[gh_lowest_bit(left)].kind, GH_UNIT_RUN_TAIL);
     }
 }
 
@@ -51,7 +51,7 @@ struct gh_unit *gh_run_allocate(const struct gh_request *request) {
         zero_dirty_units(&extent, request->size_bytes);
 
     struct gh_unit *run = gh_unit_at(extent.base);
-    mark_tail(run + 1, extent.units - 1);
+    mark_tails(&extent, 1);
     run->base = extent.base;
     run->size_bytes = request->size_bytes;
     run->size_class = GH_RUN_CLASS;
@@ -80,7 +80,7 @@ bool gh_run_resize(struct gh_unit *run, size_t size_bytes) {
         struct gh_extent more;
         if (!gh_supply_take_next(run->base + gh_units_to_bytes(units), (unsigned)wanted - units, &more))
             return false;
-        mark_tail(run + units, more.units);
+        mark_tails(&more, 0);
     }
     GH_STORE(run->units, (uint8_t)wanted);
     run->size_bytes = size_bytes;
@@ -90,7 +90,8 @@ bool gh_run_resize(struct gh_unit *run, size_t size_bytes) {
 }
 
 void gh_run_free(struct gh_unit *run, bool clean) {
-    struct gh_extent extent = {run->base, run->units, clean ? 0 : gh_low_bits(run->units)};
+    struct gh_extent extent = {run->base, run->units, clean ? 0 : gh_low_bits(run->units),
+                               gh_low_bits(run->units) - 1};
     GH_STORE(run->kind, GH_UNIT_WAS_BLOCK);
     give_back(extent);
 }

@@ -1,6 +1,5 @@
 #include "heap/span.h"
 
-#include "base/clock.h"
 #include "base/sys.h"
 #include "heap/allowance.h"
 #include "heap/canary.h"
@@ -98,9 +97,8 @@ void gh_span_destroy(struct gh_unit *span) {
     if (released_bytes >= gh_units_to_bytes(extent.units) / 2) {
         gh_supply_clean(&extent);
         if (!extent.dirty) {
-            uint64_t now_ms = gh_now_ms();
-            gh_count_release(span->size_class, gh_units_to_bytes(extent.units) - released_bytes, now_ms);
-            gh_allowance_note_released(gh_units_to_bytes(extent.units) - released_bytes, now_ms);
+            gh_count_release(span->size_class, gh_units_to_bytes(extent.units) - released_bytes);
+            gh_allowance_note_released(gh_units_to_bytes(extent.units));
         }
     }
     gh_supply_give(&extent, span->size_class);
@@ -163,11 +161,8 @@ void gh_span_release_pages(struct gh_unit *span, bool all) {
         span->released_pages |= stretch;
         free_pages &= ~stretch;
     }
-    if (released_bytes == 0) {
+    if (released_bytes)
+        gh_count_release(span->size_class, released_bytes);
+    else
         gh_count_skip(span->size_class, GH_SKIP_REFUSED);
-        return;
-    }
-    uint64_t now_ms = gh_now_ms();
-    gh_count_release(span->size_class, released_bytes, now_ms);
-    gh_allowance_note_released(released_bytes, now_ms);
 }

@@ -1,6 +1,5 @@
 #include "heap/supply.h"
 
-#include "base/clock.h"
 #include "base/options.h"
 #include "base/sys.h"
 #include "heap/allowance.h"
@@ -69,19 +68,18 @@ void gh_supply_trim(size_t kept_bytes) {
         if (!release_units(METADATA, dirty_bytes - kept_bytes / METADATA_SHARE, units_by_class))
             break;
 
-    uint64_t now_ms = gh_now_ms();
     for (unsigned size_class = 1; size_class <= GH_RUN_CLASS; size_class++) {
         size_t bytes = gh_units_to_bytes(units_by_class[size_class]);
         if (bytes)
-            gh_count_release(size_class, bytes, now_ms);
+            gh_count_release(size_class, bytes);
         released_bytes += bytes;
     }
     if (released_bytes)
-        gh_allowance_note_released(released_bytes, now_ms);
+        gh_allowance_note_released(released_bytes);
 }
 
 bool gh_supply_enforce_allowance(void) {
-    gh_allowance_note_use(gh_now_ms());
+    gh_allowance_note_use();
     size_t allowance_bytes = gh_allowance_bytes();
     if (gh_retained_bytes() <= allowance_bytes)
         return false;
@@ -138,7 +136,7 @@ static bool fault_huge_page(const struct gh_extent *extent) {
 }
 
 static void note_taken(const struct gh_extent *extent) {
-    gh_allowance_note_use(gh_now_ms());
+    gh_allowance_note_use();
     if (extent->dirty != gh_low_bits(extent->units))
         gh_supply_note_fresh(gh_units_to_bytes(extent->units - gh_count_bits(extent->dirty)));
 }
