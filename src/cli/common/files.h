@@ -11,6 +11,6 @@ char *gh_find_installed(const char *in_build_tree, const char *when_installed);
 
 /* The content, to free, of the file whose path is formatted, with a zero byte after it. `length` may be NULL.
  * Gives NULL and sets errno on failure. */
-GH_PRINTF(2, 3) char *gh_read_file(size_t *length, const char *path_format, ...) __asm__("gh_cli_read_file");
+GH_PRINTF(2, 3) char *gh_read_file(size_t *length, const char *path_format, ...);
 
 #endif
