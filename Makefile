@@ -40,7 +40,7 @@ test:
 test-long:
 	@$(PACKAGES) build test long
 	$(call build)
-	GLASSHEAP_BUILD=$(BUILD) $(PYTHON) -m pytest -v -p no:cacheprovider tests/programs/long_*.py $(ARGS)
+	GLASSHEAP_BUILD=$(BUILD) $(PYTHON) -m pytest -v -p no:cacheprovider tests/*/long_*.py $(ARGS)
 
 lint:
 	@$(PACKAGES) build lint

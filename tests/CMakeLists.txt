@@ -30,6 +30,21 @@ function(gh_add_program name)
   target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
+# gh_add_scenarios(NAME SOURCES...): such a program, made of the scenarios of scenario.h.
+add_library(gh_scenario OBJECT scenario.c)
+target_compile_options(gh_scenario PRIVATE -fno-builtin)
+function(gh_add_scenarios name)
+  gh_add_program(${name} ${ARGN} $<TARGET_OBJECTS:gh_scenario>)
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fsized-deallocation>)
+endfunction()
+
+# gh_add_plugin(NAME SOURCES...): a shared object for tests to load, built as build/tests/bin/NAME.so.
+function(gh_add_plugin name)
+  add_library(${name} MODULE ${ARGN})
+  set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  target_compile_options(${name} PRIVATE -fno-builtin)
+endfunction()
+
 # gh_add_cmocka(NAME SOURCES files... LIBRARIES targets...): a cmocka test.
 function(gh_add_cmocka name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})

@@ -1,0 +1,61 @@
+"""The library is a guest: what it needs, what it exports, and what it asks of the kernel."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+EXPORTS = set(re.sub(r"#.*", "", (Path(__file__).parent / "exports.txt").read_text()).split())
+SYSTEM_CALLS = {"mmap", "munmap", "mremap", "mprotect", "madvise", "futex", "clock_gettime", "sched_yield"}
+MAX_TLS_BYTES = 64
+
+
+def output_of(*command):
+    return subprocess.check_output(command, text=True, env={"LC_ALL": "C", "PATH": "/usr/bin:/bin"})
+
+
+def symbols(*arguments):
+    return {line.split("@")[0] for line in output_of("nm", "--format=just-symbols", *arguments).split()}
+
+
+def test_it_needs_only_libc(library):
+    needed = re.findall(r"\(NEEDED\).*\[(.*)\]", output_of("readelf", "-d", library))
+    assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+
+
+def test_the_shared_library_exports_only_its_interface(library):
+    assert symbols("-D", "--defined-only", library) == EXPORTS
+
+
+def test_the_archive_defines_only_its_interface(build):
+    assert symbols("--extern-only", "--defined-only", build / "libglassheap.a") == EXPORTS
+
+
+def test_static_tls_is_a_few_words(library):
+    size = re.search(r"^\s*TLS(?:\s+\S+){4}\s+(\S+)", output_of("readelf", "-lW", library), re.MULTILINE)[1]
+    assert int(size, 16) <= MAX_TLS_BYTES
+    assert "__tls_get_addr" not in symbols("-D", "--undefined-only", library)
+
+
+def test_it_is_bound_at_load_time_and_has_no_executable_stack(library):
+    headers = output_of("readelf", "-ldW", library)
+    assert "BIND_NOW" in headers and "GNU_RELRO" in headers
+    assert re.search(r"GNU_STACK.* RW ", headers)
+
+
+@pytest.mark.parametrize("options", ["", "hardening=strict"])
+def test_it_leaves_threads_descriptors_and_signals_alone(passes, options):
+    assert (passes("contracts", "print_process_state", options=options)
+            == passes("contracts", "print_process_state", LD_PRELOAD=""))
+
+
+@pytest.mark.parametrize("options", ["", "sample_bytes=1", "hardening=strict"])
+def test_system_calls_after_start_up(passes, library, tmp_path, options):
+    trace = tmp_path / "trace"
+    others = "!" + ",".join(sorted(SYSTEM_CALLS - {"mmap"}))
+    passes("contracts", "work_between_markers", options=options, LD_PRELOAD="",
+           prefix=["strace", "-f", "--seccomp-bpf", "-e", others, "-o", trace, "-E", f"LD_PRELOAD={library}"])
+    before, between, _ = trace.read_text().split("getppid(")
+    assert library in before
+    assert set(re.findall(r"^\d+ +(\w+)\(", between, re.MULTILINE)) == {"mmap"}
