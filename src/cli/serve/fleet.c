@@ -24,9 +24,11 @@ static struct gh_member *join(struct gh_fleet *fleet, pid_t pid, uint64_t start_
     return member;
 }
 
-static bool read_member(struct gh_member *member, struct gh_view_error *error) {
+static bool read_member(struct gh_fleet *fleet, struct gh_member *member, struct gh_view_error *error) {
+    if (!fleet->symbols)
+        fleet->symbols = gh_symbols_open(false);
     if (!member->viewer)
-        member->viewer = gh_viewer_open(&(struct gh_subject){.pid = member->pid}, false, error);
+        member->viewer = gh_viewer_open_live(member->pid, fleet->symbols, error);
     member->view = member->viewer ? gh_viewer_refresh(member->viewer, true, error) : NULL;
     return member->view != NULL;
 }
@@ -38,7 +40,7 @@ bool gh_fleet_add(struct gh_fleet *fleet, pid_t pid) {
     gh_process_status(pid, &status); /* if it has ended, the reading says so */
     struct gh_member *member = join(fleet, pid, status.start_ticks);
     struct gh_view_error error;
-    if (!read_member(member, &error)) {
+    if (!read_member(fleet, member, &error)) {
         gh_say("%s", error.text);
         return false;
     }
@@ -102,7 +104,7 @@ void gh_fleet_refresh(struct gh_fleet *fleet) {
     uint64_t cost_us = 0;
     for (struct gh_member *member = fleet->members; member < fleet->members + fleet->count; member++) {
         struct gh_view_error error;
-        bool was_read = read_member(member, &error);
+        bool was_read = read_member(fleet, member, &error);
         report_problem(member, was_read ? member->view->snapshot->books : error.cause);
         cost_us += was_read ? member->view->snapshot->took_us : 0;
     }
@@ -115,4 +117,6 @@ void gh_fleet_close(struct gh_fleet *fleet) {
         if (fleet->members[i].viewer)
             gh_viewer_close(fleet->members[i].viewer);
     free(fleet->members);
+    if (fleet->symbols)
+        gh_symbols_close(fleet->symbols);
 }

@@ -20,6 +20,7 @@ struct gh_fleet {
     struct gh_member *members; /* those that were given come first */
     size_t count, capacity;
     size_t omitted; /* descendants past the limit */
+    struct gh_symbols *symbols;
     uint64_t readings;
     uint64_t fresh_until_ms;
 };
