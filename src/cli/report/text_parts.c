@@ -50,9 +50,22 @@ static const char *end_words(const struct gh_view_moment *moment) {
     return moment->is_exit ? "at exit" : "when last read";
 }
 
+/* The kernel cuts a name at 15 bytes; the command line usually has the rest. */
+static char *whole_name(const struct gh_view_process *process) {
+    enum { KERNEL_NAME_BYTES = 15, LONGEST = 64 };
+    const char *whole =
+        strlen(process->name) == KERNEL_NAME_BYTES ? strstr(process->command, process->name) : NULL;
+    char *name = whole ? xstrndup(whole, GH_MIN(KERNEL_NAME_BYTES + strcspn(whole + KERNEL_NAME_BYTES, " /"),
+                                                (size_t)LONGEST))
+                       : xstrdup(process->name);
+    char *safe = gh_safe_text(name);
+    free(name);
+    return safe;
+}
+
 void gh_print_headline(FILE *out, const struct gh_view *view) {
     const struct gh_view_moment *moment = view->moment;
-    char *name = gh_safe_text(view->process->name);
+    char *name = whole_name(view->process);
     fprintf(out, "%s (pid %d): %s resident", name, view->process->pid,
             gh_size_words(view->snapshot->rss.total_bytes).text);
     free(name);

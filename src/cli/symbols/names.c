@@ -14,7 +14,7 @@ static bool is_mangled(const char *name) {
 }
 
 char *gh_name_of_symbol(const char *symbol) {
-    static const char *const suffixes[] = {"@",      ".cold",    ".constprop.", ".isra.",     ".part.",
+    static const char *const suffixes[] = {"@",      ".cold.",   ".constprop.", ".isra.",     ".part.",
                                            ".llvm.", ".__uniq.", ".lto_priv.",  ".localalias"};
     char *name = xstrdup(symbol);
     for (size_t i = 0; i < GH_COUNT_OF(suffixes); i++) {
@@ -23,6 +23,9 @@ char *gh_name_of_symbol(const char *symbol) {
         if (suffix && suffix != name && suffix[-1] != '.')
             *suffix = '\0';
     }
+    char *last = strrchr(name, '.');
+    if (last && last != name && strcmp(last, ".cold") == 0)
+        *last = '\0';
     char *demangled = is_mangled(name) ? cplus_demangle(name, DMGL_AUTO) : NULL;
     if (!demangled)
         return name;

@@ -5,22 +5,12 @@
 #include <inttypes.h>
 
 static const char *const runtime_functions[] = {
-    "operator new",
-    "std::",
-    "__gnu_cxx::",
-    "__cxa_",
-    "boost::container::",
-    "boost::unordered::",
-    "absl::",
-    "alloc::",
-    "core::",
-    "hashbrown::",
-    "__rust",
-    "__rdl_",
-    "__rg_",
-    "__glassheap",
-    "__wrap_",
+    "operator new", "std::",  "__gnu_cxx::", "__cxa_",  "boost::container::", "boost::unordered::", "absl::",
+    "__rust",       "__rdl_", "__rg_",       "__wrap_",
 };
+
+/* A C++ program may well have a namespace `core` of its own. */
+static const char *const rust_runtime_functions[] = {"alloc::", "core::", "hashbrown::"};
 
 static const char *const runtime_modules[] = {
     "libc.so",   "libc-2.",   "ld-linux",     "libstdc++.so", "libc++.so",
@@ -63,13 +53,13 @@ static bool word_ends_with(struct word word, const char *ending) {
     return word.length >= length && strncasecmp(word.text + word.length - length, ending, length) == 0;
 }
 
-static bool is_wrapper_word(struct word word, struct word previous) {
+static bool is_wrapper_word(struct word word, struct word previous, bool is_last) {
     if (word_ends_with(word, "prealloc"))
         return false;
     for (size_t i = 0; i < GH_COUNT_OF(wrapper_endings); i++)
         if (word_ends_with(word, wrapper_endings[i]))
             return true;
-    if (!word_is(word, "alloc") && !word_is(word, "allocate"))
+    if (!is_last || (!word_is(word, "alloc") && !word_is(word, "allocate")))
         return false;
     for (size_t i = 0; i < GH_COUNT_OF(wrapper_prefixes); i++)
         if (word_is(previous, wrapper_prefixes[i]))
@@ -98,13 +88,15 @@ static bool is_wrapper(const char *function) {
                !(isupper((unsigned char)*at) && !isupper((unsigned char)at[-1])))
             at++;
         word.length = (size_t)(at - word.text);
-        found = found || is_wrapper_word(word, previous);
+        found = found || is_wrapper_word(word, previous, *at == '\0' || *at == '<');
         previous = word;
     }
     return found;
 }
 
-static bool is_runtime_function(const char *function) {
+static bool is_runtime_function(const char *function, const char *file) {
+    const char *extension = file ? strrchr(file, '.') : NULL;
+    bool may_be_rust = !extension || strcmp(extension, ".rs") == 0;
     /* Rust's <alloc::vec::Vec<T> as Trait>::method belongs to its type, and <T as alloc::...> to its trait.
      */
     if (function[0] == '<') {
@@ -112,6 +104,8 @@ static bool is_runtime_function(const char *function) {
         function = trait && path > trait ? trait + strlen(" as ") : function + 1;
     }
     return starts_with_any(function, runtime_functions, GH_COUNT_OF(runtime_functions)) ||
+           (may_be_rust &&
+            starts_with_any(function, rust_runtime_functions, GH_COUNT_OF(rust_runtime_functions))) ||
            strstr(function, "::operator new");
 }
 
@@ -122,7 +116,8 @@ static bool is_helper(const struct gh_frame *frame) {
     for (size_t i = 0; frame->file && i < GH_COUNT_OF(runtime_sources); i++)
         if (strstr(frame->file, runtime_sources[i]))
             return true;
-    return frame->function && (is_runtime_function(frame->function) || is_wrapper(frame->function));
+    return frame->function &&
+           (is_runtime_function(frame->function, frame->file) || is_wrapper(frame->function));
 }
 
 size_t gh_find_own_frame(const struct gh_frame *const *frames, size_t count) {

@@ -1,0 +1,12 @@
+if(NOT GLASSHEAP_CLI)
+  return()
+endif()
+
+gh_add_cmocka(reports_test_names SOURCES test_names.c LIBRARIES gh_cli)
+gh_add_cmocka(reports_test_findings SOURCES test_findings.c LIBRARIES gh_cli)
+gh_add_program(reports_known_sites known_sites.c)
+gh_add_program(reports_habits habits.c)
+foreach(program reports_known_sites reports_habits)
+  target_compile_options(${program} PRIVATE -g -O1)
+endforeach()
+gh_add_pytests(CLI)

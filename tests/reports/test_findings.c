@@ -1,0 +1,187 @@
+/* Findings that depend on time, on recordings whose every figure and instant is made up here. */
+#include "cli/common/memory.h"
+#include "cli/recording/writer.h"
+#include "cli/view/view.h"
+
+#include <setjmp.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+enum { STACKS = 40, TICK_MS = 100 };
+
+/* What the process holds, in MiB, when it has run for the share `t` of its life. */
+struct heap {
+    double live, pinned, retained;
+};
+typedef struct heap story(double t);
+
+static void fill_snapshot(struct gh_snapshot *snapshot, struct gh_site *sites, struct heap heap) {
+    uint64_t *parts = snapshot->rss.parts;
+    parts[GH_PART_HEAP_LIVE] = snapshot->heap.live_bytes = (uint64_t)(heap.live * GH_MIB);
+    parts[GH_PART_HEAP_PINNED] = (uint64_t)(heap.pinned * GH_MIB);
+    parts[GH_PART_HEAP_RETAINED] = (uint64_t)(heap.retained * GH_MIB);
+    snapshot->rss.total_bytes = snapshot->rss.heap_bytes =
+        parts[GH_PART_HEAP_LIVE] + parts[GH_PART_HEAP_PINNED] + parts[GH_PART_HEAP_RETAINED];
+    snapshot->profile = (struct gh_profile_snapshot){.sample_bytes = 512 * GH_KIB,
+                                                     .cold_idle_ms = GH_UNMEASURED,
+                                                     .site_count = STACKS + 1,
+                                                     .sites = sites};
+    for (uint32_t id = 1; id <= STACKS; id++)
+        sites[id] = (struct gh_site){.id = id,
+                                     .live_bytes = parts[GH_PART_HEAP_LIVE] / STACKS,
+                                     .live_blocks = 9,
+                                     .live_samples = 1,
+                                     .allocated_bytes = GH_GIB,
+                                     .allocated_samples = 2048,
+                                     .pinned_bytes = parts[GH_PART_HEAP_PINNED] / STACKS,
+                                     .cold_bytes = GH_UNMEASURED};
+}
+
+/* As the recorder does it: ticks, a deep snapshot each second, and one at exit. One function has all the
+ * stacks. */
+static void record(const char *path, story *tell, uint64_t duration_ms) {
+    static const struct gh_frame wrapper = {.function = "xmalloc"}, own = {.function = "remember"};
+    static const struct gh_frame *const frames[] = {&wrapper, &own};
+    struct gh_recording_info info = {
+        .version = GH_VERSION, .command = "app", .host = "here", .interval_ms = TICK_MS};
+    struct gh_writer *writer = gh_writer_open(path, &info, GH_RECORDING_BUDGET_BYTES);
+    assert_non_null(writer);
+    struct gh_recorded_process identity = {.pid = 7,
+                                           .is_root = true,
+                                           .name = "app",
+                                           .command = "app",
+                                           .last_ms = duration_ms,
+                                           .ending = GH_ENDING_EXIT};
+    struct gh_writer_process *process = gh_writer_begin_process(writer, &identity);
+    for (uint32_t id = 1; id <= STACKS; id++)
+        gh_writer_add_stack(writer, gh_writer_process_id(process), id, frames, 2);
+    struct gh_snapshot *snapshot = xcalloc(1, sizeof *snapshot);
+    struct gh_site sites[STACKS + 1] = {0};
+    uint64_t step_ms = duration_ms > 60000 ? 10000 : TICK_MS;
+    for (uint64_t time_ms = step_ms; time_ms <= duration_ms; time_ms += step_ms) {
+        bool is_last = time_ms == duration_ms;
+        fill_snapshot(snapshot, sites, tell((double)time_ms / (double)duration_ms));
+        snapshot->uptime_ms = time_ms;
+        snapshot->depth = is_last || time_ms % 1000 == 0 ? GH_DEPTH_DEEP : GH_DEPTH_TICK;
+        gh_writer_add_reading(process,
+                              &(struct gh_reading){.snapshot = snapshot,
+                                                   .time_ms = time_ms,
+                                                   .kind = is_last ? GH_MOMENT_EXIT : GH_MOMENT_LATEST});
+    }
+    free(snapshot);
+    gh_writer_end_process(process, &identity);
+    assert_true(gh_writer_close(writer, duration_ms));
+}
+
+/* `kind` is that of the only finding, or NULL for none. */
+static void expect(story *tell, uint64_t duration_ms, const char *kind) {
+    char *path = make_temp_file(GH_RECORDING_SUFFIX);
+    record(path, tell, duration_ms);
+    struct gh_view_error error;
+    struct gh_viewer *viewer = gh_viewer_open(&(struct gh_subject){.path = path}, false, &error);
+    unlink(path);
+    free(path);
+    assert_non_null(viewer);
+    size_t count;
+    struct gh_finding *findings = gh_view_findings(gh_viewer_load_at(viewer, 0, NULL, &error), &count);
+    if (count != (kind != NULL))
+        fail_msg("after %lu ms: %s", duration_ms, count ? findings[0].title : "no finding");
+    if (kind) {
+        assert_string_equal(findings[0].kind, kind);
+        assert_true(strcmp(kind, "release_skipped") == 0 || strncmp(findings[0].title, "remember ", 9) == 0);
+    }
+    gh_findings_free(findings, count);
+    gh_viewer_close(viewer);
+}
+
+static void expect_at_any_length(story *tell, const char *kind) {
+    static const uint64_t durations_ms[] = {2300, 3000, 4700, 30000, 3600000};
+    for (size_t i = 0; i < GH_COUNT_OF(durations_ms); i++)
+        expect(tell, durations_ms[i], kind);
+}
+
+static struct heap leak(double t) {
+    return (struct heap){.live = 20 * t};
+}
+static struct heap leak_after_loading(double t) {
+    return (struct heap){.live = 500 + 100 * t};
+}
+static struct heap late_leak(double t) {
+    return (struct heap){.live = t < 0.5 ? 1 : 200 * t - 99};
+}
+static struct heap build_and_hold(double t) {
+    return (struct heap){.live = 300 * GH_MIN(t, 0.1)};
+}
+static struct heap build_slowly_and_hold(double t) {
+    return (struct heap){.live = 300 * GH_MIN(t, 0.75)};
+}
+static struct heap build_and_free(double t) {
+    return (struct heap){.live = t < 1 ? 300 * t : 0};
+}
+static struct heap wait_and_build(double t) {
+    return (struct heap){.live = t < 0.95 ? 1 : 300};
+}
+static struct heap fill_a_bounded_cache(double t) {
+    return (struct heap){.live = 300 * t / (t + 0.05)};
+}
+static struct heap saw(double t) {
+    return (struct heap){.live = 300 * (3.9 * t - (int)(3.9 * t))};
+}
+static struct heap drift_within_error(double t) {
+    return (struct heap){.live = 100 + 10 * t};
+}
+static struct heap fragment(double t) {
+    return t < 0.45 ? (struct heap){.live = 201} : (struct heap){.live = 10, .pinned = 190};
+}
+static struct heap tear_down(double t) {
+    if (t < 0.85)
+        return (struct heap){.live = 200};
+    return t < 1 ? (struct heap){.live = 20, .pinned = 181} : (struct heap){.live = 1, .pinned = 20};
+}
+static struct heap idle_with_allowance(double t) {
+    return t < 0.3 ? (struct heap){.live = 200} : (struct heap){.live = 1, .retained = 150};
+}
+static struct heap cycle(double t) {
+    return (int)(t * 15) % 2 ? (struct heap){.live = 200} : (struct heap){.retained = 200};
+}
+
+static void steady_growth_is_found(void **state) {
+    (void)state;
+    expect_at_any_length(leak, "growing_site");
+    expect(leak_after_loading, 30000, "growing_site");
+    expect(late_leak, 30000, "growing_site");
+}
+
+static void a_heap_that_is_built_is_no_leak(void **state) {
+    (void)state;
+    expect_at_any_length(build_and_hold, NULL);
+    expect_at_any_length(build_slowly_and_hold, NULL);
+    expect_at_any_length(build_and_free, NULL);
+    expect_at_any_length(wait_and_build, NULL);
+    expect(fill_a_bounded_cache, 30000, NULL);
+    expect(saw, 30000, NULL);
+    expect(drift_within_error, 30000, NULL);
+    expect(leak, 1200, NULL);
+}
+
+static void pinning_after_the_peak_is_found_unless_it_is_teardown(void **state) {
+    (void)state;
+    expect_at_any_length(fragment, "pinning_site");
+    expect(tear_down, 4500, NULL);
+}
+
+static void an_allowance_is_reported_only_when_it_lies_idle(void **state) {
+    (void)state;
+    expect(idle_with_allowance, 30000, "release_skipped");
+    expect(idle_with_allowance, 5000, NULL);
+    expect(cycle, 30000, NULL);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(steady_growth_is_found), cmocka_unit_test(a_heap_that_is_built_is_no_leak),
+        cmocka_unit_test(pinning_after_the_peak_is_found_unless_it_is_teardown),
+        cmocka_unit_test(an_allowance_is_reported_only_when_it_lies_idle)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,182 @@
+"""Names, files and lines, for each way in which a program can be built, stripped and moved."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+WAIT = 'puts("ready"); fflush(stdout); getchar();'
+C = """#include <stdio.h>
+#include <stdlib.h>
+void *volatile sink;
+static inline __attribute__((always_inline)) void inner(void) { sink = malloc(12345); }
+static __attribute__((noinline)) void outer(void) {
+    inner();
+}
+int main(void) { outer(); %s }
+""" % WAIT
+CXX = """#include <cstdio>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+namespace { struct Local { char bytes[12346]; }; }
+namespace shop {
+struct Cache {
+    std::vector<char> bytes; std::map<int, std::string> names; std::shared_ptr<Local> local; char *copy;
+    void fill() { bytes.resize(12345); }
+    void share() { local = std::make_shared<Local>(); }
+    void name() { names[1] = std::string(23456, 'x'); }
+    void duplicate() { copy = strdup(names[1].c_str() + 100); }
+};
+}
+shop::Cache cache;
+int main() { cache.fill(); cache.share(); cache.name(); cache.duplicate(); %s }
+""" % WAIT
+RUST = """mod store { pub fn load() -> Vec<u8> { vec![1u8; 12345] } }
+fn main() {
+    let kept = std::hint::black_box(store::load());
+    println!("ready");
+    std::io::stdin().read_line(&mut String::new()).unwrap();
+    drop(kept);
+}
+"""
+PLUGIN = "#include <stdlib.h>\nvoid *kept;\nvoid %s(void) { kept = malloc(12345); }\nvoid work(void) { %s(); }\n"
+HOST = """#include <dlfcn.h>
+#include <stdio.h>
+int main(int argc, char **argv) {
+    void *plugin = dlopen(argv[1], RTLD_NOW);
+    ((void (*)(void))dlsym(plugin, "work"))();
+    if (argc > 2) dlclose(plugin);
+    %s
+}
+""" % WAIT
+EXPECTED = [("inner", "app.c", 4, True), ("outer", "app.c", 6, False), ("main", "app.c", 8, False)]
+
+
+def site_of(report, size=12345, slack=0):
+    [site] = [site for site in report["sites"] if size <= site["live_bytes"] <= size + slack]
+    return site
+
+
+def places(report):
+    return [(frame["function"], os.path.basename(frame["file"] or ""), frame["line"], frame["inlined"])
+            for frame in site_of(report)["frames"][:3]]
+
+
+def build(cli, script, source=C, name="app.c"):
+    (cli.folder / name).write_text(source)
+    cli.shell(script)
+
+
+def live_report(cli, *command, env=None):
+    with cli.live(*command) as pid:
+        return cli.json("report", pid, env=env)
+
+
+@pytest.mark.parametrize("compiler", [
+    "gcc -O0", "gcc -O2", "gcc -O2 -gdwarf-4 -no-pie", "gcc -O2 -flto", "gcc -O2 -gz", "gcc -O2 -gsplit-dwarf",
+    "gcc -O2 -Wl,--build-id=none", "clang-19 -O2", "clang-19 -O2 -ffunction-sections -Wl,--gc-sections"])
+def test_inlined_frames_and_lines(cli, compiler):
+    build(cli, f"{compiler} -g app.c -o app")
+    report = live_report(cli, "./app")
+    assert places(report) == EXPECTED
+    frame = site_of(report)["frames"][0]
+    assert (frame["module"], frame["file"]) == (f"{cli.folder}/app", f"{cli.folder}/app.c")
+
+
+@pytest.mark.parametrize("compiler", ["g++ -g -O0", "g++ -g -O2", "clang++-19 -g -O2", "g++ -O0"])
+def test_cxx_sites_are_named_after_the_programs_own_function(cli, compiler):
+    build(cli, f"{compiler} app.cc -o app", CXX, "app.cc")
+    report = live_report(cli, "./app")
+    for size, slack, method in (12345, 0, "fill"), (12346, 32, "share"), (23457, 0, "name"), (23357, 0, "duplicate"):
+        assert cli.own_function(site_of(report, size, slack)) == "shop::Cache::" + method
+    assert all(not (frame["function"] or "").startswith("_Z") for site in report["sites"] for frame in site["frames"])
+
+
+@pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
+@pytest.mark.parametrize("flags", ["-g -O", "-C symbol-mangling-version=v0"])
+def test_rust(cli, flags):
+    build(cli, f"rustc {flags} app.rs", RUST, "app.rs")
+    assert cli.own_function(site_of(live_report(cli, "./app"))) == "app::store::load"
+
+
+SPLIT = "gcc -g -O2 %s app.c -o app; objcopy --only-keep-debug app app.debug; strip app"
+
+
+@pytest.mark.parametrize("flags", ["", "-Wl,--build-id=none"])
+def test_a_debug_link_is_followed_unless_it_is_stale(cli, flags):
+    build(cli, SPLIT % flags + "; objcopy --add-gnu-debuglink=app.debug app; mkdir .debug; mv app.debug .debug")
+    assert places(live_report(cli, "./app")) == EXPECTED
+    cli.shell(f"sed s/outer/wrong/ app.c > other.c; gcc -g -O2 {flags} other.c -o .debug/app.debug")
+    assert [place[0] for place in places(live_report(cli, "./app"))[:2]] == [None, None]
+
+
+def test_a_debug_file_is_found_by_build_id(cli):
+    build(cli, SPLIT % "-Wl,--build-id=0xabcdef0123456789" + """
+          mkdir -p debug/.build-id/ab; mv app.debug debug/.build-id/ab/cdef0123456789.debug""")
+    with cli.live("./app") as pid:
+        text = cli.text("report", pid)
+        assert "app+0x" in text and "GLASSHEAP_DEBUG_PATH" in text
+        env = {**os.environ, "GLASSHEAP_DEBUG_PATH": f"/nowhere:{cli.folder}/debug"}
+        assert places(cli.json("report", pid, env=env)) == EXPECTED
+
+
+def test_a_recording_keeps_its_symbols_when_the_program_is_gone(cli):
+    build(cli, "gcc -g -O2 app.c -o app")
+    path = cli.record("app.glassheap", "./app", sample_bytes=1)
+    cli.shell("rm app app.c")
+    assert places(cli.json("report", path, "--at", "end")) == EXPECTED
+
+
+@pytest.mark.parametrize("flags", ["", "-Wl,--build-id=none"])
+def test_a_program_that_was_replaced_on_disk(cli, flags):
+    build(cli, f"gcc -g -O2 {flags} app.c -o app")
+    with cli.live("./app") as pid:
+        cli.shell(f"sed s/outer/wrong/ app.c > other.c; gcc -g -O2 {flags} other.c -o new; mv new app")
+        assert places(cli.json("report", pid)) == EXPECTED
+
+
+def build_plugins(cli):
+    build(cli, "gcc host.c -o host -ldl", HOST, "host.c")
+    for name in "first", "second":
+        build(cli, f"gcc -g -shared -fPIC {name}.c -o {name}.so", PLUGIN % (name, name), f"{name}.c")
+
+
+def test_an_unloaded_library_is_named_but_never_from_another_build(cli):
+    build_plugins(cli)
+    with cli.live("./host", "./first.so", "unload") as pid:
+        assert places(cli.json("report", pid))[0] == ("first", "first.c", 3, False)
+        cli.shell("mv second.so first.so")
+        frame = site_of(cli.json("report", pid))["frames"][0]
+        assert frame["function"] is None and frame["module"].endswith("first.so")
+
+
+def test_a_loaded_library_that_was_replaced_is_read_only_by_root(cli):
+    build_plugins(cli)
+    with cli.live("./host", cli.folder / "first.so") as pid:
+        cli.shell("mv second.so first.so")
+        links = f"/proc/{pid}/map_files"
+        may_follow = os.path.exists(os.path.join(links, os.listdir(links)[0]))
+        assert places(cli.json("report", pid))[0][0] == ("first" if may_follow else None)
+
+
+def test_a_target_in_another_mount_namespace(cli):
+    if subprocess.run(["unshare", "-Urm", "true"]).returncode:
+        pytest.skip("needs user namespaces")
+    build(cli, SPLIT % "" + "; objcopy --add-gnu-debuglink=app.debug app; mkdir hidden")
+    script = "mount -t tmpfs none hidden; mv app app.debug hidden; exec hidden/app"
+    with cli.live("unshare", "-Urm", "sh", "-ec", script) as pid:
+        assert not os.listdir(cli.folder / "hidden")
+        assert places(cli.json("report", pid)) == EXPECTED
+
+
+def test_missing_symbols_are_not_looked_for_on_the_network(cli):
+    build(cli, "gcc -s app.c -o app")
+    with cli.live("./app") as pid:
+        env = {**os.environ, "DEBUGINFOD_URLS": f"file://{cli.folder}", "ASAN_OPTIONS": "detect_leaks=0"}
+        trace = subprocess.run(["strace", "-f", "-e", "trace=network,openat", cli.glassheap, "report", str(pid)],
+                               env=env, capture_output=True, text=True, check=True).stderr
+    assert "/app" in trace and "socket(" not in trace and "debuginfod" not in trace
