@@ -88,7 +88,7 @@ static void symbols_are_demangled(void **state) {
                                            {"parse.constprop.0.isra.0", "parse"},
                                            {"fopen@@GLIBC_2.2.5", "fopen"},
                                            {"main.coldStart", "main.coldStart"},
-                                           {"_Zoo", "_Zoo"}};
+                                           {"_Zebra", "_Zebra"}};
     for (size_t i = 0; i < GH_COUNT_OF(cases); i++)
         assert_text_and_free(gh_name_of_symbol(cases[i][0]), cases[i][1]);
 }

@@ -1,11 +1,12 @@
 /* glassheap report */
 #include "cli/command.h"
+#include "cli/export/export.h"
 #include "cli/report/report.h"
 
 #include <sys/stat.h>
 
 static struct {
-    const char *when, *html_path, *pprof_path;
+    const char *when, *html_path, *pprof_path, *measure;
     pid_t pid;
     bool json, folded, prometheus, whole_stacks;
     uint64_t site_limit;
@@ -49,6 +50,13 @@ static const struct gh_flag flags[] = {
      .kind = GH_FLAG_SWITCH,
      .value = &chosen.folded,
      .help = "print folded stacks, for flame graphs"},
+    {.name = "by",
+     .kind = GH_FLAG_TEXT,
+     .value = &chosen.measure,
+     .value_name = "MEASURE",
+     .suggestions = "live pinned cold allocated blocks allocations",
+     .help =
+         "what --folded counts: live (the default), pinned, cold or allocated bytes, blocks or allocations"},
     {.name = "prometheus",
      .kind = GH_FLAG_SWITCH,
      .value = &chosen.prometheus,
@@ -61,7 +69,8 @@ static int write_report(const struct gh_view *view) {
     if (chosen.pprof_path)
         return gh_export_pprof(view, chosen.pprof_path);
     if (chosen.folded)
-        return gh_export_folded(view, stdout);
+        return chosen.measure ? gh_export_folded_by(view, chosen.measure, stdout)
+                              : gh_export_folded(view, stdout);
     if (chosen.prometheus)
         return gh_export_prometheus(view, stdout);
     if (!chosen.json) {
@@ -92,6 +101,8 @@ static int run(int operand_count, char **operands) {
     if (chosen.json + chosen.folded + chosen.prometheus + !!chosen.html_path + !!chosen.pprof_path > 1)
         return gh_fail_usage(&gh_report_command,
                              "choose only one of --json, --html, --pprof, --folded and --prometheus");
+    if (chosen.measure && !chosen.folded)
+        return gh_fail_usage(&gh_report_command, "--by says what --folded counts; add --folded");
     const char *out_path = chosen.html_path ? chosen.html_path : chosen.pprof_path;
     if (out_path && is_recording(out_path))
         return gh_fail(

@@ -116,6 +116,7 @@ static json_t *large_json(const struct gh_large_snapshot *large) {
     json_t *object = json_object(), *cache = json_array();
     set_figure(object, "live_blocks", large->live_blocks);
     set_figure(object, "live_bytes", large->live_bytes);
+    set_figure(object, "most_live_blocks", large->most_live_blocks);
     set_figure(object, "allocations", large->allocations);
     set_figure(object, "frees", large->frees);
     set_figure(object, "cache_hits", large->cache_hits);
@@ -139,6 +140,8 @@ static json_t *heap_json(const struct gh_heap_snapshot *heap) {
     json_t *object = json_object(), *classes = json_array();
     set_figure(object, "live_bytes", heap->live_bytes);
     set_figure(object, "live_blocks", heap->live_blocks);
+    set_figure(object, "mapped_bytes", heap->mapped_bytes);
+    set_figure(object, "lock_waits", heap->lock_waits);
     set_figure(object, "quarantined_bytes", heap->quarantined_bytes);
     set_figure(object, "allowance_bytes", heap->allowance_bytes);
     set(object, "release_interval_ms", json_integer(heap->release_interval_ms));

@@ -38,9 +38,9 @@ json_t *gh_json_frames(const struct gh_view_site *site);
 json_t *gh_json_moment(const struct gh_view_moment *moment);
 
 /* The exports. Each says what went wrong and gives an exit status. gh_export_html may load other views. */
-__attribute__((weak)) int gh_export_pprof(const struct gh_view *view, const char *path);
-__attribute__((weak)) int gh_export_folded(const struct gh_view *view, FILE *out);
-__attribute__((weak)) int gh_export_prometheus(const struct gh_view *view, FILE *out);
-__attribute__((weak)) int gh_export_html(const struct gh_view *view, const char *path);
+int gh_export_pprof(const struct gh_view *view, const char *path);
+int gh_export_folded(const struct gh_view *view, FILE *out);
+int gh_export_prometheus(const struct gh_view *view, FILE *out);
+int gh_export_html(const struct gh_view *view, const char *path);
 
 #endif

@@ -175,6 +175,19 @@ static size_t calls_at(const struct unit *unit, uint64_t address, Dwarf_Die call
     return count;
 }
 
+Dwarf *gh_image_dwarf(const struct gh_image *image) {
+    return image->dwarf;
+}
+
+bool gh_image_function_at(struct gh_image *image, uint64_t address, Dwarf_Die *function) {
+    const struct unit *unit = unit_at(image, address);
+    const struct gh_address_range *range =
+        unit ? gh_address_ranges_find(&unit->function_ranges, address) : NULL;
+    if (range)
+        *function = unit->functions[range->value];
+    return range != NULL;
+}
+
 static char *full_path(struct unit *unit, const char *file) {
     if (!file)
         return NULL;

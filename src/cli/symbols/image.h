@@ -21,6 +21,11 @@ struct gh_image;
 struct gh_image *gh_image_open(const struct gh_module_files *files);
 void gh_image_close(struct gh_image *image);
 
+/* NULL if the module has no debug information. */
+Dwarf *gh_image_dwarf(const struct gh_image *image);
+/* The function whose code, or whose inlined calls, hold the address. */
+bool gh_image_function_at(struct gh_image *image, uint64_t address, Dwarf_Die *function);
+
 /* Innermost first: the inlined calls, then the function that holds them. Gives their number, at least 1. */
 size_t gh_image_look_up(struct gh_image *image, uint64_t address,
                         struct gh_source_place places[GH_MAX_INLINE_DEPTH]);

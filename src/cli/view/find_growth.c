@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum { SLICES = 5, MIN_WINDOW_MS = 1900, MAX_FINDINGS = 3, MIN_GROWTH_BYTES = 1 << 20 };
-/* Of a site's sampling error. Chance alone reaches this, and steadily, in under one site in 10,000. */
+/* Growth must be this many times its own sampling error. */
 #define MIN_DEVIATIONS 3.5
 /* A slice counts as growing if it has this share of the mean rate. */
 #define MIN_RATE_SHARE 0.25
@@ -64,15 +64,18 @@ static bool heap_still_grew(const struct gh_view *view, uint64_t stretch_ms, dou
 }
 
 static bool keeps_growing(const struct gh_view *view, const struct window *window, struct growth *growth) {
-    if (window->count < 3)
-        return false;
+
     const struct gh_history_point *const *points = window->points;
     size_t last = window->count - 1;
     growth->duration_ms = points[last]->time_ms - points[0]->time_ms;
     growth->first_bytes = live_bytes_at(points[0], growth->group);
     growth->last_bytes = live_bytes_at(points[last], growth->group);
     double gained = (double)growth->last_bytes - (double)growth->first_bytes;
-    double deviation = sqrt((double)growth->last_bytes * (double)view->snapshot->profile.sample_bytes);
+    /* Only blocks that came or went between the two readings add to the error of their difference. */
+    const struct gh_site *totals = &growth->group->totals;
+    double changed_bytes = gained + 2 * (double)gh_minus_or_zero(totals->allocated_bytes, totals->live_bytes);
+    double uncertain_bytes = GH_MIN((double)growth->last_bytes, GH_MAX(changed_bytes, 0));
+    double deviation = sqrt(uncertain_bytes * (double)view->snapshot->profile.sample_bytes);
     if (growth->duration_ms < MIN_WINDOW_MS || gained < MIN_GROWTH_BYTES ||
         gained < MIN_DEVIATIONS * deviation)
         return false;
@@ -133,20 +136,24 @@ void gh_find_growth(struct gh_findings *findings, const struct gh_view *last) {
     /* A process that started during the recording held nothing then. */
     const struct gh_history_point start = {.time_ms =
                                                first->time_ms - GH_MIN(first->uptime_ms, first->time_ms)};
-    if (last->moment && first->uptime_ms <= first->time_ms + MIN_WINDOW_MS / 10)
+    if (last->moment && first->uptime_ms <= first->time_ms + MIN_WINDOW_MS / 4)
         points[count++] = &start;
     for (size_t i = 0; i < timeline->history_count; i++)
         points[count++] = &timeline->history[i];
 
-    /* The second half alone shows a leak that began late, or that follows a large start-up. */
-    uint64_t from_ms = points[0]->time_ms, to_ms = points[count - 1]->time_ms;
-    struct window whole = cut_window(points, count, from_ms);
-    struct window late = cut_window(points, count, from_ms + (to_ms - from_ms) / 2);
+    /* The later windows show a leak that follows a large start-up, or that began late. */
+    uint64_t from_ms = points[0]->time_ms, span_ms = points[count - 1]->time_ms - from_ms;
+    const struct window windows[] = {cut_window(points, count, from_ms),
+                                     cut_window(points, count, from_ms + span_ms / 5),
+                                     cut_window(points, count, from_ms + span_ms / 2)};
     struct gh_site_groups groups = gh_group_sites(last, GH_BY_LIVE);
     size_t limit = findings->count + MAX_FINDINGS;
     for (size_t i = 0; i < groups.count && findings->count < limit; i++) {
         struct growth growth = {.group = &groups.items[i]};
-        if (keeps_growing(last, &whole, &growth) || (late.count > 3 && keeps_growing(last, &late, &growth)))
+        bool grows = false;
+        for (size_t at = 0; at < GH_COUNT_OF(windows) && !grows; at++)
+            grows = windows[at].count >= (at == 0 ? 3 : 4) && keeps_growing(last, &windows[at], &growth);
+        if (grows)
             report(findings, &growth);
     }
     gh_site_groups_free(&groups);

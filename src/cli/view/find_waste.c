@@ -15,12 +15,12 @@ static bool reaches_share(uint64_t part, uint64_t whole, unsigned percent) {
 static bool lasts(const struct gh_view *view, enum gh_part part, uint64_t duration_ms) {
     const struct gh_timeline *timeline = &view->viewer->timeline;
     uint64_t now_ms = view->moment ? view->moment->time_ms : view->snapshot->uptime_ms;
-    uint64_t from_ms = now_ms, to_ms = now_ms;
+    uint64_t from_ms = now_ms, to_ms = now_ms, now_bytes = view->snapshot->rss.parts[part];
     bool before_is_unbroken = false;
     for (size_t i = 0; i < timeline->history_count; i++) {
         const struct gh_history_point *point = &timeline->history[i];
         uint64_t bytes = part == GH_PART_HEAP_PINNED ? point->pinned_bytes : point->retained_bytes;
-        bool holds = reaches_share(bytes, view->snapshot->rss.parts[part], 75);
+        bool holds = reaches_share(GH_MIN(bytes, now_bytes), GH_MAX(bytes, now_bytes), 75);
         if (point->time_ms > now_ms && !holds)
             break;
         if (point->time_ms > now_ms)
@@ -243,8 +243,7 @@ void gh_find_thrashing(struct gh_findings *findings, const struct gh_view *view)
     enum { MIN_UNMAPS = 50, MIN_TURNOVER = 3 };
     const struct gh_large_snapshot *large = &view->snapshot->heap.large;
     /* Blocks that were all live at once and then freed had to be unmapped; no cache would have helped. */
-    bool turns_over =
-        large->allocated_bytes / MIN_TURNOVER >= gh_or_zero(view->snapshot->rss.high_water_bytes);
+    bool turns_over = large->allocations / MIN_TURNOVER >= large->most_live_blocks;
     if (large->unmaps_total < MIN_UNMAPS || !reaches_share(large->unmaps_total, large->allocations, 50) ||
         !turns_over)
         return;

@@ -130,10 +130,15 @@ void gh_timeline_add_point(struct gh_timeline *timeline, const struct gh_snapsho
     if (snapshot->books != GH_INSPECT_OK)
         return;
     const struct gh_profile_snapshot *profile = &snapshot->profile;
+    /* A tick carries older figures, which belong to the time at which they were read. */
+    uint64_t age_ms = gh_or_zero(snapshot->sites_age_ms);
+    time_ms = gh_minus_or_zero(time_ms, age_ms);
+    if (timeline->history_count)
+        time_ms = GH_MAX(time_ms, timeline->history[timeline->history_count - 1].time_ms);
     struct gh_history_point *point = &timeline->history[timeline->history_count++];
     *point =
         (struct gh_history_point){.time_ms = time_ms,
-                                  .uptime_ms = snapshot->uptime_ms,
+                                  .uptime_ms = gh_minus_or_zero(snapshot->uptime_ms, age_ms),
                                   .moment_index = moment_index,
                                   .pinned_bytes = gh_or_zero(snapshot->rss.parts[GH_PART_HEAP_PINNED]),
                                   .retained_bytes = gh_or_zero(snapshot->rss.parts[GH_PART_HEAP_RETAINED]),
