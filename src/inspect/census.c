@@ -149,7 +149,7 @@ static void count_run(struct gh_census *census, const struct gh_unit *run, uint6
     uint64_t resident_bytes = resident_in_arena(census, start, end);
     add_mapped(figures, start, end - start, 1);
     if (!gh_state_is_live(run->state)) {
-        census->heap->quarantined_bytes += end - start;
+        census->heap->quarantined_bytes += run->state == GH_STATE_QUARANTINED ? end - start : 0;
         add_retained(census, figures, resident_bytes);
         return;
     }
@@ -168,7 +168,7 @@ static void count_free_unit(struct gh_census *census, const struct gh_unit *unit
     struct gh_class_snapshot *figures = NULL;
     if (unit->kind == GH_UNIT_WAS_SPAN && has_slots(unit))
         figures = gh_class_of(census->heap, unit->size_class);
-    else if (unit->kind == GH_UNIT_WAS_BLOCK)
+    else if (unit->kind == GH_UNIT_WAS_BLOCK || unit->kind == GH_UNIT_RUN_TAIL)
         figures = gh_class_of(census->heap, GH_RUN_CLASS);
     add_retained(census, figures, resident_in_arena(census, start, start + GH_UNIT_BYTES));
 }
@@ -234,7 +234,7 @@ static void count_large(struct gh_census *census, const struct gh_large_block *b
     uint64_t block_end = block->base + block->size_bytes;
     census->heap->mapped_bytes += block->mapping_bytes;
     if (!gh_state_is_live(block->state)) {
-        census->heap->quarantined_bytes += block->mapping_bytes;
+        census->heap->quarantined_bytes += block->state == GH_STATE_QUARANTINED ? block->mapping_bytes : 0;
         add_retained(census, NULL, resident_outside(census, block->mapping, end));
         return;
     }

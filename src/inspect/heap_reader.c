@@ -1,12 +1,14 @@
 #include "inspect/heap_reader.h"
 
 #include "base/clock.h"
+#include "base/sys.h"
 
 #include <string.h>
+#include <time.h>
 
 #define HIGHEST_ADDRESS ((uint64_t)GH_LEAF_COUNT << GH_LEAF_SHIFT)
 
-enum { ATTEMPTS = 5, MAX_LIST_LENGTH = 1 << 22 };
+enum { ATTEMPTS = 5, PAUSE_NS = 200 * 1000, MAX_LIST_LENGTH = 1 << 22 };
 
 /* Notices a walk that runs in a circle, by Brent's method. */
 struct walk {
@@ -157,10 +159,20 @@ read_list(struct gh_heap_reader *reader,
     return error == GH_INSPECT_CORRUPT && is_busy ? GH_INSPECT_OK : error;
 }
 
+/* While realloc moves a large block, the block is on no list and the lock is held. */
+static bool read_books_at_rest(struct gh_heap_reader *reader) {
+    for (int attempt = 1; read_books(reader); attempt++) {
+        if (reader->books.large.lock.word == GH_UNLOCKED || reader->source->is_direct || attempt == ATTEMPTS)
+            return true;
+        GH_SYSCALL(SYS_nanosleep, &(struct timespec){.tv_nsec = PAUSE_NS});
+    }
+    return false;
+}
+
 enum gh_inspect_error gh_heap_read_lists(struct gh_heap_reader *reader) {
     const struct gh_heap_books *books = &reader->books;
     reader->leaf_address = 0;
-    if (!read_books(reader))
+    if (!read_books_at_rest(reader))
         return GH_INSPECT_CORRUPT;
     if (!is_set(&books->started))
         return GH_INSPECT_NOT_STARTED;
