@@ -164,6 +164,23 @@ static bool has_slots(const struct gh_unit *unit) {
     return unit->size_class >= 1 && unit->size_class < GH_CLASS_COUNT;
 }
 
+/* A switch, so that the compiler notices a kind that is added. */
+static bool is_known_kind(const struct gh_unit *unit) {
+    switch ((enum gh_unit_kind)unit->kind) {
+    case GH_UNIT_NONE:
+    case GH_UNIT_SPAN:
+    case GH_UNIT_SPAN_TAIL:
+    case GH_UNIT_RUN:
+    case GH_UNIT_RUN_TAIL:
+    case GH_UNIT_LARGE:
+    case GH_UNIT_STATES:
+    case GH_UNIT_WAS_SPAN:
+    case GH_UNIT_WAS_BLOCK:
+        return true;
+    }
+    return false;
+}
+
 static void count_free_unit(struct gh_census *census, const struct gh_unit *unit, uint64_t start) {
     struct gh_class_snapshot *figures = NULL;
     if (unit->kind == GH_UNIT_WAS_SPAN && has_slots(unit))
@@ -210,7 +227,7 @@ static bool count_arena(struct gh_census *census, uint64_t base) {
         uint64_t start = base + index * GH_UNIT_BYTES;
         bool is_used = unit->kind == GH_UNIT_SPAN || unit->kind == GH_UNIT_RUN;
         if (!is_used || !makes_sense(census, index)) {
-            senseless += is_used || unit->kind > GH_UNIT_WAS_BLOCK;
+            senseless += is_used || !is_known_kind(unit);
             count_free_unit(census, unit, start);
             index++;
             continue;

@@ -82,10 +82,10 @@ static void print_release(struct gh_printer *printer, const struct gh_class_snap
 
 static void print_releases(struct gh_printer *printer, const struct gh_heap_snapshot *heap) {
     if (heap->release_interval_ms < 0)
- gh_print(printer, "Stats: Release: off, so all free pages are kept");
- else
-    gh_print(printer, "Stats: Release: up to %" PRIu64 "K of free pages are kept for reuse",
-             heap->allowance_bytes / GH_KIB);
+        gh_print(printer, "Stats: Release: off, so all free pages are kept");
+    else
+        gh_print(printer, "Stats: Release: up to %" PRIu64 "K of free pages are kept for reuse",
+                 heap->allowance_bytes / GH_KIB);
     if (heap->quarantined_bytes > 0)
         gh_print(printer, "; %" PRIu64 "K wait in quarantine", heap->quarantined_bytes / GH_KIB);
     gh_print(printer, "\n");

@@ -1,5 +1,6 @@
-/* A program whose memory is known by construction. It takes one command a line on standard input, with up to two
- * numbers, and answers each with a line. Between commands it is idle, and it allocates only when told to. */
+/* A program whose memory is known by construction. It takes one command a line on standard input, with up to
+ * two numbers, and answers each with a line. Between commands it is idle, and it allocates only when told to.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <glassheap.h>
@@ -163,7 +164,8 @@ static void *churn_for_ever(void *unused) {
 }
 
 static void start_thread(void *(*run)(void *), long argument) {
-    require(thread_count < MAX_THREADS && pthread_create(&threads[thread_count++], NULL, run, (void *)argument) == 0);
+    require(thread_count < MAX_THREADS &&
+            pthread_create(&threads[thread_count++], NULL, run, (void *)argument) == 0);
 }
 
 static void stacks(long bytes, long count) {
@@ -264,7 +266,8 @@ static void print_sizes(void) {
 
 static void answer_mallinfo(void) {
     struct mallinfo2 info = mallinfo2();
-    snprintf(answer, sizeof answer, "%zu %zu %zu %zu %zu", info.arena, info.uordblks, info.fordblks, info.hblks, info.hblkhd);
+    snprintf(answer, sizeof answer, "%zu %zu %zu %zu %zu", info.arena, info.uordblks, info.fordblks,
+             info.hblks, info.hblkhd);
 }
 
 static void answer_stats(void) {
@@ -272,11 +275,13 @@ static void answer_stats(void) {
         struct glassheap_stats known;
         uint64_t of_a_later_version;
     } stats = {.of_a_later_version = 1};
-    require(glassheap_get_stats(&stats.known, sizeof stats) == sizeof stats.known && stats.of_a_later_version == 0);
+    require(glassheap_get_stats(&stats.known, sizeof stats) == sizeof stats.known &&
+            stats.of_a_later_version == 0);
     struct glassheap_stats older = {.live_blocks = 7};
     require(glassheap_get_stats(&older, sizeof(uint64_t)) == sizeof(uint64_t) && older.live_blocks == 7);
     const struct glassheap_stats *known = &stats.known;
-    snprintf(answer, sizeof answer, "%lu %lu %lu %lu %lu %lu", known->live_bytes, known->live_blocks, known->allocations, known->frees, known->large_unmaps, known->stack_depot_stacks);
+    snprintf(answer, sizeof answer, "%lu %lu %lu %lu %lu %lu", known->live_bytes, known->live_blocks,
+             known->allocations, known->frees, known->large_unmaps, known->stack_depot_stacks);
 }
 
 #define COMMAND(name) {#name, name, NULL}
@@ -286,11 +291,34 @@ static const struct command {
     void (*with_numbers)(long, long);
     void (*plain)(void);
 } commands[] = {
-    COMMAND(written), COMMAND(dense), COMMAND(untouched), COMMAND(only_read), COMMAND(huge), COMMAND(thin), COMMAND(tune),
-    COMMAND(map_anonymous), COMMAND(map_memfd), COMMAND(map_system_v), COMMAND(map_file), COMMAND(stacks), COMMAND(passing_threads), COMMAND(churn),
-    PLAIN(fork_and_wait), PLAIN(fork_from_thread), PLAIN(end_main_thread), PLAIN(run_again), PLAIN(become_nobody), PLAIN(forbid_dumps),
-    PLAIN(close_descriptors), PLAIN(report), PLAIN(report_on_small_stack), PLAIN(scudo_statistics), PLAIN(malloc_stats), PLAIN(print_sizes),
-    PLAIN(answer_mallinfo), PLAIN(answer_stats),
+    COMMAND(written),
+    COMMAND(dense),
+    COMMAND(untouched),
+    COMMAND(only_read),
+    COMMAND(huge),
+    COMMAND(thin),
+    COMMAND(tune),
+    COMMAND(map_anonymous),
+    COMMAND(map_memfd),
+    COMMAND(map_system_v),
+    COMMAND(map_file),
+    COMMAND(stacks),
+    COMMAND(passing_threads),
+    COMMAND(churn),
+    PLAIN(fork_and_wait),
+    PLAIN(fork_from_thread),
+    PLAIN(end_main_thread),
+    PLAIN(run_again),
+    PLAIN(become_nobody),
+    PLAIN(forbid_dumps),
+    PLAIN(close_descriptors),
+    PLAIN(report),
+    PLAIN(report_on_small_stack),
+    PLAIN(scudo_statistics),
+    PLAIN(malloc_stats),
+    PLAIN(print_sizes),
+    PLAIN(answer_mallinfo),
+    PLAIN(answer_stats),
 };
 
 static void obey(char *line) {
