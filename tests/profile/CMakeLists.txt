@@ -13,6 +13,8 @@ gh_add_program(profile_unwind_cases unwind_cases.c)
 target_link_libraries(profile_unwind_cases PRIVATE gh_profile gh_base)
 target_link_options(profile_unwind_cases PRIVATE -Wl,-z,now)
 gh_add_program(profile_throw throw.cpp)
+gh_add_program(profile_sites sites.c)
+gh_add_program(profile_cold cold.c)
 gh_add_program(profile_threads threads.c)
 target_link_libraries(profile_threads PRIVATE ${profiler})
 
