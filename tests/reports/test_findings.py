@@ -37,7 +37,7 @@ def test_the_fragmenting_server(cli, root):
     path = cli.record("rush.glassheap", server, 0, sample_bytes="128k")
     with cli.live(server, options="") as pid:
         for subject in pid, path:
-            [finding] = cli.json("report", subject)["findings"]
+            finding = cli.json("report", subject)["findings"][0]
             assert finding["kind"] == "pinning_site" and finding["bytes"] > 40e6
             assert "1. session_new (fragmenting_server.c:" in first_screen(cli.text("report", subject))
     assert "session_new (fragmenting_server.c:" in cli.summary

@@ -42,7 +42,8 @@ static void print_other_processes(FILE *out, const struct gh_view *view, size_t 
             continue;
         char *cut = xstrndup(process->command[0] ? process->command : process->name, 60);
         char *command = gh_safe_text(cut);
-        fprintf(out, "  %9s  pid %-7d %s%s\n", gh_size_words(process->peak_bytes).text, process->pid, command,
+        fprintf(out, "  %9s  pid %-7d %s%s%s\n", gh_size_words(process->peak_bytes).text, process->pid,
+                command, process->ending == GH_ENDING_EXEC ? " (until exec)" : "",
                 process->oom_killed ? " (killed for lack of memory)" : "");
         free(command);
         free(cut);

@@ -18,7 +18,7 @@ void gh_print_headline(FILE *out, const struct gh_view *view);
 void gh_print_split(FILE *out, const struct gh_view *view, const struct gh_view *end);
 /* The high-water mark, swap, the cgroup and the threads, and what limits the figures above. */
 void gh_print_kernel_figures(FILE *out, const struct gh_view *view, const struct gh_view *end);
-/* One sentence each on who holds the most live and the most pinned memory, where there is much of it. */
+/* Sentences on who holds the most pinned and the most live memory, where there is much of it. */
 void gh_print_holders(FILE *out, const struct gh_view *view);
 /* Gives their number. */
 size_t gh_print_findings(FILE *out, const struct gh_view *view, bool with_advice);

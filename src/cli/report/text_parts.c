@@ -192,20 +192,25 @@ void gh_print_kernel_figures(FILE *out, const struct gh_view *view, const struct
 
 /* ---- Who holds it ---- */
 
-static void print_holder(FILE *out, const struct gh_view *view, enum gh_weight weight, const char *kind,
-                         uint64_t whole_bytes) {
+static void print_holders_of(FILE *out, const struct gh_view *view, enum gh_weight weight, const char *kind,
+                             uint64_t whole_bytes) {
+    enum { MAX_HOLDERS = 3, SMALLEST_SHARE = 20 };
     struct gh_site_groups groups = gh_group_sites(view, weight);
-    if (groups.count) {
-        const struct gh_site_group *group = &groups.items[0];
+    whole_bytes = GH_MAX(whole_bytes, groups.total_bytes);
+    for (size_t i = 0; i < GH_MIN(groups.count, (size_t)MAX_HOLDERS); i++) {
+        const struct gh_site_group *group = &groups.items[i];
         uint64_t bytes = gh_site_weight(&group->totals, weight);
-        whole_bytes = GH_MAX(whole_bytes, groups.total_bytes);
-        char *name = gh_site_name(group->sites[0]);
-        struct gh_words blocks = gh_count_of_words(group->totals.live_blocks, "block");
-        if (bytes > whole_bytes / 2)
-            fprintf(out, "  Most %s memory is held by %s from %s.\n", kind, blocks.text, name);
+        if (i > 0 && bytes < whole_bytes / SMALLEST_SHARE)
+            break;
+        if (i > 0)
+            fprintf(out, "  Another %s", gh_share_words(bytes, whole_bytes).text);
+        else if (bytes > whole_bytes / 2)
+            fprintf(out, "  Most %s memory", kind);
         else
-            fprintf(out, "  The largest share of %s memory, %s, is held by %s from %s.\n", kind,
-                    gh_share_words(bytes, whole_bytes).text, blocks.text, name);
+            fprintf(out, "  Of the %s memory, %s", kind, gh_share_words(bytes, whole_bytes).text);
+        char *name = gh_site_name(group->sites[0]);
+        fprintf(out, " is held by %s from %s.\n", gh_count_of_words(group->totals.live_blocks, "block").text,
+                name);
         free(name);
     }
     gh_site_groups_free(&groups);
@@ -214,17 +219,19 @@ static void print_holder(FILE *out, const struct gh_view *view, enum gh_weight w
 void gh_print_holders(FILE *out, const struct gh_view *view) {
     enum { MIN_SAMPLES = 4 };
     const struct gh_snapshot *snapshot = view->snapshot;
-    const struct gh_rss *rss = &snapshot->rss;
     uint64_t live_bytes = gh_or_zero(snapshot->heap.live_bytes);
-    uint64_t pinned_bytes = gh_or_zero(rss->parts[GH_PART_HEAP_PINNED]);
-    bool has_live = view->site_count && live_bytes / MIN_SAMPLES >= snapshot->profile.sample_bytes;
-    bool has_pinned = view->site_count && pinned_bytes >= GH_MIB && pinned_bytes >= rss->total_bytes / 10;
+    uint64_t pinned_bytes = gh_or_zero(snapshot->rss.parts[GH_PART_HEAP_PINNED]);
+    if (view->site_count == 0 || view->sites[0].totals.live_bytes == 0)
+        return;
+    bool has_pinned = pinned_bytes >= GH_MAX(GH_MIB, snapshot->rss.total_bytes / 10);
+    bool has_live = live_bytes / MIN_SAMPLES >= snapshot->profile.sample_bytes &&
+                    (!has_pinned || live_bytes >= pinned_bytes / 4);
     if (has_live || has_pinned)
         fputc('\n', out);
     if (has_pinned)
-        print_holder(out, view, GH_BY_PINNED, "pinned", pinned_bytes);
+        print_holders_of(out, view, GH_BY_PINNED, "pinned", pinned_bytes);
     if (has_live)
-        print_holder(out, view, GH_BY_LIVE, "live", live_bytes);
+        print_holders_of(out, view, GH_BY_LIVE, "live", live_bytes);
 }
 
 size_t gh_print_findings(FILE *out, const struct gh_view *view, bool with_advice) {

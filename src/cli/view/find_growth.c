@@ -63,6 +63,16 @@ static bool heap_still_grew(const struct gh_view *view, uint64_t stretch_ms, dou
     return gained > MIN_RATE_SHARE * bytes_per_ms * (double)(last->time_ms - tick->time_ms);
 }
 
+/* A cache that fills gains less and less. `margin_bytes` allows for sampling. */
+static bool levels_off(const struct window *window, const struct growth *growth, double margin_bytes) {
+    const struct gh_history_point *middle = window->points[window->count / 2];
+    double middle_bytes = (double)live_bytes_at(middle, growth->group);
+    double early_ms = (double)(middle->time_ms - window->points[0]->time_ms);
+    double early_rate = (middle_bytes - (double)growth->first_bytes) / early_ms;
+    double expected_bytes = early_rate * ((double)growth->duration_ms - early_ms);
+    return (double)growth->last_bytes - middle_bytes + margin_bytes < expected_bytes / 2;
+}
+
 static bool keeps_growing(const struct gh_view *view, const struct window *window, struct growth *growth) {
 
     const struct gh_history_point *const *points = window->points;
@@ -80,6 +90,8 @@ static bool keeps_growing(const struct gh_view *view, const struct window *windo
         gained < MIN_DEVIATIONS * deviation)
         return false;
 
+    if (levels_off(window, growth, sqrt(gained * (double)view->snapshot->profile.sample_bytes)))
+        return false;
     double bytes_per_ms = gained / (double)growth->duration_ms;
     size_t pauses = 0;
     for (size_t i = 1; i <= last; i++) {

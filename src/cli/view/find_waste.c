@@ -68,10 +68,11 @@ static void report_pinning(struct gh_findings *findings, const struct gh_view *v
         finding.bytes = GH_MIN(totals->pinned_bytes, pinned_bytes);
         finding.title = xasprintf("%s pins %s of free heap with %s of live blocks.", name,
                                   gh_size_words(finding.bytes).text, gh_size_words(totals->live_bytes).text);
-        char *blocks = xasprintf(" This site has %s of about %s (%s).",
-                                 gh_count_of_words(totals->live_blocks, "block").text,
-                                 gh_size_words(totals->live_bytes / GH_MAX(totals->live_blocks, 1U)).text,
-                                 gh_count_of_words(totals->live_samples, "sample").text);
+        char *blocks = xasprintf(
+            " This site has %s of about %s (%s).", gh_count_of_words(totals->live_blocks, "block").text,
+            gh_size_words((totals->live_bytes + totals->live_blocks / 2) / GH_MAX(totals->live_blocks, 1U))
+                .text,
+            gh_count_of_words(totals->live_samples, "sample").text);
         finding.evidence = reconcat(finding.evidence, finding.evidence, blocks, NULL);
         free(blocks);
         free(name);
