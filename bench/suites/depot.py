@@ -44,8 +44,8 @@ def compare_depots(bench: Bench, workloads: list[Workload]) -> None:
                      f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})",
                      f"{their_bytes / 1024:.0f} KiB", f"{our_bytes / their_bytes:.2f}"])
     bench.table("The depot, as a multiple of LLVM's: median (lowest–highest round)",
-                ["stacks from", "stacks", "unique", "mean depth", "LLVM's hit", "ours", "LLVM's resident memory",
-                 "ours"], rows)
+                ["stacks from", "stacks", "unique", "mean depth", "LLVM's hit", "ours",
+                 "LLVM's resident memory", "ours"], rows)
     bench.target(f"depot hit over LLVM's, worst program ({max(times)[1]})", max(times)[0], 1.0)
     bench.target(f"depot memory over LLVM's, worst program ({max(sizes)[1]})", max(sizes)[0], 0.5)
 

@@ -13,8 +13,8 @@ enum {
     /* A read of a page that was never written is not noted, so blocks up to this size are written once. */
     PREFAULT_BYTES = 64 * 1024,
     /* Roughly what watching costs, for the budget below. */
-    BLOCK_COST_NS = 20000,
-    PAGE_COST_NS = 1000,
+    BLOCK_COST_NS = 30000,
+    PAGE_COST_NS = 3000,
     /* Blocks that are soon freed again may use one part in so many of the time. */
     BUDGET_SHARE = 100,
     DEMAND_HALF_LIFE_MS = 250,

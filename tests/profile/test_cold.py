@@ -9,14 +9,15 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-# function: (cold share, tolerance). Half of at least 150 watched blocks is within 0.22 by over five deviations.
-EXPECTED = {"make_hot": (0, 0), "make_cold": (1, 0), "make_half_cold": (0.5, 0.22), "make_table": (0.75, 0.01)}
+# function: (cold share, tolerance). With 150 watched blocks, 0.22 is over five standard deviations.
+EXPECTED = {"make_hot": (0, 0), "make_cold": (1, 0), "make_half_cold": (0.5, 0.22),
+            "make_table": (0.75, 0.01)}
 NOBODY = 65534
 
 
 def shares(report):
-    return {site["frames"][0]["function"]: site["cold_bytes"] / site["live_bytes"] for site in report["sites"] or []
-            if site["live_bytes"] and site.get("cold_bytes") is not None}
+    return {site["frames"][0]["function"]: site["cold_bytes"] / site["live_bytes"]
+            for site in report["sites"] or [] if site["live_bytes"] and site.get("cold_bytes") is not None}
 
 
 @contextmanager
@@ -32,8 +33,8 @@ def wait_for(glassheap, recording, expected, moment="end", **more):
     """Blocks go cold one after the other, so the figures are right only after a while."""
     deadline = time.monotonic() + 60
     while True:
-        result = subprocess.run([glassheap, "report", recording, "--at", moment, "--json"], capture_output=True,
-                                **more)
+        result = subprocess.run([glassheap, "report", recording, "--at", moment, "--json"],
+                                capture_output=True, **more)
         report = json.loads(result.stdout) if result.returncode == 0 else {"sites": []}
         found = shares(report)
         if all(abs(found.get(name, 9) - share) <= slack + 1e-6 for name, (share, slack) in expected.items()):
@@ -62,8 +63,8 @@ def test_an_ordinary_user(glassheap, library, program):
     user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        command, _, target = (shutil.copy(file, folder) for file in (glassheap, library, program("profile_cold")))
+        ours, _, cold = (shutil.copy(file, folder) for file in (glassheap, library, program("profile_cold")))
         if user:
             os.chown(folder, NOBODY, NOBODY)
-        with running(command, folder, ["--sample-bytes", "32k"], [target, "1000", "10000"], **user) as recording:
-            wait_for(command, recording, EXPECTED, **user)
+        with running(ours, folder, ["--sample-bytes", "32k"], [cold, "1000", "10000"], **user) as recording:
+            wait_for(ours, recording, EXPECTED, **user)
