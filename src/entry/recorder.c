@@ -15,6 +15,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 enum {
@@ -35,7 +36,7 @@ static struct {
 
 static uint64_t born_ms;
 static uint64_t silent_until_ms;
-static bool has_marked;
+static bool has_marked, began_unfiltered;
 
 static uint64_t take_number(const char **text) {
     uint64_t number = 0;
@@ -109,6 +110,10 @@ static bool is_root(void) {
     return (uint64_t)GH_SYSCALL(SYS_getpid) == GH_LOAD(run.root_pid);
 }
 
+static bool has_seccomp_filter(void) {
+    return GH_SYSCALL(SYS_prctl, PR_GET_SECCOMP) > 0;
+}
+
 static void note_birth(void) {
     born_ms = gh_now_ms();
     has_marked = false;
@@ -120,9 +125,16 @@ __attribute__((constructor(102))) static void call_at_start(void) {
     if (run.token == 0)
         return;
     note_birth();
+    began_unfiltered = !has_seccomp_filter();
     pthread_atfork(NULL, NULL, note_birth);
     if (is_root())
         call_recorder(run.token, GH_CALL_START, "");
+}
+
+/* A filter that the program put on itself may kill it for a socket. We can tell only its first; the recorder
+ * can count them, but may not have looked yet. */
+static bool is_sandboxed(void) {
+    return GH_LOAD(gh_root.recorder.sandboxed) != 0 || (began_unfiltered && has_seccomp_filter());
 }
 
 static bool is_worth_reading(void) {
@@ -133,6 +145,6 @@ static bool is_worth_reading(void) {
 
 __attribute__((destructor(102))) static void call_at_exit(void) {
     bool is_recorded = GH_LOAD(run.token) != 0 || GH_LOAD(gh_root.recorder.attached_token) != 0;
-    if (is_recorded && GH_LOAD(gh_root.recorder.sandboxed) == 0 && is_worth_reading())
+    if (is_recorded && !is_sandboxed() && is_worth_reading())
         call_recorders(GH_CALL_EXIT, "");
 }

@@ -20,7 +20,6 @@ struct gh_target {
     struct gh_cold *cold;
     uint64_t oom_kills; /* in its control group, at the last reading */
     uint64_t gone_ms;   /* 0 while it runs */
-    uint64_t linked_ms;
 
     /* Of the program that it runs now. */
     struct gh_target_program {

@@ -12,7 +12,6 @@
 enum {
     /* A new child may be about to call exec, and until then it shows its parent's memory. */
     SETTLE_MS = 20,
-    RELINK_MS = 500,
     MARK_SYMBOLS_MS = 2000,
 };
 
@@ -77,7 +76,6 @@ static void follow_exec(struct gh_recorder *recorder, struct gh_target *target,
                                                         .exit_status = GH_UNMEASURED,
                                                         .signal = GH_UNMEASURED});
         target->pace.peak_bytes = 0;
-        target->linked_ms = 0;
     }
     if (target->program.entry == NULL)
         begin_entry(recorder, target, first_ms, snapshot->books);
@@ -87,15 +85,15 @@ static void follow_exec(struct gh_recorder *recorder, struct gh_target *target,
 /* ---- Readings ---- */
 
 /* Sees to it that the process can call us, and that it does not where a call could kill it. */
-static void keep_linked(struct gh_recorder *recorder, struct gh_target *target, uint64_t now_ms) {
+static void keep_linked(struct gh_recorder *recorder, struct gh_target *target, enum gh_depth depth) {
     struct gh_target_program *program = &target->program;
     uintptr_t root_address = gh_collector_root_address(target->collector);
     bool is_new = root_address != program->root_address;
-    if (root_address == 0 || (!is_new && now_ms - target->linked_ms < RELINK_MS))
+    if (root_address == 0)
         return;
     program->root_address = root_address;
-    target->linked_ms = now_ms;
-    gh_switchboard_reach(recorder->board, target->pid);
+    if (is_new || depth != GH_DEPTH_TICK)
+ gh_switchboard_reach(recorder->board, target->pid);
     if (!program->is_sandboxed && gh_is_sandboxed(target->pid))
         program->is_sandboxed = gh_link_set_sandboxed(target->pid, root_address);
     if (is_new && !recorder->starts_root &&
@@ -154,7 +152,7 @@ static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_targe
     if (target->cold != NULL)
         gh_cold_update(target->cold, target->collector, snapshot);
     target->oom_kills = snapshot->cgroup.oom_kills;
-    keep_linked(recorder, target, gh_now_ms());
+    keep_linked(recorder, target, depth);
     gh_stacks_add(recorder->stacks, gh_writer_process_id(target->program.entry), snapshot,
                   &target->program.stacks);
     return snapshot;
