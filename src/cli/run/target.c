@@ -93,7 +93,7 @@ static void keep_linked(struct gh_recorder *recorder, struct gh_target *target, 
         return;
     program->root_address = root_address;
     if (is_new || depth != GH_DEPTH_TICK)
- gh_switchboard_reach(recorder->board, target->pid);
+        gh_switchboard_reach(recorder->board, target->pid);
     if (!program->is_sandboxed && gh_is_sandboxed(target->pid))
         program->is_sandboxed = gh_link_set_sandboxed(target->pid, root_address);
     if (is_new && !recorder->starts_root &&

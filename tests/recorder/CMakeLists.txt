@@ -1,0 +1,6 @@
+gh_add_program(recorded recorded.c)
+gh_add_program(recorded_static recorded.c)
+target_link_options(recorded_static PRIVATE -static)
+gh_add_cmocka(recording_test SOURCES recording_test.c LIBRARIES gh_cli)
+gh_add_cmocka(pace_test SOURCES pace_test.c LIBRARIES gh_cli)
+gh_add_pytests(CLI)

@@ -1,0 +1,95 @@
+/* The pacing of readings, in simulated time. */
+#include "cli/run/pace.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+enum { START_MS = 1000, GLANCE_MS = 20, MINUTE_MS = 60000 };
+
+struct simulation {
+    struct gh_budget budget;
+    uint64_t now_ms, spent_us, ticks, deep_readings;
+};
+
+static struct simulation begin(uint64_t interval_ms, bool interval_given) {
+    struct simulation simulation = {.now_ms = START_MS};
+    gh_budget_start(&simulation.budget, interval_ms, interval_given, START_MS);
+    return simulation;
+}
+
+/* A tick costs 0.3 ms and 5 ms for each GiB, and a deep reading ten times that. */
+static void visit(struct simulation *simulation, struct gh_pace *pace, uint64_t bytes) {
+    gh_pace_glance(pace, bytes);
+    enum gh_depth depth = simulation->now_ms - pace->deep_ms >= 1000 ? GH_DEPTH_DEEP : GH_DEPTH_TICK;
+    if (!gh_pace_is_due(&simulation->budget, pace, simulation->now_ms, &depth))
+        return;
+    uint64_t cost_us = (300 + 5000 * bytes / GH_GIB) * (depth == GH_DEPTH_DEEP ? 10 : 1);
+    simulation->spent_us += cost_us;
+    simulation->ticks++;
+    simulation->deep_readings += depth == GH_DEPTH_DEEP;
+    gh_pace_note_reading(&simulation->budget, pace, depth, simulation->now_ms, cost_us);
+}
+
+static void a_small_root_is_read_at_every_interval(void **state) {
+    (void)state;
+    struct simulation simulation = begin(100, false);
+    struct gh_pace root = {.is_root = true, .found_ms = START_MS};
+    for (; simulation.now_ms < START_MS + MINUTE_MS; simulation.now_ms += GLANCE_MS)
+        visit(&simulation, &root, 10 * GH_MIB);
+    assert_int_equal(simulation.ticks, 600);
+    assert_int_equal(simulation.deep_readings, 60);
+}
+
+static void many_large_processes_share_the_budget(void **state) {
+    (void)state;
+    enum { WORKERS = 50, MINUTES = 30 };
+    struct simulation simulation = begin(100, false);
+    struct gh_pace workers[WORKERS] = {0};
+    for (; simulation.now_ms < START_MS + MINUTES * MINUTE_MS; simulation.now_ms += GLANCE_MS) {
+        for (size_t i = 0; i < WORKERS; i++)
+            visit(&simulation, &workers[i], GH_GIB + simulation.now_ms % 3 * 4096);
+    }
+    assert_in_range(simulation.spent_us / 1000, 1, MINUTES * MINUTE_MS * 8 / 100);
+    for (size_t i = 0; i < WORKERS; i++)
+        assert_in_range(simulation.now_ms - workers[i].deep_ms, 0, 2 * MINUTE_MS);
+}
+
+static void the_top_of_a_spike_is_read_deeply(void **state) {
+    (void)state;
+    struct simulation simulation = begin(100, false);
+    struct gh_pace root = {.is_root = true, .found_ms = START_MS};
+    for (uint64_t step = 1; step <= 50; step++, simulation.now_ms += GLANCE_MS)
+        visit(&simulation, &root, GH_MIN(step, 40) * 25 * GH_MIB);
+    assert_in_range(root.peak_bytes, 950 * GH_MIB, 1000 * GH_MIB);
+}
+
+static void brief_children_get_a_small_share(void **state) {
+    (void)state;
+    struct simulation simulation = begin(100, false);
+    while (simulation.now_ms < START_MS + MINUTE_MS) {
+        struct gh_pace child = {.found_ms = simulation.now_ms};
+        for (uint64_t step = 1; step <= 3; step++, simulation.now_ms += GLANCE_MS)
+            visit(&simulation, &child, step * 8 * GH_MIB);
+        gh_pace_leave(&simulation.budget, &child);
+    }
+    assert_in_range(simulation.spent_us / 1000, MINUTE_MS / 100, MINUTE_MS / 50);
+
+    simulation.budget.allowance_us = INT32_MIN;
+    struct gh_pace child = {.found_ms = simulation.now_ms, .glance_bytes = 8 * GH_MIB};
+    assert_false(gh_pace_admits(&simulation.budget, &child, simulation.now_ms));
+    struct gh_pace large = {.found_ms = simulation.now_ms, .glance_bytes = 100 * GH_MIB};
+    assert_true(gh_pace_admits(&simulation.budget, &large, simulation.now_ms));
+    assert_true(gh_pace_admits(&simulation.budget, &child, simulation.now_ms + 1000));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_small_root_is_read_at_every_interval),
+        cmocka_unit_test(many_large_processes_share_the_budget),
+        cmocka_unit_test(the_top_of_a_spike_is_read_deeply),
+        cmocka_unit_test(brief_children_get_a_small_share),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

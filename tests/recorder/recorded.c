@@ -1,0 +1,233 @@
+/* A program to record, which does as its arguments say, one step after another:
+ *
+ *   recorded hold 32 mark full drop say ready wait exit 3 */
+#include "glassheap.h"
+
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { BLOCK_BYTES = 1024, NOBODY = 65534, FAILED = 99 };
+
+static void **held;
+static char **next_argument;
+
+static void require(int succeeded, const char *what) {
+    if (!succeeded) {
+        perror(what);
+        _exit(FAILED);
+    }
+}
+
+static const char *take_text(void) {
+    require(*next_argument != NULL, "a step lacks its argument");
+    return *next_argument++;
+}
+
+static int take_number(void) {
+    return (int)strtol(take_text(), NULL, 10);
+}
+
+/* Keeps that many more MiB. */
+__attribute__((noinline)) static void hold_blocks(void) {
+    for (int left = take_number() * 1024; left > 0; left--) {
+        void **block = malloc(BLOCK_BYTES);
+        require(block != NULL, "malloc");
+        memset((void *)block, 1, BLOCK_BYTES);
+        *block = (void *)held;
+        held = block;
+    }
+}
+
+static void drop_blocks(void) {
+    while (held != NULL) {
+        void **block = held;
+        held = (void **)*block;
+        free((void *)block);
+    }
+}
+
+static void mark(void) {
+    const char *label = take_text();
+    if (glassheap_mark)
+        glassheap_mark(label);
+}
+
+static void say(void) {
+    dprintf(STDOUT_FILENO, "%s %d\n", take_text(), getpid());
+}
+
+/* For a line on standard input, or its end. */
+static void wait_for_line(void) {
+    for (char byte = 0; byte != '\n' && read(STDIN_FILENO, &byte, 1) == 1;) {
+    }
+}
+
+static void sleep_ms(void) {
+    usleep((useconds_t)take_number() * 1000);
+}
+
+static void end_by_exit(void) {
+    exit(take_number());
+}
+
+static void end_at_once(void) {
+    _exit(take_number());
+}
+
+static void raise_signal(void) {
+    raise(take_number());
+}
+
+static void execute_rest(void) {
+    execvp(next_argument[0], next_argument);
+    require(0, "exec");
+}
+
+/* The child does the steps up to `end`, and the parent those after it. */
+static void fork_child(void) {
+    pid_t child = fork();
+    require(child >= 0, "fork");
+    while (child != 0 && strcmp(take_text(), "end") != 0) {
+    }
+}
+
+static void end_child(void) {
+    exit(0);
+}
+
+static void reap_children(void) {
+    while (wait(NULL) > 0) {
+    }
+}
+
+static void become_daemon(void) {
+    require(daemon(0, 1) == 0, "daemon");
+}
+
+static void close_descriptors(void) {
+    closefrom(0);
+}
+
+static void list_descriptors(void) {
+    for (int descriptor = 0; descriptor < 256; descriptor++) {
+        if (fcntl(descriptor, F_GETFD) >= 0)
+            dprintf(STDOUT_FILENO, "%d ", descriptor);
+    }
+    dprintf(STDOUT_FILENO, "\n");
+}
+
+static void close_output(void) {
+    close(STDOUT_FILENO);
+}
+
+static void change_directory(void) {
+    require(chdir(take_text()) == 0, "chdir");
+}
+
+static void change_user(void) {
+    require(setgid(NOBODY) == 0 && setuid(NOBODY) == 0, "setuid");
+}
+
+static void refuse_dumps(void) {
+    require(prctl(PR_SET_DUMPABLE, 0) == 0, "prctl");
+}
+
+static void unshare_users(void) {
+    require(unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0, "unshare");
+}
+
+static void unshare_network(void) {
+    require(unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0, "unshare");
+}
+
+static void unshare_pids(void) {
+    require(unshare(CLONE_NEWUSER | CLONE_NEWPID) == 0, "unshare");
+}
+
+static void clear_environment(void) {
+    clearenv();
+}
+
+static void leave_group(void) {
+    require(setpgid(0, 0) == 0, "setpgid");
+}
+
+static void die_on_sockets(void) {
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_socket, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {sizeof steps / sizeof steps[0], steps};
+    require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+                prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0,
+            "seccomp");
+}
+
+/* Prints the number of each signal that comes, until SIGRTMAX. */
+static void report_signals(void) {
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    dprintf(STDOUT_FILENO, "listening %d\n", getpid());
+    for (int signal = 0; signal != SIGRTMAX;) {
+        signal = sigwaitinfo(&all, NULL);
+        dprintf(STDOUT_FILENO, "%d\n", signal);
+    }
+}
+
+static const struct {
+    const char *name;
+    void (*run)(void);
+} steps[] = {
+    {"hold", hold_blocks},
+    {"drop", drop_blocks},
+    {"mark", mark},
+    {"say", say},
+    {"wait", wait_for_line},
+    {"sleep", sleep_ms},
+    {"exit", end_by_exit},
+    {"_exit", end_at_once},
+    {"raise", raise_signal},
+    {"exec", execute_rest},
+    {"fork", fork_child},
+    {"end", end_child},
+    {"reap", reap_children},
+    {"daemon", become_daemon},
+    {"close-all", close_descriptors},
+    {"descriptors", list_descriptors},
+    {"close-output", close_output},
+    {"chdir", change_directory},
+    {"change-user", change_user},
+    {"undumpable", refuse_dumps},
+    {"unshare-users", unshare_users},
+    {"unshare-network", unshare_network},
+    {"unshare-pids", unshare_pids},
+    {"clearenv", clear_environment},
+    {"leave-group", leave_group},
+    {"sandbox", die_on_sockets},
+    {"signals", report_signals},
+};
+
+int main(int argc, char **argv) {
+    (void)argc;
+    for (next_argument = argv + 1; *next_argument != NULL;) {
+        const char *name = take_text();
+        size_t at = 0;
+        while (strcmp(steps[at].name, name) != 0)
+            require(++at < sizeof steps / sizeof steps[0], name);
+        steps[at].run();
+    }
+    return 0;
+}

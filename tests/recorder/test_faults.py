@@ -1,0 +1,54 @@
+"""Makes the recorder's system calls fail, one in each run.
+
+By default that is the first, a middle and the last call of each kind; GLASSHEAP_EVERY_FAULT=1 tries them all.
+"""
+
+import collections
+import os
+import re
+
+STEPS = "hold 2 mark full say finished exit 3"
+# These cannot fail, or glibc and the sanitizers end the process if they do.
+INFALLIBLE = {"exit_group", "getpid", "gettid", "getuid", "geteuid", "getgid", "clock_gettime", "futex", "brk",
+              "rt_sigprocmask", "rt_sigaction", "sched_yield", "sigaltstack"}
+
+
+def trace(lab, *options):
+    for path in lab.folder.glob("out.*"):
+        path.unlink()
+    # LeakSanitizer cannot work under strace.
+    return lab.call(["strace", "-o", lab.folder / "trace", *options, *lab.command(STEPS)],
+                    env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+
+
+def faults(lab):
+    """Each call after the loader's, as its name and its number among those with that name."""
+    trace(lab)
+    counts = collections.Counter()
+    numbers = collections.defaultdict(list)
+    started = False
+    for line in (lab.folder / "trace").read_text().splitlines():
+        if call := re.match(r"(\w+)\(", line):
+            counts[call[1]] += 1
+            started = started or (lab.program in line and call[1] != "execve")
+            if started and call[1] not in INFALLIBLE:
+                numbers[call[1]].append(counts[call[1]])
+    for name, each in numbers.items():
+        chosen = each if os.environ.get("GLASSHEAP_EVERY_FAULT") else {each[0], each[len(each) // 2], each[-1]}
+        yield from ((name, number) for number in sorted(chosen))
+
+
+def test_each_call_fails_in_turn(lab):
+    chosen = list(faults(lab))
+    assert len(chosen) > 50
+    for name, number in chosen:
+        result = trace(lab, "-e", f"trace={name}", "-e", f"inject={name}:error=ENOMEM:when={number}")
+        what = f"{name} #{number}: status {result.returncode}\n{result.stderr}"
+        if not result.stdout:
+            assert result.returncode in (125, 126, 127) and result.stderr.startswith("glassheap: "), what
+            continue
+        assert result.stdout.startswith("finished") and result.returncode == 3, what
+        assert lab.column("PRAGMA integrity_check") == ["ok"], what
+        was_counted = lab.column("SELECT marks_skipped FROM recording") == [1]
+        was_said = len(re.findall("^glassheap: ", result.stderr, re.MULTILINE)) > 1
+        assert "full" in lab.marks() or was_counted or was_said, what

@@ -1,0 +1,119 @@
+"""The format's promises, its manual, and files that are not sound recordings."""
+
+import contextlib
+import random
+import re
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from recorder.support import MIB, holds
+
+FORMAT_1 = Path(__file__).with_name("format_1.sql")
+
+
+def execute(path, script):
+    with contextlib.closing(sqlite3.connect(path)) as file:
+        file.executescript(script)
+
+
+@pytest.fixture
+def old(lab):
+    """A recording from the first release. Every later one must open it, so the fixture never changes."""
+    execute(lab.path, FORMAT_1.read_text())
+    return lab
+
+
+def refusal(lab):
+    before = lab.path.read_bytes()
+    result = lab.call([lab.glassheap, "report", lab.path])
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    assert str(lab.path) in result.stderr and lab.path.read_bytes() == before
+    return result.stderr
+
+
+def test_format_1_opens(old):
+    report = old.report("--at", "full")
+    assert holds(report["heap"]["live_bytes"], 8)
+    site = report["sites"][0]
+    assert (site["frames"][0]["function"], site["live_bytes"]) == ("hold_blocks", 8 * MIB)
+    assert old.report("--at", "end")["heap"]["live_bytes"] < MIB
+
+
+def test_the_tables_change_only_with_the_format(old):
+    def describe():
+        return old.column("PRAGMA user_version"), sorted(old.column("SELECT sql FROM sqlite_master"))
+    old_version, old_tables = describe()
+    old.run("", "--force")
+    version, tables = describe()
+    assert (version == old_version) == (tables == old_tables)
+
+
+def test_the_manual_names_every_table_and_column(lab, root):
+    lab.run("")
+    words = set(re.findall(r"`(\w+)`", (root / "docs" / "recordings.md").read_text()))
+    tables = lab.column("SELECT name FROM sqlite_master WHERE type = 'table'")
+    columns = {name for table in tables for name in lab.column("SELECT name FROM pragma_table_info(?)", table)}
+    assert (columns | set(tables)) - words == set()
+
+
+def test_the_manuals_queries_give_rows(old, root):
+    queries = re.findall(r"```sql\n(.*?)```", (root / "docs" / "recordings.md").read_text(), re.DOTALL)
+    assert queries and all(old.rows(query) for query in queries)
+
+
+@pytest.mark.parametrize("kept_bytes", [50, 100, 4096, 20000, -1])
+def test_a_truncated_file(old, kept_bytes):
+    old.path.write_bytes(old.path.read_bytes()[:kept_bytes])
+    assert "truncated" in refusal(old)
+
+
+@pytest.mark.parametrize("content, message", [(b"", "empty"), (b"hello\n", "not a glassheap recording"),
+                                              (bytes(range(256)) * 99, "not a glassheap recording")],
+                         ids=["empty", "text", "binary"])
+def test_a_foreign_file(lab, content, message):
+    lab.path.write_bytes(content)
+    assert message in refusal(lab)
+
+
+def test_a_foreign_database(lab):
+    execute(lab.path, "PRAGMA journal_mode = WAL; CREATE TABLE processes (id)")
+    assert "not a glassheap recording" in refusal(lab)
+    assert list(lab.folder.iterdir()) == [lab.path]
+
+
+def test_a_newer_format(old):
+    execute(old.path, "PRAGMA user_version = 1000")
+    assert "newer" in refusal(old)
+
+
+@pytest.mark.parametrize("damage", [
+    "DROP TABLE snapshots",
+    "DELETE FROM recording",
+    "PRAGMA user_version = 0",
+    "UPDATE snapshots SET kind = 'other'",
+    "UPDATE snapshots SET site_count = 1e15",
+    "UPDATE site_totals SET site_id = site_id + 1000000",
+    "UPDATE sites SET frame_ids = '[99999]'",
+    "UPDATE sites SET frame_ids = 'words'",
+    "UPDATE processes SET command = NULL",
+    "DROP TABLE recording; CREATE VIEW recording AS WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n FROM r) "
+    "SELECT * FROM r",
+])
+def test_damaged_tables(old, damage):
+    execute(old.path, damage)
+    assert "damaged" in refusal(old)
+
+
+def test_random_damage_never_crashes_the_reader(old):
+    whole = old.path.read_bytes()
+    used = [at for at, byte in enumerate(whole) if byte]
+    chance = random.Random(1)
+    for attempt in range(60):
+        damaged = bytearray(whole)
+        for at in chance.sample(used, 6):
+            damaged[at] = chance.randrange(256)
+        old.path.write_bytes(damaged)
+        result = old.call([old.glassheap, "report", old.path, *["--json"] * (attempt % 2)], errors="replace")
+        assert result.returncode == 0 or (result.returncode == 1 and result.stderr.startswith("glassheap: "))

@@ -1,0 +1,179 @@
+"""`run` towards the command: what it inherits, how it ends, and why it may not start."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from recorder.support import LIMIT_SECONDS, can_unshare, go_on, holds, read_line, said
+
+
+def test_streams_and_status_are_the_commands(lab):
+    result = lab.run(["sh", "-c", "cat; echo oops >&2; exit 7"], input="in\n")
+    assert (result.returncode, result.stdout) == (7, "in\n")
+    assert result.stderr.startswith("oops\n")
+    assert lab.rows("SELECT ending, exit_status FROM processes WHERE is_root") == [("exit", 7)]
+
+
+def test_true_gets_a_summary(lab):
+    result = lab.run(["true"])
+    assert (result.returncode, result.stdout) == (0, "")
+    assert "mapped files" in result.stderr and str(lab.path) in result.stderr
+    assert len(lab.live_at_exit()) == 1
+    assert list(lab.folder.iterdir()) == [lab.path]
+
+
+def test_a_short_program_is_read_exactly_at_exit(lab):
+    assert "live heap" in lab.run("hold 5").stderr
+    assert holds(lab.report("--at", "end")["heap"]["live_bytes"], 5)
+
+
+@pytest.mark.parametrize("number", [signal.SIGABRT, signal.SIGSEGV, signal.SIGKILL, signal.SIGINT,
+                                    signal.SIGPIPE, signal.SIGRTMIN + 1])
+def test_it_dies_of_the_same_signal(lab, number):
+    result = lab.run(f"raise {int(number)}", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    assert result.returncode == -number
+    assert f"signal {int(number)}" in result.stderr and "out of memory" not in result.stderr
+    assert lab.rows("SELECT ending, signal, oom_killed FROM processes") == [("signal", number, 0)]
+
+
+@pytest.mark.parametrize("redirection", ["", "<&-", "2>&-", "7</dev/null"])
+def test_the_command_has_the_descriptors_that_run_was_given(lab, redirection):
+    shell = ["sh", "-c", f'exec "$@" {redirection}', "sh"]
+    alone = lab.call([*shell, lab.program, "descriptors"])
+    assert lab.call([*shell, *lab.command("descriptors")]).stdout == alone.stdout
+    assert lab.column("PRAGMA integrity_check") == ["ok"]
+
+
+def test_a_pipe_closes_when_the_command_closes_it(lab):
+    run = lab.start("close-output wait")
+    assert read_line(run.stdout) == ""
+    assert run.poll() is None
+
+
+def test_a_closed_standard_error_does_not_change_the_status(lab):
+    run = lab.start("wait exit 3")
+    run.stderr.close()
+    go_on(run)
+    assert run.wait(LIMIT_SECONDS) == 3
+
+
+def test_ignored_and_blocked_signals_are_inherited(lab):
+    def prepare():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+    command = ["grep", "^Sig[BI]", "/proc/self/status"]
+    result = lab.run(command, preexec_fn=prepare)
+    assert (result.returncode, result.stdout) == (0, lab.call(command, preexec_fn=prepare).stdout)
+
+
+def test_preloads_and_options_are_kept(lab, library):
+    environment = {**os.environ, "LD_PRELOAD": "libm.so.6", "GLASSHEAP_OPTIONS": "sample_bytes=9,huge_pages=0"}
+    result = lab.run(["printenv", "LD_PRELOAD", "GLASSHEAP_OPTIONS"], "--sample-bytes", "4k", env=environment)
+    assert result.stdout.split() == [f"{library}:libm.so.6", "sample_bytes=9,huge_pages=0:sample_bytes=4096"]
+    assert set(lab.column("SELECT sample_bytes FROM snapshots")) == {4096}
+
+
+def install(lab, library, prefix):
+    (prefix / "lib").mkdir(parents=True)
+    (prefix / "bin").mkdir()
+    lab.glassheap = shutil.copy(lab.glassheap, prefix / "bin")
+    return shutil.copy(library, prefix / "lib")
+
+
+@pytest.mark.parametrize("folder", ["plain", "with space", "with:colon", "$LIB"])
+def test_an_installation_anywhere(lab, library, folder):
+    install(lab, library, lab.folder / folder)
+    for _ in range(2):
+        result = lab.run(f"exec {lab.program} hold 3", "--force", env={**os.environ, "TMPDIR": str(lab.folder)})
+        assert "ld.so" not in result.stderr
+        assert holds(lab.live_at_exit()[0], 3)
+
+
+def test_a_missing_library(lab, library):
+    os.remove(install(lab, library, lab.folder / "prefix"))
+    result = lab.run("say started")
+    assert (result.returncode, result.stdout) == (125, "")
+    assert "cannot find" in result.stderr and "libglassheap.so" in result.stderr
+
+
+@pytest.mark.parametrize("name, status, message", [
+    ("no-such-command", 127, "no-such-command: command not found"),
+    ("./no-such-file", 127, "No such file"),
+    ("ls -l", 127, "unquoted"),
+    ("orphan", 127, "write ./orphan"),
+    ("./orphan", 127, "interpreter"),
+    ("./text", 126, "chmod +x"),
+    ("/", 126, "Is a directory"),
+])
+def test_a_command_that_cannot_run(lab, name, status, message):
+    (lab.folder / "text").write_text("true\n")
+    (lab.folder / "orphan").write_text("#!/no/such/interpreter\n")
+    (lab.folder / "orphan").chmod(0o755)
+    result = lab.run([name])
+    assert result.returncode == status
+    assert message in result.stderr and result.stderr.count("\n") == 1
+    assert sorted(path.name for path in lab.folder.iterdir()) == ["orphan", "text"]
+
+
+def test_a_script_without_an_interpreter_line_runs_in_the_shell(lab):
+    (lab.folder / "script").write_text("echo $1\n")
+    (lab.folder / "script").chmod(0o755)
+    assert lab.run(["./script", "word"]).stdout == "word\n"
+
+
+def test_a_static_program_runs_and_gets_the_kernels_figures(lab, program):
+    run = lab.start([program("recorded_static"), "hold", "20", "wait", "exit", "4"])
+    lab.wait_for("SELECT 1 FROM ticks WHERE other_anonymous_bytes > 20e6 AND heap_bytes IS NULL")
+    errors = run.communicate(b"\n", LIMIT_SECONDS)[1].decode()
+    assert run.returncode == 4
+    assert "statically linked" in errors and "libglassheap.a" in errors
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_a_set_user_id_program_runs_and_is_explained(lab):
+    if os.statvfs(lab.folder).f_flag & os.ST_NOSUID:
+        pytest.skip("the folder is mounted nosuid")
+    copy = shutil.copy(lab.program, lab.folder)
+    os.chown(copy, 65534, 65534)
+    os.chmod(copy, 0o4755)
+    result = lab.run([copy, "exit", "4"])
+    assert result.returncode == 4 and "set-user-id" in result.stderr
+
+
+# The counters of a memory cgroup, in both versions' files, faked in a private mount namespace.
+FAKE_CGROUP = r"""
+mount -t tmpfs none /sys/fs/cgroup
+v1=$(sed -n 's/^[0-9]*:memory://p' /proc/self/cgroup) v2=$(sed -n 's/^0:://p' /proc/self/cgroup)
+if [ -n "$v1" ]; then group=/sys/fs/cgroup/memory$v1; else group=/sys/fs/cgroup$v2; fi
+mkdir -p "$group"
+ln -s "$PWD/events" "$group/memory.events"; ln -s "$PWD/events" "$group/memory.oom_control"
+echo 67108864 | tee "$group/memory.max" "$group/memory.limit_in_bytes" > /dev/null
+echo 1000 | tee "$group/memory.current" "$group/memory.usage_in_bytes" > /dev/null
+exec "$@"
+"""
+
+
+@pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")
+@pytest.mark.parametrize("steps", ["hold 9 say ready wait", "fork hold 9 say ready wait end reap"])
+@pytest.mark.parametrize("kills", [5, 6])
+def test_an_out_of_memory_kill_is_told_from_another(lab, steps, kills):
+    events = Path(lab.folder / "events")
+    events.write_text("oom 1\noom_kill 5\n")
+    run = lab.spawn(["unshare", "-Urm", "sh", "-ec", FAKE_CGROUP, "sh", *lab.command(steps)])
+    pid = said(run, "ready")
+    lab.wait_until_read(pid, 9)
+    with events.open("r+") as file:
+        file.write(f"oom 1\noom_kill {kills}\n")
+    os.kill(pid, signal.SIGKILL)
+    errors = run.communicate(timeout=LIMIT_SECONDS)[1].decode()
+    assert ("ran out of memory" in errors and "limit of 64" in errors) == (kills == 6)
+    assert lab.column("SELECT pid FROM processes WHERE oom_killed") == ([pid] if kills == 6 else [])
+
+
+def test_brief_children_are_not_read_one_by_one(lab):
+    lab.run(["sh", "-c", "for i in $(seq 200); do /bin/true; done"])
+    assert 1 <= lab.column("SELECT count(*) FROM processes")[0] < 200
