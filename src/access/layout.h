@@ -112,6 +112,23 @@ struct gh_spread {
     uint64_t lowest, highest; /* of all offsets */
 };
 
+static inline uint64_t gh_common_divisor(uint64_t a, uint64_t b) {
+    while (b != 0) {
+        uint64_t remainder = a % b;
+        a = b;
+        b = remainder;
+    }
+    return a;
+}
+
+/* `spread` is the counter's, or NULL. */
+static inline uint64_t gh_counter_total(const struct gh_counter *counter, const struct gh_spread *spread) {
+    uint64_t total = counter->count + (spread ? spread->rest : 0);
+    for (size_t i = 0; spread && i < GH_SPREAD_OFFSETS; i++)
+        total += spread->counts[i];
+    return total;
+}
+
 /* An array that only grows. An entry is filled after `count` has passed it, so a copy may have zeroed ones,
  * and ones that refer to entries past a count. `count` may pass the capacity. */
 struct gh_access_table {

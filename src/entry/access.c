@@ -1,3 +1,126 @@
+#define GLASSHEAP_BUILDING
 #include "entry/access.h"
 
-void gh_print_access_report(void) {}
+#include "access/access.h"
+#include "access/fields.h"
+#include "access/runtime/library.h"
+#include "base/options.h"
+#include "base/sys.h"
+#include "entry/access_hooks.h"
+#include "entry/start.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sanitizer/esan_interface.h>
+#include <signal.h>
+
+/* Keeps reports from interleaving. Its holder may be interrupted by a signal handler that asks for another.
+ */
+static struct gh_lock report_lock;
+static long reporting_thread;
+
+static _Noreturn void give_up(void) {
+    for (;;)
+        GH_SYSCALL(SYS_exit_group, 1);
+}
+
+void __glassheap_map_shadow(void) {
+    int error = gh_shadow_map();
+    if (error == 0)
+        return;
+    if (error == EEXIST)
+        gh_warn(
+            "this instrumented program needs the addresses from %p to %p for its shadow, and something is "
+            "mapped there; link it as PIE, and run it under no other sanitizer or emulator",
+            (void *)GH_SHADOW_LINES, (void *)GH_SHADOW_END);
+    else
+        gh_warn(
+            "this instrumented program cannot reserve %lu TiB of address space for its shadow (errno %d); "
+            "lift the address-space limit (`ulimit -v` and `ulimit -d`) and keep vm.overcommit_memory below "
+            "2, or measure a plain build with `glassheap wss`",
+            GH_SHADOW_ENTRIES(GH_LINE_SHIFT) >> 40, error);
+    give_up();
+}
+
+static void restart_in_child(void) {
+    report_lock = (struct gh_lock){0};
+    reporting_thread = 0;
+    gh_working_set_reset();
+    gh_fields_reset();
+    gh_start_sampler();
+}
+
+void __glassheap_start_module(int hooks_version, int counts_fields, const void *inside) {
+    int saved_errno = errno;
+    gh_start();
+    if (hooks_version != GH_HOOKS_VERSION) {
+        gh_warn("this program was instrumented for another version of libglassheap; build it again with this "
+                "version's `glassheap cc`");
+        give_up();
+    }
+    __glassheap_map_shadow();
+    if (!gh_root.access) {
+        gh_working_set_start();
+        GH_PUBLISH(gh_root.access, &gh_access_books);
+        pthread_atfork(NULL, NULL, restart_in_child);
+        gh_start_sampler();
+    }
+    if (counts_fields)
+        gh_count_fields_of_module(inside);
+    errno = saved_errno;
+}
+
+/* ---- Reports ---- */
+
+static void print_report(void) {
+    struct gh_source source;
+    struct gh_access_reader reader = {0};
+    gh_source_of_own_memory(&source);
+    const struct gh_access_snapshot *access =
+        gh_access_read(&reader, &source, (uintptr_t)&gh_access_books, GH_DEPTH_DEEP);
+    if (!access || access->has_fields != gh_access_books.counts_fields)
+        gh_warn("there is not enough memory for the whole report of this instrumented program; free some");
+    if (access) {
+        struct gh_printer printer;
+        gh_printer_to_log(&printer);
+        gh_print_working_set(&printer, (int)GH_SYSCALL(SYS_getpid), &access->working_set);
+        if (access->has_fields)
+            gh_print_field_report(&printer, &access->fields);
+        gh_printer_close(&printer);
+    }
+    gh_access_reader_close(&reader);
+}
+
+void gh_print_access_report(void) {
+    if (!GH_ACQUIRE(gh_root.access))
+        return;
+    long thread = GH_SYSCALL(SYS_gettid);
+    if (GH_LOAD(reporting_thread) == thread) {
+        print_report();
+        return;
+    }
+    uint64_t all_signals = UINT64_MAX, blocked = 0;
+    GH_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &all_signals, &blocked, sizeof blocked);
+    gh_lock(&report_lock);
+    GH_STORE(reporting_thread, thread);
+    GH_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, 0, sizeof blocked);
+    print_report();
+    GH_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &all_signals, 0, sizeof blocked);
+    GH_STORE(reporting_thread, 0);
+    gh_unlock(&report_lock);
+    GH_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, 0, sizeof blocked);
+}
+
+void __esan_report(void) {
+    gh_start();
+    gh_print_access_report();
+}
+
+unsigned int __esan_get_sample_count(void) {
+    return (unsigned)GH_ACQUIRE(gh_access_books.samples);
+}
+
+/* The lowest priority runs last, which matters when the library is linked statically. */
+__attribute__((destructor(101))) static void report_at_exit(void) {
+    gh_print_access_report();
+}

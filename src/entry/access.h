@@ -1,8 +1,16 @@
-/* What the rest of the library's entry points need of an instrumented build. */
+/* The entry points of an instrumented build: its start, its sampler thread and its reports. */
 #ifndef GH_ENTRY_ACCESS_H
 #define GH_ENTRY_ACCESS_H
 
+#include "inspect/access_snapshot.h"
+
 /* Prints the working set and the field report to the log, as __esan_report does. Nothing in a plain build. */
 void gh_print_access_report(void);
+
+/* Starts the thread, unless the options ask for no series. Again in a forked child. */
+void gh_start_sampler(void);
+
+/* Has the glassheap command name the fields, since that takes libdw. Prints offsets if it cannot be run. */
+void gh_print_field_report(struct gh_printer *printer, const struct gh_field_counts *counts);
 
 #endif

@@ -112,7 +112,8 @@ const struct gh_access_snapshot *gh_access_read(struct gh_access_reader *reader,
 
     /* The total only grows, so a count from an earlier deep snapshot may still be the better figure. */
     uint64_t total_lines = copy.total_lines;
-    bool counts = depth == GH_DEPTH_DEEP || copy.period_ms == 0;
+    bool is_due = depth >= GH_DEPTH_SITES || working_set->total_lines == 0;
+    bool counts = depth == GH_DEPTH_DEEP || (copy.period_ms == 0 && is_due);
     if (counts && !count_lines(source, reader->scratch.data, copy.merge_shift, &total_lines))
         return NULL;
     working_set->total_lines = GH_MAX(working_set->total_lines, total_lines);

@@ -36,6 +36,21 @@ struct gh_field_counts {
     const struct gh_spread *spreads;
 };
 
+/* NULL if the counter has none, or the copy is too old to hold it. */
+static inline const struct gh_spread *gh_spread_of(const struct gh_field_counts *counts,
+                                                   const struct gh_counter *counter) {
+    return counter->spread - 1 < counts->spread_count ? &counts->spreads[counter->spread - 1] : NULL;
+}
+
+/* How a program that runs alone hands them to the command: this, then the four tables in that order. */
+struct gh_counts_header {
+    uint64_t stamp; /* GH_COUNTS_STAMP */
+    struct gh_field_counts counts;
+};
+#define GH_COUNTS_STAMP                                                      \
+    (sizeof(struct gh_access_module) << 48 | sizeof(struct gh_group) << 32 | \
+     sizeof(struct gh_counter) << 16 | sizeof(struct gh_spread))
+
 struct gh_access_snapshot {
     struct gh_working_set working_set;
     bool has_fields; /* built with --fields, and a deep snapshot has read them; later ones carry them over */
@@ -66,5 +81,7 @@ uint64_t gh_access_idle_ms(const struct gh_access_snapshot *access, uint64_t ser
 
 /* EfficiencySanitizer's report. */
 void gh_print_working_set(struct gh_printer *printer, int pid, const struct gh_working_set *working_set);
+/* What can be said of fields without debug information: the counts by offset of the busiest groups. */
+void gh_print_field_offsets(struct gh_printer *printer, int pid, const struct gh_field_counts *counts);
 
 #endif

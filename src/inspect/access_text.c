@@ -52,3 +52,62 @@ void gh_print_working_set(struct gh_printer *printer, int pid, const struct gh_w
     gh_print(printer, "==%d== EfficiencySanitizer: the total working set size: %lu %s (%lu cache lines)\n",
              pid, total.number, total.unit, working_set->total_lines);
 }
+
+/* ---- Fields by offset ---- */
+
+enum { GROUPS_SHOWN = 20, OFFSETS_SHOWN = 1024 };
+
+struct tally {
+    uint64_t by_offset[OFFSETS_SHOWN + 1][2]; /* reads and writes; the last has all other offsets */
+    uint64_t by_group[];
+};
+
+static void tally_counter(const struct gh_field_counts *counts, const struct gh_counter *counter,
+                          struct tally *tally) {
+    const struct gh_spread *spread = gh_spread_of(counts, counter);
+    size_t kind = counter->is_write != 0;
+    tally->by_offset[GH_MIN(counter->offset, (uint64_t)OFFSETS_SHOWN)][kind] += counter->count;
+    for (size_t i = 0; spread && i < GH_SPREAD_OFFSETS; i++)
+        tally->by_offset[GH_MIN(spread->offsets[i] - 1, (uint64_t)OFFSETS_SHOWN)][kind] += spread->counts[i];
+    tally->by_offset[OFFSETS_SHOWN][kind] += spread ? spread->rest : 0;
+}
+
+static void print_group(struct gh_printer *printer, int pid, const struct gh_field_counts *counts,
+                        size_t number, struct tally *tally) {
+    const struct gh_group *group = &counts->groups[number];
+    gh_print(printer, "==%d== %lu blocks of %lu bytes, allocated at %p\n", pid, group->blocks,
+             group->size_bytes, (void *)group->frames[0]);
+    for (size_t i = 0; i < counts->counter_count; i++)
+        if (counts->counters[i].group == number)
+            tally_counter(counts, &counts->counters[i], tally);
+    for (size_t offset = 0; offset <= OFFSETS_SHOWN; offset++) {
+        uint64_t *count = tally->by_offset[offset];
+        if (count[0] + count[1] > 0 && offset < OFFSETS_SHOWN)
+            gh_print(printer, "==%d==   +%-8zu %12lu reads %12lu writes\n", pid, offset, count[0], count[1]);
+        else if (count[0] + count[1] > 0)
+            gh_print(printer, "==%d==   elsewhere %12lu reads %12lu writes\n", pid, count[0], count[1]);
+        count[0] = count[1] = 0;
+    }
+}
+
+void gh_print_field_offsets(struct gh_printer *printer, int pid, const struct gh_field_counts *counts) {
+    struct gh_buffer buffer = {0};
+    if (!gh_buffer_resize(&buffer, sizeof(struct tally) + counts->group_count * sizeof(uint64_t)))
+        return;
+    struct tally *tally = buffer.data;
+    for (size_t i = 0; i < counts->counter_count; i++) {
+        const struct gh_counter *counter = &counts->counters[i];
+        if (counter->group < counts->group_count && !counts->groups[counter->group].global_start)
+            tally->by_group[counter->group] += gh_counter_total(counter, gh_spread_of(counts, counter));
+    }
+    for (size_t shown = 0; shown < GROUPS_SHOWN && counts->group_count > 0; shown++) {
+        size_t busiest = 0;
+        for (size_t i = 1; i < counts->group_count; i++)
+            busiest = tally->by_group[i] > tally->by_group[busiest] ? i : busiest;
+        if (tally->by_group[busiest] < GH_MAX(counts->report_threshold, 1U))
+            break;
+        tally->by_group[busiest] = 0;
+        print_group(printer, pid, counts, busiest, tally);
+    }
+    gh_buffer_free(&buffer);
+}

@@ -1,0 +1,51 @@
+# What `glassheap cc` compiles or links into programs. It lies in build/runtime, and is installed as lib/glassheap.
+
+set(runtime_source ${PROJECT_SOURCE_DIR}/src/access/runtime)
+set(runtime ${PROJECT_BINARY_DIR}/runtime)
+set(wrappers ${runtime_source}/wrap_memory.c ${runtime_source}/wrap_io.c)
+set(hooks ${runtime_source}/hooks.c ${runtime_source}/atomics.c ${runtime_source}/start.c ${wrappers})
+
+add_library(gh_hooks_lines STATIC ${hooks})
+add_library(gh_hooks_fields STATIC ${hooks})
+add_library(gh_hooks_early STATIC ${runtime_source}/early.c)
+target_compile_definitions(gh_hooks_fields PRIVATE GH_COUNTS_FIELDS)
+set(archives gh_hooks_lines gh_hooks_fields gh_hooks_early)
+foreach(archive ${archives})
+  set_target_properties(${archive} PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${runtime})
+  # -O2 in every build type, because a field hook must end in a jump. -g0, so that a program's debug information
+  # is its own. No stack protector, because a static program calls the wrappers before it has TLS.
+  target_compile_options(${archive} PRIVATE -O2 -g0 -fno-lto -fno-builtin -fno-stack-protector -fno-plt
+                         -U_FORTIFY_SOURCE $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-mcx16>)
+endforeach()
+
+set(wrap_flags "")
+set(unwrap_flags "")
+foreach(file ${wrappers})
+  file(READ ${file} text)
+  string(REGEX MATCHALL "\nWRAP[A-Z_]*\\([^,]+, [a-z0-9_]+" uses "${text}")
+  foreach(use ${uses})
+    string(REGEX REPLACE ".*, " "" name "${use}")
+    string(APPEND wrap_flags "-Wl,--wrap=${name}\n")
+    if(name MATCHES "^(mem|str|bcmp)")
+      list(APPEND unwrap_flags --redefine-sym=${name}=__real_${name})
+    endif()
+  endforeach()
+endforeach()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${wrappers})
+file(CONFIGURE OUTPUT ${runtime}/wrap.flags CONTENT "${wrap_flags}")
+
+# For static programs: the library with its own calls led past the wrappers, so that a report touches nothing.
+add_custom_command(OUTPUT ${runtime}/libglassheap_unwrapped.a DEPENDS glassheap_static VERBATIM
+  COMMAND ${CMAKE_OBJCOPY} ${unwrap_flags} $<TARGET_FILE:glassheap_static> ${runtime}/libglassheap_unwrapped.a)
+add_custom_target(gh_runtime ALL DEPENDS ${runtime}/libglassheap_unwrapped.a)
+add_dependencies(gh_runtime ${archives})
+
+set(files ${runtime}/wrap.flags ${runtime}/libglassheap_unwrapped.a)
+foreach(file hooks.c library.h shadow.h thread.specs)
+  configure_file(${runtime_source}/${file} ${runtime}/${file} COPYONLY)
+  list(APPEND files ${runtime}/${file})
+endforeach()
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${runtime}/include SYMBOLIC)
+
+install(TARGETS ${archives} ARCHIVE DESTINATION lib/glassheap)
+install(FILES ${files} DESTINATION lib/glassheap)

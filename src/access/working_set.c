@@ -1,0 +1,148 @@
+#include "access/access.h"
+#include "base/clock.h"
+#include "base/options.h"
+#include "base/sys.h"
+
+#include <errno.h>
+
+struct gh_access_books gh_access_books;
+
+/* The sampler's tables follow the shadow in its mapping, and so are cleared with it. */
+struct sampler_tables {
+    uint64_t rings[GH_SERIES_COUNT][GH_RING_SLOTS];
+    struct gh_watched_use watched[GH_MAX_WATCHED];
+    uint16_t counted_lines[GH_SHADOW_ENTRIES(GH_TILE_SHIFT)]; /* each tile's share of `total_lines` */
+};
+
+#define TABLES ((struct sampler_tables *)GH_SHADOW_END)
+#define MAPPING ((void *)GH_SHADOW_LINES)
+#define MAPPING_BYTES gh_align_up(GH_SHADOW_END + sizeof *TABLES - GH_SHADOW_LINES, GH_MIB)
+
+static const uint64_t ONES = 0x0101010101010101U;
+
+int gh_shadow_map(void) {
+    if (gh_access_books.ranges[0].start)
+        return 0;
+    long result = GH_SYSCALL(SYS_mmap, MAPPING, MAPPING_BYTES, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1);
+    if (result < 0)
+        return (int)-result;
+    if (result != (long)GH_SHADOW_LINES) { /* a kernel that takes the address as a hint */
+        gh_unmap((void *)result, MAPPING_BYTES);
+        return EEXIST;
+    }
+    gh_advise(MAPPING, MAPPING_BYTES, MADV_NOHUGEPAGE);
+    gh_advise(MAPPING, MAPPING_BYTES, MADV_DONTDUMP);
+    gh_advise(MAPPING, MAPPING_BYTES, MADV_WIPEONFORK);
+    gh_access_books.ranges[0] = (struct gh_profile_range){GH_SHADOW_LINES, MAPPING_BYTES};
+    return 0;
+}
+
+void gh_working_set_start(void) {
+    struct gh_access_books *books = &gh_access_books;
+    unsigned line_shift = gh_highest_bit((uint64_t)gh_options.cache_line_size);
+    books->merge_shift =
+        GH_MIN(GH_MAX(line_shift, (unsigned)GH_LINE_SHIFT), (unsigned)GH_TILE_SHIFT) - GH_LINE_SHIFT;
+    books->step_shift = (uint32_t)gh_options.snapshot_step;
+    books->rings = TABLES->rings;
+    if (!gh_options.record_snapshots)
+        return;
+    books->period_ms = (uint64_t)gh_options.sample_freq;
+    books->watched = gh_options.cold ? TABLES->watched : NULL;
+}
+
+void gh_working_set_reset(void) {
+    gh_advise(MAPPING, MAPPING_BYTES, MADV_DONTNEED);
+    gh_access_books.samples = 0;
+    gh_access_books.missed_periods = 0;
+    gh_access_books.total_lines = 0;
+}
+
+/* Lowers every age of a tile to `ceiling`, and keeps the ages that it found in `before`. A hook may store at
+ * any moment, so a word is replaced only if it is still as it was read. */
+static void age_lines(uint64_t *words, uint64_t *before, uint8_t ceiling) {
+    for (size_t i = 0; i < GH_TILE_LINES / sizeof *words; i++) {
+        uint64_t word = GH_LOAD(words[i]), aged;
+        do {
+            uint64_t too_young = (((word + (0x7fU - ceiling) * ONES) >> 7) & ONES) * 0xff;
+            aged = (word & ~too_young) | (ceiling * ONES & too_young);
+        } while (aged != word && !__atomic_compare_exchange_n(&words[i], &word, aged, true, __ATOMIC_RELAXED,
+                                                              __ATOMIC_RELAXED));
+        before[i] = word;
+    }
+}
+
+/* The tile is aged before its lines: a hook that comes in between makes it fresh again for the next sample.
+ */
+static void sample_tile(uintptr_t tile, unsigned ending, uint64_t lines[GH_SERIES_COUNT]) {
+    static uint64_t before[GH_TILE_LINES / sizeof(uint64_t)];
+    uint8_t ceiling = (uint8_t)(GH_AGE_FRESH - ending);
+    unsigned merge_shift = gh_access_books.merge_shift;
+    __atomic_exchange_n((uint8_t *)(GH_SHADOW_TILES + tile), ceiling, __ATOMIC_SEQ_CST);
+    age_lines((uint64_t *)(GH_SHADOW_LINES + tile * GH_TILE_LINES), before, ceiling);
+    for (unsigned n = 0; n < ending; n++)
+        lines[n] += gh_tile_count((const uint8_t *)before, merge_shift, (uint8_t)(GH_AGE_FRESH - n));
+
+    uint16_t *counted = &TABLES->counted_lines[tile];
+    if (*counted == GH_TILE_LINES >> merge_shift)
+        return;
+    uint16_t touched = (uint16_t)gh_tile_count((const uint8_t *)before, merge_shift, GH_AGE_NEVER + 1);
+    GH_STORE(gh_access_books.total_lines, gh_access_books.total_lines + touched - *counted);
+    *counted = touched;
+}
+
+/* `ending` series end now. Tiles that none of their periods touched are skipped, so the cost follows the
+ * recent working set and not the whole. */
+static void sample_shadow(unsigned ending, uint64_t lines[GH_SERIES_COUNT]) {
+    const uint64_t *regions = (const uint64_t *)GH_SHADOW_REGIONS;
+    const uint8_t *tiles = (const uint8_t *)GH_SHADOW_TILES;
+    for (uintptr_t word = 0; word < GH_SHADOW_ENTRIES(GH_REGION_SHIFT) / sizeof *regions; word++) {
+        for (uint64_t used = GH_LOAD(regions[word]); used; used &= used - 1) {
+            uintptr_t first = (word * sizeof *regions + gh_lowest_bit(used) / 8) * GH_REGION_TILES;
+            for (uintptr_t tile = first; tile < first + GH_REGION_TILES; tile++)
+                if (GH_LOAD(tiles[tile]) > GH_AGE_FRESH - ending)
+                    sample_tile(tile, ending, lines);
+        }
+    }
+}
+
+static bool is_fresh(uintptr_t start, uint64_t bytes) {
+    const uint8_t *tiles = (const uint8_t *)GH_SHADOW_TILES;
+    uintptr_t end = GH_MIN(start + bytes, GH_SHADOW_ENTRIES(0));
+    for (uintptr_t line = start >> GH_LINE_SHIFT; line << GH_LINE_SHIFT < end; line++) {
+        if (GH_LOAD(tiles[line / GH_TILE_LINES]) != GH_AGE_FRESH)
+            line |= GH_TILE_LINES - 1;
+        else if (gh_line_is_fresh(line))
+            return true;
+    }
+    return false;
+}
+
+/* The profiler may replace an entry while it is read. That can only misdate a block that is just being born.
+ */
+static void note_watched_blocks(uint64_t now_ms) {
+    const struct gh_watched_block *blocks = GH_ACQUIRE(gh_profile_books.watched);
+    for (size_t i = 0; blocks && i < GH_MAX_WATCHED; i++) {
+        uintptr_t block = GH_LOAD(blocks[i].block);
+        uint64_t serial = GH_LOAD(blocks[i].serial);
+        struct gh_watched_use *use = &TABLES->watched[i];
+        if (block &&
+            (use->serial != serial || !use->touched_ms || is_fresh(block, GH_LOAD(blocks[i].size_bytes))))
+            *use = (struct gh_watched_use){serial, now_ms};
+    }
+}
+
+void gh_working_set_sample(void) {
+    struct gh_access_books *books = &gh_access_books;
+    uint64_t samples = books->samples + 1;
+    unsigned ending = GH_MIN(gh_lowest_bit(samples) / books->step_shift + 1, (unsigned)GH_SERIES_COUNT);
+    uint64_t lines[GH_SERIES_COUNT] = {0};
+    uint64_t now_ms = gh_now_ms();
+    if (books->watched)
+        note_watched_blocks(now_ms);
+    sample_shadow(ending, lines);
+    for (unsigned n = 0; n < ending; n++)
+        TABLES->rings[n][((samples >> (n * books->step_shift)) - 1) % GH_RING_SLOTS] = lines[n];
+    GH_STORE(books->sampled_ms, now_ms);
+    GH_PUBLISH(books->samples, samples);
+}

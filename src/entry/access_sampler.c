@@ -1,0 +1,83 @@
+/* The thread that ends each period of the working set. It blocks every signal and opens no descriptor. */
+#include "access/access.h"
+#include "base/clock.h"
+#include "base/sys.h"
+#include "entry/access.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+enum { NS_PER_MS = 1000000, NS_PER_S = 1000000000, LAST_THREAD_CHECK_MS = 100 };
+
+/* A program whose main thread called pthread_exit ends with its last thread, which must not wait for us. The
+ * link `exe` goes with the main thread, and `task` has two links more than there are threads, that one too.
+ */
+static bool program_has_ended(void) {
+    char target;
+    struct stat tasks;
+    if (GH_SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", &target, 1) != -ENOENT ||
+        GH_SYSCALL(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) != 0)
+        return false;
+    uint64_t helpers = 0;
+    for (size_t i = 0; i < GH_HELPER_THREADS; i++)
+        helpers += GH_LOAD(gh_root.helper_threads[i]) != 0;
+    return tasks.st_nlink <= 2 + 1 + helpers;
+}
+
+static void sleep_ns(uint64_t duration_ns) {
+    struct timespec time = {(time_t)(duration_ns / NS_PER_S), (long)(duration_ns % NS_PER_S)};
+    GH_SYSCALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &time, 0);
+}
+
+/* `argument` is the time at which the first period began. */
+static void *sample_until_the_end(void *argument) {
+    const uint64_t period_ns = gh_access_books.period_ms * NS_PER_MS;
+    const uint64_t check_ns = (uint64_t)LAST_THREAD_CHECK_MS * NS_PER_MS;
+    uint64_t due_ns = (uintptr_t)argument + period_ns, check_due_ns = (uintptr_t)argument + check_ns;
+    gh_root_add_helper_thread();
+    GH_SYSCALL(SYS_prctl, PR_SET_NAME, "glassheap-lines");
+    for (;;) {
+        uint64_t now_ns = gh_now_ns();
+        if (now_ns >= check_due_ns) {
+            if (program_has_ended())
+                return NULL;
+            check_due_ns = now_ns + check_ns;
+        }
+        if (now_ns < due_ns) {
+            sleep_ns(GH_MIN(due_ns, check_due_ns) - now_ns);
+            continue;
+        }
+        /* Catching up would give samples of no time at all, which would look like an idle program. */
+        uint64_t missed = (now_ns - due_ns + period_ns / 2) / period_ns;
+        GH_STORE(gh_access_books.missed_periods, gh_access_books.missed_periods + missed);
+        due_ns += (missed + 1) * period_ns;
+        gh_working_set_sample();
+    }
+}
+
+void gh_start_sampler(void) {
+    if (gh_access_books.period_ms == 0)
+        return;
+    int saved_errno = errno;
+    sigset_t all, before;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread, NULL, sample_until_the_end, (void *)gh_now_ns());
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error == 0) {
+        pthread_detach(thread);
+    } else {
+        gh_access_books.period_ms = 0;
+        gh_access_books.watched = NULL;
+        gh_warn(
+            "cannot start the thread that samples the working set (errno %d), so only its total is measured; "
+            "raise `ulimit -u`",
+            error);
+    }
+    errno = saved_errno;
+}
