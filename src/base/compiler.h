@@ -12,8 +12,18 @@
 #define GH_INLINE static inline __attribute__((always_inline))
 #define GH_NOINLINE __attribute__((noinline))
 #define GH_COLD __attribute__((cold, noinline))
+/* Makes the compiler forget how it computed a value, so that it keeps the value and not the parts. */
+#define GH_OPAQUE(value) __asm__("" : "+r"(value))
 #define GH_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define GH_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+#if defined(__SANITIZE_THREAD__)
+#define GH_THREAD_SANITIZER 1
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define GH_THREAD_SANITIZER 1
+#endif
+#endif
 
 #define GH_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define GH_MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -27,6 +37,13 @@
 #define GH_ACQUIRE(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 #define GH_STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELAXED)
 #define GH_PUBLISH(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELEASE)
+/* GH_LOAD for the fast paths, where an atomic load would cost an instruction of its own. The field is aligned,
+ * and any value that it has held will do. */
+#ifdef GH_THREAD_SANITIZER
+#define GH_PEEK(field) GH_ACQUIRE(field)
+#else
+#define GH_PEEK(field) (field)
+#endif
 /* For a counter that several threads move. Gives the new value. */
 #define GH_ADD(field, amount) __atomic_add_fetch(&(field), (amount), __ATOMIC_RELAXED)
 #define GH_SUBTRACT(field, amount) __atomic_sub_fetch(&(field), (amount), __ATOMIC_RELAXED)

@@ -19,31 +19,43 @@ GH_INLINE void show_to_observer(struct gh_call call, uintptr_t block, size_t siz
         observer(block, size_bytes, call.caller);
 }
 
-void *gh_allocate(struct gh_call call, size_t size_bytes, size_t alignment, enum gh_family family,
-                  bool zeroed) {
+/* Whether a block is sampled, and how. */
+struct draw {
+    size_t charged_bytes; /* 0 if it is not sampled */
+    bool isolated;
+    double chance; /* of that */
+};
+
+GH_INLINE struct draw complete_draw(struct gh_call call, size_t charged_bytes) {
+    struct draw draw = {.charged_bytes = charged_bytes};
+    draw.isolated = charged_bytes && gh_options.cold && gh_profile_wants_isolation(charged_bytes, call.caller, &draw.chance);
+    return draw;
+}
+
+GH_INLINE void *allocate_as_drawn(struct gh_call call, struct gh_request *request, struct draw draw) {
+    request->sampled = draw.charged_bytes != 0;
+    request->isolated = draw.isolated;
+    struct gh_block block;
+    enum gh_fault fault = gh_heap_allocate(request, &block);
+    if (GH_UNLIKELY(fault))
+        gh_report_fault(call, "", fault, block.address, &block);
+    void *pointer = (void *)block.address;
+    if (pointer && request->sampled) {
+        gh_profile_record(pointer, request->size_bytes, draw.charged_bytes, call.caller);
+        if (draw.isolated)
+            gh_profile_isolate(pointer, request->size_bytes, draw.chance);
+    }
+    show_to_observer(call, block.address, request->size_bytes);
+    return pointer;
+}
+
+void *gh_allocate(struct gh_call call, size_t size_bytes, size_t alignment, enum gh_family family, bool zeroed) {
     gh_start();
     struct gh_request request = {.size_bytes = size_bytes,
                                  .alignment = GH_MAX(alignment, (size_t)GH_MIN_ALIGNMENT),
                                  .family = family,
                                  .zeroed = zeroed};
-    size_t charged_bytes = gh_heap_sample_due(&request);
-    double chance = 0;
-    request.sampled = charged_bytes != 0;
-    request.isolated =
-        request.sampled && gh_options.cold && gh_profile_wants_isolation(charged_bytes, call.caller, &chance);
-
-    struct gh_block block;
-    enum gh_fault fault = gh_heap_allocate(&request, &block);
-    if (GH_UNLIKELY(fault))
-        gh_report_fault(call, "", fault, block.address, &block);
-    void *pointer = (void *)block.address;
-    if (pointer && request.sampled) {
-        gh_profile_record(pointer, size_bytes, charged_bytes, call.caller);
-        if (request.isolated)
-            gh_profile_isolate(pointer, size_bytes, chance);
-    }
-    show_to_observer(call, block.address, size_bytes);
-    return pointer;
+    return allocate_as_drawn(call, &request, complete_draw(call, gh_heap_sample_due(&request)));
 }
 
 GH_INLINE void check_claim(struct gh_call call, const struct gh_block *block, struct gh_claim claim) {
@@ -89,31 +101,39 @@ static void free_block(struct gh_call call, const char *verb, struct gh_block *b
 void gh_deallocate(struct gh_call call, void *pointer, struct gh_claim claim) {
     if (!pointer)
         return;
+    struct gh_fast_slot slot;
+    if (claim.alignment == 0 && gh_wide_check(pointer, claim.family, &slot) &&
+        (claim.size_bytes == GH_UNKNOWN_SIZE || claim.size_bytes == slot.size_bytes)) {
+        gh_free_slot((uintptr_t)pointer, &slot);
+        return;
+    }
     struct gh_block block;
     validate(call, "free", pointer, claim, &block);
     free_block(call, "free", &block);
 }
 
-static void record_again(struct gh_call call, struct gh_block *block) {
-    size_t charged_bytes = gh_heap_resample(block);
-    if (charged_bytes)
-        gh_profile_record((void *)block->address, block->size_bytes, charged_bytes, call.caller);
-}
-
 void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {
     struct gh_block block;
     validate(call, "realloc", pointer, (struct gh_claim){GH_FAMILY_MALLOC, GH_UNKNOWN_SIZE, 0}, &block);
-    if (gh_heap_resize(&block, size_bytes)) {
-        record_again(call, &block);
-        show_to_observer(call, block.address, size_bytes);
-        return (void *)block.address;
+    size_t kept_bytes = GH_MIN(size_bytes, block.size_bytes);
+    bool resized = gh_heap_resize(&block, size_bytes);
+    void *moved = resized ? NULL : gh_allocate_somehow(call, size_bytes, 1, GH_FAMILY_MALLOC);
+
+    /* A block that stays counts as allocated here, at the size that it has now. */
+    struct draw draw = complete_draw(call, moved ? 0 : gh_heap_resample(&block));
+    if (resized && draw.isolated) {
+        struct gh_request request = {.size_bytes = size_bytes, .alignment = GH_MIN_ALIGNMENT, .family = GH_FAMILY_MALLOC};
+        moved = allocate_as_drawn(call, &request, draw);
     }
-    void *moved = gh_allocate_somehow(call, size_bytes, 1, GH_FAMILY_MALLOC);
-    if (!moved) {
-        record_again(call, &block);
+    if (moved) {
+        memcpy(moved, (void *)block.address, kept_bytes);
+        free_block(call, "realloc", &block);
+        return moved;
+    }
+    if (draw.charged_bytes)
+        gh_profile_record((void *)block.address, block.size_bytes, draw.charged_bytes, call.caller);
+    if (!resized)
         return NULL;
-    }
-    memcpy(moved, pointer, GH_MIN(size_bytes, block.size_bytes));
-    free_block(call, "realloc", &block);
-    return moved;
+    show_to_observer(call, block.address, size_bytes);
+    return (void *)block.address;
 }

@@ -33,11 +33,8 @@ bool gh_operators_are_replaced(void);
 GH_INLINE bool gh_allocate_fast(size_t size_bytes, enum gh_family family, void **block) {
     if (GH_UNLIKELY(!gh_fast_serves(size_bytes)))
         return false;
-    struct gh_bin *bin = gh_fast_bin(size_bytes);
-    if (GH_UNLIKELY(!bin->free_mask))
-        return false;
-    *block = gh_fast_pop(bin, size_bytes, family);
-    return true;
+    return gh_fast_pop(gh_fast_bin(size_bytes), size_bytes, (uint16_t)(size_bytes + gh_family_state(family)),
+                       block);
 }
 
 /* The fast path with a refill, and then the general one. `alignment` is a power of two. */
@@ -45,11 +42,10 @@ GH_INLINE void *gh_allocate_somehow(struct gh_call call, size_t size_bytes, size
                                     enum gh_family family) {
     /* The class for a multiple of the alignment is one too, and slots are aligned as their size is. */
     size_t padded_bytes = gh_align_up(size_bytes + GH_CANARY_BYTES, alignment) - GH_CANARY_BYTES;
-    if (size_bytes < GH_FAST_SLOT_BYTES && gh_fast_serves(padded_bytes)) {
-        struct gh_bin *bin = gh_fast_bin(padded_bytes);
-        if (GH_LIKELY(bin->free_mask || gh_fast_refill(bin)))
-            return gh_fast_pop(bin, size_bytes, family);
-    }
+    void *block;
+    if (GH_LIKELY(size_bytes < GH_SLOT_MAX_BYTES &&
+                  gh_refill_and_pop(padded_bytes, size_bytes, family, &block)))
+        return block;
     return gh_allocate(call, size_bytes, alignment, family, false);
 }
 
@@ -58,7 +54,7 @@ GH_INLINE bool gh_deallocate_fast(void *pointer, enum gh_family family, bool siz
     struct gh_fast_slot slot;
     if (GH_UNLIKELY(!gh_fast_check(pointer, family, &slot) || (sized && slot.size_bytes != size_bytes)))
         return false;
-    gh_free_slot(slot.span, slot.state);
+    gh_free_slot((uintptr_t)pointer, &slot);
     return true;
 }
 

@@ -101,7 +101,7 @@ GH_NOINLINE static void *realloc_block(void *pointer, size_t size_bytes, const v
         !(moved = malloc_slowly(size_bytes, caller)))
         return NULL;
     memcpy(moved, pointer, GH_MIN(size_bytes, slot.size_bytes));
-    gh_free_slot(slot.span, slot.state);
+    gh_free_slot((uintptr_t)pointer, &slot);
     return moved;
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 
-#define BASE_BYTES (16 * GH_MIB)
+#define BASE_BYTES (8 * GH_MIB)
 #define UNLIMITED_BYTES (SIZE_MAX / 2)
 
 /* A release counts as a mistake if its pages are needed again within this time. */

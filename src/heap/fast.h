@@ -7,10 +7,11 @@
 #include "heap/mode.h"
 #include "heap/page_map.h"
 #include "heap/slot.h"
+#include "heap/stash.h"
 #include "heap/thread.h"
 
 GH_INLINE bool gh_fast_serves(size_t size_bytes) {
-    return size_bytes < GH_ACQUIRE(gh_mode.fast_below_bytes);
+    return size_bytes < GH_PEEK(gh_mode.fast_below_bytes);
 }
 
 /* For a size that gh_fast_serves. */
@@ -19,17 +20,34 @@ GH_INLINE struct gh_bin *gh_fast_bin(size_t size_bytes) {
     return (struct gh_bin *)((char *)gh_this_heap + gh_mode.bin_offsets[step]);
 }
 
-/* From a bin whose mask is not empty. */
-GH_INLINE void *gh_fast_pop(struct gh_bin *bin, size_t size_bytes, enum gh_family family) {
+/* False if the bin needs a refill, or a sample is due. */
+GH_INLINE bool gh_fast_pop(struct gh_bin *bin, size_t size_bytes, uint16_t state, void **block) {
+    if (bin->stash_top != bin->stash)
+        return gh_stash_pop(bin, size_bytes, state, block);
     uint64_t mask = bin->free_mask;
-    GH_STORE(bin->free_mask, mask & (mask - 1));
-    return (void *)gh_bin_hand_out(bin, gh_lowest_bit(mask), size_bytes,
-                                   (uint16_t)(size_bytes + gh_family_state(family)));
+    if (GH_UNLIKELY(!mask))
+        return false;
+    bin->free_mask = mask & (mask - 1);
+    *block = (void *)gh_bin_hand_out(bin, gh_lowest_bit(mask), size_bytes, state);
+    return true;
 }
 
-/* False if the thread has no heap yet, a sample is due, or there is no memory. */
-GH_INLINE bool gh_fast_refill(struct gh_bin *bin) {
-    return bin->until_sample > 1 && gh_bin_refill(gh_this_heap, bin, false);
+/* The next step: refills, and serves any slot. False if the thread has no heap yet, a sample is due, a gate
+ * is closed or there is no memory. `room_bytes` picks the class. */
+GH_INLINE bool gh_refill_and_pop(size_t room_bytes, size_t size_bytes, enum gh_family family, void **block) {
+    struct gh_bin *bin;
+    if (GH_LIKELY(gh_fast_serves(room_bytes)))
+        bin = gh_fast_bin(room_bytes);
+    else if (gh_fast_serves(0) && room_bytes == size_bytes &&
+             size_bytes <= GH_SLOT_MAX_BYTES - GH_CANARY_BYTES)
+        bin = &gh_this_heap->bins[gh_class_of_size(size_bytes)];
+    else
+        return false;
+    if (bin->stash_top == bin->stash && !bin->free_mask &&
+        (bin->until_sample <= 1 || !gh_bin_refill(gh_this_heap, bin, false)))
+        return false;
+    return gh_fast_pop(bin, size_bytes,
+                       (uint16_t)(gh_family_state(family) | (size_bytes & GH_STATE_SIZE_MASK)), block);
 }
 
 struct gh_fast_slot {
@@ -42,10 +60,12 @@ struct gh_fast_slot {
 /* True if the pointer is a live, unsampled, intact block of this family in a one-unit span. */
 GH_INLINE bool gh_fast_check(const void *pointer, enum gh_family family, struct gh_fast_slot *slot) {
     uintptr_t address = (uintptr_t)pointer;
-    struct gh_leaf *leaf = GH_ACQUIRE(gh_page_map[address >> GH_LEAF_SHIFT & GH_LOAD(gh_mode.leaf_mask)]);
+    struct gh_leaf *leaf = GH_PEEK(gh_page_map[address >> GH_LEAF_SHIFT & GH_PEEK(gh_mode.leaf_mask)]);
     if (GH_UNLIKELY(!leaf))
         return false;
-    struct gh_unit *span = slot->span = gh_unit_in(leaf, address);
+    struct gh_unit *span = gh_unit_in(leaf, address);
+ GH_OPAQUE(span);
+ slot->span = span;
     size_t offset = address - span->base;
     if (GH_UNLIKELY(offset >= span->fast_bytes))
         return false;
@@ -61,12 +81,41 @@ GH_INLINE bool gh_fast_check(const void *pointer, enum gh_family family, struct 
     return GH_LIKELY(gh_canary_read(address + slot->size_bytes) == slot->canary);
 }
 
-GH_INLINE void gh_free_slot(struct gh_unit *span, uint16_t *state) {
-    GH_PUBLISH(*state, 0);
-    if (GH_LIKELY(GH_LOAD(span->owner) == &gh_this_heap->owner))
-        gh_count_own_free(span);
-    else
+/* The same for a span of several units. */
+GH_INLINE bool gh_wide_check(const void *pointer, enum gh_family family, struct gh_fast_slot *slot) {
+    uintptr_t address = (uintptr_t)pointer;
+    struct gh_leaf *leaf = gh_leaf_find(address);
+    uint8_t kind = leaf && gh_fast_serves(0) ? GH_ACQUIRE(gh_unit_in(leaf, address)->kind) : GH_UNIT_NONE;
+    if (kind != GH_UNIT_SPAN && kind != GH_UNIT_SPAN_TAIL)
+        return false;
+    struct gh_unit *span = slot->span = gh_unit_in(leaf, gh_unit_in(leaf, address)->base);
+    uint32_t slot_bytes = gh_slot_bytes(span->size_class);
+    size_t index = (address - span->base) * span->reciprocal >> 32;
+    if (index >= span->slots || address != span->base + index * slot_bytes)
+        return false;
+    slot->state = &span->states[index];
+    uint16_t state = GH_LOAD(*slot->state);
+    if ((state & ~GH_STATE_SIZE_MASK) != gh_family_state(family))
+        return false;
+    slot->size_bytes = gh_state_size(state, slot_bytes);
+    slot->canary = gh_canary_of_slot(span->canary_key, index);
+    return gh_canary_read(address + slot->size_bytes) == slot->canary;
+}
+
+GH_INLINE void gh_free_slot(uintptr_t address, const struct gh_fast_slot *slot) {
+    struct gh_unit *span = slot->span;
+    struct gh_thread_heap *heap = gh_this_heap;
+    if (GH_UNLIKELY(GH_PEEK(span->owner) != &heap->owner)) {
+        GH_PUBLISH(*slot->state, 0);
         gh_count_remote_free(span);
+        return;
+    }
+    struct gh_bin *bin = &heap->bins[span->size_class];
+    GH_OPAQUE(bin);
+    if (!gh_stash_push(bin, address, slot->state, slot->canary)) {
+        GH_PUBLISH(*slot->state, 0);
+        gh_count_own_free(span);
+    }
 }
 
 /* Whether a block that is resized stays in its slot: not if that leaves most of it unused. */

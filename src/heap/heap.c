@@ -59,14 +59,22 @@ static size_t draw_whole(struct gh_thread_heap *heap, size_t size_bytes) {
     return charged_bytes;
 }
 
+/* The stash and the mask each have a gap of their own, so a slot's chance is the same from either. */
 static size_t draw_slot(struct gh_thread_heap *heap, unsigned size_class) {
     struct gh_bin *bin = &heap->bins[size_class];
-    if (bin->until_sample == 0)
-        gh_bin_draw_sample(heap, bin);
-    if (GH_LIKELY(!gh_bin_sample_is_due(bin)))
-        return 0;
-    gh_bin_draw_sample(heap, bin);
-    return gh_options.sample_bytes ? gh_slot_bytes(size_class) : 0;
+    uint32_t slot_bytes = gh_slot_bytes(size_class);
+    if (gh_stash_has_slot(bin)) {
+        if (bin->stash_quota > 0)
+            return 0;
+        gh_stash_add_quota(bin, gh_draw_unsampled_slots(heap, slot_bytes));
+    } else {
+        if (bin->until_sample == 0)
+            bin->until_sample = 1 + gh_draw_unsampled_slots(heap, slot_bytes);
+        if (GH_LIKELY(bin->free_mask || bin->until_sample > 1))
+            return 0;
+        bin->until_sample = 1 + gh_draw_unsampled_slots(heap, slot_bytes);
+    }
+    return gh_options.sample_bytes ? slot_bytes : 0;
 }
 
 size_t gh_heap_sample_due(const struct gh_request *request) {
@@ -112,19 +120,27 @@ static unsigned pick_at_random(struct gh_thread_heap *heap, uint64_t mask) {
 
 static enum gh_fault allocate_slot(struct gh_thread_heap *heap, struct gh_bin *bin,
                                    const struct gh_request *request, struct gh_block *block) {
-    /* A borrowed heap need not be the one that drew the sample; then this slot is outside any gap. */
-    if (!bin->free_mask && !gh_bin_refill(heap, bin, request->sampled || bin->until_sample <= 1))
-        return GH_FAULT_NONE;
-    unsigned bit = gh_mode.strict ? pick_at_random(heap, bin->free_mask) : gh_lowest_bit(bin->free_mask);
-    GH_STORE(bin->free_mask, bin->free_mask & ~((uint64_t)1 << bit));
-    block->address = bin->base + (size_t)bit * bin->slot_bytes;
-    block->room_bytes = bin->slot_bytes;
-    if (gh_mode.strict && !gh_slot_is_wiped(block->address, block->room_bytes))
-        return GH_FAULT_WRITE_AFTER_FREE;
+    uint16_t state = (uint16_t)(state_for(request) | (request->size_bytes & GH_STATE_SIZE_MASK));
+    void *stashed;
+    /* A sample comes on top of the quota. */
+    if (request->sampled && bin->stash_top != bin->stash)
+        gh_stash_add_quota(bin, 1);
+    if (bin->stash_top != bin->stash && gh_stash_pop(bin, request->size_bytes, state, &stashed)) {
+        block->address = (uintptr_t)stashed;
+    } else {
+        /* A borrowed heap need not be the one that drew the sample; then this slot is outside any gap. */
+        if (!bin->free_mask && !gh_bin_refill(heap, bin, request->sampled || bin->until_sample <= 1))
+            return GH_FAULT_NONE;
+        unsigned bit = gh_mode.strict ? pick_at_random(heap, bin->free_mask) : gh_lowest_bit(bin->free_mask);
+        GH_STORE(bin->free_mask, bin->free_mask & ~((uint64_t)1 << bit));
+        block->address = bin->base + (size_t)bit * bin->slot_bytes;
+        block->room_bytes = bin->slot_bytes;
+        if (gh_mode.strict && !gh_slot_is_wiped(block->address, block->room_bytes))
+            return GH_FAULT_WRITE_AFTER_FREE;
+        gh_bin_hand_out(bin, bit, request->size_bytes, state);
+    }
     if (request->zeroed && !gh_mode.strict)
         memset((void *)block->address, 0, request->size_bytes);
-    gh_bin_hand_out(bin, bit, request->size_bytes,
-                    (uint16_t)(state_for(request) | (request->size_bytes & GH_STATE_SIZE_MASK)));
     return GH_FAULT_NONE;
 }
 
@@ -192,7 +208,8 @@ enum gh_fault gh_heap_free(struct gh_block *block) {
         return fault;
     }
     if (gh_block_is_slot(block)) {
-        gh_free_slot(block->unit, block->state);
+        gh_free_slot(block->address,
+                     &(struct gh_fast_slot){block->unit, block->state, 0, gh_block_canary(block)});
         return GH_FAULT_NONE;
     }
     /* Of two simultaneous frees only one may give the pages back. */

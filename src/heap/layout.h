@@ -41,7 +41,7 @@ enum {
 /* ---- States ---- */
 
 /* A state is 0 when the slot is free. Otherwise it holds the family that allocated the block and the low bits
- * of its requested size. A quarantined block has been freed, but its slot may not be used yet. */
+ * of its requested size. A quarantined or stashed block has been freed, but its slot is still spoken for. */
 enum gh_family { GH_FAMILY_MALLOC = 1, GH_FAMILY_NEW, GH_FAMILY_NEW_ARRAY };
 enum {
     GH_STATE_SIZE_BITS = 13,
@@ -49,6 +49,7 @@ enum {
     GH_STATE_FAMILY_MASK = 3 << GH_STATE_SIZE_BITS,
     GH_STATE_SAMPLED = 1 << 15,
     GH_STATE_QUARANTINED = 1,
+    GH_STATE_STASHED = 2,
 };
 
 GH_INLINE bool gh_state_is_live(uint16_t state) {
@@ -84,7 +85,7 @@ struct gh_owner;
 
 /* A unit's descriptor. It is never unmapped, so a stale pointer to one is safe to read.
  *
- * Of a span's slots, (int16_t)(taken - remote_freed) are not free: those that are live or quarantined, those
+ * Of a span's slots, (int16_t)(taken - remote_freed) are not free: those whose state is not 0, those
  * in its owner's free mask, and those whose free another thread has not counted yet. That count decides when
  * the span is looked at; the states alone decide what is free. */
 struct gh_unit {
@@ -173,9 +174,16 @@ struct gh_pool {
 
 /* ---- Thread heaps ---- */
 
+/* A slot that its span's owner has freed and keeps for its next allocation of that class. */
+struct gh_stashed {
+    uintptr_t address;
+    uint16_t *state;
+    uint32_t canary;
+};
+
 /* One size class of one thread. Only that thread writes it.
  *
- *   blocks popped = handed - bits in free_mask       blocks pushed = popped - live blocks
+ *   blocks popped = gh_bin_popped       blocks pushed = popped - live blocks
  */
 struct gh_bin {
     _Alignas(64) uint64_t free_mask; /* free slots of the group that starts at `base` */
@@ -183,17 +191,26 @@ struct gh_bin {
     uint16_t *states;
     uint32_t slot_bytes;
     uint32_t canary_key;
+    struct gh_stashed *stash, *stash_top, *stash_end; /* all NULL until the class is busy */
+    uint32_t stash_quota; /* slots that may leave the stash before one is sampled */
 
-    struct gh_unit *span;
-    uint64_t handed;
-    uint32_t until_sample;  /* 1 + the slots that may go unsampled; 0 before the first draw */
+    _Alignas(64) struct gh_unit *span;
+    uint64_t handed;        /* to the mask and to the stash's quota */
+    uint32_t until_sample;  /* 1 + the slots that may enter the mask unsampled; 0 before the first draw */
     uint32_t pending_span;  /* the number of another's span in which this thread has freed ... */
     uint16_t pending_frees; /* ... this many slots that it has not counted there yet */
     uint16_t credit;        /* spans that this thread filled, less those that it adopted */
     uint8_t next_group;
     uint8_t spans_made; /* saturates */
 };
-_Static_assert(sizeof(struct gh_bin) == 64, "a bin is one cache line");
+_Static_assert(sizeof(struct gh_bin) == 128,
+               "a bin is one cache line for the fast paths, and one for the rest");
+
+GH_INLINE uint64_t gh_bin_popped(const struct gh_bin *bin) {
+    uint64_t unused = (uint64_t)gh_count_bits(bin->free_mask) + bin->stash_quota;
+    /* A copy that was made while the thread ran may be torn. */
+    return bin->handed - GH_MIN(bin->handed, unused);
+}
 
 /* Holds spans. The lock guards the lists, and the place and owner of each of its spans. */
 struct gh_owner {
@@ -215,8 +232,9 @@ struct gh_thread_heap {
     uint64_t picks;              /* random bits, for the choice of slots under strict hardening */
     uint64_t bytes_until_sample; /* of runs and large blocks; 0 before the first draw */
     uint64_t tidied_ms;
-    uint32_t passes;      /* over current spans */
-    uint32_t allocations; /* on the general path */
+    uint32_t passes;        /* over current spans */
+    uint32_t allocations;   /* on the general path */
+    uint32_t stash_entries; /* in use, of those that follow this struct */
     struct gh_bin bins[GH_CLASS_COUNT];
 };
 

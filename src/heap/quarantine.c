@@ -116,7 +116,7 @@ static enum gh_fault let_go(const struct held *held, struct gh_block *block) {
     if (GH_UNLIKELY(fault))
         return fault;
     if (GH_LIKELY(gh_block_is_slot(block)))
-        gh_free_slot(block->unit, block->state);
+        gh_free_slot(block->address, &(struct gh_fast_slot){.span = block->unit, .state = block->state});
     else if (block->unit->kind == GH_UNIT_LARGE)
         gh_large_free(block->unit, held->seal != OPEN);
     else if (gh_guard_remove(block->address, block->room_bytes))

@@ -6,6 +6,7 @@
 #include "base/sys.h"
 #include "heap/classes.h"
 #include "heap/release.h"
+#include "heap/stash.h"
 #include "heap/states.h"
 
 enum {
@@ -18,14 +19,11 @@ enum {
     BLOCKS_PER_BUSY_SLOT = 512,
 };
 
-void gh_bin_draw_sample(struct gh_thread_heap *heap, struct gh_bin *bin) {
-    double gap = NEVER_SAMPLED;
-    if (gh_options.sample_bytes == 1)
-        gap = 0;
-    else if (gh_options.sample_bytes)
-        gap = gh_random_exponential(&heap->random) * (double)gh_options.sample_bytes /
-              gh_slot_bytes((unsigned)(bin - heap->bins));
-    bin->until_sample = 1 + (gap < NEVER_SAMPLED ? (uint32_t)gap : NEVER_SAMPLED);
+uint32_t gh_draw_unsampled_slots(struct gh_thread_heap *heap, uint32_t slot_bytes) {
+    if (gh_options.sample_bytes <= 1)
+        return gh_options.sample_bytes ? 0 : NEVER_SAMPLED;
+    double gap = gh_random_exponential(&heap->random) * (double)gh_options.sample_bytes / slot_bytes;
+    return gap < NEVER_SAMPLED ? (uint32_t)gap : NEVER_SAMPLED;
 }
 
 GH_NOINLINE static uint64_t keep_lowest_bits(uint64_t mask, unsigned count) {
@@ -114,8 +112,10 @@ GH_NOINLINE static unsigned load_after_pass(struct gh_thread_heap *heap, struct 
         if (!(bin->span && start_pass(bin, bin->span)) && !exchange_span(heap, bin))
             return 0;
         unsigned count = load_next_group(bin, bin->span, limit);
-        if (GH_LIKELY(count))
+        if (GH_LIKELY(count)) {
+            gh_stash_open_if_busy(heap, bin);
             return count;
+        }
         /* The count promised free slots that the states deny, as after a double free that went unnoticed. */
         if (bin->span->exposed)
             gh_span_recount(bin->span);

@@ -7,7 +7,7 @@
 
 enum { MAX_PENDING_FREES = 64 };
 
-static void add_to_count(struct gh_unit *span, uint16_t frees) {
+void gh_count_frees(struct gh_unit *span, uint16_t frees) {
     __atomic_add_fetch(&span->remote_freed, frees, __ATOMIC_SEQ_CST);
     gh_span_review_if_due(span);
 }
@@ -15,7 +15,7 @@ static void add_to_count(struct gh_unit *span, uint16_t frees) {
 void gh_bin_count_pending(struct gh_bin *bin) {
     uint16_t frees = bin->pending_frees;
     GH_STORE(bin->pending_frees, 0);
-    add_to_count(gh_unit_numbered(bin->pending_span), frees);
+    gh_count_frees(gh_unit_numbered(bin->pending_span), frees);
 }
 
 /* A thread may adopt as many spans as it has filled. One that mostly frees therefore leaves them to be
@@ -33,7 +33,7 @@ static bool adopt(struct gh_thread_heap *heap, struct gh_bin *bin, struct gh_uni
 void gh_count_remote_free(struct gh_unit *span) {
     struct gh_thread_heap *heap = gh_this_heap;
     if (GH_UNLIKELY(heap == &gh_no_heap)) {
-        add_to_count(span, 1);
+        gh_count_frees(span, 1);
         gh_thread_note_free();
         return;
     }

@@ -7,14 +7,6 @@
 
 #include "heap/layout.h"
 
-#if defined(__SANITIZE_THREAD__)
-#define GH_SCALAR_SCAN 1
-#elif defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define GH_SCALAR_SCAN 1
-#endif
-#endif
-
 #if defined(__x86_64__)
 #include <emmintrin.h>
 #else
@@ -34,7 +26,7 @@ GH_INLINE unsigned gh_groups_of(unsigned slots) {
  * they did to a block before that happens before what the caller does with it. */
 GH_INLINE uint64_t gh_free_in_group(const uint16_t *group) {
     uint64_t mask = 0;
-#if defined(GH_SCALAR_SCAN)
+#if defined(GH_THREAD_SANITIZER)
     /* ThreadSanitizer knows no vector loads that acquire. */
     for (unsigned slot = 0; slot < GH_GROUP_SLOTS; slot++)
         mask |= (uint64_t)(GH_ACQUIRE(group[slot]) == 0) << slot;

@@ -84,7 +84,7 @@ bool gh_supply_enforce_allowance(void) {
     if (gh_retained_bytes() <= allowance_bytes)
         return false;
     /* Well below it, so that the next frees do not each make a system call. */
-    gh_supply_trim(allowance_bytes - GH_MIN(allowance_bytes, 2 * (size_t)HUGE_BYTES));
+    gh_supply_trim(allowance_bytes - GH_MIN(allowance_bytes, (size_t)HUGE_BYTES));
     return true;
 }
 

@@ -4,10 +4,9 @@
 #include "heap/owner.h"
 #include "heap/pool.h"
 #include "heap/slot.h"
+#include "heap/stash.h"
 
 #include <pthread.h>
-
-_Static_assert(sizeof(struct gh_thread_heap) <= GH_UNIT_BYTES, "a thread heap is one unit");
 
 /* glibc frees a little on a thread's way out, after the last destructor that could park a heap. */
 enum { FREES_BEFORE_A_HEAP = 64 };
@@ -83,6 +82,7 @@ struct gh_thread_heap *gh_thread_borrow(void) {
 
 void gh_thread_flush(struct gh_thread_heap *heap, bool all) {
     for (struct gh_bin *bin = heap->bins; bin < heap->bins + GH_CLASS_COUNT; bin++) {
+        gh_stash_flush(heap, bin);
         if (bin->pending_frees)
             gh_bin_count_pending(bin);
         if (bin->span && (all || gh_span_used(bin->span) <= (int)gh_count_bits(bin->free_mask)))

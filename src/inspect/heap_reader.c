@@ -200,7 +200,7 @@ static bool read_thread_heaps(struct gh_heap_reader *reader, struct gh_heap_snap
         for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++) {
             const struct gh_bin *bin = &copy->bins[size_class];
             gh_class_of(heap, size_class)->popped +=
-                gh_minus_or_zero(bin->handed, gh_count_bits(bin->free_mask));
+                gh_bin_popped(bin);
         }
     }
     return true;
