@@ -28,7 +28,8 @@ struct draw {
 
 GH_INLINE struct draw complete_draw(struct gh_call call, size_t charged_bytes) {
     struct draw draw = {.charged_bytes = charged_bytes};
-    draw.isolated = charged_bytes && gh_options.cold && gh_profile_wants_isolation(charged_bytes, call.caller, &draw.chance);
+    draw.isolated = charged_bytes && gh_options.cold &&
+                    gh_profile_wants_isolation(charged_bytes, call.caller, &draw.chance);
     return draw;
 }
 
@@ -49,7 +50,8 @@ GH_INLINE void *allocate_as_drawn(struct gh_call call, struct gh_request *reques
     return pointer;
 }
 
-void *gh_allocate(struct gh_call call, size_t size_bytes, size_t alignment, enum gh_family family, bool zeroed) {
+void *gh_allocate(struct gh_call call, size_t size_bytes, size_t alignment, enum gh_family family,
+                  bool zeroed) {
     gh_start();
     struct gh_request request = {.size_bytes = size_bytes,
                                  .alignment = GH_MAX(alignment, (size_t)GH_MIN_ALIGNMENT),
@@ -122,7 +124,8 @@ void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {
     /* A block that stays counts as allocated here, at the size that it has now. */
     struct draw draw = complete_draw(call, moved ? 0 : gh_heap_resample(&block));
     if (resized && draw.isolated) {
-        struct gh_request request = {.size_bytes = size_bytes, .alignment = GH_MIN_ALIGNMENT, .family = GH_FAMILY_MALLOC};
+        struct gh_request request = {
+            .size_bytes = size_bytes, .alignment = GH_MIN_ALIGNMENT, .family = GH_FAMILY_MALLOC};
         moved = allocate_as_drawn(call, &request, draw);
     }
     if (moved) {

@@ -6,7 +6,6 @@
 
 /* Weak, so that a static program does not get the dynamic loader through us. */
 #pragma weak dladdr
-#pragma weak dlopen
 #pragma weak dlsym
 
 #define RUNTIME_SYMBOL(name) extern __attribute__((weak, visibility("default"))) char name[]
@@ -22,7 +21,9 @@ RUNTIME_SYMBOL(_ZNSt9bad_allocD1Ev);
 
 /* The handle is never closed, so what is found through it stays loaded. */
 static void *symbol_in(const char *file, const char *name) {
-    void *handle = file && *file ? dlopen(file, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    /* By name, because the linker warns of any reference to it in a static program. */
+    void *(*open_module)(const char *, int) = (void *(*)(const char *, int))dlsym(RTLD_DEFAULT, "dlopen");
+    void *handle = open_module && file && *file ? open_module(file, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     void *symbol = handle ? dlsym(handle, name) : NULL;
     /* A plugin that links the library leads back to us. */
     Dl_info found, own;
@@ -32,7 +33,7 @@ static void *symbol_in(const char *file, const char *name) {
 }
 
 void *gh_cxx_symbol(const char *name, const void *caller) {
-    if (!dladdr || !dlopen || !dlsym)
+    if (!dladdr || !dlsym)
         return NULL;
     Dl_info module;
     void *symbol = dlsym(RTLD_NEXT, name);

@@ -64,8 +64,8 @@ GH_INLINE bool gh_fast_check(const void *pointer, enum gh_family family, struct 
     if (GH_UNLIKELY(!leaf))
         return false;
     struct gh_unit *span = gh_unit_in(leaf, address);
- GH_OPAQUE(span);
- slot->span = span;
+    GH_OPAQUE(span);
+    slot->span = span;
     size_t offset = address - span->base;
     if (GH_UNLIKELY(offset >= span->fast_bytes))
         return false;

@@ -40,12 +40,18 @@ bool gh_guard_install(uintptr_t address, size_t bytes) {
     return gh_protect((void *)address, bytes, PROT_NONE);
 }
 
-bool gh_guard_remove(uintptr_t address, size_t bytes) {
+bool gh_guard_clear(uintptr_t address, size_t bytes) {
+    return GH_LOAD(markers) != MARKERS_WORK || gh_advise((void *)address, bytes, GH_MADV_GUARD_REMOVE);
+}
+
+bool gh_guard_abandon(uintptr_t address, size_t bytes) {
     gh_guard_forget(1);
-    bool unmarked =
-        GH_LOAD(markers) != MARKERS_WORK || gh_advise((void *)address, bytes, GH_MADV_GUARD_REMOVE);
-    bool unprotected = !GH_LOAD(any_protected) || gh_protect((void *)address, bytes, PROT_READ | PROT_WRITE);
-    return unmarked && unprotected;
+    return !GH_LOAD(any_protected) || gh_protect((void *)address, bytes, PROT_READ | PROT_WRITE);
+}
+
+bool gh_guard_remove(uintptr_t address, size_t bytes) {
+    bool unprotected = gh_guard_abandon(address, bytes);
+    return gh_guard_clear(address, bytes) && unprotected;
 }
 
 void gh_guard_forget(unsigned count) {

@@ -3,7 +3,8 @@
  * Where the kernel has guard markers they cost no mapping. Elsewhere a guard is a protected mapping, and only
  * so many are made that the host keeps most of vm.max_map_count.
  *
- * Each gh_guard_install, whatever its result, is paired with one gh_guard_remove or gh_guard_forget. */
+ * Each gh_guard_install, whatever its result, is paired with one gh_guard_remove, gh_guard_abandon or
+ * gh_guard_forget. */
 #ifndef GH_HEAP_GUARD_H
 #define GH_HEAP_GUARD_H
 
@@ -13,6 +14,9 @@
 bool gh_guard_install(uintptr_t address, size_t bytes);
 /* False if the pages may still fault; they must not be used again. */
 bool gh_guard_remove(uintptr_t address, size_t bytes);
+/* The same for pages that become free, but a guard that costs nothing stays until gh_guard_clear. */
+bool gh_guard_abandon(uintptr_t address, size_t bytes);
+bool gh_guard_clear(uintptr_t address, size_t bytes);
 /* For guards whose pages are unmapped or replaced. */
 void gh_guard_forget(unsigned count);
 

@@ -112,22 +112,33 @@ bool gh_pool_take_next(struct gh_pool *pool, uintptr_t base, unsigned units, str
     return taken;
 }
 
+/* Requests go to the tightest arenas. Of the others, the least used is the nearest to being unmapped. */
+static struct gh_arena *idlest_arena(struct gh_pool *pool) GH_REQUIRES(pool->lock) {
+    enum { MAX_CANDIDATES = 32 };
+    struct gh_arena *idlest = NULL;
+    unsigned seen = 0;
+    for (uint64_t left = pool->sets[GH_DIRTY].nonempty; left; left &= gh_low_bits(gh_highest_bit(left))) {
+        struct gh_arena *arena = pool->sets[GH_DIRTY].by_longest[gh_highest_bit(left)];
+        for (; arena && seen++ < MAX_CANDIDATES; arena = arena->sets[GH_DIRTY].next)
+            if (!idlest || arena->used_units < idlest->used_units)
+                idlest = arena;
+    }
+    return idlest;
+}
+
 bool gh_pool_take_idle(struct gh_pool *pool, unsigned max_units, struct gh_extent *extent) {
     gh_lock(&pool->lock);
     bool taken = false;
-    while (pool->sets[GH_DIRTY].nonempty) {
-        /* Requests take the tightest arena and its lowest units, so take the opposite. */
-        struct gh_arena *arena =
-            pool->sets[GH_DIRTY].by_longest[gh_highest_bit(pool->sets[GH_DIRTY].nonempty)];
+    for (struct gh_arena *arena; (arena = idlest_arena(pool));) {
+        /* From the top, because requests take the lowest units. */
         const uint64_t *bits = arena->sets[GH_DIRTY].bits;
         unsigned end = gh_bitmap_previous(bits, GH_ARENA_UNITS, true);
-        if (end == 0) {
-            refile(pool, arena, GH_DIRTY, 0);
-            continue;
+        if (end > 0) {
+            unsigned units = GH_MIN(end - gh_bitmap_previous(bits, end, false), max_units);
+            taken = claim(pool, arena, end - units, units, extent);
+            break;
         }
-        unsigned units = GH_MIN(end - gh_bitmap_previous(bits, end, false), max_units);
-        taken = claim(pool, arena, end - units, units, extent);
-        break;
+        refile(pool, arena, GH_DIRTY, 0);
     }
     gh_unlock(&pool->lock);
     return taken;

@@ -19,8 +19,8 @@ enum {
     /* ... and past this it leaves anyway. */
     STRICT_OVERFLOW_BYTES = 16 * 1024 * 1024,
     STRICT_UNITS = 2,
-    /* A block without pages holds only addresses, and counts as this share of its size. */
-    SEALED_SHARE = 256,
+    /* A block without pages holds only addresses, and counts as this much whatever its size. */
+    SEALED_BYTES = 32 * 1024,
 };
 
 /* What became of a run or large block as it entered. */
@@ -83,7 +83,7 @@ static struct held *nth(struct gh_quarantine *quarantine, uint32_t n) {
 }
 
 static size_t held_bytes(const struct held *held) {
-    return held->seal == OPEN ? held->bytes : held->bytes / SEALED_SHARE;
+    return held->seal == OPEN ? held->bytes : SEALED_BYTES;
 }
 
 static enum seal seal(const struct gh_block *block) {
@@ -119,7 +119,7 @@ static enum gh_fault let_go(const struct held *held, struct gh_block *block) {
         gh_free_slot(block->address, &(struct gh_fast_slot){.span = block->unit, .state = block->state});
     else if (block->unit->kind == GH_UNIT_LARGE)
         gh_large_free(block->unit, held->seal != OPEN);
-    else if (gh_guard_remove(block->address, block->room_bytes))
+    else if (gh_guard_abandon(block->address, block->room_bytes))
         gh_run_free(block->unit, held->seal == SEALED_AND_CLEAN);
     return GH_FAULT_NONE;
 }

@@ -90,7 +90,7 @@ void gh_span_destroy(struct gh_unit *span) {
         GH_STORE(span[i].kind, GH_UNIT_WAS_SPAN);
     gh_states_give(span->states);
     if (guard_bytes() &&
-        !gh_guard_remove(extent.base + gh_units_to_bytes(extent.units) - guard_bytes(), guard_bytes()))
+        !gh_guard_abandon(extent.base + gh_units_to_bytes(extent.units) - guard_bytes(), guard_bytes()))
         return;
     /* Whoever takes a dirty unit expects no faults, so one that lost many pages had better lose all. */
     size_t released_bytes = gh_count_bits(span->released_pages) * gh_page_bytes();

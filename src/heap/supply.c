@@ -4,6 +4,8 @@
 #include "base/sys.h"
 #include "heap/allowance.h"
 #include "heap/cache.h"
+#include "heap/guard.h"
+#include "heap/mode.h"
 #include "heap/page_map.h"
 
 #include <string.h>
@@ -120,7 +122,8 @@ void gh_supply_note_fresh(size_t bytes) {
 static bool fault_huge_page(const struct gh_extent *extent) {
     struct gh_extent rest;
     if (extent->base % HUGE_BYTES != 0 || GH_LOAD(BLOCKS->used_units) < HUGE_FROM_UNITS ||
-        !gh_options.huge_pages || gh_page_bytes() != 4 * GH_KIB || gh_allowance_bytes() == 0 ||
+        !gh_options.huge_pages || gh_mode.strict || gh_page_bytes() != 4 * GH_KIB ||
+        gh_allowance_bytes() == 0 ||
         !gh_pool_take_next(BLOCKS, extent->base + gh_units_to_bytes(extent->units),
                            HUGE_UNITS - extent->units, &rest))
         return false;
@@ -135,16 +138,21 @@ static bool fault_huge_page(const struct gh_extent *extent) {
     return true;
 }
 
-static void note_taken(const struct gh_extent *extent) {
+/* False, with the units back in the pool, if they cannot be used. */
+static bool prepare(const struct gh_extent *extent) {
+    if (gh_mode.strict && !gh_guard_clear(extent->base, gh_units_to_bytes(extent->units))) {
+        gh_pool_give(BLOCKS, extent);
+        return false;
+    }
     gh_allowance_note_use();
     if (extent->dirty != gh_low_bits(extent->units))
         gh_supply_note_fresh(gh_units_to_bytes(extent->units - gh_count_bits(extent->dirty)));
+    return true;
 }
 
 bool gh_supply_take(unsigned units, bool dense, struct gh_extent *extent) {
-    if (!gh_pool_take(BLOCKS, units, extent))
+    if (!gh_pool_take(BLOCKS, units, extent) || !prepare(extent))
         return false;
-    note_taken(extent);
     /* One system call costs far less than a fault for each page. */
     if (dense && !extent->dirty && !fault_huge_page(extent))
         gh_advise((void *)extent->base, gh_units_to_bytes(units), GH_MADV_POPULATE_WRITE);
@@ -152,8 +160,5 @@ bool gh_supply_take(unsigned units, bool dense, struct gh_extent *extent) {
 }
 
 bool gh_supply_take_next(uintptr_t base, unsigned units, struct gh_extent *extent) {
-    if (!gh_pool_take_next(BLOCKS, base, units, extent))
-        return false;
-    note_taken(extent);
-    return true;
+    return gh_pool_take_next(BLOCKS, base, units, extent) && prepare(extent);
 }

@@ -10,6 +10,7 @@
 
 /* glibc frees a little on a thread's way out, after the last destructor that could park a heap. */
 enum { FREES_BEFORE_A_HEAP = 64 };
+enum { TLS_BUCKETS = 251 };
 
 struct gh_thread_heap gh_no_heap;
 _Thread_local struct gh_thread_heap *gh_this_heap = &gh_no_heap;
@@ -20,6 +21,7 @@ static _Thread_local uint8_t frees_without_heap;
 
 static struct gh_thread_heap *parked_heaps GH_GUARDED_BY(gh_threads_lock);
 static struct gh_random seeds; /* under the lock, once there can be threads */
+static struct gh_thread_heap *by_tls[TLS_BUCKETS] GH_GUARDED_BY(gh_threads_lock);
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
@@ -44,6 +46,10 @@ static struct gh_thread_heap *create_heap(void) GH_REQUIRES(gh_threads_lock) {
     return heap;
 }
 
+static struct gh_thread_heap **tls_bucket(void) GH_REQUIRES(gh_threads_lock) {
+    return &by_tls[(uintptr_t)&gh_this_heap % TLS_BUCKETS];
+}
+
 static struct gh_thread_heap *unpark(bool for_good) {
     gh_lock(&gh_threads_lock);
     struct gh_thread_heap *heap = parked_heaps ? parked_heaps : create_heap();
@@ -52,13 +58,29 @@ static struct gh_thread_heap *unpark(bool for_good) {
         gh_random_split(&seeds, &heap->random);
         gh_owner_set_parked(&heap->owner, false);
         heap->tls_address = (uintptr_t)&gh_this_heap;
-        gh_heap_books.threads_seen += for_good;
+        if (for_good) {
+            *tls_bucket() = heap;
+            gh_heap_books.threads_seen++;
+        }
     }
     gh_unlock(&gh_threads_lock);
     return heap;
 }
 
+/* A thread that first allocates in its very last destructor ends without parking its heap. glibc reuses
+ * stacks, so a later thread finds that heap under the address of its own TLS. */
+static void park_predecessor(void) {
+    gh_lock(&gh_threads_lock);
+    struct gh_thread_heap *heap = *tls_bucket();
+    bool abandoned = heap && heap->tls_address == (uintptr_t)&gh_this_heap;
+    gh_unlock(&gh_threads_lock);
+    if (abandoned)
+        gh_thread_park(heap);
+}
+
 struct gh_thread_heap *gh_thread_attach(void) {
+    if (!has_ended)
+        park_predecessor();
     struct gh_thread_heap *heap = unpark(!has_ended);
     if (heap && !has_ended) {
         /* First, because pthread_setspecific may allocate. */

@@ -11,18 +11,19 @@
 #include "heap/page_map.h"
 #include "heap/states.h"
 
-#define REQUIRE(condition) \
-    do { \
-        if (!(condition)) \
+#define REQUIRE(condition)     \
+    do {                       \
+        if (!(condition))      \
             return #condition; \
     } while (0)
-#define REQUIRE_VALID(call) \
-    do { \
+#define REQUIRE_VALID(call)           \
+    do {                              \
         const char *problem = (call); \
-        if (problem) \
-            return problem; \
+        if (problem)                  \
+            return problem;           \
     } while (0)
-#define EACH_HEAP(heap) for (struct gh_thread_heap * (heap) = gh_heap_books.thread_heaps; (heap); (heap) = (heap)->next)
+#define EACH_HEAP(heap) \
+    for (struct gh_thread_heap * (heap) = gh_heap_books.thread_heaps; (heap); (heap) = (heap)->next)
 
 struct totals {
     size_t listed_spans, current_spans, stashed_slots, sparse_bytes;
@@ -117,12 +118,14 @@ static const char *validate_pool(const struct gh_pool *pool, unsigned units_each
         for (unsigned set = 0; set < GH_UNIT_SETS; set++) {
             unsigned longest = arena->sets[set].longest;
             REQUIRE(longest == 0 || pool->sets[set].nonempty >> (longest - 1) & 1);
-            REQUIRE(longest == GH_RUN_MAX_UNITS || gh_bitmap_search(arena->sets[set].bits, longest + 1) == GH_ARENA_UNITS);
+            REQUIRE(longest == GH_RUN_MAX_UNITS ||
+                    gh_bitmap_search(arena->sets[set].bits, longest + 1) == GH_ARENA_UNITS);
         }
         arenas++;
         used_units += arena->used_units;
     }
-    REQUIRE(arenas == pool->arena_count && used_units == pool->used_units && dirty_units == pool->dirty_units);
+    REQUIRE(arenas == pool->arena_count && used_units == pool->used_units &&
+            dirty_units == pool->dirty_units);
     return NULL;
 }
 
@@ -142,9 +145,11 @@ static const char *validate_lists(const struct gh_owner *owner, struct totals *t
     return NULL;
 }
 
-static const char *validate_bin(const struct gh_thread_heap *heap, const struct gh_bin *bin, struct totals *totals) {
+static const char *validate_bin(const struct gh_thread_heap *heap, const struct gh_bin *bin,
+                                struct totals *totals) {
     if (bin->span) {
-        REQUIRE(!heap->owner.parked && bin->span->owner == &heap->owner && bin->span->place == GH_PLACE_CURRENT);
+        REQUIRE(!heap->owner.parked && bin->span->owner == &heap->owner &&
+                bin->span->place == GH_PLACE_CURRENT);
         REQUIRE(totals->current_spans-- > 0);
     }
     REQUIRE(!bin->free_mask || (bin->span && (bin->free_mask & ~gh_free_in_group(bin->states)) == 0));
