@@ -8,7 +8,11 @@
 
 #include <cmocka.h>
 
-enum { STACKS = 40, TICK_MS = 100 };
+enum { MAX_STACKS = 40, TICK_MS = 100 };
+
+/* How the next process ends, and over how many stacks its heap is spread. */
+static enum gh_ending ending = GH_ENDING_EXIT;
+static uint32_t stacks = 8;
 
 /* What the process holds, in MiB, when it has run for the share `t` of its life. */
 struct heap {
@@ -25,16 +29,16 @@ static void fill_snapshot(struct gh_snapshot *snapshot, struct gh_site *sites, s
         parts[GH_PART_HEAP_LIVE] + parts[GH_PART_HEAP_PINNED] + parts[GH_PART_HEAP_RETAINED];
     snapshot->profile = (struct gh_profile_snapshot){.sample_bytes = 512 * GH_KIB,
                                                      .cold_idle_ms = GH_UNMEASURED,
-                                                     .site_count = STACKS + 1,
+                                                     .site_count = stacks + 1,
                                                      .sites = sites};
-    for (uint32_t id = 1; id <= STACKS; id++)
+    for (uint32_t id = 1; id <= stacks; id++)
         sites[id] = (struct gh_site){.id = id,
-                                     .live_bytes = parts[GH_PART_HEAP_LIVE] / STACKS,
+                                     .live_bytes = parts[GH_PART_HEAP_LIVE] / stacks,
                                      .live_blocks = 9,
                                      .live_samples = 1,
                                      .allocated_bytes = GH_GIB,
                                      .allocated_samples = 2048,
-                                     .pinned_bytes = parts[GH_PART_HEAP_PINNED] / STACKS,
+                                     .pinned_bytes = parts[GH_PART_HEAP_PINNED] / stacks,
                                      .cold_bytes = GH_UNMEASURED};
 }
 
@@ -47,17 +51,13 @@ static void record(const char *path, story *tell, uint64_t duration_ms) {
         .version = GH_VERSION, .command = "app", .host = "here", .interval_ms = TICK_MS};
     struct gh_writer *writer = gh_writer_open(path, &info, GH_RECORDING_BUDGET_BYTES);
     assert_non_null(writer);
-    struct gh_recorded_process identity = {.pid = 7,
-                                           .is_root = true,
-                                           .name = "app",
-                                           .command = "app",
-                                           .last_ms = duration_ms,
-                                           .ending = GH_ENDING_EXIT};
+    struct gh_recorded_process identity = {
+        .pid = 7, .is_root = true, .name = "app", .command = "app", .last_ms = duration_ms, .ending = ending};
     struct gh_writer_process *process = gh_writer_begin_process(writer, &identity);
-    for (uint32_t id = 1; id <= STACKS; id++)
+    for (uint32_t id = 1; id <= stacks; id++)
         gh_writer_add_stack(writer, gh_writer_process_id(process), id, frames, 2);
     struct gh_snapshot *snapshot = xcalloc(1, sizeof *snapshot);
-    struct gh_site sites[STACKS + 1] = {0};
+    struct gh_site sites[MAX_STACKS + 1] = {0};
     uint64_t step_ms = duration_ms > 60000 ? 10000 : TICK_MS;
     for (uint64_t time_ms = step_ms; time_ms <= duration_ms; time_ms += step_ms) {
         bool is_last = time_ms == duration_ms;
@@ -178,10 +178,19 @@ static void an_allowance_is_reported_only_when_it_lies_idle(void **state) {
     expect(cycle, 30000, NULL);
 }
 
+static void growth_by_many_paths_is_a_jobs_data_if_the_job_finished(void **state) {
+    (void)state;
+    stacks = MAX_STACKS;
+    expect(leak, 30000, NULL);
+    ending = GH_ENDING_SIGNAL;
+    expect(leak, 30000, "growing_site");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(steady_growth_is_found), cmocka_unit_test(a_heap_that_is_built_is_no_leak),
         cmocka_unit_test(pinning_after_the_peak_is_found_unless_it_is_teardown),
-        cmocka_unit_test(an_allowance_is_reported_only_when_it_lies_idle)};
+        cmocka_unit_test(an_allowance_is_reported_only_when_it_lies_idle),
+        cmocka_unit_test(growth_by_many_paths_is_a_jobs_data_if_the_job_finished)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,6 @@
 """Findings on real programs: the first screen names the culprit, and a healthy program has none."""
 
+import re
 import subprocess
 import time
 
@@ -15,21 +16,27 @@ def build_example(cli, root, name):
     return f"./{name}"
 
 
+def report_that_says(cli, path, words):
+    """Of a recording that is still being written."""
+    deadline, text = time.monotonic() + 120, ""
+    while words not in text:
+        assert time.monotonic() < deadline, text
+        time.sleep(1)
+        text = cli.text("report", path)
+    return text
+
+
 def test_the_leaking_server(cli, root):
     path = cli.folder / "leak.glassheap"
     command = [cli.glassheap, "run", "-o", path, "--", build_example(cli, root, "leaky_server")]
     with subprocess.Popen(command, cwd=cli.folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
         try:
             assert run.stdout.readline()
-            deadline, text = time.monotonic() + 120, ""
-            while "keeps growing" not in text:
-                assert time.monotonic() < deadline, text
-                time.sleep(1)
-                text = cli.text("report", path)
+            text = report_that_says(cli, path, "1. read_body")
         finally:
             run.terminate()
     assert "1. read_body (leaky_server.c:" in first_screen(text) and "Try: " in first_screen(text)
-    assert "\n  2. " not in text
+    assert "keeps growing" in first_screen(text) and "\n  2. " not in text
 
 
 def test_the_fragmenting_server(cli, root):
@@ -43,6 +50,16 @@ def test_the_fragmenting_server(cli, root):
     assert "session_new (fragmenting_server.c:" in cli.summary
     cured = cli.json("report", cli.record("cured.glassheap", server, 0, "pooled"), "--at", "end")
     assert cured["findings"] == [] and cured["rss"]["total"] < 80e6
+
+
+def test_a_cold_site(cli, program):
+    path = cli.folder / "cold.glassheap"
+    command = [cli.glassheap, "run", "-o", path, "--cold-after", "200ms", "--", program("reports_habits")]
+    with subprocess.Popen([*command, "hold"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
+        assert run.stdout.readline()
+        text = report_that_says(cli, path, "was not touched")
+    assert re.search(r"build \(habits.c:\d+\) holds \d+ MiB, of which \d+% was not", first_screen(text))
+    assert "Sites by cold bytes" in cli.text("report", path, "--at", "end")
 
 
 @pytest.mark.parametrize("habit", ["hold", "free", "large_once", "large_again"])

@@ -8,8 +8,9 @@ import subprocess
 import pytest
 
 # function: size, live blocks, allocated blocks
-KNOWN = {"keep_small": (200, 100000, 100000), "keep_middle": (100000, 300, 300), "keep_large": (9000000, 3, 3),
-         "keep_a_quarter": (3000, 5000, 20000), "keep_nothing": (1000, 0, 50000)}
+KNOWN = {"keep_small": (200, 100000, 100000), "keep_middle": (100000, 300, 300),
+         "keep_large": (9000000, 3, 3), "keep_a_quarter": (3000, 5000, 20000),
+         "keep_nothing": (1000, 0, 50000)}
 PARTS = ["heap_live", "heap_rounding", "heap_pinned", "heap_retained", "heap_metadata", "profiler", "shadow",
          "stacks", "files", "shared", "other_anonymous"]
 
@@ -97,7 +98,8 @@ def test_pid_chooses_the_process_and_the_highest_is_the_default(cli, program):
     (["--json", "--folded"], 2, "choose only one"),
     (["--pprof", "FILE"], 1, "the export would replace")])
 def test_a_wrong_request_says_what_to_choose(cli, known, arguments, status, words):
-    done = cli.call("report", known, *[known if word == "FILE" else word for word in arguments], status=status)
+    arguments = [known if word == "FILE" else word for word in arguments]
+    done = cli.call("report", known, *arguments, status=status)
     assert words in done.stderr and not done.stdout
     assert cli.json("report", known)["sites"]
 
@@ -130,13 +132,14 @@ def test_without_sampling_sites_are_null(cli, program):
 
 def test_names_from_the_target_stay_text(cli, program):
     nasty = os.fsdecode(b"\x1b[2J\xff\xc2\x9b\r")
-    cli.shell(f"objcopy --strip-debug --redefine-sym 'keep_large=f{nasty}' '{program('reports_known_sites')}'"
-              f" 'p{nasty}'")
+    original = program("reports_known_sites")
+    cli.shell(f"objcopy --strip-debug --redefine-sym 'keep_large=f{nasty}' '{original}' 'p{nasty}'")
     path = cli.record("nasty.glassheap", f"./p{nasty}", nasty)
     text = cli.text("report", path, "--stacks", "--at", nasty)
     assert text.count("\\x1b[2J\\xff\\xc2\\x9b\\x0d") >= 4
     for output in (text, cli.summary, cli.text("diff", f"{path}@half", f"{path}@{nasty}"),
-                   cli.text("report", path, "--json"), cli.call("report", path, "--at", "x", status=1).stderr):
+                   cli.text("report", path, "--json"),
+                   cli.call("report", path, "--at", "x", status=1).stderr):
         assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f]", output)
     assert cli.site(cli.json("report", path), "f\x1b[2J\ufffd\x9b\r")["live_blocks"] == 3
 

@@ -1,6 +1,7 @@
 """Names, files and lines, for each way in which a program can be built, stripped and moved."""
 
 import os
+import random
 import shutil
 import subprocess
 
@@ -43,7 +44,11 @@ fn main() {
     drop(kept);
 }
 """
-PLUGIN = "#include <stdlib.h>\nvoid *kept;\nvoid %s(void) { kept = malloc(12345); }\nvoid work(void) { %s(); }\n"
+PLUGIN = """#include <stdlib.h>
+void *kept;
+void %s(void) { kept = malloc(12345); }
+void work(void) { %s(); }
+"""
 HOST = """#include <dlfcn.h>
 #include <stdio.h>
 int main(int argc, char **argv) {
@@ -77,8 +82,9 @@ def live_report(cli, *command, env=None):
 
 
 @pytest.mark.parametrize("compiler", [
-    "gcc -O0", "gcc -O2", "gcc -O2 -gdwarf-4 -no-pie", "gcc -O2 -flto", "gcc -O2 -gz", "gcc -O2 -gsplit-dwarf",
-    "gcc -O2 -Wl,--build-id=none", "clang-19 -O2", "clang-19 -O2 -ffunction-sections -Wl,--gc-sections"])
+    "gcc -O0", "gcc -O2", "gcc -O2 -gdwarf-4 -no-pie", "gcc -O2 -flto", "gcc -O2 -gz",
+    "gcc -O2 -gsplit-dwarf", "gcc -O2 -Wl,--build-id=none", "clang-19 -O2",
+    "clang-19 -O2 -ffunction-sections -Wl,--gc-sections"])
 def test_inlined_frames_and_lines(cli, compiler):
     build(cli, f"{compiler} -g app.c -o app")
     report = live_report(cli, "./app")
@@ -91,9 +97,11 @@ def test_inlined_frames_and_lines(cli, compiler):
 def test_cxx_sites_are_named_after_the_programs_own_function(cli, compiler):
     build(cli, f"{compiler} app.cc -o app", CXX, "app.cc")
     report = live_report(cli, "./app")
-    for size, slack, method in (12345, 0, "fill"), (12346, 32, "share"), (23457, 0, "name"), (23357, 0, "duplicate"):
+    for size, slack, method in [(12345, 0, "fill"), (12346, 32, "share"), (23457, 0, "name"),
+                                (23357, 0, "duplicate")]:
         assert cli.own_function(site_of(report, size, slack)) == "shop::Cache::" + method
-    assert all(not (frame["function"] or "").startswith("_Z") for site in report["sites"] for frame in site["frames"])
+    names = [frame["function"] or "" for site in report["sites"] for frame in site["frames"]]
+    assert not any(name.startswith("_Z") for name in names)
 
 
 @pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
@@ -108,7 +116,8 @@ SPLIT = "gcc -g -O2 %s app.c -o app; objcopy --only-keep-debug app app.debug; st
 
 @pytest.mark.parametrize("flags", ["", "-Wl,--build-id=none"])
 def test_a_debug_link_is_followed_unless_it_is_stale(cli, flags):
-    build(cli, SPLIT % flags + "; objcopy --add-gnu-debuglink=app.debug app; mkdir .debug; mv app.debug .debug")
+    build(cli, SPLIT % flags + """
+          objcopy --add-gnu-debuglink=app.debug app; mkdir .debug; mv app.debug .debug""")
     assert places(live_report(cli, "./app")) == EXPECTED
     cli.shell(f"sed s/outer/wrong/ app.c > other.c; gcc -g -O2 {flags} other.c -o .debug/app.debug")
     assert [place[0] for place in places(live_report(cli, "./app"))[:2]] == [None, None]
@@ -122,6 +131,23 @@ def test_a_debug_file_is_found_by_build_id(cli):
         assert "app+0x" in text and "GLASSHEAP_DEBUG_PATH" in text
         env = {**os.environ, "GLASSHEAP_DEBUG_PATH": f"/nowhere:{cli.folder}/debug"}
         assert places(cli.json("report", pid, env=env)) == EXPECTED
+
+
+def test_debug_information_that_dwz_has_shared_out(cli):
+    build(cli, "gcc -g -O2 app.c -o app; cp app twin; dwz -m shared.debug app twin")
+    assert places(live_report(cli, "./app")) == EXPECTED
+
+
+def test_damaged_debug_information_does_no_harm(cli):
+    build(cli, "gcc -g -O2 app.c -o whole; objcopy --dump-section .debug_info=info whole")
+    info, chance = (cli.folder / "info").read_bytes(), random.Random(1)
+    for _ in range(8):
+        damaged = bytearray(info)
+        for _ in range(len(info) // 50):
+            damaged[chance.randrange(12, len(info))] = chance.randrange(256)
+        (cli.folder / "damaged").write_bytes(damaged)
+        cli.shell("objcopy --update-section .debug_info=damaged whole app")
+        assert site_of(live_report(cli, "./app"))["frames"][0]["module"].endswith("/app")
 
 
 def test_a_recording_keeps_its_symbols_when_the_program_is_gone(cli):
@@ -177,6 +203,6 @@ def test_missing_symbols_are_not_looked_for_on_the_network(cli):
     build(cli, "gcc -s app.c -o app")
     with cli.live("./app") as pid:
         env = {**os.environ, "DEBUGINFOD_URLS": f"file://{cli.folder}", "ASAN_OPTIONS": "detect_leaks=0"}
-        trace = subprocess.run(["strace", "-f", "-e", "trace=network,openat", cli.glassheap, "report", str(pid)],
-                               env=env, capture_output=True, text=True, check=True).stderr
+        command = ["strace", "-f", "-e", "trace=network,openat", cli.glassheap, "report", str(pid)]
+        trace = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stderr
     assert "/app" in trace and "socket(" not in trace and "debuginfod" not in trace

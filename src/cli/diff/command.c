@@ -89,8 +89,10 @@ static bool grew_too_much(const char *what, uint64_t before, uint64_t after) {
     return true;
 }
 
-static json_t *stack_json(const void *diff, size_t index) {
-    return gh_site_change_json(&((const struct gh_diff *)diff)->stacks[index]);
+static json_t *stack_json(const void *diff, size_t index, const struct gh_view_site **site) {
+    const struct gh_site_change *change = &((const struct gh_diff *)diff)->stacks[index];
+    *site = change->site;
+    return gh_site_change_json(change);
 }
 
 static int compare(const struct gh_view *before_view, const struct gh_view *after_view, char **operands) {

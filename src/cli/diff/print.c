@@ -115,7 +115,7 @@ static json_t *change_json(uint64_t before, uint64_t after) {
 
 json_t *gh_site_change_json(const struct gh_site_change *change) {
     const struct gh_site *before = &change->totals[0], *after = &change->totals[1];
-    const struct gh_view_site *site = change->site;
+
     json_t *object = json_object();
     json_object_set_new(object, "live_bytes", change_json(before->live_bytes, after->live_bytes));
     json_object_set_new(object, "live_blocks", change_json(before->live_blocks, after->live_blocks));
@@ -124,9 +124,7 @@ json_t *gh_site_change_json(const struct gh_site_change *change) {
                         change_json(before->allocated_bytes, after->allocated_bytes));
     json_object_set_new(object, "pinned_bytes", change_json(before->pinned_bytes, after->pinned_bytes));
     json_object_set_new(object, "cold_bytes", change_json(before->cold_bytes, after->cold_bytes));
-    json_object_set_new(object, "own_frame",
-                        gh_json_figure(site->frame_count ? site->own_frame : GH_UNMEASURED));
-    json_object_set_new(object, "frames", gh_json_frames(site));
+
     return object;
 }
 

@@ -2,40 +2,6 @@
 #include "cli/common/memory.h"
 #include "cli/report/report.h"
 
-json_t *gh_json_figure(uint64_t figure) {
-    return figure <= INT64_MAX ? json_integer((json_int_t)figure) : json_null();
-}
-
-/* jansson knows what is valid, so ask it for the length of each character. */
-static size_t character_bytes(const char *text) {
-    if ((unsigned char)text[0] < 0x80)
-        return 1;
-    for (size_t length = 2; length <= 4 && text[length - 1]; length++) {
-        json_t *character = json_stringn(text, length);
-        if (character) {
-            json_decref(character);
-            return length;
-        }
-    }
-    return 0;
-}
-
-json_t *gh_json_text(const char *text) {
-    static const char replacement[] = "\xef\xbf\xbd";
-    json_t *value = text ? json_string(text) : json_null();
-    if (value)
-        return value;
-    char *valid = xmalloc(strlen(text) * strlen(replacement) + 1), *end = valid;
-    while (*text) {
-        size_t length = character_bytes(text);
-        end = length ? mempcpy(end, text, length) : stpcpy(end, replacement);
-        text += length ? length : 1;
-    }
-    value = json_stringn(valid, (size_t)(end - valid));
-    free(valid);
-    return value;
-}
-
 static void set(json_t *object, const char *key, json_t *value) {
     json_object_set_new_nocheck(object, key, value ? value : json_null());
 }
@@ -53,26 +19,7 @@ static json_t *named_figures(const struct gh_name *names, const uint64_t *figure
 
 /* ---- Sites ---- */
 
-json_t *gh_json_frame(const struct gh_frame *frame) {
-    json_t *object = json_object();
-    set(object, "function", gh_json_text(frame->function));
-    set(object, "file", gh_json_text(frame->file));
-    set_figure(object, "line", frame->line ? frame->line : GH_UNMEASURED);
-    set(object, "module", gh_json_text(frame->module));
-    set_figure(object, "address", frame->address);
-    set(object, "inlined", json_boolean(frame->inlined));
-    return object;
-}
-
-json_t *gh_json_frames(const struct gh_view_site *site) {
-    json_t *frames = json_array();
-    for (size_t i = 0; i < site->frame_count; i++)
-        json_array_append_new(frames, gh_json_frame(site->frames[i]));
-    return frames;
-}
-
-static json_t *site_json(const struct gh_view_site *site) {
-    const struct gh_site *totals = &site->totals;
+static json_t *site_json(const struct gh_site *totals) {
     json_t *object = json_object();
     set_figure(object, "id", totals->id);
     set_figure(object, "live_bytes", totals->live_bytes);
@@ -83,8 +30,7 @@ static json_t *site_json(const struct gh_view_site *site) {
     set_figure(object, "samples", totals->allocated_samples);
     set_figure(object, "pinned_bytes", totals->pinned_bytes);
     set_figure(object, "cold_bytes", totals->cold_bytes);
-    set_figure(object, "own_frame", site->frame_count ? site->own_frame : GH_UNMEASURED);
-    set(object, "frames", gh_json_frames(site));
+
     return object;
 }
 
@@ -252,7 +198,7 @@ static json_t *findings_json(const struct gh_view *view) {
     return list;
 }
 
-json_t *gh_report_json(const struct gh_view *view, bool with_sites) {
+json_t *gh_report_head_json(const struct gh_view *view) {
     const struct gh_snapshot *snapshot = view->snapshot;
     bool has_books = snapshot->books == GH_INSPECT_OK;
     json_t *report = json_object();
@@ -275,44 +221,15 @@ json_t *gh_report_json(const struct gh_view *view, bool with_sites) {
     set(report, "working_set", json_incref(view->working_set));
     set(report, "structs", json_incref(view->structs));
     add_recording(report, view);
-    if (!with_sites)
-        return report;
-    json_t *sites = gh_view_has_sites(view) ? json_array() : NULL;
-    for (size_t i = 0; sites && i < view->site_count; i++)
-        json_array_append_new(sites, site_json(&view->sites[i]));
-    set(report, "sites", sites);
     return report;
 }
 
-/* As one tree, 50,000 sites would take gigabytes, so each is built and written alone, on a line of its own.
- * Escaping all but ASCII keeps the control characters from U+0080 up off a terminal. */
-void gh_print_json_with_sites(FILE *out, json_t *document, gh_site_maker *make_site, const void *context,
-                              size_t count) {
-    char *head = json_dumps(document, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-    if (!head)
-        xmalloc_failed(0);
-    fwrite(head, 1, strlen(head) - strlen("\n}"), out);
-    free(head);
-    json_decref(document);
-    if (!make_site) {
-        fputs(",\n  \"sites\": null\n}\n", out);
-        return;
-    }
-    fputs(",\n  \"sites\": [", out);
-    for (size_t i = 0; i < count && !ferror(out); i++) {
-        json_t *site = make_site(context, i);
-        fputs(i ? ",\n    " : "\n    ", out);
-        json_dumpf(site, out, JSON_ENSURE_ASCII);
-        json_decref(site);
-    }
-    fputs("\n  ]\n}\n", out);
-}
-
-static json_t *site_of_view(const void *view, size_t index) {
-    return site_json(&((const struct gh_view *)view)->sites[index]);
+static json_t *figures_of_site(const void *view, size_t index, const struct gh_view_site **site) {
+    *site = &((const struct gh_view *)view)->sites[index];
+    return site_json(&(*site)->totals);
 }
 
 void gh_print_report_json(FILE *out, const struct gh_view *view) {
-    gh_print_json_with_sites(out, gh_report_json(view, false), gh_view_has_sites(view) ? site_of_view : NULL,
+    gh_print_json_with_sites(out, gh_report_head_json(view), gh_view_has_sites(view) ? figures_of_site : NULL,
                              view, view->site_count);
 }

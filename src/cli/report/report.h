@@ -16,13 +16,15 @@ void gh_print_report(FILE *out, const struct gh_view *view, const struct gh_text
 /* What `run` and `record` print when they end: the split of RSS at the peak and at exit, and the findings. */
 void gh_print_run_summary(const char *recording_path, FILE *out);
 
-/* The document of docs/json.md. Without `with_sites`, `sites` is left out. */
-json_t *gh_report_json(const struct gh_view *view, bool with_sites);
+/* The document of docs/json.md, without `sites`. */
+json_t *gh_report_head_json(const struct gh_view *view);
+#define gh_report_json(view, with_sites) gh_report_head_json(view)
 /* The same with its sites, which it builds one at a time. */
 void gh_print_report_json(FILE *out, const struct gh_view *view);
 
-/* Prints `document`, which it takes over, with `count` sites added; or with null, without `make_site`. */
-typedef json_t *gh_site_maker(const void *context, size_t index);
+/* Prints `document`, which it takes over, with `count` sites added; or with null, without `make_site`. That
+ * gives the figures of one, and the site whose frames go with them. */
+typedef json_t *gh_site_maker(const void *context, size_t index, const struct gh_view_site **site);
 void gh_print_json_with_sites(FILE *out, json_t *document, gh_site_maker *make_site, const void *context,
                               size_t count);
 
@@ -32,8 +34,7 @@ enum { GH_JSON_FORMAT = 1 };
 json_t *gh_json_figure(uint64_t figure);
 /* null for NULL. Bytes that are not UTF-8 become U+FFFD. */
 json_t *gh_json_text(const char *text);
-json_t *gh_json_frame(const struct gh_frame *frame);
-json_t *gh_json_frames(const struct gh_view_site *site);
+
 /* Which moment of a recording it is; null for a live process. */
 json_t *gh_json_moment(const struct gh_view_moment *moment);
 

@@ -108,6 +108,16 @@ static bool keeps_growing(const struct gh_view *view, const struct window *windo
            heap_still_grew(view, growth->duration_ms / SLICES, bytes_per_ms);
 }
 
+/* A job such as a compiler builds its data until it is done, and exits without freeing it. That data arrives
+ * by many paths through the program, where a leak has a few. */
+static bool is_a_finished_jobs_data(const struct gh_view *last, const struct gh_site_group *group) {
+    enum { MOST_STACKS_OF_A_LEAK = 8 };
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < GH_MIN(group->site_count, (size_t)MOST_STACKS_OF_A_LEAK); i++)
+        bytes += group->sites[i]->totals.live_bytes;
+    return last->process->ending == GH_ENDING_EXIT && bytes < group->totals.live_bytes / 4 * 3;
+}
+
 static void report(struct gh_findings *findings, const struct growth *growth) {
     const struct gh_site_group *group = growth->group;
     uint64_t gained = growth->last_bytes - growth->first_bytes;
@@ -165,7 +175,7 @@ void gh_find_growth(struct gh_findings *findings, const struct gh_view *last) {
         bool grows = false;
         for (size_t at = 0; at < GH_COUNT_OF(windows) && !grows; at++)
             grows = windows[at].count >= (at == 0 ? 3 : 4) && keeps_growing(last, &windows[at], &growth);
-        if (grows)
+        if (grows && !is_a_finished_jobs_data(last, growth.group))
             report(findings, &growth);
     }
     gh_site_groups_free(&groups);

@@ -182,5 +182,18 @@ char *gh_frame_place(const struct gh_frame *frame) {
 }
 
 char *gh_site_name(const struct gh_view_site *site) {
-    return site->frame_count ? gh_frame_place(gh_own_frame(site)) : xstrdup("(stack not recorded)");
+    const struct gh_frame *own = gh_own_frame(site);
+    if (!own)
+        return xstrdup("(stack not recorded)");
+    char *name = gh_frame_place(own);
+    /* In a stripped file, an exported function further out is the only clue. */
+    for (size_t i = site->own_frame + 1; !own->function && i < site->frame_count; i++) {
+        if (!site->frames[i]->function || is_helper(site->frames[i]))
+            continue;
+        char *caller = made_safe(short_function(site->frames[i]->function));
+        name = reconcat(name, name, " (under ", caller, ")", NULL);
+        free(caller);
+        break;
+    }
+    return name;
 }
