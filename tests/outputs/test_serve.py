@@ -1,0 +1,162 @@
+"""`glassheap serve`, on loopback, with a real Prometheus and the real pprof."""
+
+import http.client
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+from contextlib import ExitStack, closing
+
+import pytest
+from consumers import MIB, Metrics, eventually, pprof, pprof_top
+
+
+def fetch(address, path, method="GET", **options):
+    with closing(http.client.HTTPConnection(address, timeout=90)) as connection:
+        connection.request(method, path, **options)
+        response = connection.getresponse()
+        return response.status, response.read().decode(errors="replace")
+
+
+@pytest.fixture
+def serve(glassheap, start):
+    """Gives the address of a new server, which must still be there to end cleanly with the test."""
+    servers = []
+
+    def start_server(*arguments, listen="127.0.0.1:0"):
+        servers.append(start(glassheap, "serve", *arguments, "--listen", listen, stderr=subprocess.PIPE))
+        line = next(line for line in servers[-1].stderr if "serving" in line)
+        return re.search(r"http://(\S+)/metrics", line)[1]
+
+    yield start_server
+    for server in servers:
+        server.terminate()
+        assert server.wait() == 0, server.stderr.read()
+
+
+def scrape(address, query=""):
+    status, text = fetch(address, "/metrics" + query)
+    assert status == 200
+    return Metrics(text)
+
+
+def test_prometheus_follows_a_growing_program(serve, subject, start, tmp_path):
+    target = subject()
+    job = {"job_name": "glassheap", "scrape_interval": "1s",
+           "static_configs": [{"targets": [serve(target.pid)]}]}
+    config, log = tmp_path / "prometheus.yml", tmp_path / "log"
+    config.write_text(json.dumps({"scrape_configs": [job]}))
+    with log.open("w") as messages:
+        start("prometheus", f"--config.file={config}", f"--storage.tsdb.path={tmp_path}/data",
+              "--web.listen-address=127.0.0.1:0", stderr=messages)
+    eventually(lambda: "ready to receive" in log.read_text())
+    address = eventually(lambda: re.search(r'"Listening on".* address=(127.0.0.1:\d+)', log.read_text()))[1]
+
+    def series():
+        _, answer = fetch(address, "/api/v1/query?query=glassheap_heap_live_bytes%5B10m%5D")
+        rows = json.loads(answer)["data"]["result"]
+        return [float(value) // MIB for row in rows for _, value in row["values"]]
+
+    for mebibytes in [16, 32]:
+        target.tell("grow")
+        eventually(lambda: mebibytes in series())
+    history = series()
+    assert history == sorted(history)
+
+
+def test_pprof_reads_one_process_or_all(serve, subject):
+    parent = subject()
+    parent.tell("grow")
+    child = parent.tell("fork")
+    parent.tell("grow", "churn")
+    url = f"http://{serve(parent.pid)}/debug/pprof"
+    assert pprof_top(f"{url}/heap")[1]["grow_cache"][1] == 48 * MIB
+    assert pprof_top(f"{url}/heap?pid={parent.pid}")[1]["grow_cache"][1] == 32 * MIB
+    assert pprof_top(f"{url}/heap", f"-tagfocus=pid=^{child}$")[1]["grow_cache"][1] == 16 * MIB
+    assert pprof_top(f"{url}/allocs")[1]["churn_buffers"][1] == 64 * MIB
+    assert "pprof -base" in pprof("-top", f"{url}/heap?seconds=1", check=False)
+
+
+def test_children_come_and_go_and_outlive_their_parent(serve, subject):
+    parent = subject()
+    address = serve(parent.pid)
+    first, second = parent.tell("fork"), parent.tell("fork")
+
+    def served():
+        return {int(labels["pid"]) for name, labels, _ in scrape(address).series if name == "heap_live_bytes"}
+
+    eventually(lambda: served() == {parent.pid, first, second})
+    assert len(scrape(address, f"?pid={first}").values("rss_bytes")) == 1
+    os.kill(first, signal.SIGKILL)
+    os.kill(parent.pid, signal.SIGKILL)
+    eventually(lambda: served() == {second})
+    os.kill(second, signal.SIGKILL)
+    eventually(lambda: scrape(address).values("serve_processes") == [0, 0, 0])
+    assert fetch(address, "/debug/pprof/heap")[0] == 503
+
+
+def test_processes_past_the_limit_are_counted(serve, subject):
+    parent = subject()
+    parent.tell(*["fork"] * 4)
+    metrics = scrape(serve(parent.pid, parent.pid, "--max-processes", "3"))
+    assert len(metrics.values("rss_bytes")) == 3
+    assert metrics.values("serve_processes", state="omitted") == [2]
+
+
+def test_close_scrapes_share_a_reading(serve, subject):
+    address = serve(subject().pid)
+    texts = [fetch(address, "/metrics")[1] for _ in range(20)]
+    times = sorted({float(re.search(r"snapshot_timestamp_seconds\{.*\} (\S+)", text)[1]) for text in texts})
+    assert all(later - earlier > 0.99 for earlier, later in zip(times, times[1:]))
+
+
+def test_names_stay_text_and_nothing_private_is_served(serve, subject):
+    target = subject(b'a"} 1\n\\\x1b\xff'.decode(errors="surrogateescape"), "--password=hunter2")
+    target.tell("grow")
+    address = serve(target.pid)
+    assert scrape(address).values("process_info", process=r'a\"} 1\\x0a\\\\x1b\\xff') == [1]
+    for path in ["/", "/metrics"]:
+        assert not re.search("hunter2|contents of a block|\x1b", fetch(address, path)[1])
+
+
+def test_requests_that_are_refused(serve, subject):
+    address = serve(subject().pid)
+    assert fetch(address, "/metrics", "POST")[0] == 405
+    assert fetch(address, "/metrics", headers={"Content-Length": "1000000000"})[0] == 413
+    assert fetch(address, "/metrics", headers={"Padding": "x" * 20000})[0] == 431
+    assert fetch(address, "/debug/pprof/profile")[0] == 404
+    assert fetch(address, "/metrics?pid=all")[0] == 400
+    assert fetch(address, f"/debug/pprof/heap?pid={os.getpid()}")[0] == 404
+    assert fetch(address, "/metrics", "HEAD") == (200, "")
+
+
+def test_connections_past_the_limit_wait_their_turn(serve, subject):
+    host, port = serve(subject().pid).split(":")
+    with ExitStack() as stack:
+        *idle, last = [stack.enter_context(socket.create_connection((host, port), 90)) for _ in range(65)]
+        last.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+        last.settimeout(0.5)
+        with pytest.raises(socket.timeout):
+            last.recv(1)
+        idle[0].close()
+        last.settimeout(90)
+        assert b" 200 " in last.recv(100)
+
+
+@pytest.mark.parametrize("listen", ["0", ":0", " localhost:0 "])
+def test_a_port_alone_is_on_loopback(serve, subject, listen):
+    assert serve(subject().pid, listen=listen).startswith("127.0.0.1:")
+
+
+def test_what_cannot_be_served_gets_its_cause(serve, subject, cli, start):
+    pid = subject().pid
+    ended = start("true")
+    ended.wait()
+    for arguments, cause in [([pid, "--listen", serve(pid)], "already in use"),
+                             ([pid, "--listen", "127.0.0.1:99999"], "port from 0 to 65535"),
+                             ([pid, "--listen", "::1:0"], "brackets"),
+                             ([pid, ended.pid, "--listen", "0"], "no such process")]:
+        result = cli("serve", *arguments)
+        assert result.returncode != 0 and cause in result.stderr
