@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -114,6 +115,18 @@ def test_a_warning_into_a_closed_pipe_does_not_kill_the_host(program):
     os.close(reader)
     with open(writer, "w") as pipe:
         subprocess.run([program("options_host")], env={"GLASSHEAP_OPTIONS": "bad=1"}, stderr=pipe, check=True)
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a program to another group")
+def test_a_set_group_id_program_ignores_the_environment(program, tmp_path):
+    if os.statvfs(tmp_path).f_flag & os.ST_NOSUID or "NoNewPrivs:\t1" in open("/proc/self/status").read():
+        pytest.skip("set-group-id has no effect here")
+    host = shutil.copy(program("options_host"), tmp_path)
+    os.chown(host, 0, 65534)
+    os.chmod(host, 0o2755)
+    result = subprocess.run([host, "hello"], env={"GLASSHEAP_OPTIONS": f"help=1:log_path={tmp_path}/log"},
+                            capture_output=True, text=True)
+    assert result.stderr == "glassheap: hello\n"
 
 
 def test_the_manual_has_each_option_with_its_default(load, root):

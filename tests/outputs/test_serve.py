@@ -4,9 +4,11 @@ import http.client
 import json
 import os
 import re
+import select
 import signal
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
@@ -132,17 +134,21 @@ def test_requests_that_are_refused(serve, subject):
     assert fetch(address, "/metrics", "HEAD") == (200, "")
 
 
-def test_connections_past_the_limit_wait_their_turn(serve, subject):
-    host, port = serve(subject().pid).split(":")
+def test_slow_clients_are_bounded_and_cannot_keep_a_scraper_out(serve, subject):
+    address = serve(subject().pid)
     with ExitStack() as stack:
-        *idle, last = [stack.enter_context(socket.create_connection((host, port), 90)) for _ in range(65)]
-        last.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
-        last.settimeout(0.5)
-        with pytest.raises(socket.timeout):
-            last.recv(1)
-        idle[0].close()
-        last.settimeout(90)
-        assert b" 200 " in last.recv(100)
+        slow = [stack.enter_context(socket.create_connection(address.split(":"), 90)) for _ in range(100)]
+        for client in slow:
+            client.sendall(b"GET /metr")
+        assert fetch(address, "/metrics")[0] == 200
+        closed = select.select(slow, [], [], 0)[0]
+        assert len(slow) - len(closed) < 64
+
+
+def test_a_burst_of_scrapers_is_answered_in_full(serve, subject):
+    address = serve(subject().pid)
+    with ThreadPoolExecutor(100) as pool:
+        assert set(pool.map(lambda _: fetch(address, "/metrics")[0], range(300))) == {200}
 
 
 @pytest.mark.parametrize("listen", ["0", ":0", " localhost:0 "])

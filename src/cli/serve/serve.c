@@ -1,11 +1,17 @@
 /* `glassheap serve`: one thread that waits for requests and reads the processes when one comes. */
 #include "cli/command.h"
+#include "cli/serve/connections.h"
 #include "cli/serve/listen.h"
 #include "cli/serve/routes.h"
 
 #include <signal.h>
 
-enum { MOST_CONNECTIONS = 64, REQUEST_BYTES = 16384, IDLE_SECONDS = 10, SIGNAL_CHECK_MS = 500 };
+enum { REQUEST_BYTES = 16384 };
+
+struct service {
+    struct gh_routes routes;
+    struct gh_connections connections;
+};
 
 static const char *listen_text;
 static uint64_t max_processes;
@@ -19,12 +25,14 @@ static void stop(int signal_number) {
 /* Answers at the first call, which has just the headers. The library then closes the connection, so a scraper
  * holds none between scrapes. */
 static enum MHD_Result
-on_request(void *routes, struct MHD_Connection *connection, const char *path, const char *method,
+on_request(void *context, struct MHD_Connection *connection, const char *path, const char *method,
            const char *version, const char *body,
            size_t *body_bytes, // NOLINT(readability-non-const-parameter): the library's type
            void **request) {
     (void)version, (void)body, (void)body_bytes, (void)request;
-    return gh_routes_answer(routes, connection, method, path);
+    struct service *service = context;
+    gh_connections_note_answer(&service->connections, connection);
+    return gh_routes_answer(&service->routes, connection, method, path);
 }
 
 static void announce(const struct gh_listen_address *address) {
@@ -39,21 +47,22 @@ static int serve(struct gh_fleet *fleet, struct gh_listen_address *address) {
     int listener = gh_listen(address);
     if (listener < 0)
         return GH_EXIT_FAILURE;
-    struct gh_routes routes = {.fleet = fleet};
+    struct service service = {.routes.fleet = fleet};
     struct MHD_Daemon *server = MHD_start_daemon(
-        MHD_USE_EPOLL, 0, NULL, NULL, on_request, &routes, MHD_OPTION_LISTEN_SOCKET, listener,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
-        (size_t)REQUEST_BYTES, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
+        MHD_USE_EPOLL, 0, NULL, NULL, on_request, &service, MHD_OPTION_LISTEN_SOCKET, listener,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)GH_MOST_CONNECTIONS, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+        (size_t)REQUEST_BYTES, MHD_OPTION_NOTIFY_CONNECTION, gh_connections_notify, &service.connections,
+        MHD_OPTION_END);
     if (!server)
         return gh_fail("cannot start the HTTP server; check the limits on memory and open files");
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGINT, stop);
     (void)signal(SIGTERM, stop);
     announce(address);
-    while (!stopping && MHD_run_wait(server, SIGNAL_CHECK_MS) == MHD_YES)
-        continue;
+    while (!stopping && MHD_run_wait(server, GH_EXPIRY_CHECK_MS) == MHD_YES)
+        gh_connections_expire(&service.connections);
     MHD_stop_daemon(server);
-    gh_routes_close(&routes);
+    gh_routes_close(&service.routes);
     return stopping ? GH_EXIT_OK : gh_fail("the HTTP server can no longer wait for requests; start it again");
 }
 
