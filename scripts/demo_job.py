@@ -6,7 +6,7 @@ import sysconfig
 from collections import Counter
 from pathlib import Path
 
-FILES = 250
+FILES = 100
 
 
 def main() -> None:

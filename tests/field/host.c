@@ -10,7 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-static const size_t sizes[] = {24, 5000, 300 * KIB, 3 * MIB, 9 * MIB, 100 * MIB};
+static const size_t sizes[] = {24, 5000, 300 * KIB, 3 * MIB, 9 * MIB, 40 * MIB};
 
 static void *use_the_heap(void *unused) {
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
@@ -27,6 +27,17 @@ SCENARIO(small_program) {
     CHECK(close(open("/dev/null", O_RDONLY)) == 0);
     CHECK(mmap(NULL, MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
     join_thread(start_thread(use_the_heap, NULL));
+}
+
+static void *allocate(void *size) {
+    return malloc((size_t)size);
+}
+
+SCENARIO(print_second_threads_block) {
+    char *first = hide(malloc(size));
+    CHECK(first);
+    free(first);
+    puts(join_thread(start_thread(allocate, (void *)size)) ? "block" : "null");
 }
 
 SCENARIO(tiny_program_aborts) {

@@ -10,6 +10,11 @@ def test_a_small_program_runs_in_256_mib_of_addresses(passes, on):
     passes("field", "small_program", prefix=LIMITED, **on)
 
 
+def test_a_freed_blocks_addresses_serve_another_thread_unless_they_are_in_quarantine(passes, on):
+    output = passes("field", "print_second_threads_block", 150 * MIB, prefix=LIMITED, **on)
+    assert output == ("null\n" if "options" in on else "block\n")
+
+
 def test_exhaustion_gives_null_and_enomem(passes, on):
     passes("field", "exhaust_the_address_space", prefix=LIMITED, **on)
 

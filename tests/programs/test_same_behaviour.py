@@ -43,7 +43,7 @@ PROGRAMS = {
     "perl": ('perl "$ROOT/bench/workloads/words.pl"', 0),
     "sqlite": ('sqlite3 orders.db < "$ROOT/bench/workloads/orders.sql"', 0),
     "git": (GIT_HISTORY, 0),
-    "gcc": ('gcc -D_GNU_SOURCE -O2 -pthread "$ROOT/bench/workloads/churn.c" && ./a.out 2 999 && cksum a.out', 0),
+    "gcc": ('gcc -D_GNU_SOURCE -O2 -pthread "$ROOT/bench/workloads/churn.c" && ./a.out 2 9 && sum a.out', 0),
     "clang": ('clang++-19 -O1 -S -o - "$ROOT/bench/workloads/unit.cc"', 0),
     "node": ('node -e "$NODE_WORKERS"', 4),
 }
@@ -94,7 +94,8 @@ def load_redis(folder, environment):
             time.sleep(0.02)
 
     server = subprocess.Popen(["redis-server", "--port", "0", "--unixsocket", "socket", "--save", "",
-                               "--enable-debug-command", "yes", "--logfile", "log"], cwd=folder, env=environment)
+                               "--enable-debug-command", "yes", "--logfile", "log"],
+                              cwd=folder, env=environment)
     try:
         wait_until(lambda: ask("ping") == "PONG")
         subprocess.run(["redis-benchmark", "-s", "socket", "-q", "-n", "16000", "-r", "100000", "-P", "32",

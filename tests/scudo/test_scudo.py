@@ -1,9 +1,10 @@
-"""A program or script written for Scudo works unchanged. Each test runs on Debian's Scudo too, so it also pins
-the differences that docs/scudo.md lists."""
+"""A program or script written for Scudo works unchanged. Each test runs on Debian's Scudo too, so it also
+pins the differences that docs/scudo.md lists."""
 
 import platform
 import re
 import signal
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
@@ -23,7 +24,8 @@ class Allocator:
         if self.is_ours:
             return self.scenario(program, name, size, SCUDO_OPTIONS=options)
         # GWP-ASan would move a random few blocks to pages of its own.
-        return self.scenario(program, name, size, LD_PRELOAD=SCUDO, SCUDO_OPTIONS=f"GWP_ASAN_Enabled=0:{options}")
+        options = f"GWP_ASAN_Enabled=0:{options}"
+        return self.scenario(program, name, size, LD_PRELOAD=SCUDO, SCUDO_OPTIONS=options)
 
     def prints(self, *arguments, **keywords):
         done = self.run(*arguments, **keywords)
@@ -33,7 +35,8 @@ class Allocator:
     def stops(self, *arguments, **keywords):
         done = self.run(*arguments, **keywords)
         assert done.returncode in (0, -signal.SIGABRT), done.stderr
-        assert done.returncode == 0 or done.stderr.startswith("glassheap: " if self.is_ours else "Scudo ERROR: ")
+        opening = "glassheap: " if self.is_ours else "Scudo ERROR: "
+        assert done.returncode == 0 or done.stderr.startswith(opening)
         return done.returncode != 0
 
     def statistics(self, name):
@@ -166,6 +169,7 @@ def test_m_log_stats(either):
 def test_cache_statistics(either):
     first, second = either.statistics("print_cache_stats").split("----\n")
     assert "Stats: CacheRetrievalStats: SuccessRate: 3/4 (75.00%)" in first
+    assert f"SuccessRate: 4/{9 if either.is_ours else 8}" in second
     assert "Stats: MapAllocator: allocated 4 times" in first
     assert "Stats: MapAllocatorCache: EntriesCount: 2, MaxEntriesCount: 2, MaxEntrySize: 33554432" in second
 
@@ -199,6 +203,30 @@ def test_dealloc_align_mismatch(either, ours):
 @pytest.mark.parametrize("name", ["print_aligned_alloc_of_odd_size", "print_memalign_of_odd_alignment"])
 def test_what_glibc_accepts_is_accepted(either, name):
     assert either.prints(name) == ("block" if either.is_ours else "null")
+
+
+@pytest.mark.parametrize("code", [102, 103])
+def test_mallopt_codes_for_what_only_scudo_has(either, code):
+    assert either.prints("print_mallopt", code) == ("0" if either.is_ours else "1")
+
+
+@pytest.mark.parametrize("code", [1, 3, 8])
+def test_mallopt_codes_of_glibc(either, code):
+    assert either.prints("print_mallopt", code) == ("1" if either.is_ours else "0")
+
+
+def test_a_spike_goes_back_at_once(ours):
+    assert int(ours.prints("print_left_after_spike", 0)) <= 16
+
+
+def test_only_three_functions_of_scudos_are_missing(library):
+    def functions(file):
+        listing = subprocess.check_output(["nm", "-D", "--defined-only", file], text=True)
+        return set(re.findall(r" [TW] (\w+)", listing))
+
+    assert functions(SCUDO) - functions(library) == {
+        "malloc_disable_memory_tagging", "malloc_set_add_large_allocation_slack",
+        "malloc_set_track_allocation_stacks"}
 
 
 def test_an_overflow_by_one_byte_is_caught(either):
