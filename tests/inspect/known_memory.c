@@ -145,7 +145,7 @@ static void *allocate_once(void *unused) {
     return unused;
 }
 
-/* Blocks of every kind come and go, and never add up to more than about 100 MiB. */
+/* Blocks of every kind come and go, and add up to about 100 MiB. */
 static void *churn_for_ever(void *unused) {
     static const size_t largest[] = {64, 64, 1000, 1000, 30000, 300000};
     char *own[2000] = {0};
