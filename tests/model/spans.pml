@@ -1,8 +1,8 @@
 /* The protocol of src/heap/owner.h and remote.c, for one span and sequentially consistent memory.
  *
  * Thread 0 has filled the span. Each thread then, in any order, frees blocks (anyone's), gives its current span
- * up, takes the span from a list and allocates from it, and at last flushes its batch and parks. Each statement
- * is one access to shared memory. spin checks that
+ * up, takes the span from a list and allocates from it, and at last flushes its batch and parks; thread 1
+ * alone adopts and takes spans. Each step makes at most one access that others can race with. spin checks that
  *
  *   only a span without live blocks is destroyed, and nothing uses it after that
  *   no slot is handed out while it is live, and no two threads are ever in the unlocked update of `taken`
@@ -18,6 +18,7 @@
 #define GONE (THREADS + 2)
 #define WORTH_A_SCAN_AT (SLOTS - 1)
 #define USED (taken - remote_freed)
+#define MAY_FREE(slot) (live[slot] && (!claimed[slot] || double_frees_left))
 #define NONE_LIVE (!live[0] && !live[1])
 
 mtype = {CURRENT, CROWDED, LISTED};
@@ -67,8 +68,7 @@ inline review() {
                 lock(SHARED); owner = SHARED; locked[seen] = false; seen = SHARED
              :: else
              fi;
-             place = LISTED;
-             review_at = 0
+             d_step { place = LISTED; review_at = 0; used = 0 }
           fi
        fi;
        locked[seen] = false
@@ -77,8 +77,7 @@ inline review() {
 }
 
 inline count_pending() {
-    d_step { EXACT(owner != GONE); remote_freed = remote_freed + pending; pending = 0 };
-    due = true
+    d_step { EXACT(owner != GONE); remote_freed = remote_freed + pending; pending = 0; due = true }
 }
 
 inline count_own(change) {
@@ -87,73 +86,65 @@ inline count_own(change) {
 }
 
 proctype thread(byte me; bool credit) {
-    bool current = me == 0, due, parking;
+    bool current = me == 0, due;
     byte slot, seen, pending;
     short used;
     do
     :: due ->
-       due = false;
-       used = taken; used = used - remote_freed;
+       d_step { due = false; used = taken };
+       used = used - remote_freed;
        if :: used <= review_at -> review() :: else -> used = 0 fi
     :: !due ->
        if
-       :: atomic {
-              !parking && !NONE_LIVE ->
-              if :: live[0] -> slot = 0 :: live[1] -> slot = 1 fi;
-              if
-              :: !claimed[slot] -> claimed[slot] = true
-              :: claimed[slot] && double_frees_left -> double_frees_left--
-              :: else -> slot = SLOTS
-              fi
+       :: d_step {
+              MAY_FREE(0) || MAY_FREE(1) ->
+              slot = (MAY_FREE(0) -> 0 : 1);
+              double_frees_left = double_frees_left - claimed[slot];
+              claimed[slot] = true;
+              seen = owner
           };
-          if
-          :: slot == SLOTS
-          :: else ->
-             seen = owner;
-             d_step { EXACT(owner != GONE); live[slot] = false; claimed[slot] = false };
-             if
-             :: seen != me && credit ->
-                atomic { if :: owner == NOBODY -> owner = me; seen = me; credit = false :: else fi }
-             :: else
-             fi;
-             if
-             :: seen == me -> count_own(-1); due = true
-             :: else -> pending++
-             fi
-          fi;
-          d_step { slot = 0; seen = 0 }
+          d_step { EXACT(owner != GONE); live[slot] = false; claimed[slot] = false; slot = 0 };
+          d_step {
+              if :: seen != me && credit && owner == NOBODY -> owner = me; seen = me; credit = false :: else fi;
+              due = seen == me;
+              pending = pending + !due;
+              seen = 0
+          };
+          if :: due -> count_own(-1) :: else fi
        :: pending -> count_pending()
        :: current ->
-          lock(me); place = CROWDED; review_at = WORTH_A_SCAN_AT; owner = NOBODY; locked[me] = false;
-          current = false;
+          lock(me);
+          d_step { place = CROWDED; review_at = WORTH_A_SCAN_AT };
+          owner = NOBODY;
+          d_step { locked[me] = false; current = false };
 #ifndef BUG_NO_CHECK_AFTER_GIVING_UP
           due = true
 #endif
-       :: !parking && !current && allocations_left && place == LISTED && (owner == me || owner == SHARED) ->
+       :: me == 1 && !current && allocations_left && place == LISTED && (owner == me || owner == SHARED) ->
           if :: seen = me :: seen = SHARED fi;
           lock(seen);
           if
-          :: owner == seen && place == LISTED -> place = CURRENT; review_at = -1; owner = me; current = true
+          :: owner == seen && place == LISTED ->
+             d_step { place = CURRENT; review_at = -1; current = true }; owner = me
           :: else
           fi;
           d_step { locked[seen] = false; seen = 0 }
        :: atomic { current && allocations_left && (!live[0] || !live[1]) -> allocations_left--; slot = live[0] };
           count_own(1);
           d_step { assert(owner == me && !live[slot]); live[slot] = true; slot = 0 }
-       :: !parking && !current && !pending && (me != THREADS - 1 || (ended == THREADS - 1 && NONE_LIVE)) ->
+       :: !current && !pending && (me == 0 || (ended == me && NONE_LIVE)) ->
           lock(me); parked[me] = true;
           if
           :: owner == me && place == LISTED -> lock(SHARED); owner = SHARED; locked[SHARED] = false
           :: else
           fi;
           locked[me] = false;
-          parking = true
-       :: parking -> break
+          break
        fi
     od;
     atomic { ended++; EXACT(ended < THREADS || owner == GONE) }
 }
 
 init {
-    atomic { parked[SHARED] = true; run thread(0, true); run thread(1, true); run thread(2, false) }
+    atomic { parked[SHARED] = true; run thread(0, false); run thread(1, true); run thread(2, false) }
 }
