@@ -7,11 +7,26 @@ set(GH_FOLDERS base heap profile access inspect entry)
 set(GH_LIBRARY_FLAGS -fvisibility=hidden -ftls-model=initial-exec -fexceptions -fno-strict-aliasing
     -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-realloc -fno-builtin-free -U_FORTIFY_SOURCE)
 
+# On Intel's Skylake family, code with a jump across a 32-byte boundary is decoded anew each time it runs, and the
+# fast paths are full of jumps. clang takes the first spelling, gcc the second, and other processors neither.
+include(CheckCCompilerFlag)
+foreach(flag -mbranches-within-32B-boundaries -Wa,-mbranches-within-32B-boundaries)
+  string(MAKE_C_IDENTIFIER GH_HAS${flag} works)
+  check_c_compiler_flag(${flag} ${works})
+  if(${works})
+    set(GH_HOT_FLAGS ${flag})
+    break()
+  endif()
+endforeach()
+
 function(gh_add_folder target folder)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.c)
   if(sources)
     add_library(${target} OBJECT ${sources})
     target_compile_options(${target} PRIVATE ${GH_LIBRARY_FLAGS})
+    if(target MATCHES "^gh_(heap|entry)$")
+      target_compile_options(${target} PRIVATE ${GH_HOT_FLAGS} -falign-functions=32)
+    endif()
   endif()
 endfunction()
 

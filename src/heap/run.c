@@ -63,7 +63,8 @@ struct gh_unit *gh_run_allocate(const struct gh_request *request) {
     return run;
 }
 
-static void give_back(struct gh_extent extent) {
+static void give_back_tail(uintptr_t base, unsigned units) {
+    struct gh_extent extent = gh_dirty_extent(base, units);
     /* Under strict hardening every free slot must read as zeroes, whatever its pages held before. */
     if (gh_mode.strict)
         gh_supply_clean(&extent);
@@ -85,7 +86,7 @@ bool gh_run_resize(struct gh_unit *run, size_t size_bytes) {
     GH_STORE(run->units, (uint8_t)wanted);
     run->size_bytes = size_bytes;
     if (wanted < units)
-        give_back(gh_dirty_extent(run->base + gh_units_to_bytes(wanted), units - (unsigned)wanted));
+        give_back_tail(run->base + gh_units_to_bytes(wanted), units - (unsigned)wanted);
     return true;
 }
 
@@ -93,5 +94,5 @@ void gh_run_free(struct gh_unit *run, bool clean) {
     struct gh_extent extent = {run->base, run->units, clean ? 0 : gh_low_bits(run->units),
                                gh_low_bits(run->units) - 1};
     GH_STORE(run->kind, GH_UNIT_WAS_BLOCK);
-    give_back(extent);
+    gh_supply_give(&extent, GH_RUN_CLASS);
 }

@@ -94,12 +94,11 @@ void gh_span_destroy(struct gh_unit *span) {
         return;
     /* Whoever takes a dirty unit expects no faults, so one that lost many pages had better lose all. */
     size_t released_bytes = gh_count_bits(span->released_pages) * gh_page_bytes();
-    if (released_bytes >= gh_units_to_bytes(extent.units) / 2) {
-        gh_supply_clean(&extent);
-        if (!extent.dirty) {
-            gh_count_release(span->size_class, gh_units_to_bytes(extent.units) - released_bytes);
-            gh_allowance_note_released(gh_units_to_bytes(extent.units));
-        }
+    size_t bytes = gh_units_to_bytes(extent.units);
+    if (released_bytes >= bytes / 2 && gh_advise((void *)extent.base, bytes, MADV_DONTNEED)) {
+        extent.dirty = 0;
+        gh_count_release(span->size_class, bytes - released_bytes);
+        gh_allowance_note_released(bytes);
     }
     gh_supply_give(&extent, span->size_class);
 }

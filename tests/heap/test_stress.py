@@ -56,7 +56,7 @@ def test_one_aarch64_binary_works_on_each_machine(for_aarch64, machine, options)
     assert run(["qemu-aarch64", *machine, for_aarch64, "3", "2", "4000"], options).startswith("valid after")
 
 
-@pytest.mark.parametrize("options", ["", "hardening=strict", "cold=1:sample_bytes=64k"])
+@pytest.mark.parametrize("options", ["", "hardening=strict", "cold=1"])
 @pytest.mark.parametrize("how", ["once", "onwards"])
 def test_each_system_call_may_fail(program, how, options):
     assert int(run([program("heap_failing_calls"), how], options)) > 50
