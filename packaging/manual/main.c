@@ -7,11 +7,16 @@ static void write_version(FILE *out) {
     (void)fputs(GH_VERSION, out);
 }
 
+static void write_date(FILE *out) {
+    (void)fputs(GH_MANUAL_DATE, out);
+}
+
 static const struct marker {
     const char *text;
     void (*write)(FILE *out);
 } markers[] = {
     {"@VERSION@", write_version},
+    {"@DATE@", write_date},
     {"@ROFF_COMMANDS@\n", gh_write_roff_commands},
     {"@ROFF_OPTIONS@\n", gh_write_roff_options},
     {"@MARKDOWN_COMMANDS@\n", gh_write_markdown_commands},

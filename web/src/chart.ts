@@ -56,6 +56,11 @@ export function countAxis(): uPlot.Axis {
     return axis({ size: AXIS_PIXELS, space: 16, incrs: POWERS_OF_TWO });
 }
 
+/** A line that holds each value until the next. */
+export function stepLine(stroke: string): uPlot.Series {
+    return { stroke, width: 1.5, points: { show: false }, paths: uPlot.paths.stepped?.({ align: 1 }) };
+}
+
 export const FROM_ZERO: uPlot.Scale = { range: (_, __, highest) => [0, Math.max(highest, 1) * 1.08] };
 
 export interface ChartOptions extends Omit<uPlot.Options, "width"> {

@@ -1,7 +1,17 @@
 // The section on resident memory: its parts stacked over time, and their split at the chosen moment.
 
 import type uPlot from "uplot";
-import { bytesAxis, chart, colour, countAxis, drawFlags, type Flag, FROM_ZERO, timeAxis } from "./chart";
+import {
+    bytesAxis,
+    chart,
+    colour,
+    countAxis,
+    drawFlags,
+    type Flag,
+    FROM_ZERO,
+    stepLine,
+    timeAxis,
+} from "./chart";
 import type { Figure, Moment, Name, Page, Process, Ticks } from "./data";
 import { bar, code, element, missing, note, partColour, section, swatch, table } from "./dom";
 import { bytes, count, counted, duration, largest, percent } from "./format";
@@ -84,7 +94,6 @@ function timeline(
         width: 1,
         points: { show: false },
     };
-    const threads: uPlot.Series = { stroke: colour("accent"), width: 1.5, points: { show: false } };
     return [
         chart(
             {
@@ -110,7 +119,7 @@ function timeline(
                     height: 52,
                     padding: [8, 20, 8, 0],
                     axes: [{ show: false }, countAxis()],
-                    series: [{}, threads],
+                    series: [{}, stepLine(colour("accent"))],
                     explain: (tick) => [counted(ticks.threads[tick] ?? 0, "thread")],
                 },
                 [ticks.time_ms, ticks.threads],

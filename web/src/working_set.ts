@@ -1,7 +1,7 @@
 // The section on the working set: how much memory was touched in each period, for periods of several lengths.
 
 import uPlot from "uplot";
-import { bytesAxis, chart, colour, FROM_ZERO, timeAxis } from "./chart";
+import { bytesAxis, chart, colour, FROM_ZERO, stepLine, timeAxis } from "./chart";
 import type { Moment, Series } from "./data";
 import { bar, element, facts, missing, note, section, swatch, table } from "./dom";
 import { bytes, count, duration, largest, sum } from "./format";
@@ -47,15 +47,7 @@ function curves(all: Series[]): HTMLElement {
             padding: [8, 20, 0, 0],
             scales: { x: { time: false }, y: FROM_ZERO },
             axes: [timeAxis(), bytesAxis()],
-            series: [
-                {},
-                ...all.map((_, i): uPlot.Series => ({
-                    stroke: curveColour(i),
-                    width: 1.5,
-                    points: { show: false },
-                    paths: uPlot.paths.stepped?.({ align: 1 }),
-                })),
-            ],
+            series: [{}, ...all.map((_, i) => stepLine(curveColour(i)))],
             explain: (index) => [element("b", {}, duration(data[0][index] ?? 0)), ...explain(index)],
         },
         data,

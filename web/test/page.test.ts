@@ -1,0 +1,231 @@
+// The page in a browser, on real recordings. The server's sizes are those in tests/web/server.c.
+
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { statSync, truncateSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { after, before, describe, it } from "node:test";
+import type { Browser, Page } from "playwright-core";
+import { folder, glassheap, launch, program, record, visit } from "./harness";
+
+const HOSTILE = "</script><!--<img src=x onerror=alert(1)>\"'&amp;$&";
+
+async function chooseMoment(page: Page, label: string): Promise<void> {
+    const options = await page.locator("#moment option").allTextContents();
+    await page.selectOption("#moment", { index: options.findIndex((text) => text.startsWith(label)) });
+}
+
+const siteNames = (page: Page) => page.locator(".site b").allTextContents();
+const boxNames = (page: Page) =>
+    page.locator(".flame g").evaluateAll((all) => all.map((box) => box.getAttribute("name")));
+const textOf = (page: Page, selector: string) => page.locator(selector).first().innerText();
+
+void describe("the report page", () => {
+    let browser: Browser;
+    let server: string;
+    before(async () => {
+        server = record("server", "--sample-bytes", "1", "--", program("web_server"));
+        browser = await launch();
+    });
+    after(() => browser.close());
+
+    void it("has every section in order, and names the command for those without data", () =>
+        visit(browser, server, async (page) => {
+            assert.deepEqual(await page.locator("h2").allTextContents(), [
+                "Findings",
+                "Resident memory",
+                "Allocation sites",
+                "Size classes",
+                "Large blocks and their cache",
+                "Working set",
+                "Struct fields",
+            ]);
+            assert.match(await textOf(page, "h1"), /^web_server: [\d.]+ MiB resident at .*peak/);
+            assert.equal(await page.locator("#resident canvas").count(), 2);
+            assert.match(await textOf(page, "#working-set"), /glassheap cc COMPILER/);
+            assert.match(await textOf(page, "#structs"), /glassheap cc --fields/);
+            await page.getByLabel("Cold", { exact: true }).check();
+            assert.match(await textOf(page, "#sites"), /glassheap run --cold/);
+            assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
+        }));
+
+    void it("follows the moment, the metric and the process", () =>
+        visit(browser, server, async (page) => {
+            await chooseMoment(page, "busy");
+            assert.match(await textOf(page, ".sites tbody tr"), /request_parse.*45\.8 MiB.*200,000/s);
+            assert.match(await textOf(page, "#classes tbody tr"), /212,500/);
+            await chooseMoment(page, "drained");
+            assert.match(await textOf(page, ".sites tbody tr"), /cache_entry_new.*19\.1 MiB.*20,000/s);
+            await page.getByLabel("Allocated", { exact: true }).check();
+            assert.equal((await siteNames(page))[0], "request_parse");
+            await page.getByLabel("Pinned", { exact: true }).check();
+            assert.equal((await siteNames(page))[0], "session_new");
+            await page.getByLabel("Live", { exact: true }).check();
+            await page.selectOption("#process", { index: 1 });
+            await chooseMoment(page, "worker ready");
+            assert.match(await textOf(page, ".sites tbody tr"), /run_worker.*5 MiB/s);
+            assert.match(await textOf(page, "#large"), /Live bytes\s+5 MiB/);
+        }));
+
+    void it("leads from a finding to its stack", () =>
+        visit(browser, server, async (page) => {
+            await chooseMoment(page, "drained");
+            await page.locator(".finding", { hasText: "session_new" }).first().getByRole("button").click();
+            assert.match(
+                await textOf(page, ".stack"),
+                /session_new .*server\.c:\d+\s+handle_request.*\s+serve.*\s+main/,
+            );
+        }));
+
+    void it("explains the chart under the pointer, and chooses a moment on a click", () =>
+        visit(browser, server, async (page) => {
+            const chart = page.locator("#resident .u-over").first();
+            const { width } = (await chart.boundingBox()) ?? assert.fail();
+            await chart.click({ position: { x: width - 1, y: 100 } });
+            assert.match(await textOf(page, "h1"), /at its end/);
+            await chart.hover({ position: { x: width * 0.7, y: 100 } });
+            await page.locator(".tip:visible", { hasText: "live heap" }).waitFor();
+        }));
+
+    void it("searches and zooms by keyboard", () =>
+        visit(browser, server, async (page) => {
+            await chooseMoment(page, "busy");
+            await page.keyboard.press("/");
+            await page.keyboard.type(" HANDLE_req");
+            assert.deepEqual(await siteNames(page), ["request_parse", "session_new"]);
+            assert.match(await textOf(page, "#sites .note"), /^48\.6 MiB \(\d+% of/);
+            assert.equal(
+                await page.locator('.flame g:has([fill*="match"])').getAttribute("name"),
+                "handle_request",
+            );
+            await page.keyboard.type("(*");
+            assert.deepEqual(await siteNames(page), []);
+            await page.getByRole("searchbox").fill("");
+
+            await page.keyboard.press("Tab");
+            const levels = await page
+                .locator('.flame g[name="serve"]')
+                .evaluate((box) => (box as unknown as { __data__: { depth: number } }).__data__.depth);
+            for (const key of [...Array<string>(levels).fill("ArrowDown"), "ArrowRight", "Enter"]) {
+                await page.keyboard.press(key);
+            }
+            assert.deepEqual(await siteNames(page), ["cache_entry_new", "index_new"]);
+            assert(!(await boxNames(page)).includes("serve"));
+            await page.keyboard.press("Escape");
+            assert((await boxNames(page)).includes("serve"));
+        }));
+
+    void it("turns the flame graph over, and zooms on a click", () =>
+        visit(browser, server, async (page) => {
+            await chooseMoment(page, "busy");
+            await page.getByLabel("Allocators first").check();
+            assert.deepEqual((await boxNames(page)).slice(0, 3), ["all", "request_parse", "cache_entry_new"]);
+            await page.locator('.flame g[name="index_new"] rect').click();
+            assert.deepEqual(await siteNames(page), ["index_new"]);
+        }));
+
+    void it("fits a narrow window, in dark and in light", () =>
+        visit(
+            browser,
+            server,
+            async (page) => {
+                const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+                assert.equal(await background(), "rgb(16, 20, 27)");
+                await page.getByLabel("Light or dark").click();
+                assert.equal(await background(), "rgb(245, 246, 248)");
+                assert(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+                await page.setViewportSize({ width: 320, height: 700 });
+                await page.waitForFunction(() => document.documentElement.scrollWidth <= innerWidth);
+            },
+            { colorScheme: "dark", viewport: { width: 400, height: 700 } },
+        ));
+
+    void it("keeps names, labels and command lines as text", async () => {
+        const name = join(folder, "<img src=x>");
+        execFileSync("objcopy", [
+            "--strip-debug",
+            `--redefine-sym=session_new=${HOSTILE}`,
+            program("web_server"),
+            name,
+        ]);
+        await visit(
+            browser,
+            record("<b>hostile", "--sample-bytes", "16k", "--", name, HOSTILE),
+            async (page) => {
+                await chooseMoment(page, HOSTILE);
+                await page.getByRole("searchbox").fill(HOSTILE);
+                assert.deepEqual(await siteNames(page), [HOSTILE]);
+                assert((await boxNames(page)).includes(HOSTILE));
+                await page.locator(".site").click();
+                for (const selector of ["h1", ".command", "#findings", ".stack"]) {
+                    assert((await textOf(page, selector)).includes(HOSTILE), selector);
+                }
+                assert.match(await page.title(), /^<img src=x>/);
+                assert.equal(await page.locator("img").count(), 0);
+            },
+        );
+    });
+
+    void it("draws the working set and the structs of an instrumented build", async () => {
+        glassheap(
+            "cc",
+            "--fields",
+            "gcc",
+            "-O1",
+            "-g",
+            resolve("../tests/web/particles.c"),
+            "-o",
+            "particles",
+        );
+        record("particles", "--", "./particles");
+        glassheap("report", "particles.ghr", "--at", "end", "--html", "particles.html");
+        await visit(browser, join(folder, "particles.html"), async (page) => {
+            assert.equal(await page.locator("#working-set canvas").count(), 1);
+            assert.match(await textOf(page, "#working-set tbody tr"), /^20 ms/);
+            assert.match(await textOf(page, ".struct h3"), /particle/);
+            const lines = await page.locator(".struct").first().locator(".cache-line").allInnerTexts();
+            assert.deepEqual(
+                lines.map((line) => line.split(/\s+/)),
+                [
+                    ["+0", "position", "kind", "name"],
+                    ["+64", "name", "created", "speed"],
+                    ["+128", "flags"],
+                ],
+            );
+            assert.match(await textOf(page, ".struct"), /cover 2 cache lines, and would cover 1/);
+            assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
+        });
+    });
+
+    void it("shows a running process that does not use the library", async () => {
+        const sleeper = spawn("cat");
+        await once(sleeper, "spawn");
+        try {
+            glassheap("report", String(sleeper.pid), "--html", "live.html");
+        } finally {
+            sleeper.kill();
+        }
+        await visit(browser, join(folder, "live.html"), async (page) => {
+            assert.match(await textOf(page, "#resident"), /glassheap record \d+.*mapped files/s);
+            for (const id of ["#findings", "#sites", "#classes", "#large"]) {
+                assert.match(await textOf(page, id), /glassheap run -- COMMAND/);
+            }
+        });
+    });
+
+    void it("holds 50,000 sites in under 10 MB, and says so when the file is cut short", async () => {
+        const file = record("many", "--sample-bytes", "1", "--", program("web_many_sites"));
+        assert(statSync(file).size < 10_000_000);
+        await visit(browser, file, async (page) => {
+            assert.match(await textOf(page, ".more"), /^12 of 50,00\d sites/);
+            await page.getByText("Show more").click();
+            assert.equal((await siteNames(page)).length, 112);
+            await page.getByRole("searchbox").fill("emit_plhd");
+            assert.match(await textOf(page, ".more"), /^12 of 1,\d{3} sites/);
+            assert((await page.locator("*").count()) < 10_000);
+        });
+        truncateSync(file, 1_000_000);
+        await visit(browser, file, async (page) => assert.match(await textOf(page, "main"), /cut short/));
+    });
+});
