@@ -41,7 +41,7 @@ add_custom_target(commands_page
 
 # pkg-config. Outside /usr the loader may not search our folder, so programs are told where it is.
 configure_file(${GH_PACKAGING}/glassheap.pc.in ${GH_GENERATED}/system/glassheap.pc @ONLY)
-set(GH_RUN_PATH " -Wl,-rpath,\${libdir}")
+set(GH_RUN_PATH "-Wl,-rpath,\${libdir} ")
 configure_file(${GH_PACKAGING}/glassheap.pc.in ${GH_GENERATED}/private/glassheap.pc @ONLY)
 install(CODE "
   set(kind private)

@@ -51,6 +51,7 @@ def check_pkg_config(prefix, folder, **variables):
     for package in ("glassheap", "glassheap-static"):
         flags = run("pkg-config", "--cflags", "--libs", package, PKG_CONFIG_PATH=f"{prefix}/lib/pkgconfig")
         for name in ("asks", "silent"):
-            run("cc", "-Wl,--as-needed", CONSUMER / f"{name}.c", *shlex.split(flags.stdout), "-o", folder / name)
+            run("cc", "-Wl,--as-needed", CONSUMER / f"{name}.c", *shlex.split(flags.stdout),
+                "-o", folder / name)
         assert run(folder / "asks", **variables).stdout == "found 4\n"
         assert runs_on_glassheap(folder / "silent", **variables)

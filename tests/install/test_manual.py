@@ -24,8 +24,8 @@ def flags(glassheap):
     """By command, as --help lists them."""
     commands = re.findall(r"^  (\w+)  ", run(glassheap, "--help").stdout, re.M)
     assert {"run", "report", "cc"} <= set(commands)
-    return {command: set(re.findall(r"^  (?:-\w,|   ) (--[\w-]+)", run(glassheap, command, "--help").stdout, re.M))
-            for command in commands}
+    flag = re.compile(r"^  (?:-\w,|   ) (--[\w-]+)", re.M)
+    return {command: set(flag.findall(run(glassheap, command, "--help").stdout)) for command in commands}
 
 
 @pytest.fixture
@@ -52,7 +52,8 @@ def test_the_manual_has_every_flag_under_its_command(build, flags):
 
 
 def test_the_manual_has_every_option_with_its_default(build, library):
-    listed = re.findall(r"^  (\w+=.*)", run("true", LD_PRELOAD=library, GLASSHEAP_OPTIONS="help=1").stderr, re.M)
+    printed = run("true", LD_PRELOAD=library, GLASSHEAP_OPTIONS="help=1").stderr
+    listed = re.findall(r"^  (\w+=.*)", printed, re.M)
     assert "sample_bytes=524288" in listed
     assert set(listed) - set(manual(build, 7).split()) == {"help=1"}
 

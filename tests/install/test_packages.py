@@ -62,7 +62,8 @@ def test_pkg_config_in_the_system_prefix(unpacked_deb, tmp_path):
 
 def test_the_command_works_through_a_link(moved, tmp_path):
     (tmp_path / "link").symlink_to(moved / "bin/glassheap")
-    assert "live heap" in run(tmp_path / "link", "run", "--", "true", cwd=tmp_path).stderr
+    maps = run(tmp_path / "link", "run", "cat", "/proc/self/maps", cwd=tmp_path).stdout
+    assert f"{moved}/lib/libglassheap.so" in maps
 
 
 def test_the_tarball(packages, tmp_path):
@@ -74,11 +75,12 @@ def test_the_tarball(packages, tmp_path):
 
 def test_the_deb_depends_on_each_library_that_the_command_needs(deb, unpacked_deb):
     depends = {entry.split()[0] for entry in run("dpkg-deb", "--field", deb, "Depends").stdout.split(",")}
-    needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "--dynamic", unpacked_deb / "bin/glassheap").stdout)
+    dynamic = run("readelf", "--dynamic", unpacked_deb / "bin/glassheap").stdout
+    needed = re.findall(r"NEEDED.*\[(.*)\]", dynamic)
     assert "libsqlite3.so.0" in needed
     for name in needed:
-        owners = {line.split(":")[0] for line in run("dpkg-query", "--search", f"*/{name}").stdout.splitlines()}
-        assert owners & depends, name
+        owners = re.findall(r"^[^:]+", run("dpkg-query", "--search", f"*/{name}").stdout, re.M)
+        assert set(owners) & depends, name
 
 
 def test_the_deb_is_owned_by_root_and_readable_by_all(deb):

@@ -32,7 +32,7 @@ def stack_of(stacks, node):
 @pytest.fixture(scope="module")
 def recording(glassheap, program, tmp_path_factory):
     path = tmp_path_factory.mktemp("web") / "server.ghr"
-    run(glassheap, "run", "-o", path, "--", program("web_server"), b"bad \xff\x1b[2J".decode(errors="surrogateescape"),
+    run(glassheap, "run", "-o", path, "--", program("web_server"), os.fsdecode(b"bad \xff\x1b[2J"),
         check=True)
     return path
 

@@ -45,7 +45,7 @@ function axis(options: uPlot.Axis): uPlot.Axis {
 
 export function timeAxis(): uPlot.Axis {
     const label = (ms: number) => (ms === 0 ? "0" : duration(ms));
-    return axis({ size: 28, space: 90, incrs: TIME_STEPS_MS, values: (_, splits) => splits.map(label) });
+    return axis({ size: 28, space: 70, incrs: TIME_STEPS_MS, values: (_, splits) => splits.map(label) });
 }
 
 export function bytesAxis(): uPlot.Axis {

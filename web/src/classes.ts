@@ -18,8 +18,8 @@ import { byTime } from "./moments";
 
 const FIRST_ROWS = 10;
 
-function className({ size, runs }: SizeClass): string {
-    return runs ? `runs ≤ ${bytes(size)}` : bytes(size);
+function className({ size, is_runs }: SizeClass): string {
+    return is_runs ? `runs ≤ ${bytes(size)}` : bytes(size);
 }
 
 function residentBar(sizeClass: SizeClass, mostBytes: number): HTMLElement {

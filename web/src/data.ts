@@ -113,7 +113,7 @@ export interface Heap {
 
 export interface SizeClass {
     size: number;
-    runs: boolean;
+    is_runs: boolean;
     live_blocks: Figure;
     resident_bytes: Figure;
     pinned_bytes: Figure;
@@ -139,6 +139,8 @@ export interface LargeBlocks {
 
 export interface WorkingSet {
     granularity: number;
+    /** Periods that the sampler was too late for. */
+    missed_periods: number;
     total_bytes: number;
     series: Series[];
 }

@@ -1,8 +1,7 @@
-// The parts of RSS at every tick. Only deep snapshots split the heap, so between two of them each part's share
-// of the measured heap total is interpolated.
+// The parts of RSS at every tick. Only deep snapshots split the heap, so the ticks after one share their
+// measured heap total out as it did.
 
 import type { Figure, Page, Ticks } from "./data";
-import { sum } from "./format";
 
 export interface History {
     /** By part, then by tick. */
@@ -11,32 +10,21 @@ export interface History {
 }
 
 export function splitHistory(page: Page, ticks: Ticks): History {
-    const heapParts = ticks.parts.slice(0, page.heap_part_count);
-    const isDeep = (tick: number) => typeof heapParts[0]?.[tick] === "number";
-    const deepTicks = [...ticks.time_ms.keys()].filter(
-        (tick) => isDeep(tick) && Boolean(ticks.heap_bytes[tick]),
-    );
-    const time = (tick: number) => ticks.time_ms[tick] ?? 0;
-
-    const fillIn = (values: Figure[]): Figure[] => {
-        const share = (tick: number) =>
-            (values[tick] ?? 0) / sum(heapParts.map((part) => part[tick] ?? 0)) || 0;
-        let next = 0;
+    const isDeep = (tick: number) => typeof ticks.parts[0]?.[tick] === "number";
+    const hasShares = (tick: number) => isDeep(tick) && Boolean(ticks.heap_bytes[tick]);
+    const carryOver = (values: Figure[]): Figure[] => {
+        let source = values.findIndex((_, tick) => hasShares(tick));
         return values.map((value, tick) => {
-            next += Number(deepTicks[next] === tick);
-            const before = deepTicks[next - 1] ?? deepTicks[next];
-            const after = deepTicks[next] ?? before;
+            source = hasShares(tick) ? tick : source;
             const heapBytes = ticks.heap_bytes[tick] ?? null;
-            if (value !== null || heapBytes === null || before === undefined || after === undefined) {
+            if (value !== null || heapBytes === null || source < 0) {
                 return value;
             }
-            const progress =
-                time(after) > time(before) ? (time(tick) - time(before)) / (time(after) - time(before)) : 0;
-            return heapBytes * (share(before) + (share(after) - share(before)) * progress);
+            return (heapBytes * (values[source] ?? 0)) / (ticks.heap_bytes[source] ?? 1);
         });
     };
     return {
-        parts: ticks.parts.map((values, part) => (part < page.heap_part_count ? fillIn(values) : values)),
+        parts: ticks.parts.map((values, part) => (part < page.heap_part_count ? carryOver(values) : values)),
         isEstimate: (part, tick) => part < page.heap_part_count && !isDeep(tick),
     };
 }

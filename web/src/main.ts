@@ -116,12 +116,13 @@ class ReportPage {
 
     private showMoment(): void {
         const { page, process, moment } = this;
+        const choose = (chosen: Moment) => this.chooseMoment(chosen);
         fill(this.above, headline(process, moment));
         fill(this.below, this.provenance());
         if (moment !== null) {
             this.above.append(
-                findingsSection(moment, (site, metric) => this.sites.reveal(site, metric)),
-                residentSection(page, process, moment, (chosen) => this.chooseMoment(chosen)),
+                findingsSection(process, moment, (site, metric) => this.sites.reveal(site, metric), choose),
+                residentSection(page, process, moment, choose),
             );
             this.below.prepend(
                 classesSection(page, process, moment),

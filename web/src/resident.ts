@@ -99,7 +99,7 @@ function timeline(
             {
                 ...shared,
                 label: `Resident memory over time, at most ${bytes(largest(ticks.total_bytes))}`,
-                height: 270,
+                height: 250,
                 padding: [24, 20, 0, 0],
                 axes: [timeAxis(), bytesAxis()],
                 series: [{}, total, ...stacked.map((layer) => layer.series)],
@@ -127,7 +127,7 @@ function timeline(
         ),
         note(
             "Click for the nearest moment, drag to zoom, double-click to zoom out. ",
-            "Between deep snapshots the heap's total is measured and its split is interpolated.",
+            "Between deep snapshots the heap's total is measured and its split is carried over.",
         ),
     ];
 }
@@ -139,7 +139,12 @@ function partsTable(page: Page, { report }: Moment): HTMLElement {
     return table(
         "Parts of resident memory",
         [
-            { title: "Part", kind: "name", cell: (part) => [swatch(partColour(part.name)), part.label] },
+            {
+                title: "Part",
+                kind: "name",
+                cell: (part) =>
+                    element("span", { title: part.meaning }, swatch(partColour(part.name)), part.label),
+            },
             { title: "Resident", kind: "number", cell: (part) => bytes(value(part)) },
             { title: "Share", kind: "number", cell: (part) => percent(value(part), report.rss.total) },
             {
@@ -147,9 +152,17 @@ function partsTable(page: Page, { report }: Moment): HTMLElement {
                 kind: "share",
                 cell: (part) => bar([(value(part) ?? 0) / most, partColour(part.name)]),
             },
-            { title: "What it is", kind: "wide muted", cell: (part) => part.meaning },
         ],
         shown,
+    );
+}
+
+function glossary(page: Page): HTMLElement {
+    return element(
+        "details",
+        {},
+        element("summary", {}, "What the parts are"),
+        ...page.parts.map(({ label, meaning }) => note(element("b", {}, label), `: ${meaning}`)),
     );
 }
 
@@ -176,5 +189,14 @@ export function residentSection(
             : [noHistory];
     const ageMs = moment.report.deep_age_ms;
     const age = ageMs ? note(`The heap's split is carried over from ${duration(ageMs)} earlier.`) : null;
-    return section("resident", "Resident memory", ...overTime, partsTable(page, moment), age);
+    return section(
+        "resident",
+        "Resident memory",
+        element(
+            "div",
+            { class: "chart-and-key" },
+            element("div", {}, ...overTime),
+            element("div", {}, partsTable(page, moment), age, glossary(page)),
+        ),
+    );
 }

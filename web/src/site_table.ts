@@ -115,6 +115,8 @@ export class SiteTable {
         const ownIndex = this.sites.own_frame[site] ?? 0;
         const own = path[ownIndex] ?? ROOT;
         const callers = path.slice(ownIndex + 1, ownIndex + 4).map((node) => ` ← ${this.stacks.name(node)}`);
+        const place = this.stacks.shortPlace(own);
+        const isPlaceNews = own !== ROOT && !this.stacks.name(own).startsWith(`${place}+`);
         let stack: HTMLElement | null = null;
         const opener = button(
             "",
@@ -133,7 +135,7 @@ export class SiteTable {
         fill(
             opener,
             element("b", {}, this.stacks.name(own)),
-            own === ROOT ? null : element("span", {}, ` ${this.stacks.shortPlace(own)}${callers.join("")}`),
+            element("span", {}, isPlaceNews ? ` ${place}` : null, ...callers),
         );
         return opener;
     }

@@ -1,9 +1,9 @@
 // The top of the page: what was measured, its main figures, and the findings.
 
 import type { Figure, Finding, Metric, Moment, Process } from "./data";
-import { button, type Child, element, facts, missing, section } from "./dom";
+import { button, type Child, element, facts, missing, note, section } from "./dom";
 import { bytes, count } from "./format";
-import { momentPhrase } from "./moments";
+import { byTime, momentName, momentPhrase } from "./moments";
 
 const METRIC_OF_FINDING: Record<string, Metric | undefined> = {
     pinning_site: "pinned_bytes",
@@ -48,9 +48,25 @@ function prose(text: string): Child[] {
         : pieces.map((piece, i) => (i % 2 === 0 ? piece : element("code", {}, piece)));
 }
 
+/** Links to the peak, the end and the marks that have a finding which these lack. */
+function elsewhere(process: Process, shown: Finding[], choose: (moment: Moment) => void): Child {
+    const isNew = ({ kind, site }: Finding) =>
+        !shown.some((other) => other.kind === kind && other.site === site);
+    const links = byTime(process.moments)
+        .filter(
+            (moment) =>
+                (moment.is_peak || moment.is_end || moment.label !== null) &&
+                moment.report.findings.some(isNew),
+        )
+        .map((moment) => button(momentName(moment), () => choose(moment), { class: "link" }));
+    return links.length === 0 ? null : note("Other findings at:", ...links);
+}
+
 export function findingsSection(
+    process: Process,
     { report }: Moment,
     reveal: (siteId: number, metric: Metric) => void,
+    choose: (moment: Moment) => void,
 ): HTMLElement {
     const { findings } = report;
     const card = ({ kind, title, evidence, advice, site }: Finding) =>
@@ -62,7 +78,9 @@ export function findingsSection(
             element("p", {}, element("b", {}, "Try: "), ...prose(advice)),
             site === null
                 ? null
-                : button("Show the stack", () => reveal(site, METRIC_OF_FINDING[kind] ?? "live_bytes")),
+                : button("Show the stack", () => reveal(site, METRIC_OF_FINDING[kind] ?? "live_bytes"), {
+                      class: "link",
+                  }),
         );
     if (report.heap === null) {
         return section(
@@ -75,5 +93,10 @@ export function findingsSection(
         );
     }
     const none = element("p", { class: "healthy" }, "Nothing stands out at this moment.");
-    return section("findings", "Findings", ...(findings.length > 0 ? findings.map(card) : [none]));
+    return section(
+        "findings",
+        "Findings",
+        ...(findings.length > 0 ? findings.map(card) : [none]),
+        elsewhere(process, findings, choose),
+    );
 }

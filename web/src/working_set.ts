@@ -4,7 +4,7 @@ import uPlot from "uplot";
 import { bytesAxis, chart, colour, FROM_ZERO, stepLine, timeAxis } from "./chart";
 import type { Moment, Series } from "./data";
 import { bar, element, facts, missing, note, section, swatch, table } from "./dom";
-import { bytes, count, duration, largest, sum } from "./format";
+import { bytes, count, counted, duration, largest, sum } from "./format";
 
 const TITLE = "Working set";
 const CURVE_COLOURS = [
@@ -101,5 +101,10 @@ export function workingSetSection({ report }: Moment): HTMLElement {
         ...(filled.length > 0
             ? [curves(filled), byPeriod(filled, set.total_bytes)]
             : [note("No period had ended yet.")]),
+        set.missed_periods > 0
+            ? note(
+                  `The sampler was too late for ${counted(set.missed_periods, "period")}, so some samples cover a longer time.`,
+              )
+            : null,
     );
 }

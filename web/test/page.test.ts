@@ -70,7 +70,8 @@ void describe("the report page", () => {
 
     void it("leads from a finding to its stack", () =>
         visit(browser, server, async (page) => {
-            await chooseMoment(page, "drained");
+            await chooseMoment(page, "cache warm");
+            await page.locator("#findings .note").getByRole("button", { name: "drained" }).click();
             await page.locator(".finding", { hasText: "session_new" }).first().getByRole("button").click();
             assert.match(
                 await textOf(page, ".stack"),
@@ -181,6 +182,7 @@ void describe("the report page", () => {
         record("particles", "--", "./particles");
         glassheap("report", "particles.ghr", "--at", "end", "--html", "particles.html");
         await visit(browser, join(folder, "particles.html"), async (page) => {
+            assert.match(await textOf(page, "#classes tbody tr"), /^runs ≤/);
             assert.equal(await page.locator("#working-set canvas").count(), 1);
             assert.match(await textOf(page, "#working-set tbody tr"), /^20 ms/);
             assert.match(await textOf(page, ".struct h3"), /particle/);

@@ -46,7 +46,7 @@ static json_t *sites_json(const struct gh_view *view, struct gh_stack_tree *tree
 
 /* The page lists processes and marks once, and not in each moment. */
 static json_t *report_json(const struct gh_view *view) {
-    json_t *report = gh_report_json(view, false);
+    json_t *report = gh_report_head_json(view);
     json_object_del(report, "processes");
     json_object_del(report, "marks");
     return report;
