@@ -10,5 +10,4 @@ add_library(gh_cli STATIC ${sources} $<TARGET_OBJECTS:gh_base> $<TARGET_OBJECTS:
 target_link_libraries(gh_cli PUBLIC PkgConfig::GH_CLI_DEPS Threads::Threads iberty m)
 
 add_executable(glassheap src/cli/main.c)
-target_link_libraries(glassheap PRIVATE -Wl,--whole-archive gh_cli -Wl,--no-whole-archive)
-target_link_options(glassheap PRIVATE -Wl,--warn-unresolved-symbols)
+target_link_libraries(glassheap PRIVATE gh_cli)

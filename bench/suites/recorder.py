@@ -17,8 +17,8 @@ HEAP_SIZES_GIB = [1, 4, 10]
 def parallel_build(bench: Bench) -> Workload:
     """Compiles the library's sources, which starts three short processes for each."""
     sources = sorted(ROOT.glob("src/heap/*.c")) + sorted(ROOT.glob("src/inspect/*.c"))
-    rules = [f"{number}:\n\t@cc -O2 -D_GNU_SOURCE '-DGH_VERSION=\"0\"' -I'{ROOT}/src' -c '{source}' -o /dev/null\n"
-             for number, source in enumerate(sources)]
+    compiler = f"cc -O2 -D_GNU_SOURCE '-DGH_VERSION=\"0\"' -I'{ROOT}/src' -o /dev/null"
+    rules = [f"{number}:\n\t@{compiler} -c '{source}'\n" for number, source in enumerate(sources)]
     makefile = bench.scratch / "parallel.mk"
     makefile.write_text(f"all: {' '.join(map(str, range(len(rules))))}\n{''.join(rules)}")
     return Workload("parallel-build", ["make", f"-j{len(os.sched_getaffinity(0))}", "-f", makefile],
@@ -63,7 +63,7 @@ def report_seconds(bench: Bench, size_gib: int) -> list[float]:
 def measure_report(bench: Bench) -> None:
     wanted = [size for size in HEAP_SIZES_GIB if bench.wants(f"report-{size}g")]
     times = {size: report_seconds(bench, size) for size in wanted if size * GIB * 1.5 < available_bytes()}
-    bench.table("`report PID` on a heap of small blocks: median (lowest–highest round)", ["live heap", "time"], [
+    bench.table("`report PID` on small blocks: median (lowest–highest round)", ["live heap", "time"], [
         [f"{size} GiB", f"{median(times[size]):.2f} s ({min(times[size]):.2f}–{max(times[size]):.2f})"
          if size in times else "not enough free memory"] for size in wanted])
     if 1 in times:

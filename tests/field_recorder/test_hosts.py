@@ -120,7 +120,8 @@ def test_a_worker_that_is_not_dumpable_is_listed_as_unreadable(lab, library):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         folder.chmod(0o777)
-        lab.glassheap, lab.program, _ = (shutil.copy(file, folder) for file in (lab.glassheap, lab.program, library))
+        shutil.copy(library, folder)
+        lab.glassheap, lab.program = shutil.copy(lab.glassheap, folder), shutil.copy(lab.program, folder)
         lab.path = folder / "out"
         user = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
         result = subprocess.run(lab.command("undumpable fork hold 3 mark hidden end reap exit 5"), cwd=folder,

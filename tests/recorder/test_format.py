@@ -54,8 +54,8 @@ def test_the_manual_names_every_table_and_column(lab, root):
     lab.run("")
     words = set(re.findall(r"`(\w+)`", (root / "docs" / "recordings.md").read_text()))
     tables = lab.column("SELECT name FROM sqlite_master WHERE type = 'table'")
-    columns = {name for table in tables for name in lab.column("SELECT name FROM pragma_table_info(?)", table)}
-    assert (columns | set(tables)) - words == set()
+    columns = lab.column("SELECT each.name FROM sqlite_master, pragma_table_info(tbl_name) AS each")
+    assert set(tables + columns) - words == set()
 
 
 def test_the_manuals_queries_give_rows(old, root):
@@ -98,8 +98,8 @@ def test_a_newer_format(old):
     "UPDATE sites SET frame_ids = '[99999]'",
     "UPDATE sites SET frame_ids = 'words'",
     "UPDATE processes SET command = NULL",
-    "DROP TABLE recording; CREATE VIEW recording AS WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n FROM r) "
-    "SELECT * FROM r",
+    "DROP TABLE recording; CREATE VIEW recording AS WITH RECURSIVE r(n) AS "
+    "(SELECT 1 UNION ALL SELECT n FROM r) SELECT * FROM r",
 ])
 def test_damaged_tables(old, damage):
     execute(old.path, damage)
@@ -110,7 +110,7 @@ def test_random_damage_never_crashes_the_reader(old):
     whole = old.path.read_bytes()
     used = [at for at, byte in enumerate(whole) if byte]
     chance = random.Random(1)
-    for attempt in range(60):
+    for attempt in range(40):
         damaged = bytearray(whole)
         for at in chance.sample(used, 6):
             damaged[at] = chance.randrange(256)

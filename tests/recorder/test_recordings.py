@@ -47,8 +47,9 @@ def test_the_peak_outlasts_the_memory(lab):
 def test_ticks_and_periodic_snapshots_go_on_while_nothing_changes(lab):
     lab.start("hold 2 wait", "--interval", "10ms")
     lab.wait_for("SELECT 1 FROM snapshots WHERE kind = 'periodic' AND (SELECT count(*) FROM ticks) > 30")
-    assert lab.rows("SELECT 1 FROM ticks WHERE rss_bytes != heap_bytes + heap_metadata_bytes + profiler_bytes + "
-                    "shadow_bytes + stacks_bytes + files_bytes + shared_bytes + other_anonymous_bytes") == []
+    assert lab.rows("SELECT 1 FROM ticks WHERE rss_bytes != heap_bytes + heap_metadata_bytes + "
+                    "profiler_bytes + shadow_bytes + stacks_bytes + files_bytes + shared_bytes + "
+                    "other_anonymous_bytes") == []
 
 
 def test_cold_memory_shows_at_the_peak(lab):
@@ -96,7 +97,7 @@ def test_a_stopped_recorder_holds_the_program_up_once(lab):
 def test_a_process_outside_the_tree_is_not_recorded(lab, preloaded):
     run = lab.start(["sh", "-c", "echo $GLASSHEAP_RECORDER; read line"])
     token = read_line(run.stdout).strip()
-    assert lab.call([lab.program, "mark", "stranger"], env=preloaded(GLASSHEAP_RECORDER=token)).returncode == 0
+    lab.call([lab.program, "mark", "stranger"], env=preloaded(GLASSHEAP_RECORDER=token), check=True)
     run.communicate(b"\n", LIMIT_SECONDS)
     assert lab.marks() == {}
 
@@ -142,7 +143,8 @@ def test_a_place_that_cannot_hold_a_recording(lab, path, message):
 
 
 def test_an_unwritable_working_directory(lab):
-    result = lab.call([lab.glassheap, "run", "pwd"], cwd="/proc", env={**os.environ, "TMPDIR": str(lab.folder)})
+    result = lab.call([lab.glassheap, "run", "pwd"], cwd="/proc",
+                      env={**os.environ, "TMPDIR": str(lab.folder)})
     assert (result.returncode, result.stdout) == (0, "/proc\n")
     [path] = lab.folder.iterdir()
     assert str(path) in result.stderr
@@ -169,7 +171,8 @@ def test_a_full_disk(lab):
 
 
 def test_a_limit_on_file_size(lab):
-    result = lab.run(MANY_MARKS, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (120000, 120000)))
+    limit = (120000, 120000)
+    result = lab.run(MANY_MARKS, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
     check_stopped_early(lab, result, "File too large")
 
 
@@ -183,7 +186,8 @@ def attach(lab, pid, *flags):
 
 
 def test_record_gets_marks_children_daemons_and_exits(lab, preloaded):
-    steps = "say ready wait hold 2 mark parent fork hold 3 mark child end reap daemon say detached wait hold 9"
+    steps = "say ready wait hold 2 mark parent fork hold 3 mark child end reap "
+    steps += "daemon say detached wait hold 9"
     target = lab.spawn([lab.program, *steps.split()], env=preloaded("allow_inspect=1"))
     record = attach(lab, said(target, "ready"))
     go_on(target)
@@ -212,7 +216,8 @@ def test_the_process_runs_on_after_record(lab, preloaded, ending):
 
 def test_record_without_the_library(lab):
     target = lab.spawn([lab.program, *"hold 7 say ready wait".split()])
-    result = lab.call([lab.glassheap, "record", str(said(target, "ready")), "-o", lab.path, "--duration", "50ms"])
+    pid = said(target, "ready")
+    result = lab.call([lab.glassheap, "record", str(pid), "-o", lab.path, "--duration", "50ms"])
     assert result.returncode == 0 and "LD_PRELOAD" in result.stderr
     assert lab.report()["rss"]["parts"]["other_anonymous"] > 7 * MIB
 

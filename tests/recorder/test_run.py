@@ -71,7 +71,8 @@ def test_ignored_and_blocked_signals_are_inherited(lab):
 
 
 def test_preloads_and_options_are_kept(lab, library):
-    environment = {**os.environ, "LD_PRELOAD": "libm.so.6", "GLASSHEAP_OPTIONS": "sample_bytes=9,huge_pages=0"}
+    environment = {**os.environ, "LD_PRELOAD": "libm.so.6",
+                   "GLASSHEAP_OPTIONS": "sample_bytes=9,huge_pages=0"}
     result = lab.run(["printenv", "LD_PRELOAD", "GLASSHEAP_OPTIONS"], "--sample-bytes", "4k", env=environment)
     assert result.stdout.split() == [f"{library}:libm.so.6", "sample_bytes=9,huge_pages=0:sample_bytes=4096"]
     assert set(lab.column("SELECT sample_bytes FROM snapshots")) == {4096}
@@ -88,7 +89,8 @@ def install(lab, library, prefix):
 def test_an_installation_anywhere(lab, library, folder):
     install(lab, library, lab.folder / folder)
     for _ in range(2):
-        result = lab.run(f"exec {lab.program} hold 3", "--force", env={**os.environ, "TMPDIR": str(lab.folder)})
+        result = lab.run(f"exec {lab.program} hold 3", "--force",
+                         env={**os.environ, "TMPDIR": str(lab.folder)})
         assert "ld.so" not in result.stderr
         assert holds(lab.live_at_exit()[0], 3)
 

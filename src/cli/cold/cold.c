@@ -118,9 +118,7 @@ static void leave_unmeasured(struct gh_profile_snapshot *profile) {
         profile->sites[id].cold_bytes = GH_UNMEASURED;
 }
 
-void gh_cold_update(struct gh_cold *cold, const struct gh_collector *collector,
-                    struct gh_snapshot *snapshot) {
-    (void)collector;
+void gh_cold_update(struct gh_cold *cold, struct gh_snapshot *snapshot) {
     struct gh_profile_snapshot *profile = &snapshot->profile;
     bool has_shadow = snapshot->access && snapshot->access->watched;
     if (snapshot->image != cold->image || snapshot->books != GH_INSPECT_OK || has_shadow)

@@ -22,6 +22,6 @@ bool gh_cold_is_due(const struct gh_cold *cold);
 
 /* Call it after each gh_collect. It fills `cold_idle_ms` and the sites' `cold_bytes`, which stay unmeasured
  * until `idle_ms` has been observed. If the kernel refuses, it says why, once. */
-void gh_cold_update(struct gh_cold *cold, const struct gh_collector *collector, struct gh_snapshot *snapshot);
+void gh_cold_update(struct gh_cold *cold, struct gh_snapshot *snapshot);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/common/memory.h"
+#include "cli/common/message.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,6 +26,7 @@ struct gh_switchboard {
     uint64_t token;
     struct line lines[MAX_LINES];
     size_t count, listener_count;
+    bool loss_said;
 };
 
 static void add_line(struct gh_switchboard *board, struct line line) {
@@ -111,10 +113,19 @@ bool gh_switchboard_wait(struct gh_switchboard *board, int descriptor, uint64_t 
     return watched[count].revents != 0;
 }
 
-static bool identify(struct gh_caller *caller, const char *packet, size_t packet_bytes) {
+static void say_call_is_lost(struct gh_switchboard *board) {
+    if (!board->loss_said)
+        gh_say("cannot take a call from the program: %s; a mark or an exit may be missing", strerror(errno));
+    board->loss_said = true;
+}
+
+static bool identify(struct gh_switchboard *board, struct gh_caller *caller, const char *packet,
+                     size_t packet_bytes) {
     struct ucred peer = {0};
     socklen_t peer_bytes = sizeof peer;
-    if (getsockopt(caller->socket, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) != 0 || peer.pid <= 0)
+    if (getsockopt(caller->socket, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) != 0)
+        say_call_is_lost(board);
+    if (peer.pid <= 0)
         return false;
     caller->pid = peer.pid;
     caller->call = (enum gh_call)packet[0];
@@ -132,8 +143,10 @@ bool gh_switchboard_next(struct gh_switchboard *board, struct gh_caller *caller)
         ssize_t packet_bytes = recv(board->lines[i].socket, packet, sizeof packet, 0);
         if (packet_bytes < 0 && errno == EAGAIN)
             continue;
+        if (packet_bytes < 0)
+            say_call_is_lost(board);
         caller->socket = take_line(board, i);
-        if (packet_bytes > 0 && identify(caller, packet, (size_t)packet_bytes))
+        if (packet_bytes > 0 && identify(board, caller, packet, (size_t)packet_bytes))
             return true;
         gh_caller_release(caller);
     }

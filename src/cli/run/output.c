@@ -139,7 +139,11 @@ void gh_print_closing_lines(const struct gh_recorder *recorder) {
         gh_say("%zu %s still running; with --follow, the recording goes on until all have ended",
                recorder->left_running,
                recorder->left_running == 1 ? "process that it started is" : "processes that it started are");
+    if (recorder->marks_lost != 0)
+        gh_say("marks not stored: %zu; their process could not be read, or had stopped waiting",
+               recorder->marks_lost);
     char *quoted = quote_path(recorder->path);
-    gh_say("recorded; for more, run: glassheap report %s", quoted);
+    gh_say("%s; for more, run: glassheap report %s", recorder->is_writing ? "recorded" : "recorded in part",
+           quoted);
     free(quoted);
 }

@@ -122,7 +122,7 @@ static void answer(struct gh_recorder *recorder, const struct gh_caller *caller)
         return;
     }
     if (caller->call == GH_CALL_MARK)
-        gh_writer_count_skipped_mark(recorder->writer);
+        gh_skip_mark(recorder);
     target->program.has_called_exit |= is_exit;
     gh_caller_release(caller);
 }

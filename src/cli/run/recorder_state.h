@@ -54,7 +54,7 @@ struct gh_recorder {
 
     /* For the summary. */
     int root_signal;
-    size_t left_running;
+    size_t left_running, marks_lost;
     uint64_t system_oom_kills; /* at the start */
     uint64_t oom_limit_bytes;
     pid_t oom_pid; /* the root if it was killed for lack of memory, else the first that was */
@@ -71,6 +71,8 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
                     const struct gh_caller *caller);
 /* Frees it. `wait_status` is NULL unless it was our child. */
 void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, const int *wait_status);
+void gh_skip_mark(struct gh_recorder *recorder);
+/* RSS by the kernel's cheap counters; 0 if it cannot be read. */
 uint64_t gh_glance_at_size(pid_t pid);
 uint64_t gh_system_oom_kills(void);
 

@@ -1,4 +1,5 @@
 /* Finds the processes of the tree. */
+#include "base/clock.h"
 #include "cli/run/recorder_state.h"
 
 #include <dirent.h>
@@ -45,15 +46,17 @@ static bool has_inherited_token(const struct gh_recorder *recorder, pid_t pid,
 
 struct gh_target *gh_target_adopt(struct gh_recorder *recorder, pid_t pid) {
     struct gh_process_status status;
-    if (pid == recorder->helper || pid == getpid() || !gh_process_status(pid, &status))
-        return NULL;
     struct gh_target *target = gh_target_find(recorder, pid);
-    if (target != NULL && target->status.start_ticks == status.start_ticks)
+    if (pid == recorder->helper || pid == getpid() || !gh_process_status(pid, &status))
         return target;
-    if (target != NULL && target->status.start_ticks != 0)
+    if (target != NULL &&
+        (target->status.start_ticks == status.start_ticks || target->status.start_ticks == 0))
+        return target;
+    /* Its pid has been used again. */
+    if (target != NULL) {
+        target->gone_ms = gh_now_ms();
         gh_target_remove(recorder, target, NULL);
-    else if (target != NULL)
-        return target;
+    }
     bool belongs = descends_from_tree(recorder, status.parent) ||
                    (!recorder->starts_root && has_inherited_token(recorder, pid, &status));
     return belongs ? gh_target_add(recorder, pid, &status) : NULL;

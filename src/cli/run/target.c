@@ -75,7 +75,7 @@ static void follow_exec(struct gh_recorder *recorder, struct gh_target *target,
         end_entry(target, &(struct gh_recorded_process){.ending = GH_ENDING_EXEC,
                                                         .exit_status = GH_UNMEASURED,
                                                         .signal = GH_UNMEASURED});
-        target->pace.peak_bytes = 0;
+        target->pace.peak_bytes = target->pace.deep_ms = 0;
     }
     if (target->program.entry == NULL)
         begin_entry(recorder, target, first_ms, snapshot->books);
@@ -150,7 +150,7 @@ static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_targe
     if (recorder->options.cold_idle_ms != 0 && target->cold == NULL)
         target->cold = gh_cold_open(recorder->options.cold_idle_ms);
     if (target->cold != NULL)
-        gh_cold_update(target->cold, target->collector, snapshot);
+        gh_cold_update(target->cold, snapshot);
     target->oom_kills = snapshot->cgroup.oom_kills;
     keep_linked(recorder, target, depth);
     gh_stacks_add(recorder->stacks, gh_writer_process_id(target->program.entry), snapshot,
@@ -164,11 +164,16 @@ static uint64_t thread_time_us(void) {
     return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
 }
 
+void gh_skip_mark(struct gh_recorder *recorder) {
+    gh_writer_count_skipped_mark(recorder->writer);
+    recorder->marks_lost++;
+}
+
 static void finish_mark(struct gh_recorder *recorder, const struct gh_caller *caller, bool was_read) {
     if (was_read)
         gh_stacks_store(recorder->stacks, recorder->writer, MARK_SYMBOLS_MS);
     else
-        gh_writer_count_skipped_mark(recorder->writer);
+        gh_skip_mark(recorder);
     recorder->is_writing = gh_writer_commit(recorder->writer, gh_now_ms() - recorder->started_ms);
     gh_caller_release(caller);
 }
@@ -179,7 +184,8 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
     bool is_mark = caller != NULL && caller->call == GH_CALL_MARK;
     bool is_exit = caller != NULL && caller->call == GH_CALL_EXIT;
     struct gh_reading reading = {.snapshot = collect(recorder, target, depth), .kind = GH_MOMENT_LATEST};
-    if (reading.snapshot != NULL && reading.snapshot->depth != GH_DEPTH_DEEP && target->pace.peak_bytes == 0)
+    /* After an exec, the new program starts with a deep reading too. */
+    if (reading.snapshot != NULL && reading.snapshot->depth != GH_DEPTH_DEEP && target->pace.deep_ms == 0)
         reading.snapshot = collect(recorder, target, depth = GH_DEPTH_DEEP);
     reading.time_ms = gh_now_ms() - recorder->started_ms;
     if (is_mark) {
