@@ -175,7 +175,10 @@ void gh_find_growth(struct gh_findings *findings, const struct gh_view *last) {
         bool grows = false;
         for (size_t at = 0; at < GH_COUNT_OF(windows) && !grows; at++)
             grows = windows[at].count >= (at == 0 ? 3 : 4) && keeps_growing(last, &windows[at], &growth);
-        if (grows && !is_a_finished_jobs_data(last, growth.group))
+        /* What is smaller than a job's data is most likely more of it. */
+        if (grows && is_a_finished_jobs_data(last, growth.group))
+            break;
+        if (grows)
             report(findings, &growth);
     }
     gh_site_groups_free(&groups);
