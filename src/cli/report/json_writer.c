@@ -24,7 +24,9 @@ static size_t character_bytes(const char *text) {
 
 json_t *gh_json_text(const char *text) {
     static const char replacement[] = "\xef\xbf\xbd";
-    json_t *value = text ? json_string(text) : json_null();
+    if (!text)
+        return json_null();
+    json_t *value = json_string(text);
     if (value)
         return value;
     char *valid = xmalloc(strlen(text) * strlen(replacement) + 1), *end = valid;

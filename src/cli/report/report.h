@@ -18,7 +18,7 @@ void gh_print_run_summary(const char *recording_path, FILE *out);
 
 /* The document of docs/json.md, without `sites`. */
 json_t *gh_report_head_json(const struct gh_view *view);
-#define gh_report_json(view, with_sites) gh_report_head_json(view)
+
 /* The same with its sites, which it builds one at a time. */
 void gh_print_report_json(FILE *out, const struct gh_view *view);
 

@@ -106,7 +106,7 @@ static void print_row(FILE *out, const struct row *row, uint64_t total_bytes, bo
     int room = (int)strlen(" 100%  ") + BAR_CELLS;
     if (with_bar && total_bytes) {
         double share = (double)GH_MIN(gh_or_zero(row->bytes), total_bytes) / (double)total_bytes;
-        int left = (int)(share * BAR_CELLS * 8);
+        int left = (int)(share * (double)(BAR_CELLS * 8));
         room -= fprintf(out, " %4s%s", gh_share_words(row->bytes, total_bytes).text, left ? "  " : "");
         for (; left > 0; left -= 8, room--)
             fputs(eighths[GH_MIN(left, 8)], out);

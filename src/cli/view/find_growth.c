@@ -86,7 +86,7 @@ static bool keeps_growing(const struct gh_view *view, const struct window *windo
     double changed_bytes = gained + 2 * (double)gh_minus_or_zero(totals->allocated_bytes, totals->live_bytes);
     double uncertain_bytes = GH_MIN((double)growth->last_bytes, GH_MAX(changed_bytes, 0));
     double deviation = sqrt(uncertain_bytes * (double)view->snapshot->profile.sample_bytes);
-    if (growth->duration_ms < MIN_WINDOW_MS || gained < MIN_GROWTH_BYTES ||
+    if (growth->duration_ms < MIN_WINDOW_MS || gained < (double)MIN_GROWTH_BYTES ||
         gained < MIN_DEVIATIONS * deviation)
         return false;
 
@@ -163,6 +163,8 @@ void gh_find_growth(struct gh_findings *findings, const struct gh_view *last) {
     for (size_t i = 0; i < timeline->history_count; i++)
         points[count++] = &timeline->history[i];
 
+    if (count < 3)
+        return;
     /* The later windows show a leak that follows a large start-up, or that began late. */
     uint64_t from_ms = points[0]->time_ms, span_ms = points[count - 1]->time_ms - from_ms;
     const struct window windows[] = {cut_window(points, count, from_ms),
