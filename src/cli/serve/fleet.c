@@ -103,7 +103,7 @@ void gh_fleet_refresh(struct gh_fleet *fleet) {
     add_descendants(fleet);
     uint64_t cost_us = 0;
     for (struct gh_member *member = fleet->members; member < fleet->members + fleet->count; member++) {
-        struct gh_view_error error;
+        struct gh_view_error error = {0};
         bool was_read = read_member(fleet, member, &error);
         report_problem(member, was_read ? member->view->snapshot->books : error.cause);
         cost_us += was_read ? member->view->snapshot->took_us : 0;
