@@ -63,6 +63,7 @@ def test_cold_memory_shows_at_the_peak(lab):
 def test_the_program_and_the_recording_outlive_the_recorder(lab):
     run = lab.start("hold 6 mark before say marked wait mark after say alive")
     said(run, "marked")
+    lab.wait_for("SELECT 1 FROM frames")
     run.kill()
     run.wait()
     go_on(run)
