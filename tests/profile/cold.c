@@ -19,7 +19,14 @@ SITE(make_half_cold)
 SITE(make_table)
 SITE(make_scratch)
 
-enum { TABLE_BYTES = 16 << 20 };
+enum { TABLE_BYTES = 16 << 20, LOG_BYTES = 15 << 20 };
+
+/* The last step could be done in place. */
+static __attribute__((noinline)) char *grow_log(void) {
+    char *log = realloc(malloc(LOG_BYTES - 8), LOG_BYTES);
+    CHECK(log != NULL);
+    return memset(log, 1, LOG_BYTES);
+}
 
 static void read_all(const volatile char *block, size_t size_bytes) {
     for (size_t i = 0; i < size_bytes; i += 2048)
@@ -41,6 +48,7 @@ int main(int argc, char **argv) {
         blocks[3 * i + 2] = make_half_cold(size_bytes);
     }
     char *table = make_table(TABLE_BYTES);
+    char *log = grow_log();
     do {
         for (size_t i = 0; i < count; i++) {
             read_all(blocks[3 * i], size_bytes);
@@ -50,6 +58,7 @@ int main(int argc, char **argv) {
         read_all(table, TABLE_BYTES / 4);
         free(make_scratch(100000));
     } while (poll(&(struct pollfd){.events = POLLIN}, 1, 20) == 0);
+    free(log);
     free(table);
     return 0;
 }

@@ -9,15 +9,18 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+HERE = Path(__file__).resolve().parent
 # function: (cold share, tolerance). With 150 watched blocks, 0.22 is over five standard deviations.
 EXPECTED = {"make_hot": (0, 0), "make_cold": (1, 0), "make_half_cold": (0.5, 0.22),
-            "make_table": (0.75, 0.01)}
+            "make_table": (0.75, 0.01), "grow_log": (1, 0)}
 NOBODY = 65534
 
 
 def shares(report):
+    """A recording that is still being written may not have every site's frames yet."""
     return {site["frames"][0]["function"]: site["cold_bytes"] / site["live_bytes"]
-            for site in report["sites"] or [] if site["live_bytes"] and site.get("cold_bytes") is not None}
+            for site in report["sites"] or []
+            if site["frames"] and site["live_bytes"] and site.get("cold_bytes") is not None}
 
 
 @contextmanager
@@ -68,3 +71,10 @@ def test_an_ordinary_user(glassheap, library, program):
             os.chown(folder, NOBODY, NOBODY)
         with running(ours, folder, ["--sample-bytes", "32k"], [cold, "1000", "10000"], **user) as recording:
             wait_for(ours, recording, EXPECTED, **user)
+
+
+def test_an_instrumented_build(glassheap, root, tmp_path):
+    subprocess.run([glassheap, "cc", "gcc", "-O2", "-g", f"-I{root}/tests", HERE / "cold.c", "-o",
+                    tmp_path / "cold"], check=True)
+    with running(glassheap, tmp_path, ["--sample-bytes", "32k"], ["./cold", "50000", "200"]) as recording:
+        wait_for(glassheap, recording, {**EXPECTED, "make_table": (0, 0)})
