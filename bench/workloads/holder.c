@@ -1,4 +1,4 @@
-/* holder MIB: fills that much heap with blocks of 16 to 80 bytes, prints a line and waits for its input to end. */
+/* holder MIB: fills that much heap with blocks of 16 to 80 bytes, prints a line and waits. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>

@@ -17,7 +17,7 @@
 #include <errno.h>
 #include <string.h>
 
-enum { ATTEMPTS = 3, SITES_PERIOD_MS = 1000, DEEP_PERIOD_MS = 1000, DEEP_COST_FACTOR = 20 };
+enum { ATTEMPTS = 4, SITES_PERIOD_MS = 1000, DEEP_PERIOD_MS = 1000, DEEP_COST_FACTOR = 20 };
 
 struct gh_collector {
     struct gh_buffer memory; /* that it is in */
@@ -162,7 +162,7 @@ static enum gh_inspect_error read_root(struct gh_collector *collector) {
     if (result != 1 || root.magic != GH_ROOT_MAGIC) {
         /* The loader maps the library's data a moment after its note. */
         const struct gh_mapping *mapping = gh_mapping_at(&collector->mappings, collector->root_address);
-        return mapping && mapping->writable ? GH_INSPECT_CORRUPT : GH_INSPECT_NOT_STARTED;
+        return result == 1 && mapping && mapping->writable ? GH_INSPECT_CORRUPT : GH_INSPECT_NOT_STARTED;
     }
     root.version[sizeof root.version - 1] = '\0';
     gh_format(collector->snapshot.library_version, GH_NAME_TEXT, "%s", root.version);
@@ -329,6 +329,7 @@ static void note_times(struct gh_collector *collector, uint64_t began_ns) {
 enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth depth,
                                  struct gh_snapshot **snapshot) {
     uint64_t began_ns = gh_now_ns();
+    bool seemed_corrupt = false;
     *snapshot = NULL;
     enum gh_inspect_error error = follow_process(collector);
     for (int attempt = 0; !error && attempt < ATTEMPTS; attempt++) {
@@ -345,6 +346,11 @@ enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth d
             return failure;
         if (failure || gh_mappings_count(&collector->mappings) == 0)
             continue;
+        /* Books that an exec is just replacing look damaged too, but not twice. */
+        if (collector->snapshot.books == GH_INSPECT_CORRUPT && !seemed_corrupt) {
+            seemed_corrupt = true;
+            continue;
+        }
         count_threads(collector);
         note_times(collector, began_ns);
         *snapshot = &collector->snapshot;

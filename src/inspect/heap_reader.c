@@ -199,8 +199,7 @@ static bool read_thread_heaps(struct gh_heap_reader *reader, struct gh_heap_snap
         heap->threads_live += !is_set(&copy->owner.parked);
         for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++) {
             const struct gh_bin *bin = &copy->bins[size_class];
-            gh_class_of(heap, size_class)->popped +=
-                gh_bin_popped(bin);
+            gh_class_of(heap, size_class)->popped += gh_bin_popped(bin);
         }
     }
     return true;

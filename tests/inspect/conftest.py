@@ -96,7 +96,8 @@ def start(glassheap, program, preloaded, tmp_path):
 
     def start_one(options="", command=None, reader=(), **more):
         environment = dict(os.environ) if options is None else {**preloaded(options), **more}
-        targets.append(Target(command or [program("known_memory")], environment, tmp_path, [*reader, glassheap]))
+        command = command or [program("known_memory")]
+        targets.append(Target(command, environment, tmp_path, [*reader, glassheap]))
         return targets[-1]
 
     yield start_one

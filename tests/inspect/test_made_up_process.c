@@ -135,6 +135,23 @@ static void a_list_caught_in_a_change_is_not_corrupt(void **state) {
     assert_int_equal(collect(GH_DEPTH_DEEP)->heap.large.live_blocks, 1);
 }
 
+static long read_and_heal(const struct gh_source *source, const struct gh_piece *pieces, size_t count) {
+    long result = fake_source()->read(source, pieces, count);
+    if (pieces->address == (uintptr_t)&fake_memory.thread_heap)
+        fake_memory.thread_heap.next = NULL;
+    return result;
+}
+
+static void damage_that_passes_is_not_reported(void **state) {
+    (void)state;
+    struct gh_source source = *fake_source();
+    source.read = read_and_heal;
+    gh_collector_close(collector);
+    assert_int_equal(gh_collector_open_source(&source, &collector), GH_INSPECT_OK);
+    fake_memory.thread_heap.next = (struct gh_thread_heap *)64;
+    assert_int_equal(collect(GH_DEPTH_DEEP)->books, GH_INSPECT_OK);
+}
+
 static void exec_starts_afresh_and_a_reused_pid_is_dead(void **state) {
     (void)state;
     struct gh_snapshot *snapshot;
@@ -209,6 +226,7 @@ int main(void) {
         TEST(a_tick_has_one_heap_total_and_carries_the_rest_over),
         TEST(books_that_cannot_be_used_name_the_cause),
         TEST(a_list_caught_in_a_change_is_not_corrupt),
+        TEST(damage_that_passes_is_not_reported),
         TEST(exec_starts_afresh_and_a_reused_pid_is_dead),
         TEST(a_mapping_that_comes_twice_counts_once),
         TEST(cgroup_2_gives_the_lowest_limit_above),

@@ -45,7 +45,8 @@ def test_releases_say_why_they_were_skipped_and_when_one_was_done(start):
     text = target.printed_by("scudo_statistics")
     line = class_line(text, 3000)
     assert line["attempted"] > 0 and line["released"] == 0 and line["seconds"] is None
-    assert re.search(rf"size +{line['size']}:.* never releases skipped: {line['attempted']} \(.*disabled: ", text)
+    skipped = rf"releases skipped: {line['attempted']} \(.*disabled: "
+    assert re.search(rf"size +{line['size']}:.* never {skipped}", text)
     assert "disabled means that release_to_os_interval_ms or M_DECAY_TIME is negative" in text
 
     target.do("tune", M_PURGE_ALL)
@@ -63,7 +64,8 @@ def test_large_blocks_count_hits_and_unmaps_by_reason(start):
     text = target.printed_by("scudo_statistics")
     for expected in ["Stats: MapAllocator: allocated 6 times", "Stats: MapAllocatorCache: EntriesCount: 2,",
                      "Stats: CacheRetrievalStats: SuccessRate: 2/6 (33.33%)\nTotal Unmaps: 2\n",
-                     "Unmapped (exceeded MaxEntrySize): 1\n", "Unmapped (exceeded DefaultMaxEntriesCount): 1\n"]:
+                     "Unmapped (exceeded MaxEntrySize): 1\n",
+                     "Unmapped (exceeded DefaultMaxEntriesCount): 1\n"]:
         assert expected in text
     entries = text.split("Cache Entry Info (Most Recent -> Least Recent):\n")[1]
     assert [int(size) // MIB for size in re.findall(r"BlockSize: (\d+)", entries)] == [10, 20]

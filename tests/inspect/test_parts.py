@@ -154,6 +154,28 @@ def test_huge_pages_count_whole(start, reader):
     assert growth["heap_live"] == pytest.approx(huge_bytes, abs=NOISE)
 
 
+def test_an_instrumented_build_has_a_shadow_and_an_uncounted_thread(start, glassheap, root, tmp_path):
+    built = tmp_path / "instrumented"
+    subprocess.run([glassheap, "cc", "gcc", "-D_GNU_SOURCE", "-fno-builtin", f"-I{root}/include", "-pthread",
+                    root / "tests/inspect/known_memory.c", "-o", built], check=True)
+    target = start(None, command=[built])
+    before = target.busy_report()["rss"]["parts"]
+    target.do("written", 128 * MIB, 1)
+    report = target.busy_report()
+    assert 2 * MIB <= report["rss"]["parts"]["shadow"] - before["shadow"] < 3 * MIB + NOISE
+    assert report["rss"]["parts"]["other_anonymous"] - before["other_anonymous"] < NOISE
+    assert target.wait_for(lambda: target.busy_report()["threads"] == {"live": 1, "seen": 1})
+    assert len(os.listdir(f"/proc/{target.pid}/task")) == 2
+
+
+def test_the_padding_of_watched_blocks_is_the_profilers(start):
+    target = start("cold=1:sample_bytes=16k")
+    growth = target.growth("written", 100, 100000)
+    assert growth["heap_live"] == 100 * 100000
+    assert growth["heap_rounding"] == pytest.approx(12 * 100000, rel=0.05)
+    assert growth["profiler"] > 100 * PAGE
+
+
 def test_a_stopped_process(start):
     target = start()
     target.do("written", 100, 1000)
