@@ -148,17 +148,17 @@ static void build_heap(struct fake_memory *memory) {
 
 static void build_profile(struct fake_memory *memory) {
     struct gh_profile_books *profile = &memory->profile;
-    memory->starts[0] = 1;
-    memory->words[1] = 1;
-    memory->words[2] = UINT64_C(1) << GH_FRAME_ADDRESS_BITS | 0x1234;
-    memory->words[3] = 0x5678;
-    memory->words[4] = (uint64_t)GH_DEPOT_LINK << GH_FRAME_ADDRESS_BITS;
+    /* One group of frames, then a stack of depth 2 and id 1 whose only group is at word 0. */
+    memory->words[0] = UINT64_C(1) << GH_FRAME_ADDRESS_BITS | 0x1234;
+    memory->words[1] = 0x5678;
+    memory->words[GH_DEPOT_GROUP] = UINT64_C(2) << 32 | 1;
+    memory->starts[0] = GH_DEPOT_GROUP;
     memory->modules[0].start = (uintptr_t)memory;
     memory->sites[1].allocated = (struct gh_site_sums){80, 2 * GH_BLOCK_PARTS, 1};
     memory->samples[2] = (struct gh_sample){.block = FAKE_ARENA, .size_bytes = 40, .site = 1, .weight = 2};
     profile->sample_bytes = 80;
     profile->depot.starts = (struct gh_log){1, {memory->starts}};
-    profile->depot.words = (struct gh_log){5, {memory->words}};
+    profile->depot.words = (struct gh_log){GH_COUNT_OF(memory->words), {memory->words}};
     profile->modules = (struct gh_log){1, {memory->modules}};
     profile->paths = (struct gh_log){1, {memory->paths}};
     profile->sites = (struct gh_log){2, {memory->sites}};

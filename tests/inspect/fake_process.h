@@ -33,7 +33,7 @@ struct fake_memory {
     struct gh_thread_heap thread_heap;
     uint16_t states[1024];
     uint32_t starts[1];
-    uint64_t words[5];
+    uint64_t words[GH_DEPOT_GROUP + 2];
     struct gh_profile_module modules[1];
     char paths[16];
     struct gh_site_totals sites[2];
