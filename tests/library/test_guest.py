@@ -29,7 +29,10 @@ def test_the_shared_library_exports_only_its_interface(library):
 
 
 def test_the_archive_defines_only_its_interface(build):
-    assert symbols("--extern-only", "--defined-only", build / "libglassheap.a") == EXPORTS
+    # Only the C++ runtime's own nothrow forms of new can catch what a new-handler throws.
+    left_to_the_runtime = {name for name in EXPORTS if name.startswith("_Zn") and "nothrow" in name}
+    defined = symbols("--extern-only", "--defined-only", build / "libglassheap.a")
+    assert defined == EXPORTS - left_to_the_runtime
 
 
 def test_static_tls_is_a_few_words(library):
