@@ -23,7 +23,7 @@ static const uint64_t ONES = 0x0101010101010101U;
 int gh_shadow_map(void) {
     if (gh_access_books.ranges[0].start)
         return 0;
-    long result = GH_SYSCALL(SYS_mmap, MAPPING, MAPPING_BYTES, PROT_READ | PROT_WRITE,
+    long result = GH_SYSCALL(SYS_mmap, GH_SHADOW_LINES, MAPPING_BYTES, PROT_READ | PROT_WRITE,
                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1);
     if (result < 0)
         return (int)-result;
@@ -60,6 +60,7 @@ void gh_working_set_reset(void) {
 
 /* Lowers every age of a tile to `ceiling`, and keeps the ages that it found in `before`. A hook may store at
  * any moment, so a word is replaced only if it is still as it was read. */
+// NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes through it
 static void age_lines(uint64_t *words, uint64_t *before, uint8_t ceiling) {
     for (size_t i = 0; i < GH_TILE_LINES / sizeof *words; i++) {
         uint64_t word = GH_LOAD(words[i]), aged;

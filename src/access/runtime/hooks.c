@@ -65,3 +65,21 @@ RANGE_HOOK(__tsan_write_range, 1)
 SIZED_HOOK(__tsan_vptr_update, sizeof(void *), 1)
 
 HOOK void __asan_handle_no_return(void) {}
+
+#ifdef GH_INLINE_HOOKS
+/* clang turns each assignment of a struct into one of these calls. Inlined, a short one is a few moves again.
+ */
+#define COPY_HOOK(function)                                                  \
+    HOOK void *__asan_##function(void *to, const void *from, size_t bytes) { \
+        RANGE((uintptr_t)from, bytes, 0);                                    \
+        RANGE((uintptr_t)to, bytes, 1);                                      \
+        return __builtin_##function(to, from, bytes);                        \
+    }
+COPY_HOOK(memcpy)
+COPY_HOOK(memmove)
+
+HOOK void *__asan_memset(void *to, int value, size_t bytes) {
+    RANGE((uintptr_t)to, bytes, 1);
+    return __builtin_memset(to, value, bytes);
+}
+#endif

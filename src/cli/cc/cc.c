@@ -40,6 +40,11 @@ static bool inlines_hooks(void) {
     return build.may_meet_bitcode && !fields && strcmp(lto_flag(), "-fno-lto") != 0;
 }
 
+/* Objects that hold machine code beside their bitcode. */
+static bool has_fat_objects(void) {
+    return build.compiler.major_version >= 18;
+}
+
 static void add_clang_flags(void) {
     add_flags(
         "--start-no-unused-arguments -fsanitize=kernel-address -mllvm -asan-stack=0 -mllvm -asan-globals=0 "
@@ -54,8 +59,12 @@ static void add_clang_flags(void) {
     add_flags("-mllvm -asan-opt-same-temp=0");
     if (fields)
         add_flags("-fstandalone-debug");
-    if (inlines_hooks() && build.request.optimises && !build.request.wants_assembly)
+    bool emits_bitcode = inlines_hooks() && build.request.optimises && !build.request.wants_assembly;
+    if (emits_bitcode)
         add_flags(lto_flag());
+    /* The build's ar may be of an older LLVM, which refuses bare bitcode of a newer one. */
+    if (emits_bitcode && !build.request.links && has_fat_objects())
+        add_flags("-ffat-lto-objects");
     add_flags("--end-no-unused-arguments");
 }
 
@@ -98,12 +107,15 @@ static void add_late_link_flags(void) {
     }
     if (!build.may_meet_bitcode)
         return;
-    /* Another linker reads bitcode only through a plugin, which -flto asks for. */
-    add_flags(strcmp(lto_flag(), "-fno-lto") != 0 ? lto_flag() : "");
-    if (build.request.names_linker)
+    if (build.request.names_linker) {
+        /* Another linker reads bitcode only through a plugin, which -flto asks for. */
+        add_flags(inlines_hooks() ? lto_flag() : "");
         return;
+    }
     /* GNU ld, which the build was written for, lets a version script name symbols that do not exist. */
     add_flags("-fuse-ld=lld -Wl,--undefined-version");
+    if (inlines_hooks() && has_fat_objects())
+        add_flags("-Wl,--fat-lto-objects");
 }
 
 static void add_inline_hooks(void) {

@@ -115,7 +115,9 @@ static void walk_children(struct walk *walk, Dwarf_Die *parent, const char *scop
         int tag = dwarf_tag(&die);
         bool is_struct = tag == DW_TAG_structure_type || tag == DW_TAG_class_type;
         uint64_t address = tag == DW_TAG_variable ? address_of(&die) : 0;
-        if (address != 0)
+        /* A global that the optimiser keeps in a register still tells what the code can reach. */
+        if (address != 0 ||
+            (tag == DW_TAG_variable && nesting == 0 && !dwarf_hasattr(&die, DW_AT_declaration)))
             *GH_APPEND(walk->variables, walk->count, walk->capacity) = (struct variable_found){die, address};
         if (is_struct || tag == DW_TAG_typedef)
             gh_shapes_declare(walk->shapes, &die, scope);
@@ -138,7 +140,7 @@ static void add_global(struct gh_program_file *file, struct gh_shapes *shapes, s
     gh_add_pointees(shapes, &type, &file->global_pointees);
     struct gh_shape *shape = gh_shape_of(shapes, &type);
     const char *name = dwarf_diename(&found->die);
-    if (shape == NULL || name == NULL || dwarf_aggregate_size(&type, &bytes) != 0)
+    if (shape == NULL || name == NULL || found->address == 0 || dwarf_aggregate_size(&type, &bytes) != 0)
         return;
     gh_address_ranges_add(&file->global_ranges, found->address, found->address + bytes, file->global_count);
     *GH_APPEND(file->globals, file->global_count, file->global_capacity) =
@@ -305,7 +307,7 @@ char *gh_group_site(const struct gh_program *program, const struct gh_group *gro
     char *text = NULL;
     for (size_t i = 0, shown = 0; i < places.count && shown < SITE_PLACES; i++) {
         const struct gh_source_place *place = &places.items[i];
-        if (place->function == NULL ||
+        if (place->function == NULL || strcmp(place->function, "_start") == 0 ||
             (gh_is_standard_name(place->function) && (text != NULL || i + 1 < places.count)))
             continue;
         char *line =

@@ -143,7 +143,8 @@ static void vote(struct ballot *ballot, struct gh_placement placement) {
 }
 
 static void collect_votes(const struct gh_program *program, const struct gh_group *group,
-                          const struct gh_counter *counter, struct ballot *ballot) {
+                          const struct gh_instruction *instruction, struct ballot *ballot) {
+    const struct gh_counter *counter = instruction->counter;
     const struct gh_scope *scope = gh_scope_at(program, counter->pc);
     for (size_t i = 0; i < scope->variable_count; i++) {
         struct gh_shape *shape = scope->variables[i].shape;
@@ -156,7 +157,11 @@ static void collect_votes(const struct gh_program *program, const struct gh_grou
         ballot->saw_structs = true;
         /* What comes before the first is a header, such as the count that new[] keeps. */
         uint64_t start = offset % shape->size_bytes;
-        if (divides(shape, group, start))
+        /* A pointer to a later element proves an array only if the instruction walks along it: it could as
+         * well be to a member of something larger, such as the value in a tree's node. */
+        bool walks =
+            instruction->spread != NULL && instruction->spread->stride_bytes % shape->size_bytes == 0;
+        if (divides(shape, group, start) && (offset == start || walks))
             vote(ballot, (struct gh_placement){shape, start, true});
         if (offset == 0 && (shape->size_bytes < group->size_bytes || has_tail(shape)))
             vote(ballot, (struct gh_placement){shape, 0, false});
@@ -249,7 +254,7 @@ struct gh_typing gh_type_group(const struct gh_program *program, const struct gh
     struct ballot ballot = {0};
     struct gh_typing proven = {.certainty = GH_TYPE_CERTAIN};
     for (size_t i = 0; i < use->count; i++)
-        collect_votes(program, use->group, use->instructions[i].counter, &ballot);
+        collect_votes(program, use->group, &use->instructions[i], &ballot);
     double share = elect(&ballot, use, &proven.placement);
     free(ballot.items);
     if (share >= FITS_ENOUGH)
