@@ -71,6 +71,8 @@ static double time_hits(bool ours) {
 int main(int argc, char **argv) {
     int file = argc == 2 ? open(argv[1], O_RDONLY | O_CLOEXEC) : -1;
     off_t bytes = file < 0 ? 0 : lseek(file, 0, SEEK_END);
+    if (bytes <= 0)
+        return 2;
     words = mmap(NULL, (size_t)bytes, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
     if (words == MAP_FAILED)
         return 2;
