@@ -16,10 +16,10 @@ def build_example(cli, root, name):
     return f"./{name}"
 
 
-def report_that_says(cli, path, words):
+def report_that_says(cli, path, *phrases):
     """Of a recording that is still being written."""
     deadline, text = time.monotonic() + 120, ""
-    while words not in text:
+    while not all(phrase in text for phrase in phrases):
         assert time.monotonic() < deadline, text
         time.sleep(1)
         text = cli.text("report", path)
@@ -57,7 +57,7 @@ def test_a_cold_site(cli, program):
     command = [cli.glassheap, "run", "-o", path, "--cold-after", "200ms", "--", program("reports_habits")]
     with subprocess.Popen([*command, "hold"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
         assert run.stdout.readline()
-        text = report_that_says(cli, path, "was not touched")
+        text = report_that_says(cli, path, "MiB, of which", "build (habits")
     assert re.search(r"build \(habits.c:\d+\) holds \d+ MiB, of which \d+% was not", first_screen(text))
     assert "Sites by cold bytes" in cli.text("report", path, "--at", "end")
 

@@ -184,7 +184,8 @@ char *gh_frame_place(const struct gh_frame *frame) {
 char *gh_site_name(const struct gh_view_site *site) {
     const struct gh_frame *own = gh_own_frame(site);
     if (!own)
-        return xstrdup("(stack not recorded)");
+        /* The recorder stores figures first, and symbols when it has looked them up. */
+        return xstrdup(site->totals.id ? "(symbols not stored yet)" : "(stack not recorded)");
     char *name = gh_frame_place(own);
     /* In a stripped file, an exported function further out is the only clue. */
     for (size_t i = site->own_frame + 1; !own->function && i < site->frame_count; i++) {
