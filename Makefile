@@ -39,7 +39,7 @@ test:
 
 test-long:
 	@$(PACKAGES) build test long
-	$(call build)
+	$(call build,-DGLASSHEAP_TESTS=ON)
 	GLASSHEAP_BUILD=$(BUILD) $(PYTHON) -m pytest -v -p no:cacheprovider tests/*/long_*.py $(ARGS)
 
 lint:

@@ -25,8 +25,8 @@ def test_cpython(preloaded, tmp_path, name, options):
 
 
 @pytest.mark.parametrize("largest", ["1k", "64k", "8m"])
-def test_stress_ng(preloaded, tmp_path, largest, options):
+def test_stress_ng(for_stress_ng, tmp_path, largest, options):
     output = output_of(["stress-ng", "--malloc", "2", "--malloc-pthreads", "4", "--malloc-bytes", largest,
                         "--malloc-max", "200" if largest == "8m" else "20000", "--malloc-touch", "--verify",
-                        "--timeout", "10", "-v"], tmp_path, preloaded(options))
+                        "--timeout", "10", "-v"], tmp_path, for_stress_ng(options))
     assert " successful run completed" in output and "child died" not in output

@@ -122,9 +122,10 @@ def test_a_loaded_redis(preloaded, tmp_path):
 
 
 @pytest.mark.parametrize("options", MODES)
-def test_stress_ng(preloaded, tmp_path, options):
+def test_stress_ng(for_stress_ng, tmp_path, options):
     done = subprocess.run(["stress-ng", "--malloc", "1", "--malloc-pthreads", "3", "--malloc-ops", "30000",
-                           "--malloc-max", "2000", "--verify", "-v"], cwd=tmp_path, env=preloaded(options),
+                           "--malloc-max", "2000", "--verify", "-v"],
+                          cwd=tmp_path, env=for_stress_ng(options),
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=600)
     assert done.returncode == 0 and " successful run completed" in done.stdout, done.stdout
     assert "glassheap:" not in done.stdout and "child died" not in done.stdout
