@@ -19,7 +19,6 @@ install(FILES ${GH_WEB_BUILD}/licenses.txt DESTINATION share/doc/glassheap RENAM
 file(GLOB sources CONFIGURE_DEPENDS ${GH_PACKAGING}/manual/*.c)
 add_executable(gh_manual ${sources})
 target_link_libraries(gh_manual PRIVATE -Wl,--whole-archive gh_cli -Wl,--no-whole-archive)
-target_link_options(gh_manual PRIVATE $<TARGET_PROPERTY:glassheap,LINK_OPTIONS>)
 set_target_properties(gh_manual PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GH_GENERATED})
 string(TIMESTAMP today %Y-%m-%d UTC)
 target_compile_definitions(gh_manual PRIVATE GH_MANUAL_DATE="${today}")
