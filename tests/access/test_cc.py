@@ -21,8 +21,9 @@ MAIN = """
 #include <string.h>
 void fill(volatile char *area, size_t bytes);
 void use_entry(void);
+char *volatile area;
 int main(int argc, char **argv) {
-    char *area = (char *)malloc(2 << 20);
+    area = (char *)malloc(2 << 20);
     fill(area, 1 << 20);
     memset(area + (1 << 20), argc, 1 << 20);
     fill(area, 1);

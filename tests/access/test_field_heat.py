@@ -87,7 +87,8 @@ def test_program_run_alone_names_fields_mid_run_and_at_exit(instrument):
 def test_user_names_a_type(instrument, recorded, setting):
     left = recorded(instrument("structs.c", USUAL), GLASSHEAP_TYPES=setting)["left"]
     assert left["certainty"] == "named"
-    assert counts(left)["a"][1] == counts(left)["g"][0] >= 1000
+    # A size names the array of numbers too.
+    assert counts(left)["g"][0] == (1000 if "lefts" in setting else 2000)
 
 
 def test_bad_type_names_are_explained(instrument):
