@@ -31,11 +31,14 @@ static void *refuse_pid(const struct gh_viewer *viewer, pid_t pid, struct gh_vie
 
 const struct gh_view_process *gh_viewer_find_process(const struct gh_viewer *viewer, pid_t pid,
                                                      struct gh_view_error *error) {
-    const struct gh_view_process *best = NULL;
+    const struct gh_view_process *processes = viewer->processes;
+    size_t best = SIZE_MAX;
     for (size_t i = 0; i < viewer->process_count; i++)
-        if ((pid == 0 || viewer->processes[i].pid == pid) && is_higher(&viewer->processes[i], best))
-            best = &viewer->processes[i];
-    return best ? best : refuse_pid(viewer, pid, error);
+        if ((pid == 0 || processes[i].pid == pid) &&
+            (best == SIZE_MAX ||
+             gh_or_zero(processes[i].peak_bytes) >= gh_or_zero(processes[best].peak_bytes)))
+            best = i;
+    return best != SIZE_MAX ? &processes[best] : refuse_pid(viewer, pid, error);
 }
 
 static const char *trim(const char *text, size_t *length) {
