@@ -103,12 +103,6 @@ static void free_block(struct gh_call call, const char *verb, struct gh_block *b
 void gh_deallocate(struct gh_call call, void *pointer, struct gh_claim claim) {
     if (!pointer)
         return;
-    struct gh_fast_slot slot;
-    if (claim.alignment == 0 && gh_wide_check(pointer, claim.family, &slot) &&
-        (claim.size_bytes == GH_UNKNOWN_SIZE || claim.size_bytes == slot.size_bytes)) {
-        gh_free_slot((uintptr_t)pointer, &slot);
-        return;
-    }
     struct gh_block block;
     validate(call, "free", pointer, claim, &block);
     free_block(call, "free", &block);

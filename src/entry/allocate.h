@@ -58,4 +58,16 @@ GH_INLINE bool gh_deallocate_fast(void *pointer, enum gh_family family, bool siz
     return true;
 }
 
+/* The same for what is left over, which is mostly NULL or a slot above 8 KiB. */
+GH_INLINE bool gh_deallocate_wide(void *pointer, enum gh_family family, size_t size_bytes) {
+    struct gh_fast_slot slot;
+    if (!pointer)
+        return true;
+    if (!gh_wide_check(pointer, family, &slot) ||
+        (size_bytes != GH_UNKNOWN_SIZE && slot.size_bytes != size_bytes))
+        return false;
+    gh_free_slot((uintptr_t)pointer, &slot);
+    return true;
+}
+
 #endif

@@ -41,7 +41,7 @@ GH_EXPORT void *malloc(size_t size_bytes) {
 }
 
 GH_NOINLINE static void free_slowly(void *pointer, const void *caller) {
-    if (pointer)
+    if (!gh_deallocate_wide(pointer, GH_FAMILY_MALLOC, GH_UNKNOWN_SIZE))
         gh_deallocate((struct gh_call){"free", caller}, pointer,
                       (struct gh_claim){GH_FAMILY_MALLOC, GH_UNKNOWN_SIZE, 0});
 }

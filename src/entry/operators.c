@@ -166,7 +166,7 @@ static void *new_array_aligned_nothrow(size_t size_bytes, size_t alignment, cons
 
 GH_NOINLINE static void delete_slowly(void *pointer, size_t size_bytes, size_t alignment,
                                       enum gh_family family, const void *caller) {
-    if (pointer)
+    if (alignment || !gh_deallocate_wide(pointer, family, size_bytes))
         gh_deallocate(
             (struct gh_call){family == GH_FAMILY_NEW ? "operator delete" : "operator delete[]", caller},
             pointer, (struct gh_claim){family, size_bytes, alignment});

@@ -48,6 +48,8 @@ GH_INLINE unsigned gh_bitmap_search(const uint64_t *bits, unsigned wanted) {
         if (word == UINT64_MAX || carried + gh_lowest_bit(~word) >= wanted)
             return index * 64 - carried;
         carried = 63 - gh_highest_bit(~word);
+        if (!word)
+            continue;
         /* Each step leaves the bits that start a stretch twice as long. */
         unsigned length = 1;
         for (; length <= wanted / 2; length *= 2)

@@ -30,7 +30,8 @@ GH_INLINE unsigned gh_class_of_size(size_t size_bytes) {
     unsigned shift = gh_highest_bit(last_byte);
     unsigned first = GH_LINEAR_CLASSES + 1 + (shift - GH_LINEAR_SHIFT) * GH_CLASSES_PER_DOUBLING;
     size_t beyond = last_byte - ((size_t)1 << shift);
-    return beyond < gh_class_headroom(shift) ? first : first + 1 + (unsigned)(beyond >> (shift - 3));
+    /* Without a branch, which random sizes would mispredict. */
+    return first + (beyond >= gh_class_headroom(shift)) + (unsigned)(beyond >> (shift - 3));
 }
 
 GH_INLINE uint32_t gh_slot_bytes(unsigned size_class) {
