@@ -75,8 +75,7 @@ GH_INLINE void check_claim(struct gh_call call, const struct gh_block *block, st
         if (claim.size_bytes == 0 && block->size_bytes == 1)
             return;
     }
-    if (claim.size_bytes != GH_UNKNOWN_SIZE && claim.size_bytes != block->size_bytes &&
-        gh_options.delete_size_mismatch)
+    if (claim.sized && claim.size_bytes != block->size_bytes && gh_options.delete_size_mismatch)
         gh_report_wrong_size(call, block, claim.size_bytes);
 }
 
@@ -110,7 +109,7 @@ void gh_deallocate(struct gh_call call, void *pointer, struct gh_claim claim) {
 
 void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {
     struct gh_block block;
-    validate(call, "realloc", pointer, (struct gh_claim){GH_FAMILY_MALLOC, GH_UNKNOWN_SIZE, 0}, &block);
+    validate(call, "realloc", pointer, (struct gh_claim){.family = GH_FAMILY_MALLOC}, &block);
     size_t kept_bytes = GH_MIN(size_bytes, block.size_bytes);
     bool resized = gh_heap_resize(&block, size_bytes);
     void *moved = resized ? NULL : gh_allocate_somehow(call, size_bytes, 1, GH_FAMILY_MALLOC);

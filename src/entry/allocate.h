@@ -6,13 +6,12 @@
 #include "entry/misuse.h"
 #include "heap/fast.h"
 
-#define GH_UNKNOWN_SIZE SIZE_MAX
-
 /* What a call that frees says about its block. */
 struct gh_claim {
     enum gh_family family;
-    size_t size_bytes; /* or GH_UNKNOWN_SIZE */
-    size_t alignment;  /* or 0 */
+    bool sized;
+    size_t size_bytes;
+    size_t alignment; /* or 0 */
 };
 
 /* NULL if there is no memory; errno is the caller's to set. */
@@ -59,12 +58,11 @@ GH_INLINE bool gh_deallocate_fast(void *pointer, enum gh_family family, bool siz
 }
 
 /* The same for what is left over, which is mostly NULL or a slot above 8 KiB. */
-GH_INLINE bool gh_deallocate_wide(void *pointer, enum gh_family family, size_t size_bytes) {
+GH_INLINE bool gh_deallocate_wide(void *pointer, enum gh_family family, bool sized, size_t size_bytes) {
     struct gh_fast_slot slot;
     if (!pointer)
         return true;
-    if (!gh_wide_check(pointer, family, &slot) ||
-        (size_bytes != GH_UNKNOWN_SIZE && slot.size_bytes != size_bytes))
+    if (!gh_wide_check(pointer, family, &slot) || (sized && slot.size_bytes != size_bytes))
         return false;
     gh_free_slot((uintptr_t)pointer, &slot);
     return true;

@@ -41,9 +41,9 @@ GH_EXPORT void *malloc(size_t size_bytes) {
 }
 
 GH_NOINLINE static void free_slowly(void *pointer, const void *caller) {
-    if (!gh_deallocate_wide(pointer, GH_FAMILY_MALLOC, GH_UNKNOWN_SIZE))
+    if (!gh_deallocate_wide(pointer, GH_FAMILY_MALLOC, false, 0))
         gh_deallocate((struct gh_call){"free", caller}, pointer,
-                      (struct gh_claim){GH_FAMILY_MALLOC, GH_UNKNOWN_SIZE, 0});
+                      (struct gh_claim){.family = GH_FAMILY_MALLOC});
 }
 
 GH_EXPORT void free(void *pointer) {
@@ -53,12 +53,13 @@ GH_EXPORT void free(void *pointer) {
 
 GH_EXPORT void free_sized(void *pointer, size_t size_bytes) {
     if (!gh_deallocate_fast(pointer, GH_FAMILY_MALLOC, true, size_bytes))
-        gh_deallocate(GH_CALL("free_sized"), pointer, (struct gh_claim){GH_FAMILY_MALLOC, size_bytes, 0});
+        gh_deallocate(GH_CALL("free_sized"), pointer,
+                      (struct gh_claim){GH_FAMILY_MALLOC, true, size_bytes, 0});
 }
 
 GH_EXPORT void free_aligned_sized(void *pointer, size_t alignment, size_t size_bytes) {
     gh_deallocate(GH_CALL("free_aligned_sized"), pointer,
-                  (struct gh_claim){GH_FAMILY_MALLOC, size_bytes, alignment});
+                  (struct gh_claim){GH_FAMILY_MALLOC, true, size_bytes, alignment});
 }
 
 GH_NOINLINE static void *calloc_slowly(size_t size_bytes, const void *caller) {
@@ -81,7 +82,7 @@ GH_EXPORT void *calloc(size_t count, size_t each_bytes) {
 GH_NOINLINE static void *realloc_slowly(void *pointer, size_t size_bytes, const void *caller) {
     struct gh_call call = {"realloc", caller};
     if (size_bytes == 0) {
-        gh_deallocate(call, pointer, (struct gh_claim){GH_FAMILY_MALLOC, GH_UNKNOWN_SIZE, 0});
+        gh_deallocate(call, pointer, (struct gh_claim){.family = GH_FAMILY_MALLOC});
         return NULL;
     }
     return or_refuse(call, size_bytes, gh_reallocate(call, pointer, size_bytes));

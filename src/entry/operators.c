@@ -164,20 +164,19 @@ static void *new_array_aligned_nothrow(size_t size_bytes, size_t alignment, cons
 
 /* ---- delete ---- */
 
-GH_NOINLINE static void delete_slowly(void *pointer, size_t size_bytes, size_t alignment,
+GH_NOINLINE static void delete_slowly(void *pointer, bool sized, size_t size_bytes, size_t alignment,
                                       enum gh_family family, const void *caller) {
-    if (alignment || !gh_deallocate_wide(pointer, family, size_bytes))
+    if (alignment || !gh_deallocate_wide(pointer, family, sized, size_bytes))
         gh_deallocate(
             (struct gh_call){family == GH_FAMILY_NEW ? "operator delete" : "operator delete[]", caller},
-            pointer, (struct gh_claim){family, size_bytes, alignment});
+            pointer, (struct gh_claim){family, sized, size_bytes, alignment});
 }
 
 GH_INLINE void delete_block(void *pointer, bool sized, size_t size_bytes, size_t alignment,
                             enum gh_family family) {
     bool aligned = alignment == 0 || (((uintptr_t)pointer | alignment) & (alignment - 1)) == 0;
     if (GH_UNLIKELY(!aligned || !gh_deallocate_fast(pointer, family, sized, size_bytes)))
-        delete_slowly(pointer, sized ? size_bytes : GH_UNKNOWN_SIZE, alignment, family,
-                      __builtin_return_address(0));
+        delete_slowly(pointer, sized, size_bytes, alignment, family, __builtin_return_address(0));
 }
 
 static void delete_one(void *pointer) {

@@ -81,7 +81,8 @@ void gh_heap_lock_all(void);
 void gh_heap_unlock_all(void);
 /* With every lock held: makes other threads' calls wait, fast paths included, or lets them go on. */
 void gh_heap_set_paused(bool paused);
-/* In a forked child, with every lock still held: takes over the heaps of the threads that are gone. */
-void gh_heap_adopt_after_fork(void);
+/* Draws new secrets. With `had_threads`, and every lock still held, also takes over the other threads' heaps.
+ */
+void gh_heap_restart_in_child(bool had_threads);
 
 #endif

@@ -48,8 +48,7 @@ enum {
     GH_STATE_SIZE_MASK = (1 << GH_STATE_SIZE_BITS) - 1,
     GH_STATE_FAMILY_MASK = 3 << GH_STATE_SIZE_BITS,
     GH_STATE_SAMPLED = 1 << 15,
-    GH_STATE_QUARANTINED = 1,
-    GH_STATE_STASHED = 2,
+    GH_STATE_QUARANTINED = 1, /* any other state without a family is a stashed slot's */
 };
 
 GH_INLINE bool gh_state_is_live(uint16_t state) {

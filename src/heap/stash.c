@@ -29,7 +29,7 @@ void gh_stash_open_if_busy(struct gh_thread_heap *heap, struct gh_bin *bin) {
 }
 
 bool gh_stash_has_slot(struct gh_bin *bin) {
-    while (bin->stash_top != bin->stash && GH_LOAD(*bin->stash_top[-1].state) != GH_STATE_STASHED)
+    while (bin->stash_top != bin->stash && !gh_stashed_is_good(bin->stash_top - 1))
         bin->stash_top--;
     return bin->stash_top != bin->stash;
 }

@@ -19,6 +19,16 @@ bool gh_stash_has_slot(struct gh_bin *bin);
 
 void gh_stash_add_quota(struct gh_bin *bin, uint32_t slots);
 
+/* It has no family and is never 0 or GH_STATE_QUARANTINED. Its random bits keep an entry that was overtaken
+ * from matching a slot of a later span, which may have been given the same array of states. */
+GH_INLINE uint16_t gh_stashed_state(uint32_t canary) {
+    return canary & GH_STATE_SIZE_MASK;
+}
+
+GH_INLINE bool gh_stashed_is_good(const struct gh_stashed *entry) {
+    return GH_PEEK(*entry->state) == gh_stashed_state(entry->canary);
+}
+
 GH_INLINE bool gh_stash_push(struct gh_bin *bin, uintptr_t address, uint16_t *state, uint32_t canary) {
     struct gh_stashed *top = bin->stash_top;
     if (top == bin->stash_end)
@@ -26,7 +36,7 @@ GH_INLINE bool gh_stash_push(struct gh_bin *bin, uintptr_t address, uint16_t *st
     top->address = address;
     top->state = state;
     top->canary = canary;
-    GH_STORE(*state, GH_STATE_STASHED);
+    GH_STORE(*state, gh_stashed_state(canary));
     /* Last, so that a child forked meanwhile finds whole entries. */
     GH_PUBLISH(bin->stash_top, top + 1);
     return true;
@@ -36,7 +46,7 @@ GH_INLINE bool gh_stash_push(struct gh_bin *bin, uintptr_t address, uint16_t *st
 GH_INLINE bool gh_stash_pop(struct gh_bin *bin, size_t size_bytes, uint16_t state, void **block) {
     struct gh_stashed *top = bin->stash_top - 1;
     uint16_t *slot_state = top->state;
-    if (GH_UNLIKELY(GH_PEEK(*slot_state) != GH_STATE_STASHED || bin->stash_quota == 0))
+    if (GH_UNLIKELY(!gh_stashed_is_good(top) || bin->stash_quota == 0))
         return false;
     uintptr_t address = top->address;
     uint32_t canary = top->canary;

@@ -27,6 +27,9 @@ static bool has_exit_key;
 
 static void on_thread_exit(void *heap) {
     has_ended = true;
+    /* A value that was set after a thread's last destructor stays behind in the stack that glibc reuses. */
+    if (heap != gh_this_heap)
+        return;
     gh_this_heap = &gh_no_heap;
     gh_thread_park(heap);
 }
@@ -130,12 +133,12 @@ void gh_thread_park(struct gh_thread_heap *heap) {
 /* A thread that is gone may have been anywhere outside a lock. At worst one of its spans is then counted as
  * fuller than it is, or is on no list, and the child cannot reuse all of that span. Its quarantine may be
  * half updated, so those blocks stay in it for good. */
-void gh_heap_adopt_after_fork(void) {
+void gh_heap_restart_in_child(bool had_threads) {
     gh_random_seed(&seeds);
     for (struct gh_thread_heap *heap = gh_heap_books.thread_heaps; heap; heap = heap->next) {
         if (heap == gh_this_heap) {
             gh_random_split(&seeds, &heap->random);
-        } else if (!heap->owner.parked) {
+        } else if (had_threads && !heap->owner.parked) {
             heap->quarantine = NULL;
             gh_thread_park(heap);
         }

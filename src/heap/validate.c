@@ -9,6 +9,7 @@
 #include "heap/mode.h"
 #include "heap/owner.h"
 #include "heap/page_map.h"
+#include "heap/stash.h"
 #include "heap/states.h"
 
 #define REQUIRE(condition)     \
@@ -61,11 +62,12 @@ static const char *validate_span(struct gh_unit *span, struct totals *totals) {
         REQUIRE(slot < span->exposed);
         uint16_t state = gh_describe_slot(span, slot, &block);
         in_use++;
-        totals->stashed_slots += state == GH_STATE_STASHED;
+        bool stashed = state == gh_stashed_state(gh_block_canary(&block));
+        totals->stashed_slots += stashed;
         if (gh_state_is_live(state))
             REQUIRE(gh_slot_can_hold(slot_bytes, block.size_bytes) && gh_heap_canary_is_intact(&block));
         else
-            REQUIRE(state == GH_STATE_STASHED || state == GH_STATE_QUARANTINED);
+            REQUIRE(stashed || state == GH_STATE_QUARANTINED);
     }
     REQUIRE(gh_span_used(span) == in_use + spoken_for(span));
     REQUIRE(span->place == GH_PLACE_CURRENT || gh_span_used(span) > 0);
@@ -157,7 +159,7 @@ static const char *validate_bin(const struct gh_thread_heap *heap, const struct 
     for (const struct gh_stashed *entry = bin->stash; entry < bin->stash_top; entry++) {
         struct gh_block block;
         REQUIRE(gh_heap_find(entry->address, &block) == GH_FAULT_FREED && block.state == entry->state);
-        REQUIRE(*entry->state == GH_STATE_STASHED && entry->canary == gh_block_canary(&block));
+        REQUIRE(gh_stashed_is_good(entry) && entry->canary == gh_block_canary(&block));
         REQUIRE(totals->stashed_slots-- > 0);
     }
     return NULL;

@@ -11,6 +11,13 @@ def test_fork_while_every_block_is_sampled(passes):
     passes("field", "fork_while_threads_allocate", 200, options="sample_bytes=1")
 
 
+@pytest.mark.parametrize("name", ["fork_while_a_library_allocates_under_its_lock",
+                                  "fork_while_stdio_allocates", "fork_in_a_signal_handler",
+                                  "fork_after_a_threads_late_free"])
+def test_fork_meets_other_locks(passes, on, name):
+    passes("field_forks", name, 63, **on)
+
+
 def test_fork_handlers_allocate(passes, on):
     passes("field", "fork_handlers_allocate", **on)
 

@@ -143,6 +143,10 @@ SCENARIO(free_sized_too_small) {
     free_sized(announce(malloc(size)), size - 1);
 }
 
+SCENARIO(free_sized_minus_one) {
+    free_sized(announce(malloc(size)), hide_size(SIZE_MAX));
+}
+
 SCENARIO(free_sized_too_large) {
     free_sized(announce(malloc(size)), size + 1);
 }
