@@ -32,7 +32,7 @@ static void wait_for_more_samples(unsigned count) {
 
 static void report(void) {
     if (__esan_report)
-        __esan_report();
+        __esan_report(); // NOLINT(bugprone-signal-handler, cert-msc54-cpp, cert-sig30-c): it is safe
 }
 
 /* Touches 1 MiB once and 2 MiB twice, with reports in between, then waits for the given sample. */
@@ -86,7 +86,7 @@ static void on_signal(int number) {
     if (number == SIGCHLD)
         children_ended++;
     else
-        report(); // NOLINT(bugprone-signal-handler, cert-sig30-c): it is safe in a handler
+        report();
 }
 
 /* A signal that the program blocks must wait for it, and a report must leave no child, signal or descriptor.

@@ -30,6 +30,7 @@ static uint64_t next_random(uint64_t *state) {
     return *state >> 33;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a type
 #define ACCESS(type, at, is_write)                   \
     do {                                             \
         if (is_write)                                \
@@ -37,6 +38,7 @@ static uint64_t next_random(uint64_t *state) {
         else                                         \
             sink = (uint64_t)*(volatile type *)(at); \
     } while (0)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static void access_once(char *at, size_t width, int is_write) {
     if (width == 1)
@@ -74,7 +76,7 @@ static long scatter(char *area) {
     return lines;
 }
 
-static long atomics(char *area) {
+static long atomics(char *area) { // NOLINT(readability-non-const-parameter): it is written
     long expected = 0;
     atomic_fetch_add((atomic_long *)area, 1);
     atomic_store((atomic_int *)(area + LINE), 1);

@@ -103,7 +103,7 @@ static bool is_estimated(const struct gh_placement *placement, const struct gh_i
 static void touch_point(struct touch *touch, const struct gh_placement *placement,
                         const struct gh_instruction *instruction, const struct gh_point *point) {
     uint64_t offset, width_bytes = GH_MIN(instruction->counter->width_bytes, (uint16_t)GH_MAX_WIDTH_BYTES);
-    if (!gh_offset_within(placement, point->offset, &offset) || point->count == 0)
+    if (placement->shape == NULL || point->count == 0 || !gh_offset_within(placement, point->offset, &offset))
         return;
     touch->count = point->count;
     touch->is_write = instruction->counter->is_write != 0;
