@@ -9,8 +9,8 @@ static uint64_t held_bytes(const struct gh_site *site) {
     return site->live_bytes + (gh_is_measured(site->pinned_bytes) ? site->pinned_bytes : 0);
 }
 
-static bool comes_before(const struct gh_site *site, const struct gh_site *other) {
-    return held_bytes(site) != held_bytes(other) ? held_bytes(site) > held_bytes(other) : site < other;
+static bool comes_before(const struct gh_site *left, const struct gh_site *right) {
+    return held_bytes(left) != held_bytes(right) ? held_bytes(left) > held_bytes(right) : left < right;
 }
 
 /* The first site, with `previous` NULL. */
