@@ -1,10 +1,15 @@
 #include "cli/common/message.h"
 #include "cli/fields/fields.h"
 
+static json_int_t bytes_of(uint64_t lines, uint64_t line_bytes) {
+    uint64_t bytes = lines * line_bytes;
+    return (json_int_t)bytes;
+}
+
 static json_t *series_json(const struct gh_series *series, uint64_t line_bytes) {
     json_t *bytes = json_array();
     for (size_t i = 0; i < series->count; i++)
-        json_array_append_new(bytes, json_integer((json_int_t)(series->lines[i] * line_bytes)));
+        json_array_append_new(bytes, json_integer(bytes_of(series->lines[i], line_bytes)));
     return json_pack("{sI so sb sI}", "period_ms", (json_int_t)series->period_ms, "bytes", bytes, "wrapped",
                      series->samples > series->count, "samples", (json_int_t)series->samples);
 }
@@ -17,7 +22,7 @@ json_t *gh_working_set_json(const struct gh_access_snapshot *access) {
     for (size_t n = 0; n < set->series_count; n++)
         json_array_append_new(series, series_json(&set->series[n], set->line_bytes));
     return json_pack("{sI sI sI so}", "granularity", (json_int_t)set->line_bytes, "total_bytes",
-                     (json_int_t)(set->total_lines * set->line_bytes), "missed_periods",
+                     bytes_of(set->total_lines, set->line_bytes), "missed_periods",
                      (json_int_t)set->missed_periods, "series", series);
 }
 
