@@ -3,11 +3,12 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
+static void **last; /* each block leads to the one before it */
+
 int main(int count, char **arguments) {
     if (count != 2)
         return 2;
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); /* the reader is not our ancestor */
-    void **last = NULL;
     size_t wanted_bytes = strtoul(arguments[1], NULL, 10) << 20;
     for (size_t i = 0, held_bytes = 0; held_bytes < wanted_bytes; i++) {
         size_t bytes = 16 + i % 65;
