@@ -60,6 +60,8 @@ struct gh_fast_slot {
 /* True if the pointer is a live, unsampled, intact block of this family in a one-unit span. */
 GH_INLINE bool gh_fast_check(const void *pointer, enum gh_family family, struct gh_fast_slot *slot) {
     uintptr_t address = (uintptr_t)pointer;
+    /* Where the canary is becomes known only with the state, and either may miss the cache. */
+    __builtin_prefetch(pointer);
     struct gh_leaf *leaf = GH_PEEK(gh_page_map[address >> GH_LEAF_SHIFT & GH_PEEK(gh_mode.leaf_mask)]);
     if (GH_UNLIKELY(!leaf))
         return false;
