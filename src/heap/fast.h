@@ -72,8 +72,10 @@ GH_INLINE bool gh_fast_check(const void *pointer, enum gh_family family, struct 
     if (GH_UNLIKELY(offset >= span->fast_bytes))
         return false;
     /* The high half is the slot, and the low half is small only on a slot boundary. */
-    uint64_t product = offset * span->reciprocal;
-    if (GH_UNLIKELY((uint32_t)product >= span->reciprocal))
+    uint64_t reciprocal = span->reciprocal;
+    GH_OPAQUE(reciprocal);
+    uint64_t product = offset * reciprocal;
+    if (GH_UNLIKELY((uint32_t)product >= (uint32_t)reciprocal))
         return false;
     slot->state = &span->states[product >> 32];
     slot->size_bytes = (uint32_t)GH_LOAD(*slot->state) - gh_family_state(family);
