@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "entry/start.h"
+#include "heap/quarantine.h"
 #include "profile/profile.h"
 
 #include <string.h>
@@ -97,6 +98,14 @@ static void free_block(struct gh_call call, const char *verb, struct gh_block *b
     enum gh_fault fault = gh_heap_free(block);
     if (GH_UNLIKELY(fault))
         gh_report_fault(call, verb, fault, block->address, block);
+}
+
+void gh_deallocate_strictly(struct gh_call call, void *pointer, const struct gh_fast_slot *slot) {
+    struct gh_block block;
+    enum gh_fault fault = gh_quarantine_put_slot(gh_this_heap, (uintptr_t)pointer, slot->state,
+                                                 gh_slot_bytes(slot->span->size_class), &block);
+    if (GH_UNLIKELY(fault))
+        gh_report_fault(call, "free", fault, block.address, &block);
 }
 
 void gh_deallocate(struct gh_call call, void *pointer, struct gh_claim claim) {

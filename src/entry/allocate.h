@@ -5,6 +5,7 @@
 
 #include "entry/misuse.h"
 #include "heap/fast.h"
+#include "heap/strict.h"
 
 /* What a call that frees says about its block. */
 struct gh_claim {
@@ -45,6 +46,9 @@ GH_INLINE void *gh_allocate_somehow(struct gh_call call, size_t size_bytes, size
     if (GH_LIKELY(size_bytes < GH_SLOT_MAX_BYTES &&
                   gh_refill_and_pop(padded_bytes, size_bytes, family, &block)))
         return block;
+    if (GH_PEEK(gh_mode.plainly_strict) && alignment <= GH_MIN_ALIGNMENT &&
+        (block = gh_strict_allocate(size_bytes, family)))
+        return block;
     return gh_allocate(call, size_bytes, alignment, family, false);
 }
 
@@ -57,15 +61,22 @@ GH_INLINE bool gh_deallocate_fast(void *pointer, enum gh_family family, bool siz
     return true;
 }
 
-/* The same for what is left over, which is mostly NULL or a slot above 8 KiB. */
-GH_INLINE bool gh_deallocate_wide(void *pointer, enum gh_family family, bool sized, size_t size_bytes) {
-    struct gh_fast_slot slot;
+/* For a checked slot. */
+void gh_deallocate_strictly(struct gh_call call, void *pointer, const struct gh_fast_slot *slot);
+
+/* What is left over after that, which is mostly NULL, a slot above 8 KiB, or any under strict hardening. */
+GH_INLINE void gh_deallocate_somehow(struct gh_call call, void *pointer, struct gh_claim claim) {
     if (!pointer)
-        return true;
-    if (!gh_wide_check(pointer, family, &slot) || (sized && slot.size_bytes != size_bytes))
-        return false;
-    gh_free_slot((uintptr_t)pointer, &slot);
-    return true;
+        return;
+    struct gh_fast_slot slot;
+    bool strict = GH_PEEK(gh_mode.plainly_strict) && gh_this_heap->quarantine;
+    if (!(strict || gh_fast_serves(0)) || claim.alignment || !gh_wide_check(pointer, claim.family, &slot) ||
+        (claim.sized && slot.size_bytes != claim.size_bytes))
+        gh_deallocate(call, pointer, claim);
+    else if (strict)
+        gh_deallocate_strictly(call, pointer, &slot);
+    else
+        gh_free_slot((uintptr_t)pointer, &slot);
 }
 
 #endif

@@ -41,9 +41,8 @@ GH_EXPORT void *malloc(size_t size_bytes) {
 }
 
 GH_NOINLINE static void free_slowly(void *pointer, const void *caller) {
-    if (!gh_deallocate_wide(pointer, GH_FAMILY_MALLOC, false, 0))
-        gh_deallocate((struct gh_call){"free", caller}, pointer,
-                      (struct gh_claim){.family = GH_FAMILY_MALLOC});
+    gh_deallocate_somehow((struct gh_call){"free", caller}, pointer,
+                          (struct gh_claim){.family = GH_FAMILY_MALLOC});
 }
 
 GH_EXPORT void free(void *pointer) {

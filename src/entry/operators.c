@@ -166,10 +166,9 @@ static void *new_array_aligned_nothrow(size_t size_bytes, size_t alignment, cons
 
 GH_NOINLINE static void delete_slowly(void *pointer, bool sized, size_t size_bytes, size_t alignment,
                                       enum gh_family family, const void *caller) {
-    if (alignment || !gh_deallocate_wide(pointer, family, sized, size_bytes))
-        gh_deallocate(
-            (struct gh_call){family == GH_FAMILY_NEW ? "operator delete" : "operator delete[]", caller},
-            pointer, (struct gh_claim){family, sized, size_bytes, alignment});
+    gh_deallocate_somehow(
+        (struct gh_call){family == GH_FAMILY_NEW ? "operator delete" : "operator delete[]", caller}, pointer,
+        (struct gh_claim){family, sized, size_bytes, alignment});
 }
 
 GH_INLINE void delete_block(void *pointer, bool sized, size_t size_bytes, size_t alignment,

@@ -8,12 +8,11 @@
 /* A release counts as a mistake if its pages are needed again within this time. */
 enum { SOON_MS = 1500 };
 
-/* Sparse spans are looked for at most once in this much growth, and only if they hold more than this. */
-#define CROWDING_BYTES (2 * GH_MIB)
+#define GROWTH_BYTES (2 * GH_MIB)
 
 static size_t earned_bytes;
-static size_t refilled_bytes; /* the part of that which sparse spans earned */
-static size_t fresh_bytes;    /* since sparse spans last made room */
+static size_t refilled_bytes; /* what sparse spans have earned on top of that */
+static size_t fresh_bytes;    /* since gh_allowance_has_grown last said so */
 static size_t recently_released_bytes;
 static uint64_t released_ms;
 static size_t least_retained_bytes; /* since decayed_ms */
@@ -25,12 +24,13 @@ static void set_earned(size_t bytes) {
     if (interval_ms <= 0)
         bytes = interval_ms < 0 ? UNLIMITED_BYTES : 0;
     GH_STORE(earned_bytes, bytes);
-    GH_STORE(refilled_bytes, GH_MIN(GH_LOAD(refilled_bytes), bytes));
+
     GH_STORE(gh_heap_books.allowance_bytes, interval_ms > 0 ? BASE_BYTES + bytes : bytes);
 }
 
 void gh_allowance_reset(void) {
     GH_STORE(recently_released_bytes, 0);
+    GH_STORE(refilled_bytes, 0);
     set_earned(0);
 }
 
@@ -53,8 +53,11 @@ void gh_allowance_note_released(size_t bytes) {
     GH_STORE(released_ms, now_ms);
 }
 
-void gh_allowance_note_fresh(size_t bytes) {
+void gh_allowance_note_growth(size_t bytes) {
     GH_ADD(fresh_bytes, bytes);
+}
+
+void gh_allowance_note_fresh_units(size_t bytes) {
     if (GH_LOAD(recently_released_bytes) == 0)
         return;
     size_t recent_bytes = recently_released(gh_coarse_ms());
@@ -63,16 +66,26 @@ void gh_allowance_note_fresh(size_t bytes) {
     set_earned(GH_LOAD(earned_bytes) + regretted_bytes);
 }
 
-void gh_allowance_note_refilled(size_t bytes) {
-    GH_ADD(refilled_bytes, bytes);
-    set_earned(GH_LOAD(earned_bytes) + bytes);
+void gh_allowance_note_revived(size_t bytes, uint64_t freed_ms) {
+    if (gh_coarse_ms() < freed_ms + SOON_MS)
+        set_earned(GH_LOAD(earned_bytes) + bytes);
 }
 
-bool gh_allowance_crowds_out(size_t sparse_bytes) {
-    if (GH_LOAD(fresh_bytes) < CROWDING_BYTES)
+void gh_allowance_note_refilled(size_t bytes) {
+    GH_ADD(refilled_bytes, bytes);
+    gh_allowance_note_growth(bytes);
+}
+
+size_t gh_allowance_sparse_bytes(void) {
+    size_t allowance_bytes = gh_allowance_bytes();
+    return allowance_bytes ? allowance_bytes + GH_LOAD(refilled_bytes) : 0;
+}
+
+bool gh_allowance_has_grown(void) {
+    if (GH_LOAD(fresh_bytes) < GROWTH_BYTES)
         return false;
     GH_STORE(fresh_bytes, 0);
-    return sparse_bytes > GH_LOAD(refilled_bytes) + CROWDING_BYTES;
+    return true;
 }
 
 void gh_allowance_note_refused(size_t bytes) {
@@ -105,6 +118,7 @@ bool gh_allowance_decay(uint64_t now_ms, size_t *idle_bytes) {
     size_t earned = GH_LOAD(earned_bytes);
     size_t lost_bytes = asleep ? earned : GH_MAX(*idle_bytes, earned / 4);
     set_earned(earned - GH_MIN(earned, lost_bytes));
+    GH_STORE(refilled_bytes, asleep ? 0 : GH_LOAD(refilled_bytes) / 2);
     return true;
 }
 

@@ -31,17 +31,23 @@ GH_INLINE size_t gh_retained_bytes(void) {
 /* The part of the allowance that the program has shown it needs. */
 size_t gh_allowance_earned_bytes(void);
 
-void gh_allowance_note_released(size_t bytes);
-/* Pages that are not resident are about to be used: new units or mappings, or a span's released pages. */
-void gh_allowance_note_fresh(size_t bytes);
+void gh_allowance_note_released(size_t bytes); /* of units */
+/* Pages that are not resident are about to be used. */
+void gh_allowance_note_growth(size_t bytes);
+/* What such pages are: units, a span's released pages, or a released cache entry. A release is regretted only
+ * by a need that its pages could have met, so a table that doubles earns nothing. */
+void gh_allowance_note_fresh_units(size_t bytes);
 void gh_allowance_note_refilled(size_t bytes);
+void gh_allowance_note_revived(size_t bytes, uint64_t freed_ms);
 /* The kernel would not take these back, and asking again at every free would not help. */
 void gh_allowance_note_refused(size_t bytes);
 /* Free pages were taken or given. */
 void gh_allowance_note_use(void);
 
-/* True when sparse spans of this many bytes should make room, because the heap has been growing past them. */
-bool gh_allowance_crowds_out(size_t sparse_bytes);
+/* How many bytes of sparse spans may keep their free pages. */
+size_t gh_allowance_sparse_bytes(void);
+/* True once for each few MiB that have been faulted in. */
+bool gh_allowance_has_grown(void);
 
 /* True once in each interval. Then the allowance has decayed, and `idle_bytes` of the retained memory should
  * go. */

@@ -76,15 +76,15 @@ void gh_cache_put(const struct gh_cache_entry *entry) {
         gh_cache_unmap(&evicted, reason);
 }
 
-size_t gh_cache_release_oldest(void) {
+bool gh_cache_release_oldest(void) {
     /* The entry keeps its place in the order, so the lock is held across the system call. */
     gh_lock(&LARGE.lock);
     unsigned index = 0;
     while (index < LARGE.cache_count && LARGE.cache[index].released)
         index++;
-    size_t bytes = 0;
-    if (index < LARGE.cache_count) {
-        bytes = LARGE.cache[index].mapping_bytes;
+    bool found = index < LARGE.cache_count;
+    if (found) {
+        size_t bytes = LARGE.cache[index].mapping_bytes;
         if (gh_mapping_release(&LARGE.cache[index])) {
             GH_STORE(LARGE.cache_dirty_bytes, LARGE.cache_dirty_bytes - bytes);
         } else {
@@ -93,7 +93,7 @@ size_t gh_cache_release_oldest(void) {
         }
     }
     gh_unlock(&LARGE.lock);
-    return bytes;
+    return found;
 }
 
 /* Unmaps the entries above a size, and the oldest ones beyond a count. */

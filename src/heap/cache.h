@@ -15,8 +15,8 @@ bool gh_cache_take(size_t bytes, struct gh_cache_entry *entry);
 void gh_cache_put(const struct gh_cache_entry *entry);
 void gh_cache_unmap(const struct gh_cache_entry *entry, enum gh_unmap_reason reason);
 
-/* Drops the pages of the oldest entry that has any. Gives their size, or 0 if there is none. */
-size_t gh_cache_release_oldest(void);
+/* Drops the pages of the oldest entry that has any. False if there is none. */
+bool gh_cache_release_oldest(void);
 /* Unmaps every entry, to make room for an allocation that failed. */
 void gh_cache_evict_all(void);
 

@@ -85,14 +85,14 @@ GH_INLINE bool gh_fast_check(const void *pointer, enum gh_family family, struct 
     return GH_LIKELY(gh_canary_read(address + slot->size_bytes) == slot->canary);
 }
 
-/* The same for a span of several units. */
+/* The same for any span, and whatever the gates say. */
 GH_INLINE bool gh_wide_check(const void *pointer, enum gh_family family, struct gh_fast_slot *slot) {
     uintptr_t address = (uintptr_t)pointer;
     struct gh_leaf *leaf = gh_leaf_find(address);
-    uint8_t kind = leaf && gh_fast_serves(0) ? GH_ACQUIRE(gh_unit_in(leaf, address)->kind) : GH_UNIT_NONE;
+    uint8_t kind = leaf ? GH_ACQUIRE(gh_unit_in(leaf, address)->kind) : GH_UNIT_NONE;
     if (kind != GH_UNIT_SPAN && kind != GH_UNIT_SPAN_TAIL)
         return false;
-    struct gh_unit *span = slot->span = gh_unit_in(leaf, gh_unit_in(leaf, address)->base);
+    struct gh_unit *span = slot->span = gh_span_at(address);
     uint32_t slot_bytes = gh_slot_bytes(span->size_class);
     size_t index = (address - span->base) * span->reciprocal >> 32;
     if (index >= span->slots || address != span->base + index * slot_bytes)
@@ -104,6 +104,14 @@ GH_INLINE bool gh_wide_check(const void *pointer, enum gh_family family, struct 
     slot->size_bytes = gh_state_size(state, slot_bytes);
     slot->canary = gh_canary_of_slot(span->canary_key, index);
     return gh_canary_read(address + slot->size_bytes) == slot->canary;
+}
+
+GH_INLINE void gh_clear_slot(struct gh_unit *span, uint16_t *state) {
+    GH_PUBLISH(*state, 0);
+    if (GH_LIKELY(GH_PEEK(span->owner) == &gh_this_heap->owner))
+        gh_count_own_free(span);
+    else
+        gh_count_remote_free(span);
 }
 
 GH_INLINE void gh_free_slot(uintptr_t address, const struct gh_fast_slot *slot) {

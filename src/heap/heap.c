@@ -11,6 +11,7 @@
 #include "heap/quarantine.h"
 #include "heap/release.h"
 #include "heap/run.h"
+#include "heap/strict.h"
 
 #include <string.h>
 
@@ -107,17 +108,6 @@ static uint16_t state_for(const struct gh_request *request) {
     return (uint16_t)(gh_family_state(request->family) | (request->sampled ? GH_STATE_SAMPLED : 0));
 }
 
-static unsigned pick_at_random(struct gh_thread_heap *heap, uint64_t mask) {
-    /* The top bit marks how far the random bits reach. */
-    if (heap->picks < GH_GROUP_SLOTS)
-        heap->picks = gh_random_next(&heap->random) | (uint64_t)1 << 63;
-    uint64_t from_start = mask & ~gh_low_bits(heap->picks % GH_GROUP_SLOTS);
-    heap->picks /= GH_GROUP_SLOTS;
-    if (from_start)
-        return gh_lowest_bit(from_start);
-    return heap->picks & 1 ? gh_lowest_bit(mask) : gh_highest_bit(mask);
-}
-
 static enum gh_fault allocate_slot(struct gh_thread_heap *heap, struct gh_bin *bin,
                                    const struct gh_request *request, struct gh_block *block) {
     uint16_t state = (uint16_t)(state_for(request) | (request->size_bytes & GH_STATE_SIZE_MASK));
@@ -131,7 +121,8 @@ static enum gh_fault allocate_slot(struct gh_thread_heap *heap, struct gh_bin *b
         /* A borrowed heap need not be the one that drew the sample; then this slot is outside any gap. */
         if (!bin->free_mask && !gh_bin_refill(heap, bin, request->sampled || bin->until_sample <= 1))
             return GH_FAULT_NONE;
-        unsigned bit = gh_mode.strict ? pick_at_random(heap, bin->free_mask) : gh_lowest_bit(bin->free_mask);
+        unsigned bit =
+            gh_mode.strict ? gh_pick_at_random(heap, bin->free_mask) : gh_lowest_bit(bin->free_mask);
         GH_STORE(bin->free_mask, bin->free_mask & ~((uint64_t)1 << bit));
         block->address = bin->base + (size_t)bit * bin->slot_bytes;
         block->room_bytes = bin->slot_bytes;

@@ -47,6 +47,8 @@ static void leave(struct gh_unit *large) GH_REQUIRES(LARGE.lock) {
 static bool obtain(size_t bytes, struct gh_cache_entry *entry, bool *dirty) {
     bool cached = gh_cache_take(bytes, entry);
     *dirty = cached && !entry->released;
+    if (cached && entry->released)
+        gh_allowance_note_revived(entry->mapping_bytes, entry->freed_ms);
     if (cached && entry->released && !gh_mapping_revive(entry)) {
         gh_cache_unmap(entry, GH_UNMAP_REFUSED);
         cached = false;

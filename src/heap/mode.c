@@ -6,9 +6,11 @@ struct gh_mode gh_mode;
 
 static void set_gates(void) {
     bool open = !GH_LOAD(gh_mode.paused);
-    bool plain = !gh_mode.quarantine && !GH_LOAD(gh_mode.observed) && GH_LOAD(gh_mode.fill) == GH_FILL_NONE;
+    bool plain = open && !GH_LOAD(gh_mode.observed) && GH_LOAD(gh_mode.fill) == GH_FILL_NONE;
+    GH_STORE(gh_mode.plainly_strict, plain && gh_mode.strict);
     GH_STORE(gh_mode.leaf_mask, open ? GH_LEAF_COUNT - 1 : 0);
-    GH_PUBLISH(gh_mode.fast_below_bytes, open && plain ? GH_FAST_SLOT_BYTES - GH_CANARY_BYTES + 1 : 0);
+    GH_PUBLISH(gh_mode.fast_below_bytes,
+               plain && !gh_mode.quarantine ? GH_FAST_SLOT_BYTES - GH_CANARY_BYTES + 1 : 0);
 }
 
 void gh_mode_start(void) {

@@ -13,6 +13,8 @@ enum { MAX_ROUTINE_SPANS = 1024 };
 struct gh_owner gh_nobody;
 
 static size_t sparse_bytes; /* of all spans whose place is SPARSE */
+static uint32_t sparse_spans[GH_CLASS_COUNT];
+static bool has_reused[GH_CLASS_COUNT];
 
 static int worth_a_scan_at(const struct gh_unit *span) {
     return span->slots - GH_MAX(span->slots / GH_WORTH_A_SCAN, 1);
@@ -53,10 +55,11 @@ static struct gh_owner *hand_to_shared(struct gh_unit *span, struct gh_owner *ow
 }
 
 static void set_place(struct gh_unit *span, enum gh_place place) {
-    if (span->place == GH_PLACE_SPARSE)
-        GH_SUBTRACT(sparse_bytes, gh_units_to_bytes(span->units));
-    if (place == GH_PLACE_SPARSE)
-        GH_ADD(sparse_bytes, gh_units_to_bytes(span->units));
+    int change = (place == GH_PLACE_SPARSE) - (span->place == GH_PLACE_SPARSE);
+    if (change) {
+        GH_ADD(sparse_bytes, (size_t)change * gh_units_to_bytes(span->units));
+        GH_ADD(sparse_spans[span->size_class], (uint32_t)change);
+    }
     span->place = (uint8_t)place;
 }
 
@@ -72,7 +75,7 @@ static void release_pages(struct gh_unit *span, bool all) {
 static void review_listed(struct gh_unit *span, int used) {
     if (used > sparse_at(span)) {
         set_review_at(span, sparse_at(span));
-    } else if (span->place == GH_PLACE_SPARSE || GH_LOAD(sparse_bytes) < gh_allowance_bytes()) {
+    } else if (span->place == GH_PLACE_SPARSE || GH_LOAD(sparse_bytes) < gh_allowance_sparse_bytes()) {
         gh_count_kept(span->size_class, (size_t)(span->slots - used) * gh_slot_bytes(span->size_class));
         set_place(span, GH_PLACE_SPARSE);
         set_review_at(span, 0);
@@ -153,6 +156,8 @@ struct gh_unit *gh_span_reuse(struct gh_thread_heap *heap, unsigned size_class) 
     struct gh_unit *span = take_partial(&heap->owner, heap, size_class);
     if (!span)
         span = take_partial(SHARED, heap, size_class);
+    if (span && !GH_LOAD(has_reused[size_class]))
+        GH_STORE(has_reused[size_class], true);
     if (span && span->released_pages) {
         gh_allowance_note_refilled(gh_units_to_bytes(span->units));
         span->released_pages = 0;
@@ -178,33 +183,37 @@ void gh_owner_set_parked(struct gh_owner *owner, bool parked) {
     gh_unlock(&owner->lock);
 }
 
-static void release_pages_of(struct gh_owner *owner, bool all) {
-    for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++) {
-        if (!GH_LOAD(owner->partial[size_class]))
-            continue;
-        gh_lock(&owner->lock);
-        uint32_t first = owner->partial[size_class];
-        for (uint32_t seen = 0; first && (all || seen < MAX_ROUTINE_SPANS); seen++) {
-            /* The list turns, so that the next walk goes on where this one stops. */
-            struct gh_unit *span = gh_unit_numbered(owner->partial[size_class]);
-            if (all || span->place == GH_PLACE_SPARSE)
-                release_pages(span, all);
-            GH_STORE(owner->partial[size_class], span->next);
-            if (span->next == first)
-                break;
-        }
-        gh_unlock(&owner->lock);
+static void release_pages_of(struct gh_owner *owner, unsigned size_class, bool all) {
+    if (!GH_LOAD(owner->partial[size_class]))
+        return;
+    gh_lock(&owner->lock);
+    uint32_t first = owner->partial[size_class];
+    for (uint32_t seen = 0; first && (all || seen < MAX_ROUTINE_SPANS); seen++) {
+        /* The list turns, so that the next walk goes on where this one stops. */
+        struct gh_unit *span = gh_unit_numbered(owner->partial[size_class]);
+        if (all || span->place == GH_PLACE_SPARSE)
+            release_pages(span, all);
+        GH_STORE(owner->partial[size_class], span->next);
+        if (span->next == first)
+            break;
     }
+    gh_unlock(&owner->lock);
 }
 
 size_t gh_sparse_bytes(void) {
     return GH_LOAD(sparse_bytes);
 }
 
-void gh_owners_release_pages(bool all) {
-    if (!all && gh_sparse_bytes() == 0)
-        return;
-    for (struct gh_thread_heap *heap = GH_ACQUIRE(gh_heap_books.thread_heaps); heap; heap = heap->next)
-        release_pages_of(&heap->owner, all);
-    release_pages_of(SHARED, all);
+void gh_owners_release_pages(enum gh_page_release which) {
+    bool all = which == GH_EVERY_SPAN;
+    for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++) {
+        if (which == GH_SPARSE_SPANS_OF_IDLE_CLASSES && GH_LOAD(has_reused[size_class])) {
+            GH_STORE(has_reused[size_class], false);
+        } else if (all || GH_LOAD(sparse_spans[size_class])) {
+            for (struct gh_thread_heap *heap = GH_ACQUIRE(gh_heap_books.thread_heaps); heap;
+                 heap = heap->next)
+                release_pages_of(&heap->owner, size_class, all);
+            release_pages_of(SHARED, size_class, all);
+        }
+    }
 }

@@ -34,9 +34,14 @@ struct gh_unit *gh_span_reuse(struct gh_thread_heap *heap, unsigned size_class);
 /* A parked owner's partial spans are shared at once, and its crowded ones when they are reviewed. */
 void gh_owner_set_parked(struct gh_owner *owner, bool parked);
 size_t gh_sparse_bytes(void);
-/* Releases every free page of the listed spans of all owners, or else those of the longest-listed sparse
- * ones. */
-void gh_owners_release_pages(bool all);
+
+/* Whose free pages to release, of the listed spans of all owners. */
+enum gh_page_release {
+    GH_EVERY_SPAN,
+    GH_SPARSE_SPANS,
+    GH_SPARSE_SPANS_OF_IDLE_CLASSES, /* that have reused no span since the last such call */
+};
+void gh_owners_release_pages(enum gh_page_release which);
 
 GH_INLINE void gh_span_review_if_due(struct gh_unit *span) {
     if (GH_UNLIKELY(gh_span_used(span) <= __atomic_load_n(&span->review_at, __ATOMIC_SEQ_CST)))

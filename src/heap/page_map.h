@@ -31,6 +31,12 @@ GH_INLINE struct gh_unit *gh_unit_at(uintptr_t address) {
     return gh_unit_in(GH_ACQUIRE(gh_page_map[address >> GH_LEAF_SHIFT]), address);
 }
 
+/* For an address in any unit of a span. */
+GH_INLINE struct gh_unit *gh_span_at(uintptr_t address) {
+    struct gh_leaf *leaf = GH_ACQUIRE(gh_page_map[address >> GH_LEAF_SHIFT]);
+    return gh_unit_in(leaf, gh_unit_in(leaf, address)->base);
+}
+
 GH_INLINE struct gh_arena *gh_arena_at(uintptr_t address) {
     return &GH_ACQUIRE(gh_page_map[address >> GH_LEAF_SHIFT])->arenas[(uint32_t)address / GH_ARENA_BYTES];
 }

@@ -13,7 +13,7 @@
 
 enum {
     /* Small enough that a slot is still in the processor's cache when it is checked. */
-    STRICT_HELD_BYTES = 128 * 1024,
+    STRICT_HELD_BYTES = 64 * 1024,
     /* Past this a block is checked even if it must still wait for allocations, ... */
     STRICT_CHECKED_BYTES = 1024 * 1024,
     /* ... and past this it leaves anyway. */
@@ -23,14 +23,14 @@ enum {
     SEALED_BYTES = 32 * 1024,
 };
 
-/* What became of a run or large block as it entered. */
-enum seal { OPEN, SEALED, SEALED_AND_CLEAN };
+/* What a held block is: a slot, or a run or large block in one of three conditions. */
+enum seal { SLOT, OPEN, SEALED, SEALED_AND_CLEAN };
 
 struct held {
-    uintptr_t address : 62;
-    uintptr_t seal : 2;
+    uintptr_t address;
     uint32_t bytes;
-    uint32_t allocations; /* of the thread, when it was freed */
+    uint16_t allocations; /* of the thread, when it was freed; a wrap only makes it wait longer */
+    uint16_t seal;
 };
 
 struct gh_quarantine {
@@ -39,16 +39,9 @@ struct gh_quarantine {
     uint32_t checked;       /* the oldest this many were found intact while they waited */
     size_t bytes;           /* of all that are held */
     size_t unchecked_bytes; /* by their full size, of those after the checked ones */
+    size_t budget_bytes;
     struct held held[];
 };
-
-bool gh_slot_is_wiped(uintptr_t address, size_t slot_bytes) {
-    typedef uint64_t pair __attribute__((vector_size(16)));
-    pair any = {0};
-    for (const pair *next = (const pair *)address; next < (const pair *)(address + slot_bytes); next++)
-        any |= *next;
-    return (any[0] | any[1]) == 0;
-}
 
 bool gh_quarantine_wants(const struct gh_block *block) {
     return gh_mode.strict || (gh_block_is_slot(block) && block->size_bytes > 0 &&
@@ -59,7 +52,7 @@ bool gh_quarantine_wants(const struct gh_block *block) {
 static size_t budget_bytes(void) {
     size_t own_kb = (size_t)GH_MAX(gh_options.thread_local_quarantine_size_kb, 0);
     size_t shared_kb = (size_t)GH_MAX(gh_options.quarantine_size_kb, 0);
-    if (GH_LIKELY(own_kb == 0 && shared_kb == 0))
+    if (own_kb == 0 && shared_kb == 0)
         return STRICT_HELD_BYTES;
     return own_kb * GH_KIB + shared_kb * GH_KIB / GH_MAX(GH_LOAD(gh_heap_books.quarantines), 1U);
 }
@@ -74,6 +67,7 @@ static struct gh_quarantine *create(void) {
     struct gh_quarantine *quarantine = (struct gh_quarantine *)extent.base;
     quarantine->capacity = (uint32_t)((gh_units_to_bytes(units) - sizeof *quarantine) / sizeof(struct held));
     GH_ADD(gh_heap_books.quarantines, 1);
+    quarantine->budget_bytes = budget_bytes();
     return quarantine;
 }
 
@@ -83,14 +77,10 @@ static struct held *nth(struct gh_quarantine *quarantine, uint32_t n) {
 }
 
 static size_t held_bytes(const struct held *held) {
-    return held->seal == OPEN ? held->bytes : SEALED_BYTES;
+    return held->seal < SEALED ? held->bytes : SEALED_BYTES;
 }
 
 static enum seal seal(const struct gh_block *block) {
-    if (gh_block_is_slot(block)) {
-        memset((void *)block->address, 0, block->room_bytes);
-        return OPEN;
-    }
     if (block->unit->kind == GH_UNIT_LARGE) {
         if (gh_large_release(block->unit))
             return SEALED;
@@ -103,85 +93,120 @@ static enum seal seal(const struct gh_block *block) {
     return guarded && !extent.dirty ? SEALED_AND_CLEAN : SEALED;
 }
 
-/* Describes a held block, and says whether anything wrote to it. */
-static enum gh_fault inspect(const struct held *held, struct gh_block *block) {
-    gh_heap_find(held->address, block);
-    bool written =
-        gh_mode.strict && gh_block_is_slot(block) && !gh_slot_is_wiped(block->address, block->room_bytes);
-    return written ? GH_FAULT_WRITE_AFTER_FREE : GH_FAULT_NONE;
+/* Whether anything wrote to a held block. If so, describes it. */
+GH_INLINE enum gh_fault inspect(struct held held, struct gh_block *block) {
+    if (held.seal != SLOT || !gh_mode.strict || GH_LIKELY(gh_slot_is_wiped(held.address, held.bytes)))
+        return GH_FAULT_NONE;
+    gh_heap_find(held.address, block);
+    return GH_FAULT_WRITE_AFTER_FREE;
 }
 
-static enum gh_fault let_go(const struct held *held, struct gh_block *block) {
+GH_NOINLINE static void let_whole_go(uintptr_t address, enum seal seal) {
+    struct gh_unit *unit = gh_unit_at(address);
+    if (unit->kind == GH_UNIT_LARGE)
+        gh_large_free(unit, seal != OPEN);
+    else if (gh_guard_abandon(address, gh_units_to_bytes(unit->units)))
+        gh_run_free(unit, seal == SEALED_AND_CLEAN);
+}
+
+GH_INLINE enum gh_fault let_go(struct held held, struct gh_block *block) {
+    if (GH_UNLIKELY(held.seal != SLOT)) {
+        let_whole_go(held.address, held.seal);
+        return GH_FAULT_NONE;
+    }
     enum gh_fault fault = inspect(held, block);
-    if (GH_UNLIKELY(fault))
-        return fault;
-    if (GH_LIKELY(gh_block_is_slot(block)))
-        gh_free_slot(block->address, &(struct gh_fast_slot){.span = block->unit, .state = block->state});
-    else if (block->unit->kind == GH_UNIT_LARGE)
-        gh_large_free(block->unit, held->seal != OPEN);
-    else if (gh_guard_abandon(block->address, block->room_bytes))
-        gh_run_free(block->unit, held->seal == SEALED_AND_CLEAN);
-    return GH_FAULT_NONE;
+    if (GH_LIKELY(!fault)) {
+        struct gh_unit *span = gh_span_at(held.address);
+        gh_clear_slot(span, &span->states[(held.address - span->base) * span->reciprocal >> 32]);
+    }
+    return fault;
 }
 
-static enum gh_fault let_oldest_go(struct gh_quarantine *quarantine, struct gh_block *block) {
-    struct held held = *nth(quarantine, 0);
-    quarantine->oldest = quarantine->oldest + 1 < quarantine->capacity ? quarantine->oldest + 1 : 0;
+GH_INLINE enum gh_fault let_oldest_go(struct gh_quarantine *quarantine, struct gh_block *block) {
+    struct held held = quarantine->held[quarantine->oldest];
+    if (GH_UNLIKELY(++quarantine->oldest == quarantine->capacity)) {
+        quarantine->oldest = 0;
+        quarantine->budget_bytes = budget_bytes();
+    }
     quarantine->count--;
     quarantine->bytes -= held_bytes(&held);
-    if (quarantine->checked)
+    if (GH_UNLIKELY(quarantine->checked))
         quarantine->checked--;
     else
         quarantine->unchecked_bytes -= held.bytes;
-    return let_go(&held, block);
+    return let_go(held, block);
 }
 
-static bool oldest_may_go(struct gh_thread_heap *heap, size_t budget) {
-    struct gh_quarantine *quarantine = heap->quarantine;
-    const struct held *oldest = nth(quarantine, 0);
-    size_t later_bytes = quarantine->bytes - held_bytes(oldest);
+GH_INLINE bool oldest_may_go(const struct gh_quarantine *quarantine, uint16_t allocations) {
+    const struct held *oldest = &quarantine->held[quarantine->oldest];
     if (quarantine->count == quarantine->capacity)
         return true;
-    if (!gh_mode.strict)
-        return quarantine->bytes > budget;
-    bool waited = heap->allocations - oldest->allocations >= GH_STRICT_ALLOCATIONS;
-    return later_bytes >= budget && (waited || later_bytes >= STRICT_OVERFLOW_BYTES);
+    if (quarantine->bytes <= quarantine->budget_bytes)
+        return false;
+    return (uint16_t)(allocations - oldest->allocations) >= GH_STRICT_ALLOCATIONS || !gh_mode.strict ||
+           quarantine->bytes - held_bytes(oldest) >= STRICT_OVERFLOW_BYTES;
 }
 
-static enum gh_fault settle(struct gh_thread_heap *heap, struct gh_block *block) {
-    struct gh_quarantine *quarantine = heap->quarantine;
-    size_t budget = budget_bytes();
+/* Checks the blocks that must still wait for allocations, although much has been freed since. */
+GH_NOINLINE static enum gh_fault check_waiting(struct gh_quarantine *quarantine, struct gh_block *block) {
+    size_t check_at_bytes = GH_MAX(quarantine->budget_bytes, (size_t)STRICT_CHECKED_BYTES);
     enum gh_fault fault = GH_FAULT_NONE;
-    while (!fault && quarantine->count && oldest_may_go(heap, budget))
-        fault = let_oldest_go(quarantine, block);
-    size_t check_at_bytes = GH_MAX(budget, (size_t)STRICT_CHECKED_BYTES);
-    while (!fault && quarantine->unchecked_bytes > check_at_bytes) {
+    while (!fault && quarantine->checked < quarantine->count) {
         const struct held *held = nth(quarantine, quarantine->checked);
         if (quarantine->unchecked_bytes - held->bytes < check_at_bytes)
             break;
         quarantine->checked++;
         quarantine->unchecked_bytes -= held->bytes;
-        fault = inspect(held, block);
+        fault = inspect(*held, block);
     }
     return fault;
 }
 
-enum gh_fault gh_quarantine_put(struct gh_thread_heap *heap, struct gh_block *block) {
-    /* Of two simultaneous frees only one may queue the block. */
-    if (!gh_state_is_live(__atomic_exchange_n(block->state, GH_STATE_QUARANTINED, __ATOMIC_ACQ_REL)))
-        return GH_FAULT_FREED;
-    struct held held = {.address = block->address & gh_low_bits(62),
-                        .seal = (gh_mode.strict ? seal(block) : OPEN) & 3U,
-                        .bytes = (uint32_t)GH_MIN(block->room_bytes, (size_t)UINT32_MAX)};
-    if (GH_UNLIKELY(!heap || (!heap->quarantine && !(heap->quarantine = create()))))
-        return let_go(&held, block);
-
+GH_INLINE enum gh_fault hold(struct gh_thread_heap *heap, struct held held, struct gh_block *block) {
     struct gh_quarantine *quarantine = heap->quarantine;
-    held.allocations = heap->allocations;
+    held.allocations = (uint16_t)heap->allocations;
     *nth(quarantine, quarantine->count++) = held;
     quarantine->bytes += held_bytes(&held);
     quarantine->unchecked_bytes += held.bytes;
-    return settle(heap, block);
+
+    enum gh_fault fault = GH_FAULT_NONE;
+    while (!fault && oldest_may_go(quarantine, held.allocations))
+        fault = let_oldest_go(quarantine, block);
+    if (GH_UNLIKELY(quarantine->unchecked_bytes > STRICT_CHECKED_BYTES) && !fault)
+        fault = check_waiting(quarantine, block);
+    return fault;
+}
+
+/* Of two simultaneous frees only one may queue the block. */
+GH_INLINE bool claim(uint16_t *state) { // NOLINT(readability-non-const-parameter): the builtin writes it
+    return gh_state_is_live(__atomic_exchange_n(state, GH_STATE_QUARANTINED, __ATOMIC_ACQ_REL));
+}
+
+GH_INLINE struct held wiped_slot(uintptr_t address, uint32_t slot_bytes) {
+    if (gh_mode.strict)
+        memset((void *)address, 0, slot_bytes);
+    return (struct held){.address = address, .seal = SLOT, .bytes = slot_bytes};
+}
+
+enum gh_fault gh_quarantine_put_slot(struct gh_thread_heap *heap, uintptr_t address, uint16_t *state,
+                                     uint32_t slot_bytes, struct gh_block *block) {
+    if (GH_LIKELY(claim(state)))
+        return hold(heap, wiped_slot(address, slot_bytes), block);
+    *block = (struct gh_block){.address = address, .room_bytes = slot_bytes};
+    return GH_FAULT_FREED;
+}
+
+enum gh_fault gh_quarantine_put(struct gh_thread_heap *heap, struct gh_block *block) {
+    if (!claim(block->state))
+        return GH_FAULT_FREED;
+    uint32_t bytes = (uint32_t)GH_MIN(block->room_bytes, (size_t)UINT32_MAX);
+    struct held held =
+        gh_block_is_slot(block)
+            ? wiped_slot(block->address, bytes)
+            : (struct held){.address = block->address, .seal = (uint16_t)seal(block), .bytes = bytes};
+    if (heap && (heap->quarantine || (heap->quarantine = create())))
+        return hold(heap, held, block);
+    return let_go(held, block);
 }
 
 enum gh_fault gh_quarantine_drain(struct gh_thread_heap *heap, struct gh_block *block) {

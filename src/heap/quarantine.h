@@ -18,7 +18,20 @@ enum gh_fault gh_quarantine_put(struct gh_thread_heap *heap, struct gh_block *bl
 /* Lets every block leave, because memory has run out. */
 enum gh_fault gh_quarantine_drain(struct gh_thread_heap *heap, struct gh_block *block);
 
-/* Whether a slot is all zeroes. */
-bool gh_slot_is_wiped(uintptr_t address, size_t slot_bytes);
+/* The same as gh_quarantine_put, for a slot that is not sampled, in a thread that has a quarantine. */
+enum gh_fault gh_quarantine_put_slot(struct gh_thread_heap *heap, uintptr_t address, uint16_t *state,
+                                     uint32_t slot_bytes, struct gh_block *block);
+
+GH_INLINE bool gh_slot_is_wiped(uintptr_t address, size_t slot_bytes) {
+    typedef uint64_t pair __attribute__((vector_size(16)));
+    const pair *pairs = (const pair *)address;
+    size_t last = slot_bytes / sizeof(pair) - 1;
+    /* Most slots are 64 bytes or less, and get by without a loop whose length the processor must guess. */
+    pair any = pairs[0] | pairs[last / 2] | pairs[(last + 1) / 2] | pairs[last];
+    if (last > 3)
+        for (size_t i = 1; i < last; i += 2)
+            any |= pairs[i] | pairs[i + 1];
+    return (any[0] | any[1]) == 0;
+}
 
 #endif

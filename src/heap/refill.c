@@ -90,9 +90,9 @@ static bool exchange_span(struct gh_thread_heap *heap, struct gh_bin *bin) {
     if (bin->span && bin->credit < UINT16_MAX)
         bin->credit++;
     gh_span_give_up(heap, bin);
+    gh_release_tidy(heap);
     struct gh_unit *span = gh_span_reuse(heap, size_class);
     if (!span) {
-        gh_release_tidy(heap);
         span = gh_span_create(heap, size_class, bin->spans_made);
         if (!span)
             return false;

@@ -15,9 +15,9 @@ void gh_release_tidy(struct gh_thread_heap *heap) {
     if (gh_allowance_decay(now_ms, &idle_bytes)) {
         size_t retained_bytes = gh_retained_bytes();
         gh_supply_trim(GH_MIN(retained_bytes - GH_MIN(retained_bytes, idle_bytes), gh_allowance_bytes()));
-        gh_owners_release_pages(false);
-    } else if (gh_allowance_crowds_out(gh_sparse_bytes())) {
-        gh_owners_release_pages(false);
+        gh_owners_release_pages(GH_SPARSE_SPANS);
+    } else if (gh_allowance_has_grown() && gh_sparse_bytes() > GH_MIB) {
+        gh_owners_release_pages(GH_SPARSE_SPANS_OF_IDLE_CLASSES);
     }
     if (now_ms > heap->tidied_ms + (uint64_t)interval_ms) {
         if (heap->tidied_ms)
@@ -39,7 +39,7 @@ bool gh_release_now(bool thorough) {
     if (thorough) {
         if (gh_this_heap != &gh_no_heap)
             gh_thread_flush(gh_this_heap, true);
-        gh_owners_release_pages(true);
+        gh_owners_release_pages(GH_EVERY_SPAN);
     }
     gh_supply_trim(0);
     gh_allowance_reset();
@@ -50,5 +50,5 @@ void gh_release_set_interval(int64_t interval_ms) {
     gh_allowance_set_interval(interval_ms);
     gh_supply_enforce_allowance();
     if (interval_ms == 0)
-        gh_owners_release_pages(false);
+        gh_owners_release_pages(GH_SPARSE_SPANS);
 }

@@ -5,7 +5,7 @@
 #include "heap/layout.h"
 
 /* Called on slow paths, in place of a thread. Once in each release interval it returns what lay idle, and a
- * heap that grows first gives up the free pages of its sparse spans. */
+ * heap that grows first gives up the free pages of classes that it has stopped using. */
 void gh_release_tidy(struct gh_thread_heap *heap);
 
 /* Returns the free units and the cached mappings' pages now. A thorough purge also returns the free pages of

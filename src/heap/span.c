@@ -17,6 +17,8 @@ enum {
     FIRST_SPAN_SLOTS = 128,
     /* A page has a canary in it for any slot that is not much longer than a page. */
     DENSE_SLOT_BYTES = 4608,
+    /* A class that has filled this many spans will fill the next. */
+    DENSE_FROM_SPANS = 8,
     CACHE_LINE_BYTES = 64,
 };
 
@@ -52,7 +54,7 @@ struct gh_unit *gh_span_create(struct gh_thread_heap *heap, unsigned size_class,
     struct gh_extent extent;
     if (!states)
         return NULL;
-    if (!gh_supply_take(units, !young && slot_bytes <= DENSE_SLOT_BYTES, &extent)) {
+    if (!gh_supply_take(units, earlier >= DENSE_FROM_SPANS && slot_bytes <= DENSE_SLOT_BYTES, &extent)) {
         gh_states_give(states);
         return NULL;
     }

@@ -42,7 +42,7 @@ void gh_stash_add_quota(struct gh_bin *bin, uint32_t slots) {
 void gh_stash_flush(struct gh_thread_heap *heap, struct gh_bin *bin) {
     while (gh_stash_has_slot(bin)) {
         const struct gh_stashed *entry = --bin->stash_top;
-        struct gh_unit *span = gh_unit_at(gh_unit_at(entry->address)->base);
+        struct gh_unit *span = gh_span_at(entry->address);
         GH_PUBLISH(*entry->state, 0);
         if (GH_LOAD(span->owner) == &heap->owner)
             gh_count_own_free(span);

@@ -17,7 +17,7 @@ enum {
     HUGE_UNITS = 32,
     HUGE_BYTES = HUGE_UNITS * GH_UNIT_BYTES,
     /* A smaller heap would notice the unused part of a huge page. */
-    HUGE_FROM_UNITS = 2 * HUGE_UNITS,
+    HUGE_FROM_UNITS = 24 * HUGE_UNITS,
     /* Slot states take at most an eighth of what their slots do. */
     METADATA_SHARE = 8,
 };
@@ -60,10 +60,8 @@ void gh_supply_trim(size_t kept_bytes) {
             pool_can = release_units(BLOCKS, retained_bytes - kept_bytes, units_by_class);
             continue;
         }
-        size_t bytes = gh_cache_release_oldest();
-        if (bytes == 0)
+        if (!gh_cache_release_oldest())
             break;
-        released_bytes += bytes;
     }
     for (size_t dirty_bytes;
          (dirty_bytes = gh_units_to_bytes(GH_LOAD(METADATA->dirty_units))) > kept_bytes / METADATA_SHARE;)
@@ -107,10 +105,15 @@ void gh_supply_clean(struct gh_extent *extent) {
 
 /* ---- From the kernel ---- */
 
+static bool uses_huge_pages(void) {
+    return GH_LOAD(BLOCKS->used_units) >= HUGE_FROM_UNITS && gh_options.huge_pages && !gh_mode.strict &&
+           gh_page_bytes() == 4 * GH_KIB && gh_allowance_bytes() > 0;
+}
+
 void gh_supply_note_fresh(size_t bytes) {
-    gh_allowance_note_fresh(bytes);
+    gh_allowance_note_growth(bytes);
     /* Without this the peak would be the live heap plus the whole allowance. */
-    size_t needed_bytes = gh_allowance_earned_bytes() + HUGE_BYTES;
+    size_t needed_bytes = gh_allowance_earned_bytes() + (uses_huge_pages() ? HUGE_BYTES : HUGE_BYTES / 8);
     size_t retained_bytes = gh_retained_bytes();
     if (retained_bytes > needed_bytes)
         gh_supply_trim(GH_MAX(needed_bytes, retained_bytes - GH_MIN(retained_bytes, bytes)));
@@ -121,9 +124,7 @@ void gh_supply_note_fresh(size_t bytes) {
  */
 static bool fault_huge_page(const struct gh_extent *extent) {
     struct gh_extent rest;
-    if (extent->base % HUGE_BYTES != 0 || GH_LOAD(BLOCKS->used_units) < HUGE_FROM_UNITS ||
-        !gh_options.huge_pages || gh_mode.strict || gh_page_bytes() != 4 * GH_KIB ||
-        gh_allowance_bytes() == 0 ||
+    if (extent->base % HUGE_BYTES != 0 || !uses_huge_pages() ||
         !gh_pool_take_next(BLOCKS, extent->base + gh_units_to_bytes(extent->units),
                            HUGE_UNITS - extent->units, &rest))
         return false;
@@ -132,7 +133,7 @@ static bool fault_huge_page(const struct gh_extent *extent) {
     if (!gh_advise(start, HUGE_BYTES, GH_MADV_POPULATE_WRITE))
         *(volatile char *)start = 0;
     gh_advise(start, HUGE_BYTES, MADV_NOHUGEPAGE);
-    gh_allowance_note_fresh(gh_units_to_bytes(rest.units));
+    gh_allowance_note_fresh_units(gh_units_to_bytes(rest.units));
     rest.dirty = gh_low_bits(rest.units);
     gh_pool_give(BLOCKS, &rest);
     return true;
@@ -145,8 +146,11 @@ static bool prepare(const struct gh_extent *extent) {
         return false;
     }
     gh_allowance_note_use();
-    if (extent->dirty != gh_low_bits(extent->units))
-        gh_supply_note_fresh(gh_units_to_bytes(extent->units - gh_count_bits(extent->dirty)));
+    if (extent->dirty != gh_low_bits(extent->units)) {
+        size_t fresh_bytes = gh_units_to_bytes(extent->units - gh_count_bits(extent->dirty));
+        gh_allowance_note_fresh_units(fresh_bytes);
+        gh_supply_note_fresh(fresh_bytes);
+    }
     return true;
 }
 

@@ -26,7 +26,8 @@ void *core_allocate(size_t size_bytes, size_t alignment, bool zeroed) {
 
 enum gh_fault core_free(void *pointer) {
     struct gh_fast_slot slot;
-    if (gh_fast_check(pointer, GH_FAMILY_MALLOC, &slot) || gh_wide_check(pointer, GH_FAMILY_MALLOC, &slot)) {
+    if (gh_fast_check(pointer, GH_FAMILY_MALLOC, &slot) ||
+        (gh_fast_serves(0) && gh_wide_check(pointer, GH_FAMILY_MALLOC, &slot))) {
         gh_free_slot((uintptr_t)pointer, &slot);
         return GH_FAULT_NONE;
     }

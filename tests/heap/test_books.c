@@ -63,7 +63,7 @@ static void a_spike_goes_back_at_once(void **state) {
 static void a_cycle_earns_its_allowance_and_loses_it_when_idle(void **state) {
     (void)state;
     gh_allowance_note_released(100 * GH_MIB);
-    gh_allowance_note_fresh(100 * GH_MIB);
+    gh_allowance_note_fresh_units(100 * GH_MIB);
     allocate_blocks(COUNT, 1500);
     free_blocks(0, COUNT, 1);
     assert_int_equal(class_for(1500)->releases_done, 0);
@@ -71,6 +71,37 @@ static void a_cycle_earns_its_allowance_and_loses_it_when_idle(void **state) {
     assert_true(gh_allowance_decay(UINT64_MAX / 2, &idle_bytes));
     assert_true(idle_bytes >= COUNT * 1400);
     assert_int_equal(gh_allowance_earned_bytes(), 0);
+}
+
+static void a_table_that_doubles_earns_no_allowance(void **state) {
+    (void)state;
+    void *table = core_allocate(5 * GH_MIB, 0, false);
+    for (size_t bytes = 10 * GH_MIB; bytes < 200 * GH_MIB; bytes *= 2) {
+        void *larger = core_allocate(bytes, 0, false);
+        assert_int_equal(core_free(table), GH_FAULT_NONE);
+        table = larger;
+    }
+    assert_int_equal(core_free(table), GH_FAULT_NONE);
+    assert_int_equal(gh_allowance_earned_bytes(), 0);
+}
+
+static void a_growing_heap_takes_the_pages_of_idle_classes(void **state) {
+    (void)state;
+    enum { SPARSE_BLOCKS = 3000, KEPT_ONE_IN = 30 };
+    void *kept[SPARSE_BLOCKS / KEPT_ONE_IN];
+    allocate_blocks(SPARSE_BLOCKS, 1200);
+    for (size_t i = 0; i < SPARSE_BLOCKS; i++) {
+        if (i % KEPT_ONE_IN == 0)
+            kept[i / KEPT_ONE_IN] = blocks[i];
+        else
+            assert_int_equal(core_free(blocks[i]), GH_FAULT_NONE);
+    }
+    assert_int_equal(class_for(1200)->released_bytes, 0);
+    allocate_blocks(COUNT, 300);
+    assert_true(class_for(1200)->released_bytes > SPARSE_BLOCKS * 1200 / 2);
+    free_blocks(0, COUNT, 1);
+    for (size_t i = 0; i < GH_COUNT_OF(kept); i++)
+        assert_int_equal(core_free(kept[i]), GH_FAULT_NONE);
 }
 
 static void nothing_goes_back_while_release_is_disabled(void **state) {
@@ -199,6 +230,8 @@ int main(void) {
         TEST(pinned_pages_are_named_as_the_reason),
         TEST(half_empty_spans_give_back_their_free_pages),
         TEST(each_unmap_has_its_reason),
+        TEST(a_table_that_doubles_earns_no_allowance),
+        TEST(a_growing_heap_takes_the_pages_of_idle_classes),
         TEST(each_block_has_the_same_chance_of_being_sampled),
         TEST(simultaneous_frees_hand_no_slot_out_twice),
         TEST(a_cycle_earns_its_allowance_and_loses_it_when_idle),
