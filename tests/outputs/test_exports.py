@@ -44,7 +44,9 @@ def test_the_profile_has_gos_types_and_whole_frames(report, tmp_path):
             "pinned_space/bytes\n") in raw
     assert re.search(r"new_entry \S+/subject.c:\d+.*\n +grow_cache \S+/subject.c:\d+", raw)
     assert re.search(r"/outputs_subject [0-9a-f]{16,} \[FN\]", raw)
-    assert re.search(r"16MB .*malloc\(ENTRY_BYTES\)", pprof("-list=new_entry", path))
+    # Without these two, pprof cuts each path at the name of the folder that it runs in.
+    listing = pprof("-list=new_entry", "-trim_path=/", "-source_path=/", path)
+    assert re.search(r"16MB .*malloc\(ENTRY_BYTES\)", listing)
 
 
 def test_profiles_of_two_runs_subtract(cli, subject, tmp_path):
