@@ -16,7 +16,7 @@ LOOPS = [
 
 def run(bench: Bench) -> None:
     program = bench.workload_program("bare_calls.c")
-    variants = [variant for variant in with_peers(bench) if variant.name in ("glassheap", "glibc", "mimalloc")]
+    variants = [one for one in with_peers(bench) if one.name in ("glassheap", "glibc", "mimalloc")]
     results = bench.compare([Workload(name, [program, *arguments.split()]) for name, arguments in LOOPS],
                             [*variants, bench.ours("unsampled", "sample_bytes=0")])
     bench.time_table(results, "mimalloc")

@@ -59,9 +59,9 @@ def test_realloc_of_a_freed_block(stopped, size, options):
 
 @every_size
 @pytest.mark.parametrize("name", [
-    "free_sized_too_small", "free_sized_minus_one",
-                                  "free_sized_too_large", "free_aligned_sized_too_large", "delete_too_small",
-    "delete_too_large", "delete_off_by_a_power_of_two", "delete_array_too_large", "delete_aligned_too_large"])
+    "free_sized_too_small", "free_sized_minus_one", "free_sized_too_large", "free_aligned_sized_too_large",
+    "delete_too_small", "delete_too_large", "delete_off_by_a_power_of_two", "delete_array_too_large",
+    "delete_aligned_too_large"])
 def test_wrong_size(stopped, name, size, options):
     assert re.search(rf"\b{size}\b", stopped(name, size, "wrong size", options=options))
 
