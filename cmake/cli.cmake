@@ -2,7 +2,8 @@
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(GH_CLI_DEPS REQUIRED IMPORTED_TARGET sqlite3 libdw libelf jansson zlib ncursesw libmicrohttpd)
+pkg_check_modules(GH_CLI_DEPS REQUIRED IMPORTED_TARGET sqlite3 libdw libelf jansson zlib libdeflate
+                  ncursesw libmicrohttpd)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cli/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/cli/main\\.c$")

@@ -4,6 +4,7 @@
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
 #include "cli/symbols/image.h"
+#include "cli/symbols/inflate.h"
 
 #include <libiberty/hashtab.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@ struct module {
     pid_t pid; /* 0 with a build id; without one, a path means one file only in one process */
     struct gh_module_files files;
     pid_t searched_in;
+    struct gh_inflated inflated;
     struct gh_image *image; /* NULL before the first look-up */
 };
 
@@ -53,6 +55,7 @@ static void close_files(struct module *module) {
     gh_image_close(module->image);
     module->image = NULL;
     gh_module_files_close(&module->files);
+    gh_inflated_free(&module->inflated);
 }
 
 static void free_module(void *module) {
@@ -172,6 +175,10 @@ static size_t look_up(struct gh_symbols *symbols, struct module *module, uint64_
         close_files(module);
     const struct gh_elf_file *dwarf_file = module->image ? NULL : gh_module_dwarf_file(&module->files);
     show_progress(symbols, module, dwarf_file && dwarf_file->status.st_size >= LARGE_FILE_BYTES);
+    if (dwarf_file) {
+        gh_inflate_for_frames(&module->inflated, dwarf_file->elf);
+        gh_inflate_for_frames(&module->inflated, module->files.shared_debug.elf);
+    }
     if (!module->image)
         module->image = gh_image_open(&module->files);
     size_t count = gh_image_look_up(module->image, address, places);
