@@ -42,6 +42,30 @@ static void a_small_root_is_read_at_every_interval(void **state) {
     assert_int_equal(simulation.deep_readings, 60);
 }
 
+static void a_root_that_waits_for_a_child_is_read_once_a_second(void **state) {
+    (void)state;
+    struct simulation simulation = begin(100, false);
+    struct gh_pace root = {.is_root = true, .found_ms = START_MS};
+    gh_pace_join(&simulation.budget);
+    gh_pace_join(&simulation.budget);
+    for (; simulation.now_ms < START_MS + MINUTE_MS; simulation.now_ms += GLANCE_MS)
+        visit(&simulation, &root, 10 * GH_MIB);
+    assert_int_equal(simulation.ticks, 60);
+}
+
+/* Two compilers grow from 100 to 400 MiB in 3 s, and pause at every other glance. */
+static void growing_neighbours_are_not_read_at_every_pause(void **state) {
+    (void)state;
+    struct simulation simulation = begin(100, false);
+    struct gh_pace compilers[2] = {{.found_ms = START_MS}, {.found_ms = START_MS}};
+    for (uint64_t step = 0; step < 150; step++, simulation.now_ms += GLANCE_MS) {
+        for (size_t i = 0; i < GH_COUNT_OF(compilers); i++)
+            visit(&simulation, &compilers[i], (100 + step / 2 * 4) * GH_MIB);
+    }
+    assert_in_range(simulation.deep_readings, 12, 24);
+    assert_in_range(compilers[0].peak_bytes, 320 * GH_MIB, 400 * GH_MIB);
+}
+
 static void many_large_processes_share_the_budget(void **state) {
     (void)state;
     enum { WORKERS = 50, MINUTES = 30 };
@@ -70,6 +94,7 @@ static void brief_children_get_a_small_share(void **state) {
     struct simulation simulation = begin(100, false);
     while (simulation.now_ms < START_MS + MINUTE_MS) {
         struct gh_pace child = {.found_ms = simulation.now_ms};
+        gh_pace_join(&simulation.budget);
         for (uint64_t step = 1; step <= 3; step++, simulation.now_ms += GLANCE_MS)
             visit(&simulation, &child, step * 8 * GH_MIB);
         gh_pace_leave(&simulation.budget, &child);
@@ -87,6 +112,8 @@ static void brief_children_get_a_small_share(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_small_root_is_read_at_every_interval),
+        cmocka_unit_test(a_root_that_waits_for_a_child_is_read_once_a_second),
+        cmocka_unit_test(growing_neighbours_are_not_read_at_every_pause),
         cmocka_unit_test(many_large_processes_share_the_budget),
         cmocka_unit_test(the_top_of_a_spike_is_read_deeply),
         cmocka_unit_test(brief_children_get_a_small_share),

@@ -42,21 +42,31 @@ static bool has_rested(uint64_t since_ms, uint64_t now_ms, uint64_t rest_us) {
     return (now_ms - since_ms) * 1000 >= rest_us;
 }
 
-/* While it climbs, each quarter is read. Where it pauses may be the top, so less is enough there. */
-static bool is_new_peak(const struct gh_pace *pace, uint64_t now_ms) {
+static uint64_t others_deep_cost_us(const struct gh_budget *budget, const struct gh_pace *pace) {
+    return budget->deep_costs_us - pace->deep_cost_us;
+}
+
+/* While it climbs, each quarter is read. Where it pauses may be the top, so less is enough there; but a
+ * compiler pauses all the time, so in a tree those readings also wait as long as the others' periodic ones.
+ */
+static bool is_new_peak(const struct gh_budget *budget, const struct gh_pace *pace, uint64_t now_ms) {
     if (pace->glance_bytes < pace->peak_bytes + least_growth_bytes)
         return false;
     uint64_t growth_bytes = pace->glance_bytes - pace->peak_bytes;
     bool has_paused = pace->glance_bytes <= pace->earlier_glance_bytes + pace->glance_bytes / 1024;
-    if (growth_bytes >= pace->peak_bytes / (has_paused ? 20 : 4))
-        return has_rested(pace->deep_ms, now_ms, pace->deep_cost_us * PEAK_REST);
+    uint64_t own_rest_us = pace->deep_cost_us * PEAK_REST;
+    if (growth_bytes >= pace->peak_bytes / 4)
+        return has_rested(pace->deep_ms, now_ms, own_rest_us);
+    if (has_paused && growth_bytes >= pace->peak_bytes / 20)
+        return has_rested(pace->deep_ms, now_ms, own_rest_us + others_deep_cost_us(budget, pace) * DEEP_REST);
     return growth_bytes >= pace->peak_bytes / 50 &&
-           has_rested(pace->deep_ms, now_ms, pace->deep_cost_us * DEEP_REST);
+           has_rested(pace->deep_ms, now_ms, budget->deep_costs_us * DEEP_REST);
 }
 
 static bool is_tick_due(const struct gh_budget *budget, const struct gh_pace *pace, uint64_t now_ms) {
     /* Shells and drivers wait for their children at one size. */
-    bool is_idle = !pace->is_root && !budget->interval_given && pace->glance_bytes == pace->read_bytes;
+    bool is_alone = pace->is_root && budget->process_count <= 1;
+    bool is_idle = !is_alone && !budget->interval_given && pace->glance_bytes == pace->read_bytes;
     uint64_t interval_ms = is_idle ? GH_MAX(budget->interval_ms, IDLE_TICK_MS) : budget->interval_ms;
     /* Counted in whole intervals, so that the lateness of one tick does not add to the next. */
     if ((now_ms - pace->found_ms) / interval_ms == (pace->read_ms - pace->found_ms) / interval_ms)
@@ -69,7 +79,7 @@ bool gh_pace_is_due(struct gh_budget *budget, const struct gh_pace *pace, uint64
                     enum gh_depth *depth) {
     if (!gh_pace_admits(budget, pace, now_ms))
         return false;
-    if (pace->deep_ms == 0 || is_new_peak(pace, now_ms)) {
+    if (pace->deep_ms == 0 || is_new_peak(budget, pace, now_ms)) {
         *depth = GH_DEPTH_DEEP;
         return pace->deep_ms != 0 || now_ms >= pace->first_reading_ms;
     }
@@ -95,7 +105,12 @@ void gh_pace_note_reading(struct gh_budget *budget, struct gh_pace *pace, enum g
     }
 }
 
+void gh_pace_join(struct gh_budget *budget) {
+    budget->process_count++;
+}
+
 void gh_pace_leave(struct gh_budget *budget, const struct gh_pace *pace) {
+    budget->process_count--;
     budget->tick_costs_us -= pace->tick_cost_us;
     budget->deep_costs_us -= pace->deep_cost_us;
 }

@@ -12,6 +12,7 @@ struct gh_budget {
     uint64_t interval_ms;
     bool interval_given;                   /* by the user, who then accepts a higher cost */
     uint64_t tick_costs_us, deep_costs_us; /* of reading every process once */
+    size_t process_count;
     int64_t allowance_us;
     uint64_t allowance_ms; /* when it was last topped up */
 };
@@ -36,7 +37,8 @@ bool gh_pace_is_due(struct gh_budget *budget, const struct gh_pace *pace, uint64
                     enum gh_depth *depth);
 void gh_pace_note_reading(struct gh_budget *budget, struct gh_pace *pace, enum gh_depth depth,
                           uint64_t now_ms, uint64_t cost_us);
-/* When the process has ended. */
+/* When a process has been found, and when it has ended. */
+void gh_pace_join(struct gh_budget *budget);
 void gh_pace_leave(struct gh_budget *budget, const struct gh_pace *pace);
 
 #endif

@@ -157,11 +157,11 @@ static void commit(struct gh_recorder *recorder) {
 static uint64_t glance_gap_ms(const struct gh_recorder *recorder) {
     uint64_t gap_ms = elapsed_ms(recorder) < EARLY_MS ? EARLY_GLANCE_MS : GLANCE_MS;
     return GH_MAX(GH_MIN(gap_ms, recorder->options.interval_ms),
-                  (recorder->target_count - 1) * GLANCE_MS_PER_TARGET);
+                  (recorder->budget.process_count - 1) * GLANCE_MS_PER_TARGET);
 }
 
 bool gh_recorder_step(struct gh_recorder *recorder, int descriptor) {
-    uint64_t gap_ms = recorder->target_count != 0 ? glance_gap_ms(recorder) : GLANCE_MS;
+    uint64_t gap_ms = recorder->budget.process_count != 0 ? glance_gap_ms(recorder) : GLANCE_MS;
     if (gh_now_ms() >= recorder->glanced_ms + gap_ms) {
         recorder->glanced_ms = gh_now_ms();
         if (recorder->is_writing) {

@@ -49,7 +49,6 @@ struct gh_recorder {
     struct gh_budget budget;
 
     TAILQ_HEAD(, gh_target) targets;
-    size_t target_count;
     struct gh_pid_list searched; /* all processes of the machine at the last search, in order */
 
     /* For the summary. */

@@ -41,7 +41,7 @@ struct gh_target *gh_target_add(struct gh_recorder *recorder, pid_t pid,
                                  .pace = {.found_ms = now_ms, .first_reading_ms = now_ms + SETTLE_MS},
                                  .oom_kills = GH_UNMEASURED};
     TAILQ_INSERT_TAIL(&recorder->targets, target, link);
-    recorder->target_count++;
+    gh_pace_join(&recorder->budget);
     return target;
 }
 
@@ -290,6 +290,5 @@ void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, co
     if (target->collector != NULL)
         gh_collector_close(target->collector);
     TAILQ_REMOVE(&recorder->targets, target, link);
-    recorder->target_count--;
     free(target);
 }
