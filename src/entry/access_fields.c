@@ -7,7 +7,6 @@
 #include "base/sys.h"
 #include "base/text.h"
 #include "entry/access.h"
-#include "inspect/recorder_link.h"
 #include "profile/modules.h"
 
 #include <errno.h>
@@ -119,12 +118,6 @@ static bool have_fields_named(int log_descriptor, const struct gh_field_counts *
 }
 
 void gh_print_field_report(struct gh_printer *printer, const struct gh_field_counts *counts) {
-    /* A recorder would take the go-between and the command for children of the program's. */
-    if (gh_environment(GH_RECORDER_VARIABLE)) {
-        gh_print(printer,
-                 "glassheap: the field report is in the recording; `glassheap report FILE` shows it\n");
-        return;
-    }
     int saved_errno = errno;
     gh_flush(printer);
     if (!have_fields_named(printer->descriptor, counts)) {

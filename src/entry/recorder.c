@@ -78,7 +78,7 @@ static bool wait_for_hang_up(long socket) {
     return false;
 }
 
-static void call_recorder(uint64_t token, enum gh_call call, const char *label) {
+static void call_recorder(uint64_t token, enum gh_recorder_call call, const char *label) {
     if (token == 0 || gh_now_ms() < GH_LOAD(silent_until_ms))
         return;
     long socket = GH_SYSCALL(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -95,7 +95,7 @@ static void call_recorder(uint64_t token, enum gh_call call, const char *label) 
     GH_SYSCALL(SYS_close, socket);
 }
 
-static void call_recorders(enum gh_call call, const char *label) {
+static void call_recorders(enum gh_recorder_call call, const char *label) {
     call_recorder(GH_LOAD(run.token), call, label);
     call_recorder(GH_LOAD(gh_root.recorder.attached_token), call, label);
 }

@@ -15,7 +15,7 @@
 #define GH_RECORDER_VARIABLE "GLASSHEAP_RECORDER"
 
 /* A packet is one of these, then a mark's label. */
-enum gh_call { GH_CALL_START = 'S', GH_CALL_MARK = 'M', GH_CALL_EXIT = 'X' };
+enum gh_recorder_call { GH_CALL_START = 'S', GH_CALL_MARK = 'M', GH_CALL_EXIT = 'X' };
 enum { GH_LABEL_MAX_BYTES = 1024 };
 
 /* The only memory of a process that a recorder writes. A forked child inherits it. */

@@ -5,6 +5,8 @@ import re
 import resource
 import shutil
 import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -228,3 +230,26 @@ def test_record_of_no_process(lab, pid, message):
     result = lab.call([lab.glassheap, "record", pid])
     assert result.returncode == 1 and message in result.stderr
     assert not list(lab.folder.iterdir())
+
+
+def test_the_helper_that_names_fields_is_not_recorded(lab):
+    source = Path(__file__).resolve().parents[1] / "access" / "structs.c"
+    compiler = [lab.glassheap, "cc", "--fields", "gcc", "-O2", "-D_GNU_SOURCE"]
+    built = lab.call([*compiler, source, "-o", "structs"])
+    assert built.returncode == 0, built.stderr
+    printed = lab.run(["./structs"], "--interval", "10ms").stderr
+    assert re.search(r"\bkey +50000 +1000\b", printed)
+    assert lab.column("SELECT name FROM processes") == ["structs"]
+    assert lab.column("SELECT processes_skipped FROM recording") == [0]
+    assert "node" in [struct["name"] for struct in lab.report()["structs"]]
+
+
+def test_compressed_debug_information_gives_the_same_frames(lab):
+    frames = []
+    for packing in ("none", "zlib"):
+        subprocess.run(["objcopy", f"--compress-debug-sections={packing}", lab.program, lab.folder / "copy"],
+                       check=True)
+        assert lab.run(["./copy", "hold", "5"], "--force", "--sample-bytes", "1").returncode == 0
+        frames.append(set(lab.rows("SELECT address, function, file, line, inlined FROM frames "
+                                   "WHERE module LIKE '%/copy' AND file LIKE '%recorded.c' AND line > 0")))
+    assert frames[0] and frames[0] == frames[1]

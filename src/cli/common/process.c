@@ -61,7 +61,7 @@ static uint64_t stat_field(const char *name_end, int number) {
 }
 
 bool gh_process_status(pid_t pid, struct gh_process_status *status) {
-    enum { PARENT = 4, THREADS = 20, START_TIME = 22 };
+    enum { PARENT = 4, THREADS = 20, START_TIME = 22, EXIT_SIGNAL = 38 };
     char *line = gh_read_file(NULL, "/proc/%d/stat", pid);
     const char *name = line != NULL ? strchr(line, '(') : NULL;
     const char *name_end = name != NULL ? strrchr(name, ')') : NULL;
@@ -70,7 +70,8 @@ bool gh_process_status(pid_t pid, struct gh_process_status *status) {
         *status = (struct gh_process_status){.state = name_end[2],
                                              .parent = (pid_t)stat_field(name_end, PARENT),
                                              .threads = stat_field(name_end, THREADS),
-                                             .start_ticks = stat_field(name_end, START_TIME)};
+                                             .start_ticks = stat_field(name_end, START_TIME),
+                                             .is_hidden = stat_field(name_end, EXIT_SIGNAL) == 0};
         (void)snprintf(status->name, sizeof status->name, "%.*s", (int)(name_end - name - 1), name + 1);
     }
     free(line);
@@ -91,7 +92,7 @@ static struct kinship *list_kinships(size_t *count) {
     for (struct dirent *entry = readdir(processes); entry != NULL; entry = readdir(processes)) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         struct gh_process_status status;
-        if (pid > 0 && gh_process_status(pid, &status))
+        if (pid > 0 && gh_process_status(pid, &status) && !status.is_hidden)
             *GH_APPEND(kinships, *count, capacity) = (struct kinship){status.parent, pid};
     }
     closedir(processes);

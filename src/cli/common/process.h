@@ -26,6 +26,9 @@ struct gh_process_status {
     char state; /* as ps shows it; Z also when only the main thread has ended */
     uint64_t threads;
     uint64_t start_ticks;
+    /* Its end sends its parent no signal. That marks a helper of a library's, which often shares the parent's
+     * memory, such as the one that has a program's fields named. */
+    bool is_hidden;
     char name[32];
 };
 bool gh_process_status(pid_t pid, struct gh_process_status *status);
@@ -36,7 +39,8 @@ struct gh_pid_list {
     size_t count, capacity;
 };
 
-/* Adds the present descendants of `root`, each after its parent. `root` itself is not added. */
+/* Adds the present descendants of `root`, each after its parent. `root` itself is not added, nor is a
+ * hidden process or what descends from it. */
 void gh_list_descendants(pid_t root, struct gh_pid_list *list);
 
 #endif

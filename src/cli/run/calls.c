@@ -128,7 +128,7 @@ static bool identify(struct gh_switchboard *board, struct gh_caller *caller, con
     if (peer.pid <= 0)
         return false;
     caller->pid = peer.pid;
-    caller->call = (enum gh_call)packet[0];
+    caller->call = (enum gh_recorder_call)packet[0];
     memcpy(caller->label, packet + 1, packet_bytes - 1);
     caller->label[packet_bytes - 1] = '\0';
     return packet[0] == GH_CALL_START || packet[0] == GH_CALL_MARK || packet[0] == GH_CALL_EXIT;
@@ -158,6 +158,8 @@ bool gh_caller_answer(const struct gh_caller *caller) {
 }
 
 void gh_caller_release(const struct gh_caller *caller) {
+    /* Either call lets it go on, so one that fails does not leave it waiting. */
+    shutdown(caller->socket, SHUT_RDWR);
     close(caller->socket);
 }
 

@@ -8,7 +8,7 @@
 struct gh_caller {
     int socket;
     pid_t pid; /* as the kernel says, and in the recorder's namespace */
-    enum gh_call call;
+    enum gh_recorder_call call;
     char label[GH_LABEL_MAX_BYTES + 1];
 };
 

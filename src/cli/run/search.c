@@ -25,7 +25,7 @@ static bool descends_from_tree(const struct gh_recorder *recorder, pid_t parent)
         if (target != NULL && target->gone_ms == 0)
             return true;
         struct gh_process_status status;
-        if (!gh_process_status(parent, &status))
+        if (!gh_process_status(parent, &status) || status.is_hidden)
             return false;
         parent = status.parent;
     }
@@ -57,6 +57,8 @@ struct gh_target *gh_target_adopt(struct gh_recorder *recorder, pid_t pid) {
         target->gone_ms = gh_now_ms();
         gh_target_remove(recorder, target, NULL);
     }
+    if (status.is_hidden)
+        return NULL;
     bool belongs = descends_from_tree(recorder, status.parent) ||
                    (!recorder->starts_root && has_inherited_token(recorder, pid, &status));
     return belongs ? gh_target_add(recorder, pid, &status) : NULL;
