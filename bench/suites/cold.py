@@ -7,8 +7,7 @@ from bench.programs import real_programs
 def run(bench: Bench) -> None:
     # A short idle time, so that these short programs pay for as many windows as a long one would.
     cold = ["--cold", "--cold-after", "500ms"]
-    variants = [Variant("native"), bench.ours(),
-                Variant("cold", prefix=[bench.glassheap, "run", *cold, "--"])]
+    variants = [Variant("native"), Variant("cold", prefix=[bench.glassheap, "run", *cold, "--"])]
     synthetic = [Workload(name, [bench.workload_program(file)])
                  for name, file in [("buffers", "buffers.c"), ("containers", "containers.cc")]
                  if bench.wants(name)]
