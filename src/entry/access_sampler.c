@@ -3,13 +3,12 @@
 #include "base/clock.h"
 #include "base/sys.h"
 #include "entry/access.h"
+#include "entry/helper_thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <signal.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <time.h>
 
 enum { NS_PER_MS = 1000000, NS_PER_S = 1000000000, LAST_THREAD_CHECK_MS = 100 };
 
@@ -33,18 +32,17 @@ static void sleep_ns(uint64_t duration_ns) {
     GH_SYSCALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &time, 0);
 }
 
-/* `argument` is the time at which the first period began. */
-static void *sample_until_the_end(void *argument) {
+static uint64_t began_ns; /* of the first period */
+
+static void sample_until_the_end(void) {
     const uint64_t period_ns = gh_access_books.period_ms * NS_PER_MS;
     const uint64_t check_ns = (uint64_t)LAST_THREAD_CHECK_MS * NS_PER_MS;
-    uint64_t due_ns = (uintptr_t)argument + period_ns, check_due_ns = (uintptr_t)argument + check_ns;
-    gh_root_add_helper_thread();
-    GH_SYSCALL(SYS_prctl, PR_SET_NAME, "glassheap-lines");
+    uint64_t due_ns = began_ns + period_ns, check_due_ns = began_ns + check_ns;
     for (;;) {
         uint64_t now_ns = gh_now_ns();
         if (now_ns >= check_due_ns) {
             if (program_has_ended())
-                return NULL;
+                return;
             check_due_ns = now_ns + check_ns;
         }
         if (now_ns < due_ns) {
@@ -62,22 +60,14 @@ static void *sample_until_the_end(void *argument) {
 void gh_start_sampler(void) {
     if (gh_access_books.period_ms == 0)
         return;
-    int saved_errno = errno;
-    sigset_t all, before;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, sample_until_the_end, (void *)gh_now_ns());
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error == 0) {
-        pthread_detach(thread);
-    } else {
-        gh_access_books.period_ms = 0;
-        gh_access_books.watched = NULL;
-        gh_warn(
-            "cannot start the thread that samples the working set (errno %d), so only its total is measured; "
+    static struct gh_helper_thread sampler = {.name = "glassheap-lines", .run = sample_until_the_end};
+    began_ns = gh_now_ns();
+    int error = gh_start_helper_thread(&sampler);
+    if (error == 0)
+        return;
+    gh_access_books.period_ms = 0;
+    gh_access_books.watched = NULL;
+    gh_warn("cannot start the thread that samples the working set (errno %d), so only its total is measured; "
             "raise `ulimit -u`",
             error);
-    }
-    errno = saved_errno;
 }

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/options.h"
 #include "base/sys.h"
+#include "entry/helper_thread.h"
 #include "entry/start.h"
 #include "inspect/inspect.h"
 #include "inspect/lines.h"
@@ -14,9 +15,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -89,9 +88,7 @@ static void sleep_until_next_period(void) {
         continue;
 }
 
-static void *write_lines(void *unused) {
-    gh_root_add_helper_thread();
-    GH_SYSCALL(SYS_prctl, PR_SET_NAME, "glassheap-rss");
+static void write_lines(void) {
     for (;;) {
         if (memory_profile.lines > 0 || memory_profile.has_warned)
             sleep_until_next_period();
@@ -99,23 +96,16 @@ static void *write_lines(void *unused) {
         /* A program whose main thread called pthread_exit ends with its last thread, which must not wait for
          * us. */
         if (snapshot && snapshot->threads_live == 0)
-            return unused;
+            return;
         if (snapshot)
             write_line(snapshot);
     }
 }
 
 static void start_thread(void) {
-    sigset_t all;
-    sigset_t before;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (pthread_create(&thread, NULL, write_lines, NULL) == 0)
-        pthread_detach(thread);
-    else
+    static struct gh_helper_thread writer = {.name = "glassheap-rss", .run = write_lines};
+    if (gh_start_helper_thread(&writer) != 0)
         warn_once("cannot start its thread", "check the limits on processes and on address space");
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void begin(bool has_own_file) {

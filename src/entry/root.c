@@ -29,8 +29,7 @@ __asm__(".pushsection .note.glassheap, \"a\", %note\n"
         ".popsection");
 // clang-format on
 
-void gh_root_add_helper_thread(void) {
-    uint32_t thread = (uint32_t)GH_SYSCALL(SYS_gettid);
+void gh_root_add_helper_thread(uint32_t thread) {
     for (size_t i = 0; i < GH_HELPER_THREADS; i++) {
         uint32_t empty = 0;
         if (__atomic_compare_exchange_n(&gh_root.helper_threads[i], &empty, thread, false, __ATOMIC_RELAXED,

@@ -52,7 +52,7 @@ struct gh_root {
 /* In the library only. */
 extern GH_HIDDEN struct gh_root gh_root;
 
-/* A thread of the library's calls this before anything else. A forked child starts with none. */
-void gh_root_add_helper_thread(void);
+/* Lists a thread of the library's by its id. A forked child starts with none. */
+void gh_root_add_helper_thread(uint32_t thread);
 
 #endif

@@ -1,0 +1,19 @@
+/* Starts the library's own threads. Each is detached, blocks every signal, and is in the root's list, so that
+ * it is not counted among the program's. */
+#ifndef GH_ENTRY_HELPER_THREAD_H
+#define GH_ENTRY_HELPER_THREAD_H
+
+#include <semaphore.h>
+
+/* It must outlive its thread. A forked child may start it again. */
+struct gh_helper_thread {
+    const char *name; /* at most 15 characters */
+    void (*run)(void);
+    sem_t listed;
+};
+
+/* Gives 0 or the error, and leaves errno alone. The thread is listed before this returns and before it runs.
+ */
+int gh_start_helper_thread(struct gh_helper_thread *helper);
+
+#endif
