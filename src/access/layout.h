@@ -1,13 +1,16 @@
 /* The books of an instrumented build, as the collector reads them from this process or another.
  *
- * The shadow has three tables at fixed addresses, so that a hook needs no register to find them:
+ * The shadow has four tables at fixed addresses, so that a hook needs no register to find them:
  *
- *   lines     an age for each 64 bytes of the address space
+ *   gates     for each 64 bytes of the address space, what a hook reads: open only while the line is fresh
+ *   lines     an age for each 64 bytes
  *   tiles     an age for each 256 KiB, which is that of its youngest line
  *   regions   for each GiB, 1 if any of it was ever touched
  *
- * A hook stores GH_AGE_FRESH in a line, then in its tile. Only the sampler lowers an age, and never to
- * GH_AGE_NEVER. Nothing here has a lock. A forked child starts again with nothing touched and no counts. */
+ * A hook that finds a gate closed opens it, stores GH_AGE_FRESH in the line, then in its tile. Only the
+ * sampler lowers an age, and never to GH_AGE_NEVER. It closes the gate afterwards, so in whatever order the
+ * two meet, no gate stays open on an old line. Nothing here has a lock. A forked child starts again with
+ * nothing touched and no counts. */
 #ifndef GH_ACCESS_LAYOUT_H
 #define GH_ACCESS_LAYOUT_H
 

@@ -15,26 +15,26 @@ struct sampler_tables {
 };
 
 #define TABLES ((struct sampler_tables *)GH_SHADOW_END)
-#define MAPPING ((void *)GH_SHADOW_LINES)
-#define MAPPING_BYTES gh_align_up(GH_SHADOW_END + sizeof *TABLES - GH_SHADOW_LINES, GH_MIB)
+#define MAPPING ((void *)GH_SHADOW_GATES)
+#define MAPPING_BYTES gh_align_up(GH_SHADOW_END + sizeof *TABLES - GH_SHADOW_GATES, GH_MIB)
 
 static const uint64_t ONES = 0x0101010101010101U;
 
 int gh_shadow_map(void) {
     if (gh_access_books.ranges[0].start)
         return 0;
-    long result = GH_SYSCALL(SYS_mmap, GH_SHADOW_LINES, MAPPING_BYTES, PROT_READ | PROT_WRITE,
+    long result = GH_SYSCALL(SYS_mmap, GH_SHADOW_GATES, MAPPING_BYTES, PROT_READ | PROT_WRITE,
                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1);
     if (result < 0)
         return (int)-result;
-    if (result != (long)GH_SHADOW_LINES) { /* a kernel that takes the address as a hint */
+    if (result != (long)GH_SHADOW_GATES) { /* a kernel that takes the address as a hint */
         gh_unmap((void *)result, MAPPING_BYTES);
         return EEXIST;
     }
     gh_advise(MAPPING, MAPPING_BYTES, MADV_NOHUGEPAGE);
     gh_advise(MAPPING, MAPPING_BYTES, MADV_DONTDUMP);
     gh_advise(MAPPING, MAPPING_BYTES, MADV_WIPEONFORK);
-    gh_access_books.ranges[0] = (struct gh_profile_range){GH_SHADOW_LINES, MAPPING_BYTES};
+    gh_access_books.ranges[0] = (struct gh_profile_range){GH_SHADOW_GATES, MAPPING_BYTES};
     return 0;
 }
 
@@ -60,16 +60,18 @@ void gh_working_set_reset(void) {
 
 /* Lowers every age of a tile to `ceiling`, and keeps the ages that it found in `before`. A hook may store at
  * any moment, so a word is replaced only if it is still as it was read. */
-// NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes through it
-static void age_lines(uint64_t *words, uint64_t *before, uint8_t ceiling) {
+static void age_lines(uintptr_t first_line, uint64_t *before, uint8_t ceiling) {
+    uint64_t *words = (uint64_t *)(GH_SHADOW_LINES + first_line);
     for (size_t i = 0; i < GH_TILE_LINES / sizeof *words; i++) {
         uint64_t word = GH_LOAD(words[i]), aged;
         do {
             uint64_t too_young = (((word + (0x7fU - ceiling) * ONES) >> 7) & ONES) * 0xff;
             aged = (word & ~too_young) | (ceiling * ONES & too_young);
-        } while (aged != word && !__atomic_compare_exchange_n(&words[i], &word, aged, true, __ATOMIC_RELAXED,
+        } while (aged != word && !__atomic_compare_exchange_n(&words[i], &word, aged, true, __ATOMIC_ACQUIRE,
                                                               __ATOMIC_RELAXED));
         before[i] = word;
+        for (size_t n = 0; aged != word && n < sizeof word; n++)
+            GH_STORE(gh_gate_of(first_line + i * sizeof word + n)->word, 0);
     }
 }
 
@@ -80,7 +82,7 @@ static void sample_tile(uintptr_t tile, unsigned ending, uint64_t lines[GH_SERIE
     uint8_t ceiling = (uint8_t)(GH_AGE_FRESH - ending);
     unsigned merge_shift = gh_access_books.merge_shift;
     __atomic_exchange_n((uint8_t *)(GH_SHADOW_TILES + tile), ceiling, __ATOMIC_SEQ_CST);
-    age_lines((uint64_t *)(GH_SHADOW_LINES + tile * GH_TILE_LINES), before, ceiling);
+    age_lines(tile * GH_TILE_LINES, before, ceiling);
     for (unsigned n = 0; n < ending; n++)
         lines[n] += gh_tile_count((const uint8_t *)before, merge_shift, (uint8_t)(GH_AGE_FRESH - n));
 
@@ -113,7 +115,7 @@ static bool is_fresh(uintptr_t start, uint64_t bytes) {
     for (uintptr_t line = start >> GH_LINE_SHIFT; line << GH_LINE_SHIFT < end; line++) {
         if (GH_LOAD(tiles[line / GH_TILE_LINES]) != GH_AGE_FRESH)
             line |= GH_TILE_LINES - 1;
-        else if (gh_line_is_fresh(line))
+        else if (GH_LOAD(*(const uint8_t *)(GH_SHADOW_LINES + line)) == GH_AGE_FRESH)
             return true;
     }
     return false;

@@ -32,13 +32,13 @@ void __glassheap_map_shadow(void) {
         gh_warn(
             "this instrumented program needs the addresses from %p to %p for its shadow, and something is "
             "mapped there; link it as PIE, and run it under no other sanitizer or emulator",
-            (void *)GH_SHADOW_LINES, (void *)GH_SHADOW_END);
+            (void *)GH_SHADOW_GATES, (void *)GH_SHADOW_END);
     else
         gh_warn(
             "this instrumented program cannot reserve %lu TiB of address space for its shadow (errno %d); "
             "lift the address-space limit (`ulimit -v` and `ulimit -d`) and keep vm.overcommit_memory below "
             "2, or measure a plain build with `glassheap wss`",
-            GH_SHADOW_ENTRIES(GH_LINE_SHIFT) >> 40, error);
+            (GH_SHADOW_END - GH_SHADOW_GATES) >> 40, error);
     give_up();
 }
 

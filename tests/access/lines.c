@@ -76,6 +76,19 @@ static long scatter(char *area) {
     return lines;
 }
 
+/* Each width at each offset of a line that is marked already, for each value of an address's low byte. */
+static long edges(char *area) {
+    long lines = 0;
+    for (size_t width = 1; width <= 32; width *= 2) {
+        for (size_t offset = 0; offset < 4 * LINE; offset++, area += 8 * LINE) {
+            access_once(area + offset, 1, 1);
+            access_once(area + offset, width, offset % 2 == 0);
+            lines += offset % LINE + width > LINE ? 2 : 1;
+        }
+    }
+    return lines;
+}
+
 static long atomics(char *area) { // NOLINT(readability-non-const-parameter): it is written
     long expected = 0;
     atomic_fetch_add((atomic_long *)area, 1);
@@ -175,11 +188,8 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         long (*run)(char *);
-    } scenarios[] = {{"scatter", scatter},
-                     {"atomics", atomics},
-                     {"copies", copies},
-                     {"strings", strings},
-                     {"files", files}};
+    } scenarios[] = {{"scatter", scatter}, {"edges", edges},     {"atomics", atomics},
+                     {"copies", copies},   {"strings", strings}, {"files", files}};
     seed = argc > 2 ? strtoull(argv[2], NULL, 10) : 0;
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++) {
         long lines = 0;

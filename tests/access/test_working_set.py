@@ -30,7 +30,8 @@ def test_total_survives_munmap_and_free(instrument, command, arguments):
 
 
 @pytest.mark.parametrize("command", BUILDS + ["gcc -O2 -D_FORTIFY_SOURCE=2", "--fields gcc -O2"])
-@pytest.mark.parametrize("scenario", ["scatter 1", "scatter 2", "atomics", "copies", "strings", "files"])
+@pytest.mark.parametrize("scenario",
+                         ["scatter 1", "scatter 2", "edges", "atomics", "copies", "strings", "files"])
 def test_lines_equal_the_model(instrument, command, scenario):
     done = run(instrument("lines.c", command), *scenario.split())
     first, second, _ = reports_in(done.stderr)
@@ -147,7 +148,7 @@ def test_live_report_and_recording_after_sigkill(glassheap, life, tmp_path):
         finally:
             os.kill(pid, signal.SIGKILL)
     assert live["threads"]["live"] == 1
-    assert 23 << 20 < live["rss"]["parts"]["shadow"] * 64 < 80 << 20
+    assert 23 << 20 < live["rss"]["parts"]["shadow"] * 64 / 5 < 80 << 20
     stored = json.loads(run(glassheap, "report", recording, "--json").stdout)["working_set"]
     assert stored["granularity"] == 64
     assert stored["total_bytes"] == pytest.approx(live["working_set"]["total_bytes"], abs=FEW_LINES * 64)

@@ -162,9 +162,9 @@ def test_an_instrumented_build_has_a_shadow_and_an_uncounted_thread(start, glass
     before = target.busy_report()["rss"]["parts"]
     target.do("written", 128 * MIB, 1)
     report = target.busy_report()
-    assert 2 * MIB <= report["rss"]["parts"]["shadow"] - before["shadow"] < 3 * MIB + NOISE
+    assert 10 * MIB <= report["rss"]["parts"]["shadow"] - before["shadow"] < 11 * MIB + NOISE
     assert report["rss"]["parts"]["other_anonymous"] - before["other_anonymous"] < NOISE
-    assert target.wait_for(lambda: target.busy_report()["threads"] == {"live": 1, "seen": 1})
+    assert report["threads"] == {"live": 1, "seen": 1}
     assert len(os.listdir(f"/proc/{target.pid}/task")) == 2
 
 

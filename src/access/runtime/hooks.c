@@ -15,28 +15,44 @@
 
 #ifdef GH_COUNTS_FIELDS
 #define ACCESS(address, bytes, is_write) __glassheap_count(address, bytes, is_write)
-#define RANGE(address, bytes, is_write) __glassheap_count(address, bytes, is_write)
 #else
 static RARE void mark(uintptr_t address, size_t bytes) {
     gh_mark_range(address, bytes);
 }
 
-/* An aligned access cannot straddle lines, and that is the cheaper test. Vectors are often not aligned. */
-static inline __attribute__((always_inline)) int may_straddle(uintptr_t address, size_t bytes) {
-    const size_t line_bytes = 1 << GH_LINE_SHIFT;
-    return bytes <= sizeof(uint64_t) ? (address & (bytes - 1)) != 0
-                                     : address % line_bytes + bytes > line_bytes;
+#ifdef __x86_64__
+/* From C, the compilers widen both bytes first, and keep the address of the gates in a register. */
+#define IS_BELOW_LIMIT(address, n)                                                                     \
+    __extension__({                                                                                    \
+        _Bool is_below;                                                                                \
+        __asm__ volatile("cmpb %c1(,%2,4), %b3"                                                        \
+                         : "=@ccb"(is_below)                                                           \
+                         : "i"(GH_SHADOW_GATES + (n)), "r"((address) >> GH_LINE_SHIFT), "r"(address)); \
+        is_below;                                                                                      \
+    })
+#else
+#define IS_BELOW_LIMIT(address, n) ((uint8_t)(address) < gh_gate_of((address) >> GH_LINE_SHIFT)->limits[n])
+#endif
+
+/* Whether the access lies within one line that is marked already. */
+static inline __attribute__((always_inline)) int passes_gate(uintptr_t address, size_t bytes) {
+    switch (__builtin_constant_p(bytes) ? bytes : 0) {
+    case 2:
+        return IS_BELOW_LIMIT(address, 0);
+    case 4:
+        return IS_BELOW_LIMIT(address, 1);
+    case 8:
+        return IS_BELOW_LIMIT(address, 2);
+    case 16:
+        return IS_BELOW_LIMIT(address, 3);
+    default: /* An empty range may have any address, even one that has no gate. */
+        return bytes == 0 || ((address ^ (address + bytes - 1)) >> GH_LINE_SHIFT == 0 &&
+                              gh_gate_of(address >> GH_LINE_SHIFT)->word != 0);
+    }
 }
 
-#define MARK_UNLESS_FRESH(address, bytes, straddles)                            \
-    do {                                                                        \
-        if (__builtin_expect(straddles, 0) ||                                   \
-            __builtin_expect(!gh_line_is_fresh((address) >> GH_LINE_SHIFT), 0)) \
-            mark(address, bytes);                                               \
-    } while (0)
-#define ACCESS(address, bytes, is_write) MARK_UNLESS_FRESH(address, bytes, may_straddle(address, bytes))
-#define RANGE(address, bytes, is_write) \
-    MARK_UNLESS_FRESH(address, bytes, ((address) ^ ((address) + (bytes) - 1)) >> GH_LINE_SHIFT != 0)
+#define ACCESS(address, bytes, is_write) \
+    (__builtin_expect(passes_gate(address, bytes), 1) ? (void)0 : mark(address, bytes))
 #endif
 
 #define SIZED_HOOK(name, bytes, is_write) \
@@ -45,7 +61,7 @@ static inline __attribute__((always_inline)) int may_straddle(uintptr_t address,
     }
 #define RANGE_HOOK(name, is_write)                    \
     HOOK void name(uintptr_t address, size_t bytes) { \
-        RANGE(address, bytes, is_write);              \
+        ACCESS(address, bytes, is_write);             \
     }
 #define HOOKS_OF_SIZE(bytes)                            \
     SIZED_HOOK(__asan_load##bytes##_noabort, bytes, 0)  \
@@ -71,15 +87,15 @@ HOOK void __asan_handle_no_return(void) {}
  */
 #define COPY_HOOK(function)                                                  \
     HOOK void *__asan_##function(void *to, const void *from, size_t bytes) { \
-        RANGE((uintptr_t)from, bytes, 0);                                    \
-        RANGE((uintptr_t)to, bytes, 1);                                      \
+        ACCESS((uintptr_t)from, bytes, 0);                                   \
+        ACCESS((uintptr_t)to, bytes, 1);                                     \
         return __builtin_##function(to, from, bytes);                        \
     }
 COPY_HOOK(memcpy)
 COPY_HOOK(memmove)
 
 HOOK void *__asan_memset(void *to, int value, size_t bytes) {
-    RANGE((uintptr_t)to, bytes, 1);
+    ACCESS((uintptr_t)to, bytes, 1);
     return __builtin_memset(to, value, bytes);
 }
 #endif

@@ -15,33 +15,50 @@ enum {
     GH_REGION_SHIFT = 30,
     GH_TILE_LINES = 1 << (GH_TILE_SHIFT - GH_LINE_SHIFT),
     GH_REGION_TILES = 1 << (GH_REGION_SHIFT - GH_TILE_SHIFT),
+    GH_GATE_BYTES = 4,
     GH_AGE_NEVER = 0,
     GH_AGE_FRESH = 9,
 };
 
+/* All 0 while closed. While open, an access of 2 << n bytes stays within the line if the low byte of its
+ * address is below `limits[n]`. So one comparison tells that the line is marked and that no other is touched.
+ */
+union gh_gate {
+    uint8_t limits[GH_GATE_BYTES];
+    uint32_t word;
+};
+
 #ifdef __x86_64__
 /* The highest address that fits in an instruction's displacement. A program that is not PIE lies below it. */
-#define GH_SHADOW_LINES ((uintptr_t)0x7fff0000)
+#define GH_SHADOW_GATES ((uintptr_t)0x7fff0000)
 #define GH_ADDRESS_BITS 47
 #else
-#define GH_SHADOW_LINES ((uintptr_t)1 << 40)
+#define GH_SHADOW_GATES ((uintptr_t)1 << 40)
 #define GH_ADDRESS_BITS 48
 #endif
 #define GH_SHADOW_ENTRIES(shift) ((uintptr_t)1 << (GH_ADDRESS_BITS - (shift)))
+#define GH_SHADOW_LINES (GH_SHADOW_GATES + GH_SHADOW_ENTRIES(GH_LINE_SHIFT) * GH_GATE_BYTES)
 #define GH_SHADOW_TILES (GH_SHADOW_LINES + GH_SHADOW_ENTRIES(GH_LINE_SHIFT))
 #define GH_SHADOW_REGIONS (GH_SHADOW_TILES + GH_SHADOW_ENTRIES(GH_TILE_SHIFT))
 #define GH_SHADOW_END (GH_SHADOW_REGIONS + GH_SHADOW_ENTRIES(GH_REGION_SHIFT))
 
 /* `line` is an address >> GH_LINE_SHIFT. */
-static inline __attribute__((always_inline)) int gh_line_is_fresh(uintptr_t line) {
-    return *(const uint8_t *)(GH_SHADOW_LINES + line) == GH_AGE_FRESH;
+static inline __attribute__((always_inline)) union gh_gate *gh_gate_of(uintptr_t line) {
+    return (union gh_gate *)GH_SHADOW_GATES + line;
+}
+
+static inline __attribute__((always_inline)) uint32_t gh_open_gate(uintptr_t line) {
+    enum { LINE_BYTES = 1 << GH_LINE_SHIFT };
+    const union gh_gate from_start = {{LINE_BYTES - 1, LINE_BYTES - 3, LINE_BYTES - 7, LINE_BYTES - 15}};
+    return from_start.word + (uint8_t)(line << GH_LINE_SHIFT) * 0x01010101U;
 }
 
 /* It stores only what changes, so that threads which read the same data do not fight over its shadow. */
 static inline __attribute__((always_inline)) void gh_mark_line(uintptr_t line) {
-    if (gh_line_is_fresh(line))
+    if (gh_gate_of(line)->word != 0)
         return;
-    __atomic_store_n((uint8_t *)(GH_SHADOW_LINES + line), GH_AGE_FRESH, __ATOMIC_RELAXED);
+    __atomic_store_n(&gh_gate_of(line)->word, gh_open_gate(line), __ATOMIC_RELAXED);
+    __atomic_store_n((uint8_t *)(GH_SHADOW_LINES + line), GH_AGE_FRESH, __ATOMIC_RELEASE);
     uint8_t *tile = (uint8_t *)(GH_SHADOW_TILES + line / GH_TILE_LINES);
     if (__builtin_expect(__atomic_load_n(tile, __ATOMIC_RELAXED) == GH_AGE_FRESH, 1))
         return;
