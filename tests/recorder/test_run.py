@@ -161,8 +161,8 @@ exec "$@"
 
 @pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")
 @pytest.mark.parametrize("steps", ["hold 9 say ready wait", "fork hold 9 say ready wait end reap"])
-@pytest.mark.parametrize("kills", [5, 6])
-def test_an_out_of_memory_kill_is_told_from_another(lab, steps, kills):
+@pytest.mark.parametrize("kills, read_while_dying", [(5, False), (6, False), (6, True)])
+def test_an_out_of_memory_kill_is_told_from_another(lab, steps, kills, read_while_dying):
     events = Path(lab.folder / "events")
     events.write_text("oom 1\noom_kill 5\n")
     run = lab.spawn(["unshare", "-Urm", "sh", "-ec", FAKE_CGROUP, "sh", *lab.command(steps)])
@@ -170,6 +170,9 @@ def test_an_out_of_memory_kill_is_told_from_another(lab, steps, kills):
     lab.wait_until_read(pid, 9)
     with events.open("r+") as file:
         file.write(f"oom 1\noom_kill {kills}\n")
+    if read_while_dying:
+        lab.wait_for("SELECT 1 FROM snapshots JOIN processes ON processes.id = process_id "
+                     "WHERE pid = ? AND cgroup_oom_kills = ?", pid, kills)
     os.kill(pid, signal.SIGKILL)
     errors = run.communicate(timeout=LIMIT_SECONDS)[1].decode()
     assert ("ran out of memory" in errors and "limit of 64" in errors) == (kills == 6)

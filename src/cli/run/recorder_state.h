@@ -18,8 +18,9 @@ struct gh_target {
     struct gh_pace pace;
     struct gh_collector *collector; /* NULL until it is first read */
     struct gh_cold *cold;
-    uint64_t oom_kills; /* in its control group, at the last reading */
-    uint64_t gone_ms;   /* 0 while it runs */
+    uint64_t oom_kills;   /* in its control group, that it is known to have outlived */
+    uint64_t oom_rose_ms; /* when a reading first showed more, or 0 */
+    uint64_t gone_ms;     /* 0 while it runs */
 
     /* Of the program that it runs now. */
     struct gh_target_program {

@@ -32,6 +32,20 @@ uint64_t gh_system_oom_kills(void) {
     return kills;
 }
 
+/* The kernel counts a kill while its victim can still be read, so a rise is another process's only once this
+ * one has outlived it. */
+static void note_oom_kills(struct gh_target *target, uint64_t kills) {
+    enum { DYING_MS = 2000 };
+    if (gh_is_measured(target->oom_kills) && kills != target->oom_kills) {
+        if (target->oom_rose_ms == 0)
+            target->oom_rose_ms = gh_now_ms();
+        if (gh_now_ms() < target->oom_rose_ms + DYING_MS)
+            return;
+    }
+    target->oom_kills = kills;
+    target->oom_rose_ms = 0;
+}
+
 struct gh_target *gh_target_add(struct gh_recorder *recorder, pid_t pid,
                                 const struct gh_process_status *status) {
     struct gh_target *target = xmalloc(sizeof *target);
@@ -151,7 +165,7 @@ static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_targe
         target->cold = gh_cold_open(recorder->options.cold_idle_ms);
     if (target->cold != NULL)
         gh_cold_update(target->cold, snapshot);
-    target->oom_kills = snapshot->cgroup.oom_kills;
+    note_oom_kills(target, snapshot->cgroup.oom_kills);
     keep_linked(recorder, target, depth);
     gh_stacks_add(recorder->stacks, gh_writer_process_id(target->program.entry), snapshot,
                   &target->program.stacks);
