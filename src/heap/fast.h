@@ -106,6 +106,7 @@ GH_INLINE bool gh_wide_check(const void *pointer, enum gh_family family, struct 
     return gh_canary_read(address + slot->size_bytes) == slot->canary;
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes it
 GH_INLINE void gh_clear_slot(struct gh_unit *span, uint16_t *state) {
     GH_PUBLISH(*state, 0);
     if (GH_LIKELY(GH_PEEK(span->owner) == &gh_this_heap->owner))
