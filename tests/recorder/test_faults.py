@@ -6,11 +6,14 @@ By default that is a middle and the last call of each kind; GLASSHEAP_EVERY_FAUL
 import collections
 import os
 import re
+from pathlib import Path
 
 STEPS = "hold 2 mark full say finished exit 3"
 # These cannot fail, or glibc and the sanitizers end the process if they do.
 INFALLIBLE = {"exit_group", "getpid", "gettid", "getuid", "geteuid", "getgid", "clock_gettime", "futex",
               "brk", "rt_sigprocmask", "rt_sigaction", "sched_yield", "sigaltstack"}
+# In a build with ASan these are its allocator's, which cannot go on without them.
+ASANS_OWN = {"mmap", "munmap", "mprotect", "madvise"}
 
 
 def trace(lab, *options):
@@ -24,6 +27,7 @@ def trace(lab, *options):
 def faults(lab):
     """Each call after the loader's, as its name and its number among those with that name."""
     trace(lab)
+    spared = INFALLIBLE | (ASANS_OWN if b"__asan_init" in Path(lab.glassheap).read_bytes() else set())
     counts = collections.Counter()
     numbers = collections.defaultdict(list)
     started = False
@@ -31,7 +35,7 @@ def faults(lab):
         if call := re.match(r"(\w+)\(", line):
             counts[call[1]] += 1
             started = started or (lab.program in line and call[1] != "execve")
-            if started and call[1] not in INFALLIBLE:
+            if started and call[1] not in spared:
                 numbers[call[1]].append(counts[call[1]])
     for name, each in numbers.items():
         chosen = each if os.environ.get("GLASSHEAP_EVERY_FAULT") else {each[len(each) // 2], each[-1]}
