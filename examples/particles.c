@@ -29,7 +29,10 @@ struct particle {
 };
 #endif
 
-enum { PARTICLES = 1 << 15, STRIDE = 12289 };
+#ifndef PARTICLES
+#define PARTICLES 32768
+#endif
+enum { STRIDE = 12289 };
 
 static struct particle *make_particles(void) {
     struct particle *all = aligned_alloc(64, PARTICLES * sizeof *all);
