@@ -37,11 +37,11 @@ def compare_instrumented(bench: Bench) -> None:
 def compare_field_orders(bench: Bench) -> None:
     if not bench.wants("particles"):
         return
-    # More than the processor's caches hold, which is when the number of lines counts.
-    many = "-DPARTICLES=524288"
-    programs = {"original": bench.compile(PARTICLES, many),
-                "reordered": bench.compile(PARTICLES, many, "-DREORDERED", name="particles-reordered")}
-    results = bench.compare([built_per_variant("particles", programs, "100")], list(map(Variant, programs)))
+    # 2 MiB, where the number of lines counts most. Far beyond the caches, the wait for `next` hides it.
+    count = "-DPARTICLES=8192"
+    programs = {"original": bench.compile(PARTICLES, count),
+                "reordered": bench.compile(PARTICLES, count, "-DREORDERED", name="particles-reordered")}
+    results = bench.compare([built_per_variant("particles", programs, "9000")], list(map(Variant, programs)))
     bench.time_table(results, "original")
     if results.has("reordered", "original"):
         bench.target("time with the suggested field order over the original's",
