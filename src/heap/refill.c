@@ -23,7 +23,7 @@ uint32_t gh_draw_unsampled_slots(struct gh_thread_heap *heap, uint32_t slot_byte
     if (gh_options.sample_bytes <= 1)
         return gh_options.sample_bytes ? 0 : NEVER_SAMPLED;
     double gap = gh_random_exponential(&heap->random) * (double)gh_options.sample_bytes / slot_bytes;
-    return gap < NEVER_SAMPLED ? (uint32_t)gap : NEVER_SAMPLED;
+    return gap < (double)NEVER_SAMPLED ? (uint32_t)gap : NEVER_SAMPLED;
 }
 
 GH_NOINLINE static uint64_t keep_lowest_bits(uint64_t mask, unsigned count) {

@@ -84,7 +84,9 @@ static const char *store(const struct gh_flag *flag, const char *text) {
 }
 
 static const struct gh_flag *flag_of_code(const struct gh_command *command, int code) {
-    for (size_t i = 0; i < command->flag_count && code != 0; i++) {
+    if (code == 0 || command->flags == NULL)
+        return NULL;
+    for (size_t i = 0; i < command->flag_count; i++) {
         if (code == FIRST_FLAG_CODE + (int)i || code == command->flags[i].letter)
             return &command->flags[i];
     }

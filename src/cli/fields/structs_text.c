@@ -49,7 +49,7 @@ static void print_fields(FILE *out, const json_t *fields) {
         fprintf(out, "  %4lu %7lu %6lu", offset / LINE_BYTES, offset, number_at(field, "size"));
         print_safely(out, "  ", text_at(field, "name"), (int)name_width, " ");
         fprintf(out, "%13lu %13lu", reads, writes);
-        int cells = (int)((double)(reads + writes) / (double)most * (int)BAR_CELLS + 0.5);
+        int cells = (int)((double)(reads + writes) / (double)most * (double)BAR_CELLS + 0.5);
         if (json_is_true(json_object_get(field, "hot")))
             fprintf(out, "  hot %.*s", cells, "################");
         fputc('\n', out);

@@ -86,17 +86,17 @@ char *gh_create_output(const struct gh_recorder_options *options, const char *na
     char *path = create_fresh("", name);
     if (path != NULL)
         return path;
-    int cause = errno;
+    char *cause = xstrdup(strerror(errno));
     const char *temporary = getenv("TMPDIR");
     char *folder = concat(temporary != NULL && *temporary != '\0' ? temporary : "/tmp", "/", NULL);
     path = create_fresh(folder, name);
     if (path != NULL)
-        gh_say("cannot write in the working directory (%s), so the recording goes to %s", strerror(cause),
-               path);
+        gh_say("cannot write in the working directory (%s), so the recording goes to %s", cause, path);
     else
         gh_say("cannot create a recording in the working directory (%s) or in %s (%s); choose a place with "
                "-o FILE",
-               strerror(cause), folder, strerror(errno));
+               cause, folder, strerror(errno));
+    free(cause);
     free(folder);
     return path;
 }
