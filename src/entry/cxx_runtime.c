@@ -8,6 +8,7 @@
 #pragma weak dladdr
 #pragma weak dlsym
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is the name in a declaration
 #define RUNTIME_SYMBOL(name) extern __attribute__((weak, visibility("default"))) char name[]
 RUNTIME_SYMBOL(_ZSt15get_new_handlerv);
 RUNTIME_SYMBOL(__cxa_allocate_exception);

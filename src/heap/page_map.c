@@ -45,6 +45,7 @@ void gh_page_map_cover_reserved(uintptr_t address) {
     gh_unlock(&gh_page_map_lock);
 }
 
+// NOLINTBEGIN(readability-non-const-parameter): the builtin writes the list
 void gh_list_append(uint32_t *list, struct gh_unit *unit) {
     uint32_t number = gh_unit_number(unit);
     if (*list == 0) {
@@ -67,3 +68,4 @@ void gh_list_remove(uint32_t *list, struct gh_unit *unit) {
     GH_STORE(gh_unit_numbered(unit->previous)->next, unit->next);
     gh_unit_numbered(unit->next)->previous = unit->previous;
 }
+// NOLINTEND(readability-non-const-parameter)
