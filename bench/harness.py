@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -16,6 +16,7 @@ from bench.results import MIB, Metric, Results, Sample, peak_bytes, seconds
 ROOT = Path(__file__).resolve().parent.parent
 WORKLOADS = ROOT / "bench" / "workloads"
 RUN_LIMIT_SECONDS = 600
+CLOSE_ROUNDS_FACTOR = 5
 
 Command = Sequence[str | Path]
 
@@ -137,8 +138,11 @@ class Bench:
             return Sample(float(cpu if self.cpu_time else wall), float(cpu), int(peak), int(faults),
                           int(sleeps), output.read())
 
-    def compare(self, workloads: Iterable[Workload], variants: Sequence[Variant], rounds: int = 0) -> Results:
-        """Runs each workload under each variant, in interleaved rounds whose order rotates."""
+    def compare(self, workloads: Iterable[Workload], variants: Sequence[Variant], rounds: int = 0,
+                close: Collection[str] = ()) -> Results:
+        """Runs each workload under each variant, in interleaved rounds whose order rotates.
+
+        The variants named in `close` differ by less than a round's noise, so they go on for more rounds."""
         self.offered.update(variant.name for variant in variants)
         rows = [workload for workload in workloads if self.wants(workload.name)]
         columns = [one for one in variants if not self.only_variants or one.name in self.only_variants]
@@ -146,10 +150,14 @@ class Bench:
         for row in rows:
             for column in columns:
                 self._check_variant(row, column)
-        for number in range(rounds or self.rounds):
+        plan = [columns] * (rounds or self.rounds)
+        rivals = [column for column in columns if column.name in close]
+        if len(rivals) > 1:
+            plan += [rivals] * (len(plan) * (CLOSE_ROUNDS_FACTOR - 1))
+        for number, running in enumerate(plan):
             for row in rows:
-                for index in range(len(columns)):
-                    column = columns[(index + number) % len(columns)]
+                for index in range(len(running)):
+                    column = running[(index + number) % len(running)]
                     progress(f"round {number + 1}: {row.name} on {column.name}")
                     sample = self.run(row, column)
                     results.samples.setdefault((row.name, column.name), []).append(sample)

@@ -62,7 +62,7 @@ class Results:
         return median(map(metric, self.samples[workload, variant]))
 
     def ratio(self, workload: str, variant: str, baseline: str, metric: Metric = seconds) -> Ratio:
-        """Each run is set against the baseline's run of the same round, so that drift cancels."""
+        """Each run is set against the baseline's run of the same round, if any, so that drift cancels."""
         pairs = zip(self.samples[workload, variant], self.samples[workload, baseline])
         return Ratio.of([metric(ours) / metric(theirs) for ours, theirs in pairs])
 

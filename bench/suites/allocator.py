@@ -44,7 +44,8 @@ def run(bench: Bench) -> None:
     synthetic = [Workload(name, [bench.workload_program(file), *arguments])
                  for name, file, arguments in SYNTHETIC if bench.wants(name)]
     real = real_programs()
-    results = bench.compare(synthetic + real, [*with_peers(bench), bench.ours("unsampled", "sample_bytes=0")])
+    results = bench.compare(synthetic + real, [*with_peers(bench), bench.ours("unsampled", "sample_bytes=0")],
+                            close=("glassheap", "mimalloc", "unsampled"))
     bench.time_table(results, "mimalloc")
     bench.memory_table(results, "glibc")
     set_against_targets(bench, results, [one.name for one in real if one.name in results.workloads])
