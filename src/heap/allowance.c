@@ -9,13 +9,16 @@
 enum { SOON_MS = 1500 };
 
 #define GROWTH_BYTES (2 * GH_MIB)
+#define MIN_SLACK_BYTES (32 * GH_MIB)
 
 static size_t earned_bytes;
 static size_t refilled_bytes; /* what sparse spans have earned on top of that */
 static size_t fresh_bytes;    /* since gh_allowance_has_grown last said so */
 static size_t recently_released_bytes;
 static uint64_t released_ms;
+static uint64_t thinned_ms;         /* when a span last lost pages */
 static size_t least_retained_bytes; /* since decayed_ms */
+static size_t most_used_bytes[2];   /* since decayed_ms, and in the interval before */
 static uint64_t decayed_ms;
 static uint64_t used_ms;
 
@@ -31,6 +34,8 @@ static void set_earned(size_t bytes) {
 void gh_allowance_reset(void) {
     GH_STORE(recently_released_bytes, 0);
     GH_STORE(refilled_bytes, 0);
+    GH_STORE(most_used_bytes[0], 0);
+    GH_STORE(most_used_bytes[1], 0);
     set_earned(0);
 }
 
@@ -39,8 +44,19 @@ void gh_allowance_set_interval(int64_t interval_ms) {
     gh_allowance_reset();
 }
 
-size_t gh_allowance_earned_bytes(void) {
-    return GH_LOAD(earned_bytes);
+static size_t used_bytes(void) {
+    /* In this order the difference is never negative. */
+    uint64_t freed_bytes = GH_ACQUIRE(gh_heap_books.large.freed_bytes);
+    return GH_LOAD(gh_heap_books.large.allocated_bytes) - freed_bytes +
+           GH_LOAD(gh_heap_books.blocks.used_units) * GH_UNIT_BYTES;
+}
+
+size_t gh_allowance_beside_growth(void) {
+    if (gh_release_is_disabled())
+        return UNLIMITED_BYTES;
+    size_t now_bytes = used_bytes();
+    size_t peak_bytes = GH_MAX(GH_MAX(GH_LOAD(most_used_bytes[0]), GH_LOAD(most_used_bytes[1])), now_bytes);
+    return GH_MIN(GH_LOAD(earned_bytes), peak_bytes - now_bytes + GH_MAX(peak_bytes / 4, MIN_SLACK_BYTES));
 }
 
 static size_t recently_released(uint64_t now_ms) {
@@ -51,6 +67,15 @@ void gh_allowance_note_released(size_t bytes) {
     uint64_t now_ms = gh_coarse_ms();
     GH_STORE(recently_released_bytes, recently_released(now_ms) + bytes);
     GH_STORE(released_ms, now_ms);
+}
+
+void gh_allowance_note_thinned(void) {
+    GH_STORE(thinned_ms, gh_coarse_ms());
+}
+
+bool gh_allowance_is_thinning(void) {
+    uint64_t last_ms = GH_LOAD(thinned_ms);
+    return last_ms && gh_coarse_ms() < last_ms + SOON_MS;
 }
 
 void gh_allowance_note_growth(size_t bytes) {
@@ -73,7 +98,6 @@ void gh_allowance_note_revived(size_t bytes, uint64_t freed_ms) {
 
 void gh_allowance_note_refilled(size_t bytes) {
     GH_ADD(refilled_bytes, bytes);
-    gh_allowance_note_growth(bytes);
 }
 
 size_t gh_allowance_sparse_bytes(void) {
@@ -97,6 +121,9 @@ void gh_allowance_note_use(void) {
     size_t retained_bytes = gh_retained_bytes();
     if (retained_bytes < GH_LOAD(least_retained_bytes))
         GH_STORE(least_retained_bytes, retained_bytes);
+    size_t now_bytes = used_bytes();
+    if (now_bytes > GH_LOAD(most_used_bytes[0]))
+        GH_STORE(most_used_bytes[0], now_bytes);
     if (now_ms != GH_LOAD(used_ms))
         GH_STORE(used_ms, now_ms);
 }
@@ -114,6 +141,9 @@ bool gh_allowance_decay(uint64_t now_ms, size_t *idle_bytes) {
     bool asleep = now_ms >= GH_LOAD(used_ms) + (uint64_t)interval_ms;
     *idle_bytes = asleep ? retained_bytes : GH_MIN(retained_bytes, GH_LOAD(least_retained_bytes));
     GH_STORE(least_retained_bytes, retained_bytes - *idle_bytes);
+
+    GH_STORE(most_used_bytes[1], GH_LOAD(most_used_bytes[0]));
+    GH_STORE(most_used_bytes[0], 0);
 
     size_t earned = GH_LOAD(earned_bytes);
     size_t lost_bytes = asleep ? earned : GH_MAX(*idle_bytes, earned / 4);

@@ -28,10 +28,15 @@ GH_INLINE size_t gh_retained_bytes(void) {
            GH_LOAD(gh_heap_books.large.cache_dirty_bytes);
 }
 
-/* The part of the allowance that the program has shown it needs. */
-size_t gh_allowance_earned_bytes(void);
+/* What may stay retained although it could not serve a request: the part of the allowance that was earned,
+ * as far as that lifts the heap no more than a quarter, or 32 MiB, above the most that it lately used. */
+size_t gh_allowance_beside_growth(void);
 
 void gh_allowance_note_released(size_t bytes); /* of units */
+/* A span that still holds blocks has lost pages. */
+void gh_allowance_note_thinned(void);
+/* Whether that happened lately. Such a heap would soon split a huge page. */
+bool gh_allowance_is_thinning(void);
 /* Pages that are not resident are about to be used. */
 void gh_allowance_note_growth(size_t bytes);
 /* What such pages are: units, a span's released pages, or a released cache entry. A release is regretted only

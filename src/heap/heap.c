@@ -142,7 +142,8 @@ static enum gh_fault try_to_allocate(struct gh_thread_heap *heap, const struct g
         return allocate_slot(heap, &heap->bins[size_class], request, block);
 
     gh_release_tidy(heap);
-    struct gh_unit *unit = gh_run_serves(request) ? gh_run_allocate(request) : gh_large_allocate(request);
+    struct gh_unit *unit =
+        gh_run_serves(request) ? gh_run_allocate(heap, request) : gh_large_allocate(request);
     if (unit) {
         unit->canary_key = gh_canary_key(&heap->random);
         gh_describe_whole(unit, block);
@@ -207,7 +208,7 @@ enum gh_fault gh_heap_free(struct gh_block *block) {
     if (!gh_state_is_live(__atomic_exchange_n(block->state, 0, __ATOMIC_ACQ_REL)))
         return GH_FAULT_FREED;
     if (block->unit->kind == GH_UNIT_RUN)
-        gh_run_free(block->unit, false);
+        gh_run_free(gh_this_heap, block->unit);
     else
         gh_large_free(block->unit, false);
     return GH_FAULT_NONE;

@@ -30,7 +30,7 @@ static struct gh_unit *enter(uintptr_t address, size_t size_bytes, const struct 
     GH_PUBLISH(large->kind, GH_UNIT_LARGE);
     gh_list_append(&LARGE.live, large);
     GH_STORE(LARGE.listed, LARGE.listed + 1);
-    LARGE.allocated_bytes += entry->mapping_bytes;
+    GH_STORE(LARGE.allocated_bytes, LARGE.allocated_bytes + entry->mapping_bytes);
     LARGE.largest_bytes = GH_MAX(LARGE.largest_bytes, entry->mapping_bytes);
     return large;
 }
@@ -39,7 +39,7 @@ static struct gh_unit *enter(uintptr_t address, size_t size_bytes, const struct 
 static void leave(struct gh_unit *large) GH_REQUIRES(LARGE.lock) {
     gh_list_remove(&LARGE.live, large);
     GH_STORE(LARGE.listed, LARGE.listed - 1);
-    LARGE.freed_bytes += large->mapping_bytes;
+    GH_PUBLISH(LARGE.freed_bytes, LARGE.freed_bytes + large->mapping_bytes);
     GH_PUBLISH(large->kind, GH_UNIT_WAS_BLOCK);
 }
 

@@ -25,6 +25,7 @@ enum {
     GH_ARENA_BYTES = GH_ARENA_UNITS * GH_UNIT_BYTES,
     GH_SPAN_MAX_UNITS = 4,
     GH_RUN_MAX_UNITS = 64,
+    GH_SPARE_MAX_UNITS = 9, /* enough for 512 KiB and a canary */
     GH_LEAF_SHIFT = 32,
     GH_LEAF_UNITS = 1 << (GH_LEAF_SHIFT - GH_UNIT_SHIFT),
     GH_LEAF_COUNT = 1 << 16, /* addresses have at most 48 bits */
@@ -231,11 +232,20 @@ struct gh_thread_heap {
     uint64_t picks;              /* random bits, for the choice of slots under strict hardening */
     uint64_t bytes_until_sample; /* of runs and large blocks; 0 before the first draw */
     uint64_t tidied_ms;
-    uint32_t passes;        /* over current spans */
-    uint32_t allocations;   /* on the general path */
-    uint32_t stash_entries; /* in use, of those that follow this struct */
+    uint32_t passes;                         /* over current spans */
+    uint32_t allocations;                    /* on the general path */
+    uint32_t stash_entries;                  /* in use, of those that follow this struct */
+    uint32_t short_runs;                     /* asked for since the spares were last flushed; saturates */
+    uint32_t spare_runs[GH_SPARE_MAX_UNITS]; /* [n]: the number of the first of n + 1 free units, or 0 */
     struct gh_bin bins[GH_CLASS_COUNT];
 };
+
+GH_INLINE unsigned gh_spare_units(const struct gh_thread_heap *heap) {
+    unsigned units = 0;
+    for (unsigned i = 0; i < GH_SPARE_MAX_UNITS; i++)
+        units += heap->spare_runs[i] ? i + 1 : 0;
+    return units;
+}
 
 /* ---- Counters ---- */
 

@@ -138,11 +138,15 @@ void gh_span_give_up(struct gh_thread_heap *heap, struct gh_bin *bin) {
 static struct gh_unit *take_partial(struct gh_owner *from, struct gh_thread_heap *heap, unsigned size_class) {
     if (!GH_LOAD(from->partial[size_class]))
         return NULL;
-    struct gh_unit *span = NULL;
     gh_lock(&from->lock);
-    if (from->partial[size_class]) {
-        /* The oldest, which has had the most time to empty. */
-        span = gh_unit_numbered(from->partial[size_class]);
+    /* The oldest, which has had the most time to empty. */
+    struct gh_unit *span = from->partial[size_class] ? gh_unit_numbered(from->partial[size_class]) : NULL;
+    if (span && span->released_pages && span->units == 1 && GH_LOAD(gh_heap_books.blocks.dirty_units)) {
+        /* A new span on a unit that is resident costs neither faults nor memory. */
+        GH_STORE(from->partial[size_class], span->next);
+        span = NULL;
+    }
+    if (span) {
         gh_list_remove(&from->partial[size_class], span);
         set_place(span, GH_PLACE_CURRENT);
         GH_STORE(span->review_at, -1);
@@ -158,10 +162,6 @@ struct gh_unit *gh_span_reuse(struct gh_thread_heap *heap, unsigned size_class) 
         span = take_partial(SHARED, heap, size_class);
     if (span && !GH_LOAD(has_reused[size_class]))
         GH_STORE(has_reused[size_class], true);
-    if (span && span->released_pages) {
-        gh_allowance_note_refilled(gh_units_to_bytes(span->units));
-        span->released_pages = 0;
-    }
     return span;
 }
 

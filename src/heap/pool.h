@@ -27,4 +27,9 @@ GH_INLINE struct gh_extent gh_dirty_extent(uintptr_t base, unsigned units) {
     return (struct gh_extent){base, units, gh_low_bits(units), 0};
 }
 
+/* The same for all the units of what was a run. */
+GH_INLINE struct gh_extent gh_extent_of_run(uintptr_t base, unsigned units) {
+    return (struct gh_extent){base, units, gh_low_bits(units), gh_low_bits(units) - 1};
+}
+
 #endif

@@ -106,7 +106,7 @@ GH_NOINLINE static void let_whole_go(uintptr_t address, enum seal seal) {
     if (unit->kind == GH_UNIT_LARGE)
         gh_large_free(unit, seal != OPEN);
     else if (gh_guard_abandon(address, gh_units_to_bytes(unit->units)))
-        gh_run_free(unit, seal == SEALED_AND_CLEAN);
+        gh_run_free_to_pool(unit, seal == SEALED_AND_CLEAN);
 }
 
 GH_INLINE enum gh_fault let_go(struct held held, struct gh_block *block) {

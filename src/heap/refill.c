@@ -97,6 +97,8 @@ static bool exchange_span(struct gh_thread_heap *heap, struct gh_bin *bin) {
         if (!span)
             return false;
         bin->spans_made += bin->spans_made < UINT8_MAX;
+    } else if (span->released_pages) {
+        gh_span_regain_pages(span, bin->spans_made);
     }
     bin->slot_bytes = gh_slot_bytes(size_class);
     bin->canary_key = span->canary_key;

@@ -3,6 +3,7 @@
 #include "base/sys.h"
 #include "heap/mode.h"
 #include "heap/page_map.h"
+#include "heap/spare.h"
 #include "heap/supply.h"
 
 #include <string.h>
@@ -41,9 +42,10 @@ static void zero_dirty_units(const struct gh_extent *extent, size_t size_bytes) 
     }
 }
 
-struct gh_unit *gh_run_allocate(const struct gh_request *request) {
+struct gh_unit *gh_run_allocate(struct gh_thread_heap *heap, const struct gh_request *request) {
     struct gh_extent extent;
-    if (!gh_supply_take((unsigned)units_for(request->size_bytes, request->isolated), false, &extent))
+    unsigned units = (unsigned)units_for(request->size_bytes, request->isolated);
+    if (!gh_spare_take(heap, units, &extent) && !gh_supply_take(units, false, &extent))
         return NULL;
     if (request->isolated)
         gh_supply_clean(&extent);
@@ -90,9 +92,21 @@ bool gh_run_resize(struct gh_unit *run, size_t size_bytes) {
     return true;
 }
 
-void gh_run_free(struct gh_unit *run, bool clean) {
-    struct gh_extent extent = {run->base, run->units, clean ? 0 : gh_low_bits(run->units),
-                               gh_low_bits(run->units) - 1};
+static struct gh_extent retire(struct gh_unit *run) {
     GH_STORE(run->kind, GH_UNIT_WAS_BLOCK);
+    return gh_extent_of_run(run->base, run->units);
+}
+
+void gh_run_free(struct gh_thread_heap *heap, struct gh_unit *run) {
+    struct gh_extent extent = retire(run);
+    /* Quick reuse is what a quarantine is there to prevent. */
+    if (gh_mode.quarantine || !gh_spare_keep(heap, &extent))
+        gh_supply_give(&extent, GH_RUN_CLASS);
+}
+
+void gh_run_free_to_pool(struct gh_unit *run, bool clean) {
+    struct gh_extent extent = retire(run);
+    if (clean)
+        extent.dirty = 0;
     gh_supply_give(&extent, GH_RUN_CLASS);
 }

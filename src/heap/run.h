@@ -8,9 +8,11 @@
 bool gh_run_serves(const struct gh_request *request);
 
 /* These leave the state, the canary and its key to the caller. */
-struct gh_unit *gh_run_allocate(const struct gh_request *request);
+struct gh_unit *gh_run_allocate(struct gh_thread_heap *heap, const struct gh_request *request);
 bool gh_run_resize(struct gh_unit *run, size_t size_bytes);
-/* `clean` says that none of its pages is resident. */
-void gh_run_free(struct gh_unit *run, bool clean);
+/* The units may become a spare of `heap`, which is the calling thread's. */
+void gh_run_free(struct gh_thread_heap *heap, struct gh_unit *run);
+/* They go to the pool. `clean` says that none of their pages is resident. */
+void gh_run_free_to_pool(struct gh_unit *run, bool clean);
 
 #endif

@@ -39,6 +39,10 @@ static size_t pick_offset(struct gh_random *random, size_t slot_bytes, size_t sp
     return gh_align_down(offset, step_bytes);
 }
 
+static bool will_be_dense(uint32_t slot_bytes, unsigned earlier) {
+    return earlier >= DENSE_FROM_SPANS && slot_bytes <= DENSE_SLOT_BYTES;
+}
+
 struct gh_unit *gh_span_create(struct gh_thread_heap *heap, unsigned size_class, unsigned earlier) {
     uint32_t slot_bytes = gh_slot_bytes(size_class);
     unsigned units = gh_heap_books.classes[size_class].span_units;
@@ -54,7 +58,7 @@ struct gh_unit *gh_span_create(struct gh_thread_heap *heap, unsigned size_class,
     struct gh_extent extent;
     if (!states)
         return NULL;
-    if (!gh_supply_take(units, earlier >= DENSE_FROM_SPANS && slot_bytes <= DENSE_SLOT_BYTES, &extent)) {
+    if (!gh_supply_take(units, will_be_dense(slot_bytes, earlier), &extent)) {
         gh_states_give(states);
         return NULL;
     }
@@ -83,6 +87,20 @@ struct gh_unit *gh_span_create(struct gh_thread_heap *heap, unsigned size_class,
     }
     GH_PUBLISH(span->owner, &heap->owner);
     return span;
+}
+
+void gh_span_regain_pages(struct gh_unit *span, unsigned earlier) {
+    size_t page_bytes = gh_page_bytes();
+    uint64_t pages = span->released_pages;
+    span->released_pages = 0;
+    gh_allowance_note_refilled(gh_units_to_bytes(span->units));
+    gh_supply_note_fresh(gh_count_bits(pages) * page_bytes);
+    /* A young span has pages that no slot lies on. */
+    uint32_t slot_bytes = gh_slot_bytes(span->size_class);
+    if (will_be_dense(slot_bytes, earlier) && span->exposed == span->slots)
+        gh_advise((void *)gh_align_down(span->base, page_bytes),
+                  gh_align_up(span->base % page_bytes + (size_t)span->slots * slot_bytes, page_bytes),
+                  GH_MADV_POPULATE_WRITE);
 }
 
 void gh_span_destroy(struct gh_unit *span) {
@@ -162,8 +180,10 @@ void gh_span_release_pages(struct gh_unit *span, bool all) {
         span->released_pages |= stretch;
         free_pages &= ~stretch;
     }
-    if (released_bytes)
-        gh_count_release(span->size_class, released_bytes);
-    else
+    if (!released_bytes) {
         gh_count_skip(span->size_class, GH_SKIP_REFUSED);
+        return;
+    }
+    gh_count_release(span->size_class, released_bytes);
+    gh_allowance_note_thinned();
 }

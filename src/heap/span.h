@@ -7,6 +7,8 @@
 
 /* A new span, current for the thread. `earlier` counts those that it made for the class before. */
 struct gh_unit *gh_span_create(struct gh_thread_heap *heap, unsigned size_class, unsigned earlier);
+/* For a span with released pages that has become current again. No lock may be held. */
+void gh_span_regain_pages(struct gh_unit *span, unsigned earlier);
 /* For an empty span that no longer has an owner. No lock may be held. */
 void gh_span_destroy(struct gh_unit *span);
 

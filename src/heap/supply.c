@@ -107,13 +107,13 @@ void gh_supply_clean(struct gh_extent *extent) {
 
 static bool uses_huge_pages(void) {
     return GH_LOAD(BLOCKS->used_units) >= HUGE_FROM_UNITS && gh_options.huge_pages && !gh_mode.strict &&
-           gh_page_bytes() == 4 * GH_KIB && gh_allowance_bytes() > 0;
+           gh_page_bytes() == 4 * GH_KIB && gh_allowance_bytes() > 0 && !gh_allowance_is_thinning();
 }
 
 void gh_supply_note_fresh(size_t bytes) {
     gh_allowance_note_growth(bytes);
     /* Without this the peak would be the live heap plus the whole allowance. */
-    size_t needed_bytes = gh_allowance_earned_bytes() + (uses_huge_pages() ? HUGE_BYTES : HUGE_BYTES / 8);
+    size_t needed_bytes = gh_allowance_beside_growth() + (uses_huge_pages() ? HUGE_BYTES : HUGE_BYTES / 8);
     size_t retained_bytes = gh_retained_bytes();
     if (retained_bytes > needed_bytes)
         gh_supply_trim(GH_MAX(needed_bytes, retained_bytes - GH_MIN(retained_bytes, bytes)));
@@ -134,6 +134,7 @@ static bool fault_huge_page(const struct gh_extent *extent) {
         *(volatile char *)start = 0;
     gh_advise(start, HUGE_BYTES, MADV_NOHUGEPAGE);
     gh_allowance_note_fresh_units(gh_units_to_bytes(rest.units));
+    gh_allowance_note_growth(gh_units_to_bytes(rest.units));
     rest.dirty = gh_low_bits(rest.units);
     gh_pool_give(BLOCKS, &rest);
     return true;

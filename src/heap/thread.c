@@ -4,6 +4,7 @@
 #include "heap/owner.h"
 #include "heap/pool.h"
 #include "heap/slot.h"
+#include "heap/spare.h"
 #include "heap/stash.h"
 
 #include <pthread.h>
@@ -106,6 +107,7 @@ struct gh_thread_heap *gh_thread_borrow(void) {
 }
 
 void gh_thread_flush(struct gh_thread_heap *heap, bool all) {
+    gh_spare_flush(heap);
     for (struct gh_bin *bin = heap->bins; bin < heap->bins + GH_CLASS_COUNT; bin++) {
         gh_stash_flush(heap, bin);
         if (bin->pending_frees)

@@ -31,8 +31,8 @@ GH_INLINE void gh_thread_leave(struct gh_thread_heap *heap) {
 
 /* A free by a thread without a heap. One that keeps doing so gets a heap, to batch its frees in. */
 void gh_thread_note_free(void);
-/* Empties the thread's stashes, counts its pending frees and gives up its current spans: all of them, or only
- * the empty ones. */
+/* Empties the thread's stashes and spares, counts its pending frees and gives up its current spans: all of
+ * them, or only the empty ones. */
 void gh_thread_flush(struct gh_thread_heap *heap, bool all);
 
 #endif

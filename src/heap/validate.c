@@ -27,7 +27,7 @@
     for (struct gh_thread_heap * (heap) = gh_heap_books.thread_heaps; (heap); (heap) = (heap)->next)
 
 struct totals {
-    size_t listed_spans, current_spans, stashed_slots, sparse_bytes;
+    size_t listed_spans, current_spans, stashed_slots, spare_units, sparse_bytes;
 };
 
 static bool has_bit(const uint64_t *bits, unsigned at) {
@@ -43,6 +43,15 @@ static int spoken_for(const struct gh_unit *span) {
         slots += bin->pending_span == gh_unit_number(span) ? bin->pending_frees : 0;
     }
     return slots;
+}
+
+static unsigned spares_at(uint32_t number) {
+    unsigned spares = 0;
+    EACH_HEAP(heap) {
+        for (unsigned i = 0; i < GH_SPARE_MAX_UNITS; i++)
+            spares += heap->spare_runs[i] && number - heap->spare_runs[i] <= i;
+    }
+    return spares;
 }
 
 static const char *validate_span(struct gh_unit *span, struct totals *totals) {
@@ -94,8 +103,10 @@ static const char *validate_contents(const struct gh_arena *arena, struct totals
         if (unit->kind != GH_UNIT_SPAN && unit->kind != GH_UNIT_RUN) {
             REQUIRE(unit->fast_bytes == 0 && !unit->owner && unit->kind != GH_UNIT_SPAN_TAIL);
             REQUIRE(!has_bit(arena->run_tails, at) || unit->kind == GH_UNIT_RUN_TAIL);
+            unsigned spares = spares_at((uint32_t)(arena->base >> GH_UNIT_SHIFT) + at);
+            totals->spare_units += spares;
             /* Units are lost, never reused, if the kernel refuses to remove a guard from them. */
-            REQUIRE(has_bit(arena->sets[GH_FREE].bits, at) || gh_mode.strict);
+            REQUIRE(has_bit(arena->sets[GH_FREE].bits, at) + spares == 1 || gh_mode.strict);
             at++;
             continue;
         }
@@ -193,11 +204,13 @@ const char *gh_heap_validate(void) {
     REQUIRE_VALID(validate_lists(&gh_heap_books.shared, &totals));
     EACH_HEAP(heap) {
         REQUIRE_VALID(validate_lists(&heap->owner, &totals));
+        REQUIRE(!heap->owner.parked || gh_spare_units(heap) == 0);
+        totals.spare_units -= gh_spare_units(heap);
         for (unsigned size_class = 0; size_class < GH_CLASS_COUNT; size_class++)
             REQUIRE_VALID(validate_bin(heap, &heap->bins[size_class], &totals));
     }
     REQUIRE(totals.listed_spans == 0 && totals.current_spans == 0 && totals.stashed_slots == 0);
-    REQUIRE(totals.sparse_bytes == gh_sparse_bytes());
+    REQUIRE(totals.spare_units == 0 && totals.sparse_bytes == gh_sparse_bytes());
     return validate_large();
 }
 

@@ -187,7 +187,7 @@ enum gh_inspect_error gh_heap_read_lists(struct gh_heap_reader *reader) {
     return error ? error : read_leaves(reader);
 }
 
-static bool read_thread_heaps(struct gh_heap_reader *reader, struct gh_heap_snapshot *heap) {
+static bool read_thread_heaps(struct gh_heap_reader *reader, struct gh_heap_snapshot *heap, bool is_deep) {
     struct gh_thread_heap *copy = &reader->thread_heap;
     struct walk walk = {0};
     heap->threads_live = 0;
@@ -197,6 +197,8 @@ static bool read_thread_heaps(struct gh_heap_reader *reader, struct gh_heap_snap
             return false;
         heap->lock_waits += copy->owner.lock.waits;
         heap->threads_live += !is_set(&copy->owner.parked);
+        if (is_deep)
+            heap->mapped_bytes += (uint64_t)gh_spare_units(copy) * GH_UNIT_BYTES;
         for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++) {
             const struct gh_bin *bin = &copy->bins[size_class];
             gh_class_of(heap, size_class)->popped += gh_bin_popped(bin);
@@ -269,7 +271,7 @@ enum gh_inspect_error gh_heap_read_counters(struct gh_heap_reader *reader, struc
     }
     heap->lock_waits = (uint64_t)books->shared.lock.waits + books->large.lock.waits +
                        books->blocks.lock.waits + books->metadata.lock.waits;
-    if (!read_thread_heaps(reader, heap))
+    if (!read_thread_heaps(reader, heap, is_deep))
         return GH_INSPECT_CORRUPT;
     for (size_t i = 0; is_deep && i < heap->class_count; i++) {
         struct gh_class_snapshot *figures = &heap->classes[i];

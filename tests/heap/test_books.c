@@ -12,10 +12,11 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <cmocka.h>
 
-enum { COUNT = 40000 };
+enum { COUNT = 40000, BASE_ALLOWANCE_BYTES = 8 << 20 };
 static void *blocks[COUNT];
 
 static void allocate_blocks(size_t count, size_t size_bytes) {
@@ -36,6 +37,7 @@ static int leave_a_valid_empty_heap(void **state) {
     (void)state;
     gh_release_set_interval(3600 * 1000);
     gh_release_now(true);
+    gh_cache_start();
     const char *problem = gh_heap_validate();
     assert_string_equal(problem ? problem : "", "");
     assert_int_equal(gh_heap_books.blocks.used_units, 0);
@@ -56,7 +58,7 @@ static void a_spike_goes_back_at_once(void **state) {
     (void)state;
     allocate_blocks(COUNT, 2000);
     free_blocks(0, COUNT, 1);
-    assert_true(gh_retained_bytes() <= 8 * GH_MIB);
+    assert_true(gh_retained_bytes() <= BASE_ALLOWANCE_BYTES);
     assert_true(class_for(2000)->released_bytes >= COUNT * 2000 - 10 * GH_MIB);
 }
 
@@ -70,7 +72,7 @@ static void a_cycle_earns_its_allowance_and_loses_it_when_idle(void **state) {
     size_t idle_bytes = 0;
     assert_true(gh_allowance_decay(UINT64_MAX / 2, &idle_bytes));
     assert_true(idle_bytes >= COUNT * 1400);
-    assert_int_equal(gh_allowance_earned_bytes(), 0);
+    assert_int_equal(gh_allowance_bytes(), BASE_ALLOWANCE_BYTES);
 }
 
 static void a_table_that_doubles_earns_no_allowance(void **state) {
@@ -82,7 +84,7 @@ static void a_table_that_doubles_earns_no_allowance(void **state) {
         table = larger;
     }
     assert_int_equal(core_free(table), GH_FAULT_NONE);
-    assert_int_equal(gh_allowance_earned_bytes(), 0);
+    assert_int_equal(gh_allowance_bytes(), BASE_ALLOWANCE_BYTES);
 }
 
 static void a_growing_heap_takes_the_pages_of_idle_classes(void **state) {
@@ -102,6 +104,99 @@ static void a_growing_heap_takes_the_pages_of_idle_classes(void **state) {
     free_blocks(0, COUNT, 1);
     for (size_t i = 0; i < GH_COUNT_OF(kept); i++)
         assert_int_equal(core_free(kept[i]), GH_FAULT_NONE);
+}
+
+/* Leaves spans of the size that hold one block in 100 and have lost their free pages. */
+static size_t thin_out(size_t size_bytes, void **kept) {
+    enum { THINNED_BLOCKS = 20000, KEPT_ONE_IN = 100 };
+    allocate_blocks(THINNED_BLOCKS, size_bytes);
+    size_t count = 0;
+    for (size_t i = 0; i < THINNED_BLOCKS; i++) {
+        if (i % KEPT_ONE_IN == 0)
+            kept[count++] = blocks[i];
+        else
+            assert_int_equal(core_free(blocks[i]), GH_FAULT_NONE);
+    }
+    gh_release_now(true);
+    return count;
+}
+
+static void resident_units_serve_before_released_pages_do(void **state) {
+    (void)state;
+    static void *kept[COUNT];
+    size_t kept_count = thin_out(600, kept);
+    allocate_blocks(4000, 1000);
+    free_blocks(0, 4000, 1);
+    size_t retained_bytes = gh_retained_bytes();
+    uint64_t released_bytes = class_for(1000)->released_bytes;
+    assert_true(retained_bytes > 3 * GH_MIB);
+
+    allocate_blocks(4000, 600);
+    assert_true(gh_retained_bytes() < retained_bytes - 2 * GH_MIB);
+    assert_int_equal(class_for(1000)->released_bytes, released_bytes);
+    free_blocks(0, 4000, 1);
+
+    /* With no such unit left, the thinned spans fill before the heap grows. */
+    gh_release_now(true);
+    uint64_t used_units = gh_heap_books.blocks.used_units;
+    allocate_blocks(15000, 600);
+    assert_int_equal(gh_heap_books.blocks.used_units, used_units);
+    free_blocks(0, 15000, 1);
+    for (size_t i = 0; i < kept_count; i++)
+        assert_int_equal(core_free(kept[i]), GH_FAULT_NONE);
+}
+
+static void memory_that_cannot_serve_does_not_double_the_peak(void **state) {
+    (void)state;
+    gh_allowance_note_released(GH_GIB);
+    gh_allowance_note_fresh_units(GH_GIB);
+    allocate_blocks(20, 10 * GH_MIB);
+    free_blocks(0, 20, 1);
+    assert_true(gh_retained_bytes() >= 200 * GH_MIB);
+    allocate_blocks(200, GH_MIB - GH_CANARY_BYTES);
+    assert_in_range(gh_retained_bytes(), 32 * GH_MIB, 52 * GH_MIB);
+    free_blocks(0, 200, 1);
+}
+
+static void cycle_run(size_t size_bytes) {
+    for (int round = 0; round < 100; round++) {
+        allocate_blocks(1, size_bytes);
+        free_blocks(0, 1, 1);
+    }
+}
+
+static void a_busy_thread_keeps_at_most_a_mebibyte_of_runs(void **state) {
+    (void)state;
+    allocate_blocks(1, 100000);
+    free_blocks(0, 1, 1);
+    assert_int_equal(gh_heap_books.blocks.used_units, 0);
+    cycle_run(100000);
+    assert_int_equal(gh_heap_books.blocks.used_units, 2);
+    for (size_t units = 1; units <= GH_RUN_MAX_UNITS; units++)
+        cycle_run(units * GH_UNIT_BYTES - GH_CANARY_BYTES);
+    assert_in_range(gh_spare_units(gh_this_heap), 10, 16);
+    assert_null(gh_heap_validate());
+}
+
+static void a_spare_run_is_still_checked_and_zeroed(void **state) {
+    (void)state;
+    enum { BYTES = 200000 };
+    cycle_run(BYTES);
+    char *block = core_allocate(BYTES, 0, false);
+    memset(block, 'x', BYTES);
+    assert_int_equal(core_free(block), GH_FAULT_NONE);
+    assert_int_equal(gh_spare_units(gh_this_heap), 4);
+    assert_int_equal(core_free(block), GH_FAULT_FREED);
+    assert_ptr_equal(core_allocate(BYTES, 0, true), block);
+    assert_null(memchr(block, 'x', BYTES));
+    assert_int_equal(core_free(block), GH_FAULT_NONE);
+}
+
+static void no_run_is_kept_if_every_page_should_go_back(void **state) {
+    (void)state;
+    gh_release_set_interval(0);
+    cycle_run(100000);
+    assert_int_equal(gh_heap_books.blocks.used_units, 0);
 }
 
 static void nothing_goes_back_while_release_is_disabled(void **state) {
@@ -232,6 +327,11 @@ int main(void) {
         TEST(each_unmap_has_its_reason),
         TEST(a_table_that_doubles_earns_no_allowance),
         TEST(a_growing_heap_takes_the_pages_of_idle_classes),
+        TEST(resident_units_serve_before_released_pages_do),
+        TEST(memory_that_cannot_serve_does_not_double_the_peak),
+        TEST(a_busy_thread_keeps_at_most_a_mebibyte_of_runs),
+        TEST(a_spare_run_is_still_checked_and_zeroed),
+        TEST(no_run_is_kept_if_every_page_should_go_back),
         TEST(each_block_has_the_same_chance_of_being_sampled),
         TEST(simultaneous_frees_hand_no_slot_out_twice),
         TEST(a_cycle_earns_its_allowance_and_loses_it_when_idle),
