@@ -3,12 +3,15 @@
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(GH_CLI_DEPS REQUIRED IMPORTED_TARGET sqlite3 libdw libelf jansson zlib libdeflate
-                  ncursesw libmicrohttpd)
+                  ncursesw)
+# Not linked: `serve` loads it.
+pkg_check_modules(GH_HTTP REQUIRED libmicrohttpd)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cli/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/cli/main\\.c$")
 add_library(gh_cli STATIC ${sources} $<TARGET_OBJECTS:gh_base> $<TARGET_OBJECTS:gh_inspect>)
-target_link_libraries(gh_cli PUBLIC PkgConfig::GH_CLI_DEPS Threads::Threads iberty m)
+target_link_libraries(gh_cli PUBLIC PkgConfig::GH_CLI_DEPS Threads::Threads iberty m ${CMAKE_DL_LIBS})
+target_include_directories(gh_cli SYSTEM PUBLIC ${GH_HTTP_INCLUDE_DIRS})
 
 add_executable(glassheap src/cli/main.c)
 target_link_libraries(glassheap PRIVATE gh_cli)

@@ -166,3 +166,10 @@ def test_what_cannot_be_served_gets_its_cause(serve, subject, cli, start):
                              ([pid, ended.pid, "--listen", "0"], "no such process")]:
         result = cli("serve", *arguments)
         assert result.returncode != 0 and cause in result.stderr
+
+
+def test_a_server_library_that_cannot_be_loaded(subject, glassheap, tmp_path):
+    (tmp_path / "libmicrohttpd.so.12").write_text("not a library")
+    result = subprocess.run([glassheap, "serve", str(subject().pid), "--listen", "0"], capture_output=True,
+                            text=True, timeout=60, env={**os.environ, "LD_LIBRARY_PATH": str(tmp_path)})
+    assert result.returncode == 1 and "install libmicrohttpd" in result.stderr

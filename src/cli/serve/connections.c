@@ -32,8 +32,8 @@ void gh_connections_expire(struct gh_connections *connections) {
         struct gh_connection *connection = &connections->open[i];
         connection->age_ms += passed_ms;
         if (connection->age_ms > (connection->answered ? IN_ALL_MS : to_ask_ms))
-            shutdown(
-                MHD_get_connection_info(connection->handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
-                SHUT_RDWR);
+            shutdown(gh_http.get_connection_info(connection->handle, MHD_CONNECTION_INFO_CONNECTION_FD)
+                         ->connect_fd,
+                     SHUT_RDWR);
     }
 }

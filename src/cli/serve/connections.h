@@ -6,8 +6,7 @@
 #define GH_CLI_SERVE_CONNECTIONS_H
 
 #include "base/compiler.h"
-
-#include <microhttpd.h>
+#include "cli/serve/http.h"
 
 enum { GH_MOST_CONNECTIONS = 64, GH_EXPIRY_CHECK_MS = 250 };
 

@@ -93,16 +93,16 @@ static unsigned write_index(struct gh_bytes *body, struct selection *selection) 
 /* Takes the body. */
 static struct MHD_Response *new_response(struct gh_bytes body, unsigned status, const char *content_type) {
     struct MHD_Response *response =
-        MHD_create_response_from_buffer(body.length, body.data, MHD_RESPMEM_MUST_FREE);
+        gh_http.create_response_from_buffer(body.length, body.data, MHD_RESPMEM_MUST_FREE);
     if (!response)
         xmalloc_failed(body.length);
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
-                            status == MHD_HTTP_OK ? content_type : PLAIN_TEXT);
-    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    gh_http.add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
+                                status == MHD_HTTP_OK ? content_type : PLAIN_TEXT);
+    gh_http.add_response_header(response, "X-Content-Type-Options", "nosniff");
     if (status != MHD_HTTP_OK)
-        MHD_add_response_header(response, "X-Go-Pprof", "1"); /* or pprof does not show the text */
+        gh_http.add_response_header(response, "X-Go-Pprof", "1"); /* or pprof does not show the text */
     if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
-        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+        gh_http.add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
     return response;
 }
 
@@ -110,8 +110,8 @@ static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned status
     struct gh_bytes body = {0};
     gh_bytes_print(&body, "%s\n", why);
     struct MHD_Response *response = new_response(body, status, PLAIN_TEXT);
-    enum MHD_Result result = MHD_queue_response(connection, status, response);
-    MHD_destroy_response(response);
+    enum MHD_Result result = gh_http.queue_response(connection, status, response);
+    gh_http.destroy_response(response);
     return result;
 }
 
@@ -126,20 +126,20 @@ static void renew_answer(struct gh_kept_answer *kept, const struct route *route,
     unsigned status = route->write(&body, &selection);
     free((void *)selection.views);
     if (kept->response)
-        MHD_destroy_response(kept->response);
+        gh_http.destroy_response(kept->response);
     *kept = (struct gh_kept_answer){new_response(body, status, route->content_type), status, fleet->readings,
                                     pid};
 }
 
 static const char *parameter(struct MHD_Connection *connection, const char *name) {
-    return MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, name);
+    return gh_http.lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, name);
 }
 
 static bool has_body(struct MHD_Connection *connection) {
     const char *length =
-        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_CONTENT_LENGTH);
+        gh_http.lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_CONTENT_LENGTH);
     return (length && strcmp(length, "0") != 0) ||
-           MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_TRANSFER_ENCODING);
+           gh_http.lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_TRANSFER_ENCODING);
 }
 
 enum MHD_Result gh_routes_answer(struct gh_routes *routes, struct MHD_Connection *connection,
@@ -168,11 +168,11 @@ enum MHD_Result gh_routes_answer(struct gh_routes *routes, struct MHD_Connection
     struct gh_kept_answer *kept = &routes->kept[index];
     if (kept->reading != routes->fleet->readings || kept->pid != pid)
         renew_answer(kept, &route_table[index], routes->fleet, pid);
-    return MHD_queue_response(connection, kept->status, kept->response);
+    return gh_http.queue_response(connection, kept->status, kept->response);
 }
 
 void gh_routes_close(struct gh_routes *routes) {
     for (size_t i = 0; i < GH_ROUTE_COUNT; i++)
         if (routes->kept[i].response)
-            MHD_destroy_response(routes->kept[i].response);
+            gh_http.destroy_response(routes->kept[i].response);
 }

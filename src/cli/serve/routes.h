@@ -3,8 +3,7 @@
 #define GH_CLI_SERVE_ROUTES_H
 
 #include "cli/serve/fleet.h"
-
-#include <microhttpd.h>
+#include "cli/serve/http.h"
 
 enum { GH_ROUTE_COUNT = 4 };
 

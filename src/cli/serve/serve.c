@@ -44,11 +44,13 @@ static void announce(const struct gh_listen_address *address) {
 }
 
 static int serve(struct gh_fleet *fleet, struct gh_listen_address *address) {
+    if (!gh_http_load())
+        return GH_EXIT_FAILURE;
     int listener = gh_listen(address);
     if (listener < 0)
         return GH_EXIT_FAILURE;
     struct service service = {.routes.fleet = fleet};
-    struct MHD_Daemon *server = MHD_start_daemon(
+    struct MHD_Daemon *server = gh_http.start_daemon(
         MHD_USE_EPOLL, 0, NULL, NULL, on_request, &service, MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)GH_MOST_CONNECTIONS, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
         (size_t)REQUEST_BYTES, MHD_OPTION_NOTIFY_CONNECTION, gh_connections_notify, &service.connections,
@@ -59,9 +61,9 @@ static int serve(struct gh_fleet *fleet, struct gh_listen_address *address) {
     (void)signal(SIGINT, stop);
     (void)signal(SIGTERM, stop);
     announce(address);
-    while (!stopping && MHD_run_wait(server, GH_EXPIRY_CHECK_MS) == MHD_YES)
+    while (!stopping && gh_http.run_wait(server, GH_EXPIRY_CHECK_MS) == MHD_YES)
         gh_connections_expire(&service.connections);
-    MHD_stop_daemon(server);
+    gh_http.stop_daemon(server);
     gh_routes_close(&service.routes);
     return stopping ? GH_EXIT_OK : gh_fail("the HTTP server can no longer wait for requests; start it again");
 }
