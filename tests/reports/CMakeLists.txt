@@ -4,6 +4,11 @@ endif()
 
 gh_add_cmocka(reports_test_names SOURCES test_names.c LIBRARIES gh_cli)
 gh_add_cmocka(reports_test_findings SOURCES test_findings.c LIBRARIES gh_cli)
+# It reads the DWARF of gh_cli, and needs the list of units that gcc writes.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE MATCHES "Deb")
+  gh_add_cmocka(reports_test_inflate SOURCES test_inflate.c LIBRARIES gh_cli)
+  target_link_options(reports_test_inflate PRIVATE -gz)
+endif()
 gh_add_program(reports_known_sites known_sites.c)
 gh_add_program(reports_habits habits.c)
 foreach(program reports_known_sites reports_habits)

@@ -138,6 +138,29 @@ def test_debug_information_that_dwz_has_shared_out(cli):
     assert places(live_report(cli, "./app")) == EXPECTED
 
 
+PADDING = "".join(f"struct s{n} {{ int field{n}; }} v{n};\n" for n in range(3000)) + "void pad(void) {}\n"
+
+
+@pytest.mark.parametrize("script", [
+    "gcc -g -O2 app.c pad.c -o app",
+    "gcc -g -O2 pad.c app.c -o app",
+    "gcc -g -O2 -gdwarf-4 app.c pad.c -o app",
+    "gcc -g -O2 -flto app.c pad.c -o app",
+    "gcc -g -O2 -c pad.c; clang-19 -g -O2 app.c pad.o -o app",
+    "gcc -g -O2 app.c pad.c -o app; cp app twin; dwz -m shared.debug app twin"])
+def test_compressed_units_are_found_wherever_they_lie(cli, script):
+    (cli.folder / "pad.c").write_text(PADDING)
+    build(cli, script + "; objcopy --compress-debug-sections=zlib app")
+    assert places(live_report(cli, "./app")) == EXPECTED
+
+
+def test_of_several_names_the_public_one_is_given(cli):
+    aliases = "".join(f'{linkage} void {name}(void) __attribute__((alias("outer"), used));\n'
+                      for linkage, name in [("", "__first"), ("", "public"), ("static", "hidden")])
+    build(cli, "gcc -O1 app.c -o app", C + aliases)
+    assert places(live_report(cli, "./app"))[0][0] == "public"
+
+
 def test_damaged_debug_information_does_no_harm(cli):
     build(cli, "gcc -g -O2 app.c -o whole; objcopy --dump-section .debug_info=info whole")
     info, chance = (cli.folder / "info").read_bytes(), random.Random(1)

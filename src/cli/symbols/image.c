@@ -6,7 +6,7 @@
 
 #include <dwarf.h>
 
-enum { MAX_NESTING = 256, RANK_SHIFT = 32 };
+enum { MAX_NESTING = 256, LOCAL_SHIFT = 32 };
 
 struct unit {
     Dwarf_Die die; /* has the line table; with split DWARF the functions are in another file */
@@ -19,8 +19,9 @@ struct unit {
 struct gh_image {
     Elf *symbol_file;
     size_t symbol_names;              /* the section */
-    struct gh_address_ranges symbols; /* to a rank above RANK_SHIFT, and the offset of the name below */
+    struct gh_address_ranges symbols; /* to whether it is local, and below that the offset of its name */
     Dwarf *dwarf, *shared_dwarf;
+    struct gh_inflated *put_off;          /* while the units are found one by one */
     struct gh_address_ranges unit_ranges; /* to indices of `units` */
     struct unit *units;
     size_t unit_count, unit_capacity;
@@ -36,26 +37,39 @@ static bool read_symbols(struct gh_image *image, Elf *elf, const char *section_n
         return false;
     image->symbol_file = elf;
     image->symbol_names = header.sh_link;
+    image->symbols.capacity = data->d_size / sizeof(GElf_Sym);
+    image->symbols.items = xmalloc(image->symbols.capacity * sizeof *image->symbols.items);
     GElf_Sym symbol;
     for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
-        if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF)
-            continue;
-        const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
-        if (!name || !name[0])
-            continue;
-        /* Of several names for one function, the public one. */
-        uint64_t rank = 2 * GH_MIN(strspn(name, "_"), 4U) + (GELF_ST_BIND(symbol.st_info) == STB_LOCAL);
-        gh_address_ranges_add(&image->symbols, symbol.st_value, symbol.st_value + symbol.st_size,
-                              rank << RANK_SHIFT | symbol.st_name);
+        uint64_t is_local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL;
+        if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF && symbol.st_name != 0)
+            gh_address_ranges_add(&image->symbols, symbol.st_value, symbol.st_value + symbol.st_size,
+                                  is_local << LOCAL_SHIFT | symbol.st_name);
     }
     gh_address_ranges_sort(&image->symbols);
     return true;
 }
 
-/* Only a symbol that covers the address counts: in a stripped file the nearest one is another function. */
+/* Only a symbol that covers the address counts: in a stripped file the nearest one is another function. Of
+ * several names for one function, it gives the public one. */
 static const char *symbol_at(const struct gh_image *image, uint64_t address) {
-    const struct gh_address_range *range = gh_address_ranges_find(&image->symbols, address);
-    return range ? elf_strptr(image->symbol_file, image->symbol_names, (uint32_t)range->value) : NULL;
+    const struct gh_address_range *found = gh_address_ranges_find(&image->symbols, address);
+    const char *best = NULL;
+    size_t fewest_underscores = SIZE_MAX;
+    for (ptrdiff_t i = found ? found - image->symbols.items : -1; i >= 0; i--) {
+        const struct gh_address_range *range = &image->symbols.items[i];
+        if (range->start != found->start)
+            break;
+        const char *name = elf_strptr(image->symbol_file, image->symbol_names, (uint32_t)range->value);
+        if (range->end <= address || !name || !name[0])
+            continue;
+        size_t underscores = GH_MIN(strspn(name, "_"), 4U);
+        if (underscores < fewest_underscores) {
+            best = name;
+            fewest_underscores = underscores;
+        }
+    }
+    return best;
 }
 
 /* ---- Indexes of the DWARF ---- */
@@ -68,13 +82,28 @@ static bool add_ranges_of(Dwarf_Die *die, struct gh_address_ranges *ranges, uint
     return ranges->count > before;
 }
 
+static void add_unit(struct gh_image *image, Dwarf_Die die) {
+    if (add_ranges_of(&die, &image->unit_ranges, image->unit_count))
+        GH_APPEND(image->units, image->unit_count, image->unit_capacity)->die = die;
+}
+
 /* libdw's own search needs .debug_aranges, which clang does not write. */
 static void index_units(struct gh_image *image) {
     Dwarf_Die die;
     for (Dwarf_CU *at = NULL; dwarf_get_units(image->dwarf, at, &at, NULL, NULL, &die, NULL) == 0;)
-        if (add_ranges_of(&die, &image->unit_ranges, image->unit_count))
-            GH_APPEND(image->units, image->unit_count, image->unit_capacity)->die = die;
+        add_unit(image, die);
     gh_address_ranges_sort(&image->unit_ranges);
+}
+
+static void index_unit_at(struct gh_image *image, uint64_t address) {
+    Dwarf_Die die;
+    if (gh_inflate_unit_at(image->put_off, image->dwarf, address, &die)) {
+        add_unit(image, die);
+        gh_address_ranges_sort(&image->unit_ranges);
+    } else {
+        image->put_off = NULL;
+        index_units(image);
+    }
 }
 
 static bool may_hold_functions(int tag) {
@@ -97,6 +126,8 @@ static void index_functions(struct unit *unit, Dwarf_Die *scope, int nesting) {
 }
 
 static struct unit *unit_at(struct gh_image *image, uint64_t address) {
+    if (image->put_off && !gh_address_ranges_find(&image->unit_ranges, address))
+        index_unit_at(image, address);
     const struct gh_address_range *range = gh_address_ranges_find(&image->unit_ranges, address);
     if (!range)
         return NULL;
@@ -112,7 +143,7 @@ static struct unit *unit_at(struct gh_image *image, uint64_t address) {
     return unit;
 }
 
-struct gh_image *gh_image_open(const struct gh_module_files *files) {
+struct gh_image *gh_image_open_inflated(const struct gh_module_files *files, struct gh_inflated *inflated) {
     struct gh_image *image = xcalloc(1, sizeof *image);
     if (!read_symbols(image, files->debug.elf, ".symtab") && !read_symbols(image, files->code.elf, ".symtab"))
         read_symbols(image, files->code.elf, ".dynsym");
@@ -125,8 +156,15 @@ struct gh_image *gh_image_open(const struct gh_module_files *files) {
         image->shared_dwarf = dwarf_begin_elf(files->shared_debug.elf, DWARF_C_READ, NULL);
     if (image->shared_dwarf)
         dwarf_setalt(image->dwarf, image->shared_dwarf);
-    index_units(image);
+    if (inflated && inflated->info.start)
+        image->put_off = inflated;
+    else
+        index_units(image);
     return image;
+}
+
+struct gh_image *gh_image_open(const struct gh_module_files *files) {
+    return gh_image_open_inflated(files, NULL);
 }
 
 void gh_image_close(struct gh_image *image) {

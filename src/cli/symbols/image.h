@@ -6,6 +6,7 @@
 #define GH_CLI_SYMBOLS_IMAGE_H
 
 #include "cli/symbols/files.h"
+#include "cli/symbols/inflate.h"
 
 enum { GH_MAX_INLINE_DEPTH = 64 };
 
@@ -19,6 +20,8 @@ struct gh_image;
 
 /* `files` must outlive the image. */
 struct gh_image *gh_image_open(const struct gh_module_files *files);
+/* For gh_image_look_up alone. `inflated` is of the file with the DWARF, and must outlive the image too. */
+struct gh_image *gh_image_open_inflated(const struct gh_module_files *files, struct gh_inflated *inflated);
 void gh_image_close(struct gh_image *image);
 
 /* NULL if the module has no debug information. */

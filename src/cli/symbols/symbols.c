@@ -4,7 +4,6 @@
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
 #include "cli/symbols/image.h"
-#include "cli/symbols/inflate.h"
 
 #include <libiberty/hashtab.h>
 #include <unistd.h>
@@ -18,7 +17,7 @@ struct module {
     pid_t pid; /* 0 with a build id; without one, a path means one file only in one process */
     struct gh_module_files files;
     pid_t searched_in;
-    struct gh_inflated inflated;
+    struct gh_inflated inflated, shared_inflated;
     struct gh_image *image; /* NULL before the first look-up */
 };
 
@@ -56,6 +55,7 @@ static void close_files(struct module *module) {
     module->image = NULL;
     gh_module_files_close(&module->files);
     gh_inflated_free(&module->inflated);
+    gh_inflated_free(&module->shared_inflated);
 }
 
 static void free_module(void *module) {
@@ -176,11 +176,11 @@ static size_t look_up(struct gh_symbols *symbols, struct module *module, uint64_
     const struct gh_elf_file *dwarf_file = module->image ? NULL : gh_module_dwarf_file(&module->files);
     show_progress(symbols, module, dwarf_file && dwarf_file->status.st_size >= LARGE_FILE_BYTES);
     if (dwarf_file) {
-        gh_inflate_for_frames(&module->inflated, dwarf_file->elf);
-        gh_inflate_for_frames(&module->inflated, module->files.shared_debug.elf);
+        gh_inflate_for_frames(&module->inflated, dwarf_file->elf, !module->files.shared_debug.elf);
+        gh_inflate_for_frames(&module->shared_inflated, module->files.shared_debug.elf, false);
     }
     if (!module->image)
-        module->image = gh_image_open(&module->files);
+        module->image = gh_image_open_inflated(&module->files, &module->inflated);
     size_t count = gh_image_look_up(module->image, address, places);
     symbols->batch_ms += gh_now_ms() - began_ms;
     symbols->batch_count++;
