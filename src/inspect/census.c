@@ -6,6 +6,7 @@
 
 /* Each thread may be caught writing one descriptor. More senseless ones than this in an arena are damage. */
 enum { MAX_SENSELESS_UNITS = 64 };
+enum { LANES = 8 };
 
 /* What the live slots put on one page. */
 struct page_use {
@@ -22,17 +23,53 @@ static uint32_t live_bytes_of(uint16_t state, uint32_t slot_bytes) {
     return GH_MIN(gh_state_size(state, slot_bytes), slot_bytes);
 }
 
-/* For the bytes from `low` to `high`, counted from the first slot. */
-static struct page_use measure_page(const uint16_t *states, uint32_t slot_bytes, uint32_t low,
-                                    uint32_t high) {
+/* The loops over LANES states have no branch, so that compilers make vector instructions of them. */
+static struct page_use measure_slots(const uint16_t *states, size_t count, uint32_t slot_bytes) {
     struct page_use use = {0};
-    uint32_t first = low / slot_bytes;
-    uint32_t last = (high - 1) / slot_bytes;
-    for (uint32_t slot = first; slot <= last; slot++) {
+    uint16_t blocks[LANES] = {0}, spare_bytes[LANES] = {0};
+    uint16_t most_spare_bytes = (uint16_t)GH_MIN(slot_bytes, (uint32_t)UINT16_MAX);
+    size_t slot = 0;
+    for (; slot + LANES <= count; slot += LANES)
+        for (size_t lane = 0; lane < LANES; lane++) {
+            uint16_t state = states[slot + lane];
+            uint16_t spare = (uint16_t)(slot_bytes - gh_state_size(state, slot_bytes));
+            uint16_t is_live = gh_state_is_live(state);
+            blocks[lane] += is_live;
+            spare_bytes[lane] += (uint16_t)(spare * (is_live & (spare <= most_spare_bytes)));
+        }
+    for (size_t lane = 0; lane < LANES; lane++) {
+        use.blocks += blocks[lane];
+        use.live_bytes -= spare_bytes[lane];
+    }
+    use.live_bytes += use.blocks * slot_bytes;
+    for (; slot < count; slot++) {
         uint32_t is_live = gh_state_is_live(states[slot]);
         use.blocks += is_live;
         use.live_bytes += is_live * live_bytes_of(states[slot], slot_bytes);
     }
+    return use;
+}
+
+static uint32_t count_quarantined(const uint16_t *states, size_t count) {
+    uint16_t sums[LANES] = {0};
+    uint32_t quarantined = 0;
+    size_t slot = 0;
+    for (; slot + LANES <= count; slot += LANES)
+        for (size_t lane = 0; lane < LANES; lane++)
+            sums[lane] += states[slot + lane] == GH_STATE_QUARANTINED;
+    for (size_t lane = 0; lane < LANES; lane++)
+        quarantined += sums[lane];
+    for (; slot < count; slot++)
+        quarantined += states[slot] == GH_STATE_QUARANTINED;
+    return quarantined;
+}
+
+/* For the bytes from `low` to `high`, counted from the first slot. */
+static struct page_use measure_page(const uint16_t *states, uint32_t slot_bytes, uint32_t low,
+                                    uint32_t high) {
+    uint32_t first = low / slot_bytes;
+    uint32_t last = (high - 1) / slot_bytes;
+    struct page_use use = measure_slots(states + first, last - first + 1, slot_bytes);
     use.slot_bytes = use.blocks * slot_bytes;
     use.blocks_begun = use.blocks;
     /* Take off what the two outer slots have on other pages. */
@@ -103,10 +140,7 @@ static void count_span(struct gh_census *census, size_t index, const uint16_t *s
     if (census->pins && figures->pinned_bytes > pinned_before)
         gh_pins_share(census->pins, &span);
 
-    uint32_t quarantined = 0;
-    for (size_t slot = 0; slot < unit->slots; slot++)
-        quarantined += states[slot] == GH_STATE_QUARANTINED;
-    census->heap->quarantined_bytes += (uint64_t)quarantined * span.slot_bytes;
+    census->heap->quarantined_bytes += (uint64_t)count_quarantined(states, unit->slots) * span.slot_bytes;
 }
 
 static void count_batch(struct gh_census *census) {

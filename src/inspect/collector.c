@@ -211,7 +211,8 @@ static enum gh_inspect_error claim_library(struct gh_collector *collector) {
 static enum gh_inspect_error read_figures(struct gh_collector *collector, enum gh_depth depth) {
     struct gh_snapshot *snapshot = &collector->snapshot;
     bool is_deep = depth == GH_DEPTH_DEEP;
-    if (is_deep && !gh_pins_read(&collector->pins, &collector->source, collector->profile.address))
+    if (is_deep && !gh_pins_read(&collector->pins, &collector->source, collector->profile.address,
+                                 collector->profile.books.shards))
         return GH_INSPECT_NO_MEMORY;
     enum gh_inspect_error error = is_deep ? gh_census_take(&collector->census) : GH_INSPECT_OK;
     if (!error && collector->root.access)

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-enum { MAX_SEGMENTS = 64, MAX_NOTES = 64, MAX_MAPPINGS_BEFORE_CODE = 8 };
+enum { MAX_SEGMENTS = 64, SEGMENTS_PER_READ = 8, MAX_NOTES = 64, MAX_MAPPINGS_BEFORE_CODE = 8 };
 
 uint64_t gh_code_fingerprint(const struct gh_mappings *mappings) {
     const struct gh_mapping *list = mappings->list.data;
@@ -58,10 +58,14 @@ static long search_file(const struct gh_source *source, uintptr_t start) {
     /* The first loaded segment, which holds the header, comes before any note. */
     uintptr_t bias = start;
     bool has_bias = false;
-    for (size_t i = 0; i < GH_MIN(header.e_phnum, (size_t)MAX_SEGMENTS); i++) {
-        Elf64_Phdr segment;
-        if (!gh_source_read(source, start + header.e_phoff + i * sizeof segment, &segment, sizeof segment))
+    Elf64_Phdr segments[SEGMENTS_PER_READ];
+    size_t count = GH_MIN(header.e_phnum, (size_t)MAX_SEGMENTS);
+    for (size_t i = 0; i < count; i++) {
+        if (i % SEGMENTS_PER_READ == 0 &&
+            !gh_source_read(source, start + header.e_phoff + i * sizeof *segments, segments,
+                            GH_MIN(count - i, (size_t)SEGMENTS_PER_READ) * sizeof *segments))
             return 0;
+        Elf64_Phdr segment = segments[i % SEGMENTS_PER_READ];
         if (segment.p_type == PT_LOAD && !has_bias) {
             bias = start - (segment.p_vaddr - segment.p_offset);
             has_bias = true;

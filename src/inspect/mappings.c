@@ -67,6 +67,12 @@ static struct gh_mapping *append(struct gh_mappings *mappings, const struct gh_m
 }
 
 static void parse_field(struct gh_mappings *mappings, struct gh_mapping *mapping, char *line) {
+    /* Most lines add nothing. */
+    static const char nothing[] = " 0 kB";
+    size_t length = strlen(line);
+    if (length >= sizeof nothing &&
+        memcmp(line + length - (sizeof nothing - 1), nothing, sizeof nothing - 1) == 0)
+        return;
     if (gh_take_prefix(&line, "Rss:"))
         mapping->resident_bytes = gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "Anonymous:"))

@@ -53,18 +53,18 @@ static bool read_table(struct gh_pins *pins, const struct gh_source *source,
     return true;
 }
 
-static bool read_shard(struct gh_pins *pins, const struct gh_source *source, uintptr_t address) {
+static bool read_shard(struct gh_pins *pins, const struct gh_source *source, uintptr_t address,
+                       const struct gh_sample_shard *last_seen) {
+    struct gh_sample_shard shard = *last_seen;
     size_t earlier_bytes = pins->samples.used_bytes;
-    struct gh_sample_shard copied = {0};
-    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        struct gh_sample_shard shard;
+    for (int attempt = 0; attempt < ATTEMPTS && shard.count > 0; attempt++) {
+        struct gh_sample_shard copied = shard;
+        pins->samples.used_bytes = earlier_bytes;
+        if (!read_table(pins, source, &copied))
+            return false;
         if (!gh_source_read(source, address, &shard, sizeof shard) ||
             (shard.table == copied.table && shard.capacity == copied.capacity))
             break;
-        pins->samples.used_bytes = earlier_bytes;
-        if (shard.count > 0 && !read_table(pins, source, &shard))
-            return false;
-        copied = shard;
     }
     return true;
 }
@@ -74,7 +74,8 @@ static uint32_t *chain_of(const struct gh_pins *pins, uint64_t address) {
     return (uint32_t *)pins->chains.data + ((address >> GH_UNIT_SHIFT) & (count - 1));
 }
 
-bool gh_pins_read(struct gh_pins *pins, const struct gh_source *source, uintptr_t profile_books) {
+bool gh_pins_read(struct gh_pins *pins, const struct gh_source *source, uintptr_t profile_books,
+                  const struct gh_sample_shard shards[GH_SAMPLE_SHARDS]) {
     pins->samples.used_bytes = 0;
     pins->has_isolated = false;
     memset(pins->class_bytes, 0, sizeof pins->class_bytes);
@@ -83,7 +84,8 @@ bool gh_pins_read(struct gh_pins *pins, const struct gh_source *source, uintptr_
     for (size_t shard = 0; shard < GH_SAMPLE_SHARDS; shard++)
         if (!read_shard(pins, source,
                         profile_books + offsetof(struct gh_profile_books, shards) +
-                            shard * sizeof(struct gh_sample_shard)))
+                            shard * sizeof(struct gh_sample_shard),
+                        &shards[shard]))
             return false;
 
     struct pin *samples = pins->samples.data;

@@ -27,8 +27,9 @@ struct gh_pinned_span {
     double share_bytes[GH_SPAN_MAX_UNITS * GH_UNIT_BYTES / GH_SMALLEST_PAGE_BYTES]; /* of a block, by page */
 };
 
-/* Copies the live samples. False if there is no memory. */
-bool gh_pins_read(struct gh_pins *pins, const struct gh_source *source, uintptr_t profile_books);
+/* Copies the live samples. `shards` is a recent copy of those of the books. False if there is no memory. */
+bool gh_pins_read(struct gh_pins *pins, const struct gh_source *source, uintptr_t profile_books,
+                  const struct gh_sample_shard shards[GH_SAMPLE_SHARDS]);
 void gh_pins_share(struct gh_pins *pins, const struct gh_pinned_span *span);
 /* After every span: sets each site's `pinned_bytes`. */
 bool gh_pins_charge(struct gh_pins *pins, const struct gh_heap_snapshot *heap,

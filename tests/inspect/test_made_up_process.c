@@ -54,6 +54,23 @@ static void every_figure_is_as_built(void **state) {
     assert_string_equal(snapshot->command, "fake --flag");
 }
 
+static void slots_are_counted_right_in_any_state(void **state) {
+    (void)state;
+    uint64_t blocks = 0, bytes = 0, quarantined_bytes = 0;
+    for (uint32_t slot = 0; slot < GH_COUNT_OF(fake_memory.states); slot++) {
+        /* Sizes above 63 are damage, and count as the whole slot. */
+        uint16_t its_state = (uint16_t)((slot % 3 == 0 ? 0 : GH_STATE_FAMILY_MASK) | slot % 70);
+        fake_memory.states[slot] = its_state;
+        blocks += slot % 3 != 0;
+        bytes += slot % 3 != 0 ? GH_MIN(slot % 70, 64U) : 0;
+        quarantined_bytes += its_state == GH_STATE_QUARANTINED ? 64 : 0;
+    }
+    const struct gh_heap_snapshot *heap = &collect(GH_DEPTH_DEEP)->heap;
+    assert_int_equal(heap->classes[0].live_blocks, blocks);
+    assert_int_equal(heap->classes[0].live_bytes, bytes);
+    assert_int_equal(heap->quarantined_bytes, quarantined_bytes);
+}
+
 static void a_site_has_its_stack_module_and_pinned_bytes(void **state) {
     (void)state;
     const struct gh_snapshot *snapshot = collect(GH_DEPTH_DEEP);
@@ -221,6 +238,7 @@ static void cgroup_1_is_found_in_a_container(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(every_figure_is_as_built),
+        TEST(slots_are_counted_right_in_any_state),
         TEST(a_site_has_its_stack_module_and_pinned_bytes),
         TEST(a_sample_is_not_blamed_for_what_it_cannot_stand_for),
         TEST(a_tick_has_one_heap_total_and_carries_the_rest_over),
