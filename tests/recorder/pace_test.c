@@ -49,7 +49,7 @@ static void a_root_that_waits_for_a_child_is_read_once_a_second(void **state) {
     gh_pace_join(&simulation.budget);
     gh_pace_join(&simulation.budget);
     for (; simulation.now_ms < START_MS + MINUTE_MS; simulation.now_ms += GLANCE_MS)
-        visit(&simulation, &root, 10 * GH_MIB);
+        visit(&simulation, &root, 10 * GH_MIB + simulation.now_ms % 7 * 4096);
     assert_int_equal(simulation.ticks, 60);
 }
 
@@ -75,7 +75,7 @@ static void many_large_processes_share_the_budget(void **state) {
         for (size_t i = 0; i < WORKERS; i++)
             visit(&simulation, &workers[i], GH_GIB + simulation.now_ms % 3 * 4096);
     }
-    assert_in_range(simulation.spent_us / 1000, 1, MINUTES * MINUTE_MS * 8 / 100);
+    assert_in_range(simulation.spent_us / 1000, 1, MINUTES * MINUTE_MS * 5 / 100);
     for (size_t i = 0; i < WORKERS; i++)
         assert_in_range(simulation.now_ms - workers[i].deep_ms, 0, 2 * MINUTE_MS);
 }
@@ -89,6 +89,43 @@ static void the_top_of_a_spike_is_read_deeply(void **state) {
     assert_in_range(root.peak_bytes, 950 * GH_MIB, 1000 * GH_MIB);
 }
 
+static void a_steep_climb_is_read_at_each_half(void **state) {
+    (void)state;
+    struct simulation simulation = begin(100, false);
+    struct gh_pace root = {.is_root = true, .found_ms = START_MS};
+    for (uint64_t bytes = GH_MIB; bytes < 200 * GH_MIB; bytes += bytes / 7, simulation.now_ms += GLANCE_MS) {
+        visit(&simulation, &root, bytes);
+        assert_true(bytes < GH_MAX(root.peak_bytes * 3 / 2, root.peak_bytes + 8 * GH_MIB));
+    }
+    assert_in_range(simulation.deep_readings, 7, 11);
+}
+
+/* It grows by 6% and pauses, over and over, as under a garbage collector. */
+static void a_staircase_is_not_read_at_every_step(void **state) {
+    (void)state;
+    struct simulation simulation = begin(100, false);
+    struct gh_pace root = {.is_root = true, .found_ms = START_MS};
+    uint64_t bytes = 20 * GH_MIB;
+    for (uint64_t glance = 0; glance < 80; glance++, simulation.now_ms += GLANCE_MS) {
+        bytes += glance % 2 == 0 && glance < 50 ? bytes / 16 : 0;
+        visit(&simulation, &root, bytes);
+    }
+    assert_in_range(simulation.deep_readings, 5, 10);
+    assert_in_range(root.peak_bytes, bytes - bytes / 50, bytes);
+}
+
+static void the_last_of_the_allowance_is_kept_for_exits(void **state) {
+    (void)state;
+    struct simulation simulation = begin(100, false);
+    struct gh_pace children[50] = {0};
+    for (size_t i = 0; i < GH_COUNT_OF(children); i++) {
+        children[i].found_ms = START_MS;
+        visit(&simulation, &children[i], 8 * GH_MIB);
+    }
+    assert_in_range(simulation.deep_readings, 1, 10);
+    assert_true(gh_pace_admits(&simulation.budget, &children[49], simulation.now_ms));
+}
+
 static void brief_children_get_a_small_share(void **state) {
     (void)state;
     struct simulation simulation = begin(100, false);
@@ -99,7 +136,7 @@ static void brief_children_get_a_small_share(void **state) {
             visit(&simulation, &child, step * 8 * GH_MIB);
         gh_pace_leave(&simulation.budget, &child);
     }
-    assert_in_range(simulation.spent_us / 1000, MINUTE_MS / 100, MINUTE_MS / 50);
+    assert_in_range(simulation.spent_us / 1000, MINUTE_MS / 200, MINUTE_MS / 80);
 
     simulation.budget.allowance_us = INT32_MIN;
     struct gh_pace child = {.found_ms = simulation.now_ms, .glance_bytes = 8 * GH_MIB};
@@ -116,6 +153,9 @@ int main(void) {
         cmocka_unit_test(growing_neighbours_are_not_read_at_every_pause),
         cmocka_unit_test(many_large_processes_share_the_budget),
         cmocka_unit_test(the_top_of_a_spike_is_read_deeply),
+        cmocka_unit_test(a_steep_climb_is_read_at_each_half),
+        cmocka_unit_test(a_staircase_is_not_read_at_every_step),
+        cmocka_unit_test(the_last_of_the_allowance_is_kept_for_exits),
         cmocka_unit_test(brief_children_get_a_small_share),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

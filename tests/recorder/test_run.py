@@ -182,3 +182,19 @@ def test_an_out_of_memory_kill_is_told_from_another(lab, steps, kills, read_whil
 def test_brief_children_are_not_read_one_by_one(lab):
     lab.run(["sh", "-c", "for i in $(seq 200); do /bin/true; done"])
     assert 1 <= lab.column("SELECT count(*) FROM processes")[0] < 200
+
+
+def test_the_servers_libraries_are_not_loaded(lab):
+    loaded = lab.run(["sh", "-c", "cat /proc/$PPID/maps"]).stdout
+    assert "libsqlite3" in loaded and "libmicrohttpd" not in loaded and "libgnutls" not in loaded
+
+
+@pytest.mark.skipif(not can_unshare() or not os.path.exists("/proc/sys/kernel/ns_last_pid"),
+                    reason="needs user namespaces, and the kernel's last process id")
+def test_processes_are_not_listed_while_none_starts(lab):
+    trace = ["strace", "-o", "trace", "-e", "trace=openat"]
+    result = lab.call(["unshare", "-Urpf", "--mount-proc", *trace, *lab.command(["sleep", "1.5"])],
+                      env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+    assert result.returncode == 0, result.stderr
+    seconds = lab.column("SELECT duration_ms FROM recording")[0] // 1000
+    assert 2 <= (lab.folder / "trace").read_text().count('"/proc",') <= 6 + seconds

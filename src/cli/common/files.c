@@ -64,3 +64,9 @@ char *gh_read_file(size_t *length, const char *path_format, ...) {
     errno = saved_errno;
     return text;
 }
+
+bool gh_reread_file(int descriptor, char *text, size_t capacity) {
+    ssize_t length = descriptor >= 0 ? pread(descriptor, text, capacity - 1, 0) : -1;
+    text[length > 0 ? length : 0] = '\0';
+    return length > 0;
+}

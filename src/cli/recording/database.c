@@ -15,6 +15,8 @@ struct gh_cached_statement {
 void gh_database_open(struct gh_database *database, const char *path, const char *parameters) {
     enum { LOCK_WAIT_MS = 2000 };
     *database = (struct gh_database){0};
+    /* Spares a lock in each of SQLite's allocations. It is refused, harmlessly, after the first time. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     /* Escaped, and never bare, since names such as ":memory:" mean something else to SQLite. */
     sqlite3_str *uri = sqlite3_str_new(NULL);
     sqlite3_str_appendall(uri, path[0] == '/' ? "file:" : "file:./");

@@ -170,6 +170,10 @@ static void add_periodic_if_due(struct gh_writer_process *process, const struct 
 
 void gh_writer_add_reading(struct gh_writer_process *process, const struct gh_reading *reading) {
     const struct gh_snapshot *snapshot = reading->snapshot;
+    /* Not when the file is made, since the program has yet to start then. */
+    if (!process->writer->cascades)
+        gh_schema_cascade(&process->writer->database);
+    process->writer->cascades = true;
     update_process(process, snapshot, reading->time_ms);
     add_tick(process, snapshot, reading->time_ms);
     if (snapshot->depth == GH_DEPTH_DEEP) {

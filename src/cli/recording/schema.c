@@ -245,9 +245,14 @@ static const struct gh_table *const tables[] = {
 void gh_schema_create(struct gh_database *database) {
     gh_database_execute(database, "PRAGMA application_id = %d; PRAGMA user_version = %d",
                         GH_RECORDING_APPLICATION_ID, GH_RECORDING_FORMAT);
+    for (size_t i = 0; i < GH_COUNT_OF(tables); i++)
+        gh_database_create(database, tables[i]);
+    gh_database_execute(database, "CREATE INDEX snapshots_by_process ON snapshots (process_id, time_ms)");
+}
+
+void gh_schema_cascade(struct gh_database *database) {
     for (size_t i = 0; i < GH_COUNT_OF(tables); i++) {
         const struct gh_table *table = tables[i];
-        gh_database_create(database, table);
         /* A foreign key would also cascade when its parent is only replaced. */
         if (table->parent != NULL)
             gh_database_execute(database,
@@ -255,7 +260,6 @@ void gh_schema_create(struct gh_database *database) {
                                 "BEGIN DELETE FROM %s WHERE %s = old.id; END",
                                 table->name, table->parent, table->name, table->head[0].name);
     }
-    gh_database_execute(database, "CREATE INDEX snapshots_by_process ON snapshots (process_id, time_ms)");
 }
 
 void gh_schema_upgrade(struct gh_database *database, uint64_t format) {

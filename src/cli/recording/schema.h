@@ -31,8 +31,10 @@ extern const struct gh_table gh_access_table;      /* gh_row_key, gh_recorded_ac
 extern const struct gh_table gh_sites_table;       /* gh_row_key, gh_stack_row */
 extern const struct gh_table gh_frames_table;      /* gh_row_key, gh_frame */
 
-/* Makes the tables in an empty database. On this connection, deleting a row deletes what belongs to it. */
+/* Makes the tables in an empty database. */
 void gh_schema_create(struct gh_database *database);
+/* From now on, on this connection, deleting a row deletes what belongs to it. */
+void gh_schema_cascade(struct gh_database *database);
 /* Brings a copy in an older format up to the present one. */
 void gh_schema_upgrade(struct gh_database *database, uint64_t format);
 

@@ -44,7 +44,8 @@ struct gh_writer *gh_writer_open(const char *path, const struct gh_recording_inf
     gh_database_open(database, path, "mode=rw");
     /* The recorder never waits for the disk: the program may be waiting for the recorder. The tables go into
      * the file itself, before there is a log, so that the file alone is always a recording. */
-    gh_database_execute(database, "PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY; BEGIN");
+    gh_database_execute(database, "PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY;"
+                                  "PRAGMA journal_mode = MEMORY; BEGIN");
     gh_schema_create(database);
     put_info(writer);
     gh_database_execute(database, "COMMIT; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 4194304;"

@@ -35,7 +35,7 @@ struct gh_writer {
     struct gh_database database;
     char *path;
     struct gh_recording_info info;
-    bool failure_said;
+    bool failure_said, cascades;
     LIST_HEAD(, gh_writer_process) processes; /* those that have not ended */
     htab_t frame_ids;
     uint64_t last_process_id, last_snapshot_id;

@@ -36,6 +36,14 @@ static bool is_in_use(const char *path) {
     return is_locked;
 }
 
+/* ext4 writes a file out at the first close after a truncation. This close comes while it is still empty. */
+static bool make_empty(const char *path) {
+    int descriptor = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    if (descriptor >= 0)
+        close(descriptor);
+    return descriptor >= 0;
+}
+
 /* An empty file, as mktemp makes, holds nothing that could be lost. */
 static bool create_named(const char *path, bool force) {
     struct stat status;
@@ -52,7 +60,7 @@ static bool create_named(const char *path, bool force) {
         gh_say("%s is in use by another process; choose another name", path);
         return false;
     }
-    if (exists ? truncate(path, 0) == 0 : create_new(path))
+    if (exists ? make_empty(path) : create_new(path))
         return true;
     gh_say("cannot create the recording %s: %s; choose another place with -o FILE", path, strerror(errno));
     return false;

@@ -2,18 +2,21 @@
 
 enum {
     /* A reading waits for this many times its cost. */
-    TICK_REST = 30,
+    TICK_REST = 50,
     ASKED_TICK_REST = 3,
-    DEEP_REST = 25,
+    DEEP_REST = 50,
+    CLIMB_REST = 25,
     PEAK_REST = 3,
 
     IDLE_TICK_MS = 1000,
     YOUNG_MS = 1000,
-    ALLOWANCE_US = 100000,
-    ALLOWANCE_US_PER_MS = 15,
+    ALLOWANCE_US = 60000,
+    KEPT_FOR_EXITS_US = 40000,
+    ALLOWANCE_US_PER_MS = 10,
 };
 static const uint64_t small_bytes = 64 * GH_MIB;
 static const uint64_t least_growth_bytes = 512 * GH_KIB;
+static const uint64_t least_leap_bytes = 8 * GH_MIB;
 
 void gh_budget_start(struct gh_budget *budget, uint64_t interval_ms, bool interval_given, uint64_t now_ms) {
     *budget = (struct gh_budget){.interval_ms = interval_ms,
@@ -46,28 +49,40 @@ static uint64_t others_deep_cost_us(const struct gh_budget *budget, const struct
     return budget->deep_costs_us - pace->deep_cost_us;
 }
 
-/* While it climbs, each quarter is read. Where it pauses may be the top, so less is enough there; but a
- * compiler pauses all the time, so in a tree those readings also wait as long as the others' periodic ones.
- */
+static bool has_paused(const struct gh_pace *pace) {
+    return pace->glance_bytes <= pace->earlier_glance_bytes + pace->glance_bytes / 1024;
+}
+
+/* A reading on the way up is soon replaced, so only a leap by half is read at once. Where the process pauses
+ * may be the top, so less is enough there; but some pause all the time, so after a small step it waits until
+ * the last such reading and the other processes have had their rest. */
 static bool is_new_peak(const struct gh_budget *budget, const struct gh_pace *pace, uint64_t now_ms) {
     if (pace->glance_bytes < pace->peak_bytes + least_growth_bytes)
         return false;
     uint64_t growth_bytes = pace->glance_bytes - pace->peak_bytes;
-    bool has_paused = pace->glance_bytes <= pace->earlier_glance_bytes + pace->glance_bytes / 1024;
     uint64_t own_rest_us = pace->deep_cost_us * PEAK_REST;
-    if (growth_bytes >= pace->peak_bytes / 4)
-        return has_rested(pace->deep_ms, now_ms, own_rest_us);
-    if (has_paused && growth_bytes >= pace->peak_bytes / 20)
+    if (!has_rested(pace->deep_ms, now_ms, own_rest_us))
+        return false;
+    if (growth_bytes >= GH_MAX(pace->peak_bytes / (has_paused(pace) ? 4 : 2), least_leap_bytes))
+        return true;
+    if (is_minor(pace, now_ms))
+        return false;
+    if (growth_bytes >= pace->peak_bytes / 4 &&
+        has_rested(pace->deep_ms, now_ms, pace->deep_cost_us * CLIMB_REST))
+        return true;
+    if (has_paused(pace) && growth_bytes >= pace->peak_bytes / 20 && now_ms >= pace->next_pause_ms)
         return has_rested(pace->deep_ms, now_ms, own_rest_us + others_deep_cost_us(budget, pace) * DEEP_REST);
     return growth_bytes >= pace->peak_bytes / 50 &&
            has_rested(pace->deep_ms, now_ms, budget->deep_costs_us * DEEP_REST);
 }
 
 static bool is_tick_due(const struct gh_budget *budget, const struct gh_pace *pace, uint64_t now_ms) {
-    /* Shells and drivers wait for their children at one size. */
+    /* Shells and drivers wait for their children at about one size. */
     bool is_alone = pace->is_root && budget->process_count <= 1;
-    bool is_idle = !is_alone && !budget->interval_given && pace->glance_bytes == pace->read_bytes;
-    uint64_t interval_ms = is_idle ? GH_MAX(budget->interval_ms, IDLE_TICK_MS) : budget->interval_ms;
+    bool is_steady = pace->glance_bytes < pace->read_bytes + least_growth_bytes &&
+                     pace->read_bytes < pace->glance_bytes + least_growth_bytes;
+    bool can_wait = !is_alone && !budget->interval_given && (is_steady || is_minor(pace, now_ms));
+    uint64_t interval_ms = can_wait ? GH_MAX(budget->interval_ms, IDLE_TICK_MS) : budget->interval_ms;
     /* Counted in whole intervals, so that the lateness of one tick does not add to the next. */
     if ((now_ms - pace->found_ms) / interval_ms == (pace->read_ms - pace->found_ms) / interval_ms)
         return false;
@@ -77,7 +92,9 @@ static bool is_tick_due(const struct gh_budget *budget, const struct gh_pace *pa
 
 bool gh_pace_is_due(struct gh_budget *budget, const struct gh_pace *pace, uint64_t now_ms,
                     enum gh_depth *depth) {
-    if (!gh_pace_admits(budget, pace, now_ms))
+    /* If a brief process gets just one reading, the one at its exit tells most. */
+    if (!gh_pace_admits(budget, pace, now_ms) ||
+        (is_minor(pace, now_ms) && budget->allowance_us < KEPT_FOR_EXITS_US))
         return false;
     if (pace->deep_ms == 0 || is_new_peak(budget, pace, now_ms)) {
         *depth = GH_DEPTH_DEEP;
@@ -98,6 +115,8 @@ void gh_pace_note_reading(struct gh_budget *budget, struct gh_pace *pace, enum g
         budget->deep_costs_us += cost_us - pace->deep_cost_us;
         pace->deep_cost_us = cost_us;
         pace->deep_ms = now_ms;
+        if (has_paused(pace) && pace->glance_bytes >= pace->peak_bytes + least_growth_bytes)
+            pace->next_pause_ms = now_ms + cost_us * DEEP_REST / 1000;
         pace->peak_bytes = GH_MAX(pace->peak_bytes, pace->glance_bytes);
     } else {
         budget->tick_costs_us += cost_us - pace->tick_cost_us;

@@ -2,7 +2,8 @@
  *
  * Ticks and periodic deep readings each get a fixed share of one core, for all processes together. New peaks
  * come on top, but only at geometric steps, so their sum is a few times the cost of the last. Processes that
- * are young and small share a further allowance, and go unread when it is used up. */
+ * are young and small share a further allowance, whose last part is kept for their exits, and go
+ * unread when it is used up. */
 #ifndef GH_CLI_RUN_PACE_H
 #define GH_CLI_RUN_PACE_H
 
@@ -22,6 +23,7 @@ struct gh_pace {
     bool is_root;
     uint64_t found_ms, first_reading_ms;
     uint64_t read_ms, deep_ms; /* 0 for never */
+    uint64_t next_pause_ms;    /* until then, a pause after a small step is not read */
     uint64_t tick_cost_us, deep_cost_us;
     uint64_t glance_bytes, earlier_glance_bytes, read_bytes, peak_bytes;
 };

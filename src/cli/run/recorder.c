@@ -5,6 +5,7 @@
 #include "cli/run/recorder_state.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <time.h>
 #include <unistd.h>
@@ -15,7 +16,7 @@ enum {
     EARLY_MS = 200,
     GLANCE_MS_PER_TARGET = 2,
     SEARCH_MS = 50,
-    SEARCH_REST = 100, /* times its own duration, on a machine with many processes */
+    SEARCH_REST = 200, /* times its own duration, on a machine with many processes */
     COMMIT_MS = 200,
     START_CALL_MS = 100,
     STATUS_WAIT_MS = 1000, /* for the status of a process that has gone, in case it was our child */
@@ -29,6 +30,8 @@ static void free_recorder(struct gh_recorder *recorder) {
         gh_types_close(recorder->types);
     if (recorder->board != NULL)
         gh_switchboard_close(recorder->board);
+    if (recorder->newest_id_file >= 0)
+        close(recorder->newest_id_file);
     free(recorder->searched.items);
     free(recorder->path);
     free(recorder);
@@ -61,6 +64,7 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
                                      .command = command,
                                      .starts_root = starts_root,
                                      .is_writing = true,
+                                     .newest_id_file = -1,
                                      .system_oom_kills = gh_system_oom_kills(),
                                      .board = gh_switchboard_open()};
     TAILQ_INIT(&recorder->targets);
@@ -73,9 +77,12 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
         return NULL;
     }
     recorder->stacks = gh_stacks_open();
+    recorder->newest_id_file = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC);
     if (starts_root)
         gh_search_processes(recorder, false);
     recorder->started_ms = recorder->committed_ms = gh_now_ms();
+    /* The root calls first, and waits meanwhile. */
+    recorder->next_search_ms = starts_root ? recorder->started_ms + SEARCH_MS / 2 : 0;
     gh_budget_start(&recorder->budget, options->interval_ms, options->interval_given, recorder->started_ms);
     return recorder;
 }
@@ -111,7 +118,7 @@ static void answer(struct gh_recorder *recorder, const struct gh_caller *caller)
         gh_caller_release(caller);
         return;
     }
-    gh_pace_glance(&target->pace, gh_glance_at_size(target->pid));
+    gh_pace_glance(&target->pace, gh_glance_at_size(target));
     bool is_exit = caller->call == GH_CALL_EXIT;
     bool is_wanted =
         !is_exit ||
@@ -131,7 +138,8 @@ static void search_if_due(struct gh_recorder *recorder) {
     uint64_t began_ns = gh_now_ns();
     if (gh_now_ms() < recorder->next_search_ms)
         return;
-    gh_search_processes(recorder, true);
+    if (gh_search_may_find(recorder))
+        gh_search_processes(recorder, true);
     uint64_t rest_ms = (gh_now_ns() - began_ns) * SEARCH_REST / 1000000;
     recorder->next_search_ms = gh_now_ms() + GH_MIN(GH_MAX(rest_ms, SEARCH_MS), STATUS_WAIT_MS / 2);
 }
@@ -240,8 +248,12 @@ bool gh_recorder_finish(struct gh_recorder *recorder) {
     if (gh_writer_commit(recorder->writer, time_ms))
         wait_for_symbols(recorder, time_ms);
     bool complete = gh_writer_close(recorder->writer, time_ms);
+    /* In one write, and not in a hundred. */
+    static char summary[BUFSIZ];
+    (void)setvbuf(stderr, summary, _IOFBF, sizeof summary);
     gh_print_run_summary(recorder->path, stderr);
     gh_print_closing_lines(recorder);
+    (void)fflush(stderr);
     free_recorder(recorder);
     return complete;
 }

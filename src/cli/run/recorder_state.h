@@ -16,6 +16,7 @@ struct gh_target {
     pid_t pid;
     struct gh_process_status status; /* when it was found */
     struct gh_pace pace;
+    int sizes_file;                 /* its statm, or -1 */
     struct gh_collector *collector; /* NULL until it is first read */
     struct gh_cold *cold;
     uint64_t oom_kills;   /* in its control group, that it is known to have outlived */
@@ -51,6 +52,8 @@ struct gh_recorder {
 
     TAILQ_HEAD(, gh_target) targets;
     struct gh_pid_list searched; /* all processes of the machine at the last search, in order */
+    uint64_t searched_ms, newest_id, searches_left;
+    int newest_id_file; /* or -1 */
 
     /* For the summary. */
     int root_signal;
@@ -73,7 +76,7 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
 void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, const int *wait_status);
 void gh_skip_mark(struct gh_recorder *recorder);
 /* RSS by the kernel's cheap counters; 0 if it cannot be read. */
-uint64_t gh_glance_at_size(pid_t pid);
+uint64_t gh_glance_at_size(const struct gh_target *target);
 uint64_t gh_system_oom_kills(void);
 
 /* ---- search.c ---- */
@@ -81,6 +84,8 @@ uint64_t gh_system_oom_kills(void);
 struct gh_target *gh_target_find(const struct gh_recorder *recorder, pid_t pid);
 /* The target with that pid, added if it belongs to the tree; NULL for a stranger. */
 struct gh_target *gh_target_adopt(struct gh_recorder *recorder, pid_t pid);
+/* False if no process has started on the machine since the last search. */
+bool gh_search_may_find(struct gh_recorder *recorder);
 /* Lists the machine's processes. With `adopt`, those that are new and of the tree become targets. */
 void gh_search_processes(struct gh_recorder *recorder, bool adopt);
 

@@ -138,6 +138,7 @@ static int run_recorded(struct launch *launch, int *wait_status) {
     gh_supervisor_join(&supervisor);
     gh_recorder_note_end(recorder, child, supervisor.wait_status);
     gh_recorder_finish(recorder);
+    gh_witness_reap(&supervisor.witness);
     *wait_status = supervisor.wait_status;
     return 0;
 }

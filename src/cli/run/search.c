@@ -64,6 +64,25 @@ struct gh_target *gh_target_adopt(struct gh_recorder *recorder, pid_t pid) {
     return belongs ? gh_target_add(recorder, pid, &status) : NULL;
 }
 
+/* The last id that the kernel gave to a process or a thread; 0 if it does not say. */
+static uint64_t newest_id(struct gh_recorder *recorder) {
+    char text[32];
+    return gh_reread_file(recorder->newest_id_file, text, sizeof text) ? strtoull(text, NULL, 10) : 0;
+}
+
+/* An id is given out a moment before /proc lists it, so it takes two searches to be sure of one. */
+bool gh_search_may_find(struct gh_recorder *recorder) {
+    enum { SEARCHES_PER_ID = 2, LONGEST_GAP_MS = 1000 };
+    uint64_t id = newest_id(recorder);
+    if (id == 0 || id != recorder->newest_id)
+        recorder->searches_left = SEARCHES_PER_ID;
+    recorder->newest_id = id;
+    if (recorder->searches_left == 0)
+        return gh_now_ms() >= recorder->searched_ms + LONGEST_GAP_MS;
+    recorder->searches_left--;
+    return true;
+}
+
 /* /proc lists processes by rising id, so one pass tells which are new, and only those are looked at. */
 void gh_search_processes(struct gh_recorder *recorder, bool adopt) {
     DIR *processes = opendir("/proc");
@@ -84,4 +103,5 @@ void gh_search_processes(struct gh_recorder *recorder, bool adopt) {
     closedir(processes);
     free(before.items);
     recorder->searched = now;
+    recorder->searched_ms = gh_now_ms();
 }

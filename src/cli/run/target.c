@@ -4,6 +4,7 @@
 #include "cli/fields/fields.h"
 #include "cli/run/recorder_state.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -13,14 +14,22 @@ enum {
     /* A new child may be about to call exec, and until then it shows its parent's memory. */
     SETTLE_MS = 20,
     MARK_SYMBOLS_MS = 2000,
+    MOST_OPEN_SIZES = 32, /* a large tree must not use up our descriptors */
 };
 
-uint64_t gh_glance_at_size(pid_t pid) {
-    char *sizes = gh_read_file(NULL, "/proc/%d/statm", pid);
-    const char *resident = sizes != NULL ? strchr(sizes, ' ') : NULL;
-    uint64_t pages = resident != NULL ? strtoull(resident, NULL, 10) : 0;
-    free(sizes);
-    return pages * (uint64_t)getpagesize();
+static int open_sizes(pid_t pid) {
+    char path[32];
+    gh_format(path, sizeof path, "/proc/%d/statm", pid);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+uint64_t gh_glance_at_size(const struct gh_target *target) {
+    char sizes[64];
+    int file = target->sizes_file >= 0 ? target->sizes_file : open_sizes(target->pid);
+    const char *resident = gh_reread_file(file, sizes, sizeof sizes) ? strchr(sizes, ' ') : NULL;
+    if (file != target->sizes_file)
+        close(file);
+    return resident != NULL ? strtoull(resident, NULL, 10) * (uint64_t)getpagesize() : 0;
 }
 
 uint64_t gh_system_oom_kills(void) {
@@ -53,6 +62,8 @@ struct gh_target *gh_target_add(struct gh_recorder *recorder, pid_t pid,
     *target = (struct gh_target){.pid = pid,
                                  .status = *status,
                                  .pace = {.found_ms = now_ms, .first_reading_ms = now_ms + SETTLE_MS},
+                                 .sizes_file =
+                                     recorder->budget.process_count < MOST_OPEN_SIZES ? open_sizes(pid) : -1,
                                  .oom_kills = GH_UNMEASURED};
     TAILQ_INSERT_TAIL(&recorder->targets, target, link);
     gh_pace_join(&recorder->budget);
@@ -226,7 +237,7 @@ static bool has_ended(const struct gh_target *target) {
 }
 
 void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
-    uint64_t resident_bytes = gh_glance_at_size(target->pid);
+    uint64_t resident_bytes = gh_glance_at_size(target);
     if ((resident_bytes == 0 || target->program.has_called_exit) && has_ended(target))
         target->gone_ms = gh_now_ms();
     if (target->gone_ms != 0 || target->program.has_called_exit)
@@ -303,6 +314,8 @@ void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, co
         gh_cold_close(target->cold);
     if (target->collector != NULL)
         gh_collector_close(target->collector);
+    if (target->sizes_file >= 0)
+        close(target->sizes_file);
     TAILQ_REMOVE(&recorder->targets, target, link);
     free(target);
 }

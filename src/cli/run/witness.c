@@ -85,6 +85,11 @@ void gh_witness_stop(struct gh_witness *witness) {
     if (witness->pid == 0)
         return;
     close(witness->socket);
-    if (kill(witness->pid, SIGKILL) == 0)
+    if (kill(witness->pid, SIGKILL) != 0)
+        witness->pid = 0;
+}
+
+void gh_witness_reap(const struct gh_witness *witness) {
+    if (witness->pid != 0)
         waitpid(witness->pid, NULL, (int)__WCLONE);
 }

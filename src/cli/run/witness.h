@@ -18,5 +18,7 @@ struct gh_witness {
 void gh_witness_start(struct gh_witness *witness);
 bool gh_witness_saw(struct gh_witness *witness, int signal);
 void gh_witness_stop(struct gh_witness *witness);
+/* Waits for its end, which takes a moment after it is stopped. */
+void gh_witness_reap(const struct gh_witness *witness);
 
 #endif
