@@ -36,6 +36,7 @@ void gh_allowance_reset(void) {
     GH_STORE(refilled_bytes, 0);
     GH_STORE(most_used_bytes[0], 0);
     GH_STORE(most_used_bytes[1], 0);
+    GH_STORE(thinned_ms, 0);
     set_earned(0);
 }
 

@@ -1,6 +1,7 @@
 /* What the books say about release, the cache and sampling, and that a racing double free leaves them sound.
  */
 #include "base/options.h"
+#include "base/sys.h"
 #include "heap/allowance.h"
 #include "heap/cache.h"
 #include "heap/core.h"
@@ -158,6 +159,28 @@ static void memory_that_cannot_serve_does_not_double_the_peak(void **state) {
     free_blocks(0, 200, 1);
 }
 
+/* The unused rest of a huge page waits in the pool. */
+static size_t most_faulted_in_ahead(bool thinning) {
+    size_t most_bytes = 0;
+    for (size_t i = 0; i < COUNT; i++) {
+        if (thinning)
+            gh_allowance_note_thinned();
+        assert_non_null(blocks[i] = core_allocate(2500, 0, false));
+        most_bytes = GH_MAX(most_bytes, gh_retained_bytes());
+    }
+    free_blocks(0, COUNT, 1);
+    gh_release_now(true);
+    return most_bytes;
+}
+
+static void only_a_heap_that_is_not_thinning_gets_huge_pages(void **state) {
+    (void)state;
+    if (gh_page_bytes() != 4 * GH_KIB)
+        skip();
+    assert_true(most_faulted_in_ahead(false) > GH_MIB);
+    assert_int_equal(most_faulted_in_ahead(true), 0);
+}
+
 static void cycle_run(size_t size_bytes) {
     for (int round = 0; round < 100; round++) {
         allocate_blocks(1, size_bytes);
@@ -223,6 +246,7 @@ static void half_empty_spans_give_back_their_free_pages(void **state) {
     allocate_blocks(4000, 16000);
     free_blocks(0, 4000, 2);
     assert_true(class_for(16000)->released_bytes >= 2000 * 16000 / 2);
+    assert_true(gh_allowance_is_thinning());
     free_blocks(1, 4000, 2);
 }
 
@@ -329,6 +353,7 @@ int main(void) {
         TEST(a_growing_heap_takes_the_pages_of_idle_classes),
         TEST(resident_units_serve_before_released_pages_do),
         TEST(memory_that_cannot_serve_does_not_double_the_peak),
+        TEST(only_a_heap_that_is_not_thinning_gets_huge_pages),
         TEST(a_busy_thread_keeps_at_most_a_mebibyte_of_runs),
         TEST(a_spare_run_is_still_checked_and_zeroed),
         TEST(no_run_is_kept_if_every_page_should_go_back),
