@@ -138,15 +138,11 @@ void gh_span_give_up(struct gh_thread_heap *heap, struct gh_bin *bin) {
 static struct gh_unit *take_partial(struct gh_owner *from, struct gh_thread_heap *heap, unsigned size_class) {
     if (!GH_LOAD(from->partial[size_class]))
         return NULL;
+    struct gh_unit *span = NULL;
     gh_lock(&from->lock);
-    /* The oldest, which has had the most time to empty. */
-    struct gh_unit *span = from->partial[size_class] ? gh_unit_numbered(from->partial[size_class]) : NULL;
-    if (span && span->released_pages && span->units == 1 && GH_LOAD(gh_heap_books.blocks.dirty_units)) {
-        /* A new span on a unit that is resident costs neither faults nor memory. */
-        GH_STORE(from->partial[size_class], span->next);
-        span = NULL;
-    }
-    if (span) {
+    if (from->partial[size_class]) {
+        /* The oldest, which has had the most time to empty. */
+        span = gh_unit_numbered(from->partial[size_class]);
         gh_list_remove(&from->partial[size_class], span);
         set_place(span, GH_PLACE_CURRENT);
         GH_STORE(span->review_at, -1);

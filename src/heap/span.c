@@ -94,7 +94,7 @@ void gh_span_regain_pages(struct gh_unit *span, unsigned earlier) {
     uint64_t pages = span->released_pages;
     span->released_pages = 0;
     gh_allowance_note_refilled(gh_units_to_bytes(span->units));
-    gh_supply_note_fresh(gh_count_bits(pages) * page_bytes);
+    gh_supply_note_regained(gh_count_bits(pages) * page_bytes);
     /* A young span has pages that no slot lies on. */
     uint32_t slot_bytes = gh_slot_bytes(span->size_class);
     if (will_be_dense(slot_bytes, earlier) && span->exposed == span->slots)

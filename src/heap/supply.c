@@ -110,13 +110,22 @@ static bool uses_huge_pages(void) {
            gh_page_bytes() == 4 * GH_KIB && gh_allowance_bytes() > 0 && !gh_allowance_is_thinning();
 }
 
-void gh_supply_note_fresh(size_t bytes) {
+/* Without this the peak would be the live heap plus the whole allowance. */
+static void make_room(size_t bytes, size_t kept_bytes) {
     gh_allowance_note_growth(bytes);
-    /* Without this the peak would be the live heap plus the whole allowance. */
-    size_t needed_bytes = gh_allowance_beside_growth() + (uses_huge_pages() ? HUGE_BYTES : HUGE_BYTES / 8);
+    kept_bytes += uses_huge_pages() ? HUGE_BYTES : HUGE_BYTES / 8;
     size_t retained_bytes = gh_retained_bytes();
-    if (retained_bytes > needed_bytes)
-        gh_supply_trim(GH_MAX(needed_bytes, retained_bytes - GH_MIN(retained_bytes, bytes)));
+    if (retained_bytes > kept_bytes)
+        gh_supply_trim(GH_MAX(kept_bytes, retained_bytes - GH_MIN(retained_bytes, bytes)));
+}
+
+void gh_supply_note_fresh(size_t bytes) {
+    make_room(bytes, gh_allowance_beside_growth());
+}
+
+void gh_supply_note_regained(size_t bytes) {
+    if (!gh_release_is_disabled())
+        make_room(bytes, 0);
 }
 
 /* Faults in the 2 MiB that the extent starts, as one huge page if the kernel has one, and leaves the rest of

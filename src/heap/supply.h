@@ -15,6 +15,9 @@ void gh_supply_give(const struct gh_extent *extent, unsigned size_class);
 
 /* Pages that are not resident are about to be used: retained ones that could not serve make room. */
 void gh_supply_note_fresh(size_t bytes);
+/* The same for a span's released pages. Retained units could have served, so even earned ones make room:
+ * using them instead would leave ever more spans with a few blocks each. */
+void gh_supply_note_regained(size_t bytes);
 /* After retained memory has grown: releases what is above the allowance. False if nothing was. */
 bool gh_supply_enforce_allowance(void);
 /* Releases retained memory until at most `kept_bytes` is left. */

@@ -100,6 +100,25 @@ SCENARIO(shuffled_spike_is_returned) {
     check_spike_is_returned(256 * MIB, size, true);
 }
 
+/* Each round leaves a few blocks behind, while a scratch buffer keeps free pages resident. */
+SCENARIO(survivors_share_their_pages) {
+    enum { ROUNDS = 30, BLOCKS = 100000, KEEP_ONE_IN = 50, SCRATCH_ONE_IN = 200 };
+    char **blocks = pointer_array(BLOCKS);
+    size_t before = resident_bytes();
+    for (size_t round = 0; round < ROUNDS; round++) {
+        for (size_t i = 0; i < BLOCKS; i++) {
+            blocks[i] = filled(400, 1);
+            if (i % SCRATCH_ONE_IN == 0)
+                free(malloc(size));
+        }
+        for (size_t i = 0; i < BLOCKS; i++)
+            if (i % KEEP_ONE_IN != round)
+                free(blocks[i]);
+    }
+    size_t most_live_bytes = (size_t)(BLOCKS + ROUNDS * BLOCKS / KEEP_ONE_IN) * 400;
+    CHECK_AT_MOST(resident_bytes(), before + most_live_bytes + 24 * MIB);
+}
+
 /* Does at once what khugepaged does in time where huge pages are always on. */
 static void collapse_all_memory(void) {
     char line[512];

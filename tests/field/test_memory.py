@@ -43,6 +43,11 @@ def test_a_spike_is_returned_in_any_order(passes, size):
     passes("field", "shuffled_spike_is_returned", size)
 
 
+@pytest.mark.parametrize("size", [100000, MIB])
+def test_survivors_of_many_rounds_share_their_pages(passes, size):
+    passes("field", "survivors_share_their_pages", size)
+
+
 @pytest.mark.parametrize("size", [500, 100000])
 def test_a_sparse_heap_does_not_balloon_under_huge_pages(passes, size):
     passes("field", "sparse_heap_under_huge_pages", size)

@@ -122,26 +122,20 @@ static size_t thin_out(size_t size_bytes, void **kept) {
     return count;
 }
 
-static void resident_units_serve_before_released_pages_do(void **state) {
+static void thinned_spans_fill_first_and_retained_units_make_room(void **state) {
     (void)state;
     static void *kept[COUNT];
     size_t kept_count = thin_out(600, kept);
-    allocate_blocks(4000, 1000);
-    free_blocks(0, 4000, 1);
-    size_t retained_bytes = gh_retained_bytes();
-    uint64_t released_bytes = class_for(1000)->released_bytes;
-    assert_true(retained_bytes > 3 * GH_MIB);
+    gh_allowance_note_released(GH_GIB);
+    gh_allowance_note_fresh_units(GH_GIB);
+    allocate_blocks(4, 3 * GH_MIB);
+    free_blocks(0, 4, 1);
+    assert_true(gh_retained_bytes() >= 12 * GH_MIB);
 
-    allocate_blocks(4000, 600);
-    assert_true(gh_retained_bytes() < retained_bytes - 2 * GH_MIB);
-    assert_int_equal(class_for(1000)->released_bytes, released_bytes);
-    free_blocks(0, 4000, 1);
-
-    /* With no such unit left, the thinned spans fill before the heap grows. */
-    gh_release_now(true);
     uint64_t used_units = gh_heap_books.blocks.used_units;
     allocate_blocks(15000, 600);
     assert_int_equal(gh_heap_books.blocks.used_units, used_units);
+    assert_true(gh_retained_bytes() < 5 * GH_MIB);
     free_blocks(0, 15000, 1);
     for (size_t i = 0; i < kept_count; i++)
         assert_int_equal(core_free(kept[i]), GH_FAULT_NONE);
@@ -351,7 +345,7 @@ int main(void) {
         TEST(each_unmap_has_its_reason),
         TEST(a_table_that_doubles_earns_no_allowance),
         TEST(a_growing_heap_takes_the_pages_of_idle_classes),
-        TEST(resident_units_serve_before_released_pages_do),
+        TEST(thinned_spans_fill_first_and_retained_units_make_room),
         TEST(memory_that_cannot_serve_does_not_double_the_peak),
         TEST(only_a_heap_that_is_not_thinning_gets_huge_pages),
         TEST(a_busy_thread_keeps_at_most_a_mebibyte_of_runs),
