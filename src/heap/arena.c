@@ -73,6 +73,7 @@ struct gh_arena *gh_arena_add(struct gh_pool *pool) {
         arena->next->previous = arena;
     GH_PUBLISH(pool->arenas, arena);
     pool->arena_count++;
+    GH_STORE(pool->arenas_added, pool->arenas_added + 1);
     return arena;
 }
 

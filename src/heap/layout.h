@@ -165,6 +165,7 @@ struct gh_pool {
     uint64_t arena_count;
     uint64_t used_units;
     uint64_t dirty_units;
+    uint64_t arenas_added; /* never falls */
     uintptr_t next_address;
     struct gh_pool_set {
         uint64_t nonempty; /* bit n - 1: some arena's longest is n */
