@@ -19,6 +19,8 @@ struct gh_printer {
 };
 
 void gh_printer_to_descriptor(struct gh_printer *printer, int descriptor);
+/* For text that the host did not ask for: a write that fails raises no signal. */
+void gh_printer_to_descriptor_unasked(struct gh_printer *printer, int descriptor);
 /* To where reports go: the file that log_path names, or standard error. End with gh_printer_close. */
 void gh_printer_to_log(struct gh_printer *printer);
 void gh_flush(struct gh_printer *printer);

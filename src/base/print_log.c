@@ -39,6 +39,11 @@ void gh_printer_to_descriptor(struct gh_printer *printer, int descriptor) {
     printer->used = 0;
 }
 
+void gh_printer_to_descriptor_unasked(struct gh_printer *printer, int descriptor) {
+    gh_printer_to_descriptor(printer, descriptor);
+    printer->sink = write_without_signals;
+}
+
 /* A descriptor, or a negated error code. O_NONBLOCK is for a FIFO that nobody reads. */
 static long open_log(void) {
     char path[GH_OPTION_TEXT + 32];
@@ -91,8 +96,7 @@ static void explain_fallback(struct gh_printer *printer, long error) {
 
 void gh_printer_to_log(struct gh_printer *printer) {
     struct gh_text path = gh_text_of(gh_options.log_path);
-    gh_printer_to_descriptor(printer, gh_text_is(path, "stdout") ? STDOUT_FILENO : STDERR_FILENO);
-    printer->sink = write_without_signals;
+    gh_printer_to_descriptor_unasked(printer, gh_text_is(path, "stdout") ? STDOUT_FILENO : STDERR_FILENO);
     if (path.length == 0 || gh_text_is(path, "stdout") || gh_text_is(path, "stderr"))
         return;
     long descriptor = open_log();

@@ -5,27 +5,9 @@
 #include "entry/access.h"
 #include "entry/helper_thread.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <time.h>
 
 enum { NS_PER_MS = 1000000, NS_PER_S = 1000000000, LAST_THREAD_CHECK_MS = 100 };
-
-/* A program whose main thread called pthread_exit ends with its last thread, which must not wait for us. The
- * link `exe` goes with the main thread, and `task` has two links more than there are threads, that one too.
- */
-static bool program_has_ended(void) {
-    char target;
-    struct stat tasks;
-    if (GH_SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", &target, 1) != -ENOENT ||
-        GH_SYSCALL(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) != 0)
-        return false;
-    uint64_t helpers = 0;
-    for (size_t i = 0; i < GH_HELPER_THREADS; i++)
-        helpers += GH_LOAD(gh_root.helper_threads[i]) != 0;
-    return tasks.st_nlink <= 2 + 1 + helpers;
-}
 
 static void sleep_ns(uint64_t duration_ns) {
     struct timespec time = {(time_t)(duration_ns / NS_PER_S), (long)(duration_ns % NS_PER_S)};
@@ -41,7 +23,7 @@ static void sample_until_the_end(void) {
     for (;;) {
         uint64_t now_ns = gh_now_ns();
         if (now_ns >= check_due_ns) {
-            if (program_has_ended())
+            if (gh_helper_should_end())
                 return;
             check_due_ns = now_ns + check_ns;
         }

@@ -4,9 +4,42 @@
 #include "inspect/root.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
+
+static bool starter_has_ended;
+
+static void note_end_of_starter(void *value) {
+    (void)value;
+    GH_STORE(starter_has_ended, true);
+}
+
+/* Helpers start in a constructor or in a forked child, so never two at once. */
+static void watch_starter(void) {
+    static pthread_key_t key;
+    static bool has_key;
+    has_key = has_key || pthread_key_create(&key, note_end_of_starter) == 0;
+    GH_STORE(starter_has_ended, !has_key || pthread_setspecific(key, &key) != 0);
+}
+
+/* The link `exe` goes with the main thread, and `task` has two links more than there are threads, that one
+ * too. */
+bool gh_helper_should_end(void) {
+    char target;
+    struct stat tasks;
+    long link = GH_SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", &target, 1);
+    if (link > 0)
+        return false;
+    if (link != -ENOENT || GH_SYSCALL(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) != 0)
+        return GH_LOAD(starter_has_ended);
+    uint64_t helpers = 0;
+    for (size_t i = 0; i < GH_HELPER_THREADS; i++)
+        helpers += GH_LOAD(gh_root.helper_threads[i]) != 0;
+    return tasks.st_nlink <= 2 + 1 + helpers;
+}
 
 static void *run_once_listed(void *argument) {
     struct gh_helper_thread *helper = argument;
@@ -29,6 +62,7 @@ int gh_start_helper_thread(struct gh_helper_thread *helper) {
     int saved_errno = errno;
     sigset_t all, before;
     pthread_t thread;
+    watch_starter();
     sem_init(&helper->listed, 0, 0);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);

@@ -72,7 +72,7 @@ static bool write_line(const struct gh_snapshot *snapshot) {
                   memory_profile.path);
         return false;
     }
-    gh_printer_to_descriptor(&printer, descriptor);
+    gh_printer_to_descriptor_unasked(&printer, descriptor);
     gh_print_profile_line(&printer, snapshot, gh_now_ms() - memory_profile.started_ms,
                           memory_profile.lines++);
     gh_flush(&printer);
@@ -88,16 +88,11 @@ static void sleep_until_next_period(void) {
         continue;
 }
 
+/* It sleeps first: a new process often closes and reopens descriptors, and ours must not be among them. */
 static void write_lines(void) {
-    for (;;) {
-        if (memory_profile.lines > 0 || memory_profile.has_warned)
-            sleep_until_next_period();
+    for (sleep_until_next_period(); !gh_helper_should_end(); sleep_until_next_period()) {
         const struct gh_snapshot *snapshot = measure();
-        /* A program whose main thread called pthread_exit ends with its last thread, which must not wait for
-         * us. */
-        if (snapshot && snapshot->threads_live == 0)
-            return;
-        if (snapshot)
+        if (snapshot && snapshot->threads_live > 0)
             write_line(snapshot);
     }
 }

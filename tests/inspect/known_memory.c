@@ -225,6 +225,10 @@ static void become_nobody(void) {
     require(setuid(NOBODY) == 0);
 }
 
+static void lose_proc(void) {
+    require(chroot(".") == 0);
+}
+
 static void forbid_dumps(void) {
     prctl(PR_SET_DUMPABLE, 0);
 }
@@ -310,6 +314,7 @@ static const struct command {
     PLAIN(end_main_thread),
     PLAIN(run_again),
     PLAIN(become_nobody),
+    PLAIN(lose_proc),
     PLAIN(forbid_dumps),
     PLAIN(close_descriptors),
     PLAIN(report),

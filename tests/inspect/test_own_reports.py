@@ -209,6 +209,27 @@ def test_the_profile_thread_lets_the_program_end(start):
     assert target.end() == 0
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="chroot needs root")
+def test_the_profile_thread_lets_the_program_end_without_proc(start):
+    target = start("profile_memory=stderr")
+    target.do("end_main_thread")
+    target.do("lose_proc")
+    assert target.end() == 0
+
+
+def test_a_profile_that_cannot_grow_does_not_kill_the_program(preloaded, tmp_path):
+    (tmp_path / "memory.txt").write_text("\n" * 200)
+    subprocess.run(["prlimit", "--fsize=100", "true"], env=preloaded("profile_memory=memory.txt"),
+                   cwd=tmp_path, check=True)
+
+
+def test_a_profile_that_nobody_reads_does_not_kill_the_program(preloaded):
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    with open(write_end, "wb") as unread:
+        subprocess.run(["true"], env=preloaded("profile_memory=stderr"), stderr=unread, check=True)
+
+
 def test_a_profile_that_cannot_be_written_gets_one_warning(start):
     target = start("profile_memory=missing/memory.txt")
     assert target.end() == 0
