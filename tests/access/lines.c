@@ -89,6 +89,42 @@ static long edges(char *area) {
     return lines;
 }
 
+static __attribute__((noinline)) void copy_three_words(char *to, const char *from) {
+    memcpy(to, from, 3 * sizeof(uint64_t));
+}
+
+static __attribute__((noinline)) void read_byte_write_word(char *at) {
+    *(volatile uint64_t *)at = *(volatile uint8_t *)at;
+}
+
+/* Its array lies below the stack pointer, where a careless call would overwrite it. */
+static __attribute__((noinline)) long sum_in_red_zone(const volatile long *from) {
+    volatile long values[8];
+    long sum = 0;
+    for (size_t i = 0; i < 8; i++)
+        values[i] = from[i * LINE] + 1;
+    for (size_t i = 0; i < 8; i++)
+        sum += values[i];
+    return sum;
+}
+
+/* Each round takes its own half. */
+static _Thread_local volatile long thread_words[4 * LINE];
+
+/* The forms of address and of function that an inlined check must get right. */
+static long operands(char *area) {
+    static size_t round;
+    copy_three_words(area + LINE - 1, area + 5 * LINE - 23); /* 2 and 2 */
+    copy_three_words(area + 10 * LINE - 24, area + 15 * LINE);
+    read_byte_write_word(area + 20 * LINE - 1);
+    if (sum_in_red_zone((long *)(area + 30 * LINE)) != 8)
+        abort();
+    size_t first = round++ * unknown_one * 2 * LINE;
+    thread_words[first] = 1;
+    thread_words[first + LINE] = 1;
+    return 4 + 2 + 2 + 8 + 2;
+}
+
 static long atomics(char *area) { // NOLINT(readability-non-const-parameter): it is written
     long expected = 0;
     atomic_fetch_add((atomic_long *)area, 1);
@@ -188,8 +224,8 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         long (*run)(char *);
-    } scenarios[] = {{"scatter", scatter}, {"edges", edges},     {"atomics", atomics},
-                     {"copies", copies},   {"strings", strings}, {"files", files}};
+    } scenarios[] = {{"scatter", scatter}, {"edges", edges}, {"atomics", atomics},  {"copies", copies},
+                     {"strings", strings}, {"files", files}, {"operands", operands}};
     seed = argc > 2 ? strtoull(argv[2], NULL, 10) : 0;
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++) {
         long lines = 0;

@@ -1,11 +1,13 @@
 """`glassheap cc` as a drop-in compiler."""
 
+import platform
 import re
 import subprocess
 
 import pytest
 from esan_text import FEW_LINES, MIB_LINES, reports_in, run
 
+IS_X86 = platform.machine() == "x86_64"
 LIBRARY = """
 #include <stdlib.h>
 #include <string.h>
@@ -91,11 +93,39 @@ def test_autoconf_gets_the_same_answers(folder):
 
 
 @pytest.mark.parametrize("command, has_calls", [
-    ("clang-14", False), ("clang-19", False), ("--no-lto clang-19", True)])
-def test_clang_inlines_the_hooks(folder, command, has_calls):
+    ("clang-14", False), ("clang-19", False), ("--no-lto clang-19", True),
+    ("gcc", not IS_X86), ("g++", not IS_X86), ("--no-lto gcc", True)])
+def test_compiler_inlines_the_hooks(folder, command, has_calls):
     shell(f"glassheap cc {command} -O2 -c main.c part.c && glassheap cc {command} main.o part.o")
     check_two_mib("./a.out")
     assert bool(re.search(r"(call|bl)\s.*<__asan_store", shell("objdump -d a.out").stdout)) == has_calls
+
+
+@pytest.mark.skipif(not IS_X86, reason="only x86-64 has the checks in assembly")
+@pytest.mark.parametrize("compiler", ["gcc", "g++", "clang-19"])
+def test_checks_cost_a_leaf_function_no_saved_register(folder, compiler):
+    (folder / "leaf.c").write_text("long add(long *a, long *b, long *c) { return *a + *b + *c; }")
+    shell(f"glassheap cc {compiler} -O2 -shared -fPIC leaf.c")
+    body = re.search(r"<(_Z3)?add\w*>:\n(.*?)\tret", shell("objdump -d a.out").stdout, re.DOTALL)[2]
+    assert body.count("cmp") == 3 and "push" not in body
+
+
+@pytest.mark.skipif(not IS_X86, reason="x86-64 assembly")
+def test_gcc_leaves_the_programs_own_calls_alone(folder):
+    (folder / "own.c").write_text(
+        'int call(void) { return 0; }\nint twice(void);\n'
+        '__asm__("twice: call 1f\\n lea call(%rip), %rax\\n .intel_syntax noprefix\\n call rax\\n"\n'
+        '        ".att_syntax\\n1: ret");\nint main(void) { return twice(); }\n')
+    for flags in ("-O0", "-O2 -std=c89 -pedantic -Wall -Wextra -Werror -pipe -g"):
+        shell(f"glassheap cc gcc {flags} own.c && ./a.out")
+    shell("glassheap cc gcc -O2 -masm=intel main.c part.c")
+    check_two_mib("./a.out")
+
+
+def test_gcc_keeps_calls_if_its_assembler_is_too_old(folder):
+    (folder / "old-gcc").write_text('#!/bin/sh\ncase "$*" in *-mbranches*) exit 1;; esac\nexec gcc "$@"\n')
+    shell("chmod +x old-gcc; glassheap cc ./old-gcc -O2 main.c part.c")
+    check_two_mib("./a.out")
 
 
 @pytest.mark.parametrize("flags", [

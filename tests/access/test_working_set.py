@@ -29,9 +29,10 @@ def test_total_survives_munmap_and_free(instrument, command, arguments):
     assert "the total working set size: 32 MB (" in done.stderr
 
 
-@pytest.mark.parametrize("command", BUILDS + ["gcc -O2 -D_FORTIFY_SOURCE=2", "--fields gcc -O2"])
-@pytest.mark.parametrize("scenario",
-                         ["scatter 1", "scatter 2", "edges", "atomics", "copies", "strings", "files"])
+@pytest.mark.parametrize("command", BUILDS + [
+    "gcc -O2 -D_FORTIFY_SOURCE=2", "gcc -O2 -fPIC", "--no-lto gcc -O2", "--fields gcc -O2"])
+@pytest.mark.parametrize("scenario", [
+    "scatter 1", "scatter 2", "edges", "operands", "atomics", "copies", "strings", "files"])
 def test_lines_equal_the_model(instrument, command, scenario):
     done = run(instrument("lines.c", command), *scenario.split())
     first, second, _ = reports_in(done.stderr)

@@ -1,7 +1,8 @@
 /* The functions that instrumented code calls before each load and store.
  *
  * The compilers know them as AddressSanitizer's and ThreadSanitizer's. To inline them, `glassheap cc` has the
- * user's own clang compile this file with GH_INLINE_HOOKS, and those definitions replace the weak ones. */
+ * user's own clang compile this file with GH_INLINE_HOOKS, and those definitions replace the weak ones. For
+ * gcc, see gcc_x86.h. */
 #include "library.h"
 
 #ifdef GH_INLINE_HOOKS
@@ -51,8 +52,16 @@ static inline __attribute__((always_inline)) int passes_gate(uintptr_t address, 
     }
 }
 
-#define ACCESS(address, bytes, is_write) \
-    (__builtin_expect(passes_gate(address, bytes), 1) ? (void)0 : mark(address, bytes))
+#if defined(GH_INLINE_HOOKS) && defined(__x86_64__)
+#include "clang_x86.h"
+#else
+#define gh_mark_if_short(address, bytes) 0
+#endif
+
+#define ACCESS(address, bytes, is_write)                                                  \
+    (gh_mark_if_short(address, bytes) || __builtin_expect(passes_gate(address, bytes), 1) \
+         ? (void)0                                                                        \
+         : mark(address, bytes))
 #endif
 
 #define SIZED_HOOK(name, bytes, is_write) \

@@ -1,9 +1,11 @@
 /* Where the shadow is, and how a hook marks it. access/layout.h has the design.
  *
  * This is compiled into programs, so it is an interface between them and every later library: a change needs
- * a new GH_HOOKS_VERSION. It is installed beside the hooks' source, and includes no header of ours. */
+ * a new GH_HOOKS_VERSION. It is installed beside the hooks' source, with what it includes. */
 #ifndef GH_ACCESS_RUNTIME_SHADOW_H
 #define GH_ACCESS_RUNTIME_SHADOW_H
+
+#include "gate_x86.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -29,8 +31,7 @@ union gh_gate {
 };
 
 #ifdef __x86_64__
-/* The highest address that fits in an instruction's displacement. A program that is not PIE lies below it. */
-#define GH_SHADOW_GATES ((uintptr_t)0x7fff0000)
+#define GH_SHADOW_GATES ((uintptr_t)GH_X86_GATES)
 #define GH_ADDRESS_BITS 47
 #else
 #define GH_SHADOW_GATES ((uintptr_t)1 << 40)

@@ -45,6 +45,12 @@ static bool has_fat_objects(void) {
     return build.compiler.major_version >= 18;
 }
 
+#ifdef __x86_64__
+enum { IS_X86 = true };
+#else
+enum { IS_X86 = false };
+#endif
+
 static void add_clang_flags(void) {
     add_flags(
         "--start-no-unused-arguments -fsanitize=kernel-address -mllvm -asan-stack=0 -mllvm -asan-globals=0 "
@@ -55,8 +61,12 @@ static void add_clang_flags(void) {
         add_flags("-mllvm -asan-kernel-mem-intrinsic-prefix");
     else
         add_flags("-mllvm -asan-kernel=0 -mllvm -asan-guard-against-version-mismatch=0");
-    /* Without this, only the first access of a basic block to an address is seen, whatever its width. */
-    add_flags("-mllvm -asan-opt-same-temp=0");
+    /* Without this, only the first access of a basic block through a pointer is seen. That loses no line
+     * while pointers have types, and so one width. */
+    if (fields || build.compiler.major_version >= 15)
+        add_flags("-mllvm -asan-opt-same-temp=0");
+    if (IS_X86 && !fields)
+        add_flags("-mno-tls-direct-seg-refs"); /* for clang_x86.h */
     if (fields)
         add_flags("-fstandalone-debug");
     bool emits_bitcode = inlines_hooks() && build.request.optimises && !build.request.wants_assembly;
@@ -68,10 +78,27 @@ static void add_clang_flags(void) {
     add_flags("--end-no-unused-arguments");
 }
 
+/* Under -flto the hooks' calls are made at the link, where the definitions of each source file would clash.
+ */
+static void add_gcc_prelude(void) {
+    const struct gh_cc_request *request = &build.request;
+    bool uses_lto = request->lto_flag != NULL && strcmp(request->lto_flag, "-fno-lto") != 0;
+    if (!IS_X86 || no_lto || uses_lto || request->refuses_prelude || !(request->has_c || request->has_cxx))
+        return;
+    bool is_cxx = request->has_cxx || strstr(lbasename(build.compiler.words[0]), "++") != NULL;
+    char *prelude = xasprintf("%s/gcc_x86.h", build.runtime);
+    if (gh_compiler_takes_prelude(&build.compiler, is_cxx ? "c++" : "c", prelude)) {
+        add_flags(GH_GCC_ALIGNS_BRANCHES " -include");
+        gh_add_word(&build.command, xstrdup(prelude));
+    }
+    free(prelude);
+}
+
 static void add_gcc_flags(void) {
     if (!fields) {
         add_flags("-fsanitize=kernel-address --param=asan-stack=0 --param=asan-globals=0 "
                   "--param=asan-instrumentation-with-call-threshold=0 -U__SANITIZE_ADDRESS__");
+        add_gcc_prelude();
         return;
     }
     /* gcc's AddressSanitizer skips globals at constant offsets, and the write of `p->n++`. Its
@@ -116,6 +143,12 @@ static void add_late_link_flags(void) {
     add_flags("-fuse-ld=lld -Wl,--undefined-version");
     if (inlines_hooks() && has_fat_objects())
         add_flags("-Wl,--fat-lto-objects");
+    /* As GH_GCC_ALIGNS_BRANCHES. */
+    if (inlines_hooks() && IS_X86)
+        add_flags("-Wl,-mllvm,-x86-branches-within-32B-boundaries,-mllvm,-x86-pad-max-prefix-size=5");
+    /* By default LLVM 19 gives all the handlers of an interpreter one jump to the next, with its checks. */
+    if (inlines_hooks() && build.compiler.major_version == 19)
+        add_flags("-Wl,-mllvm,-tail-dup-pred-size=1000,-mllvm,-tail-dup-succ-size=1000");
 }
 
 static void add_inline_hooks(void) {
@@ -203,7 +236,8 @@ static const struct gh_flag flags[] = {
     {.name = "no-lto",
      .kind = GH_FLAG_SWITCH,
      .value = &no_lto,
-     .help = "with clang, keep ordinary objects and the usual linker; the program is slower"},
+     .help = "keep the hooks as calls, and with clang ordinary objects and the usual linker; the program is "
+             "slower"},
     {.name = "name-fields",
      .kind = GH_FLAG_SWITCH,
      .value = &name_fields,

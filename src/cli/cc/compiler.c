@@ -87,6 +87,16 @@ bool gh_compiler_has_lld(const struct gh_compiler *compiler) {
     return has_lld;
 }
 
+bool gh_compiler_takes_prelude(const struct gh_compiler *compiler, const char *language,
+                               const char *prelude) {
+    int error = 0;
+    free(output_of((const char *[]){compiler->words[0], "-fsanitize=kernel-address", GH_GCC_ALIGNS_BRANCHES,
+                                    "-include", prelude, "-c", "-x", language, "/dev/null", "-o", "/dev/null",
+                                    NULL},
+                   &error));
+    return error == 0;
+}
+
 char *gh_compile_hooks(const struct gh_compiler *compiler, const char *source, const char *lto_flag) {
     const char *words[] = {compiler->words[0],  "-x", "c",    "-O2", "-fPIC", lto_flag,
                            "-DGH_INLINE_HOOKS", "-c", source, "-o",  "-",     NULL};

@@ -10,6 +10,10 @@ static const char stop_before_linking[] =
     " -c -S -E -M -MM -fsyntax-only --compile --preprocess --precompile "
     "--analyze -emit-ast ";
 static const char header_suffixes[] = " .h .hh .hpp .hxx .h++ .H ";
+static const char cxx_suffixes[] = " .cc .cp .cxx .cpp .CPP .c++ .C .hh .hpp .hxx .h++ .H ";
+/* With these, a header of ours that holds assembly would show in the output, or would not compile. */
+static const char refuse_prelude[] =
+    " -S -E -M -MM --preprocess -masm=intel -fmodules -fmodules-ts -traditional-cpp -fpreprocessed ";
 /* These bring an allocator or a shadow of their own. */
 static const char rival_sanitizers[] = " address kernel-address hwaddress thread memory leak dataflow scudo ";
 
@@ -51,6 +55,7 @@ static void note_flag(const char *flag, struct gh_cc_request *request) {
     request->is_static |= is_among(flag, " -static --static -static-pie ");
     request->links_partly |= is_among(flag, " -r -Wl,-r -Wl,--relocatable ");
     request->wants_assembly |= strcmp(flag, "-S") == 0;
+    request->refuses_prelude |= is_among(flag, refuse_prelude);
     request->names_linker |= after(flag, "-fuse-ld=") != NULL || after(flag, "--ld-path=") != NULL;
     if (after(flag, "-O") != NULL)
         request->optimises = strcmp(flag, "-O0") != 0;
@@ -68,6 +73,17 @@ static bool is_header(const char *path, const char *language) {
     return suffix != NULL && is_among(suffix, header_suffixes);
 }
 
+static void note_language(const char *path, const char *language, struct gh_cc_request *request) {
+    const char *dot = strrchr(path, '.'), *suffix = dot != NULL ? dot : "";
+    bool by_suffix = strcmp(language, "none") == 0;
+    if (by_suffix ? is_among(suffix, " .c .h ") : is_among(language, " c c-header "))
+        request->has_c = true;
+    else if (by_suffix ? is_among(suffix, cxx_suffixes) : is_among(language, " c++ c++-header "))
+        request->has_cxx = true;
+    else if (!by_suffix || is_among(suffix, " .s .S .sx "))
+        request->refuses_prelude = true;
+}
+
 /* Gives whether it changed any word. */
 static bool read_words(char **words, struct gh_cc_request *request) {
     const char *language = "none";
@@ -82,6 +98,7 @@ static bool read_words(char **words, struct gh_cc_request *request) {
         } else if (word[0] != '-' || word[1] == '\0' || after(word, "-l") != NULL) {
             request->has_input = true;
             has_linker_input |= !is_header(word, language);
+            note_language(word, language, request);
         } else if (after(word, "-fsanitize=") != NULL) {
             word = take_sanitizers(word, request);
             changed |= word != words[i];

@@ -11,6 +11,8 @@ struct gh_cc_request {
     bool links_partly;             /* -r */
     bool is_shared, is_static;
     bool wants_assembly;
+    bool has_c, has_cxx;  /* among the inputs */
+    bool refuses_prelude; /* a flag or an input rules out a header of ours before the source */
     bool optimises;
     bool wants_fields;
     bool names_linker;

@@ -1,0 +1,31 @@
+/* The check of a gate as x86-64 assembly, which both compilers put in the place of a hook's call.
+ *
+ * The branch and the rare path are inside the text, so a compiler sees one instruction: it keeps its blocks,
+ * its leaf functions and its registers. The rare path lies after the section's code. It calls a function of
+ * marks_x86.c, which changes nothing but the flags.
+ *
+ * This is included in programs of any language standard, so it has only macros. */
+#ifndef GH_ACCESS_RUNTIME_GATE_X86_H
+#define GH_ACCESS_RUNTIME_GATE_X86_H
+
+/* GH_SHADOW_GATES: the highest address that fits in a displacement. A program that is not PIE lies below it.
+ */
+#define GH_X86_GATES 0x7fff0000
+#define GH_X86_QUOTED(number) #number
+#define GH_X86_TEXT(number) GH_X86_QUOTED(number)
+
+/* `line` is a register with the address, which is shifted. `low` has the address's low byte. */
+#define GH_X86_CHECK_WIDE(line, low, limit, label) \
+    "shr $6, " line "\n"                           \
+    "cmp " GH_X86_TEXT(GH_X86_GATES) "+" limit "(," line ",4), " low "\n jae " label "_rare\n"
+
+/* A byte needs only an open gate. A test against a register fuses with its branch, and one against a constant
+ * does not. The few lines whose number has no bit in common with their gate always take the rare path. */
+#define GH_X86_CHECK_BYTE(line, line32, label) \
+    "shr $6, " line "\n"                       \
+    "test " line32 ", " GH_X86_TEXT(GH_X86_GATES) "(," line ",4)\n jz " label "_rare\n"
+
+#define GH_X86_RARELY(text, label) \
+    label "_done:\n .subsection 1\n" label "_rare:\n" text "\n jmp " label "_done\n .previous\n"
+
+#endif
