@@ -1,4 +1,4 @@
-"""the cost of `glassheap cc`, and the gain from a suggested field order"""
+"""the cost of `glassheap cc`, and the gain from a suggested field order or split"""
 
 from pathlib import Path
 
@@ -37,7 +37,7 @@ def compare_instrumented(bench: Bench) -> None:
 def compare_field_orders(bench: Bench) -> None:
     if not bench.wants("particles"):
         return
-    # 2 MiB, where the number of lines counts most. Far beyond the caches, the wait for `next` hides it.
+    # 2 MiB, where the number of lines counts most. A larger array needs the split.
     count = "-DPARTICLES=8192"
     programs = {"original": bench.compile(PARTICLES, count),
                 "reordered": bench.compile(PARTICLES, count, "-DREORDERED", name="particles-reordered")}
@@ -48,6 +48,20 @@ def compare_field_orders(bench: Bench) -> None:
                      results.mean("reordered", "original"), 0.9)
 
 
+def compare_split(bench: Bench) -> None:
+    name = "particles-large"
+    if not bench.wants(name):
+        return
+    programs = {variant: bench.compile(PARTICLES, f"-D{variant.upper()}", name=f"{name}-{variant}")
+                for variant in ("original", "reordered", "split")}
+    results = bench.compare([built_per_variant(name, programs, "1000")], list(map(Variant, programs)))
+    bench.time_table(results, "original")
+    if results.has("split", "original"):
+        bench.target("time with the suggested split over the original's, on 8 MiB",
+                     results.mean("split", "original"), 0.9)
+
+
 def run(bench: Bench) -> None:
     compare_instrumented(bench)
     compare_field_orders(bench)
+    compare_split(bench)

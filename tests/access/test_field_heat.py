@@ -131,3 +131,11 @@ def test_example_is_reordered_as_the_report_suggests(instrument, recorded):
     after = recorded(instrument(source, USUAL + " -DREORDERED"), "20")["particle"]
     assert before["suggested_order"] == [field["name"] for field in after["fields"]]
     assert (before["hot_lines"], before["suggested_hot_lines"], after["hot_lines"]) == (4, 1, 1)
+
+
+def test_example_is_split_as_the_report_advises_for_a_large_array(instrument):
+    source = "../../examples/particles.c"
+    before, after = (run(instrument(source, USUAL + flag), "20") for flag in ("", " -DSPLIT"))
+    assert "shrink from 256 to 32 bytes" in before.stderr and "For a large array, split it" in before.stderr
+    assert "\nparticle: 32 bytes" in after.stderr and "For a large array" not in after.stderr
+    assert after.stdout == before.stdout

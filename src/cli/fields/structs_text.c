@@ -71,6 +71,9 @@ static void print_advice(FILE *out, const json_t *entry) {
                 number_at(entry, "size"), number_at(entry, "hot_size"), suggested_lines,
                 suggested_lines == 1 ? "" : "s");
         print_names(out, cold);
+        if (suggested_lines < lines)
+            fputs("  For a large array, split it: a new order leaves the elements as far apart as before.\n",
+                  out);
     }
 }
 
