@@ -8,9 +8,9 @@
  *   regions   for each GiB, 1 if any of it was ever touched
  *
  * A hook that finds a gate closed opens it, stores GH_AGE_FRESH in the line, then in its tile. Only the
- * sampler lowers an age, and never to GH_AGE_NEVER. It closes the gate afterwards, so in whatever order the
- * two meet, no gate stays open on an old line. Nothing here has a lock. A forked child starts again with
- * nothing touched and no counts. */
+ * sampler lowers an age, and never to GH_AGE_NEVER. It closes the line's gate and the one before afterwards,
+ * so in whatever order the two meet, no gate stays open on an old line. Nothing here has a lock. A forked
+ * child starts again with nothing touched and no counts. */
 #ifndef GH_ACCESS_LAYOUT_H
 #define GH_ACCESS_LAYOUT_H
 

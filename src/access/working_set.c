@@ -58,6 +58,14 @@ void gh_working_set_reset(void) {
     gh_access_books.total_lines = 0;
 }
 
+/* The gate before them may be open wide, and so speak for the first. It may also have no page yet. */
+static void close_gates(uintptr_t first_line, size_t count) {
+    if (first_line > 0 && GH_LOAD(gh_gate_of(first_line - 1)->word) != 0)
+        GH_STORE(gh_gate_of(first_line - 1)->word, 0);
+    for (size_t i = 0; i < count; i++)
+        GH_STORE(gh_gate_of(first_line + i)->word, 0);
+}
+
 /* Lowers every age of a tile to `ceiling`, and keeps the ages that it found in `before`. A hook may store at
  * any moment, so a word is replaced only if it is still as it was read. */
 static void age_lines(uintptr_t first_line, uint64_t *before, uint8_t ceiling) {
@@ -70,8 +78,8 @@ static void age_lines(uintptr_t first_line, uint64_t *before, uint8_t ceiling) {
         } while (aged != word && !__atomic_compare_exchange_n(&words[i], &word, aged, true, __ATOMIC_ACQUIRE,
                                                               __ATOMIC_RELAXED));
         before[i] = word;
-        for (size_t n = 0; aged != word && n < sizeof word; n++)
-            GH_STORE(gh_gate_of(first_line + i * sizeof word + n)->word, 0);
+        if (aged != word)
+            close_gates(first_line + i * sizeof word, sizeof word);
     }
 }
 

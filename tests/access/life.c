@@ -49,6 +49,18 @@ static int periods(unsigned last_sample) {
     return 0;
 }
 
+/* In three periods, touches 2 MiB only through words that lie in two lines. */
+static int straddles(unsigned unused) {
+    char *area = aligned_alloc(128, 2 * MIB);
+    for (int round = 0; area && round < 3; round++) {
+        for (size_t at = 60; at < 2 * MIB; at += 128)
+            *(volatile long *)(area + at) = 1;
+        wait_for_more_samples(2);
+    }
+    free(area);
+    return (int)unused;
+}
+
 static void *touch_and_report(void *unused) {
     for (int i = 0; i < 4; i++) {
         touch_fresh(MIB);
@@ -157,8 +169,9 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         int (*run)(unsigned);
-    } scenarios[] = {{"periods", periods}, {"threads", threads}, {"forks", forks},
-                     {"signals", signals}, {"leaves", leaves},   {"serves", serves}};
+    } scenarios[] = {{"periods", periods},    {"threads", threads}, {"forks", forks},
+                     {"signals", signals},    {"leaves", leaves},   {"serves", serves},
+                     {"straddles", straddles}};
     for (size_t i = 0; argc > 1 && i < sizeof scenarios / sizeof *scenarios; i++)
         if (strcmp(argv[1], scenarios[i].name) == 0)
             return scenarios[i].run(argc > 2 ? (unsigned)strtoul(argv[2], NULL, 10) : 0);

@@ -65,6 +65,13 @@ def test_all_eight_series_fill_and_reports_disturb_none(life):
             assert max(halves) <= lines <= sum(halves)
 
 
+@pytest.mark.parametrize("command", ["gcc -O2", "clang-19 -O2"])
+def test_both_lines_of_a_straddle_count_in_every_period(instrument, command):
+    (report,) = reports_in(run(instrument("life.c", command), "straddles").stderr)
+    assert 2 * MIB_LINES <= report.total < 2 * MIB_LINES + FEW_LINES
+    assert 6 * MIB_LINES <= sum(report.series[0]) < 6 * MIB_LINES + FEW_LINES * report.samples
+
+
 def test_ring_says_when_it_wrapped(life):
     last = reports_in(run(life, "periods", "1100", ESAN_OPTIONS=FAST).stderr)[-1]
     assert last.wrapped[0] and not last.wrapped[7]

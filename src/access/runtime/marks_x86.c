@@ -2,9 +2,10 @@
 #include "shadow.h"
 
 static inline __attribute__((always_inline)) void mark(uintptr_t address, size_t bytes) {
-    gh_mark_line(address >> GH_LINE_SHIFT);
     if (__builtin_expect(address % (1 << GH_LINE_SHIFT) + bytes > 1 << GH_LINE_SHIFT, 0))
-        gh_mark_line((address >> GH_LINE_SHIFT) + 1);
+        gh_mark_straddle(address >> GH_LINE_SHIFT);
+    else
+        gh_mark_line(address >> GH_LINE_SHIFT);
 }
 
 #define MARKS(bytes)                                                                                     \

@@ -11,7 +11,7 @@
 #include <stdint.h>
 
 enum {
-    GH_HOOKS_VERSION = 1,
+    GH_HOOKS_VERSION = 2,
     GH_LINE_SHIFT = 6,
     GH_TILE_SHIFT = 18,
     GH_REGION_SHIFT = 30,
@@ -24,7 +24,7 @@ enum {
 
 /* All 0 while closed. While open, an access of 2 << n bytes stays within the line if the low byte of its
  * address is below `limits[n]`. So one comparison tells that the line is marked and that no other is touched.
- */
+ * A gate that is open wide also lets accesses into the next line pass, and then both lines are marked. */
 union gh_gate {
     uint8_t limits[GH_GATE_BYTES];
     uint32_t word;
@@ -54,11 +54,7 @@ static inline __attribute__((always_inline)) uint32_t gh_open_gate(uintptr_t lin
     return from_start.word + (uint8_t)(line << GH_LINE_SHIFT) * 0x01010101U;
 }
 
-/* It stores only what changes, so that threads which read the same data do not fight over its shadow. */
-static inline __attribute__((always_inline)) void gh_mark_line(uintptr_t line) {
-    if (gh_gate_of(line)->word != 0)
-        return;
-    __atomic_store_n(&gh_gate_of(line)->word, gh_open_gate(line), __ATOMIC_RELAXED);
+static inline __attribute__((always_inline)) void gh_make_fresh(uintptr_t line) {
     __atomic_store_n((uint8_t *)(GH_SHADOW_LINES + line), GH_AGE_FRESH, __ATOMIC_RELEASE);
     uint8_t *tile = (uint8_t *)(GH_SHADOW_TILES + line / GH_TILE_LINES);
     if (__builtin_expect(__atomic_load_n(tile, __ATOMIC_RELAXED) == GH_AGE_FRESH, 1))
@@ -66,6 +62,25 @@ static inline __attribute__((always_inline)) void gh_mark_line(uintptr_t line) {
     __atomic_store_n((uint8_t *)(GH_SHADOW_REGIONS + line / GH_TILE_LINES / GH_REGION_TILES), 1,
                      __ATOMIC_RELAXED);
     __atomic_store_n(tile, GH_AGE_FRESH, __ATOMIC_RELEASE);
+}
+
+/* It stores only what changes, so that threads which read the same data do not fight over its shadow. */
+static inline __attribute__((always_inline)) void gh_mark_line(uintptr_t line) {
+    if (gh_gate_of(line)->word != 0)
+        return;
+    __atomic_store_n(&gh_gate_of(line)->word, gh_open_gate(line), __ATOMIC_RELAXED);
+    gh_make_fresh(line);
+}
+
+/* Marks `line` and the next, and opens the gate wide, so that a hot value which lies in both stays cheap. */
+static inline __attribute__((always_inline)) void gh_mark_straddle(uintptr_t line) {
+    uint8_t end = (uint8_t)((line + 1) << GH_LINE_SHIFT);
+    uint32_t wide = (end != 0 ? end : UINT8_MAX) * 0x01010101U;
+    if (gh_gate_of(line)->word == wide)
+        return;
+    __atomic_store_n(&gh_gate_of(line)->word, wide, __ATOMIC_RELAXED);
+    gh_make_fresh(line);
+    gh_make_fresh(line + 1);
 }
 
 static inline __attribute__((always_inline)) void gh_mark_range(uintptr_t address, size_t bytes) {

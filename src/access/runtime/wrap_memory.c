@@ -22,7 +22,8 @@ static size_t text_bytes_within(const char *text, size_t limit) {
 
 enum comparison { BYTES, TEXT, CASELESS_TEXT };
 
-static size_t compared_bytes(const void *left, const void *right, size_t limit, enum comparison comparison) {
+static inline __attribute__((always_inline)) size_t compared_bytes(const void *left, const void *right,
+                                                                   size_t limit, enum comparison comparison) {
     const unsigned char *a = left, *b = right;
     for (size_t i = 0; i < limit; i++) {
         int is_letter = comparison == CASELESS_TEXT && (a[i] | 0x20) >= 'a' && (a[i] | 0x20) <= 'z';

@@ -146,7 +146,10 @@ static void add_late_link_flags(void) {
     /* As GH_GCC_ALIGNS_BRANCHES. */
     if (inlines_hooks() && IS_X86)
         add_flags("-Wl,-mllvm,-x86-branches-within-32B-boundaries,-mllvm,-x86-pad-max-prefix-size=5");
-    /* By default LLVM 19 gives all the handlers of an interpreter one jump to the next, with its checks. */
+    /* Checks make a block too long to be copied, which costs an interpreter a jump for each operation. LLVM
+     * 19 also gives up on a block that many others lead to. */
+    if (inlines_hooks())
+        add_flags("-Wl,-mllvm,-tail-dup-placement-threshold=20");
     if (inlines_hooks() && build.compiler.major_version == 19)
         add_flags("-Wl,-mllvm,-tail-dup-pred-size=1000,-mllvm,-tail-dup-succ-size=1000");
 }
