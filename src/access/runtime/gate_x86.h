@@ -2,7 +2,7 @@
  *
  * The branch and the rare path are inside the text, so a compiler sees one instruction: it keeps its blocks,
  * its leaf functions and its registers. The rare path lies after the section's code. It calls a function of
- * marks_x86.c, which changes nothing but the flags.
+ * marks_x86.c, which changes only the flags and its argument.
  *
  * This is included in programs of any language standard, so it has only macros. */
 #ifndef GH_ACCESS_RUNTIME_GATE_X86_H

@@ -17,7 +17,7 @@
     GH_X86_IF_HOOK("__asan_store" #bytes "_noabort", "glassheap_check" #bytes)
 #define GH_X86_MACRO(bytes, check) \
     ".macro glassheap_check" #bytes "\n mov %rdi, %r11\n" check \
-    GH_X86_RARELY("call __glassheap_mark" #bytes, ".Lglassheap\\@") ".endm\n"
+    GH_X86_RARELY("push %rdi\n call __glassheap_mark" #bytes "\n pop %rdi", ".Lglassheap\\@") ".endm\n"
 #define GH_X86_WIDE_MACRO(bytes, limit) \
     GH_X86_MACRO(bytes, GH_X86_CHECK_WIDE("%r11", "%dil", #limit, ".Lglassheap\\@"))
 

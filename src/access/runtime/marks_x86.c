@@ -1,4 +1,5 @@
-/* The rare path of gate_x86.h. It is built without vector registers, and saves the others that it uses. */
+/* The rare path of gate_x86.h. It is built without vector registers, and saves the others that it uses,
+ * except that clang leaves the argument's to the caller. */
 #include "shadow.h"
 
 static inline __attribute__((always_inline)) void mark(uintptr_t address, size_t bytes) {
