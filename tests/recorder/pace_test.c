@@ -114,6 +114,16 @@ static void a_staircase_is_not_read_at_every_step(void **state) {
     assert_in_range(root.peak_bytes, bytes - bytes / 50, bytes);
 }
 
+static void a_fall_is_read_even_just_after_a_pause(void **state) {
+    (void)state;
+    static const uint64_t mebibytes[] = {40, 44, 44, 47, 50, 49};
+    struct simulation simulation = begin(100, false);
+    struct gh_pace root = {.is_root = true, .found_ms = START_MS};
+    for (size_t i = 0; i < GH_COUNT_OF(mebibytes); i++, simulation.now_ms += GLANCE_MS)
+        visit(&simulation, &root, mebibytes[i] * GH_MIB);
+    assert_int_equal(root.peak_bytes, mebibytes[5] * GH_MIB);
+}
+
 static void the_last_of_the_allowance_is_kept_for_exits(void **state) {
     (void)state;
     struct simulation simulation = begin(100, false);
@@ -155,6 +165,7 @@ int main(void) {
         cmocka_unit_test(the_top_of_a_spike_is_read_deeply),
         cmocka_unit_test(a_steep_climb_is_read_at_each_half),
         cmocka_unit_test(a_staircase_is_not_read_at_every_step),
+        cmocka_unit_test(a_fall_is_read_even_just_after_a_pause),
         cmocka_unit_test(the_last_of_the_allowance_is_kept_for_exits),
         cmocka_unit_test(brief_children_get_a_small_share),
     };

@@ -70,7 +70,9 @@ static bool is_new_peak(const struct gh_budget *budget, const struct gh_pace *pa
     if (growth_bytes >= pace->peak_bytes / 4 &&
         has_rested(pace->deep_ms, now_ms, pace->deep_cost_us * CLIMB_REST))
         return true;
-    if (has_paused(pace) && growth_bytes >= pace->peak_bytes / 20 && now_ms >= pace->next_pause_ms)
+    bool is_past_top = pace->glance_bytes < pace->earlier_glance_bytes;
+    if (growth_bytes >= pace->peak_bytes / 20 &&
+        (is_past_top || (has_paused(pace) && now_ms >= pace->next_pause_ms)))
         return has_rested(pace->deep_ms, now_ms, own_rest_us + others_deep_cost_us(budget, pace) * DEEP_REST);
     return growth_bytes >= pace->peak_bytes / 50 &&
            has_rested(pace->deep_ms, now_ms, budget->deep_costs_us * DEEP_REST);
