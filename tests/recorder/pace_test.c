@@ -21,7 +21,7 @@ static struct simulation begin(uint64_t interval_ms, bool interval_given) {
 
 /* A tick costs 0.3 ms and 5 ms for each GiB, and a deep reading ten times that. */
 static void visit(struct simulation *simulation, struct gh_pace *pace, uint64_t bytes) {
-    gh_pace_glance(pace, bytes);
+    gh_pace_glance(pace, bytes, simulation->now_ms);
     enum gh_depth depth = simulation->now_ms - pace->deep_ms >= 1000 ? GH_DEPTH_DEEP : GH_DEPTH_TICK;
     if (!gh_pace_is_due(&simulation->budget, pace, simulation->now_ms, &depth))
         return;
@@ -124,6 +124,18 @@ static void a_fall_is_read_even_just_after_a_pause(void **state) {
     assert_int_equal(root.peak_bytes, mebibytes[5] * GH_MIB);
 }
 
+static void a_long_pause_is_read_even_just_after_another(void **state) {
+    (void)state;
+    struct simulation simulation = begin(100, false);
+    struct gh_pace root = {.is_root = true, .found_ms = START_MS};
+    for (uint64_t step = 0; step < 4; step++) {
+        uint64_t bytes = (600 + 100 * step) * GH_MIB;
+        for (uint64_t glance = 0; glance < 12; glance++, simulation.now_ms += GLANCE_MS)
+            visit(&simulation, &root, bytes);
+        assert_int_equal(root.peak_bytes, bytes);
+    }
+}
+
 static void the_last_of_the_allowance_is_kept_for_exits(void **state) {
     (void)state;
     struct simulation simulation = begin(100, false);
@@ -166,6 +178,7 @@ int main(void) {
         cmocka_unit_test(a_steep_climb_is_read_at_each_half),
         cmocka_unit_test(a_staircase_is_not_read_at_every_step),
         cmocka_unit_test(a_fall_is_read_even_just_after_a_pause),
+        cmocka_unit_test(a_long_pause_is_read_even_just_after_another),
         cmocka_unit_test(the_last_of_the_allowance_is_kept_for_exits),
         cmocka_unit_test(brief_children_get_a_small_share),
     };

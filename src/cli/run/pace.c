@@ -8,6 +8,7 @@ enum {
     CLIMB_REST = 25,
     PEAK_REST = 3,
 
+    LONG_PAUSE_MS = 150,
     IDLE_TICK_MS = 1000,
     YOUNG_MS = 1000,
     ALLOWANCE_US = 60000,
@@ -25,9 +26,15 @@ void gh_budget_start(struct gh_budget *budget, uint64_t interval_ms, bool interv
                                  .allowance_ms = now_ms};
 }
 
-void gh_pace_glance(struct gh_pace *pace, uint64_t resident_bytes) {
+static bool has_paused(const struct gh_pace *pace) {
+    return pace->glance_bytes <= pace->earlier_glance_bytes + pace->glance_bytes / 1024;
+}
+
+void gh_pace_glance(struct gh_pace *pace, uint64_t resident_bytes, uint64_t now_ms) {
     pace->earlier_glance_bytes = pace->glance_bytes;
     pace->glance_bytes = resident_bytes;
+    if (!has_paused(pace))
+        pace->rose_ms = now_ms;
 }
 
 static bool is_minor(const struct gh_pace *pace, uint64_t now_ms) {
@@ -49,10 +56,6 @@ static uint64_t others_deep_cost_us(const struct gh_budget *budget, const struct
     return budget->deep_costs_us - pace->deep_cost_us;
 }
 
-static bool has_paused(const struct gh_pace *pace) {
-    return pace->glance_bytes <= pace->earlier_glance_bytes + pace->glance_bytes / 1024;
-}
-
 /* A reading on the way up is soon replaced, so only a leap by half is read at once. Where the process pauses
  * may be the top, so less is enough there; but some pause all the time, so after a small step it waits until
  * the last such reading and the other processes have had their rest. */
@@ -70,9 +73,10 @@ static bool is_new_peak(const struct gh_budget *budget, const struct gh_pace *pa
     if (growth_bytes >= pace->peak_bytes / 4 &&
         has_rested(pace->deep_ms, now_ms, pace->deep_cost_us * CLIMB_REST))
         return true;
-    bool is_past_top = pace->glance_bytes < pace->earlier_glance_bytes;
+    bool may_be_top = pace->glance_bytes < pace->earlier_glance_bytes ||
+                      has_rested(pace->rose_ms, now_ms, GH_MAX(own_rest_us, (uint64_t)LONG_PAUSE_MS * 1000));
     if (growth_bytes >= pace->peak_bytes / 20 &&
-        (is_past_top || (has_paused(pace) && now_ms >= pace->next_pause_ms)))
+        (may_be_top || (has_paused(pace) && now_ms >= pace->next_pause_ms)))
         return has_rested(pace->deep_ms, now_ms, own_rest_us + others_deep_cost_us(budget, pace) * DEEP_REST);
     return growth_bytes >= pace->peak_bytes / 50 &&
            has_rested(pace->deep_ms, now_ms, budget->deep_costs_us * DEEP_REST);

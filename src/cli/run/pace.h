@@ -23,7 +23,8 @@ struct gh_pace {
     bool is_root;
     uint64_t found_ms, first_reading_ms;
     uint64_t read_ms, deep_ms; /* 0 for never */
-    uint64_t next_pause_ms;    /* until then, a pause after a small step is not read */
+    uint64_t rose_ms;          /* the last glance that found it growing */
+    uint64_t next_pause_ms;    /* until then, a short pause after a small step is not read */
     uint64_t tick_cost_us, deep_cost_us;
     uint64_t glance_bytes, earlier_glance_bytes, read_bytes, peak_bytes;
 };
@@ -31,7 +32,7 @@ struct gh_pace {
 void gh_budget_start(struct gh_budget *budget, uint64_t interval_ms, bool interval_given, uint64_t now_ms);
 
 /* Tells the process's RSS, as a cheap look has just found it. */
-void gh_pace_glance(struct gh_pace *pace, uint64_t resident_bytes);
+void gh_pace_glance(struct gh_pace *pace, uint64_t resident_bytes, uint64_t now_ms);
 /* Whether the process may be read at all just now. */
 bool gh_pace_admits(struct gh_budget *budget, const struct gh_pace *pace, uint64_t now_ms);
 /* Whether a reading is due. `depth` comes in as the one that the collector and the cold window ask for. */

@@ -118,7 +118,7 @@ static void answer(struct gh_recorder *recorder, const struct gh_caller *caller)
         gh_caller_release(caller);
         return;
     }
-    gh_pace_glance(&target->pace, gh_glance_at_size(target));
+    gh_pace_glance(&target->pace, gh_glance_at_size(target), gh_now_ms());
     bool is_exit = caller->call == GH_CALL_EXIT;
     bool is_wanted =
         !is_exit ||

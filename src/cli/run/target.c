@@ -242,7 +242,7 @@ void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
         target->gone_ms = gh_now_ms();
     if (target->gone_ms != 0 || target->program.has_called_exit)
         return;
-    gh_pace_glance(&target->pace, resident_bytes);
+    gh_pace_glance(&target->pace, resident_bytes, gh_now_ms());
     enum gh_depth depth =
         target->collector != NULL ? gh_collector_depth_due(target->collector) : GH_DEPTH_DEEP;
     bool window_ends = target->cold != NULL && gh_cold_is_due(target->cold);
