@@ -53,8 +53,8 @@ static void restart_in_child(void) {
 void __glassheap_start_module(int hooks_version, int counts_fields, const void *inside) {
     int saved_errno = errno;
     gh_start();
-    if (hooks_version != GH_HOOKS_VERSION) {
-        gh_warn("this program was instrumented for another version of libglassheap; build it again with this "
+    if (hooks_version > GH_HOOKS_VERSION) {
+        gh_warn("this program was instrumented for a later version of libglassheap; build it again with this "
                 "version's `glassheap cc`");
         give_up();
     }

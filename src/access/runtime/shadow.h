@@ -1,7 +1,8 @@
 /* Where the shadow is, and how a hook marks it. access/layout.h has the design.
  *
  * This is compiled into programs, so it is an interface between them and every later library: a change needs
- * a new GH_HOOKS_VERSION. It is installed beside the hooks' source, with what it includes. */
+ * a new GH_HOOKS_VERSION, and the hooks of earlier ones must go on working. It is installed beside the hooks'
+ * source, with what it includes. */
 #ifndef GH_ACCESS_RUNTIME_SHADOW_H
 #define GH_ACCESS_RUNTIME_SHADOW_H
 
