@@ -16,7 +16,7 @@ from bench.results import MIB, Metric, Results, Sample, peak_bytes, seconds
 ROOT = Path(__file__).resolve().parent.parent
 WORKLOADS = ROOT / "bench" / "workloads"
 RUN_LIMIT_SECONDS = 600
-CLOSE_ROUNDS_FACTOR = 5
+CLOSE_ROUNDS_FACTOR = 4
 
 Command = Sequence[str | Path]
 

@@ -25,7 +25,8 @@ def compare_instrumented(bench: Bench) -> None:
                                        name=f"{name}-{variant}")
                 for variant, command in commands.items()}))
     # Both run on the same allocator, so that its speed does not hide the cost of the hooks.
-    results = bench.compare(workloads, [bench.ours("native"), Variant("instrumented")])
+    results = bench.compare(workloads, [bench.ours("native"), Variant("instrumented")],
+                            close=("native", "instrumented"))
     bench.time_table(results, "native")
     for compiler, limit in COMPILERS.items():
         name = f"interpreter-{compiler}"

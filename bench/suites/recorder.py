@@ -29,7 +29,7 @@ def measure_run(bench: Bench) -> None:
     script = Workload("tiny-processes", ["sh", "-c", "for i in $(seq 1500); do /bin/true; done"])
     recorded = Variant("run", prefix=[bench.glassheap, "run", "--force", "-o", "bench.glassheap", "--"])
     results = bench.compare([*real_programs(), parallel_build(bench), script],
-                            [bench.ours("preloaded"), recorded])
+                            [bench.ours("preloaded"), recorded], close=("preloaded", recorded.name))
     bench.time_table(results, "preloaded")
     if results.has("run", "preloaded"):
         bench.target("time under run over that with the library alone, geometric mean",
