@@ -123,8 +123,10 @@ GH_INLINE void gh_free_slot(uintptr_t address, const struct gh_fast_slot *slot) 
         gh_count_remote_free(span);
         return;
     }
-    struct gh_bin *bin = &heap->bins[span->size_class];
-    GH_OPAQUE(bin);
+    /* With the class added first, the offset of the bins costs no instruction. */
+    char *shifted = (char *)heap + span->size_class * sizeof(struct gh_bin);
+    GH_OPAQUE(shifted);
+    struct gh_bin *bin = (struct gh_bin *)(shifted + offsetof(struct gh_thread_heap, bins));
     if (!gh_stash_push(bin, address, slot->state, slot->canary)) {
         GH_PUBLISH(*slot->state, 0);
         gh_count_own_free(span);

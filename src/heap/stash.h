@@ -46,11 +46,12 @@ GH_INLINE bool gh_stash_push(struct gh_bin *bin, uintptr_t address, uint16_t *st
 GH_INLINE bool gh_stash_pop(struct gh_bin *bin, size_t size_bytes, uint16_t state, void **block) {
     struct gh_stashed *top = bin->stash_top - 1;
     uint16_t *slot_state = top->state;
-    if (GH_UNLIKELY(!gh_stashed_is_good(top) || bin->stash_quota == 0))
+    uint32_t quota;
+    if (GH_UNLIKELY(!gh_stashed_is_good(top) || __builtin_sub_overflow(bin->stash_quota, 1U, &quota)))
         return false;
     uintptr_t address = top->address;
     uint32_t canary = top->canary;
-    bin->stash_quota--;
+    bin->stash_quota = quota;
     bin->stash_top = top;
     GH_STORE(*slot_state, state);
     gh_canary_write(address + size_bytes, canary);
