@@ -27,7 +27,8 @@ def parse_arguments() -> argparse.Namespace:
                           ("--allocator", "columns to run")):
         parser.add_argument(flag, type=names, action="extend", default=[], metavar="A,B",
                             help=f"{meaning} (default: all)")
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each cell (default: 3)")
+    parser.add_argument("--rounds", type=int, default=3,
+                        help="runs of each cell; more where a target is close (default: 3)")
     parser.add_argument("--cpu-time", action="store_true", help="compare CPU time, for a busy machine")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder")
     parser.add_argument("--library", type=Path, help="another libglassheap.so than the build's")
