@@ -12,7 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench import suites
-from bench.harness import ROOT, Bench, BenchError
+from bench.harness import ROOT, Bench, BenchError, Variant
+from bench.peers import OURS, PEERS
 
 SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
 
@@ -21,12 +22,26 @@ def names(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
+def peer(text: str) -> Variant:
+    name, _, library = text.partition("=")
+    if not re.fullmatch(r"[^\s,|]+", name) or not library:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=LIB, as in snmalloc=/opt/libsnmalloc.so")
+    if "/" not in library and not Path(library).is_file():
+        return Variant(name, library)  # for the dynamic loader to find
+    path = Path(library).expanduser().absolute()
+    if not path.is_file():
+        raise argparse.ArgumentTypeError(f"{library} is not a file")
+    return Variant(name, path)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
     for flag, meaning in (("--suite", f"of {', '.join(SUITES)}"), ("--workload", "rows to run"),
                           ("--allocator", "columns to run")):
         parser.add_argument(flag, type=names, action="extend", default=[], metavar="A,B",
                             help=f"{meaning} (default: all)")
+    parser.add_argument("--peer", type=peer, action="append", default=[], metavar="NAME=LIB",
+                        help="one more allocator to measure, as a library to preload; may be repeated")
     parser.add_argument("--rounds", type=int, default=3,
                         help="runs of each cell; more where a target is close (default: 3)")
     parser.add_argument("--cpu-time", action="store_true", help="compare CPU time, for a busy machine")
@@ -38,6 +53,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--rounds must be at least 1")
     for suite in set(arguments.suite) - set(SUITES):
         parser.error(f"there is no suite {suite}; choose from {', '.join(SUITES)}")
+    columns = [*OURS, *(one.name for one in PEERS + arguments.peer)]
+    for name in {name for name in columns if columns.count(name) > 1}:
+        parser.error(f"there is a column {name} already; give the peer another name")
     for path in (arguments.build, arguments.library):
         if not path.exists():
             parser.error(f"{path} does not exist; run make first")
@@ -54,7 +72,7 @@ def main() -> None:
     arguments = parse_arguments()
     with TemporaryDirectory(prefix="glassheap-bench-") as scratch:
         bench = Bench(arguments.build.resolve(), arguments.library.resolve(), Path(scratch), arguments.rounds,
-                      arguments.cpu_time, arguments.workload, arguments.allocator)
+                      arguments.cpu_time, arguments.workload, arguments.allocator, arguments.peer)
         print(f"{machine()}; {bench.rounds} rounds; load average {os.getloadavg()[0]:.1f} at the start.")
         failures = []
         for name in arguments.suite or SUITES:

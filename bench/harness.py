@@ -1,5 +1,6 @@
 """What a suite works with: it builds programs, runs workloads under variants and prints Markdown."""
 
+import math
 import os
 import re
 import shutil
@@ -75,6 +76,7 @@ class Bench:
     cpu_time: bool = False
     only_workloads: Sequence[str] = ()
     only_variants: Sequence[str] = ()
+    more_peers: Sequence[Variant] = ()  # from --peer
     offered: set[str] = field(default_factory=set)  # every name that a filter could have matched
     missed: list[str] = field(default_factory=list)
 
@@ -139,10 +141,13 @@ class Bench:
                           int(sleeps), output.read())
 
     def compare(self, workloads: Iterable[Workload], variants: Sequence[Variant], rounds: int = 0,
-                close: Collection[str] = ()) -> Results:
+                close: Collection[str] = (), close_factor: int = CLOSE_ROUNDS_FACTOR,
+                far_factor: float = math.inf) -> Results:
         """Runs each workload under each variant, in interleaved rounds whose order rotates.
 
-        The variants named in `close` differ by less than a round's noise, so they go on for more rounds."""
+        The variants named in `close` differ by less than a round's noise, so they go on until they have run
+        `close_factor` times as many rounds. Any other runs a workload only once if it then takes
+        `far_factor` times as long as the fastest."""
         self.offered.update(variant.name for variant in variants)
         rows = [workload for workload in workloads if self.wants(workload.name)]
         columns = [one for one in variants if not self.only_variants or one.name in self.only_variants]
@@ -153,11 +158,14 @@ class Bench:
         plan = [columns] * (rounds or self.rounds)
         rivals = [column for column in columns if column.name in close]
         if len(rivals) > 1:
-            plan += [rivals] * (len(plan) * (CLOSE_ROUNDS_FACTOR - 1))
+            plan += [rivals] * (len(plan) * (close_factor - 1))
         for number, running in enumerate(plan):
             for row in rows:
                 for index in range(len(running)):
                     column = running[(index + number) % len(running)]
+                    spared = number > 0 and column.name not in close
+                    if spared and results.first_lag(row.name, column.name) > far_factor:
+                        continue
                     progress(f"round {number + 1}: {row.name} on {column.name}")
                     sample = self.run(row, column)
                     results.samples.setdefault((row.name, column.name), []).append(sample)

@@ -15,7 +15,18 @@ PEERS = [
     Variant("tcmalloc", "libtcmalloc_minimal.so.4"),
     Variant("scudo", SCUDO),
 ]
+# The library's own columns, and their options.
+OURS = {"glassheap": "", "strict": "hardening=strict", "unsampled": "sample_bytes=0",
+        "small-pages": "huge_pages=0"}
+
+
+def peers(bench: Bench) -> list[Variant]:
+    return [*PEERS, *bench.more_peers]
+
+
+def ours(bench: Bench, *names: str) -> list[Variant]:
+    return [bench.ours(name, OURS[name]) for name in names]
 
 
 def with_peers(bench: Bench) -> list[Variant]:
-    return [bench.ours(), bench.ours("strict", "hardening=strict"), *PEERS]
+    return ours(bench, "glassheap", "strict") + peers(bench)

@@ -31,6 +31,11 @@ def peak_bytes(sample: Sample) -> float:
     return sample.peak_bytes
 
 
+def printed(sample: Sample, index: int = 0) -> float:
+    """A figure from a workload that measures itself."""
+    return float(sample.output.split()[index])
+
+
 @dataclass(frozen=True)
 class Ratio:
     """The median of the rounds' ratios, and their range."""
@@ -44,6 +49,8 @@ class Ratio:
         return Ratio(median(rounds), min(rounds), max(rounds))
 
     def __str__(self) -> str:
+        if self.low == self.high:
+            return f"{self.median:.2f}"
         return f"{self.median:.2f} ({self.low:.2f}–{self.high:.2f})"
 
 
@@ -61,10 +68,24 @@ class Results:
     def median(self, workload: str, variant: str, metric: Metric = seconds) -> float:
         return median(map(metric, self.samples[workload, variant]))
 
+    def highest(self, workload: str, variant: str, metric: Metric) -> float:
+        return max(map(metric, self.samples[workload, variant]))
+
+    def spread(self, workload: str, variant: str, metric: Metric, unit: float = 1, digits: int = 2) -> str:
+        """The median of the rounds, with the lowest and highest."""
+        values = [metric(sample) / unit for sample in self.samples[workload, variant]]
+        extremes = f" ({min(values):.{digits}f}–{max(values):.{digits}f})" if len(values) > 1 else ""
+        return f"{median(values):.{digits}f}{extremes}"
+
     def ratio(self, workload: str, variant: str, baseline: str, metric: Metric = seconds) -> Ratio:
         """Each run is set against the baseline's run of the same round, if any, so that drift cancels."""
         pairs = zip(self.samples[workload, variant], self.samples[workload, baseline])
         return Ratio.of([metric(ours) / metric(theirs) for ours, theirs in pairs])
+
+    def first_lag(self, workload: str, variant: str) -> float:
+        """The variant's time in the first round, as a multiple of that round's shortest."""
+        times = {name: self.samples[workload, name][0].seconds for name in self.variants}
+        return times[variant] / max(min(times.values()), 1e-6)
 
     def mean(self, variant: str, baseline: str, metric: Metric = seconds,
              workloads: Iterable[str] | None = None) -> float:
@@ -75,3 +96,7 @@ class Results:
     def worst(self, variant: str, baseline: str) -> tuple[float, str]:
         """The highest ratio of times, and its workload."""
         return max((self.ratio(name, variant, baseline).median, name) for name in self.workloads)
+
+    def fastest(self, workload: str, variant: str, peers: Iterable[str]) -> tuple[float, str]:
+        """The highest ratio of the variant's time to a peer's, and that peer."""
+        return max((self.ratio(workload, variant, peer).median, peer) for peer in peers)

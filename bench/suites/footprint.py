@@ -2,11 +2,7 @@
 
 from bench.harness import Bench, Workload
 from bench.peers import with_peers
-from bench.results import KIB, Sample, peak_bytes
-
-
-def printed(sample: Sample) -> float:
-    return float(sample.output)
+from bench.results import KIB, peak_bytes, printed
 
 
 def run(bench: Bench) -> None:

@@ -1,4 +1,4 @@
-/* What the synthetic workloads share. Each fills the blocks that it allocates, reads them before it frees
+/* What the synthetic workloads share. Each writes to the blocks that it allocates, reads them before it frees
  * them and prints a checksum that does not depend on the allocator. */
 #ifndef GH_BENCH_WORKLOAD_H
 #define GH_BENCH_WORKLOAD_H
@@ -51,6 +51,19 @@ static inline uint64_t block_free(struct block *block) {
         return 0;
     uint64_t sum = block->bytes + block->data[block->bytes - sizeof *block - 1];
     free(block);
+    return sum;
+}
+
+/* A block of which only the head is used, as with a struct that ends in a mostly empty array. */
+static inline struct block *record_new(size_t bytes) {
+    struct block *record = checked(malloc(bytes));
+    record->bytes = bytes;
+    return record;
+}
+
+static inline uint64_t record_free(struct block *record) {
+    uint64_t sum = record ? record->bytes : 0;
+    free(record);
     return sum;
 }
 
