@@ -1,10 +1,7 @@
 /* Prints the resident bytes that a thread adds for each small size that it holds one block of. The threads
  * exist before the first reading, so their stacks do not count; everything that the allocator makes for them
  * does. */
-#include "workload.h"
-
-#include <fcntl.h>
-#include <unistd.h>
+#include "readings.h"
 
 enum { THREADS = 64, SIZES = 16 };
 
@@ -13,18 +10,6 @@ static const size_t sizes[SIZES] = {12,  28,  44,  60,  76,  92,  120, 150,
                                     190, 240, 310, 400, 500, 630, 790, 1000};
 static pthread_barrier_t together;
 
-static long anonymous_bytes(void) {
-    char text[4096] = "";
-    int file = open("/proc/self/smaps_rollup", O_RDONLY);
-    const char *line = file >= 0 && read(file, text, sizeof text - 1) > 0 ? strstr(text, "Anonymous:") : NULL;
-    if (!line) {
-        fputs("cannot read /proc/self/smaps_rollup\n", stderr);
-        exit(1);
-    }
-    close(file);
-    return strtol(line + strlen("Anonymous:"), NULL, 10) * 1024;
-}
-
 static void wait_for_reading(void) {
     pthread_barrier_wait(&together);
     pthread_barrier_wait(&together);
@@ -32,7 +17,7 @@ static void wait_for_reading(void) {
 
 static long take_reading(void) {
     pthread_barrier_wait(&together);
-    long bytes = anonymous_bytes();
+    long bytes = rollup_bytes("Anonymous:");
     pthread_barrier_wait(&together);
     return bytes;
 }
