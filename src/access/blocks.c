@@ -1,7 +1,7 @@
 #include "access/blocks.h"
 
 #include "heap/block.h"
-#include "heap/page_map.h"
+#include "heap/pages/page_map.h"
 
 enum { PAGE_SHIFT = 12, PAGES_KEPT = 1024, GENERATION_SHIFT = 36 };
 

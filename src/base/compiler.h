@@ -37,12 +37,14 @@
 #define GH_ACQUIRE(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 #define GH_STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELAXED)
 #define GH_PUBLISH(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELEASE)
-/* GH_LOAD for the fast paths, where an atomic load would cost an instruction of its own. The field is
- * aligned, and any value that it has held will do. */
+/* GH_LOAD and GH_STORE for the fast paths, where an atomic access would cost an instruction of its own. The
+ * field is aligned, and any value that it has held will do. */
 #ifdef GH_THREAD_SANITIZER
 #define GH_PEEK(field) GH_ACQUIRE(field)
+#define GH_POKE(field, value) GH_PUBLISH(field, value)
 #else
 #define GH_PEEK(field) (field)
+#define GH_POKE(field, value) ((void)((field) = (value)))
 #endif
 /* For a counter that several threads move. Gives the new value. */
 #define GH_ADD(field, amount) __atomic_add_fetch(&(field), (amount), __ATOMIC_RELAXED)

@@ -1,9 +1,10 @@
 /* The library's one kind of lock: a futex word that spins briefly. All zeroes is unlocked.
  *
- * Lock order, outermost first. A thread holds at most one thread heap's lock, except around fork.
+ * Lock order, outermost first. Except around fork, a thread holds one thread cache's lock at most, and waits
+ * for no shard while it has another.
  *
- *   the profiler's locks, the list of thread heaps, a thread heap, the shared heap, large blocks,
- *   state arrays, a page pool, the page map
+ *   the profiler's locks, the table of thread caches, a thread cache, the common quarantine, a shard of
+ * spans, large blocks, state arrays, a page pool, the page map, the release policy
  */
 #ifndef GH_BASE_LOCK_H
 #define GH_BASE_LOCK_H
@@ -36,12 +37,16 @@ enum { GH_UNLOCKED, GH_LOCKED, GH_LOCKED_WITH_WAITERS };
 void gh_lock_wait(struct gh_lock *lock);
 void gh_lock_wake(struct gh_lock *lock);
 
-GH_INLINE void gh_lock(struct gh_lock *lock) GH_ACQUIRES(lock) GH_UNCHECKED_LOCKS {
+GH_INLINE bool gh_try_lock(struct gh_lock *lock)
+    GH_LOCK_NOTE(try_acquire_capability(true, lock)) GH_UNCHECKED_LOCKS {
     uint32_t expected = GH_UNLOCKED;
-    if (GH_UNLIKELY(gh_holds_all_locks))
-        return;
-    if (!__atomic_compare_exchange_n(&lock->word, &expected, GH_LOCKED, false, __ATOMIC_ACQUIRE,
-                                     __ATOMIC_RELAXED))
+    return GH_UNLIKELY(gh_holds_all_locks) ||
+           __atomic_compare_exchange_n(&lock->word, &expected, GH_LOCKED, false, __ATOMIC_ACQUIRE,
+                                       __ATOMIC_RELAXED);
+}
+
+GH_INLINE void gh_lock(struct gh_lock *lock) GH_ACQUIRES(lock) GH_UNCHECKED_LOCKS {
+    if (!gh_try_lock(lock))
         gh_lock_wait(lock);
 }
 

@@ -5,14 +5,17 @@
 
 #ifdef GH_CHECKED
 int (*gh_sys_fault_hook)(long number);
+bool gh_sys_has_failed;
 #endif
 
 long gh_syscall6(long number, long a, long b, long c, long d, long e, long f) {
 #ifdef GH_CHECKED
     int (*hook)(long) = GH_LOAD(gh_sys_fault_hook);
     int injected = hook ? hook(number) : 0;
-    if (injected)
+    if (injected) {
+        GH_STORE(gh_sys_has_failed, true);
         return -injected;
+    }
 #endif
 #if defined(__x86_64__)
     register long r10 __asm__("r10") = d;

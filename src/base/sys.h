@@ -27,6 +27,8 @@ long gh_syscall6(long number, long a, long b, long c, long d, long e, long f);
 #ifdef GH_CHECKED
 /* When set, it is asked before each call. A result other than 0 is the error that the call fails with. */
 extern GH_EXPORT int (*gh_sys_fault_hook)(long number);
+/* Whether it has made one fail. */
+extern GH_HIDDEN bool gh_sys_has_failed;
 #endif
 
 size_t gh_page_bytes(void);

@@ -2,16 +2,13 @@
 
 #include "base/options.h"
 #include "entry/start.h"
-#include "heap/quarantine.h"
 #include "profile/profile.h"
-
-#include <string.h>
 
 static gh_observer installed_observer;
 
 void gh_observe_allocations(gh_observer observer) {
     GH_PUBLISH(installed_observer, observer);
-    gh_heap_set_observed();
+    gh_mode_set_observed();
 }
 
 GH_INLINE void show_to_observer(struct gh_call call, uintptr_t block, size_t size_bytes) {
@@ -80,7 +77,7 @@ GH_INLINE void check_claim(struct gh_call call, const struct gh_block *block, st
         gh_report_wrong_size(call, block, claim.size_bytes);
 }
 
-/* Every pointer that is passed back goes through here, or through the same checks in gh_fast_check. */
+/* Every pointer that is passed back goes through here, or through gh_fast_check. */
 GH_INLINE void validate(struct gh_call call, const char *verb, void *pointer, struct gh_claim claim,
                         struct gh_block *block) {
     gh_start();
@@ -94,16 +91,15 @@ GH_INLINE void validate(struct gh_call call, const char *verb, void *pointer, st
         gh_profile_forget(pointer);
 }
 
-static void free_block(struct gh_call call, const char *verb, struct gh_block *block) {
+void gh_free_block(struct gh_call call, const char *verb, struct gh_block *block) {
     enum gh_fault fault = gh_heap_free(block);
     if (GH_UNLIKELY(fault))
         gh_report_fault(call, verb, fault, block->address, block);
 }
 
-void gh_deallocate_strictly(struct gh_call call, void *pointer, const struct gh_fast_slot *slot) {
+void gh_finish_free(struct gh_call call) {
     struct gh_block block;
-    enum gh_fault fault = gh_quarantine_put_slot(gh_this_heap, (uintptr_t)pointer, slot->state,
-                                                 gh_slot_bytes(slot->span->size_class), &block);
+    enum gh_fault fault = gh_heap_finish_free(&block);
     if (GH_UNLIKELY(fault))
         gh_report_fault(call, "free", fault, block.address, &block);
 }
@@ -113,7 +109,7 @@ void gh_deallocate(struct gh_call call, void *pointer, struct gh_claim claim) {
         return;
     struct gh_block block;
     validate(call, "free", pointer, claim, &block);
-    free_block(call, "free", &block);
+    gh_free_block(call, "free", &block);
 }
 
 void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {
@@ -131,8 +127,8 @@ void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {
         moved = allocate_as_drawn(call, &request, draw);
     }
     if (moved) {
-        memcpy(moved, (void *)block.address, kept_bytes);
-        free_block(call, "realloc", &block);
+        gh_heap_copy_out(&block, moved, kept_bytes);
+        gh_free_block(call, "realloc", &block);
         return moved;
     }
     if (draw.charged_bytes)

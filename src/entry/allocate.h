@@ -5,7 +5,6 @@
 
 #include "entry/misuse.h"
 #include "heap/fast.h"
-#include "heap/strict.h"
 
 /* What a call that frees says about its block. */
 struct gh_claim {
@@ -31,52 +30,58 @@ bool gh_operators_are_replaced(void);
 
 /* False if the general path is needed. */
 GH_INLINE bool gh_allocate_fast(size_t size_bytes, enum gh_family family, void **block) {
-    if (GH_UNLIKELY(!gh_fast_serves(size_bytes)))
-        return false;
-    return gh_fast_pop(gh_fast_bin(size_bytes), size_bytes, (uint16_t)(size_bytes + gh_family_state(family)),
-                       block);
+    return gh_fast_allocate(gh_this_cache, size_bytes, family, block);
 }
 
-/* The fast path with a refill, and then the general one. `alignment` is a power of two. */
+/* A slot with a refill, and then the general path. `alignment` is a power of two. */
 GH_INLINE void *gh_allocate_somehow(struct gh_call call, size_t size_bytes, size_t alignment,
                                     enum gh_family family) {
     /* The class for a multiple of the alignment is one too, and slots are aligned as their size is. */
     size_t padded_bytes = gh_align_up(size_bytes + GH_CANARY_BYTES, alignment) - GH_CANARY_BYTES;
+    size_t most_bytes = alignment > GH_MIN_ALIGNMENT ? GH_FAST_SLOT_BYTES : GH_SLOT_MAX_BYTES;
     void *block;
-    if (GH_LIKELY(size_bytes < GH_SLOT_MAX_BYTES &&
-                  gh_refill_and_pop(padded_bytes, size_bytes, family, &block)))
-        return block;
-    if (GH_PEEK(gh_mode.plainly_strict) && alignment <= GH_MIN_ALIGNMENT &&
-        (block = gh_strict_allocate(size_bytes, family)))
+    if (GH_LIKELY(size_bytes < most_bytes && padded_bytes <= most_bytes - GH_CANARY_BYTES &&
+                  (block = gh_heap_allocate_slot(gh_class_of_size(padded_bytes), size_bytes, family))))
         return block;
     return gh_allocate(call, size_bytes, alignment, family, false);
 }
 
-/* False if the general path is needed. `size_bytes` counts only if `sized`. */
-GH_INLINE bool gh_deallocate_fast(void *pointer, enum gh_family family, bool sized, size_t size_bytes) {
-    struct gh_fast_slot slot;
-    if (GH_UNLIKELY(!gh_fast_check(pointer, family, &slot) || (sized && slot.size_bytes != size_bytes)))
-        return false;
-    gh_free_slot((uintptr_t)pointer, &slot);
-    return true;
+/* After GH_HALF_FREED. */
+void gh_finish_free(struct gh_call call);
+/* For a checked block. */
+void gh_free_block(struct gh_call call, const char *verb, struct gh_block *block);
+
+/* `size_bytes` is 0 unless `sized`. */
+GH_INLINE enum gh_fast_free gh_deallocate_fast(void *pointer, enum gh_family family, bool sized,
+                                               size_t size_bytes) {
+    /* Where the canary is becomes certain only with the state, and either may miss the cache. */
+    __builtin_prefetch((const void *)((uintptr_t)pointer + size_bytes));
+    struct gh_block block;
+    if (GH_UNLIKELY(!gh_fast_check(pointer, GH_FAST_SLOTS, family, &block) ||
+                    (sized && block.size_bytes != size_bytes)))
+        return GH_NOT_FREED;
+    return gh_fast_free(gh_this_cache, &block);
 }
 
-/* For a checked slot. */
-void gh_deallocate_strictly(struct gh_call call, void *pointer, const struct gh_fast_slot *slot);
-
-/* What is left over after that, which is mostly NULL, a slot above 8 KiB, or any under strict hardening. */
+/* What is left over after that, which is mostly NULL, a slot above 8 KiB or for a full bin, or any under
+ * strict hardening. */
 GH_INLINE void gh_deallocate_somehow(struct gh_call call, void *pointer, struct gh_claim claim) {
     if (!pointer)
         return;
-    struct gh_fast_slot slot;
-    bool strict = GH_PEEK(gh_mode.plainly_strict) && gh_this_heap->quarantine;
-    if (!(strict || gh_fast_serves(0)) || claim.alignment || !gh_wide_check(pointer, claim.family, &slot) ||
-        (claim.sized && slot.size_bytes != claim.size_bytes))
+    struct gh_block block;
+    if (!GH_PEEK(gh_mode.plain) || claim.alignment ||
+        !gh_fast_check(pointer, GH_ALL_SLOTS, claim.family, &block) ||
+        (claim.sized && block.size_bytes != claim.size_bytes)) {
         gh_deallocate(call, pointer, claim);
-    else if (strict)
-        gh_deallocate_strictly(call, pointer, &slot);
-    else
-        gh_free_slot((uintptr_t)pointer, &slot);
+        return;
+    }
+    enum gh_fast_free result = gh_mode.quarantine ? GH_NOT_FREED : gh_fast_free(gh_this_cache, &block);
+    if (result == GH_HALF_FREED) {
+        gh_finish_free(call);
+    } else if (result == GH_NOT_FREED) {
+        struct gh_block copy = block;
+        gh_free_block(call, "free", &copy);
+    }
 }
 
 #endif

@@ -3,7 +3,7 @@
  * takes. */
 #include "entry/freeze.h"
 #include "entry/start.h"
-#include "heap/heap.h"
+#include "heap/cache/threads.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -36,7 +36,7 @@ static void in_parent(void) {
 }
 
 static void in_child(void) {
-    gh_heap_restart_in_child(took_locks);
+    gh_threads_restart_in_child(took_locks);
     if (took_locks) {
         gh_thaw();
         _IO_list_resetlock();

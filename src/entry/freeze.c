@@ -1,6 +1,7 @@
 #include "entry/freeze.h"
 
 #include "entry/start.h"
+#include "heap/common/mode.h"
 #include "heap/heap.h"
 #include "profile/profile.h"
 
@@ -29,14 +30,14 @@ GH_EXPORT void malloc_disable(void) {
     gh_start();
     gh_freeze();
     if (disables++ == 0)
-        gh_heap_set_paused(true);
+        gh_mode_set_paused(true);
 }
 
 GH_EXPORT void malloc_enable(void) {
     if (!gh_holds_all_locks || disables == 0)
         return;
     if (--disables == 0)
-        gh_heap_set_paused(false);
+        gh_mode_set_paused(false);
     gh_thaw();
 }
 

@@ -45,15 +45,26 @@ GH_NOINLINE static void free_slowly(void *pointer, const void *caller) {
                           (struct gh_claim){.family = GH_FAMILY_MALLOC});
 }
 
+GH_INLINE void free_after(enum gh_fast_free result, void *pointer, const void *caller) {
+    if (GH_UNLIKELY(result == GH_NOT_FREED))
+        free_slowly(pointer, caller);
+    else if (GH_UNLIKELY(result == GH_HALF_FREED))
+        gh_finish_free((struct gh_call){"free", caller});
+}
+
 GH_EXPORT void free(void *pointer) {
-    if (GH_UNLIKELY(!gh_deallocate_fast(pointer, GH_FAMILY_MALLOC, false, 0)))
-        free_slowly(pointer, __builtin_return_address(0));
+    enum gh_fast_free result = gh_deallocate_fast(pointer, GH_FAMILY_MALLOC, false, 0);
+    if (GH_UNLIKELY(result != GH_FREED))
+        free_after(result, pointer, __builtin_return_address(0));
 }
 
 GH_EXPORT void free_sized(void *pointer, size_t size_bytes) {
-    if (!gh_deallocate_fast(pointer, GH_FAMILY_MALLOC, true, size_bytes))
+    enum gh_fast_free result = gh_deallocate_fast(pointer, GH_FAMILY_MALLOC, true, size_bytes);
+    if (result == GH_NOT_FREED)
         gh_deallocate(GH_CALL("free_sized"), pointer,
                       (struct gh_claim){GH_FAMILY_MALLOC, true, size_bytes, 0});
+    else if (result == GH_HALF_FREED)
+        gh_finish_free(GH_CALL("free_sized"));
 }
 
 GH_EXPORT void free_aligned_sized(void *pointer, size_t alignment, size_t size_bytes) {
@@ -88,20 +99,22 @@ GH_NOINLINE static void *realloc_slowly(void *pointer, size_t size_bytes, const 
 }
 
 GH_NOINLINE static void *realloc_block(void *pointer, size_t size_bytes, const void *caller) {
-    struct gh_fast_slot slot;
-    if (GH_UNLIKELY(size_bytes == 0 || !gh_fast_serves(size_bytes) ||
-                    !gh_fast_check(pointer, GH_FAMILY_MALLOC, &slot)))
+    struct gh_thread_cache *cache = gh_this_cache;
+    struct gh_block block;
+    if (GH_UNLIKELY(size_bytes == 0 || !gh_fast_serves(size_bytes) || cache == &gh_no_cache ||
+                    !gh_fast_check(pointer, GH_FAST_SLOTS, GH_FAMILY_MALLOC, &block)))
         return realloc_slowly(pointer, size_bytes, caller);
-    if (gh_slot_suits(gh_slot_bytes(slot.span->size_class), size_bytes)) {
-        gh_resize_slot((uintptr_t)pointer, &slot, size_bytes);
-        return pointer;
+    if (gh_slot_suits(gh_slot_bytes(block.unit->size_class), size_bytes)) {
+        gh_resize_slot(&block, size_bytes);
+        GH_POKE(cache->live_bytes, cache->live_bytes + (int64_t)(size_bytes - block.size_bytes));
+        return gh_cache_count_call(cache) ? gh_heap_tick(pointer) : pointer;
     }
     void *moved;
     if (GH_UNLIKELY(!gh_allocate_fast(size_bytes, GH_FAMILY_MALLOC, &moved)) &&
         !(moved = malloc_slowly(size_bytes, caller)))
         return NULL;
-    memcpy(moved, pointer, GH_MIN(size_bytes, slot.size_bytes));
-    gh_free_slot((uintptr_t)pointer, &slot);
+    memcpy(moved, pointer, GH_MIN(size_bytes, block.size_bytes));
+    free_after(gh_fast_free(cache, &block), pointer, caller);
     return moved;
 }
 
@@ -162,8 +175,8 @@ GH_EXPORT void *pvalloc(size_t size_bytes) {
 
 /* Exactly what was asked for: the byte after that is the canary's. 0 for anything but a live block. */
 GH_EXPORT size_t malloc_usable_size(void *pointer) {
-    struct gh_fast_slot slot;
-    if (GH_LIKELY(gh_fast_check(pointer, GH_FAMILY_MALLOC, &slot)))
+    struct gh_block slot;
+    if (GH_LIKELY(gh_slot_find((uintptr_t)pointer, GH_FAST_SLOTS, GH_FAMILY_MALLOC, &slot)))
         return slot.size_bytes;
     struct gh_block block;
     return pointer && gh_heap_find((uintptr_t)pointer, &block) == GH_FAULT_NONE ? block.size_bytes : 0;
@@ -171,7 +184,9 @@ GH_EXPORT size_t malloc_usable_size(void *pointer) {
 
 /* glibc's other names, by which wrappers reach "the real one". The assembler makes them, because a compiler
  * wants an alias to repeat every attribute that libc's headers give its target. */
-#define ALIAS(name, target) __asm__(".globl " #name "\n.type " #name ", %function\n.set " #name ", " #target)
+#define ALIAS(name, target) ALIAS_OF_EXPANDED(name, target)
+#define ALIAS_OF_EXPANDED(name, target) \
+    __asm__(".globl " #name "\n.type " #name ", %function\n.set " #name ", " #target)
 ALIAS(cfree, free);
 ALIAS(__libc_malloc, malloc);
 ALIAS(__libc_free, free);

@@ -164,18 +164,25 @@ static void *new_array_aligned_nothrow(size_t size_bytes, size_t alignment, cons
 
 /* ---- delete ---- */
 
+GH_INLINE struct gh_call delete_call(enum gh_family family, const void *caller) {
+    return (struct gh_call){family == GH_FAMILY_NEW ? "operator delete" : "operator delete[]", caller};
+}
+
 GH_NOINLINE static void delete_slowly(void *pointer, bool sized, size_t size_bytes, size_t alignment,
                                       enum gh_family family, const void *caller) {
-    gh_deallocate_somehow(
-        (struct gh_call){family == GH_FAMILY_NEW ? "operator delete" : "operator delete[]", caller}, pointer,
-        (struct gh_claim){family, sized, size_bytes, alignment});
+    gh_deallocate_somehow(delete_call(family, caller), pointer,
+                          (struct gh_claim){family, sized, size_bytes, alignment});
 }
 
 GH_INLINE void delete_block(void *pointer, bool sized, size_t size_bytes, size_t alignment,
                             enum gh_family family) {
     bool aligned = alignment == 0 || (((uintptr_t)pointer | alignment) & (alignment - 1)) == 0;
-    if (GH_UNLIKELY(!aligned || !gh_deallocate_fast(pointer, family, sized, size_bytes)))
+    enum gh_fast_free result =
+        aligned ? gh_deallocate_fast(pointer, family, sized, size_bytes) : GH_NOT_FREED;
+    if (GH_UNLIKELY(result == GH_NOT_FREED))
         delete_slowly(pointer, sized, size_bytes, alignment, family, __builtin_return_address(0));
+    else if (GH_UNLIKELY(result == GH_HALF_FREED))
+        gh_finish_free(delete_call(family, __builtin_return_address(0)));
 }
 
 static void delete_one(void *pointer) {

@@ -4,6 +4,7 @@
 
 #include "entry/freeze.h"
 #include "entry/start.h"
+#include "heap/cache/threads.h"
 #include "heap/heap.h"
 #include "inspect/buffer.h"
 #include "inspect/inspect.h"
@@ -78,17 +79,19 @@ size_t glassheap_get_stats(struct glassheap_stats *stats, size_t size_bytes) {
 
 /* As in Scudo, `uordblks` has the blocks of every size, and `usmblks` and `fsmblks` are filled too. */
 static struct mallinfo2 describe_heap(void) {
-    struct glassheap_stats stats;
-    gather(&stats);
-    size_t free_bytes = gh_minus_or_zero(stats.mapped_bytes, stats.live_bytes);
+    gh_start();
+    const struct gh_large_books *large = &gh_heap_books.large;
+    size_t live_bytes = gh_threads_live_bytes();
+    size_t mapped_bytes = GH_MAX(gh_mapped_bytes(&gh_heap_books), live_bytes);
+    size_t freed_bytes = GH_ACQUIRE(large->freed_bytes);
     return (struct mallinfo2){
-        .arena = stats.mapped_bytes,
-        .hblks = stats.large_live_blocks,
-        .hblkhd = stats.large_mapped_bytes,
-        .usmblks = stats.mapped_bytes,
-        .fsmblks = free_bytes,
-        .uordblks = stats.live_bytes,
-        .fordblks = free_bytes,
+        .arena = mapped_bytes,
+        .hblks = gh_minus_or_zero(GH_LOAD(large->listed), GH_LOAD(large->sealed)),
+        .hblkhd = gh_minus_or_zero(GH_LOAD(large->allocated_bytes), freed_bytes),
+        .usmblks = mapped_bytes,
+        .fsmblks = mapped_bytes - live_bytes,
+        .uordblks = live_bytes,
+        .fordblks = mapped_bytes - live_bytes,
     };
 }
 

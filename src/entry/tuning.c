@@ -1,8 +1,8 @@
 /* What a program can ask of the heap while it runs: mallopt, purges and fills. */
 #define GLASSHEAP_BUILDING
 #include "entry/start.h"
-#include "heap/cache.h"
-#include "heap/mode.h"
+#include "heap/common/mode.h"
+#include "heap/pages/pages.h"
 #include "heap/release.h"
 
 #include <glassheap.h>
@@ -32,10 +32,10 @@ GH_EXPORT int mallopt(int parameter, int value) {
         gh_release_now(parameter != M_PURGE_FAST);
         return 1;
     case M_CACHE_COUNT_MAX:
-        return value >= 0 && gh_cache_set_max_count((size_t)value);
+        return value >= 0 && gh_pages_set_cache_count((size_t)value);
     case M_CACHE_SIZE_MAX:
         if (value >= 0)
-            gh_cache_set_max_entry_bytes((size_t)value);
+            gh_pages_set_cache_entry_bytes((size_t)value);
         return value >= 0;
     case M_LOG_STATS:
         __scudo_print_stats();
@@ -50,7 +50,7 @@ GH_EXPORT int mallopt(int parameter, int value) {
 static void set_fill(enum gh_fill fill, bool on) {
     gh_start();
     if (on || GH_LOAD(gh_mode.fill) == fill)
-        gh_heap_set_fill(on ? fill : GH_FILL_NONE);
+        gh_mode_set_fill(on ? fill : GH_FILL_NONE);
 }
 
 GH_EXPORT void malloc_set_zero_contents(int on) {

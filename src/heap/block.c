@@ -1,28 +1,8 @@
 #include "heap/block.h"
 
-#include "heap/canary.h"
-#include "heap/classes.h"
-#include "heap/page_map.h"
+#include "heap/spans/slot.h"
 
 #include <string.h>
-
-GH_INLINE uint16_t describe_state(struct gh_block *block) {
-    uint16_t state = GH_LOAD(*block->state);
-    block->family = (enum gh_family)((state & GH_STATE_FAMILY_MASK) >> GH_STATE_SIZE_BITS);
-    block->sampled = (state & GH_STATE_SAMPLED) != 0;
-    return state;
-}
-
-uint16_t gh_describe_slot(struct gh_unit *span, size_t slot, struct gh_block *block) {
-    uint32_t slot_bytes = gh_slot_bytes(span->size_class);
-    block->unit = span;
-    block->address = span->base + slot * slot_bytes;
-    block->room_bytes = slot_bytes;
-    block->state = &span->states[slot];
-    uint16_t state = describe_state(block);
-    block->size_bytes = gh_state_is_live(state) ? gh_state_size(state, slot_bytes) : 0;
-    return state;
-}
 
 uint16_t gh_describe_whole(struct gh_unit *unit, struct gh_block *block) {
     block->unit = unit;
@@ -31,16 +11,14 @@ uint16_t gh_describe_whole(struct gh_unit *unit, struct gh_block *block) {
     block->room_bytes = unit->kind == GH_UNIT_RUN ? gh_units_to_bytes(unit->units)
                                                   : unit->mapping + unit->mapping_bytes - unit->base;
     block->state = &unit->state;
-    return describe_state(block);
+    block->stamp = GH_LOAD(unit->stamp);
+    block->canary = block->stamp;
+    uint16_t state = GH_LOAD(*block->state);
+    gh_describe_state(block, state);
+    return state;
 }
 
 /* ---- Canaries ---- */
-
-uint32_t gh_block_canary(const struct gh_block *block) {
-    const struct gh_unit *unit = block->unit;
-    return gh_canary_of_slot(unit->canary_key,
-                             gh_block_is_slot(block) ? (size_t)(block->state - unit->states) : 0);
-}
 
 /* Only a large block can have less than a whole canary: its guard page takes over. */
 static size_t canary_bytes(const struct gh_block *block) {
@@ -57,11 +35,10 @@ void gh_block_write_canary(const struct gh_block *block, uint32_t canary) {
 }
 
 bool gh_heap_canary_is_intact(const struct gh_block *block) {
-    uint32_t canary = gh_block_canary(block);
     size_t bytes = canary_bytes(block);
     if (GH_LIKELY(bytes == GH_CANARY_BYTES))
-        return gh_canary_read(block->address + block->size_bytes) == canary;
-    return memcmp((const void *)(block->address + block->size_bytes), &canary, bytes) == 0;
+        return gh_slot_is_intact(block);
+    return memcmp((const void *)(block->address + block->size_bytes), &block->canary, bytes) == 0;
 }
 
 /* ---- Look-ups ---- */
@@ -81,10 +58,10 @@ GH_INLINE bool slot_around(struct gh_unit *span, uintptr_t address, struct gh_bl
     if (offset >= span->slots * slot_bytes)
         return false;
     /* In a span of several units the rounded reciprocal can give one too many. */
-    size_t slot = offset * span->reciprocal >> 32;
+    size_t slot = gh_slot_at(span->size_class, offset);
     slot -= slot * slot_bytes > offset;
     gh_describe_slot(span, slot, block);
-    return slot < GH_LOAD(span->exposed);
+    return true;
 }
 
 static bool covers(struct gh_unit *unit, uintptr_t address, struct gh_block *block) {
@@ -128,10 +105,10 @@ bool gh_heap_block_at(uintptr_t address, struct gh_block *block) {
     return block_around(address, block) && block->family && address - block->address < block->size_bytes;
 }
 
-/* The address is not the start of any slot, run or large block that exists now. */
+/* No live block starts at the address. */
 GH_COLD static enum gh_fault explain(uintptr_t address, struct gh_unit *unit, struct gh_block *block) {
     if (block_around(address, block))
-        return GH_FAULT_INTERIOR;
+        return block->address == address ? GH_FAULT_FREED : GH_FAULT_INTERIOR;
     *block = (struct gh_block){.address = address};
     if (unit && unit->kind == GH_UNIT_WAS_BLOCK && unit->base == address) {
         block->size_bytes = unit->size_bytes;
@@ -146,14 +123,14 @@ GH_COLD static enum gh_fault explain(uintptr_t address, struct gh_unit *unit, st
 }
 
 enum gh_fault gh_heap_find(uintptr_t address, struct gh_block *block) {
+    if (gh_slot_find(address, GH_ALL_SLOTS, GH_FAMILY_MALLOC, block))
+        return GH_FAULT_NONE;
     struct gh_unit *unit = unit_of(address);
     enum gh_unit_kind kind = unit ? GH_ACQUIRE(unit->kind) : GH_UNIT_NONE;
-    bool described = kind == GH_UNIT_SPAN
-                         ? slot_around(unit, address, block)
-                         : (kind == GH_UNIT_RUN || kind == GH_UNIT_LARGE) && covers(unit, address, block);
-    if (GH_UNLIKELY(!described || block->address != address))
-        return explain(address, unit, block);
-    return block->family ? GH_FAULT_NONE : GH_FAULT_FREED;
+    if ((kind == GH_UNIT_RUN || kind == GH_UNIT_LARGE) && gh_state_is_live(gh_describe_whole(unit, block)) &&
+        block->address == address)
+        return GH_FAULT_NONE;
+    return explain(address, unit, block);
 }
 
 /* ---- Every block ---- */

@@ -1,17 +1,20 @@
-/* The general path: picks slot, run or mapping for a request, and applies the options to it. */
+/* The general path: picks slot, run or large block for a request, and applies the options to it. */
 #include "heap/heap.h"
 
 #include "base/options.h"
-#include "heap/allowance.h"
-#include "heap/arena.h"
+#include "base/sys.h"
 #include "heap/block.h"
-#include "heap/cache.h"
+#include "heap/cache/quarantine.h"
+#include "heap/common/counters.h"
 #include "heap/fast.h"
-#include "heap/large.h"
-#include "heap/quarantine.h"
+#include "heap/pages/arena.h"
+#include "heap/pages/kernel.h"
+#include "heap/pages/large.h"
+#include "heap/pages/large_cache.h"
+#include "heap/pages/pages.h"
+#include "heap/pages/run.h"
 #include "heap/release.h"
-#include "heap/run.h"
-#include "heap/strict.h"
+#include "heap/spans/shard.h"
 
 #include <string.h>
 
@@ -20,232 +23,296 @@
 
 enum { PATTERN_BYTE = 0xab };
 
+static void after_thread_exit(void) {
+    gh_release_step(0);
+}
+
 void gh_heap_start(void) {
     struct gh_random random;
     gh_random_seed(&random);
     gh_heap_books.page_map = gh_page_map;
     gh_classes_start();
     gh_arenas_start(&random);
-    gh_threads_start(&random);
-    gh_cache_start();
-    gh_allowance_set_interval(gh_options.release_to_os_interval_ms);
+    gh_threads_start(&random, after_thread_exit);
+    gh_large_cache_start();
+    gh_release_set_interval(gh_options.release_to_os_interval_ms);
     gh_mode_start();
     GH_PUBLISH(gh_heap_books.started, true);
 }
 
-static void wait_while_paused(void) {
+/* ---- Around each call ---- */
+
+/* The caller's cache, locked and open, or NULL if there is no memory for one. */
+GH_INLINE struct gh_thread_cache *enter(bool may_attach) {
     if (GH_UNLIKELY(GH_LOAD(gh_mode.paused))) {
-        gh_lock(&gh_threads_lock);
-        gh_unlock(&gh_threads_lock);
+        gh_lock(&gh_heap_books.threads.lock);
+        gh_unlock(&gh_heap_books.threads.lock);
     }
+    struct gh_thread_cache *cache = gh_thread_cache(may_attach);
+    if (GH_LIKELY(cache))
+        gh_cache_enter(cache);
+    return cache;
 }
 
-/* ---- Sampling ---- */
-
-static uint64_t draw_gap_bytes(struct gh_thread_heap *heap) {
-    return (uint64_t)(gh_random_exponential(&heap->random) * (double)gh_options.sample_bytes) + 1;
-}
-
-static size_t draw_whole(struct gh_thread_heap *heap, size_t size_bytes) {
-    if (gh_options.sample_bytes == 0)
-        return 0;
-    size_t charged_bytes = GH_MAX(size_bytes, (size_t)GH_UNIT_BYTES);
-    if (heap->bytes_until_sample == 0)
-        heap->bytes_until_sample = draw_gap_bytes(heap);
-    if (heap->bytes_until_sample > charged_bytes) {
-        heap->bytes_until_sample -= charged_bytes;
-        return 0;
+/* Counts the call and the change in live bytes, and does the call's share of release. */
+GH_INLINE void leave(struct gh_thread_cache *cache, int64_t change_bytes, size_t freed_bytes) {
+    if (GH_UNLIKELY(!cache)) {
+        GH_ADD(gh_heap_books.threads.retired_live_bytes, change_bytes);
+        gh_release_step(freed_bytes);
+        return;
     }
-    heap->bytes_until_sample = 0;
-    return charged_bytes;
+    GH_POKE(cache->live_bytes, cache->live_bytes + change_bytes);
+    bool is_due = gh_cache_count_call(cache);
+    gh_cache_leave(cache);
+    if (is_due)
+        gh_release_tick(cache);
+    if ((!is_due || freed_bytes) && gh_release_step(freed_bytes))
+        gh_release_urge(cache, true);
 }
 
-/* The stash and the mask each have a gap of their own, so a slot's chance is the same from either. */
-static size_t draw_slot(struct gh_thread_heap *heap, unsigned size_class) {
-    struct gh_bin *bin = &heap->bins[size_class];
-    uint32_t slot_bytes = gh_slot_bytes(size_class);
-    if (gh_stash_has_slot(bin)) {
-        if (bin->stash_quota > 0)
-            return 0;
-        gh_stash_add_quota(bin, gh_draw_unsampled_slots(heap, slot_bytes));
-    } else {
-        if (bin->until_sample == 0)
-            bin->until_sample = 1 + gh_draw_unsampled_slots(heap, slot_bytes);
-        if (GH_LIKELY(bin->free_mask || bin->until_sample > 1))
-            return 0;
-        bin->until_sample = 1 + gh_draw_unsampled_slots(heap, slot_bytes);
-    }
-    return gh_options.sample_bytes ? slot_bytes : 0;
-}
-
-size_t gh_heap_sample_due(const struct gh_request *request) {
-    struct gh_thread_heap *heap = gh_thread_enter();
-    if (!heap)
-        return 0;
-    unsigned size_class = gh_class_of(request->size_bytes, request->alignment);
-    size_t charged_bytes = size_class ? draw_slot(heap, size_class) : draw_whole(heap, request->size_bytes);
-    gh_thread_leave(heap);
-    return charged_bytes;
-}
-
-size_t gh_heap_resample(struct gh_block *block) {
-    /* A slot's chance depends on its class alone, so the first draw still holds. */
-    if (gh_block_is_slot(block))
-        return block->sampled ? block->room_bytes : 0;
-    struct gh_thread_heap *heap = gh_thread_enter();
-    size_t charged_bytes = heap ? draw_whole(heap, block->size_bytes) : 0;
-    if (heap)
-        gh_thread_leave(heap);
-    block->sampled = charged_bytes != 0;
-    GH_STORE(*block->state,
-             (uint16_t)(gh_family_state(block->family) | (block->sampled ? GH_STATE_SAMPLED : 0)));
-    return charged_bytes;
+void *gh_heap_tick(void *result) {
+    gh_release_tick(gh_this_cache);
+    return result;
 }
 
 /* ---- Allocation ---- */
 
-static uint16_t state_for(const struct gh_request *request) {
-    return (uint16_t)(gh_family_state(request->family) | (request->sampled ? GH_STATE_SAMPLED : 0));
+/* With the cache's lock. GH_NOT_POPPED only if there is no memory. */
+GH_INLINE enum gh_pop pop_or_refill(struct gh_thread_cache *cache, unsigned size_class, size_t size_bytes,
+                                    uint16_t state, uintptr_t *address) {
+    struct gh_bin *bin = &cache->bins[size_class];
+    for (;;) {
+        if (bin->top == bin->floor) {
+            if (!gh_cache_refill(cache, size_class))
+                return GH_NOT_POPPED;
+            /* The pops that follow count no calls. */
+            GH_POKE(cache->calls_left, cache->calls_left - (int32_t)(bin->top - bin->floor - 1));
+        }
+        enum gh_pop result =
+            gh_bin_pop(cache, bin, size_bytes, (uint16_t)(state | (size_bytes & GH_STATE_SIZE_MASK)),
+                       gh_mode.strict ? GH_STRICT : GH_PLAIN, address);
+        if (GH_LIKELY(result != GH_NOT_POPPED))
+            return result;
+    }
 }
 
-static enum gh_fault allocate_slot(struct gh_thread_heap *heap, struct gh_bin *bin,
-                                   const struct gh_request *request, struct gh_block *block) {
-    uint16_t state = (uint16_t)(state_for(request) | (request->size_bytes & GH_STATE_SIZE_MASK));
-    void *stashed;
-    /* A sample comes on top of the quota. */
-    if (request->sampled && bin->stash_top != bin->stash)
-        gh_stash_add_quota(bin, 1);
-    if (bin->stash_top != bin->stash && gh_stash_pop(bin, request->size_bytes, state, &stashed)) {
-        block->address = (uintptr_t)stashed;
-    } else {
-        /* A borrowed heap need not be the one that drew the sample; then this slot is outside any gap. */
-        if (!bin->free_mask && !gh_bin_refill(heap, bin, request->sampled || bin->until_sample <= 1))
-            return GH_FAULT_NONE;
-        unsigned bit =
-            gh_mode.strict ? gh_pick_at_random(heap, bin->free_mask) : gh_lowest_bit(bin->free_mask);
-        GH_STORE(bin->free_mask, bin->free_mask & ~((uint64_t)1 << bit));
-        block->address = bin->base + (size_t)bit * bin->slot_bytes;
-        block->room_bytes = bin->slot_bytes;
-        if (gh_mode.strict && !gh_slot_is_wiped(block->address, block->room_bytes))
-            return GH_FAULT_WRITE_AFTER_FREE;
-        gh_bin_hand_out(bin, bit, request->size_bytes, state);
+void *gh_heap_allocate_slot(unsigned size_class, size_t size_bytes, enum gh_family family) {
+    struct gh_thread_cache *cache = gh_this_cache;
+    struct gh_bin *bin = &cache->bins[size_class];
+    if (!GH_PEEK(gh_mode.plain) || gh_bin_sample_is_due(bin) || cache->hand_place)
+        return NULL;
+    uintptr_t address = 0;
+    uint16_t state = (uint16_t)(gh_family_state(family) | (size_bytes & GH_STATE_SIZE_MASK));
+    enum gh_pop result = gh_mode.strict ? gh_bin_pop(cache, bin, size_bytes, state, GH_STRICT, &address)
+                                        : gh_bin_pop(cache, bin, size_bytes, state, GH_PLAIN, &address);
+    if (result == GH_POPPED)
+        return (void *)address;
+    if (result == GH_NOT_POPPED) {
+        gh_cache_enter(cache);
+        result = pop_or_refill(cache, size_class, size_bytes, state, &address);
+        leave(cache, 0, 0);
     }
+    if (result == GH_NOT_WIPED)
+        GH_STORE(gh_quarantine_damaged, address);
+    return result == GH_POPPED ? (void *)address : NULL;
+}
+
+static void allocate_slot(struct gh_thread_cache *cache, unsigned size_class,
+                          const struct gh_request *request, struct gh_block *block) {
+    uintptr_t address = 0;
+    enum gh_pop result = pop_or_refill(cache, size_class, request->size_bytes,
+                                       gh_live_state(request->family, request->sampled), &address);
+    if (result == GH_NOT_WIPED)
+        GH_STORE(gh_quarantine_damaged, address);
+    if (result != GH_POPPED)
+        return;
+    block->address = address;
+    cache->bins[size_class].sample_at += request->sampled;
     if (request->zeroed && !gh_mode.strict)
-        memset((void *)block->address, 0, request->size_bytes);
-    return GH_FAULT_NONE;
+        memset((void *)address, 0, request->size_bytes);
 }
 
-static enum gh_fault try_to_allocate(struct gh_thread_heap *heap, const struct gh_request *request,
-                                     struct gh_block *block) {
-    unsigned size_class = request->isolated ? 0 : gh_class_of(request->size_bytes, request->alignment);
-    if (GH_LIKELY(size_class))
-        return allocate_slot(heap, &heap->bins[size_class], request, block);
+static struct gh_unit *allocate_run(struct gh_thread_cache *cache, unsigned units,
+                                    const struct gh_request *request) {
+    struct gh_extent extent;
+    if (!gh_cache_take_spare(cache, units, &extent) && !gh_pages_take(units, GH_FOR_RUN, &extent))
+        return NULL;
+    GH_POKE(cache->bins[GH_RUN_CLASS].popped, cache->bins[GH_RUN_CLASS].popped + 1);
+    return gh_run_make(&extent, request);
+}
 
-    gh_release_tidy(heap);
-    struct gh_unit *unit =
-        gh_run_serves(request) ? gh_run_allocate(heap, request) : gh_large_allocate(request);
-    if (unit) {
-        unit->canary_key = gh_canary_key(&heap->random);
-        gh_describe_whole(unit, block);
-        gh_block_write_canary(block, gh_block_canary(block));
-        GH_PUBLISH(unit->state, state_for(request));
-    }
-    return GH_FAULT_NONE;
+static void allocate_whole(struct gh_thread_cache *cache, const struct gh_request *request,
+                           struct gh_block *block) {
+    unsigned units = gh_run_units(request);
+    struct gh_unit *unit = units ? allocate_run(cache, units, request) : gh_large_allocate(request);
+    if (!unit)
+        return;
+    cache->allocations++;
+    GH_POKE(cache->live_bytes, cache->live_bytes + (int64_t)request->size_bytes);
+    GH_STORE(unit->stamp, gh_canary_key(gh_random_next(&cache->random)));
+    gh_describe_whole(unit, block);
+    gh_block_write_canary(block, (uint32_t)block->canary);
+    GH_PUBLISH(unit->state, gh_live_state(request->family, request->sampled));
+}
+
+static void try_to_allocate(const struct gh_request *request, struct gh_block *block) {
+    struct gh_thread_cache *cache = enter(true);
+    if (!cache)
+        return;
+    unsigned size_class = request->isolated ? 0 : gh_class_of(request->size_bytes, request->alignment);
+    if (size_class)
+        allocate_slot(cache, size_class, request, block);
+    else
+        allocate_whole(cache, request, block);
+    leave(cache, 0, size_class ? 0 : request->size_bytes);
 }
 
 /* Gives back all that the heap holds in reserve, and tries once more. */
-GH_COLD static enum gh_fault allocate_when_short(struct gh_thread_heap *heap,
-                                                 const struct gh_request *request, struct gh_block *block) {
-    enum gh_fault fault = gh_quarantine_drain(heap, block);
-    if (fault)
-        return fault;
-    gh_cache_evict_all();
-    gh_thread_flush(heap, false);
-    gh_release_now(false);
-    *block = (struct gh_block){0};
-    return try_to_allocate(heap, request, block);
+GH_COLD static void allocate_when_short(const struct gh_request *request, struct gh_block *block) {
+    struct gh_thread_cache *cache = enter(true);
+    if (cache) {
+        gh_quarantine_drain(cache);
+        gh_cache_leave(cache);
+    }
+    gh_pages_empty_cache();
+    gh_release_now(true);
+    try_to_allocate(request, block);
+}
+
+/* Whichever call comes next reports a slot that was written to while it was free. */
+GH_INLINE enum gh_fault fault_if_damaged(struct gh_block *block) {
+    uintptr_t address = GH_LOAD(gh_quarantine_damaged);
+    if (GH_LIKELY(!address))
+        return GH_FAULT_NONE;
+    gh_heap_find(address, block);
+    return GH_FAULT_WRITE_AFTER_FREE;
 }
 
 enum gh_fault gh_heap_allocate(const struct gh_request *request, struct gh_block *block) {
-    *block = (struct gh_block){0};
+    block->address = 0;
     if (request->size_bytes >= IMPOSSIBLE_BYTES || request->alignment >= IMPOSSIBLE_BYTES)
         return GH_FAULT_NONE;
-    wait_while_paused();
-    struct gh_thread_heap *heap = gh_thread_enter();
-    if (!heap)
-        return GH_FAULT_NONE;
-
     enum gh_fill fill = GH_LOAD(gh_mode.fill);
     struct gh_request filled = *request;
     filled.zeroed |= fill == GH_FILL_ZERO;
-    heap->allocations++;
-    enum gh_fault fault = try_to_allocate(heap, &filled, block);
-    if (GH_UNLIKELY(!block->address))
-        fault = allocate_when_short(heap, &filled, block);
-    gh_thread_leave(heap);
-    if (GH_UNLIKELY(fill == GH_FILL_PATTERN) && !filled.zeroed && block->address && !fault)
+    try_to_allocate(&filled, block);
+    if (GH_UNLIKELY(!block->address) && !GH_LOAD(gh_quarantine_damaged))
+        allocate_when_short(&filled, block);
+    if (GH_UNLIKELY(fill == GH_FILL_PATTERN) && !filled.zeroed && block->address)
         memset((void *)block->address, PATTERN_BYTE, request->size_bytes);
-    return fault;
+    return fault_if_damaged(block);
 }
 
-/* ---- Free and resize ---- */
+/* ---- Free ---- */
+
+static bool free_slot(struct gh_thread_cache *cache, const struct gh_block *block) {
+    struct gh_cached slot = gh_cached_of(block, cache ? cache->salt : 0);
+    unsigned size_class = block->unit->size_class;
+    gh_canary_write(block->address + block->size_bytes, 0);
+    if (!gh_slot_claim(block, slot) && !gh_spans_confirm(slot))
+        return false;
+    if (GH_LIKELY(cache))
+        gh_cache_put(cache, size_class, slot);
+    else
+        gh_spans_give(&slot, 1);
+    return true;
+}
+
+static bool free_whole(struct gh_thread_cache *cache, const struct gh_block *block) {
+    struct gh_unit *unit = block->unit;
+    /* Of two simultaneous frees only one may give the pages back. */
+    if (!gh_state_is_live(__atomic_exchange_n(block->state, 0, __ATOMIC_ACQ_REL)) ||
+        GH_LOAD(unit->stamp) != block->stamp)
+        return false;
+    if (unit->kind == GH_UNIT_LARGE) {
+        gh_large_free(unit);
+    } else if (gh_run_retire(unit)) {
+        /* Not before, since the program may have left its pages read-only. */
+        gh_block_write_canary(block, 0);
+        if (!cache || !gh_cache_keep_spare(cache, block->address, unit->units)) {
+            gh_pages_give(block->address, unit->units, GH_USED);
+            gh_count_freed(GH_RUN_CLASS, block->room_bytes);
+        }
+    }
+    return true;
+}
 
 enum gh_fault gh_heap_free(struct gh_block *block) {
-    wait_while_paused();
-    if (gh_mode.quarantine && gh_quarantine_wants(block)) {
-        struct gh_thread_heap *heap = gh_thread_borrow();
-        enum gh_fault fault = gh_quarantine_put(heap, block);
-        if (heap)
-            gh_thread_leave(heap);
-        return fault;
-    }
-    if (gh_block_is_slot(block)) {
-        gh_free_slot(block->address,
-                     &(struct gh_fast_slot){block->unit, block->state, 0, gh_block_canary(block)});
+    struct gh_thread_cache *cache = enter(false);
+    bool is_slot = gh_block_is_slot(block);
+    bool freed = gh_mode.quarantine && gh_quarantine_wants(block) ? gh_quarantine_put(cache, block)
+                 : is_slot                                        ? free_slot(cache, block)
+                                                                  : free_whole(cache, block);
+    leave(cache, -(int64_t)block->size_bytes, is_slot ? 0 : block->room_bytes);
+    return freed ? fault_if_damaged(block) : GH_FAULT_FREED;
+}
+
+enum gh_fault gh_heap_finish_free(struct gh_block *block) {
+    struct gh_thread_cache *cache = gh_this_cache;
+    if (GH_LIKELY(!cache->is_contested)) {
+        gh_release_tick(cache);
         return GH_FAULT_NONE;
     }
-    /* Of two simultaneous frees only one may give the pages back. */
-    if (!gh_state_is_live(__atomic_exchange_n(block->state, 0, __ATOMIC_ACQ_REL)))
+    cache->is_contested = false;
+    struct gh_cached slot = cache->in_hand;
+    unsigned size_class = gh_span_at(slot.address)->size_class;
+    if (!gh_spans_confirm(slot)) {
+        *block = (struct gh_block){.address = slot.address, .room_bytes = gh_slot_bytes(size_class)};
         return GH_FAULT_FREED;
-    if (block->unit->kind == GH_UNIT_RUN)
-        gh_run_free(gh_this_heap, block->unit);
-    else
-        gh_large_free(block->unit, false);
+    }
+    gh_cache_enter(cache);
+    gh_cache_put(cache, size_class, slot);
+    leave(cache, 0, 0);
     return GH_FAULT_NONE;
 }
 
-static bool resize_slot(struct gh_block *block, size_t size_bytes) {
-    if (!gh_slot_suits(block->room_bytes, size_bytes))
-        return false;
-    GH_STORE(*block->state,
-             (uint16_t)(gh_family_state(GH_FAMILY_MALLOC) | (block->sampled ? GH_STATE_SAMPLED : 0) |
-                        (size_bytes & GH_STATE_SIZE_MASK)));
-    block->size_bytes = size_bytes;
-    return true;
+/* ---- Resize ---- */
+
+void gh_heap_copy_out(const struct gh_block *block, void *copy, size_t bytes) {
+    /* Unless they would be kept for reuse anyway, the old pages must not add to the peak. */
+    size_t done_bytes = 0;
+    if (bytes > GH_LOAD(gh_heap_books.allowance_bytes) && block->unit->kind == GH_UNIT_LARGE) {
+        uintptr_t kept = gh_align_up(block->address, gh_page_bytes());
+        for (uintptr_t end;
+             (end = gh_align_down(kept, GH_HUGE_BYTES) + GH_HUGE_BYTES) <= block->address + bytes;
+             kept = end) {
+            memcpy((char *)copy + done_bytes, (char *)block->address + done_bytes,
+                   end - block->address - done_bytes);
+            done_bytes = end - block->address;
+            gh_kernel_discard(kept, end - kept);
+        }
+    }
+    memcpy((char *)copy + done_bytes, (char *)block->address + done_bytes, bytes - done_bytes);
 }
 
 static bool resize_whole(struct gh_block *block, size_t size_bytes) {
     struct gh_unit *unit = block->unit;
     if (unit->isolated)
         return false;
+    gh_block_write_canary(block, 0);
     struct gh_unit *resized = NULL;
     if (unit->kind == GH_UNIT_LARGE)
         resized = gh_large_resize(unit, size_bytes);
     else if (gh_run_resize(unit, size_bytes))
         resized = unit;
     gh_describe_whole(resized ? resized : unit, block);
+    gh_block_write_canary(block, (uint32_t)block->canary);
     return resized != NULL;
 }
 
 bool gh_heap_resize(struct gh_block *block, size_t size_bytes) {
-    if (size_bytes >= IMPOSSIBLE_BYTES)
+    bool is_slot = gh_block_is_slot(block);
+    if (size_bytes >= IMPOSSIBLE_BYTES || (is_slot && !gh_slot_suits(block->room_bytes, size_bytes)))
         return false;
-    wait_while_paused();
     size_t old_bytes = block->size_bytes;
-    /* The old canary must not become part of the block, for the program to read. */
-    gh_block_write_canary(block, 0);
-    bool resized = gh_block_is_slot(block) ? resize_slot(block, size_bytes) : resize_whole(block, size_bytes);
-    gh_block_write_canary(block, gh_block_canary(block));
+    struct gh_thread_cache *cache = enter(true);
+    if (is_slot) {
+        gh_resize_slot(block, size_bytes);
+        block->size_bytes = size_bytes;
+    }
+    bool resized = is_slot || resize_whole(block, size_bytes);
+    leave(cache, (int64_t)(block->size_bytes - old_bytes),
+          is_slot ? 0 : GH_MAX(old_bytes, block->size_bytes));
     if (!resized)
         return false;
     block->family = GH_FAMILY_MALLOC;

@@ -1,15 +1,29 @@
-/* Release that is not a reaction to one free: the decay with time, and purges. No lock may be held. */
+/* What drives release: the heap's own calls, in place of a thread. It tells the policy of common/policy.h how
+ * the heap stands, and does a bounded part of what that asks for. No lock may be held. */
 #ifndef GH_HEAP_RELEASE_H
 #define GH_HEAP_RELEASE_H
 
 #include "heap/layout.h"
 
-/* Called on slow paths, in place of a thread. Once in each release interval it returns what lay idle, and a
- * heap that grows first gives up the free pages of classes that it has stopped using. */
-void gh_release_tidy(struct gh_thread_heap *heap);
+extern GH_HIDDEN struct gh_lock gh_release_lock;
 
-/* Returns the free units and the cached mappings' pages now. A thorough purge also returns the free pages of
- * every span but other threads' current ones. True if any memory went back. */
+/* After pages may have been taken or given. A call that has freed a long block may do that much more work.
+ * True if work is left. */
+bool gh_release_step(size_t freed_bytes);
+
+/* What a call does whose gh_cache_count_call said so: it looks at the clock, for the policy, for its own
+ * cache and for idle ones. */
+void gh_release_tick(struct gh_thread_cache *cache);
+
+/* Whether the cache's next call must tick, whatever it is. */
+GH_INLINE void gh_release_urge(struct gh_thread_cache *cache, bool is_unfinished) {
+    GH_STORE(cache->is_urged, is_unfinished);
+    if (is_unfinished)
+        GH_STORE(cache->calls_left, 0);
+}
+
+/* Returns all free units now. A thorough purge first empties every thread's cache, and returns the free pages
+ * of spans too. True if any memory went back. */
 bool gh_release_now(bool thorough);
 
 /* What M_DECAY_TIME sets. */

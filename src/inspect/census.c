@@ -205,7 +205,6 @@ static bool is_known_kind(const struct gh_unit *unit) {
     case GH_UNIT_SPAN:
     case GH_UNIT_SPAN_TAIL:
     case GH_UNIT_RUN:
-    case GH_UNIT_RUN_TAIL:
     case GH_UNIT_LARGE:
     case GH_UNIT_STATES:
     case GH_UNIT_WAS_SPAN:
@@ -215,13 +214,25 @@ static bool is_known_kind(const struct gh_unit *unit) {
     return false;
 }
 
+/* The last large block that has pages in the range, or NULL. */
+static const struct gh_large_block *large_block_in(const struct gh_census *census, uint64_t start,
+                                                   uint64_t end) {
+    const struct gh_buffer *list = &census->reader->large_blocks;
+    const struct gh_large_block *blocks = list->data;
+    size_t rank = gh_buffer_rank(list, sizeof *blocks, end - 1);
+    return rank > 0 && blocks[rank - 1].mapping + blocks[rank - 1].mapping_bytes > start ? &blocks[rank - 1]
+                                                                                         : NULL;
+}
+
+/* Leaves out the pages of a large block, which are counted with it. */
 static void count_free_unit(struct gh_census *census, const struct gh_unit *unit, uint64_t start) {
-    struct gh_class_snapshot *figures = NULL;
-    if (unit->kind == GH_UNIT_WAS_SPAN && has_slots(unit))
-        figures = gh_class_of(census->heap, unit->size_class);
-    else if (unit->kind == GH_UNIT_WAS_BLOCK || unit->kind == GH_UNIT_RUN_TAIL)
-        figures = gh_class_of(census->heap, GH_RUN_CLASS);
-    add_retained(census, figures, resident_in_arena(census, start, start + GH_UNIT_BYTES));
+    unsigned size_class = unit->kind == GH_UNIT_WAS_SPAN && has_slots(unit) ? unit->size_class : GH_RUN_CLASS;
+    uint64_t end = start + GH_UNIT_BYTES, bytes = resident_in_arena(census, start, end);
+    const struct gh_large_block *block = bytes ? large_block_in(census, start, end) : NULL;
+    if (block)
+        bytes -= resident_in_arena(census, GH_MAX(start, block->mapping),
+                                   GH_MIN(end, block->mapping + block->mapping_bytes));
+    add_retained(census, gh_class_of(census->heap, size_class), bytes);
 }
 
 static bool can_read_states(const struct gh_heap_reader *reader, const struct gh_unit *span) {
@@ -260,8 +271,11 @@ static bool count_arena(struct gh_census *census, uint64_t base) {
         const struct gh_unit *unit = &census->units[index];
         uint64_t start = base + index * GH_UNIT_BYTES;
         bool is_used = unit->kind == GH_UNIT_SPAN || unit->kind == GH_UNIT_RUN;
-        if (!is_used || !makes_sense(census, index)) {
-            senseless += is_used || !is_known_kind(unit);
+        bool has_sense = is_used ? makes_sense(census, index) : is_known_kind(unit);
+        /* A large block on the list may have been freed since, and its units used again. */
+        if (!is_used || !has_sense ||
+            large_block_in(census, start, start + (uint64_t)unit->units * GH_UNIT_BYTES)) {
+            senseless += !has_sense;
             count_free_unit(census, unit, start);
             index++;
             continue;
@@ -283,7 +297,6 @@ static uint64_t resident_outside(const struct gh_census *census, uint64_t start,
 static void count_large(struct gh_census *census, const struct gh_large_block *block) {
     uint64_t end = block->mapping + block->mapping_bytes;
     uint64_t block_end = block->base + block->size_bytes;
-    census->heap->mapped_bytes += block->mapping_bytes;
     if (!gh_state_is_live(block->state)) {
         census->heap->quarantined_bytes += block->state == GH_STATE_QUARANTINED ? block->mapping_bytes : 0;
         add_retained(census, NULL, resident_outside(census, block->mapping, end));
@@ -297,24 +310,13 @@ static void count_large(struct gh_census *census, const struct gh_large_block *b
               block->isolated);
 }
 
-/* An entry that was taken from the cache while the lists were read is a live block too. */
-static void count_cached(struct gh_census *census, const struct gh_cache_entry *entry) {
-    const struct gh_buffer *live = &census->reader->large_blocks;
-    const struct gh_large_block *blocks = live->data;
-    uint64_t end = entry->mapping + entry->mapping_bytes;
-    size_t rank = gh_buffer_rank(live, sizeof *blocks, end - 1);
-    if (end >> GH_LEAF_SHIFT < GH_LEAF_COUNT &&
-        (rank == 0 || blocks[rank - 1].mapping + blocks[rank - 1].mapping_bytes <= entry->mapping))
-        add_retained(census, NULL, resident_outside(census, entry->mapping, end));
-}
-
 static void begin(struct gh_census *census) {
     struct gh_heap_snapshot *heap = census->heap;
     const struct gh_heap_books *books = &census->reader->books;
     memset(census->parts, 0, sizeof census->parts);
     memset(heap->classes, 0, sizeof heap->classes);
     heap->live_bytes = heap->live_blocks = heap->quarantined_bytes = 0;
-    heap->mapped_bytes = books->blocks.dirty_units * GH_UNIT_BYTES + books->large.cache_dirty_bytes;
+    heap->mapped_bytes = gh_mapped_bytes(books);
     census->page_shift = gh_lowest_bit(gh_page_bytes());
     census->batch_spans = census->batch_states = 0;
 }
@@ -325,7 +327,6 @@ static void finish(struct gh_census *census) {
         struct gh_class_snapshot *figures = &heap->classes[i];
         heap->live_bytes += figures->live_bytes;
         heap->live_blocks += figures->live_blocks;
-        heap->mapped_bytes += figures->mapped_bytes;
         if (!census->residency)
             figures->resident_bytes = figures->pinned_bytes = figures->retained_bytes = GH_UNMEASURED;
     }
@@ -337,8 +338,6 @@ enum gh_inspect_error gh_census_take(struct gh_census *census) {
     const struct gh_large_block *blocks = reader->large_blocks.data;
     for (size_t i = 0; i < GH_BUFFER_COUNT(reader->large_blocks, struct gh_large_block); i++)
         count_large(census, &blocks[i]);
-    for (size_t i = 0; i < GH_MIN(reader->books.large.cache_count, (uint32_t)GH_CACHE_CAPACITY); i++)
-        count_cached(census, &reader->books.large.cache[i]);
     const struct gh_arena_place *arenas = reader->arenas.data;
     for (size_t i = 0; i < GH_BUFFER_COUNT(reader->arenas, struct gh_arena_place); i++)
         if (!count_arena(census, arenas[i].base))

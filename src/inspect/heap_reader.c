@@ -187,24 +187,54 @@ enum gh_inspect_error gh_heap_read_lists(struct gh_heap_reader *reader) {
     return error ? error : read_leaves(reader);
 }
 
-static bool read_thread_heaps(struct gh_heap_reader *reader, struct gh_heap_snapshot *heap, bool is_deep) {
-    struct gh_thread_heap *copy = &reader->thread_heap;
-    struct walk walk = {0};
-    heap->threads_live = 0;
-    for (copy->next = reader->books.thread_heaps; copy->next;) {
-        uintptr_t address = (uintptr_t)copy->next;
-        if (!walk_to(&walk, address) || !gh_source_read(reader->source, address, copy, sizeof *copy))
+static bool add_thread_caches(struct gh_heap_reader *reader, struct gh_heap_snapshot *heap) {
+    enum { PER_READ = 64 };
+    const struct gh_thread_books *threads = &reader->books.threads;
+    struct gh_thread_cache *copy = &reader->thread_cache;
+    bool is_whole = true;
+    for (size_t first = 0; first < threads->cache_count; first += PER_READ) {
+        uintptr_t addresses[PER_READ];
+        size_t count = GH_MIN(threads->cache_count - first, (size_t)PER_READ);
+        if (!gh_source_read(reader->source, (uintptr_t)threads->caches + first * sizeof *addresses, addresses,
+                            count * sizeof *addresses))
             return false;
-        heap->lock_waits += copy->owner.lock.waits;
-        heap->threads_live += !is_set(&copy->owner.parked);
-        if (is_deep)
-            heap->mapped_bytes += (uint64_t)gh_spare_units(copy) * GH_UNIT_BYTES;
-        for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++) {
-            const struct gh_bin *bin = &copy->bins[size_class];
-            gh_class_of(heap, size_class)->popped += gh_bin_popped(bin);
+        for (size_t i = 0; i < count; i++) {
+            if (addresses[i] == 0)
+                continue;
+            if (!gh_source_read(reader->source, addresses[i], copy, sizeof *copy) ||
+                (uintptr_t)copy->self != addresses[i]) {
+                is_whole = false;
+                continue;
+            }
+            heap->lock_waits += copy->lock.waits;
+            for (unsigned size_class = 1; size_class <= GH_RUN_CLASS; size_class++)
+                gh_class_of(heap, size_class)->popped += copy->bins[size_class].popped;
         }
     }
-    return true;
+    return is_whole;
+}
+
+/* A cache that ends meanwhile moves its counts to the books, where this reading has missed them. */
+static bool read_thread_counters(struct gh_heap_reader *reader, struct gh_heap_snapshot *heap) {
+    const struct gh_heap_books *books = &reader->books;
+    for (int attempt = 1; books->threads.cache_count <= GH_MAX_THREAD_CACHES; attempt++) {
+        uint32_t retirements = books->threads.retirements;
+        heap->lock_waits = books->threads.retired_lock_waits + books->threads.lock.waits +
+                           books->large.lock.waits + books->blocks.lock.waits + books->metadata.lock.waits;
+        for (size_t shard = 0; shard < GH_SHARDS; shard++)
+            heap->lock_waits += books->shards[shard].lock.waits;
+        for (unsigned size_class = 1; size_class <= GH_RUN_CLASS; size_class++)
+            gh_class_of(heap, size_class)->popped = books->threads.retired_popped[size_class];
+        bool is_whole = add_thread_caches(reader, heap);
+        if (!read_books(reader))
+            return false;
+        if (retirements % 2 == 0 && retirements == books->threads.retirements)
+            return is_whole;
+        /* The sums of such a reading miss only the caches that ended during it. */
+        if (attempt == ATTEMPTS)
+            return true;
+    }
+    return false;
 }
 
 static void copy_class(struct gh_class_snapshot *figures, const struct gh_class_books *books,
@@ -259,7 +289,8 @@ static void copy_large(struct gh_large_snapshot *large, const struct gh_heap_rea
 enum gh_inspect_error gh_heap_read_counters(struct gh_heap_reader *reader, struct gh_heap_snapshot *heap,
                                             bool is_deep) {
     const struct gh_heap_books *books = &reader->books;
-    if (!read_books(reader) || books->large.cache_count > GH_CACHE_CAPACITY)
+    if (!read_books(reader) || !read_thread_counters(reader, heap) ||
+        books->large.cache_count > GH_CACHE_CAPACITY)
         return GH_INSPECT_CORRUPT;
     uint64_t now_ms = gh_now_ms();
     heap->class_count = GH_CLASS_COUNT;
@@ -267,19 +298,15 @@ enum gh_inspect_error gh_heap_read_counters(struct gh_heap_reader *reader, struc
         struct gh_class_snapshot *figures = gh_class_of(heap, size_class);
         copy_class(figures, &books->classes[size_class], now_ms);
         figures->is_runs = size_class == GH_RUN_CLASS;
-        figures->popped = figures->is_runs ? books->runs_popped : 0;
     }
-    heap->lock_waits = (uint64_t)books->shared.lock.waits + books->large.lock.waits +
-                       books->blocks.lock.waits + books->metadata.lock.waits;
-    if (!read_thread_heaps(reader, heap, is_deep))
-        return GH_INSPECT_CORRUPT;
     for (size_t i = 0; is_deep && i < heap->class_count; i++) {
         struct gh_class_snapshot *figures = &heap->classes[i];
         figures->popped = GH_MAX(figures->popped, figures->live_blocks);
         figures->pushed = figures->popped - figures->live_blocks;
     }
     copy_large(&heap->large, reader, now_ms);
-    heap->threads_seen = books->threads_seen;
+    heap->threads_live = books->threads.live;
+    heap->threads_seen = books->threads.seen;
     heap->allowance_bytes = books->allowance_bytes;
     heap->release_interval_ms = books->release_interval_ms;
     return GH_INSPECT_OK;

@@ -29,7 +29,7 @@ struct gh_heap_reader {
     struct gh_buffer arenas, metadata_arenas; /* struct gh_arena_place, in order */
     struct gh_buffer large_blocks;            /* struct gh_large_block, in order */
     struct gh_buffer leaves;                  /* uint64_t: their addresses */
-    struct gh_thread_heap thread_heap;
+    struct gh_thread_cache thread_cache;
     uint64_t leaf_number, leaf_address; /* the last that was looked up */
 };
 

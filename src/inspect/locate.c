@@ -82,7 +82,7 @@ static bool has_allocated(const struct gh_source *source, uintptr_t address) {
     struct gh_root root;
     uint64_t threads = 0;
     return gh_source_read(source, address, &root, sizeof root) && root.layout == GH_LAYOUT_STAMP &&
-           gh_source_read(source, (uintptr_t)root.heap + offsetof(struct gh_heap_books, threads_seen),
+           gh_source_read(source, (uintptr_t)root.heap + offsetof(struct gh_heap_books, threads.seen),
                           &threads, sizeof threads) &&
            threads > 0;
 }

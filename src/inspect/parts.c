@@ -37,7 +37,6 @@ static bool claim_arenas(struct gh_buffer *claims, const struct gh_buffer *arena
 }
 
 bool gh_claim_heap(struct gh_buffer *claims, const struct gh_heap_reader *heap) {
-    const struct gh_large_books *large = &heap->books.large;
     const struct gh_large_block *blocks = heap->large_blocks.data;
     bool has_room = claim_arenas(claims, &heap->arenas, GH_PART_HEAP_LIVE) &&
                     claim_arenas(claims, &heap->metadata_arenas, GH_PART_HEAP_METADATA) &&
@@ -48,9 +47,6 @@ bool gh_claim_heap(struct gh_buffer *claims, const struct gh_heap_reader *heap) 
                               GH_PART_HEAP_METADATA);
     for (size_t i = 0; i < GH_BUFFER_COUNT(heap->large_blocks, struct gh_large_block); i++)
         has_room &= add_claim(claims, blocks[i].mapping, blocks[i].mapping_bytes, GH_PART_HEAP_LIVE);
-    for (size_t i = 0; i < GH_MIN(large->cache_count, (uint32_t)GH_CACHE_CAPACITY); i++)
-        has_room &=
-            add_claim(claims, large->cache[i].mapping, large->cache[i].mapping_bytes, GH_PART_HEAP_LIVE);
     return has_room;
 }
 

@@ -21,9 +21,9 @@
 #define GH_STAMP_OF(a, b, c, d) GH_STAMP_STEP(GH_STAMP_STEP(GH_STAMP_STEP(a, b), c), d)
 #define GH_LAYOUT_STAMP                                                                                      \
     GH_STAMP_OF(GH_STAMP_OF(sizeof(struct gh_root), sizeof(struct gh_heap_books),                            \
-                            sizeof(struct gh_thread_heap), sizeof(struct gh_leaf)),                          \
+                            sizeof(struct gh_thread_cache), sizeof(struct gh_leaf)),                         \
                 GH_STAMP_OF(offsetof(struct gh_heap_books, classes), offsetof(struct gh_large_books, cache), \
-                            offsetof(struct gh_unit, kind), offsetof(struct gh_bin, handed)),                \
+                            offsetof(struct gh_unit, kind), offsetof(struct gh_bin, popped)),                \
                 GH_STAMP_OF(sizeof(struct gh_profile_books), sizeof(struct gh_profile_module),               \
                             sizeof(struct gh_watched_block), GH_STATE_SIZE_BITS),                            \
                 GH_STAMP_OF(sizeof(struct gh_access_books), sizeof(struct gh_counter),                       \

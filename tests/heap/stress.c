@@ -2,14 +2,17 @@
  *
  * Threads allocate, resize, pass on and free random blocks. The model is a table of what each block must
  * hold. Between rounds the threads end, and the heap must be valid and agree with the table. */
-#include "heap/cache.h"
-#include "heap/core.h"
-#include "heap/release.h"
+#define GLASSHEAP_BUILDING
+#include "heap/common/mode.h"
+#include "heap/heap.h"
 
+#include <glassheap.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { THREADS = 4, OWN_BLOCKS = 6000, MAILBOXES = 512, MARKED_BYTES = 192 };
 
@@ -19,10 +22,11 @@ struct model {
     unsigned char *address;
     size_t size_bytes;
     unsigned char mark;
+    bool is_aligned; /* so much that it is a large block */
 };
 
 struct worker {
-    uint64_t random, allocations;
+    uint64_t random, allocations, unsure_moves;
     struct model blocks[OWN_BLOCKS];
 };
 
@@ -72,16 +76,19 @@ static void mark(struct worker *worker, struct model *block) {
 static void release(struct model *block) {
     if (!block->address)
         return;
-    CHECK(holds(block, SIZE_MAX, block->mark) && core_size_of(block->address) == block->size_bytes);
-    CHECK(core_free(block->address) == GH_FAULT_NONE);
+    CHECK(holds(block, SIZE_MAX, block->mark) && malloc_usable_size(block->address) == block->size_bytes);
+    free(block->address);
     block->address = NULL;
 }
 
 static void replace(struct worker *worker, struct model *block, size_t size_bytes) {
     release(block);
     size_t alignment = below(worker, 30) ? 16 : (size_t)1 << below(worker, 19);
-    bool zeroed = below(worker, 8) == 0;
-    *block = (struct model){core_allocate(size_bytes, alignment, zeroed), size_bytes, 0};
+    bool zeroed = alignment == 16 && below(worker, 8) == 0;
+    void *address = zeroed            ? calloc(1, size_bytes)
+                    : alignment == 16 ? malloc(size_bytes)
+                                      : memalign(alignment, size_bytes);
+    *block = (struct model){address, size_bytes, 0, alignment > GH_UNIT_BYTES};
     CHECK(block->address && (uintptr_t)block->address % GH_MAX(alignment, 16U) == 0);
     CHECK(!zeroed || holds(block, SIZE_MAX, 0));
     worker->allocations++;
@@ -89,13 +96,12 @@ static void replace(struct worker *worker, struct model *block, size_t size_byte
 }
 
 static void resize(struct worker *worker, struct model *block, size_t size_bytes) {
-    struct gh_block before;
-    CHECK(gh_heap_find((uintptr_t)block->address, &before) == GH_FAULT_NONE);
-    bool was_large = before.unit->kind == GH_UNIT_LARGE;
-    unsigned char *address = core_reallocate(block->address, size_bytes);
+    size_bytes = GH_MAX(size_bytes, (size_t)1);
+    unsigned char *address = realloc(block->address, size_bytes);
     CHECK(address);
     /* A large block that moves by mremap is still the same allocation. */
-    worker->allocations += address != block->address && !(was_large && size_bytes >= 2 * GH_MIB);
+    bool may_be_remapped = GH_MIN(size_bytes, block->size_bytes) >= 2 * GH_MIB || block->is_aligned;
+    *(may_be_remapped ? &worker->unsure_moves : &worker->allocations) += address != block->address;
     block->address = address;
     CHECK(holds(block, size_bytes, block->mark));
     block->size_bytes = size_bytes;
@@ -128,10 +134,13 @@ static void *work(void *argument) {
             release(block);
         else
             replace(worker, block, random_size(worker, favourite_bytes));
+        if (below(worker, 3000) == 0)
+            mallopt(below(worker, 2) ? M_PURGE_ALL : M_PURGE_FAST, 0);
         if (below(worker, 20000) == 0)
-            gh_release_now(below(worker, 2));
-        if (below(worker, 20000) == 0)
-            gh_cache_set_max_count(below(worker, 8));
+            mallopt(M_CACHE_COUNT_MAX, (int)below(worker, 8));
+        /* Long enough for another thread to take this one's cache. */
+        if (below(worker, 4000) == 0)
+            usleep(5000);
     }
     return NULL;
 }
@@ -151,27 +160,48 @@ static void count_model(const struct model *block, struct census *census) {
         count_block(&(struct gh_block){.size_bytes = block->size_bytes}, census);
 }
 
+static uint64_t popped(void) {
+    const struct gh_thread_books *threads = &gh_heap_books.threads;
+    uint64_t count = gh_heap_books.large.allocations;
+    for (unsigned size_class = 1; size_class <= GH_RUN_CLASS; size_class++) {
+        count += threads->retired_popped[size_class];
+        for (uint32_t index = 0; index < threads->cache_count; index++)
+            count += threads->caches[index] ? threads->caches[index]->bins[size_class].popped : 0;
+    }
+    return count;
+}
+
+/* A thread that never allocates has no cache of its own. */
+static void *empty_mailboxes(void *unused) {
+    for (size_t box = 0; box < MAILBOXES; box++) {
+        pthread_mutex_lock(&mailboxes[box].lock);
+        release(&mailboxes[box].block);
+        pthread_mutex_unlock(&mailboxes[box].lock);
+    }
+    return unused;
+}
+
 static void compare_with_model(void) {
     const char *problem = gh_heap_validate();
     if (problem)
         fail(__LINE__, problem);
     struct census heap = {0}, model = {0};
-    uint64_t allocations = 0;
+    uint64_t allocations = 0, unsure_moves = 0;
     gh_heap_iterate(0, UINTPTR_MAX, count_block, &heap);
     for (size_t box = 0; box < MAILBOXES; box++)
         count_model(&mailboxes[box].block, &model);
     for (size_t thread = 0; thread < THREADS; thread++) {
         allocations += workers[thread].allocations;
+        unsure_moves += workers[thread].unsure_moves;
         for (size_t i = 0; i < OWN_BLOCKS; i++)
             count_model(&workers[thread].blocks[i], &model);
     }
     CHECK(heap.blocks == model.blocks && heap.bytes == model.bytes);
-    CHECK(core_popped() == allocations);
+    CHECK(popped() - allocations <= unsure_moves);
 }
 
 int main(int argc, char **argv) {
     CHECK(argc == 4);
-    core_start();
     steps = strtoul(argv[3], NULL, 10);
     for (size_t thread = 0; thread < THREADS; thread++)
         workers[thread].random = strtoul(argv[1], NULL, 10) * THREADS + thread;
@@ -183,19 +213,19 @@ int main(int argc, char **argv) {
         pthread_t threads[THREADS];
         for (size_t thread = 1; thread < THREADS; thread++)
             CHECK(pthread_create(&threads[thread], NULL, work, &workers[(round + thread) % THREADS]) == 0);
+        CHECK(pthread_create(&threads[0], NULL, empty_mailboxes, NULL) == 0);
         work(&workers[round % THREADS]);
-        for (size_t thread = 1; thread < THREADS; thread++)
+        for (size_t thread = 0; thread < THREADS; thread++)
             pthread_join(threads[thread], NULL);
         compare_with_model();
     }
 
-    for (size_t box = 0; box < MAILBOXES; box++)
-        release(&mailboxes[box].block);
+    empty_mailboxes(NULL);
     for (size_t i = 0; i < (size_t)THREADS * OWN_BLOCKS; i++)
         release(&workers[i % THREADS].blocks[i / THREADS]);
-    gh_release_now(true);
+    malloc_trim(0);
     compare_with_model();
-    CHECK(gh_heap_books.quarantines || gh_heap_books.blocks.used_units == 0);
-    printf("valid after %llu allocations\n", (unsigned long long)core_popped());
+    CHECK(gh_mode.quarantine || gh_heap_books.blocks.used_units == 0);
+    printf("valid after %llu allocations\n", (unsigned long long)popped());
     return 0;
 }

@@ -1,12 +1,13 @@
 /* The heap's arithmetic, against the obvious slow way. */
 #include "base/random.h"
-#include "heap/bitmap.h"
-#include "heap/classes.h"
-#include "heap/states.h"
+#include "heap/common/classes.h"
+#include "heap/pages/bitmap.h"
+#include "heap/spans/states.h"
 
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -39,7 +40,7 @@ static void the_reciprocal_finds_exactly_the_slot_boundaries(void **state) {
     (void)state;
     for (unsigned size_class = 1; gh_slot_bytes(size_class) <= GH_FAST_SLOT_BYTES; size_class++) {
         uint32_t slot_bytes = gh_slot_bytes(size_class);
-        uint64_t reciprocal = UINT32_MAX / slot_bytes + 1;
+        uint64_t reciprocal = gh_heap_books.classes[size_class].reciprocal;
         for (uint64_t offset = 0; offset < GH_UNIT_BYTES; offset++)
             if (((uint32_t)(offset * reciprocal) < reciprocal) != (offset % slot_bytes == 0) ||
                 offset * reciprocal >> 32 != offset / slot_bytes)
@@ -47,23 +48,28 @@ static void the_reciprocal_finds_exactly_the_slot_boundaries(void **state) {
     }
 }
 
-static unsigned search_slowly(const uint64_t *bits, unsigned wanted) {
-    for (unsigned at = 0, length = 0; at < GH_ARENA_UNITS; at++) {
-        length = bits[at / 64] >> at % 64 & 1 ? length + 1 : 0;
+static struct gh_zone zone;
+
+static unsigned search_slowly(unsigned start, unsigned end, unsigned wanted) {
+    for (unsigned at = start, length = 0; at - length < end; at++) {
+        length = zone.words[at / 64][GH_DIRTY] >> at % 64 & 1 ? length + 1 : 0;
         if (length == wanted)
             return at + 1 - wanted;
     }
-    return GH_ARENA_UNITS;
+    return end;
 }
 
 static void the_search_finds_the_first_stretch(void **state) {
     (void)state;
-    for (unsigned round = 0; round < 3000; round++) {
-        uint64_t bits[GH_ARENA_UNITS / 64] = {0};
-        for (unsigned at = 0; at < GH_ARENA_UNITS; at++)
-            bits[at / 64] |= (uint64_t)(gh_random_next(&stream) % (2 + round % 60) != 0) << at % 64;
-        for (unsigned wanted = 1; wanted <= GH_RUN_MAX_UNITS; wanted++)
-            assert_int_equal(gh_bitmap_search(bits, wanted), search_slowly(bits, wanted));
+    enum { START = GH_ARENA_UNITS, END = 2 * GH_ARENA_UNITS };
+    for (unsigned round = 0; round < 1000; round++) {
+        memset(zone.words, 0, sizeof zone.words);
+        for (unsigned at = 0; at < 3 * GH_ARENA_UNITS; at++)
+            zone.words[at / 64][GH_DIRTY] |= (uint64_t)(gh_random_next(&stream) % (2 + round % 200) != 0)
+                                             << at % 64;
+        for (unsigned wanted = 1; wanted <= 600; wanted += 1 + wanted / 16)
+            assert_int_equal(gh_bitmap_search(&zone, GH_DIRTY, START, END, wanted),
+                             search_slowly(START, END, wanted));
     }
 }
 

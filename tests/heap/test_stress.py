@@ -22,10 +22,12 @@ def run(command, options=""):
 
 
 def compile_stress(root, folder, *compiler):
-    sources = [*root.glob("src/base/*.c"), *root.glob("src/heap/*.c"), root / "tests/heap/stress.c",
-               root / "tests/heap/core.c"]
+    entry = [root / f"src/entry/{name}.c" for name in ("allocate", "malloc", "misuse", "start", "tuning")]
+    sources = [*root.glob("src/base/*.c"), *root.glob("src/heap/**/*.c"), *root.glob("src/profile/*.c"),
+               *entry, root / "tests/heap/stress.c", root / "tests/heap/no_operators.c"]
     run([*compiler, "-O1", "-g", "-pthread", "-fno-strict-aliasing", "-D_GNU_SOURCE", "-DGH_CHECKED",
-         '-DGH_VERSION=""', f"-I{root}/src", f"-I{root}/tests", *sources, "-o", folder / "stress"])
+         '-DGH_VERSION=""', f"-I{root}/src", f"-I{root}/include", "-include", root / "tests/heap/renamed.h",
+         *sources, "-o", folder / "stress"])
     return folder / "stress"
 
 
@@ -44,7 +46,7 @@ def test_the_heap_agrees_with_the_model(program, seed, options):
     assert run([program("heap_stress"), str(seed), "8", "12000"], options).startswith("valid after")
 
 
-@pytest.mark.parametrize("options", ["", "release_to_os_interval_ms=2"])
+@pytest.mark.parametrize("options", ["", "release_to_os_interval_ms=2", "hardening=strict"])
 def test_thread_sanitizer_finds_no_race(with_tsan, options):
     assert run([with_tsan, "7", "4", "8000"], options).startswith("valid after")
 

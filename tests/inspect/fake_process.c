@@ -135,14 +135,17 @@ static void build_heap(struct fake_memory *memory) {
     heap->started = true;
     heap->page_map = memory->page_map;
     heap->leaves = memory->page_map[1] = &memory->leaf;
-    heap->thread_heaps = &memory->thread_heap;
-    heap->threads_seen = heap->runs_popped = heap->blocks.arena_count = 1;
+    heap->threads.caches = memory->thread_caches;
+    heap->threads.cache_count = 1;
+    heap->threads.live = heap->threads.seen = heap->blocks.arena_count = 1;
     heap->blocks.arenas = memory->leaf.arenas;
     heap->classes[1].slot_bytes = 64;
     memory->leaf.arenas[0] = (struct gh_arena){.base = FAKE_ARENA, .committed_units = 32};
     memory->leaf.next = NULL;
-    memory->thread_heap.bins[1].handed = 64;
-    memory->thread_heap.bins[1].free_mask = UINT64_MAX << 5;
+    memory->thread_caches[0] = memory->thread_cache.self = &memory->thread_cache;
+    memory->thread_cache.bins[1].popped = 3;
+    heap->threads.retired_popped[1] = 2;
+    memory->thread_cache.bins[GH_RUN_CLASS].popped = 1;
     build_blocks(memory);
 }
 

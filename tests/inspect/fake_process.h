@@ -30,7 +30,8 @@ struct fake_memory {
     struct gh_heap_books heap;
     struct gh_profile_books profile;
     struct gh_leaf *page_map[2];
-    struct gh_thread_heap thread_heap;
+    struct gh_thread_cache *thread_caches[1];
+    struct gh_thread_cache thread_cache;
     uint16_t states[1024];
     uint32_t starts[1];
     uint64_t words[GH_DEPOT_GROUP + 2];

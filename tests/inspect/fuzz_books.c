@@ -35,12 +35,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         REGION(profile.sample_bytes, profile.shards[1]),
         REGION(profile.ranges[0], profile.ranges[1]),
         REGION(page_map, page_map),
-        REGION(thread_heap.next, thread_heap.bins[2]),
+        REGION(heap.threads.caches, heap.threads.retired_popped[2]),
+        REGION(thread_caches, thread_caches),
+        REGION(thread_cache.self, thread_cache.bins[2]),
         REGION(states[0], states[63]),
         REGION(starts, samples),
         REGION(leaf.units[0], leaf.units[2]),
         REGION(leaf.units[FAKE_LARGE_UNIT], leaf.units[FAKE_LARGE_UNIT]),
-        REGION(leaf.arenas[0].base, leaf.arenas[0].used_units),
+        REGION(leaf.arenas[0].base, leaf.arenas[0].huge_pages),
         REGION(leaf.next, leaf.next),
     };
     fake_reset();

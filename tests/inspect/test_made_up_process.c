@@ -134,7 +134,7 @@ static void books_that_cannot_be_used_name_the_cause(void **state) {
     expect_kernel_parts_alone(GH_INSPECT_CORRUPT);
     fake_memory.leaf.arenas[0].next = fake_memory.leaf.arenas;
     expect_kernel_parts_alone(GH_INSPECT_CORRUPT);
-    fake_memory.thread_heap.next = &fake_memory.thread_heap;
+    fake_memory.thread_cache.self = NULL;
     expect_kernel_parts_alone(GH_INSPECT_CORRUPT);
     fake_memory.leaf.units[FAKE_LARGE_UNIT].next = 1;
     expect_kernel_parts_alone(GH_INSPECT_CORRUPT);
@@ -154,8 +154,8 @@ static void a_list_caught_in_a_change_is_not_corrupt(void **state) {
 
 static long read_and_heal(const struct gh_source *source, const struct gh_piece *pieces, size_t count) {
     long result = fake_source()->read(source, pieces, count);
-    if (pieces->address == (uintptr_t)&fake_memory.thread_heap)
-        fake_memory.thread_heap.next = NULL;
+    if (pieces->address == (uintptr_t)&fake_memory.thread_cache)
+        fake_memory.thread_cache.self = &fake_memory.thread_cache;
     return result;
 }
 
@@ -165,7 +165,7 @@ static void damage_that_passes_is_not_reported(void **state) {
     source.read = read_and_heal;
     gh_collector_close(collector);
     assert_int_equal(gh_collector_open_source(&source, &collector), GH_INSPECT_OK);
-    fake_memory.thread_heap.next = (struct gh_thread_heap *)64;
+    fake_memory.thread_cache.self = NULL;
     assert_int_equal(collect(GH_DEPTH_DEEP)->books, GH_INSPECT_OK);
 }
 

@@ -58,17 +58,18 @@ def test_large_blocks_count_hits_and_unmaps_by_reason(start):
     target = start()
     target.do("tune", M_CACHE_COUNT_MAX, 2)
     target.do("tune", M_CACHE_SIZE_MAX, 30 * MIB)
-    for size_mib in [5, 5, 40, 10, 20, 10]:
-        target.do("untouched", size_mib * MIB, 1)
+    # A hit, a block that is too large, two hits on parts of an entry, and one entry too many.
+    for size_mib, count in [(5, 1), (5, 1), (40, 1), (20, 1), (10, 3)]:
+        target.do("untouched", size_mib * MIB, count)
         target.do("thin")
     text = target.printed_by("scudo_statistics")
-    for expected in ["Stats: MapAllocator: allocated 6 times", "Stats: MapAllocatorCache: EntriesCount: 2,",
-                     "Stats: CacheRetrievalStats: SuccessRate: 2/6 (33.33%)\nTotal Unmaps: 2\n",
+    for expected in ["Stats: MapAllocator: allocated 7 times", "Stats: MapAllocatorCache: EntriesCount: 2,",
+                     "Stats: CacheRetrievalStats: SuccessRate: 3/7 (42.86%)\nTotal Unmaps: 2\n",
                      "Unmapped (exceeded MaxEntrySize): 1\n",
                      "Unmapped (exceeded DefaultMaxEntriesCount): 1\n"]:
         assert expected in text
     entries = text.split("Cache Entry Info (Most Recent -> Least Recent):\n")[1]
-    assert [int(size) // MIB for size in re.findall(r"BlockSize: (\d+)", entries)] == [10, 20]
+    assert [int(size) // MIB for size in re.findall(r"BlockSize: (\d+)", entries)] == [10, 10]
 
 
 def test_a_report_changes_nothing_that_a_later_one_shows(start):

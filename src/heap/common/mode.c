@@ -1,0 +1,43 @@
+#include "heap/common/mode.h"
+
+#include "base/options.h"
+
+struct gh_mode gh_mode;
+
+static void set_gates(void) {
+    bool open = !GH_LOAD(gh_mode.paused);
+    bool plain = open && !GH_LOAD(gh_mode.observed) && GH_LOAD(gh_mode.fill) == GH_FILL_NONE;
+    GH_PUBLISH(gh_mode.plain, plain);
+    GH_STORE(gh_mode.fast_leaves, open ? GH_LEAF_COUNT : 0);
+    GH_PUBLISH(gh_mode.fast_below_bytes,
+               plain && !gh_mode.strict ? GH_FAST_SLOT_BYTES - GH_CANARY_BYTES + 1 : 0);
+}
+
+void gh_mode_start(void) {
+    for (size_t step = 0; step < GH_FAST_STEPS; step++)
+        gh_mode.bin_offsets[step] = gh_bin_offset(gh_class_of_size(step * GH_MIN_ALIGNMENT));
+    gh_mode.strict = gh_options.hardening == GH_HARDENING_STRICT;
+    gh_mode.quarantine =
+        gh_mode.strict ||
+        (gh_options.quarantine_max_chunk_size > 0 &&
+         (gh_options.quarantine_size_kb > 0 || gh_options.thread_local_quarantine_size_kb > 0));
+    if (gh_options.zero_contents)
+        gh_mode_set_fill(GH_FILL_ZERO);
+    else
+        gh_mode_set_fill(gh_options.pattern_fill_contents ? GH_FILL_PATTERN : GH_FILL_NONE);
+}
+
+void gh_mode_set_fill(enum gh_fill fill) {
+    GH_STORE(gh_mode.fill, fill);
+    set_gates();
+}
+
+void gh_mode_set_paused(bool paused) {
+    GH_STORE(gh_mode.paused, paused);
+    set_gates();
+}
+
+void gh_mode_set_observed(void) {
+    GH_STORE(gh_mode.observed, true);
+    set_gates();
+}

@@ -1,0 +1,68 @@
+#include "heap/pages/guard.h"
+
+#include "base/sys.h"
+#include "heap/common/mode.h"
+
+#include <errno.h>
+
+/* Each costs up to two mappings, of the 65,530 that a process has by default. */
+enum { MAX_PROTECTED_GUARDS = 12000 };
+
+enum markers { MARKERS_UNTRIED, MARKERS_WORK, MARKERS_MISSING };
+
+static enum markers markers;
+static bool any_protected;
+static size_t guard_count;
+
+static bool install_marker(uintptr_t address, size_t bytes) {
+    enum markers known = GH_LOAD(markers);
+    if (known == MARKERS_MISSING)
+        return false;
+    long result = GH_SYSCALL(SYS_madvise, address, bytes, GH_MADV_GUARD_INSTALL);
+    if (known == MARKERS_WORK || (result != 0 && result != -EINVAL))
+        return result == 0;
+    /* An emulator may accept advice that it does not know, so see the first marker fault. */
+    bool works = result == 0 && GH_SYSCALL(SYS_madvise, address, gh_page_bytes(), GH_MADV_POPULATE_READ) != 0;
+    if (works)
+        GH_STORE(markers, MARKERS_WORK);
+    else
+        __atomic_compare_exchange_n(&markers, &known, MARKERS_MISSING, false, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED);
+    return works;
+}
+
+bool gh_guard_may_split_mappings(void) {
+    return GH_LOAD(guard_count) <= MAX_PROTECTED_GUARDS;
+}
+
+static bool protect(uintptr_t address, size_t bytes) {
+    if (!gh_guard_may_split_mappings())
+        return false;
+    GH_STORE(any_protected, true);
+    return gh_protect((void *)address, bytes, PROT_NONE);
+}
+
+bool gh_guard_install(uintptr_t address, size_t bytes) {
+    GH_ADD(guard_count, 1);
+    if (gh_mode.strict)
+        return install_marker(address, bytes) || protect(address, bytes);
+    return protect(address, bytes) || install_marker(address, bytes);
+}
+
+bool gh_guard_clear(uintptr_t address, size_t bytes) {
+    return GH_LOAD(markers) != MARKERS_WORK || gh_advise((void *)address, bytes, GH_MADV_GUARD_REMOVE);
+}
+
+bool gh_guard_abandon(uintptr_t address, size_t bytes) {
+    gh_guard_forget(1);
+    return !GH_LOAD(any_protected) || gh_protect((void *)address, bytes, PROT_READ | PROT_WRITE);
+}
+
+bool gh_guard_remove(uintptr_t address, size_t bytes) {
+    bool unprotected = gh_guard_abandon(address, bytes);
+    return gh_guard_clear(address, bytes) && unprotected;
+}
+
+void gh_guard_forget(unsigned count) {
+    GH_SUBTRACT(guard_count, count);
+}

@@ -1,0 +1,27 @@
+/* Guards: pages that fault when they are touched.
+ *
+ * A guard is a protected mapping or, where the kernel has them, a marker. Only so many mappings are made that
+ * the host keeps most of vm.max_map_count. A marker costs none, but stops gcore and mlockall at its page, so
+ * it comes first only under strict hardening, which needs many.
+ *
+ * Each gh_guard_install, whatever its result, is paired with one gh_guard_remove, gh_guard_abandon or
+ * gh_guard_forget. */
+#ifndef GH_HEAP_PAGES_GUARD_H
+#define GH_HEAP_PAGES_GUARD_H
+
+#include "base/compiler.h"
+
+/* False if the pages stay accessible. What they held may be lost. */
+bool gh_guard_install(uintptr_t address, size_t bytes);
+/* False if the pages may still fault; they must not be used again. */
+bool gh_guard_remove(uintptr_t address, size_t bytes);
+/* The same for pages that become free, but a guard that costs nothing stays until gh_guard_clear. */
+bool gh_guard_abandon(uintptr_t address, size_t bytes);
+bool gh_guard_clear(uintptr_t address, size_t bytes);
+/* For guards whose pages are unmapped or replaced. */
+void gh_guard_forget(unsigned count);
+
+/* Whether there are mappings to spare. */
+bool gh_guard_may_split_mappings(void);
+
+#endif

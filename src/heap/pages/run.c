@@ -1,0 +1,83 @@
+#include "heap/pages/run.h"
+
+#include "base/sys.h"
+#include "heap/common/mode.h"
+#include "heap/pages/kernel.h"
+#include "heap/pages/page_map.h"
+#include "heap/pages/pages.h"
+
+/* A program may free pages that it has protected or advised, and count on the allocator to unmap them. glibc
+ * does so for a block from 128 KiB up that is larger than any such block freed before. Those runs get their
+ * settings back, as do all such long ones that were asked to start on a page; the others cost no system call.
+ */
+static size_t resets_from_bytes = 128 * GH_KIB;
+
+static bool needs_reset(size_t size_bytes, size_t alignment) {
+    return size_bytes >= GH_LOAD(resets_from_bytes) ||
+           (alignment > GH_MIN_ALIGNMENT && alignment >= gh_page_bytes() && size_bytes >= 128 * GH_KIB);
+}
+
+static size_t units_for(size_t size_bytes, bool isolated) {
+    size_t bytes = size_bytes + GH_CANARY_BYTES;
+    if (isolated)
+        bytes = gh_align_up(bytes, gh_page_bytes()) + gh_page_bytes();
+    return gh_align_up(bytes, GH_UNIT_BYTES) / GH_UNIT_BYTES;
+}
+
+unsigned gh_run_units(const struct gh_request *request) {
+    size_t units = units_for(request->size_bytes, request->isolated);
+    return request->alignment <= GH_UNIT_BYTES && units <= GH_RUN_MAX_UNITS ? (unsigned)units : 0;
+}
+
+struct gh_unit *gh_run_make(const struct gh_extent *extent, const struct gh_request *request) {
+    if (request->isolated)
+        gh_pages_clear(extent->dirty_start, extent->dirty_end);
+    else if (request->zeroed)
+        gh_pages_zero(extent, extent->base, extent->base + request->size_bytes);
+    struct gh_unit *run = gh_unit_at(extent->base);
+    run->base = extent->base;
+    run->size_bytes = request->size_bytes;
+    run->size_class = GH_RUN_CLASS;
+    run->units = (uint8_t)extent->units;
+    run->isolated = request->isolated;
+    run->resets = needs_reset(request->size_bytes, request->alignment);
+    GH_STORE(run->state, 0);
+    GH_PUBLISH(run->kind, GH_UNIT_RUN);
+    return run;
+}
+
+static void give_back_tail(const struct gh_unit *run, unsigned units) {
+    uintptr_t base = run->base + gh_units_to_bytes(run->units);
+    if (run->resets && !gh_kernel_reset(base, gh_units_to_bytes(units)))
+        return;
+    /* Under strict hardening every free slot must read as zeroes, whatever its pages held before. */
+    bool clean = gh_mode.strict && gh_pages_clear(base, base + gh_units_to_bytes(units));
+    gh_pages_give(base, units, clean ? GH_CLEAN : GH_USED);
+}
+
+bool gh_run_resize(struct gh_unit *run, size_t size_bytes) {
+    size_t wanted = units_for(size_bytes, false);
+    unsigned units = run->units;
+    /* A slot holds a much smaller block with less waste. */
+    if (wanted > GH_RUN_MAX_UNITS || size_bytes < GH_UNIT_BYTES / 2)
+        return false;
+    struct gh_extent more;
+    if (wanted > units && !gh_pages_take_next(run->base + gh_units_to_bytes(units), (unsigned)wanted - units,
+                                              GH_FOR_RUN, &more))
+        return false;
+    GH_STORE(run->units, (uint8_t)wanted);
+    run->size_bytes = size_bytes;
+    run->resets |= needs_reset(size_bytes, 0);
+    if (wanted < units)
+        give_back_tail(run, units - (unsigned)wanted);
+    return true;
+}
+
+bool gh_run_retire(struct gh_unit *run) {
+    GH_STORE(run->kind, GH_UNIT_WAS_BLOCK);
+    if (GH_LIKELY(!run->resets))
+        return true;
+    if (run->size_bytes >= GH_LOAD(resets_from_bytes))
+        GH_STORE(resets_from_bytes, gh_align_up(run->size_bytes + 1, gh_page_bytes()));
+    return gh_kernel_reset(run->base, gh_units_to_bytes(run->units));
+}
