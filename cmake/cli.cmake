@@ -8,10 +8,10 @@ pkg_check_modules(GH_CLI_DEPS REQUIRED IMPORTED_TARGET sqlite3 libdw libelf jans
 pkg_check_modules(GH_HTTP REQUIRED libmicrohttpd)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cli/*.c)
-list(FILTER sources EXCLUDE REGEX "/src/cli/main\\.c$")
+list(FILTER sources EXCLUDE REGEX "/src/cli/commands/main\\.c$")
 add_library(gh_cli STATIC ${sources} $<TARGET_OBJECTS:gh_base> $<TARGET_OBJECTS:gh_inspect>)
 target_link_libraries(gh_cli PUBLIC PkgConfig::GH_CLI_DEPS Threads::Threads iberty m ${CMAKE_DL_LIBS})
 target_include_directories(gh_cli SYSTEM PUBLIC ${GH_HTTP_INCLUDE_DIRS})
 
-add_executable(glassheap src/cli/main.c)
+add_executable(glassheap src/cli/commands/main.c)
 target_link_libraries(glassheap PRIVATE gh_cli)

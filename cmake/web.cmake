@@ -2,7 +2,7 @@
 # Node the bundle is empty, and `report --html` says so.
 
 set(GH_WEB_BUILD ${PROJECT_BINARY_DIR}/web)
-set(GH_WEB_EMBEDDER ${PROJECT_SOURCE_DIR}/src/cli/html/bundle.c)
+set(GH_WEB_EMBEDDER ${PROJECT_SOURCE_DIR}/src/cli/outputs/html/bundle.c)
 
 # Runs on every build, so that a page that could not be made is tried again; it returns at once when the page is
 # up to date.

@@ -28,6 +28,16 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "cli": {"base", "inspect", "layout"},
 }
 
+# The folders of src/cli, from the lowest layer up. Each may include those of the layers below its own.
+CLI_LAYERS: list[set[str]] = [
+    {"common"},
+    {"model", "symbols", "launch"},
+    {"probes", "recording"},
+    {"recorder", "analysis"},
+    {"outputs"},
+    {"commands"},
+]
+
 # A check gives its complaints, or "" when it has none.
 Check = Callable[[], str]
 
@@ -40,12 +50,20 @@ def tool(*command: str | Path, folder: Path = ROOT) -> str:
     return output or f"{command[0]} failed with status {done.returncode}\n"
 
 
+def may_include_in_cli(own: str, other: str) -> bool:
+    layer = {folder: height for height, folders in enumerate(CLI_LAYERS) for folder in folders}
+    return own in layer and other in layer and (own == other or layer[other] < layer[own])
+
+
 def upward_includes(files: list[Path]) -> str:
     complaints = ""
     for file in files:
         own = file.parts[1]
         for number, line in enumerate(file.read_text().splitlines(), 1):
             found = re.match(r'\s*#\s*include\s*["<](([\w.]+)/[^">]+)', line)
+            if found and found[2] == own == "cli":
+                if not may_include_in_cli(file.parts[2], found[1].split("/")[1]):
+                    complaints += f"{file}:{number}: src/cli/{file.parts[2]} may not include {found[1]}\n"
             if not found or found[2] == own or found[2] not in {*MAY_INCLUDE, ".."}:
                 continue
             allowed = MAY_INCLUDE.get(own, set())

@@ -2,7 +2,7 @@
 #ifndef GH_PACKAGING_MANUAL_H
 #define GH_PACKAGING_MANUAL_H
 
-#include "cli/command.h"
+#include "cli/commands/command.h"
 
 /* The next line of `*text`, to free, or NULL at its end. Empty lines are skipped, and `*text` may be NULL. */
 char *gh_next_line(const char **text);

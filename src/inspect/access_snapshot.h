@@ -1,6 +1,7 @@
 /* The working set and field counts of an instrumented build: its part of a snapshot, and its plain text.
  *
- * As the rest of the collector, this takes no lock and calls no malloc. cli/fields/fields.h makes the JSON.
+ * As the rest of the collector, this takes no lock and calls no malloc. cli/probes/fields/fields.h makes the
+ * JSON.
  */
 #ifndef GH_INSPECT_ACCESS_SNAPSHOT_H
 #define GH_INSPECT_ACCESS_SNAPSHOT_H

@@ -1,4 +1,4 @@
-/* How a process calls its recorder: the library's side is src/entry/recorder.c, the other src/cli/run.
+/* How a process calls its recorder: the library's side is src/entry/recorder.c, the other src/cli/recorder.
  *
  * A recorder listens on an abstract socket that its token names. `run` gives the token in the environment,
  * and `record` writes it into the process. For each call the process connects, sends one packet and waits for

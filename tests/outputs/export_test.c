@@ -1,6 +1,6 @@
 /* The text exports, on views made up to hold what real programs rarely do. */
-#include "cli/command.h"
-#include "cli/export/export.h"
+#include "cli/commands/command.h"
+#include "cli/outputs/export/export.h"
 
 #include <setjmp.h>
 

@@ -80,7 +80,7 @@ def test_metrics_agree_with_the_json(report):
 
 
 def test_the_manual_lists_every_metric(root):
-    source = (root / "src/cli/export/prometheus.c").read_text()
+    source = (root / "src/cli/outputs/export/prometheus.c").read_text()
     names = re.findall(r'^    \{"(\w+)",', source, re.M) + ["serve_processes"]
     assert re.findall(r"^\| `glassheap_(\w+)`", (root / "docs/fleets.md").read_text(), re.M) == names
 

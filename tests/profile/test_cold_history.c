@@ -1,4 +1,4 @@
-#include "cli/cold/history.h"
+#include "cli/probes/cold/history.h"
 
 #include <math.h>
 #include <setjmp.h>

@@ -1,5 +1,5 @@
 /* The pacing of readings, in simulated time. */
-#include "cli/run/pace.h"
+#include "cli/recorder/pace.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* Findings that depend on time, on recordings whose every figure and instant is made up here. */
+#include "cli/analysis/view.h"
 #include "cli/common/memory.h"
 #include "cli/recording/writer.h"
-#include "cli/view/view.h"
 
 #include <setjmp.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 /* How much of compressed DWARF is inflated. The subject is this program, whose own unit comes first. */
-#include "cli/run/recorder.h"
+#include "cli/recorder/recorder.h"
 #include "cli/symbols/image.h"
 
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* Which frame a site is named after, and how names and figures are written. */
-#include "cli/report/text.h"
+#include "cli/outputs/report/text.h"
 #include "cli/symbols/names.h"
 #include "cli/symbols/ranges.h"
 

@@ -1,4 +1,4 @@
-// The page's data, as src/cli/html writes it. A figure that was not measured is null.
+// The page's data, as src/cli/outputs/html writes it. A figure that was not measured is null.
 
 export type Figure = number | null;
 

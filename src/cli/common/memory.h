@@ -21,4 +21,9 @@ void *gh_grow(void *items, size_t *capacity, size_t needed, size_t item_bytes);
                                           sizeof(__typeof__(*(items)))),             \
      &(items)[(count)++])
 
+struct gh_text_list {
+    const char **items;
+    size_t count, capacity;
+};
+
 #endif

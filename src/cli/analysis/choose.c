@@ -1,0 +1,138 @@
+/* Finds the process and the moment that --pid and --at name. */
+#include "base/parse.h"
+#include "cli/analysis/viewer.h"
+
+#include <ctype.h>
+
+enum { MAX_LISTED = 8 };
+
+static bool is_higher(const struct gh_view_process *process, const struct gh_view_process *best) {
+    return !best || gh_or_zero(process->peak_bytes) >= gh_or_zero(best->peak_bytes);
+}
+
+static void *refuse_pid(const struct gh_viewer *viewer, pid_t pid, struct gh_view_error *error) {
+    if (viewer->live)
+        return gh_view_refuse(
+            error, "--pid chooses a process of a recording; to see process %d, name it alone", pid);
+    if (viewer->process_count == 0)
+        return gh_view_refuse(error, "%s holds no process: the recorder had not read one yet", viewer->path);
+    char *list = xstrdup("");
+    for (size_t i = 0; i < GH_MIN(viewer->process_count, (size_t)MAX_LISTED); i++) {
+        char *longer = xasprintf("%s%s%d (%s)", list, i ? ", " : "", viewer->processes[i].pid,
+                                 viewer->processes[i].name);
+        free(list);
+        list = longer;
+    }
+    gh_view_refuse(error, "%s has no process %d; choose one of %s%s", viewer->path, pid, list,
+                   viewer->process_count > MAX_LISTED ? ", ... (--json lists them all)" : "");
+    free(list);
+    return NULL;
+}
+
+const struct gh_view_process *gh_viewer_find_process(const struct gh_viewer *viewer, pid_t pid,
+                                                     struct gh_view_error *error) {
+    const struct gh_view_process *processes = viewer->processes;
+    size_t best = SIZE_MAX;
+    for (size_t i = 0; i < viewer->process_count; i++)
+        if ((pid == 0 || processes[i].pid == pid) &&
+            (best == SIZE_MAX ||
+             gh_or_zero(processes[i].peak_bytes) >= gh_or_zero(processes[best].peak_bytes)))
+            best = i;
+    return best != SIZE_MAX ? &processes[best] : refuse_pid(viewer, pid, error);
+}
+
+static const char *trim(const char *text, size_t *length) {
+    while (isspace((unsigned char)*text))
+        text++;
+    *length = strlen(text);
+    while (*length && isspace((unsigned char)text[*length - 1]))
+        --*length;
+    return text;
+}
+
+static int compare_loosely(const char *a, const char *b) {
+    size_t a_length, b_length;
+    a = trim(a, &a_length);
+    b = trim(b, &b_length);
+    return a_length == b_length ? strncasecmp(a, b, a_length) : 1;
+}
+
+struct place {
+    const struct gh_view_process *process;
+    size_t moment_index;
+};
+
+/* The last mark with that label, in the highest process that has one. */
+static struct place find_mark(struct gh_viewer *viewer, pid_t pid, const char *label,
+                              int (*compare)(const char *, const char *)) {
+    struct place place = {0};
+    for (size_t i = 0; i < viewer->process_count; i++) {
+        const struct gh_view_process *process = &viewer->processes[i];
+        if ((pid != 0 && process->pid != pid) || !is_higher(process, place.process))
+            continue;
+        const struct gh_recorded_moment *moments;
+        size_t count = gh_recording_moments(viewer->recording, (uint64_t)process->id, &moments);
+        for (size_t at = 0; at < count; at++)
+            if (moments[at].label && compare(moments[at].label, label) == 0)
+                place = (struct place){process, at};
+    }
+    return place;
+}
+
+static size_t nearest_moment(const struct gh_timeline *timeline, uint64_t time_ms) {
+    const struct gh_view_moment *moments = timeline->moments;
+    size_t at = 0;
+    while (at + 1 < timeline->moment_count && time_ms > (moments[at].time_ms + moments[at + 1].time_ms) / 2)
+        at++;
+    return at;
+}
+
+static void *refuse_moment(const struct gh_viewer *viewer, const char *when, struct gh_view_error *error) {
+    const struct gh_timeline *timeline = &viewer->timeline;
+    const char *labels[MAX_LISTED];
+    size_t count = 0;
+    char *list = xstrdup("");
+    for (size_t i = 0; i < timeline->moment_count && count < MAX_LISTED; i++) {
+        const char *label = timeline->moments[i].label;
+        for (size_t j = 0; label && j < count; j++)
+            label = strcmp(labels[j], label) == 0 ? NULL : label;
+        if (label) {
+            list = reconcat(list, list, count ? ", '" : "or a mark: '", label, "'", NULL);
+            labels[count++] = label;
+        }
+    }
+    gh_view_refuse(error, "%s has no moment '%.100s'; choose peak, end, a time such as 30s, %s", viewer->path,
+                   when, count ? list : "or call glassheap_mark(label) in the program to name one");
+    free(list);
+    return NULL;
+}
+
+const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, const char *when,
+                                        struct gh_view_error *error) {
+    const struct gh_view_process *process = gh_viewer_find_process(viewer, pid, error);
+    if (!process)
+        return NULL;
+    if (viewer->live && when)
+        return gh_view_refuse(error,
+                              "a running process shows only the present, not '%.100s'; to choose a moment, "
+                              "make a recording with `glassheap record %d`",
+                              when, process->pid);
+    if (!when && viewer->recording)
+        return gh_recorded_load_default(viewer, process, error);
+    if (!when || compare_loosely(when, "peak") == 0)
+        return gh_viewer_load(viewer, process, GH_VIEW_PEAK, error);
+
+    gh_recorded_select(viewer, process);
+    const struct gh_timeline *timeline = &viewer->timeline;
+    if (compare_loosely(when, "end") == 0)
+        return gh_viewer_load(viewer, process, timeline->moment_count - 1, error);
+    struct place mark = find_mark(viewer, pid, when, strcmp);
+    if (!mark.process)
+        mark = find_mark(viewer, pid, when, compare_loosely);
+    if (mark.process)
+        return gh_viewer_load(viewer, mark.process, mark.moment_index, error);
+    uint64_t time_ms;
+    if (gh_parse_duration(when, strlen(when), 0, &time_ms) == NULL)
+        return gh_viewer_load(viewer, process, nearest_moment(timeline, time_ms), error);
+    return refuse_moment(viewer, when, error);
+}

@@ -1,0 +1,124 @@
+#include "cli/analysis/fleet.h"
+
+#include "base/clock.h"
+#include "cli/common/memory.h"
+#include "cli/common/message.h"
+#include "cli/common/process.h"
+
+/* A reading is shared for a second, or for a multiple of its own cost if that is longer, so that no number of
+ * scrapers can keep a core busy reading. */
+enum { SHARED_FOR_MS = 1000, SHARED_FOR_COSTS = 4 };
+
+const struct gh_member *gh_fleet_find(const struct gh_fleet *fleet, pid_t pid) {
+    for (size_t i = 0; i < fleet->count; i++)
+        if (fleet->members[i].pid == pid)
+            return &fleet->members[i];
+    return NULL;
+}
+
+static bool is_running(pid_t pid, struct gh_process_status *status) {
+    return gh_process_status(pid, status) && (status->state != 'Z' || status->threads > 1);
+}
+
+static struct gh_member *join(struct gh_fleet *fleet, pid_t pid, uint64_t start_ticks) {
+    struct gh_member *member = GH_APPEND(fleet->members, fleet->count, fleet->capacity);
+    *member = (struct gh_member){.pid = pid, .start_ticks = start_ticks};
+    return member;
+}
+
+static bool read_member(struct gh_fleet *fleet, struct gh_member *member, struct gh_view_error *error) {
+    if (!fleet->symbols)
+        fleet->symbols = gh_symbols_open(false);
+    if (!member->viewer)
+        member->viewer = gh_viewer_open_live(member->pid, fleet->symbols, error);
+    member->view = member->viewer ? gh_viewer_refresh(member->viewer, true, error) : NULL;
+    return member->view != NULL;
+}
+
+bool gh_fleet_add(struct gh_fleet *fleet, pid_t pid) {
+    if (gh_fleet_find(fleet, pid))
+        return true;
+    struct gh_process_status status = {0};
+    gh_process_status(pid, &status); /* if it has ended, the reading says so */
+    struct gh_member *member = join(fleet, pid, status.start_ticks);
+    struct gh_view_error error;
+    if (!read_member(fleet, member, &error)) {
+        gh_say("%s", error.text);
+        return false;
+    }
+    member->problem = member->view->snapshot->books;
+    if (member->problem != GH_INSPECT_OK)
+        gh_say("process %d: %s", pid, gh_inspect_error_names[member->problem].meaning);
+    return true;
+}
+
+static void drop_ended(struct gh_fleet *fleet) {
+    size_t kept = 0;
+    for (size_t i = 0; i < fleet->count; i++) {
+        struct gh_member *member = &fleet->members[i];
+        struct gh_process_status status;
+        if (is_running(member->pid, &status) && status.start_ticks == member->start_ticks)
+            fleet->members[kept++] = *member;
+        else if (member->viewer)
+            gh_viewer_close(member->viewer);
+    }
+    if (kept == 0 && fleet->count > 0)
+        gh_say("every process that was served has ended; start serve again with the new PID");
+    fleet->count = kept;
+}
+
+static void add_descendants(struct gh_fleet *fleet) {
+    struct gh_pid_list found = {0};
+    struct gh_process_status status;
+    for (size_t i = 0; i < fleet->count; i++)
+        if (gh_process_status(fleet->members[i].pid, &status) && !gh_fleet_find(fleet, status.parent))
+            gh_list_descendants(fleet->members[i].pid, &found);
+    size_t omitted = 0;
+    for (size_t i = 0; i < found.count; i++) {
+        if (gh_fleet_find(fleet, found.items[i]) || !is_running(found.items[i], &status))
+            continue;
+        if (fleet->count < fleet->limit)
+            join(fleet, found.items[i], status.start_ticks);
+        else
+            omitted++;
+    }
+    if (omitted > 0 && fleet->omitted == 0)
+        gh_say("leaving out %zu of the descendants; raise --max-processes from %zu to serve them", omitted,
+               fleet->limit);
+    fleet->omitted = omitted;
+    free(found.items);
+}
+
+/* Once for each process, and not for what is ordinary in a tree: helpers come and go, and need no library. */
+static void report_problem(struct gh_member *member, enum gh_inspect_error problem) {
+    bool is_ordinary = problem == GH_INSPECT_OK || problem == GH_INSPECT_DEAD ||
+                       problem == GH_INSPECT_NO_LIBRARY || problem == GH_INSPECT_NOT_STARTED;
+    if (!is_ordinary && problem != member->problem)
+        gh_say("process %d: %s", member->pid, gh_inspect_error_names[problem].meaning);
+    member->problem = problem;
+}
+
+void gh_fleet_refresh(struct gh_fleet *fleet) {
+    if (gh_now_ms() < fleet->fresh_until_ms)
+        return;
+    drop_ended(fleet);
+    add_descendants(fleet);
+    uint64_t cost_us = 0;
+    for (struct gh_member *member = fleet->members; member < fleet->members + fleet->count; member++) {
+        struct gh_view_error error = {0};
+        bool was_read = read_member(fleet, member, &error);
+        report_problem(member, was_read ? member->view->snapshot->books : error.cause);
+        cost_us += was_read ? member->view->snapshot->took_us : 0;
+    }
+    fleet->readings++;
+    fleet->fresh_until_ms = gh_now_ms() + GH_MAX(SHARED_FOR_MS, SHARED_FOR_COSTS * cost_us / 1000);
+}
+
+void gh_fleet_close(struct gh_fleet *fleet) {
+    for (size_t i = 0; i < fleet->count; i++)
+        if (fleet->members[i].viewer)
+            gh_viewer_close(fleet->members[i].viewer);
+    free(fleet->members);
+    if (fleet->symbols)
+        gh_symbols_close(fleet->symbols);
+}

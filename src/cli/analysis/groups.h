@@ -1,0 +1,32 @@
+/* Sites gathered under their own frame. One line of a program is often reached by hundreds of stacks, none of
+ * which would stand out alone. */
+#ifndef GH_CLI_ANALYSIS_GROUPS_H
+#define GH_CLI_ANALYSIS_GROUPS_H
+
+#include "cli/analysis/view.h"
+
+enum gh_weight { GH_BY_LIVE, GH_BY_PINNED, GH_BY_COLD, GH_BY_ALLOCATED };
+
+/* 0 where it was not measured. */
+uint64_t gh_site_weight(const struct gh_site *totals, enum gh_weight weight);
+
+void gh_site_add(struct gh_site *sum, const struct gh_site *site);
+
+struct gh_site_group {
+    struct gh_site totals; /* pinned and cold bytes are unmeasured if they are so for all its sites */
+    const struct gh_view_site **sites; /* the heaviest first */
+    size_t site_count;
+};
+
+struct gh_site_groups {
+    struct gh_site_group *items; /* the heaviest first */
+    size_t count;
+    uint64_t total_bytes; /* the weight of them all */
+    const struct gh_view_site **members;
+};
+
+/* Sites of no weight are left out. */
+struct gh_site_groups gh_group_sites(const struct gh_view *view, enum gh_weight weight);
+void gh_site_groups_free(struct gh_site_groups *groups);
+
+#endif

@@ -1,0 +1,145 @@
+/* What every output reads: one moment of one process with its sites symbolised, and the history around it.
+ *
+ * A viewer stands for one recording or one live process, and hands out views. A viewer has one view at a
+ * time: the next gh_viewer_load or gh_viewer_refresh ends the last, though frames last as long as the viewer.
+ * Nothing here prints, except the progress of slow symbols and what is wrong with a recording. A figure that
+ * was not measured is GH_UNMEASURED. Texts are the target's own bytes: pass them through gh_safe_text. One
+ * thread at a time. */
+#ifndef GH_CLI_ANALYSIS_VIEW_H
+#define GH_CLI_ANALYSIS_VIEW_H
+
+#include "cli/common/process.h"
+#include "cli/recording/recording.h"
+
+#include <jansson.h>
+
+/* One stack that has samples. */
+struct gh_view_site {
+    struct gh_site totals;
+    const struct gh_frame *const *frames; /* innermost first; none for the samples whose stack was dropped */
+    size_t frame_count;
+    size_t own_frame; /* the innermost frame of the program's own: past operator new, strdup and the like */
+};
+
+/* Times count from the start of the recording, or of a live process. */
+struct gh_view_tick {
+    uint64_t time_ms;
+    uint64_t total_bytes, heap_bytes;
+    uint64_t parts[GH_PART_COUNT]; /* the first GH_HEAP_PART_COUNT only where a deep snapshot was taken */
+    uint64_t swap_bytes;
+    uint64_t threads_live;
+};
+
+/* A stored snapshot. */
+struct gh_view_moment {
+    int64_t id; /* the viewer's own */
+    uint64_t time_ms;
+    uint64_t total_bytes;
+    const char *label; /* of a mark; otherwise NULL */
+    bool is_deep, is_peak, is_end;
+    bool is_exit; /* taken as the process exited */
+};
+
+/* One program in one process: a process that calls exec is listed again. */
+struct gh_view_process {
+    int64_t id; /* the viewer's own */
+    pid_t pid, parent_pid;
+    const char *name, *command;
+    bool is_root;              /* the process that glassheap was given */
+    uint64_t peak_bytes;       /* the highest RSS that was seen; unmeasured if it was never read */
+    uint64_t high_water_bytes; /* the kernel's, at the last reading */
+    enum gh_ending ending;
+    int status;             /* the exit status, or the signal; -1 if unknown */
+    bool oom_killed;        /* by the kernel, for lack of memory */
+    const char *unreadable; /* NULL, or the cause and the remedy */
+};
+
+struct gh_viewer;
+
+struct gh_view {
+    struct gh_viewer *viewer;
+    const struct gh_snapshot *snapshot; /* read sites below, not in its `profile` */
+    const struct gh_view_process *process;
+    const struct gh_view_moment *moment; /* one of `moments`; NULL for a live process */
+
+    const struct gh_view_site *sites; /* by falling live bytes */
+    size_t site_count;
+    const struct gh_view_tick *ticks; /* the whole life of the process; if it is live, one for each refresh */
+    size_t tick_count;
+    const struct gh_view_moment *moments; /* by time; none for a live process */
+    size_t moment_count;
+
+    json_t *working_set, *structs; /* as in the JSON; NULL unless the build is instrumented */
+};
+
+struct gh_view_error {
+    enum gh_inspect_error cause; /* GH_INSPECT_OK unless a live process could not be read */
+    char text[1024];             /* the whole message; empty if the recording's reader has said it */
+};
+
+/* Says the message, if it has not been said. Gives GH_EXIT_FAILURE. */
+int gh_view_fail(const struct gh_view_error *error);
+
+/* Every function that takes an error fills it and gives NULL when it fails. */
+struct gh_viewer *gh_viewer_open(const struct gh_subject *subject, bool show_progress,
+                                 struct gh_view_error *error);
+/* For many processes of one program. `symbols` stays the caller's, and must outlive the viewer. */
+struct gh_viewer *gh_viewer_open_live(pid_t pid, struct gh_symbols *symbols, struct gh_view_error *error);
+void gh_viewer_close(struct gh_viewer *viewer);
+/* The recording's path; NULL for a live process. */
+const char *gh_viewer_path(const struct gh_viewer *viewer);
+
+/* In the order in which they started. They last as long as the viewer. A live viewer has one. */
+const struct gh_view_process *gh_viewer_processes(const struct gh_viewer *viewer, size_t *count);
+/* As --pid: 0 is the process with the highest peak. */
+const struct gh_view_process *gh_viewer_find_process(const struct gh_viewer *viewer, pid_t pid,
+                                                     struct gh_view_error *error);
+
+/* As --pid and --at, where NULL is "peak". A live process gets a deep snapshot now. */
+const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, const char *when,
+                                        struct gh_view_error *error);
+/* Moment `moment_index` of a recorded process, or its peak for GH_VIEW_PEAK. */
+#define GH_VIEW_PEAK SIZE_MAX
+const struct gh_view *gh_viewer_load(struct gh_viewer *viewer, const struct gh_view_process *process,
+                                     size_t moment_index, struct gh_view_error *error);
+/* Reads a live process again. Only new stacks are symbolised. Without `deep`, it reads as deep as the
+ * collector's budget allows, and the figures that are carried over show their age. If it fails, the sites of
+ * the last view are still valid. */
+const struct gh_view *gh_viewer_refresh(struct gh_viewer *viewer, bool deep, struct gh_view_error *error);
+
+/* Another moment of a recorded view's process, which leaves `view` as it is. NULL if the file is damaged. */
+const struct gh_view *gh_view_open_moment(const struct gh_view *view, size_t moment_index);
+void gh_view_close_moment(const struct gh_view *view);
+
+/* Whether sites were measured. If so, no sites means that nothing was sampled. */
+bool gh_view_has_sites(const struct gh_view *view);
+
+/* ---- Names ---- */
+
+/* To free, and already safe: the function, or else "libc.so.6+0x1a2b4", or else "0x7f3a1c0412c0". */
+char *gh_frame_name(const struct gh_frame *frame);
+/* The same with its place: "session_new (session.c:88)". Long template arguments are left out. */
+char *gh_frame_place(const struct gh_frame *frame);
+/* The same, of the site's own frame. */
+char *gh_site_name(const struct gh_view_site *site);
+
+/* NULL for the site without a stack. */
+const struct gh_frame *gh_own_frame(const struct gh_view_site *site);
+/* The value for `own_frame`. */
+size_t gh_find_own_frame(const struct gh_frame *const *frames, size_t count);
+
+/* ---- Findings ---- */
+
+/* Its texts are whole sentences, already safe. */
+struct gh_finding {
+    const char *kind; /* growing_site, pinning_site, cold_site, release_skipped, large_cache_thrashing */
+    char *title, *evidence, *advice;
+    uint64_t bytes;                  /* at stake */
+    const struct gh_view_site *site; /* of the view; NULL if the finding is about no site */
+};
+
+/* The weightiest first. A healthy program has none. */
+struct gh_finding *gh_view_findings(const struct gh_view *view, size_t *count);
+void gh_findings_free(struct gh_finding *findings, size_t count);
+
+#endif

@@ -1,0 +1,159 @@
+/* What a recording and a live process have in common. */
+#include "cli/analysis/viewer.h"
+
+void *gh_view_refuse(struct gh_view_error *error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    error->cause = GH_INSPECT_OK;
+    vsnprintf(error->text, sizeof error->text, format, arguments);
+    va_end(arguments);
+    return NULL;
+}
+
+int gh_view_fail(const struct gh_view_error *error) {
+    return error->text[0] ? gh_fail("%s", error->text) : GH_EXIT_FAILURE;
+}
+
+struct gh_viewer *gh_viewer_open(const struct gh_subject *subject, bool show_progress,
+                                 struct gh_view_error *error) {
+    struct gh_viewer *viewer = xcalloc(1, sizeof *viewer);
+    viewer->path = subject->path ? xstrdup(subject->path) : NULL;
+    if (viewer->path ? gh_recorded_open(viewer, error)
+                     : gh_live_open(viewer, subject->pid, NULL, show_progress, error))
+        return viewer;
+    gh_viewer_close(viewer);
+    return NULL;
+}
+
+struct gh_viewer *gh_viewer_open_live(pid_t pid, struct gh_symbols *symbols, struct gh_view_error *error) {
+    struct gh_viewer *viewer = xcalloc(1, sizeof *viewer);
+    if (gh_live_open(viewer, pid, symbols, false, error))
+        return viewer;
+    gh_viewer_close(viewer);
+    return NULL;
+}
+
+void gh_viewer_close(struct gh_viewer *viewer) {
+    if (!viewer)
+        return;
+    gh_view_clear(&viewer->current);
+    gh_timeline_clear(&viewer->timeline);
+    if (viewer->live)
+        gh_live_close(viewer->live);
+    if (viewer->recording)
+        gh_recording_close(viewer->recording);
+    free(viewer->processes);
+    free(viewer->path);
+    free(viewer);
+}
+
+const char *gh_viewer_path(const struct gh_viewer *viewer) {
+    return viewer->path;
+}
+
+const struct gh_view_process *gh_viewer_processes(const struct gh_viewer *viewer, size_t *count) {
+    *count = viewer->process_count;
+    return viewer->processes;
+}
+
+/* ---- Views ---- */
+
+static int by_live_bytes(const void *left, const void *right) {
+    const struct gh_site *a = &((const struct gh_view_site *)left)->totals;
+    const struct gh_site *b = &((const struct gh_view_site *)right)->totals;
+    if (a->live_bytes != b->live_bytes)
+        return a->live_bytes > b->live_bytes ? -1 : 1;
+    if (a->allocated_bytes != b->allocated_bytes)
+        return a->allocated_bytes > b->allocated_bytes ? -1 : 1;
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+void gh_view_fill(struct gh_owned_view *owned, struct gh_viewer *viewer, const struct gh_snapshot *snapshot,
+                  gh_stack_reader *read_stack) {
+    const struct gh_profile_snapshot *profile = &snapshot->profile;
+    struct gh_view_site *sites = xcalloc(profile->site_count, sizeof *sites);
+    size_t count = 0;
+    for (size_t id = 0; id < profile->site_count; id++) {
+        if (profile->sites[id].allocated_samples == 0)
+            continue;
+        struct gh_view_site *site = &sites[count++];
+        site->totals = profile->sites[id];
+        site->totals.id = (uint32_t)id;
+        site->frame_count = read_stack(viewer, snapshot, site->totals.id, &site->frames);
+        site->own_frame = gh_find_own_frame(site->frames, site->frame_count);
+    }
+    qsort(sites, count, sizeof *sites, by_live_bytes);
+
+    const struct gh_timeline *timeline = &viewer->timeline;
+    owned->sites = sites;
+    owned->view = (struct gh_view){.viewer = viewer,
+                                   .snapshot = snapshot,
+                                   .process = timeline->process,
+                                   .sites = sites,
+                                   .site_count = count,
+                                   .ticks = timeline->ticks,
+                                   .tick_count = timeline->tick_count,
+                                   .moments = timeline->moments,
+                                   .moment_count = timeline->moment_count};
+}
+
+void gh_view_clear(struct gh_owned_view *owned) {
+    free(owned->sites);
+    json_decref(owned->view.working_set);
+    json_decref(owned->view.structs);
+    if (owned->loaded)
+        gh_recording_free_snapshot(owned->loaded);
+    *owned = (struct gh_owned_view){0};
+}
+
+bool gh_view_has_sites(const struct gh_view *view) {
+    const struct gh_snapshot *snapshot = view->snapshot;
+    return snapshot->books == GH_INSPECT_OK && snapshot->profile.sample_bytes != 0 &&
+           gh_is_measured(snapshot->sites_age_ms);
+}
+
+/* ---- Timelines ---- */
+
+void gh_timeline_add_tick(struct gh_timeline *timeline, uint64_t time_ms, const struct gh_rss *rss,
+                          uint64_t swap_bytes, uint64_t threads_live) {
+    struct gh_view_tick *tick = GH_APPEND(timeline->ticks, timeline->tick_count, timeline->tick_capacity);
+    *tick = (struct gh_view_tick){.time_ms = time_ms,
+                                  .total_bytes = rss->total_bytes,
+                                  .heap_bytes = rss->heap_bytes,
+                                  .swap_bytes = swap_bytes,
+                                  .threads_live = threads_live};
+    memcpy(tick->parts, rss->parts, sizeof tick->parts);
+}
+
+void gh_timeline_add_point(struct gh_timeline *timeline, const struct gh_snapshot *snapshot, uint64_t time_ms,
+                           size_t moment_index) {
+    if (snapshot->books != GH_INSPECT_OK)
+        return;
+    const struct gh_profile_snapshot *profile = &snapshot->profile;
+    /* A tick carries older figures, which belong to the time at which they were read. */
+    uint64_t age_ms = gh_or_zero(snapshot->sites_age_ms);
+    time_ms = gh_minus_or_zero(time_ms, age_ms);
+    if (timeline->history_count)
+        time_ms = GH_MAX(time_ms, timeline->history[timeline->history_count - 1].time_ms);
+    struct gh_history_point *point = &timeline->history[timeline->history_count++];
+    *point =
+        (struct gh_history_point){.time_ms = time_ms,
+                                  .uptime_ms = gh_minus_or_zero(snapshot->uptime_ms, age_ms),
+                                  .moment_index = moment_index,
+                                  .pinned_bytes = gh_or_zero(snapshot->rss.parts[GH_PART_HEAP_PINNED]),
+                                  .retained_bytes = gh_or_zero(snapshot->rss.parts[GH_PART_HEAP_RETAINED]),
+                                  .site_count = profile->site_count,
+                                  .live_bytes = xcalloc(profile->site_count, sizeof(uint64_t))};
+    for (size_t id = 0; id < profile->site_count; id++) {
+        point->live_bytes[id] = profile->sites[id].live_bytes;
+        point->cold_bytes += gh_or_zero(profile->sites[id].cold_bytes);
+    }
+}
+
+void gh_timeline_clear(struct gh_timeline *timeline) {
+    for (size_t i = 0; i < timeline->history_count; i++)
+        free(timeline->history[i].live_bytes);
+    free(timeline->ticks);
+    free(timeline->moments);
+    *timeline = (struct gh_timeline){0};
+}

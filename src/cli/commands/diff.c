@@ -1,0 +1,147 @@
+/* glassheap diff */
+#include "cli/outputs/report/diff.h"
+#include "cli/commands/command.h"
+#include "cli/common/words.h"
+#include "cli/outputs/report/report.h"
+
+#include <unistd.h>
+
+/* As diff(1) has them, so that a CI job can tell a regression from a missing file. */
+enum { EXIT_OVER_LIMIT = 1, EXIT_TROUBLE = 2 };
+
+static struct {
+    bool json, has_limit;
+    uint64_t limit_bytes, site_limit;
+    pid_t pid;
+} chosen;
+
+static const struct gh_flag flags[] = {
+    {.name = "json", .kind = GH_FLAG_SWITCH, .value = &chosen.json, .help = "print JSON"},
+    {.name = "fail-over",
+     .kind = GH_FLAG_SIZE,
+     .value = &chosen.limit_bytes,
+     .given = &chosen.has_limit,
+     .value_name = "SIZE",
+     .help = "exit with status 1 if RSS or the live heap grew by more than this"},
+    {.name = "pid",
+     .kind = GH_FLAG_PID,
+     .value = &chosen.pid,
+     .value_name = "N",
+     .help = "the process to compare, for two moments of one recording"},
+    {.name = "sites",
+     .kind = GH_FLAG_COUNT,
+     .value = &chosen.site_limit,
+     .value_name = "N",
+     .default_text = "20",
+     .minimum = 1,
+     .help = "how many sites the text shows"},
+};
+
+struct side {
+    char *path; /* a copy of the operand, cut before `when` */
+    const char *when;
+    struct gh_viewer *viewer;
+    const struct gh_view *view;
+};
+
+/* A file's name and a label may both hold @. The file is the longest start of the operand that exists. */
+static void split_operand(const char *operand, struct side *side) {
+    char *path = side->path = xstrdup(operand);
+    if (access(path, F_OK) == 0)
+        return;
+    char *cut = strrchr(path, '@');
+    for (char *at = strchr(path, '@'); at; at = strchr(at + 1, '@')) {
+        *at = '\0';
+        cut = access(path, F_OK) == 0 ? at : cut;
+        *at = '@';
+    }
+    if (cut) {
+        *cut = '\0';
+        side->when = cut + 1;
+    }
+}
+
+static bool open_side(const char *operand, struct side *side) {
+    split_operand(operand, side);
+    if (!side->path[0]) {
+        gh_say("'%s' names no recording; write FILE or FILE@WHEN", operand);
+        return false;
+    }
+    struct gh_subject subject;
+    if (!gh_subject_operand(side->path, &subject))
+        return false;
+    struct gh_view_error error;
+    side->viewer = gh_viewer_open(&subject, true, &error);
+    side->view = side->viewer ? gh_viewer_load_at(side->viewer, chosen.pid, side->when, &error) : NULL;
+    if (!side->view)
+        gh_view_fail(&error);
+    return side->view != NULL;
+}
+
+static bool grew_too_much(const char *what, uint64_t before, uint64_t after) {
+    if (!gh_is_measured(before) || !gh_is_measured(after) || after <= before ||
+        after - before <= chosen.limit_bytes)
+        return false;
+    fflush(stdout);
+    gh_say("%s grew by %s, from %s to %s, which is over the limit of %s", what,
+           gh_size_words(after - before).text, gh_size_words(before).text, gh_size_words(after).text,
+           gh_size_words(chosen.limit_bytes).text);
+    return true;
+}
+
+static json_t *stack_json(const void *diff, size_t index, const struct gh_view_site **site) {
+    const struct gh_site_change *change = &((const struct gh_diff *)diff)->stacks[index];
+    *site = change->site;
+    return gh_site_change_json(change);
+}
+
+static int compare(const struct gh_view *before_view, const struct gh_view *after_view, char **operands) {
+    struct gh_diff diff = gh_diff_views(before_view, after_view);
+    if (chosen.json)
+        gh_print_json_with_sites(stdout, gh_diff_json(&diff, operands), diff.has_sites ? stack_json : NULL,
+                                 &diff, diff.stack_count);
+    else
+        gh_print_diff(stdout, &diff, operands, chosen.site_limit);
+    gh_diff_free(&diff);
+
+    /* A leak of blocks that are never touched, or were swapped out, does not show in RSS. */
+    const struct gh_snapshot *before = before_view->snapshot, *after = after_view->snapshot;
+    bool is_over =
+        chosen.has_limit && (grew_too_much("RSS", before->rss.total_bytes, after->rss.total_bytes) ||
+                             grew_too_much("the live heap", before->heap.live_bytes, after->heap.live_bytes));
+    return is_over ? EXIT_OVER_LIMIT : GH_EXIT_OK;
+}
+
+static int run(int operand_count, char **operands) {
+    (void)operand_count;
+    struct side sides[2] = {0};
+    int status = EXIT_TROUBLE;
+    if (open_side(operands[0], &sides[0]) && open_side(operands[1], &sides[1]))
+        status = compare(sides[0].view, sides[1].view, operands);
+    for (int side = 0; side < 2; side++) {
+        gh_viewer_close(sides[side].viewer);
+        free(sides[side].path);
+    }
+    return status;
+}
+
+const struct gh_command gh_diff_command = {
+    .name = "diff",
+    .synopsis = "FILE[@WHEN] FILE[@WHEN] [OPTION]...",
+    .summary = "compare two recordings or two moments, by part and by site",
+    .description =
+        "WHEN is peak (the default), end, a mark's label, or a time such as 30s. A PID in place of a file "
+        "stands for that process as it is now. Sites are matched by the names of their functions, so two "
+        "builds of a program can be compared.\n"
+        "The exit status is 0, 1 if growth is over the limit of --fail-over, and 2 if the comparison "
+        "could not be made.",
+    .examples = "glassheap diff server" GH_RECORDING_SUFFIX "@10s server" GH_RECORDING_SUFFIX "@end\n"
+                "glassheap diff main" GH_RECORDING_SUFFIX " branch" GH_RECORDING_SUFFIX " --fail-over 10M",
+    .flags = flags,
+    .flag_count = GH_COUNT_OF(flags),
+    .operand_kind = GH_OPERAND_FILE,
+    .operand_name = "two recordings to compare",
+    .min_operands = 2,
+    .max_operands = 2,
+    .run = run,
+};

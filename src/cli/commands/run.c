@@ -1,0 +1,216 @@
+/* glassheap run: starts a command on the library, and records it. */
+#include "cli/commands/recorder_flags.h"
+#include "cli/launch/program.h"
+#include "cli/launch/supervisor.h"
+#include "cli/outputs/report/report.h"
+#include "cli/probes/cold/cold.h"
+#include "inspect/recorder_link.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static struct gh_recorder_options options;
+static uint64_t sample_bytes, cold_after_ms;
+static bool sample_bytes_given, cold, follow;
+
+struct launch {
+    char **arguments;
+    char *path, *preload, *command;
+    int *descriptors; /* that we were started with, but for standard error */
+    size_t descriptor_count, descriptor_capacity;
+};
+
+/* Notes the descriptors that are the command's. A closed standard one is filled until exec, so that none of
+ * our files takes its place. */
+static void list_descriptors(struct launch *launch) {
+    for (int standard = STDIN_FILENO; standard <= STDERR_FILENO; standard++) {
+        if (fcntl(standard, F_GETFD) < 0)
+            open("/dev/null", O_RDWR | O_CLOEXEC);
+    }
+    DIR *folder = opendir("/proc/self/fd");
+    if (folder == NULL)
+        return;
+    for (struct dirent *entry = readdir(folder); entry != NULL; entry = readdir(folder)) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        if (entry->d_name[0] != '.' && descriptor != STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0)
+            *GH_APPEND(launch->descriptors, launch->descriptor_count, launch->descriptor_capacity) =
+                descriptor;
+    }
+    closedir(folder);
+}
+
+/* When the command closes a pipe, the other end must see that. */
+static void let_go_of_descriptors(const struct launch *launch) {
+    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (nothing < 0)
+        return;
+    for (size_t i = 0; i < launch->descriptor_count; i++)
+        dup3(nothing, launch->descriptors[i], O_CLOEXEC);
+    close(nothing);
+}
+
+/* A later option wins, so the user's own come first. */
+static void add_option(const char *name, uint64_t value) {
+    const char *before = getenv("GLASSHEAP_OPTIONS");
+    bool has_others = before != NULL && *before != '\0';
+    char *after = xasprintf("%s%s%s=%" PRIu64, has_others ? before : "", has_others ? ":" : "", name, value);
+    setenv("GLASSHEAP_OPTIONS", after, 1);
+    free(after);
+}
+
+static void become_command(const struct launch *launch, const struct gh_supervisor *supervisor,
+                           uint64_t token) {
+    char recorder[64];
+    snprintf(recorder, sizeof recorder, "%" PRIu64 ":%d", token, getpid());
+    setenv(GH_RECORDER_VARIABLE, recorder, 1);
+    setenv("LD_PRELOAD", launch->preload, 1);
+    if (sample_bytes_given)
+        add_option("sample_bytes", sample_bytes);
+    if (options.cold_idle_ms != 0)
+        add_option("cold", 1);
+    gh_supervisor_restore_signals(supervisor);
+    execvp(launch->path, launch->arguments);
+}
+
+static int refuse_to_start(const char *name) {
+    gh_say("cannot start %s: %s; check the limits on processes, open files and memory", name,
+           strerror(errno));
+    return GH_EXIT_NOT_STARTED;
+}
+
+/* Returns once the command has been loaded. Gives 0, or the exit status of a failure. */
+static int start_command(const struct launch *launch, const struct gh_supervisor *supervisor, uint64_t token,
+                         pid_t *child) {
+    int failures[2];
+    if (pipe2(failures, O_CLOEXEC) != 0)
+        return refuse_to_start(launch->arguments[0]);
+    *child = fork();
+    if (*child == 0) {
+        become_command(launch, supervisor, token);
+        int error = errno;
+        _exit(write(failures[1], &error, sizeof error) == sizeof error ? GH_EXIT_NOT_STARTED
+                                                                       : GH_EXIT_NOT_EXECUTABLE);
+    }
+    int status = *child < 0 ? refuse_to_start(launch->arguments[0]) : 0;
+    int error = 0;
+    if (close(failures[1]) == 0 && read(failures[0], &error, sizeof error) == sizeof error) {
+        waitpid(*child, NULL, 0);
+        status = gh_explain_exec_failure(launch->path, error);
+    }
+    close(failures[0]);
+    return status;
+}
+
+static void record_until_over(struct gh_recorder *recorder, int endings) {
+    for (ssize_t got = -1; got != 0;) {
+        struct gh_child_end end;
+        if (!gh_recorder_step(recorder, endings))
+            continue;
+        while ((got = read(endings, &end, sizeof end)) == sizeof end)
+            gh_recorder_note_end(recorder, end.pid, end.wait_status);
+    }
+}
+
+/* Gives 0 and the command's status from wait, or the exit status of a failure to start it. */
+static int run_recorded(struct launch *launch, int *wait_status) {
+    struct gh_supervisor supervisor;
+    list_descriptors(launch);
+    if (!gh_supervisor_prepare(&supervisor))
+        return refuse_to_start(launch->arguments[0]);
+    struct gh_recorder *recorder = gh_recorder_open(&options, lbasename(launch->path), launch->command, true);
+    if (recorder == NULL)
+        return GH_EXIT_NOT_STARTED;
+    bool takes_library = gh_program_takes_library(launch->path);
+    pid_t child = 0;
+    int failure = start_command(launch, &supervisor, gh_recorder_token(recorder), &child);
+    if (failure != 0) {
+        gh_recorder_discard(recorder);
+        return failure;
+    }
+    gh_witness_start(&supervisor.witness);
+    gh_recorder_set_root(recorder, child, supervisor.witness.pid, takes_library);
+    let_go_of_descriptors(launch);
+    gh_supervisor_start(&supervisor, child, follow);
+    record_until_over(recorder, supervisor.endings[0]);
+    gh_supervisor_join(&supervisor);
+    gh_recorder_note_end(recorder, child, supervisor.wait_status);
+    gh_recorder_finish(recorder, gh_print_run_summary);
+    gh_witness_reap(&supervisor.witness);
+    *wait_status = supervisor.wait_status;
+    return 0;
+}
+
+static int run(int count, char **arguments) {
+    if (cold || cold_after_ms != 0)
+        options.cold_idle_ms = cold_after_ms != 0 ? cold_after_ms : GH_COLD_DEFAULT_IDLE_MS;
+    if (options.cold_idle_ms != 0 && sample_bytes_given && sample_bytes == 0)
+        return gh_fail_usage(&gh_run_command,
+                             "--cold watches sampled blocks, and --sample-bytes 0 samples none");
+    int failure = GH_EXIT_NOT_STARTED;
+    int wait_status = 0;
+    struct launch launch = {.arguments = arguments, .path = gh_find_program(arguments[0], &failure)};
+    launch.command = xstrdup(arguments[0]);
+    for (int i = 1; i < count && strlen(launch.command) < GH_COMMAND_TEXT; i++)
+        launch.command = reconcat(launch.command, launch.command, " ", arguments[i], NULL);
+    if (launch.path != NULL && (launch.preload = gh_preload_list()) != NULL)
+        failure = run_recorded(&launch, &wait_status);
+    free(launch.descriptors);
+    free(launch.command);
+    free(launch.preload);
+    free(launch.path);
+    return failure != 0 ? failure : gh_end_like(wait_status);
+}
+
+static const struct gh_flag flags[] = {
+    GH_RECORDER_FLAGS(options),
+    {.name = "sample-bytes",
+     .kind = GH_FLAG_SIZE,
+     .value = &sample_bytes,
+     .given = &sample_bytes_given,
+     .value_name = "SIZE",
+     .help = "the mean number of allocated bytes between samples, 512 KiB if not set; 1 samples every block, "
+             "and 0 none"},
+    {.name = "cold",
+     .kind = GH_FLAG_SWITCH,
+     .value = &cold,
+     .help = "find the live memory that nothing has read or written lately, by allocation site"},
+    {.name = "cold-after",
+     .kind = GH_FLAG_DURATION,
+     .value = &cold_after_ms,
+     .value_name = "TIME",
+     .minimum = GH_COLD_MIN_IDLE_MS,
+     .help = "how long memory must go untouched to be cold, 2s if not set; implies --cold"},
+    {.name = "follow",
+     .kind = GH_FLAG_SWITCH,
+     .value = &follow,
+     .help = "go on until every process that the command started has ended, as for a daemon"},
+};
+
+const struct gh_command gh_run_command = {
+    .name = "run",
+    .synopsis = "[OPTION]... [--] COMMAND [ARGUMENT]...",
+    .summary = "run a program on glassheap, record it, and say where its memory was",
+    .description = "Runs COMMAND with the glassheap allocator preloaded, and records it and every process "
+                   "that it starts in "
+                   "one file. When it ends, prints on standard error where its resident memory was at the "
+                   "peak and at exit.\n"
+                   "The command keeps its standard streams and its terminal, and gets the signals that are "
+                   "sent to glassheap. "
+                   "The exit status, or the death by a signal, is the command's. If the command was never "
+                   "started, the status "
+                   "is 127 (not found), 126 (not executable) or 125 (any other cause).",
+    .examples = "glassheap run -- python3 job.py\n"
+                "glassheap run -o build.glassheap -- make -j8\n"
+                "glassheap run --cold --follow -- ./server --daemon",
+    .flags = flags,
+    .flag_count = GH_COUNT_OF(flags),
+    .operand_kind = GH_OPERAND_COMMAND_LINE,
+    .operand_name = "the command to run",
+    .min_operands = 1,
+    .max_operands = GH_ANY_NUMBER,
+    .run = run,
+};

@@ -1,0 +1,47 @@
+/* Stands in for the command towards whoever started `run`: passes signals on, stops when it is stopped, and
+ * ends as it ended. It has a thread of its own, so that none of this waits for a reading.
+ *
+ * The command stays in our process group and keeps the terminal, so the shell's job control works on both. */
+#ifndef GH_CLI_LAUNCH_SUPERVISOR_H
+#define GH_CLI_LAUNCH_SUPERVISOR_H
+
+#include "cli/launch/witness.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+struct gh_supervisor {
+    /* As `run` was started, for the command to inherit. */
+    sigset_t original_mask;
+    struct sigaction original_child_action;
+
+    pid_t child;
+    bool follow;
+    struct gh_witness witness;
+    int endings[2]; /* a pipe of struct gh_child_end; closed when the run is over */
+    pthread_t thread;
+    bool has_thread;
+
+    /* The thread's own, until it is joined. */
+    bool child_has_ended, child_is_stopped, is_over;
+    int wait_status;
+    int stop_request; /* a stop signal that we have had since we last ran on */
+    int interrupts;   /* since the command ended */
+};
+
+struct gh_child_end {
+    pid_t pid;
+    int wait_status;
+};
+
+/* Blocks every signal and makes this process a subreaper. False, with errno, on failure. */
+bool gh_supervisor_prepare(struct gh_supervisor *supervisor);
+/* In the child, before exec. */
+void gh_supervisor_restore_signals(const struct gh_supervisor *supervisor);
+/* If no thread can be had, it supervises before it returns, and nothing is recorded meanwhile. */
+void gh_supervisor_start(struct gh_supervisor *supervisor, pid_t child, bool follow);
+void gh_supervisor_join(struct gh_supervisor *supervisor);
+/* Dies of the signal that the command died of, or gives its exit status. */
+int gh_end_like(int wait_status);
+
+#endif

@@ -1,0 +1,64 @@
+/* One moment of the page: the JSON report, and the sites in columns. */
+#include "cli/outputs/html/page_json.h"
+
+#include "cli/outputs/report/report.h"
+
+#define SITE_COLUMN(field) {#field, offsetof(struct gh_site, field)}
+static const struct {
+    const char *name;
+    size_t offset;
+} site_columns[] = {
+    SITE_COLUMN(live_bytes),      SITE_COLUMN(live_blocks),       SITE_COLUMN(live_samples),
+    SITE_COLUMN(allocated_bytes), SITE_COLUMN(allocated_samples), SITE_COLUMN(pinned_bytes),
+    SITE_COLUMN(cold_bytes),
+};
+
+static uint64_t site_figure(const struct gh_view_site *site, size_t offset) {
+    return *(const uint64_t *)((const char *)&site->totals + offset);
+}
+
+static json_t *column_json(const struct gh_view *view, size_t offset) {
+    size_t measured = 0;
+    while (measured < view->site_count && !gh_is_measured(site_figure(&view->sites[measured], offset)))
+        measured++;
+    if (measured == view->site_count)
+        return json_null();
+    json_t *column = json_array();
+    for (size_t i = 0; i < view->site_count; i++)
+        json_array_append_new(column, gh_json_figure(site_figure(&view->sites[i], offset)));
+    return column;
+}
+
+static json_t *sites_json(const struct gh_view *view, struct gh_stack_tree *tree) {
+    json_t *ids = json_array();
+    json_t *nodes = json_array();
+    json_t *own_frames = json_array();
+    for (size_t i = 0; i < view->site_count; i++) {
+        json_array_append_new(ids, json_integer(view->sites[i].totals.id));
+        json_array_append_new(nodes, json_integer(gh_stack_tree_add(tree, &view->sites[i])));
+        json_array_append_new(own_frames, gh_json_figure(view->sites[i].own_frame));
+    }
+    json_t *sites = json_pack("{so so so}", "id", ids, "node", nodes, "own_frame", own_frames);
+    for (size_t i = 0; i < GH_COUNT_OF(site_columns); i++)
+        json_object_set_new(sites, site_columns[i].name, column_json(view, site_columns[i].offset));
+    return sites;
+}
+
+/* The page lists processes and marks once, and not in each moment. */
+static json_t *report_json(const struct gh_view *view) {
+    json_t *report = gh_report_head_json(view);
+    json_object_del(report, "processes");
+    json_object_del(report, "marks");
+    return report;
+}
+
+json_t *gh_page_moment_json(const struct gh_view *view, struct gh_stack_tree *tree) {
+    const struct gh_view_moment now = {.time_ms = view->snapshot->uptime_ms};
+    const struct gh_view_moment *moment = view->moment != NULL ? view->moment : &now;
+    json_t *json = json_pack("{sb sb}", "is_peak", moment->is_peak, "is_end", moment->is_end);
+    json_object_set_new(json, "time_ms", gh_json_figure(moment->time_ms));
+    json_object_set_new(json, "label", gh_page_text(moment->label));
+    json_object_set_new(json, "sites", sites_json(view, tree));
+    json_object_set_new(json, "report", report_json(view));
+    return json;
+}

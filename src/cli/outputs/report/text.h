@@ -1,0 +1,33 @@
+/* The pieces that the report, the summary of a run and a diff are printed from. All of them make the target's
+ * texts safe. */
+#ifndef GH_CLI_OUTPUTS_REPORT_TEXT_H
+#define GH_CLI_OUTPUTS_REPORT_TEXT_H
+
+#include "cli/analysis/groups.h"
+#include "cli/common/memory.h"
+#include "cli/common/message.h"
+#include "cli/common/words.h"
+#include "cli/outputs/report/report.h"
+
+/* Wraps at spaces. `first` opens the first line, and the others are indented as far. */
+GH_PRINTF(3, 4) void gh_print_wrapped(FILE *out, const char *first, const char *format, ...);
+
+/* "server (pid 4120): 412 MiB resident at its peak, 31 s in", and a new line. */
+void gh_print_headline(FILE *out, const struct gh_view *view);
+/* The split of RSS. `end`, if not NULL, gets a column beside it. */
+void gh_print_split(FILE *out, const struct gh_view *view, const struct gh_view *end);
+/* The high-water mark, swap, the cgroup and the threads, and what limits the figures above. */
+void gh_print_kernel_figures(FILE *out, const struct gh_view *view, const struct gh_view *end);
+/* Sentences on who holds the most pinned and the most live memory, where there is much of it. */
+void gh_print_holders(FILE *out, const struct gh_view *view);
+/* Gives their number. */
+size_t gh_print_findings(FILE *out, const struct gh_view *view, bool with_advice);
+
+void gh_print_sites(FILE *out, const struct gh_view *view, const struct gh_text_options *options);
+/* The frames around a site's own, each on a line after `indent` spaces. */
+void gh_print_callers(FILE *out, const struct gh_view_site *site, int indent, bool whole_stack);
+
+void gh_print_classes(FILE *out, const struct gh_heap_snapshot *heap, size_t limit);
+void gh_print_large_blocks(FILE *out, const struct gh_large_snapshot *large);
+
+#endif

@@ -1,0 +1,248 @@
+/* Where the resident memory is: the part of the text that the report and the summary of a run share. */
+#include "cli/outputs/report/text.h"
+
+#include <inttypes.h>
+#include <sys/ioctl.h>
+
+enum { WIDEST_LINE = 100, NARROWEST_LINE = 40, BAR_CELLS = 20 };
+
+static size_t line_width(FILE *out) {
+    struct winsize size;
+    if (ioctl(fileno(out), TIOCGWINSZ, &size) != 0 || size.ws_col < NARROWEST_LINE)
+        return WIDEST_LINE;
+    return GH_MIN((size_t)size.ws_col - 1, (size_t)WIDEST_LINE);
+}
+
+/* A figure stays on one line with its unit. */
+static size_t word_length(const char *text) {
+    size_t length = strcspn(text, " ");
+    if (length && text[length] && text[length - 1] >= '0' && text[length - 1] <= '9')
+        length += 1 + strcspn(text + length + 1, " ");
+    return length;
+}
+
+void gh_print_wrapped(FILE *out, const char *first, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *raw = xvasprintf(format, arguments), *text = gh_safe_text(raw);
+    va_end(arguments);
+    size_t indent = strlen(first), column = indent, width = line_width(out);
+    fputs(first, out);
+    for (const char *word = text; *word; word += strspn(word, " ")) {
+        size_t length = word_length(word);
+        if (column > indent && column + 1 + length > width) {
+            fprintf(out, "\n%*s", (int)indent, "");
+            column = indent;
+        } else if (column > indent) {
+            fputc(' ', out);
+            column++;
+        }
+        fwrite(word, 1, length, out);
+        column += length;
+        word += length;
+    }
+    fputc('\n', out);
+    free(text);
+    free(raw);
+}
+
+static const char *end_words(const struct gh_view_moment *moment) {
+    return moment->is_exit ? "at exit" : "when last read";
+}
+
+/* The kernel cuts a name at 15 bytes; the command line usually has the rest. */
+static char *whole_name(const struct gh_view_process *process) {
+    enum { KERNEL_NAME_BYTES = 15, LONGEST = 64 };
+    const char *whole =
+        strlen(process->name) == KERNEL_NAME_BYTES ? strstr(process->command, process->name) : NULL;
+    char *name = whole ? xstrndup(whole, GH_MIN(KERNEL_NAME_BYTES + strcspn(whole + KERNEL_NAME_BYTES, " /"),
+                                                (size_t)LONGEST))
+                       : xstrdup(process->name);
+    char *safe = gh_safe_text(name);
+    free(name);
+    return safe;
+}
+
+void gh_print_headline(FILE *out, const struct gh_view *view) {
+    const struct gh_view_moment *moment = view->moment;
+    char *name = whole_name(view->process);
+    fprintf(out, "%s (pid %d): %s resident", name, view->process->pid,
+            gh_size_words(view->snapshot->rss.total_bytes).text);
+    free(name);
+    if (!moment) {
+        bool is_stopped = view->snapshot->state == 'T' || view->snapshot->state == 't';
+        fprintf(out, " now, %s after its start%s\n", gh_duration_words(view->snapshot->uptime_ms).text,
+                is_stopped ? " (stopped)" : "");
+        return;
+    }
+    if (moment->is_peak)
+        fputs(" at its peak,", out);
+    if (moment->label) {
+        char *label = gh_safe_text(moment->label);
+        fprintf(out, " at mark '%s',", label);
+        free(label);
+    } else if (moment->is_end) {
+        fprintf(out, " %s,", end_words(moment));
+    }
+    fprintf(out, " %s in\n", gh_duration_words(moment->time_ms).text);
+}
+
+/* ---- The split ---- */
+
+struct row {
+    const char *label;
+    uint64_t bytes, end_bytes;
+};
+
+static int largest_first(const void *left, const void *right) {
+    const struct row *a = left, *b = right;
+    uint64_t a_bytes = gh_or_zero(a->bytes), b_bytes = gh_or_zero(b->bytes);
+    return a_bytes != b_bytes ? (a_bytes < b_bytes) - (a_bytes > b_bytes) : strcmp(a->label, b->label);
+}
+
+static void print_row(FILE *out, const struct row *row, uint64_t total_bytes, bool with_bar, bool with_end) {
+    static const char *const eighths[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
+    fprintf(out, "  %-18s %9s", row->label, gh_size_words(row->bytes).text);
+    int room = (int)strlen(" 100%  ") + BAR_CELLS;
+    if (with_bar && total_bytes) {
+        double share = (double)GH_MIN(gh_or_zero(row->bytes), total_bytes) / (double)total_bytes;
+        int left = (int)(share * (double)(BAR_CELLS * 8));
+        room -= fprintf(out, " %4s%s", gh_share_words(row->bytes, total_bytes).text, left ? "  " : "");
+        for (; left > 0; left -= 8, room--)
+            fputs(eighths[GH_MIN(left, 8)], out);
+    }
+    if (with_end)
+        fprintf(out, "%*s %9s", room, "", gh_size_words(row->end_bytes).text);
+    fputc('\n', out);
+}
+
+static uint64_t unsplit_heap_bytes(const struct gh_rss *rss) {
+    return gh_is_measured(rss->parts[GH_PART_HEAP_LIVE]) ? GH_UNMEASURED : rss->heap_bytes;
+}
+
+void gh_print_split(FILE *out, const struct gh_view *view, const struct gh_view *end) {
+    const struct gh_rss *rss = &view->snapshot->rss, *end_rss = end ? &end->snapshot->rss : rss;
+    struct row rows[GH_PART_COUNT + 1];
+    for (size_t i = 0; i < GH_PART_COUNT; i++)
+        rows[i] = (struct row){gh_part_names[i].label, rss->parts[i], end_rss->parts[i]};
+    rows[GH_PART_COUNT] =
+        (struct row){"heap, not split", unsplit_heap_bytes(rss), unsplit_heap_bytes(end_rss)};
+    qsort(rows, GH_COUNT_OF(rows), sizeof *rows, largest_first);
+
+    if (end)
+        fprintf(out, "  %28s%37s\n", "at peak", end_words(end->moment));
+    for (size_t i = 0; i < GH_COUNT_OF(rows); i++)
+        if (gh_or_zero(rows[i].bytes) || gh_or_zero(rows[i].end_bytes))
+            print_row(out, &rows[i], rss->total_bytes, true, end);
+    print_row(out, &(struct row){"total", rss->total_bytes, end_rss->total_bytes}, 0, false, end);
+}
+
+/* ---- What the kernel adds ---- */
+
+static void print_high_water(FILE *out, const struct gh_view *view, const struct gh_view *last) {
+    uint64_t total_bytes = view->snapshot->rss.total_bytes;
+    uint64_t high_bytes = last->snapshot->rss.high_water_bytes;
+    if (view->moment && view->moment->is_peak && gh_is_measured(view->process->high_water_bytes))
+        high_bytes = view->process->high_water_bytes;
+    fprintf(out, "  %-18s %9s", "high-water mark", gh_size_words(high_bytes).text);
+    if (view->moment && view->moment->is_peak && gh_or_zero(high_bytes) > total_bytes)
+        fprintf(out, "  by the kernel's count, %s above this snapshot",
+                gh_size_words(high_bytes - total_bytes).text);
+    else
+        fputs("  by the kernel's count", out);
+    fputc('\n', out);
+}
+
+static void print_cgroup(FILE *out, const struct gh_cgroup *cgroup) {
+    bool has_limit = gh_is_measured(cgroup->limit_bytes);
+    fprintf(out, "  %-18s %9s", "cgroup limit", has_limit ? gh_size_words(cgroup->limit_bytes).text : "none");
+    if (has_limit && gh_is_measured(cgroup->current_bytes))
+        fprintf(out, "  the group uses %s", gh_size_words(cgroup->current_bytes).text);
+    if (gh_or_zero(cgroup->oom_kills))
+        fprintf(out, "  (%s in it so far)", gh_count_of_words(cgroup->oom_kills, "out-of-memory kill").text);
+    fputc('\n', out);
+}
+
+static void print_limits(FILE *out, const struct gh_snapshot *snapshot, const char *which) {
+    if (gh_or_zero(snapshot->deep_age_ms))
+        gh_print_wrapped(out, "  ", "The split of the heap%s is carried over from %s earlier.", which,
+                         gh_duration_words(snapshot->deep_age_ms).text);
+    if (gh_or_zero(snapshot->rss.skew_bytes) > snapshot->rss.total_bytes / 50)
+        gh_print_wrapped(out, "  ", "RSS%s moved by %s while it was read; the parts may be off by as much.",
+                         which, gh_size_words(snapshot->rss.skew_bytes).text);
+}
+
+void gh_print_kernel_figures(FILE *out, const struct gh_view *view, const struct gh_view *end) {
+    const struct gh_snapshot *snapshot = view->snapshot;
+    print_high_water(out, view, end ? end : view);
+    fprintf(out, "  %-18s %9s\n", "swap", gh_size_words(snapshot->swap_bytes).text);
+    if (gh_or_zero(snapshot->hugetlb_bytes))
+        fprintf(out, "  %-18s %9s  not counted in RSS\n", "hugetlb pages",
+                gh_size_words(snapshot->hugetlb_bytes).text);
+    print_cgroup(out, &snapshot->cgroup);
+    print_limits(out, snapshot, end ? " at the peak" : "");
+    if (end)
+        print_limits(out, end->snapshot, " at the end");
+    if (snapshot->books != GH_INSPECT_OK) {
+        fputc('\n', out);
+        gh_print_wrapped(out, "  ", "Process %d: %s.", snapshot->pid,
+                         gh_inspect_error_names[snapshot->books].meaning);
+    }
+}
+
+/* ---- Who holds it ---- */
+
+static void print_holders_of(FILE *out, const struct gh_view *view, enum gh_weight weight, const char *kind,
+                             uint64_t whole_bytes) {
+    enum { MAX_HOLDERS = 3, SMALLEST_SHARE = 20 };
+    struct gh_site_groups groups = gh_group_sites(view, weight);
+    whole_bytes = GH_MAX(whole_bytes, groups.total_bytes);
+    for (size_t i = 0; i < GH_MIN(groups.count, (size_t)MAX_HOLDERS); i++) {
+        const struct gh_site_group *group = &groups.items[i];
+        uint64_t bytes = gh_site_weight(&group->totals, weight);
+        if (i > 0 && bytes < whole_bytes / SMALLEST_SHARE)
+            break;
+        if (i > 0)
+            fprintf(out, "  Another %s", gh_share_words(bytes, whole_bytes).text);
+        else if (bytes > whole_bytes / 2)
+            fprintf(out, "  Most %s memory", kind);
+        else
+            fprintf(out, "  Of the %s memory, %s", kind, gh_share_words(bytes, whole_bytes).text);
+        char *name = gh_site_name(group->sites[0]);
+        fprintf(out, " is held by %s from %s.\n", gh_count_of_words(group->totals.live_blocks, "block").text,
+                name);
+        free(name);
+    }
+    gh_site_groups_free(&groups);
+}
+
+void gh_print_holders(FILE *out, const struct gh_view *view) {
+    enum { MIN_SAMPLES = 4 };
+    const struct gh_snapshot *snapshot = view->snapshot;
+    uint64_t live_bytes = gh_or_zero(snapshot->heap.live_bytes);
+    uint64_t pinned_bytes = gh_or_zero(snapshot->rss.parts[GH_PART_HEAP_PINNED]);
+    if (view->site_count == 0 || view->sites[0].totals.live_bytes == 0)
+        return;
+    bool has_pinned = pinned_bytes >= GH_MAX(GH_MIB, snapshot->rss.total_bytes / 10);
+    bool has_live = live_bytes / MIN_SAMPLES >= snapshot->profile.sample_bytes &&
+                    (!has_pinned || live_bytes >= pinned_bytes / 4);
+    if (has_live || has_pinned)
+        fputc('\n', out);
+    if (has_pinned)
+        print_holders_of(out, view, GH_BY_PINNED, "pinned", pinned_bytes);
+    if (has_live)
+        print_holders_of(out, view, GH_BY_LIVE, "live", live_bytes);
+}
+
+size_t gh_print_findings(FILE *out, const struct gh_view *view, bool with_advice) {
+    size_t count;
+    struct gh_finding *findings = gh_view_findings(view, &count);
+    for (size_t i = 0; i < count; i++) {
+        fprintf(out, "\n  %zu. %s\n", i + 1, findings[i].title);
+        gh_print_wrapped(out, "     ", "%s", findings[i].evidence);
+        if (with_advice)
+            gh_print_wrapped(out, "     Try: ", "%s", findings[i].advice);
+    }
+    gh_findings_free(findings, count);
+    return count;
+}

@@ -1,0 +1,172 @@
+#include "cli/probes/cold/meter.h"
+
+#include "base/clock.h"
+#include "cli/common/memory.h"
+#include "cli/common/message.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+int gh_wss_open(struct gh_wss_meter *meter, pid_t pid) {
+    char path[32];
+    gh_format(path, sizeof path, "/proc/%d", pid);
+    *meter = (struct gh_wss_meter){.process_folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    if (meter->process_folder >= 0)
+        return 0;
+    return errno == ENOENT ? ESRCH : errno;
+}
+
+void gh_wss_close(struct gh_wss_meter *meter) {
+    close(meter->process_folder);
+}
+
+static int open_of_thread(const struct gh_wss_meter *meter, pid_t thread, const char *file, int flags) {
+    char path[64];
+    gh_format(path, sizeof path, "task/%d/%s", thread, file);
+    return openat(meter->process_folder, path, flags | O_CLOEXEC);
+}
+
+/* A thread that is ending, and a kernel thread, has none. Its files then read as empty and ignore writes. */
+static bool has_memory(const struct gh_wss_meter *meter, pid_t thread) {
+    int statm = open_of_thread(meter, thread, "statm", O_RDONLY);
+    if (statm < 0)
+        return false;
+    char first_digit = '0';
+    bool found = read(statm, &first_digit, 1) == 1 && first_digit != '0';
+    close(statm);
+    return found;
+}
+
+/* Runs `step` on a thread that outlives it. The main thread need not be one: it may have called pthread_exit.
+ */
+static int through_live_thread(const struct gh_wss_meter *meter,
+                               int (*step)(const struct gh_wss_meter *, pid_t, struct gh_wss_reading *),
+                               struct gh_wss_reading *reading) {
+    int folder = openat(meter->process_folder, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return errno == ENOENT ? ESRCH : errno;
+    DIR *threads = fdopendir(folder);
+    if (!threads) {
+        close(folder);
+        return ENOMEM;
+    }
+    int error = ESRCH;
+    for (struct dirent *entry; error == ESRCH && (entry = readdir(threads));) {
+        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (thread <= 0 || !has_memory(meter, thread))
+            continue;
+        error = step(meter, thread, reading);
+        if (!has_memory(meter, thread))
+            error = ESRCH;
+    }
+    closedir(threads);
+    return error;
+}
+
+/* 1 clears the referenced bits. 4 clears the soft-dirty bits, and is wanted for the TLB flush that comes with
+ * it: the processor does not set a page's bit again while its translation is cached. */
+static int clear_bits(const struct gh_wss_meter *meter, pid_t thread, struct gh_wss_reading *unused) {
+    (void)unused;
+    int file = open_of_thread(meter, thread, "clear_refs", O_WRONLY);
+    if (file < 0)
+        return errno;
+    int error = write(file, "1", 1) == 1 && write(file, "4", 1) == 1 ? 0 : errno;
+    close(file);
+    return error;
+}
+
+int gh_wss_clear(struct gh_wss_meter *meter) {
+    int error = through_live_thread(meter, clear_bits, NULL);
+    meter->cleared_ms = gh_now_ms();
+    return error;
+}
+
+/* "start-end permissions offset device inode name" */
+static void add_mapping(struct gh_wss_reading *reading, char *line) {
+    if (reading->count > 0 && reading->mappings[reading->count - 1].resident_bytes == 0)
+        free(reading->mappings[--reading->count].name);
+    struct gh_wss_mapping *mapping = GH_APPEND(reading->mappings, reading->count, reading->capacity);
+    *mapping = (struct gh_wss_mapping){.start = strtoull(line, &line, 16)};
+    mapping->end = strtoull(line + 1, &line, 16);
+    int name_at = 0;
+    (void)sscanf(line, " %4s %*s %*s %*s %n", mapping->permissions, &name_at);
+    line[strcspn(line, "\n")] = '\0';
+    mapping->name = gh_safe_text(name_at > 0 && (size_t)name_at < strlen(line) ? line + name_at : "");
+}
+
+/* "Name:   12 kB" */
+static void add_figure(struct gh_wss_reading *reading, char *line) {
+    char *colon = strchr(line, ':');
+    if (!colon || reading->count == 0)
+        return;
+    *colon = '\0';
+    uint64_t bytes = strtoull(colon + 1, NULL, 10) * GH_KIB;
+    struct gh_wss_mapping *mapping = &reading->mappings[reading->count - 1];
+    if (strcmp(line, "Rss") == 0) {
+        mapping->resident_bytes = bytes;
+        reading->resident_bytes += bytes;
+    } else if (strcmp(line, "Referenced") == 0) {
+        mapping->touched_bytes = bytes;
+        reading->touched_bytes += bytes;
+    } else if (strcmp(line, "AnonHugePages") == 0 || strstr(line, "PmdMapped")) {
+        mapping->huge_bytes += bytes;
+        reading->huge_bytes += bytes;
+    } else if (strstr(line, "_Hugetlb")) {
+        reading->hugetlb_bytes += bytes;
+    }
+}
+
+static int read_smaps(const struct gh_wss_meter *meter, pid_t thread, struct gh_wss_reading *reading) {
+    gh_wss_free_reading(reading);
+    int descriptor = open_of_thread(meter, thread, "smaps", O_RDONLY);
+    if (descriptor < 0)
+        return errno;
+    FILE *smaps = fdopen(descriptor, "r");
+    if (!smaps) {
+        close(descriptor);
+        return ENOMEM;
+    }
+    char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, smaps) > 0) {
+        if (line[strspn(line, "0123456789abcdef")] == '-')
+            add_mapping(reading, line);
+        else
+            add_figure(reading, line);
+    }
+    int error = ferror(smaps) ? errno : 0;
+    free(line);
+    (void)fclose(smaps);
+    return error;
+}
+
+static int by_touched_bytes(const void *left, const void *right) {
+    const struct gh_wss_mapping *a = left;
+    const struct gh_wss_mapping *b = right;
+    if (a->touched_bytes != b->touched_bytes)
+        return a->touched_bytes > b->touched_bytes ? -1 : 1;
+    if (a->resident_bytes != b->resident_bytes)
+        return a->resident_bytes > b->resident_bytes ? -1 : 1;
+    return a->start < b->start ? -1 : 1;
+}
+
+int gh_wss_read(const struct gh_wss_meter *meter, struct gh_wss_reading *reading) {
+    uint64_t window_ms = gh_now_ms() - meter->cleared_ms;
+    int error = through_live_thread(meter, read_smaps, reading);
+    reading->window_ms = window_ms;
+    if (reading->count == 0)
+        return error ? error : ESRCH;
+    qsort(reading->mappings, reading->count, sizeof *reading->mappings, by_touched_bytes);
+    if (reading->mappings[reading->count - 1].resident_bytes == 0)
+        free(reading->mappings[--reading->count].name);
+    return error;
+}
+
+void gh_wss_free_reading(struct gh_wss_reading *reading) {
+    for (size_t i = 0; i < reading->count; i++)
+        free(reading->mappings[i].name);
+    free(reading->mappings);
+    *reading = (struct gh_wss_reading){0};
+}

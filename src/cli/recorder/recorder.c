@@ -1,0 +1,264 @@
+/* The recorder's loop. */
+#include "base/clock.h"
+#include "cli/probes/fields/fields.h"
+#include "cli/recorder/recorder_state.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    GLANCE_MS = 20,
+    EARLY_GLANCE_MS = 5, /* for the first EARLY_MS, so that a short program has a history too */
+    EARLY_MS = 200,
+    GLANCE_MS_PER_TARGET = 2,
+    SEARCH_MS = 50,
+    SEARCH_REST = 200, /* times its own duration, on a machine with many processes */
+    COMMIT_MS = 200,
+    START_CALL_MS = 100,
+    STATUS_WAIT_MS = 1000, /* for the status of a process that has gone, in case it was our child */
+    SYMBOLS_NOTE_MS = 1000,
+};
+
+static void free_recorder(struct gh_recorder *recorder) {
+    if (recorder->stacks != NULL)
+        gh_stacks_close(recorder->stacks);
+    if (recorder->types != NULL)
+        gh_types_close(recorder->types);
+    if (recorder->board != NULL)
+        gh_switchboard_close(recorder->board);
+    if (recorder->newest_id_file >= 0)
+        close(recorder->newest_id_file);
+    free(recorder->searched.items);
+    free(recorder->path);
+    free(recorder);
+}
+
+static bool open_file(struct gh_recorder *recorder) {
+    recorder->path = gh_create_output(&recorder->options, recorder->name);
+    if (recorder->path == NULL)
+        return false;
+    struct timespec now = {0};
+    clock_gettime(CLOCK_REALTIME, &now);
+    gethostname(recorder->host, sizeof recorder->host - 1);
+    struct gh_recording_info info = {.version = GH_VERSION,
+                                     .command = recorder->command,
+                                     .host = recorder->host,
+                                     .started_unix_ms =
+                                         (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000,
+                                     .interval_ms = recorder->options.interval_ms};
+    recorder->writer = gh_writer_open(recorder->path, &info, GH_RECORDING_BUDGET_BYTES);
+    if (recorder->writer == NULL)
+        gh_remove_output(recorder->path);
+    return recorder->writer != NULL;
+}
+
+struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, const char *name,
+                                     const char *command, bool starts_root) {
+    struct gh_recorder *recorder = xmalloc(sizeof *recorder);
+    *recorder = (struct gh_recorder){.options = *options,
+                                     .name = name,
+                                     .command = command,
+                                     .starts_root = starts_root,
+                                     .is_writing = true,
+                                     .newest_id_file = -1,
+                                     .system_oom_kills = gh_system_oom_kills(),
+                                     .board = gh_switchboard_open()};
+    TAILQ_INIT(&recorder->targets);
+    if (recorder->board == NULL)
+        gh_say("cannot open a socket for the program's calls: %s; allow AF_UNIX sockets, and check the limit "
+               "on open files",
+               strerror(errno));
+    if (recorder->board == NULL || !open_file(recorder)) {
+        free_recorder(recorder);
+        return NULL;
+    }
+    recorder->stacks = gh_stacks_open();
+    recorder->newest_id_file = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC);
+    if (starts_root)
+        gh_search_processes(recorder, false);
+    recorder->started_ms = recorder->committed_ms = gh_now_ms();
+    /* The root calls first, and waits meanwhile. */
+    recorder->next_search_ms = starts_root ? recorder->started_ms + SEARCH_MS / 2 : 0;
+    gh_budget_start(&recorder->budget, options->interval_ms, options->interval_given, recorder->started_ms);
+    return recorder;
+}
+
+uint64_t gh_recorder_token(const struct gh_recorder *recorder) {
+    return gh_switchboard_token(recorder->board);
+}
+
+const char *gh_recorder_path(const struct gh_recorder *recorder) {
+    return recorder->path;
+}
+
+void gh_recorder_set_root(struct gh_recorder *recorder, pid_t root, pid_t helper, bool expects_library) {
+    struct gh_process_status status = {.parent = getpid()};
+    if (!gh_process_status(root, &status))
+        gh_format(status.name, sizeof status.name, "%s", recorder->name);
+    struct gh_target *target = gh_target_add(recorder, root, &status);
+    target->pace.is_root = true;
+    /* With the library, it calls as soon as it is loaded. */
+    target->pace.first_reading_ms =
+        target->pace.found_ms + (recorder->starts_root && expects_library ? START_CALL_MS : 0);
+    recorder->root = root;
+    recorder->helper = helper;
+}
+
+static uint64_t elapsed_ms(const struct gh_recorder *recorder) {
+    return gh_now_ms() - recorder->started_ms;
+}
+
+static void answer(struct gh_recorder *recorder, const struct gh_caller *caller) {
+    struct gh_target *target = recorder->is_writing ? gh_target_adopt(recorder, caller->pid) : NULL;
+    if (target == NULL) {
+        gh_caller_release(caller);
+        return;
+    }
+    gh_pace_glance(&target->pace, gh_glance_at_size(target), gh_now_ms());
+    bool is_exit = caller->call == GH_CALL_EXIT;
+    bool is_wanted =
+        !is_exit ||
+        (!target->program.has_called_exit &&
+         (target->program.entry != NULL || gh_pace_admits(&recorder->budget, &target->pace, gh_now_ms())));
+    if (is_wanted && gh_caller_answer(caller)) {
+        gh_target_read(recorder, target, GH_DEPTH_DEEP, caller);
+        return;
+    }
+    if (caller->call == GH_CALL_MARK)
+        gh_skip_mark(recorder);
+    target->program.has_called_exit |= is_exit;
+    gh_caller_release(caller);
+}
+
+static void search_if_due(struct gh_recorder *recorder) {
+    uint64_t began_ns = gh_now_ns();
+    if (gh_now_ms() < recorder->next_search_ms)
+        return;
+    if (gh_search_may_find(recorder))
+        gh_search_processes(recorder, true);
+    uint64_t rest_ms = (gh_now_ns() - began_ns) * SEARCH_REST / 1000000;
+    recorder->next_search_ms = gh_now_ms() + GH_MIN(GH_MAX(rest_ms, SEARCH_MS), STATUS_WAIT_MS / 2);
+}
+
+static void visit_targets(struct gh_recorder *recorder) {
+    for (struct gh_target *target = TAILQ_FIRST(&recorder->targets), *next = NULL; target != NULL;
+         target = next) {
+        next = TAILQ_NEXT(target, link);
+        bool status_will_come = recorder->starts_root && target->pace.is_root;
+        if (target->gone_ms == 0)
+            gh_target_visit(recorder, target);
+        else if (!status_will_come && gh_now_ms() - target->gone_ms >= STATUS_WAIT_MS)
+            gh_target_remove(recorder, target, NULL);
+    }
+}
+
+static void commit(struct gh_recorder *recorder) {
+    gh_stacks_store(recorder->stacks, recorder->writer, 0);
+    recorder->is_writing = gh_writer_commit(recorder->writer, elapsed_ms(recorder));
+    recorder->committed_ms = gh_now_ms();
+}
+
+static uint64_t glance_gap_ms(const struct gh_recorder *recorder) {
+    uint64_t gap_ms = elapsed_ms(recorder) < EARLY_MS ? EARLY_GLANCE_MS : GLANCE_MS;
+    return GH_MAX(GH_MIN(gap_ms, recorder->options.interval_ms),
+                  (recorder->budget.process_count - 1) * GLANCE_MS_PER_TARGET);
+}
+
+bool gh_recorder_step(struct gh_recorder *recorder, int descriptor) {
+    uint64_t gap_ms = recorder->budget.process_count != 0 ? glance_gap_ms(recorder) : GLANCE_MS;
+    if (gh_now_ms() >= recorder->glanced_ms + gap_ms) {
+        recorder->glanced_ms = gh_now_ms();
+        if (recorder->is_writing) {
+            search_if_due(recorder);
+            visit_targets(recorder);
+        }
+    }
+    if (gh_now_ms() >= recorder->committed_ms + COMMIT_MS)
+        commit(recorder);
+    uint64_t since_ms = gh_now_ms() - recorder->glanced_ms;
+    bool is_readable =
+        gh_switchboard_wait(recorder->board, descriptor, since_ms < gap_ms ? gap_ms - since_ms : 0);
+    for (struct gh_caller caller; gh_switchboard_next(recorder->board, &caller);)
+        answer(recorder, &caller);
+    return is_readable;
+}
+
+void gh_recorder_note_end(struct gh_recorder *recorder, pid_t pid, int wait_status) {
+    struct gh_target *target = gh_target_find(recorder, pid);
+    if (target != NULL)
+        gh_target_remove(recorder, target, &wait_status);
+}
+
+bool gh_recorder_has_work(struct gh_recorder *recorder) {
+    /* The last process may have left a daemon behind since the last search. */
+    for (int pass = 0; pass < 2 && recorder->is_writing; pass++) {
+        if (pass > 0)
+            gh_search_processes(recorder, true);
+        const struct gh_target *target = NULL;
+        TAILQ_FOREACH(target, &recorder->targets, link) {
+            if (target->gone_ms == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* ---- The end ---- */
+
+static bool take_interrupt(void) {
+    sigset_t interrupts;
+    sigemptyset(&interrupts);
+    sigaddset(&interrupts, SIGINT);
+    sigaddset(&interrupts, SIGTERM);
+    return sigtimedwait(&interrupts, NULL, &(struct timespec){0}) > 0;
+}
+
+static void wait_for_symbols(struct gh_recorder *recorder, uint64_t time_ms) {
+    while (take_interrupt()) {
+    }
+    size_t remaining = gh_stacks_store(recorder->stacks, recorder->writer, SYMBOLS_NOTE_MS);
+    if (remaining != 0)
+        gh_say("reading symbols for %zu more allocation sites; interrupt to go without them", remaining);
+    while (remaining != 0 && gh_writer_commit(recorder->writer, time_ms) && !take_interrupt())
+        remaining = gh_stacks_store(recorder->stacks, recorder->writer, COMMIT_MS);
+}
+
+static void remove_targets(struct gh_recorder *recorder) {
+    if (recorder->is_writing)
+        gh_search_processes(recorder, true);
+    while (!TAILQ_EMPTY(&recorder->targets)) {
+        struct gh_target *target = TAILQ_FIRST(&recorder->targets);
+        if (recorder->is_writing && target->gone_ms == 0 && !target->program.has_called_exit) {
+            gh_target_read(recorder, target, GH_DEPTH_DEEP, NULL);
+            recorder->left_running += target->gone_ms == 0;
+        }
+        gh_target_remove(recorder, target, NULL);
+    }
+}
+
+bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(const char *path, FILE *out)) {
+    remove_targets(recorder);
+    gh_switchboard_close(recorder->board);
+    recorder->board = NULL;
+    uint64_t time_ms = elapsed_ms(recorder);
+    if (gh_writer_commit(recorder->writer, time_ms))
+        wait_for_symbols(recorder, time_ms);
+    bool complete = gh_writer_close(recorder->writer, time_ms);
+    /* In one write, and not in a hundred. */
+    static char summary[BUFSIZ];
+    (void)setvbuf(stderr, summary, _IOFBF, sizeof summary);
+    print_summary(recorder->path, stderr);
+    gh_print_closing_lines(recorder);
+    (void)fflush(stderr);
+    free_recorder(recorder);
+    return complete;
+}
+
+void gh_recorder_discard(struct gh_recorder *recorder) {
+    gh_writer_close(recorder->writer, 0);
+    gh_remove_output(recorder->path);
+    free_recorder(recorder);
+}

@@ -1,0 +1,48 @@
+/* Records a tree of processes: finds them, reads each as often as the budget allows, and answers their calls.
+ *
+ * It belongs to one thread, which has SIGINT, SIGTERM, SIGPIPE and SIGXFSZ blocked. It starts no thread
+ * before the first step. */
+#ifndef GH_CLI_RECORDER_RECORDER_H
+#define GH_CLI_RECORDER_RECORDER_H
+
+#include "cli/common/files.h"
+#include "cli/common/memory.h"
+#include "cli/common/message.h"
+#include "cli/common/process.h"
+#include "cli/recording/recording.h"
+
+#include <stdio.h>
+
+struct gh_recorder_options {
+    const char *path; /* NULL for a fresh name */
+    bool force;
+    uint64_t interval_ms;
+    bool interval_given;
+    uint64_t cold_idle_ms; /* 0 for none */
+};
+
+struct gh_recorder;
+
+/* Creates the file. With `starts_root`, the root will be a child of this process and is given the token; else
+ * the recorder attaches to processes by writing to them. Says what is wrong and gives NULL on failure. */
+struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, const char *name,
+                                     const char *command, bool starts_root);
+uint64_t gh_recorder_token(const struct gh_recorder *recorder);
+const char *gh_recorder_path(const struct gh_recorder *recorder);
+
+/* `helper` is a child of ours that is not to be recorded, or 0. */
+void gh_recorder_set_root(struct gh_recorder *recorder, pid_t root, pid_t helper, bool expects_library);
+
+/* Does what is due and waits a moment. Gives whether `descriptor` may be readable. */
+bool gh_recorder_step(struct gh_recorder *recorder, int descriptor);
+/* A child of ours has ended, with that status from wait. */
+void gh_recorder_note_end(struct gh_recorder *recorder, pid_t pid, int wait_status);
+/* False once every process has ended, or the file takes no more. */
+bool gh_recorder_has_work(struct gh_recorder *recorder);
+
+/* Reads what still runs a last time, closes the file and prints the summary. False if something was lost. */
+bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(const char *path, FILE *out));
+/* Removes the file, when there turned out to be nothing to record. */
+void gh_recorder_discard(struct gh_recorder *recorder);
+
+#endif

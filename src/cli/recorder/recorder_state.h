@@ -1,0 +1,99 @@
+/* What the files of the recorder share. Times are those of gh_now_ms, and costs are the recorder's CPU time.
+ */
+#ifndef GH_CLI_RECORDER_RECORDER_STATE_H
+#define GH_CLI_RECORDER_RECORDER_STATE_H
+
+#include "cli/recorder/calls.h"
+#include "cli/recorder/pace.h"
+#include "cli/recorder/recorder.h"
+#include "cli/recorder/stacks.h"
+
+#include <sys/queue.h>
+
+/* One process of the tree. */
+struct gh_target {
+    TAILQ_ENTRY(gh_target) link;
+    pid_t pid;
+    struct gh_process_status status; /* when it was found */
+    struct gh_pace pace;
+    int sizes_file;                 /* its statm, or -1 */
+    struct gh_collector *collector; /* NULL until it is first read */
+    struct gh_cold *cold;
+    uint64_t oom_kills;   /* in its control group, that it is known to have outlived */
+    uint64_t oom_rose_ms; /* when a reading first showed more, or 0 */
+    uint64_t gone_ms;     /* 0 while it runs */
+
+    /* Of the program that it runs now. */
+    struct gh_target_program {
+        struct gh_writer_process *entry; /* NULL until it is first read */
+        uint64_t image;
+        struct gh_stacks_progress stacks;
+        char *structs;
+        uintptr_t root_address;
+        bool has_called_exit, is_sandboxed;
+    } program;
+};
+
+struct gh_recorder {
+    struct gh_recorder_options options;
+    char *path;
+    char host[256];
+    const char *name, *command;
+    bool starts_root;
+    pid_t root, helper;
+    uint64_t started_ms, glanced_ms, committed_ms, next_search_ms;
+
+    struct gh_writer *writer;
+    bool is_writing; /* false once the file takes no more */
+    struct gh_switchboard *board;
+    struct gh_stacks *stacks;
+    struct gh_types *types;
+    struct gh_budget budget;
+
+    TAILQ_HEAD(, gh_target) targets;
+    struct gh_pid_list searched; /* all processes of the machine at the last search, in order */
+    uint64_t searched_ms, newest_id, searches_left;
+    int newest_id_file; /* or -1 */
+
+    /* For the summary. */
+    int root_signal;
+    size_t left_running, marks_lost;
+    uint64_t system_oom_kills; /* at the start */
+    uint64_t oom_limit_bytes;
+    pid_t oom_pid; /* the root if it was killed for lack of memory, else the first that was */
+};
+
+/* ---- target.c ---- */
+
+struct gh_target *gh_target_add(struct gh_recorder *recorder, pid_t pid,
+                                const struct gh_process_status *status);
+/* Looks at its size, and reads it if that is due. */
+void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target);
+/* Reads and stores. `caller` may be NULL, and is released as early as its call allows. */
+void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum gh_depth depth,
+                    const struct gh_caller *caller);
+/* Frees it. `wait_status` is NULL unless it was our child. */
+void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, const int *wait_status);
+void gh_skip_mark(struct gh_recorder *recorder);
+/* RSS by the kernel's cheap counters; 0 if it cannot be read. */
+uint64_t gh_glance_at_size(const struct gh_target *target);
+uint64_t gh_system_oom_kills(void);
+
+/* ---- search.c ---- */
+
+struct gh_target *gh_target_find(const struct gh_recorder *recorder, pid_t pid);
+/* The target with that pid, added if it belongs to the tree; NULL for a stranger. */
+struct gh_target *gh_target_adopt(struct gh_recorder *recorder, pid_t pid);
+/* False if no process has started on the machine since the last search. */
+bool gh_search_may_find(struct gh_recorder *recorder);
+/* Lists the machine's processes. With `adopt`, those that are new and of the tree become targets. */
+void gh_search_processes(struct gh_recorder *recorder, bool adopt);
+
+/* ---- output.c ---- */
+
+/* Creates an empty file and gives its path, to free. Says what is wrong and gives NULL on failure. */
+char *gh_create_output(const struct gh_recorder_options *options, const char *name);
+void gh_remove_output(const char *path);
+void gh_print_closing_lines(const struct gh_recorder *recorder);
+
+#endif

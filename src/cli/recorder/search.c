@@ -1,0 +1,107 @@
+/* Finds the processes of the tree. */
+#include "base/clock.h"
+#include "cli/recorder/recorder_state.h"
+
+#include <dirent.h>
+#include <unistd.h>
+
+enum { MAX_GENERATIONS = 1024 };
+
+struct gh_target *gh_target_find(const struct gh_recorder *recorder, pid_t pid) {
+    struct gh_target *target = NULL;
+    TAILQ_FOREACH(target, &recorder->targets, link) {
+        if (target->pid == pid)
+            break;
+    }
+    return target;
+}
+
+/* `run` is a subreaper, so orphans of its tree become its own children. */
+static bool descends_from_tree(const struct gh_recorder *recorder, pid_t parent) {
+    for (int generation = 0; generation < MAX_GENERATIONS && parent > 0; generation++) {
+        if (parent == getpid())
+            return recorder->starts_root;
+        const struct gh_target *target = gh_target_find(recorder, parent);
+        if (target != NULL && target->gone_ms == 0)
+            return true;
+        struct gh_process_status status;
+        if (!gh_process_status(parent, &status) || status.is_hidden)
+            return false;
+        parent = status.parent;
+    }
+    return false;
+}
+
+/* Under `record`, a daemon leaves the tree when its parent ends. It still has the token that it inherited. */
+static bool has_inherited_token(const struct gh_recorder *recorder, pid_t pid,
+                                const struct gh_process_status *status) {
+    const struct gh_target *target = NULL;
+    TAILQ_FOREACH(target, &recorder->targets, link) {
+        if (strcmp(target->status.name, status->name) == 0 &&
+            gh_link_is_attached(pid, target->program.root_address, gh_recorder_token(recorder)))
+            return true;
+    }
+    return false;
+}
+
+struct gh_target *gh_target_adopt(struct gh_recorder *recorder, pid_t pid) {
+    struct gh_process_status status;
+    struct gh_target *target = gh_target_find(recorder, pid);
+    if (pid == recorder->helper || pid == getpid() || !gh_process_status(pid, &status))
+        return target;
+    if (target != NULL &&
+        (target->status.start_ticks == status.start_ticks || target->status.start_ticks == 0))
+        return target;
+    /* Its pid has been used again. */
+    if (target != NULL) {
+        target->gone_ms = gh_now_ms();
+        gh_target_remove(recorder, target, NULL);
+    }
+    if (status.is_hidden)
+        return NULL;
+    bool belongs = descends_from_tree(recorder, status.parent) ||
+                   (!recorder->starts_root && has_inherited_token(recorder, pid, &status));
+    return belongs ? gh_target_add(recorder, pid, &status) : NULL;
+}
+
+/* The last id that the kernel gave to a process or a thread; 0 if it does not say. */
+static uint64_t newest_id(struct gh_recorder *recorder) {
+    char text[32];
+    return gh_reread_file(recorder->newest_id_file, text, sizeof text) ? strtoull(text, NULL, 10) : 0;
+}
+
+/* An id is given out a moment before /proc lists it, so it takes two searches to be sure of one. */
+bool gh_search_may_find(struct gh_recorder *recorder) {
+    enum { SEARCHES_PER_ID = 2, LONGEST_GAP_MS = 1000 };
+    uint64_t id = newest_id(recorder);
+    if (id == 0 || id != recorder->newest_id)
+        recorder->searches_left = SEARCHES_PER_ID;
+    recorder->newest_id = id;
+    if (recorder->searches_left == 0)
+        return gh_now_ms() >= recorder->searched_ms + LONGEST_GAP_MS;
+    recorder->searches_left--;
+    return true;
+}
+
+/* /proc lists processes by rising id, so one pass tells which are new, and only those are looked at. */
+void gh_search_processes(struct gh_recorder *recorder, bool adopt) {
+    DIR *processes = opendir("/proc");
+    if (processes == NULL)
+        return;
+    struct gh_pid_list before = recorder->searched, now = {0};
+    size_t at = 0;
+    for (struct dirent *entry = readdir(processes); entry != NULL; entry = readdir(processes)) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid <= 0)
+            continue;
+        *GH_APPEND(now.items, now.count, now.capacity) = pid;
+        while (at < before.count && before.items[at] < pid)
+            at++;
+        if (adopt && (at == before.count || before.items[at] != pid))
+            gh_target_adopt(recorder, pid);
+    }
+    closedir(processes);
+    free(before.items);
+    recorder->searched = now;
+    recorder->searched_ms = gh_now_ms();
+}

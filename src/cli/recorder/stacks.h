@@ -1,0 +1,24 @@
+/* Turns the stacks of new sites into frames, on a thread of its own: debug information can take seconds to
+ * load, and a peak does not wait for that. Only the recorder's thread calls these, and only it writes. */
+#ifndef GH_CLI_RECORDER_STACKS_H
+#define GH_CLI_RECORDER_STACKS_H
+
+#include "cli/recording/writer.h"
+
+struct gh_stacks;
+
+/* How much of one program's sites and modules has been handed over. Starts zeroed. */
+struct gh_stacks_progress {
+    size_t sites, modules;
+};
+
+struct gh_stacks *gh_stacks_open(void);
+/* After the writer is closed, since that keeps the frames' addresses. Drops what is not done. */
+void gh_stacks_close(struct gh_stacks *stacks);
+
+void gh_stacks_add(struct gh_stacks *stacks, uint64_t process_id, const struct gh_snapshot *snapshot,
+                   struct gh_stacks_progress *progress);
+/* Waits for the rest for at most `wait_ms`, and writes what is done. Gives how many sites remain. */
+size_t gh_stacks_store(struct gh_stacks *stacks, struct gh_writer *writer, uint64_t wait_ms);
+
+#endif

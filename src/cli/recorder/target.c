@@ -1,0 +1,321 @@
+/* One process: its readings, its changes of program, and its end. */
+#include "base/clock.h"
+#include "cli/probes/cold/cold.h"
+#include "cli/probes/fields/fields.h"
+#include "cli/recorder/recorder_state.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    /* A new child may be about to call exec, and until then it shows its parent's memory. */
+    SETTLE_MS = 20,
+    MARK_SYMBOLS_MS = 2000,
+    MOST_OPEN_SIZES = 32, /* a large tree must not use up our descriptors */
+};
+
+static int open_sizes(pid_t pid) {
+    char path[32];
+    gh_format(path, sizeof path, "/proc/%d/statm", pid);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+uint64_t gh_glance_at_size(const struct gh_target *target) {
+    char sizes[64];
+    int file = target->sizes_file >= 0 ? target->sizes_file : open_sizes(target->pid);
+    const char *resident = gh_reread_file(file, sizes, sizeof sizes) ? strchr(sizes, ' ') : NULL;
+    if (file != target->sizes_file)
+        close(file);
+    return resident != NULL ? strtoull(resident, NULL, 10) * (uint64_t)getpagesize() : 0;
+}
+
+uint64_t gh_system_oom_kills(void) {
+    static const char label[] = "\noom_kill ";
+    char *counters = gh_read_file(NULL, "/proc/vmstat");
+    const char *line = counters != NULL ? strstr(counters, label) : NULL;
+    uint64_t kills = line != NULL ? strtoull(line + strlen(label), NULL, 10) : GH_UNMEASURED;
+    free(counters);
+    return kills;
+}
+
+/* The kernel counts a kill while its victim can still be read, so a rise is another process's only once this
+ * one has outlived it. */
+static void note_oom_kills(struct gh_target *target, uint64_t kills) {
+    enum { DYING_MS = 2000 };
+    if (gh_is_measured(target->oom_kills) && kills != target->oom_kills) {
+        if (target->oom_rose_ms == 0)
+            target->oom_rose_ms = gh_now_ms();
+        if (gh_now_ms() < target->oom_rose_ms + DYING_MS)
+            return;
+    }
+    target->oom_kills = kills;
+    target->oom_rose_ms = 0;
+}
+
+struct gh_target *gh_target_add(struct gh_recorder *recorder, pid_t pid,
+                                const struct gh_process_status *status) {
+    struct gh_target *target = xmalloc(sizeof *target);
+    uint64_t now_ms = gh_now_ms();
+    *target = (struct gh_target){.pid = pid,
+                                 .status = *status,
+                                 .pace = {.found_ms = now_ms, .first_reading_ms = now_ms + SETTLE_MS},
+                                 .sizes_file =
+                                     recorder->budget.process_count < MOST_OPEN_SIZES ? open_sizes(pid) : -1,
+                                 .oom_kills = GH_UNMEASURED};
+    TAILQ_INSERT_TAIL(&recorder->targets, target, link);
+    gh_pace_join(&recorder->budget);
+    return target;
+}
+
+/* ---- Entries in the recording ---- */
+
+static void begin_entry(struct gh_recorder *recorder, struct gh_target *target, uint64_t first_ms,
+                        enum gh_inspect_error problem) {
+    struct gh_process_status status = target->status;
+    gh_process_status(target->pid, &status);
+    struct gh_recorded_process identity = {.pid = target->pid,
+                                           .parent_pid = target->status.parent,
+                                           .is_root = target->pace.is_root,
+                                           .name = status.name,
+                                           .command = target->pace.is_root ? recorder->command : status.name,
+                                           .first_ms = first_ms - recorder->started_ms,
+                                           .problem = problem};
+    target->program.entry = gh_writer_begin_process(recorder->writer, &identity);
+}
+
+static void end_entry(struct gh_target *target, const struct gh_recorded_process *end) {
+    gh_writer_end_process(target->program.entry, end);
+    free(target->program.structs);
+    target->program = (struct gh_target_program){0};
+}
+
+static void follow_exec(struct gh_recorder *recorder, struct gh_target *target,
+                        const struct gh_snapshot *snapshot) {
+    uint64_t first_ms = target->pace.found_ms;
+    if (target->program.image != 0 && target->program.image != snapshot->image) {
+        first_ms = gh_now_ms();
+        end_entry(target, &(struct gh_recorded_process){.ending = GH_ENDING_EXEC,
+                                                        .exit_status = GH_UNMEASURED,
+                                                        .signal = GH_UNMEASURED});
+        target->pace.peak_bytes = target->pace.deep_ms = 0;
+    }
+    if (target->program.entry == NULL)
+        begin_entry(recorder, target, first_ms, snapshot->books);
+    target->program.image = snapshot->image;
+}
+
+/* ---- Readings ---- */
+
+/* Sees to it that the process can call us, and that it does not where a call could kill it. */
+static void keep_linked(struct gh_recorder *recorder, struct gh_target *target, enum gh_depth depth) {
+    struct gh_target_program *program = &target->program;
+    uintptr_t root_address = gh_collector_root_address(target->collector);
+    bool is_new = root_address != program->root_address;
+    if (root_address == 0)
+        return;
+    program->root_address = root_address;
+    if (is_new || depth != GH_DEPTH_TICK)
+        gh_switchboard_reach(recorder->board, target->pid);
+    if (!program->is_sandboxed && gh_is_sandboxed(target->pid))
+        program->is_sandboxed = gh_link_set_sandboxed(target->pid, root_address);
+    if (is_new && !recorder->starts_root &&
+        !gh_link_attach(target->pid, root_address, gh_recorder_token(recorder)))
+        gh_say("cannot write to the memory of process %d, so its marks and its exit are not recorded",
+               target->pid);
+}
+
+static char *json_text(json_t *value) {
+    char *text = value != NULL ? json_dumps(value, JSON_COMPACT) : NULL;
+    json_decref(value);
+    return text;
+}
+
+static void store_reading(struct gh_recorder *recorder, struct gh_target *target, struct gh_reading reading) {
+    struct gh_target_program *program = &target->program;
+    const struct gh_snapshot *snapshot = reading.snapshot;
+    if (snapshot->depth == GH_DEPTH_DEEP && snapshot->access != NULL) {
+        if (recorder->types == NULL)
+            recorder->types = gh_types_open();
+        free(program->structs);
+        program->structs = json_text(gh_structs_json(recorder->types, snapshot->access, target->pid));
+    }
+    char *working_set = json_text(gh_working_set_json(snapshot->access));
+    reading.access = (struct gh_recorded_access){working_set, program->structs};
+    gh_writer_add_reading(program->entry, &reading);
+    free(working_set);
+}
+
+static void note_failure(struct gh_recorder *recorder, struct gh_target *target,
+                         enum gh_inspect_error error) {
+    if (error == GH_INSPECT_DEAD)
+        target->gone_ms = gh_now_ms();
+    else if (target->program.entry == NULL)
+        begin_entry(recorder, target, target->pace.found_ms, error);
+    else
+        gh_writer_set_problem(target->program.entry, error);
+}
+
+/* Does all that needs the process to be there. NULL if it could not be read. */
+static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_target *target,
+                                   enum gh_depth depth) {
+    struct gh_snapshot *snapshot = NULL;
+    enum gh_inspect_error error = GH_INSPECT_OK;
+    if (target->collector == NULL)
+        error = gh_collector_open(target->pid, &target->collector);
+    if (error == GH_INSPECT_OK)
+        error = gh_collect(target->collector, depth, &snapshot);
+    if (error != GH_INSPECT_OK) {
+        note_failure(recorder, target, error);
+        return NULL;
+    }
+    follow_exec(recorder, target, snapshot);
+    if (recorder->options.cold_idle_ms != 0 && target->cold == NULL)
+        target->cold = gh_cold_open(recorder->options.cold_idle_ms);
+    if (target->cold != NULL)
+        gh_cold_update(target->cold, snapshot);
+    note_oom_kills(target, snapshot->cgroup.oom_kills);
+    keep_linked(recorder, target, depth);
+    gh_stacks_add(recorder->stacks, gh_writer_process_id(target->program.entry), snapshot,
+                  &target->program.stacks);
+    return snapshot;
+}
+
+static uint64_t thread_time_us(void) {
+    struct timespec time = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
+}
+
+void gh_skip_mark(struct gh_recorder *recorder) {
+    gh_writer_count_skipped_mark(recorder->writer);
+    recorder->marks_lost++;
+}
+
+static void finish_mark(struct gh_recorder *recorder, const struct gh_caller *caller, bool was_read) {
+    if (was_read)
+        gh_stacks_store(recorder->stacks, recorder->writer, MARK_SYMBOLS_MS);
+    else
+        gh_skip_mark(recorder);
+    recorder->is_writing = gh_writer_commit(recorder->writer, gh_now_ms() - recorder->started_ms);
+    gh_caller_release(caller);
+}
+
+void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum gh_depth depth,
+                    const struct gh_caller *caller) {
+    uint64_t began_us = thread_time_us();
+    bool is_mark = caller != NULL && caller->call == GH_CALL_MARK;
+    bool is_exit = caller != NULL && caller->call == GH_CALL_EXIT;
+    struct gh_reading reading = {.snapshot = collect(recorder, target, depth), .kind = GH_MOMENT_LATEST};
+    /* After an exec, the new program starts with a deep reading too. */
+    if (reading.snapshot != NULL && reading.snapshot->depth != GH_DEPTH_DEEP && target->pace.deep_ms == 0)
+        reading.snapshot = collect(recorder, target, depth = GH_DEPTH_DEEP);
+    reading.time_ms = gh_now_ms() - recorder->started_ms;
+    if (is_mark) {
+        reading.kind = GH_MOMENT_MARK;
+        reading.label = caller->label;
+    } else if (caller != NULL) {
+        reading.kind = is_exit ? GH_MOMENT_EXIT : GH_MOMENT_LATEST;
+        gh_caller_release(caller);
+    }
+    if (reading.snapshot != NULL)
+        store_reading(recorder, target, reading);
+    target->program.has_called_exit |= is_exit;
+    gh_pace_note_reading(&recorder->budget, &target->pace, depth, gh_now_ms(), thread_time_us() - began_us);
+    if (is_mark)
+        finish_mark(recorder, caller, reading.snapshot != NULL);
+}
+
+static bool has_ended(const struct gh_target *target) {
+    struct gh_process_status status;
+    if (!gh_process_status(target->pid, &status))
+        return kill(target->pid, 0) != 0;
+    return (status.state == 'Z' && status.threads <= 1) ||
+           (target->status.start_ticks != 0 && status.start_ticks != target->status.start_ticks);
+}
+
+void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
+    uint64_t resident_bytes = gh_glance_at_size(target);
+    if ((resident_bytes == 0 || target->program.has_called_exit) && has_ended(target))
+        target->gone_ms = gh_now_ms();
+    if (target->gone_ms != 0 || target->program.has_called_exit)
+        return;
+    gh_pace_glance(&target->pace, resident_bytes, gh_now_ms());
+    enum gh_depth depth =
+        target->collector != NULL ? gh_collector_depth_due(target->collector) : GH_DEPTH_DEEP;
+    bool window_ends = target->cold != NULL && gh_cold_is_due(target->cold);
+    if (gh_pace_is_due(&recorder->budget, &target->pace, gh_now_ms(), &depth))
+        gh_target_read(recorder, target, window_ends ? GH_MAX(depth, GH_DEPTH_SITES) : depth, NULL);
+}
+
+/* ---- The end ---- */
+
+/* The kernel does not say whom it killed, only how many. The machine's own count serves where there is no
+ * memory controller, and only for a process that is known to have died of SIGKILL. */
+static bool was_out_of_memory(struct gh_recorder *recorder, struct gh_target *target,
+                              const struct gh_recorded_process *end, uint64_t *limit_bytes) {
+    bool was_killed = end->ending == GH_ENDING_SIGNAL && end->signal == SIGKILL;
+    *limit_bytes = GH_UNMEASURED;
+    if (!was_killed && end->ending != GH_ENDING_GONE)
+        return false;
+    if (target->collector != NULL && gh_is_measured(target->oom_kills)) {
+        struct gh_cgroup cgroup = gh_collector_cgroup(target->collector);
+        *limit_bytes = cgroup.limit_bytes;
+        return gh_is_measured(cgroup.oom_kills) && cgroup.oom_kills > target->oom_kills;
+    }
+    uint64_t kills = was_killed ? gh_system_oom_kills() : GH_UNMEASURED;
+    return gh_is_measured(kills) && kills > recorder->system_oom_kills;
+}
+
+static struct gh_recorded_process describe_end(struct gh_recorder *recorder, struct gh_target *target,
+                                               const int *wait_status) {
+    struct gh_recorded_process end = {.last_ms = (target->gone_ms != 0 ? target->gone_ms : gh_now_ms()) -
+                                                 recorder->started_ms,
+                                      .exit_status = GH_UNMEASURED,
+                                      .signal = GH_UNMEASURED};
+    if (wait_status != NULL && WIFSIGNALED(*wait_status)) {
+        end.ending = GH_ENDING_SIGNAL;
+        end.signal = (uint64_t)WTERMSIG(*wait_status);
+    } else if (wait_status != NULL) {
+        end.ending = GH_ENDING_EXIT;
+        end.exit_status = (uint64_t)WEXITSTATUS(*wait_status);
+    } else if (target->program.has_called_exit) {
+        end.ending = GH_ENDING_EXIT;
+    } else if (target->gone_ms != 0) {
+        end.ending = GH_ENDING_GONE;
+    }
+    uint64_t limit_bytes = 0;
+    end.oom_killed = was_out_of_memory(recorder, target, &end, &limit_bytes);
+    if (end.oom_killed && (recorder->oom_pid == 0 || target->pace.is_root)) {
+        recorder->oom_pid = target->pid;
+        recorder->oom_limit_bytes = limit_bytes;
+    }
+    if (target->pace.is_root && end.ending == GH_ENDING_SIGNAL)
+        recorder->root_signal = (int)end.signal;
+    return end;
+}
+
+void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, const int *wait_status) {
+    if (!recorder->starts_root && target->gone_ms == 0)
+        gh_link_detach(target->pid, target->program.root_address, gh_recorder_token(recorder));
+    if (target->program.entry == NULL && target->pace.is_root)
+        begin_entry(recorder, target, target->pace.found_ms, GH_INSPECT_DEAD);
+    if (target->program.entry != NULL) {
+        struct gh_recorded_process end = describe_end(recorder, target, wait_status);
+        end_entry(target, &end);
+    } else {
+        gh_writer_count_skipped_process(recorder->writer);
+    }
+    gh_switchboard_leave(recorder->board, target->pid);
+    gh_pace_leave(&recorder->budget, &target->pace);
+    if (target->cold != NULL)
+        gh_cold_close(target->cold);
+    if (target->collector != NULL)
+        gh_collector_close(target->collector);
+    if (target->sizes_file >= 0)
+        close(target->sizes_file);
+    TAILQ_REMOVE(&recorder->targets, target, link);
+    free(target);
+}
