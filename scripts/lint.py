@@ -28,15 +28,13 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "cli": {"base", "inspect", "layout"},
 }
 
-# The folders of src/cli, from the lowest layer up. Each may include those of the layers below its own.
-CLI_LAYERS: list[set[str]] = [
-    {"common"},
-    {"model", "symbols", "launch"},
-    {"probes", "recording"},
-    {"recorder", "analysis"},
-    {"outputs"},
-    {"commands"},
-]
+# The folders within some of those, from the lowest layer up. Each may include those of the layers below its
+# own. "" stands for the files outside any.
+LAYERS: dict[str, list[set[str]]] = {
+    "heap": [{"layout.h"}, {"common"}, {"pages"}, {"spans"}, {"cache"}, {""}],
+    "cli": [{"common"}, {"model", "symbols", "launch"}, {"probes", "recording"}, {"recorder", "analysis"},
+            {"outputs"}, {"commands"}],
+}
 
 # A check gives its complaints, or "" when it has none.
 Check = Callable[[], str]
@@ -50,8 +48,11 @@ def tool(*command: str | Path, folder: Path = ROOT) -> str:
     return output or f"{command[0]} failed with status {done.returncode}\n"
 
 
-def may_include_in_cli(own: str, other: str) -> bool:
-    layer = {folder: height for height, folders in enumerate(CLI_LAYERS) for folder in folders}
+def may_include_within(file: Path, included: Path) -> bool:
+    """For two paths from src/, in the same one of its folders."""
+    layer = {name: height for height, names in enumerate(LAYERS[file.parts[0]]) for name in names}
+    own, other = (path.parts[1] if len(path.parts) > 2 or path.name in layer else ""
+                  for path in (file, included))
     return own in layer and other in layer and (own == other or layer[other] < layer[own])
 
 
@@ -61,9 +62,9 @@ def upward_includes(files: list[Path]) -> str:
         own = file.parts[1]
         for number, line in enumerate(file.read_text().splitlines(), 1):
             found = re.match(r'\s*#\s*include\s*["<](([\w.]+)/[^">]+)', line)
-            if found and found[2] == own == "cli":
-                if not may_include_in_cli(file.parts[2], found[1].split("/")[1]):
-                    complaints += f"{file}:{number}: src/cli/{file.parts[2]} may not include {found[1]}\n"
+            if found and found[2] == own and own in LAYERS:
+                if not may_include_within(file.relative_to("src"), Path(found[1])):
+                    complaints += f"{file}:{number}: {file.parent} may not include {found[1]}\n"
             if not found or found[2] == own or found[2] not in {*MAY_INCLUDE, ".."}:
                 continue
             allowed = MAY_INCLUDE.get(own, set())

@@ -11,13 +11,13 @@ __attribute__((weak)) void __scudo_print_stats(void);
 
 GH_EXPORT void glassheap_release(void) {
     gh_start();
-    gh_release_now(true);
+    gh_release_now(GH_PURGE_SPANS);
 }
 
 GH_EXPORT int malloc_trim(size_t kept_bytes) {
     (void)kept_bytes; /* glibc keeps that much at the top of its heap, and this heap has no top */
     gh_start();
-    return gh_release_now(true);
+    return gh_release_now(GH_PURGE_SPANS);
 }
 
 GH_EXPORT int mallopt(int parameter, int value) {
@@ -29,7 +29,7 @@ GH_EXPORT int mallopt(int parameter, int value) {
     case M_PURGE:
     case M_PURGE_ALL:
     case M_PURGE_FAST:
-        gh_release_now(parameter != M_PURGE_FAST);
+        gh_release_now(parameter == M_PURGE_FAST ? GH_PURGE_UNITS : GH_PURGE_SPANS);
         return 1;
     case M_CACHE_COUNT_MAX:
         return value >= 0 && gh_pages_set_cache_count((size_t)value);

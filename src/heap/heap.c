@@ -175,7 +175,7 @@ GH_COLD static void allocate_when_short(const struct gh_request *request, struct
         gh_cache_leave(cache);
     }
     gh_pages_empty_cache();
-    gh_release_now(true);
+    gh_release_now(GH_PURGE_CACHES);
     try_to_allocate(request, block);
 }
 

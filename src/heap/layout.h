@@ -243,6 +243,7 @@ struct gh_thread_cache {
     uint64_t bytes_until_sample; /* of runs and large blocks; 0 before the first draw */
     uint64_t ticked_ms, aged_ms;
     uint32_t ticks, tick_calls;
+    uint32_t aged_classes;
     uint64_t seen_activity, seen_ns; /* by the thread that looks for idle caches */
     uint64_t closed_ns;
     uint32_t short_runs;                     /* asked for since the last ageing; saturates */

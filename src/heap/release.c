@@ -112,14 +112,10 @@ void gh_release_tick(struct gh_thread_cache *cache) {
     uint64_t now_ms = gh_coarse_ms();
     /* Only the lock makes a shared cache the caller's. */
     bool locked = cache->shared || cache->hand_place || now_ms >= cache->aged_ms + AGEING_MS;
-    if (locked) {
+    if (locked)
         gh_cache_enter(cache);
-        if (now_ms >= cache->aged_ms + AGEING_MS) {
-            if (cache->aged_ms)
-                gh_cache_age(cache, false);
-            cache->aged_ms = now_ms;
-        }
-    }
+    if (now_ms >= cache->aged_ms + AGEING_MS && (cache->aged_ms == 0 || gh_cache_age(cache)))
+        cache->aged_ms = now_ms;
     uint32_t most_calls =
         gh_retained_bytes() > 2 * (uint64_t)GH_POLICY_BASE_BYTES ? MOST_CALLS_WITH_MUCH_FREE : MOST_CALLS;
     cache->tick_calls =
@@ -153,16 +149,18 @@ static void release_pool(struct gh_pool *pool) {
         left_bytes -= GH_MIN(left_bytes, bytes);
 }
 
-bool gh_release_now(bool thorough) {
+bool gh_release_now(enum gh_purge purge) {
     uint64_t releases = GH_LOAD(RELEASE.releases);
-    if (thorough) {
+    if (purge >= GH_PURGE_CACHES) {
         struct gh_thread_cache *cache = gh_this_cache;
         if (cache != &gh_no_cache) {
             gh_cache_enter(cache);
-            gh_cache_age(cache, true);
+            gh_cache_empty(cache);
             gh_cache_leave(cache);
         }
         gh_idle_take_all();
+    }
+    if (purge == GH_PURGE_SPANS) {
         gh_spans_sweep_all();
         gh_pages_retry_refused();
     }

@@ -22,9 +22,15 @@ GH_INLINE void gh_release_urge(struct gh_thread_cache *cache, bool is_unfinished
         GH_STORE(cache->calls_left, 0);
 }
 
-/* Returns all free units now. A thorough purge first empties every thread's cache, and returns the free pages
- * of spans too. True if any memory went back. */
-bool gh_release_now(bool thorough);
+/* Each does what those before it do. */
+enum gh_purge {
+    GH_PURGE_UNITS,  /* returns all free units */
+    GH_PURGE_CACHES, /* first empties every thread's cache */
+    GH_PURGE_SPANS,  /* returns the free pages of spans too */
+};
+
+/* True if any memory went back. */
+bool gh_release_now(enum gh_purge purge);
 
 /* What M_DECAY_TIME sets. */
 void gh_release_set_interval(int64_t interval_ms);

@@ -17,7 +17,10 @@ enum {
     /* Under strict hardening a bin starts with as many as this, to pick from. */
     STRICT_SLOTS = 32,
 
+    /* A thread that has had this many blocks of a class is busy in it. */
     BUSY_SLOTS = 1024,
+    /* Another thread's slots go back this many at a time: too few for a system call each, or much stack. */
+    TAKEN_SLOTS = 15,
 
     CACHE_GRANT_BYTES = 16 << 20,
     /* Past this for the process, only a cache that has less than the next may grow. */
@@ -212,18 +215,36 @@ static void give_up_spares(struct gh_thread_cache *cache) {
 
 /* ---- Emptying ---- */
 
-void gh_cache_age(struct gh_thread_cache *cache, bool all) {
+/* Gives how many slots it held. */
+static unsigned empty_bin(struct gh_thread_cache *cache, unsigned size_class) {
+    struct gh_bin *bin = &cache->bins[size_class];
+    unsigned count = (unsigned)(bin->top - bin->floor);
+    if (count > 0)
+        flush(bin, 0);
+    if (bin->limit > bin->floor)
+        add_grant(cache, -(int64_t)room_of(bin) * gh_slot_bytes(size_class));
+    bin->limit = bin->floor;
+    return count;
+}
+
+bool gh_cache_age(struct gh_thread_cache *cache) {
     GH_ASSERT(cache->state == GH_CACHE_OPEN);
-    for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++) {
-        struct gh_bin *bin = &cache->bins[size_class];
-        if ((all || (uint32_t)bin->popped == bin->popped_at_ageing) &&
-            GH_MAX(bin->top, bin->limit) > bin->floor) {
-            flush(bin, 0);
-            add_grant(cache, -(int64_t)room_of(bin) * gh_slot_bytes(size_class));
-            bin->limit = bin->floor;
-        }
+    for (unsigned flushed = 0; cache->aged_classes + 1U < GH_CLASS_COUNT;) {
+        if (flushed >= MOST_SLOTS)
+            return false;
+        struct gh_bin *bin = &cache->bins[++cache->aged_classes];
+        if ((uint32_t)bin->popped == bin->popped_at_ageing)
+            flushed += empty_bin(cache, cache->aged_classes);
         bin->popped_at_ageing = (uint32_t)bin->popped;
     }
+    cache->aged_classes = 0;
+    give_up_spares(cache);
+    return true;
+}
+
+void gh_cache_empty(struct gh_thread_cache *cache) {
+    for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++)
+        empty_bin(cache, size_class);
     give_up_spares(cache);
 }
 
@@ -234,7 +255,7 @@ void gh_cache_take_all(struct gh_thread_cache *cache) {
         bin->taken_to = GH_ACQUIRE(bin->top);
         /* From copies, since the owner may be reading the top entry. */
         for (const struct gh_cached *place = bin->floor; place < bin->taken_to;) {
-            struct gh_cached slots[USUAL_SLOTS];
+            struct gh_cached slots[TAKEN_SLOTS];
             unsigned count = 0;
             while (count < GH_COUNT_OF(slots) && place < bin->taken_to)
                 slots[count++] = gh_cached_read(place++);

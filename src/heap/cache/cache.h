@@ -29,8 +29,10 @@ void gh_cache_put(struct gh_thread_cache *cache, unsigned size_class, struct gh_
 bool gh_cache_take_spare(struct gh_thread_cache *cache, unsigned units, struct gh_extent *extent);
 bool gh_cache_keep_spare(struct gh_thread_cache *cache, uintptr_t base, unsigned units);
 
-/* By its own thread: empties the bins that have handed out nothing since the last time, or all. */
-void gh_cache_age(struct gh_thread_cache *cache, bool all);
+/* By its own thread: empties the bins that have handed out nothing since the last time. False if it has
+ * stopped early, and must be called again. */
+bool gh_cache_age(struct gh_thread_cache *cache);
+void gh_cache_empty(struct gh_thread_cache *cache);
 /* For a cache whose thread is gone, or that has been closed for the grace period. It is then TAKEN. */
 void gh_cache_take_all(struct gh_thread_cache *cache);
 /* Before that, for one whose stacks cannot be trusted. */

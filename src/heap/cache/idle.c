@@ -40,7 +40,8 @@ static void close_cache(struct gh_thread_cache *cache) {
 static bool take(struct gh_thread_cache *cache) {
     if (cache->state == GH_CACHE_OPEN)
         return false;
-    if (cache->state == GH_CACHE_CLOSED && gh_now_ns() < cache->closed_ns + GH_GRACE_NS)
+    /* A shared cache is never used without the lock. */
+    if (cache->state == GH_CACHE_CLOSED && !cache->shared && gh_now_ns() < cache->closed_ns + GH_GRACE_NS)
         return false;
     gh_quarantine_hand_over(cache);
     gh_cache_take_all(cache);
@@ -107,9 +108,11 @@ static bool close_or_take_each(bool closing) GH_UNCHECKED_LOCKS {
     gh_lock(&THREADS.lock);
     for (uint32_t index = 0; index < THREADS.cache_count; index++) {
         struct gh_thread_cache *cache = THREADS.caches[index];
-        if (cache && gh_cache_is_orphan(cache)) {
+        if (!cache || cache == gh_this_cache)
+            continue;
+        if (gh_cache_is_orphan(cache)) {
             gh_cache_retire(cache);
-        } else if (GH_LOAD(gh_cache_is_in_use[index]) && cache != gh_this_cache) {
+        } else if (GH_LOAD(gh_cache_is_in_use[index])) {
             gh_lock(&cache->lock);
             if (closing && cache->state == GH_CACHE_OPEN)
                 close_cache(cache);

@@ -12,6 +12,8 @@ enum {
     KEPT_SPANS = 2,
     /* A sweep holds a shard's lock for no more spans than this. */
     SPANS_PER_SWEEP = 4,
+    /* A flush makes no more than one system call for this many slots. */
+    SLOTS_PER_CALL = 16,
 };
 
 /* One class in one shard. */
@@ -265,10 +267,10 @@ void gh_spans_give(struct gh_cached *slots, unsigned count) GH_UNCHECKED_LOCKS {
         }
         gh_unlock(lock_of(shard));
     }
-    while (ended) {
+    for (unsigned calls_left = count / SLOTS_PER_CALL; ended;) {
         struct gh_unit *span = gh_unit_numbered(ended);
         ended = span->next;
-        gh_span_destroy(span);
+        calls_left -= gh_span_destroy(span, calls_left > 0);
     }
 }
 

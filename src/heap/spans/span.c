@@ -115,23 +115,24 @@ static size_t stop_counting_as_thinned(struct gh_unit *span) {
     return bytes;
 }
 
-void gh_span_destroy(struct gh_unit *span) {
+bool gh_span_destroy(struct gh_unit *span, bool may_discard) {
     uintptr_t base = gh_unit_start(span);
     size_t bytes = gh_units_to_bytes(span->units);
     unsigned size_class = span->size_class;
     size_t released_bytes = span->released_pages ? stop_counting_as_thinned(span) : 0;
     gh_states_give(span->states);
     if (guard_bytes() && !gh_guard_abandon(base + bytes - guard_bytes(), guard_bytes()))
-        return;
+        return false;
     /* Whoever takes a dirty unit expects no faults, so one that lost many pages had better lose all. */
-    if (released_bytes >= bytes / 2 && gh_kernel_discard(base, bytes)) {
+    if (may_discard && released_bytes >= bytes / 2 && gh_kernel_discard(base, bytes)) {
         gh_count_release(size_class, bytes - released_bytes);
         GH_ADD(RELEASE.released_bytes, bytes);
         gh_pages_give(base, span->units, GH_CLEAN);
-    } else {
-        gh_pages_give(base, span->units, GH_USED);
-        gh_count_freed(size_class, bytes);
+        return true;
     }
+    gh_pages_give(base, span->units, GH_USED);
+    gh_count_freed(size_class, bytes);
+    return false;
 }
 
 void gh_span_regain_pages(struct gh_unit *span, unsigned others) {

@@ -7,8 +7,8 @@
 /* A new span, on no list. `others` counts those that the class has in the shard. No shard may be locked. */
 struct gh_unit *gh_span_create(unsigned size_class, unsigned shard, unsigned others,
                                struct gh_random *random);
-/* For one that has ended. No shard may be locked. */
-void gh_span_destroy(struct gh_unit *span);
+/* For one that has ended. No shard may be locked. True if it discarded the pages. */
+bool gh_span_destroy(struct gh_unit *span, bool may_discard);
 
 /* The rest need the lock of the span's shard. */
 
