@@ -56,7 +56,7 @@ struct glassheap_stats {
     uint64_t frees;                   /* blocks taken back since the start */
     uint64_t releases_attempted;      /* times that free pages were offered to the kernel */
     uint64_t releases_skipped;        /* times that free pages were kept instead */
-    uint64_t large_live_blocks;       /* live blocks with a mapping of their own */
+    uint64_t large_live_blocks;       /* live blocks above 4 MiB */
     uint64_t large_cache_hits;        /* large blocks that came from the cache */
     uint64_t large_cache_lookups;     /* large blocks that were looked for there */
     uint64_t large_unmaps;            /* mappings of large blocks given back to the kernel */

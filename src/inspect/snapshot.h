@@ -36,7 +36,7 @@ enum gh_depth {
     X(GH_PART_HEAP_RETAINED, "heap_retained", "retained free heap",                                    \
       "free pages and cached mappings that could be released")                                         \
     X(GH_PART_HEAP_METADATA, "heap_metadata", "heap metadata",                                         \
-      "the allocator's page map, slot states and thread heaps")                                        \
+      "the allocator's page map, slot states and thread caches")                                       \
     X(GH_PART_PROFILER, "profiler", "profiler", "stacks, samples and the padding of watched blocks")   \
     X(GH_PART_SHADOW, "shadow", "shadow", "the access records of an instrumented build")               \
     X(GH_PART_STACKS, "stacks", "thread stacks", "the stacks of live threads")                         \
