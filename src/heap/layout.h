@@ -86,10 +86,11 @@ enum gh_unit_kind {
 /* The list of its shard that a span is on, in the order in which refills use them. */
 enum gh_place {
     GH_PLACE_PARTIAL,
-    GH_PLACE_SPARSE,  /* may have many free pages that are resident */
-    GH_PLACE_STIRRED, /* has been swept, and may have a few again */
-    GH_PLACE_THINNED, /* has lost pages */
-    GH_PLACE_FULL,    /* too few free slots to be worth a refill, and on no list */
+    GH_PLACE_SPARSE,   /* may have many free pages that are resident */
+    GH_PLACE_STIRRED,  /* has been swept, and may have a few again */
+    GH_PLACE_THINNED,  /* has lost pages */
+    GH_PLACE_FULL,     /* too few free slots to be worth a refill, and on no list */
+    GH_PLACE_IN_SWEEP, /* a thread is releasing its free pages, without the lock */
 };
 
 /* A unit's descriptor. It is never unmapped, so a stale pointer to one is safe to read. */

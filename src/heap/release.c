@@ -15,7 +15,7 @@
 enum {
     /* One call stops at whichever of these comes first. */
     MOST_BYTES = 8 << 20,
-    MOST_NS = 300 * 1000,
+    MOST_NS = 200 * 1000,
 
     /* Calls between two ticks. A thread that has paused starts again from one, and doubles it. */
     MOST_CALLS = 256,

@@ -60,7 +60,7 @@ static const char *validate_span(struct gh_unit *span, struct totals *totals) {
         }
     }
     REQUIRE(span->free_slots == free_slots && (free_slots < span->slots || totals->has_orphans));
-    totals->listed_spans += span->place != GH_PLACE_FULL;
+    totals->listed_spans += span->place < GH_PLACE_FULL;
     totals->sparse_bytes += span->place == GH_PLACE_SPARSE ? gh_units_to_bytes(span->units) : 0;
     return NULL;
 }

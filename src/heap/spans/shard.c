@@ -10,7 +10,7 @@ enum {
     WORTH_A_REFILL = 8,
     /* Of its spans of a class that are 3/8 free or more, a shard that is in use keeps this many to itself. */
     KEPT_SPANS = 2,
-    /* A sweep holds a shard's lock for no more spans than this. */
+    /* One search for a list to sweep serves this many spans. */
     SPANS_PER_SWEEP = 4,
     /* A flush makes no more than one system call for this many slots. */
     SLOTS_PER_CALL = 16,
@@ -19,7 +19,7 @@ enum {
 /* One class in one shard. */
 struct shelf {
     uint32_t lists[GH_PLACE_FULL];
-    uint32_t counts[GH_PLACE_FULL + 1];
+    uint32_t counts[GH_PLACE_IN_SWEEP + 1];
     uint32_t stirred_due;
 };
 
@@ -55,7 +55,7 @@ static struct shelf *shelf_of(const struct gh_unit *span) {
 
 static unsigned spans_on(const struct shelf *shelf) {
     unsigned count = 0;
-    for (unsigned place = 0; place <= GH_PLACE_FULL; place++)
+    for (unsigned place = 0; place <= GH_PLACE_IN_SWEEP; place++)
         count += shelf->counts[place];
     return count;
 }
@@ -64,7 +64,7 @@ static void shelve(struct gh_unit *span, enum gh_place place) {
     struct shelf *shelf = shelf_of(span);
     span->place = (uint8_t)place;
     GH_STORE(shelf->counts[place], shelf->counts[place] + 1);
-    if (place != GH_PLACE_FULL)
+    if (place < GH_PLACE_FULL)
         gh_list_append(&shelf->lists[place], span);
     if (place == GH_PLACE_SPARSE)
         GH_ADD(gh_heap_books.release.sparse_bytes, gh_units_to_bytes(span->units));
@@ -74,7 +74,7 @@ static void unshelve(struct gh_unit *span) {
     struct shelf *shelf = shelf_of(span);
     GH_ASSERT(shelf->counts[span->place] > 0);
     GH_STORE(shelf->counts[span->place], shelf->counts[span->place] - 1);
-    if (span->place != GH_PLACE_FULL)
+    if (span->place < GH_PLACE_FULL)
         gh_list_remove(&shelf->lists[span->place], span);
     if (span->place == GH_PLACE_SPARSE)
         GH_SUBTRACT(gh_heap_books.release.sparse_bytes, gh_units_to_bytes(span->units));
@@ -209,6 +209,8 @@ unsigned gh_spans_take(struct gh_thread_cache *cache, unsigned shard, unsigned s
 
 /* After slots have come back. A span that ends joins a chain, to be destroyed once the lock is dropped. */
 GH_INLINE void review(struct gh_unit *span, uint32_t *ended) {
+    if (span->place == GH_PLACE_IN_SWEEP)
+        return;
     if (span->free_slots >= span->slots && gh_span_end_if_empty(span)) {
         unshelve(span);
         GH_STORE(span->next, *ended);
@@ -290,17 +292,41 @@ bool gh_spans_confirm(struct gh_cached slot) GH_UNCHECKED_LOCKS {
 
 /* ---- Sweeps ---- */
 
-static void sweep(struct gh_unit *span, bool all) {
+/* Sweeps the first or last span of a list, and gives its bytes: 0 if there is none. The system calls are made
+ * without the lock, while the span is on no list: its slots can come back, but none can leave. */
+static size_t sweep(unsigned shard, const struct shelf *shelf, enum gh_place place,
+                    bool all) GH_UNCHECKED_LOCKS {
+    gh_lock(lock_of(shard));
+    if (!shelf->lists[place]) {
+        gh_unlock(lock_of(shard));
+        return 0;
+    }
+    /* Under pressure, the one that refills would reach last; otherwise the one that has waited longest. */
+    struct gh_unit *span = gh_unit_numbered(shelf->lists[place]);
+    span = all ? span : gh_unit_numbered(span->previous);
+    unsigned free_slots = span->free_slots, used = span->slots - GH_MIN(free_slots, span->slots);
+    size_t bytes = gh_units_to_bytes(span->units);
+    move(span, GH_PLACE_IN_SWEEP);
+    gh_unlock(lock_of(shard));
+
     bool is_done = gh_span_release_pages(span, all);
+
+    uint32_t ended = 0;
+    gh_lock(lock_of(shard));
     /* It is next looked at when about half of what is left has been freed. */
-    unsigned used = (unsigned)(span->slots - span->free_slots);
     while (used > 0 && (unsigned)(span->slots * 5 / 8) >> span->halvings > used * 3 / 4)
         span->halvings++;
     move(span, !is_done ? GH_PLACE_STIRRED : span->released_pages ? GH_PLACE_THINNED : GH_PLACE_PARTIAL);
+    if (span->free_slots != free_slots)
+        review(span, &ended);
+    gh_unlock(lock_of(shard));
+    if (ended)
+        gh_span_destroy(span, true);
+    return bytes;
 }
 
-size_t gh_spans_sweep(void) GH_UNCHECKED_LOCKS {
-    /* From the longest list, and from its end, which refills would reach last. */
+size_t gh_spans_sweep(void) {
+    /* From the longest list. */
     unsigned shard = 0, size_class = 0, most = 0;
     for (unsigned other = 0; other < GH_LOAD(shards_used); other++)
         for (unsigned candidate = 1; candidate < GH_CLASS_COUNT; candidate++) {
@@ -316,14 +342,9 @@ size_t gh_spans_sweep(void) GH_UNCHECKED_LOCKS {
         return 0;
     const struct shelf *shelf = &shelves[shard][size_class];
     size_t bytes = 0;
-    gh_lock(lock_of(shard));
-    for (unsigned left = GH_MIN(shelf->counts[GH_PLACE_SPARSE] / 4 + 1, (unsigned)SPANS_PER_SWEEP);
-         left > 0 && shelf->lists[GH_PLACE_SPARSE]; left--) {
-        struct gh_unit *span = gh_unit_numbered(gh_unit_numbered(shelf->lists[GH_PLACE_SPARSE])->previous);
-        bytes += gh_units_to_bytes(span->units);
-        sweep(span, false);
-    }
-    gh_unlock(lock_of(shard));
+    for (unsigned left = GH_MIN(GH_LOAD(shelf->counts[GH_PLACE_SPARSE]) / 4 + 1, (unsigned)SPANS_PER_SWEEP);
+         left > 0; left--)
+        bytes += sweep(shard, shelf, GH_PLACE_SPARSE, false);
     return GH_MAX(bytes, (size_t)1);
 }
 
@@ -339,40 +360,29 @@ bool gh_spans_mark_stirred(void) {
     return any;
 }
 
-size_t gh_spans_sweep_stirred(void) GH_UNCHECKED_LOCKS {
+size_t gh_spans_sweep_stirred(void) {
     for (unsigned shard = 0; shard < GH_LOAD(shards_used); shard++)
         for (struct shelf *shelf = shelves[shard]; shelf < shelves[shard] + GH_CLASS_COUNT; shelf++) {
-            if (GH_LOAD(shelf->stirred_due) == 0)
-                continue;
-            gh_lock(lock_of(shard));
-            uint32_t due = GH_MIN(GH_LOAD(shelf->stirred_due), shelf->counts[GH_PLACE_STIRRED]);
-            for (unsigned left = SPANS_PER_SWEEP; left > 0 && due > 0; left--, due--)
-                sweep(gh_unit_numbered(shelf->lists[GH_PLACE_STIRRED]), true);
-            GH_STORE(shelf->stirred_due, due);
-            gh_unlock(lock_of(shard));
-            return gh_units_to_bytes(SPANS_PER_SWEEP);
+            /* Two threads may both count the same one off, and then one span more is swept. */
+            uint32_t due = GH_LOAD(shelf->stirred_due);
+            size_t bytes = due > 0 ? sweep(shard, shelf, GH_PLACE_STIRRED, true) : 0;
+            if (due > 0)
+                GH_STORE(shelf->stirred_due, bytes ? due - 1 : 0);
+            if (bytes)
+                return bytes;
         }
     return 0;
 }
 
-static void sweep_list(unsigned shard, const struct shelf *shelf, enum gh_place place) GH_UNCHECKED_LOCKS {
-    for (unsigned left = GH_LOAD(shelf->counts[place]); left > 0;) {
-        gh_lock(lock_of(shard));
-        for (unsigned batch = GH_MIN(left, (unsigned)SPANS_PER_SWEEP); batch > 0; batch--, left--)
-            if (shelf->lists[place])
-                sweep(gh_unit_numbered(shelf->lists[place]), true);
-        gh_unlock(lock_of(shard));
-    }
-}
-
 void gh_spans_sweep_all(void) {
+    /* In this order no span is met twice. */
+    static const enum gh_place places[] = {GH_PLACE_THINNED, GH_PLACE_PARTIAL, GH_PLACE_STIRRED,
+                                           GH_PLACE_SPARSE};
     for (unsigned shard = 0; shard < GH_LOAD(shards_used); shard++)
-        for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++) {
-            sweep_list(shard, &shelves[shard][size_class], GH_PLACE_THINNED);
-            sweep_list(shard, &shelves[shard][size_class], GH_PLACE_PARTIAL);
-            sweep_list(shard, &shelves[shard][size_class], GH_PLACE_STIRRED);
-            sweep_list(shard, &shelves[shard][size_class], GH_PLACE_SPARSE);
-        }
+        for (struct shelf *shelf = shelves[shard]; shelf < shelves[shard] + GH_CLASS_COUNT; shelf++)
+            for (size_t i = 0; i < GH_COUNT_OF(places); i++)
+                for (unsigned left = GH_LOAD(shelf->counts[places[i]]); left > 0; left--)
+                    sweep(shard, shelf, places[i], true);
 }
 
 #ifdef GH_CHECKED
