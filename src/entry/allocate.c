@@ -112,12 +112,22 @@ void gh_deallocate(struct gh_call call, void *pointer, struct gh_claim claim) {
     gh_free_block(call, "free", &block);
 }
 
+static void *allocate_successor(struct gh_call call, size_t old_bytes, size_t size_bytes) {
+    if (old_bytes < GH_HUGE_BYTES || size_bytes - old_bytes >= old_bytes / 2)
+        return gh_allocate_somehow(call, size_bytes, 1, GH_FAMILY_MALLOC);
+    struct gh_request request = {.size_bytes = size_bytes,
+                                 .alignment = GH_MIN_ALIGNMENT,
+                                 .family = GH_FAMILY_MALLOC,
+                                 .is_growing = true};
+    return allocate_as_drawn(call, &request, complete_draw(call, gh_heap_sample_due(&request)));
+}
+
 void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {
     struct gh_block block;
     validate(call, "realloc", pointer, (struct gh_claim){.family = GH_FAMILY_MALLOC}, &block);
     size_t kept_bytes = GH_MIN(size_bytes, block.size_bytes);
     bool resized = gh_heap_resize(&block, size_bytes);
-    void *moved = resized ? NULL : gh_allocate_somehow(call, size_bytes, 1, GH_FAMILY_MALLOC);
+    void *moved = resized ? NULL : allocate_successor(call, block.size_bytes, size_bytes);
 
     /* A block that stays counts as allocated here, at the size that it has now. */
     struct draw draw = complete_draw(call, moved ? 0 : gh_heap_resample(&block));

@@ -55,10 +55,10 @@ GH_INLINE struct gh_thread_cache *enter(bool may_attach) {
 }
 
 /* Counts the call and the change in live bytes, and does the call's share of release. */
-GH_INLINE void leave(struct gh_thread_cache *cache, int64_t change_bytes, size_t freed_bytes) {
+GH_INLINE void leave(struct gh_thread_cache *cache, int64_t change_bytes, size_t block_bytes) {
     if (GH_UNLIKELY(!cache)) {
         GH_ADD(gh_heap_books.threads.retired_live_bytes, change_bytes);
-        gh_release_step(freed_bytes);
+        gh_release_step(block_bytes);
         return;
     }
     GH_POKE(cache->live_bytes, cache->live_bytes + change_bytes);
@@ -66,7 +66,7 @@ GH_INLINE void leave(struct gh_thread_cache *cache, int64_t change_bytes, size_t
     gh_cache_leave(cache);
     if (is_due)
         gh_release_tick(cache);
-    if ((!is_due || freed_bytes) && gh_release_step(freed_bytes))
+    if ((!is_due || block_bytes) && gh_release_step(block_bytes))
         gh_release_urge(cache, true);
 }
 
@@ -164,7 +164,7 @@ static void try_to_allocate(const struct gh_request *request, struct gh_block *b
         allocate_slot(cache, size_class, request, block);
     else
         allocate_whole(cache, request, block);
-    leave(cache, 0, size_class ? 0 : request->size_bytes);
+    leave(cache, 0, size_class || !block->address ? 0 : request->size_bytes);
 }
 
 /* Gives back all that the heap holds in reserve, and tries once more. */
@@ -196,8 +196,10 @@ enum gh_fault gh_heap_allocate(const struct gh_request *request, struct gh_block
     struct gh_request filled = *request;
     filled.zeroed |= fill == GH_FILL_ZERO;
     try_to_allocate(&filled, block);
-    if (GH_UNLIKELY(!block->address) && !GH_LOAD(gh_quarantine_damaged))
+    if (GH_UNLIKELY(!block->address) && !GH_LOAD(gh_quarantine_damaged)) {
+        filled.is_growing = false;
         allocate_when_short(&filled, block);
+    }
     if (GH_UNLIKELY(fill == GH_FILL_PATTERN) && !filled.zeroed && block->address)
         memset((void *)block->address, PATTERN_BYTE, request->size_bytes);
     return fault_if_damaged(block);

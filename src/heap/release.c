@@ -84,14 +84,14 @@ static size_t release_piece(struct gh_targets targets) {
     return releasing ? gh_pages_release(pool, free_bytes - targets.free_bytes) : gh_pages_offer(pool);
 }
 
-GH_NOINLINE static bool work(size_t freed_bytes) {
+GH_NOINLINE static bool work(size_t block_bytes) {
     struct gh_targets targets = ask_policy();
     size_t done_bytes = release_piece(targets);
     if (done_bytes == 0)
         return false;
     uint64_t end_ns = gh_now_ns() + MOST_NS;
     size_t bytes = done_bytes;
-    while (bytes && (done_bytes < freed_bytes || (done_bytes < MOST_BYTES && gh_now_ns() < end_ns))) {
+    while (bytes && (done_bytes < block_bytes || (done_bytes < MOST_BYTES && gh_now_ns() < end_ns))) {
         bytes = release_piece(targets);
         done_bytes += bytes;
     }
@@ -99,13 +99,13 @@ GH_NOINLINE static bool work(size_t freed_bytes) {
     return bytes != 0;
 }
 
-bool gh_release_step(size_t freed_bytes) {
+bool gh_release_step(size_t block_bytes) {
     uint64_t free_bytes = gh_retained_bytes();
     if (GH_LIKELY(free_bytes >= GH_LOAD(calm.least_bytes) && free_bytes <= GH_LOAD(calm.most_bytes) &&
                   GH_LOAD(RELEASE.faulted_bytes) == GH_LOAD(calm.faulted_bytes) &&
                   (free_bytes <= GH_POLICY_FIRM_BYTES || firm_bytes() <= GH_LOAD(calm.firm_bytes))))
         return false;
-    return work(freed_bytes);
+    return work(block_bytes);
 }
 
 void gh_release_tick(struct gh_thread_cache *cache) {

@@ -7,9 +7,9 @@
 
 extern GH_HIDDEN struct gh_lock gh_release_lock;
 
-/* After pages may have been taken or given. A call that has freed a long block may do that much more work.
+/* After pages may have been taken or given. A call on a run or a large block may do that much more work.
  * True if work is left. */
-bool gh_release_step(size_t freed_bytes);
+bool gh_release_step(size_t block_bytes);
 
 /* What a call does whose gh_cache_count_call said so: it looks at the clock, for the policy, for its own
  * cache and for idle ones. */

@@ -1,3 +1,3 @@
 gh_add_scenarios(heap_use support.c call_meter.c instructions.c
-                 bounded_work.c cgroup.c clean_blocks.c idle_threads.c quarantine.c rare_calls.c release.c reuse.c)
+                 bounded_work.c cgroup.c clean_blocks.c idle_threads.c large_blocks.c quarantine.c rare_calls.c release.c reuse.c)
 gh_add_pytests()

@@ -1,6 +1,8 @@
 /* What hardening=strict adds. */
 #include "scenario.h"
 
+#include <malloc.h>
+
 enum { SECRET = 0x5e, NOT_REUSED_FOR = 64 };
 
 static char *freed_secret(size_t size) {
@@ -102,4 +104,18 @@ SCENARIO(read_across_spans) {
     volatile char *start = announce(blocks[count / 2]);
     for (size_t offset = 0; offset < 512 * KIB; offset += 64)
         (void)start[offset];
+}
+
+static void *trim(void *unused) {
+    malloc_trim(0);
+    return unused;
+}
+
+/* Another thread takes this one's cache in between. */
+SCENARIO(write_after_free_after_a_trim) {
+    char *block = freed_secret(size);
+    join_thread(start_thread(trim, NULL));
+    block[size / 2] ^= 1;
+    puts("written");
+    free_two_mib(size);
 }

@@ -24,7 +24,8 @@ def test_a_freed_block_is_not_reused_within_64_allocations(passes, name, size):
 
 @pytest.mark.parametrize("size", SMALL + MIDDLE)
 @pytest.mark.parametrize("name", ["write_after_free_at_start", "write_after_free_at_end",
-                                  "write_after_free_then_other_sizes", "write_after_quarantine"])
+                                  "write_after_free_then_other_sizes", "write_after_quarantine",
+                                  "write_after_free_after_a_trim"])
 def test_write_after_free(stopped, name, size):
     stopped(name, size, "write after free", options=STRICT, may_fault=size in MIDDLE)
 

@@ -105,7 +105,7 @@ static unsigned grow(struct gh_thread_cache *cache, unsigned size_class) {
     unsigned first =
         gh_mode.strict ? GH_MIN(SMALL_BIN_BYTES / (unsigned)slot_bytes + 1, (unsigned)STRICT_SLOTS) : 1;
     unsigned more = GH_MIN(slots ? slots : first, most - slots);
-    if (!may_grow(cache, more * slot_bytes))
+    if (!may_grow(cache, more * slot_bytes) && !(gh_mode.strict && slots == 0))
         return slots;
     add_grant(cache, (int64_t)(more * slot_bytes));
     bin->limit += more;
@@ -131,8 +131,9 @@ bool gh_cache_refill(struct gh_thread_cache *cache, unsigned size_class) {
     unsigned room = grow(cache, size_class);
     /* A bin that only runs empty is filled, and one that also runs full is left in the middle. A thread whose
      * every call has work to do must come back. */
-    unsigned wanted =
-        GH_LOAD(cache->is_urged) ? 1 : GH_MAX(bin->ran_empty || gh_mode.strict ? room : room / 2, 1U);
+    unsigned wanted = gh_mode.strict             ? room
+                      : GH_LOAD(cache->is_urged) ? 1
+                                                 : GH_MAX(bin->ran_empty ? room : room / 2, 1U);
     bin->ran_empty = true;
     struct gh_cached *slots = bin->floor;
     /* A span of several units is too much for each thread that has little use for it. */

@@ -12,7 +12,7 @@
 
 enum { GH_CACHE_UNITS = 3 };
 
-/* The grants of all caches, and what their quarantines hold. */
+/* The grants of all caches. */
 extern GH_HIDDEN uint64_t gh_granted_bytes;
 
 /* For memory that may hold anything. */

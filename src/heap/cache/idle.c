@@ -24,6 +24,8 @@ enum {
 static uint32_t hand GH_GUARDED_BY(THREADS.lock);
 
 static uint64_t patience_ns(void) {
+    if (gh_quarantine_is_crowded())
+        return GH_GRACE_NS;
     uint64_t bytes = GH_LOAD(gh_granted_bytes);
     uint64_t halvings = (bytes - GH_MIN(bytes, (uint64_t)UNPRESSED_BYTES)) / HALVING_BYTES;
     return GH_MAX((uint64_t)LONGEST_PATIENCE_NS >> GH_MIN(halvings, UINT64_C(32)), (uint64_t)GH_GRACE_NS);
@@ -43,10 +45,13 @@ static bool take(struct gh_thread_cache *cache) {
     /* A shared cache is never used without the lock. */
     if (cache->state == GH_CACHE_CLOSED && !cache->shared && gh_now_ns() < cache->closed_ns + GH_GRACE_NS)
         return false;
-    gh_quarantine_hand_over(cache);
-    gh_cache_take_all(cache);
-    gh_cache_drop_stacks(cache);
-    GH_STORE(gh_cache_is_in_use[cache->index], false);
+    if (cache->state == GH_CACHE_CLOSED) {
+        gh_cache_take_all(cache);
+        gh_cache_drop_stacks(cache);
+    }
+    if (gh_quarantine_is_crowded())
+        gh_quarantine_hand_over(cache);
+    GH_STORE(gh_cache_is_in_use[cache->index], cache->quarantine != NULL);
     return true;
 }
 

@@ -2,7 +2,8 @@
  *
  * A hand goes round the caches. One that has seen no call for a while is closed, and emptied on a later round
  * unless its thread has opened it again. That while is a second, and halves with each further 1 MiB that all
- * caches together have been granted beyond 4 MiB, down to the grace period. No lock may be held. */
+ * caches together have been granted beyond 4 MiB, down to the grace period. Its quarantine stays until the
+ * process's is crowded. No lock may be held. */
 #ifndef GH_HEAP_CACHE_IDLE_H
 #define GH_HEAP_CACHE_IDLE_H
 

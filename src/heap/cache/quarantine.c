@@ -182,17 +182,23 @@ GH_NOINLINE static void hold_in_common(struct held held) {
 
 /* ---- A cache's queue ---- */
 
+static size_t cap_bytes(void) {
+    return GH_MAX((size_t)CAP_BYTES, 2 * asked_bytes(GH_LOAD(queues), 1));
+}
+
+bool gh_quarantine_is_crowded(void) {
+    return gh_mode.quarantine && GH_LOAD(drawn_bytes) > cap_bytes() / 2;
+}
+
 static void set_credit(struct gh_quarantine *queue, size_t bytes) {
     GH_ADD(drawn_bytes, bytes - queue->credit_bytes);
-    GH_ADD(gh_granted_bytes, bytes - queue->credit_bytes);
     queue->credit_bytes = bytes;
 }
 
 GH_NOINLINE static void settle_credit(struct gh_quarantine *queue) {
-    size_t cap_bytes = GH_MAX((size_t)CAP_BYTES, asked_bytes(GH_LOAD(queues), 1));
     size_t needed_bytes = gh_align_up(queue->bytes + CREDIT_BYTES / 2, CREDIT_BYTES);
     if (needed_bytes < queue->credit_bytes ||
-        GH_LOAD(drawn_bytes) + needed_bytes - queue->credit_bytes <= cap_bytes)
+        GH_LOAD(drawn_bytes) + needed_bytes - queue->credit_bytes <= cap_bytes())
         set_credit(queue, needed_bytes);
     while (queue->bytes > queue->credit_bytes)
         hold_in_common(remove_oldest(queue));
@@ -265,12 +271,14 @@ bool gh_quarantine_put(struct gh_thread_cache *cache, const struct gh_block *blo
 }
 
 void gh_quarantine_abandon(struct gh_thread_cache *cache) {
-    if (!cache->quarantine)
+    struct gh_quarantine *queue = cache->quarantine;
+    if (!queue)
         return;
-    set_credit(cache->quarantine, 0);
+    /* First, so that a child forked meanwhile may lose the queue but cannot give it back twice. */
+    __atomic_store_n(&cache->quarantine, NULL, __ATOMIC_SEQ_CST);
+    set_credit(queue, 0);
     GH_SUBTRACT(queues, 1);
-    gh_metadata_give(cache->quarantine, cache->quarantine->units);
-    cache->quarantine = NULL;
+    gh_metadata_give(queue, queue->units);
 }
 
 void gh_quarantine_hand_over(struct gh_thread_cache *cache) {

@@ -16,12 +16,15 @@ enum { GH_STRICT_ALLOCATIONS = 64 };
 
 /* Guards the common queue. */
 extern GH_HIDDEN struct gh_lock gh_quarantine_lock;
-/* A slot that was found written to, or 0. It never leaves the quarantine, and the next free reports it. */
+/* A slot that was found written to, or 0. It never leaves the quarantine, and the next slow path reports it.
+ */
 extern GH_HIDDEN uintptr_t gh_quarantine_damaged;
 
 bool gh_quarantine_wants(const struct gh_block *block);
 /* Frees the block; `cache` may be NULL. False if a simultaneous free came first. */
 bool gh_quarantine_put(struct gh_thread_cache *cache, const struct gh_block *block);
+/* Whether half of the cap is drawn, so that idle threads should hand theirs over. */
+bool gh_quarantine_is_crowded(void);
 /* Moves a cache's blocks to the common queue. */
 void gh_quarantine_hand_over(struct gh_thread_cache *cache);
 /* Lets every block of this queue and the common one leave, because memory has run out. */

@@ -52,9 +52,11 @@ bool gh_cache_is_orphan(const struct gh_thread_cache *cache) {
     return !cache->shared && cache->generation != generation;
 }
 
+#ifdef GH_CHECKED
 bool gh_threads_were_orphaned(void) {
     return generation > 0;
 }
+#endif
 
 static void stop_counting(const struct gh_thread_cache *cache) GH_REQUIRES(THREADS.lock) {
     if ((homes[cache->index] & 1) && !gh_cache_is_orphan(cache))

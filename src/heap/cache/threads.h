@@ -46,8 +46,10 @@ bool gh_cache_is_orphan(const struct gh_thread_cache *cache);
 /* For a cache that no thread will use again. */
 void gh_cache_retire(struct gh_thread_cache *cache);
 
+#ifdef GH_CHECKED
 /* Whether this process is a child that was forked among threads. */
 bool gh_threads_were_orphaned(void);
+#endif
 
 /* The requested bytes of all live blocks. Its time grows with the number of threads only. */
 uint64_t gh_threads_live_bytes(void);

@@ -4,13 +4,19 @@
 
 struct gh_mode gh_mode;
 
+/* Two threads may change the mode at once, so it looks again after it has written. */
 static void set_gates(void) {
-    bool open = !GH_LOAD(gh_mode.paused);
-    bool plain = open && !GH_LOAD(gh_mode.observed) && GH_LOAD(gh_mode.fill) == GH_FILL_NONE;
-    GH_PUBLISH(gh_mode.plain, plain);
-    GH_STORE(gh_mode.fast_leaves, open ? GH_LEAF_COUNT : 0);
-    GH_PUBLISH(gh_mode.fast_below_bytes,
-               plain && !gh_mode.strict ? GH_FAST_SLOT_BYTES - GH_CANARY_BYTES + 1 : 0);
+    static uint32_t changes;
+    for (uint32_t seen = __atomic_add_fetch(&changes, 1, __ATOMIC_SEQ_CST), before = seen - 1; seen != before;
+         seen = __atomic_add_fetch(&changes, 0, __ATOMIC_SEQ_CST)) {
+        before = seen;
+        bool open = !GH_LOAD(gh_mode.paused);
+        bool plain = open && !GH_LOAD(gh_mode.observed) && GH_LOAD(gh_mode.fill) == GH_FILL_NONE;
+        GH_PUBLISH(gh_mode.plain, plain);
+        GH_STORE(gh_mode.fast_leaves, open ? GH_LEAF_COUNT : 0);
+        GH_PUBLISH(gh_mode.fast_below_bytes,
+                   plain && !gh_mode.strict ? GH_FAST_SLOT_BYTES - GH_CANARY_BYTES + 1 : 0);
+    }
 }
 
 void gh_mode_start(void) {

@@ -10,7 +10,8 @@ struct gh_request {
     enum gh_family family;
     bool zeroed;
     bool sampled;
-    bool isolated; /* page-aligned on fresh pages, with an unused page after it */
+    bool is_growing; /* by small steps, so a large block gets room for more */
+    bool isolated;   /* page-aligned on fresh pages, with an unused page after it */
 };
 
 /* A block, as the books describe it. */

@@ -6,7 +6,7 @@
 #include <errno.h>
 
 /* Each costs up to two mappings, of the 65,530 that a process has by default. */
-enum { MAX_PROTECTED_GUARDS = 12000 };
+enum { MAX_PROTECTED_GUARDS = 12000, MAX_BEFORE_MARKERS = 1000 };
 
 enum markers { MARKERS_UNTRIED, MARKERS_WORK, MARKERS_MISSING };
 
@@ -31,20 +31,15 @@ static bool install_marker(uintptr_t address, size_t bytes) {
     return works;
 }
 
-bool gh_guard_may_split_mappings(void) {
-    return GH_LOAD(guard_count) <= MAX_PROTECTED_GUARDS;
-}
-
 static bool protect(uintptr_t address, size_t bytes) {
-    if (!gh_guard_may_split_mappings())
+    if (GH_LOAD(guard_count) > MAX_PROTECTED_GUARDS)
         return false;
     GH_STORE(any_protected, true);
     return gh_protect((void *)address, bytes, PROT_NONE);
 }
 
 bool gh_guard_install(uintptr_t address, size_t bytes) {
-    GH_ADD(guard_count, 1);
-    if (gh_mode.strict)
+    if (GH_ADD(guard_count, 1) > MAX_BEFORE_MARKERS || gh_mode.strict)
         return install_marker(address, bytes) || protect(address, bytes);
     return protect(address, bytes) || install_marker(address, bytes);
 }

@@ -2,7 +2,7 @@
  *
  * A guard is a protected mapping or, where the kernel has them, a marker. Only so many mappings are made that
  * the host keeps most of vm.max_map_count. A marker costs none, but stops gcore and mlockall at its page, so
- * it comes first only under strict hardening, which needs many.
+ * it comes first only where many are needed.
  *
  * Each gh_guard_install, whatever its result, is paired with one gh_guard_remove, gh_guard_abandon or
  * gh_guard_forget. */
@@ -20,8 +20,5 @@ bool gh_guard_abandon(uintptr_t address, size_t bytes);
 bool gh_guard_clear(uintptr_t address, size_t bytes);
 /* For guards whose pages are unmapped or replaced. */
 void gh_guard_forget(unsigned count);
-
-/* Whether there are mappings to spare. */
-bool gh_guard_may_split_mappings(void);
 
 #endif

@@ -71,6 +71,11 @@ bool gh_kernel_reset(uintptr_t address, size_t bytes) {
     return gh_protect((void *)address, bytes, PROT_READ | PROT_WRITE);
 }
 
+void gh_kernel_end_lock(uintptr_t address, size_t bytes, uintptr_t sample) {
+    if (!gh_advise((void *)gh_align_down(sample, gh_page_bytes()), gh_page_bytes(), MADV_FREE))
+        gh_kernel_discard(address, bytes);
+}
+
 void gh_kernel_populate(uintptr_t address, size_t bytes) {
     gh_advise((void *)address, bytes, GH_MADV_POPULATE_WRITE);
 }

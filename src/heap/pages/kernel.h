@@ -11,6 +11,9 @@ bool gh_kernel_discard(uintptr_t address, size_t bytes);
 bool gh_kernel_offer(uintptr_t address, size_t bytes);
 /* Undoes what a program may have asked for with mprotect and madvise. False if the pages may still fault. */
 bool gh_kernel_reset(uintptr_t address, size_t bytes);
+/* For a freed block: discards its pages if the program has locked the one at `sample`. A lock on others ends
+ * when they are released. */
+void gh_kernel_end_lock(uintptr_t address, size_t bytes, uintptr_t sample);
 
 /* One system call costs far less than a fault for each page. */
 void gh_kernel_populate(uintptr_t address, size_t bytes);

@@ -1,6 +1,7 @@
 #include "heap/pages/large.h"
 
 #include "base/sys.h"
+#include "heap/pages/large_cache.h"
 #include "heap/pages/mapping.h"
 #include "heap/pages/page_map.h"
 
@@ -55,6 +56,11 @@ struct gh_unit *gh_large_allocate(const struct gh_request *request) {
         alignment = GH_MAX(alignment, page_bytes);
         room_bytes = gh_align_up(room_bytes + GH_CANARY_BYTES, page_bytes) + page_bytes;
         contents = GH_FRESH_PAGES;
+    } else if (request->is_growing) {
+        /* So that it is copied a few times in all. A mapping of its own would grow without that. */
+        size_t most_bytes = gh_align_down(GH_LOAD(LARGE.cache_max_entry_bytes), page_bytes);
+        if (gh_large_cache_refusal(room_bytes) == GH_UNMAP_REASON_COUNT)
+            room_bytes = GH_MAX(room_bytes, GH_MIN(gh_align_up(2 * room_bytes, page_bytes), most_bytes));
     }
     GH_ADD(LARGE.cache_lookups, 1);
     struct gh_large_mapping mapping;
@@ -94,7 +100,7 @@ struct gh_unit *gh_large_resize(struct gh_unit *large, size_t size_bytes) {
         return NULL;
     size_t offset = large->base - large->mapping;
     size_t bytes = resized_mapping_bytes(large->mapping_bytes, offset + size_bytes);
-    if (bytes == large->mapping_bytes) {
+    if (bytes == large->mapping_bytes || (bytes < large->mapping_bytes && size_bytes >= large->size_bytes)) {
         large->size_bytes = size_bytes;
         return large;
     }

@@ -48,7 +48,7 @@ static uintptr_t take_pooled(size_t bytes, enum gh_contents contents) {
     if (contents == GH_FRESH_PAGES)
         gh_pages_clear(extent.dirty_start, extent.dirty_end);
     else if (contents == GH_ZEROES)
-        gh_pages_zero(&extent, extent.base + gh_page_bytes(), extent.base + gh_page_bytes() + bytes);
+        gh_pages_zero(&extent, extent.base + gh_page_bytes() + bytes);
     return extent.base;
 }
 
@@ -133,6 +133,8 @@ void gh_mapping_destroy(const struct gh_large_mapping *mapping, uintptr_t canary
         if (!gh_unmap((void *)base, outer_bytes(mapping->bytes)))
             gh_advise((void *)base, outer_bytes(mapping->bytes), MADV_DONTNEED);
     } else if (reset(base, units_for(mapping->bytes))) {
+        if (canary)
+            gh_kernel_end_lock(base, gh_units_to_bytes(units_for(mapping->bytes)), canary - 1);
         /* Only a write makes a page resident, and a block that ends at its guard has no canary. */
         if (canary && gh_canary_read(canary))
             gh_canary_write(canary, 0);

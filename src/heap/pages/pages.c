@@ -18,8 +18,8 @@
 enum {
     /* A smaller heap would notice the unused part of a huge page. */
     HUGE_FROM_UNITS = 24 * GH_HUGE_UNITS,
-    /* Past this, dropping pages is cheaper than writing them if the program then uses few. */
-    MOST_WRITTEN_ZEROES = 32 << 20,
+    /* How much of a block one look at its contents speaks for, when it must be zeroed. */
+    PROBED_BYTES = 512 << 10,
 };
 
 static bool any_refused;
@@ -28,6 +28,10 @@ static void give(struct gh_pool *pool, uintptr_t base, unsigned units, enum gh_c
     gh_lock(&pool->lock);
     gh_pool_give(pool, base, units, condition);
     gh_unlock(&pool->lock);
+}
+
+void gh_pages_give(uintptr_t base, unsigned units, enum gh_condition condition) {
+    give(BLOCKS, base, units, condition);
 }
 
 /* ---- From the kernel ---- */
@@ -47,7 +51,7 @@ static bool populate_huge_page(const struct gh_extent *extent) {
                             GH_FOR_RUN, &rest))
         return false;
     gh_kernel_populate_huge(extent->base);
-    give(BLOCKS, rest.base, rest.units, GH_USED);
+    gh_pages_give(rest.base, rest.units, GH_USED);
     return true;
 }
 
@@ -60,7 +64,7 @@ GH_INLINE bool finish_taking(const struct gh_extent *extent, bool is_lookup) GH_
     }
     gh_unlock(&BLOCKS->lock);
     if (gh_mode.strict && !gh_guard_clear(extent->base, bytes)) {
-        give(BLOCKS, extent->base, extent->units, GH_USED);
+        gh_pages_give(extent->base, extent->units, GH_USED);
         return false;
     }
     if (extent->dirty_units < extent->units)
@@ -89,10 +93,6 @@ bool gh_pages_take_next(uintptr_t base, unsigned units, enum gh_use use, struct 
     return false;
 }
 
-void gh_pages_give(uintptr_t base, unsigned units, enum gh_condition condition) {
-    give(BLOCKS, base, units, condition);
-}
-
 static bool clear(uintptr_t start, uintptr_t end, bool is_zero) {
     if (start >= end || gh_kernel_discard(start, end - start))
         return true;
@@ -106,13 +106,28 @@ bool gh_pages_clear(uintptr_t start, uintptr_t end) {
     return clear(start, end, false);
 }
 
-void gh_pages_zero(const struct gh_extent *extent, uintptr_t start, uintptr_t end) {
-    start = GH_MAX(start, extent->dirty_start);
-    end = GH_MIN(end, extent->dirty_end);
-    if (end > start + MOST_WRITTEN_ZEROES)
-        gh_pages_clear(extent->dirty_start, extent->dirty_end);
-    else if (start < end)
-        memset((void *)start, 0, end - start);
+static bool page_has_data(uintptr_t address) {
+    const uint64_t *words = (const uint64_t *)gh_align_down(address, gh_page_bytes());
+    for (const uint64_t *end = words + gh_page_bytes() / sizeof *words; words < end; words++)
+        if (*words)
+            return true;
+    return false;
+}
+
+/* Pages that their last user filled are written, which spares the next one its faults. Others may never have
+ * been touched, and writing would make them resident, so they are discarded. */
+void gh_pages_zero(const struct gh_extent *extent, uintptr_t end) {
+    uintptr_t at = extent->dirty_start, unused_from = at;
+    end = GH_MIN(gh_align_up(end, gh_page_bytes()), extent->dirty_end);
+    for (size_t bytes; at < end; at += bytes) {
+        bytes = end - at < 2 * (size_t)PROBED_BYTES ? end - at : PROBED_BYTES;
+        if (bytes >= PROBED_BYTES && !(page_has_data(at + bytes / 4) && page_has_data(at + bytes / 4 * 3)))
+            continue;
+        gh_pages_clear(unused_from, at);
+        memset((void *)at, 0, bytes);
+        unused_from = at + bytes;
+    }
+    gh_pages_clear(unused_from, end);
 }
 
 void *gh_metadata_take(unsigned units, bool for_states) {

@@ -14,8 +14,8 @@ void gh_pages_give_large(uintptr_t base, unsigned units, uintptr_t mapping, size
 
 /* Makes pages that the caller holds read as zeroes. False if they had to be written for that. */
 bool gh_pages_clear(uintptr_t start, uintptr_t end);
-/* Makes the part of a new extent from `start` to `end` read as zeroes. */
-void gh_pages_zero(const struct gh_extent *extent, uintptr_t start, uintptr_t end);
+/* Makes a new extent, up to `end`, read as zeroes. */
+void gh_pages_zero(const struct gh_extent *extent, uintptr_t end);
 
 /* One unit for states is zeroed; others may hold anything. NULL on failure. */
 void *gh_metadata_take(unsigned units, bool for_states);

@@ -2,8 +2,10 @@
 
 #include "heap/pages/arena.h"
 #include "heap/pages/bitmap.h"
-#include "heap/pages/guard.h"
 #include "heap/pages/page_map.h"
+
+/* Pages with a setting of their own stay a mapping of their own, so only a heap of up to 4 GiB gets any. */
+enum { MOST_PLAIN_ARENAS = 128 };
 
 static unsigned index_of(uintptr_t address) {
     return (uint32_t)address >> GH_UNIT_SHIFT;
@@ -86,10 +88,9 @@ static bool claim(struct gh_pool *pool, struct gh_zone *zone, unsigned start, un
     *extent = (struct gh_extent){.base = zone->base + gh_units_to_bytes(start), .units = units};
     unsigned dirty_start = gh_bitmap_next(zone, GH_DIRTY, start, end, true);
     unsigned dirty_end = gh_bitmap_previous(zone, GH_DIRTY, dirty_start, end, true);
-    /* A large block's canary and guard page are in its last two units. Pages with a setting of their own cost
-     * mappings, as guards do. */
+    /* A large block's canary and guard page are in its last two units. */
     uintptr_t limit = extent->base + gh_units_to_bytes(units);
-    bool plain = use == GH_FOR_LARGE && gh_guard_may_split_mappings();
+    bool plain = use == GH_FOR_LARGE && pool->arena_count <= MOST_PLAIN_ARENAS;
     if (gh_bitmap_next(zone, GH_DIRTY, start, end, false) < end &&
         !gh_arena_commit(pool, extent->base, limit, plain ? limit - 2 * (size_t)GH_UNIT_BYTES : 0))
         return false;
@@ -168,15 +169,25 @@ static bool add_arena(struct gh_pool *pool) {
     return true;
 }
 
-/* The first new arenas may only fill gaps, or lie at the end of a leaf. Those that go unused go again. */
+static uintptr_t end_of_highest_arena(const struct gh_pool *pool) {
+    uintptr_t end = pool->next_address;
+    for (const struct gh_arena *arena = pool->arenas; arena; arena = arena->next)
+        end = GH_MAX(end, arena->base + GH_ARENA_BYTES);
+    return end;
+}
+
+/* The first new arenas may lie at the end of a leaf. Those that go unused go again. */
 GH_NOINLINE static bool grow_and_take(struct gh_pool *pool, unsigned units, enum gh_use use,
                                       struct gh_extent *extent) {
-    enum { GAPS = 4 };
+    uintptr_t lowest_gap = pool->next_address;
+    if (units > GH_ARENA_UNITS)
+        pool->next_address = end_of_highest_arena(pool);
     struct gh_arena *older = pool->arenas;
     struct gh_zone *zone = NULL;
     unsigned at = 0;
-    for (unsigned left = 2 * (units / GH_ARENA_UNITS) + GAPS; !zone && left > 0 && add_arena(pool); left--)
+    for (unsigned left = 2 * (units / GH_ARENA_UNITS) + 2; !zone && left > 0 && add_arena(pool); left--)
         zone = find(pool, GH_FREE, units, use, &at);
+    pool->next_address = units > GH_ARENA_UNITS ? lowest_gap : pool->next_address;
     bool taken = zone && claim(pool, zone, at, units, use, extent);
     for (struct gh_arena *arena = pool->arenas, *next; arena != older; arena = next) {
         next = arena->next;

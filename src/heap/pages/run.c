@@ -33,7 +33,7 @@ struct gh_unit *gh_run_make(const struct gh_extent *extent, const struct gh_requ
     if (request->isolated)
         gh_pages_clear(extent->dirty_start, extent->dirty_end);
     else if (request->zeroed)
-        gh_pages_zero(extent, extent->base, extent->base + request->size_bytes);
+        gh_pages_zero(extent, extent->base + request->size_bytes);
     struct gh_unit *run = gh_unit_at(extent->base);
     run->base = extent->base;
     run->size_bytes = request->size_bytes;
@@ -79,5 +79,6 @@ bool gh_run_retire(struct gh_unit *run) {
         return true;
     if (run->size_bytes >= GH_LOAD(resets_from_bytes))
         GH_STORE(resets_from_bytes, gh_align_up(run->size_bytes + 1, gh_page_bytes()));
+    gh_kernel_end_lock(run->base, gh_units_to_bytes(run->units), run->base + run->size_bytes / 2);
     return gh_kernel_reset(run->base, gh_units_to_bytes(run->units));
 }

@@ -22,8 +22,8 @@ GH_INLINE unsigned gh_groups_of(unsigned slots) {
     return (slots + GH_GROUP_SLOTS - 1) / GH_GROUP_SLOTS;
 }
 
-/* Bit n is set if the group's nth state is zero. Other threads may be clearing states meanwhile: whatever
- * they did to a block before that happens before what the caller does with it. */
+/* Bit n is set if the group's nth state is zero. During a sweep other threads may be clearing states:
+ * whatever they did to a block before that happens before what the caller does with it. */
 GH_INLINE uint64_t gh_free_in_group(const uint16_t *group) {
     uint64_t mask = 0;
 #if defined(GH_THREAD_SANITIZER)
