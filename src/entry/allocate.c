@@ -113,12 +113,12 @@ void gh_deallocate(struct gh_call call, void *pointer, struct gh_claim claim) {
 }
 
 static void *allocate_successor(struct gh_call call, size_t old_bytes, size_t size_bytes) {
-    if (old_bytes < GH_HUGE_BYTES || size_bytes - old_bytes >= old_bytes / 2)
+    if (size_bytes < GH_HUGE_BYTES || size_bytes < old_bytes)
         return gh_allocate_somehow(call, size_bytes, 1, GH_FAMILY_MALLOC);
     struct gh_request request = {.size_bytes = size_bytes,
                                  .alignment = GH_MIN_ALIGNMENT,
                                  .family = GH_FAMILY_MALLOC,
-                                 .is_growing = true};
+                                 .outgrown_bytes = old_bytes};
     return allocate_as_drawn(call, &request, complete_draw(call, gh_heap_sample_due(&request)));
 }
 

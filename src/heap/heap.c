@@ -197,7 +197,7 @@ enum gh_fault gh_heap_allocate(const struct gh_request *request, struct gh_block
     filled.zeroed |= fill == GH_FILL_ZERO;
     try_to_allocate(&filled, block);
     if (GH_UNLIKELY(!block->address) && !GH_LOAD(gh_quarantine_damaged)) {
-        filled.is_growing = false;
+        filled.outgrown_bytes = 0;
         allocate_when_short(&filled, block);
     }
     if (GH_UNLIKELY(fill == GH_FILL_PATTERN) && !filled.zeroed && block->address)

@@ -139,9 +139,9 @@ static void pages_that_cannot_serve_lift_the_peak_by_a_quarter_at_most(void **st
 static void sparse_spans_wait_until_the_heap_grows(void **state) {
     (void)state;
     grow(100, true);
-    shrink(30, true);
+    shrink(14, true);
     assert_int_equal(heap.usage.released_bytes, 0);
-    grow(30, false);
+    grow(14, false);
     assert_true(heap.most_bytes <= 100 * MIB + 2 * (uint64_t)GH_POLICY_STEP_BYTES);
 }
 

@@ -28,6 +28,8 @@ SCENARIO(buffers_that_grow_side_by_side) {
     enum { BUFFERS = 12, STEP_BYTES = 4096 };
     char *buffers[BUFFERS] = {0};
     size_t moved_bytes = 0;
+    /* After this, buffers of that size lie in the pool. */
+    free(hide(malloc(size)));
     for (size_t bytes = 4 * MIB + STEP_BYTES; bytes <= size; bytes += STEP_BYTES)
         for (size_t i = 0; i < BUFFERS; i++) {
             uintptr_t old = (uintptr_t)buffers[i];
@@ -38,6 +40,20 @@ SCENARIO(buffers_that_grow_side_by_side) {
         }
     free_all(buffers, BUFFERS);
     print_figure("moved", moved_bytes / BUFFERS);
+}
+
+SCENARIO(buffers_that_double_side_by_side) {
+    enum { BUFFERS = 20 };
+    char *buffers[BUFFERS] = {0};
+    size_t before = resident_bytes();
+    for (size_t written = 0, capacity = 0; written < size; written += 64 * KIB) {
+        capacity = written < capacity ? capacity : 2 * written + 64 * KIB;
+        for (size_t i = 0; i < BUFFERS; i++) {
+            CHECK((buffers[i] = realloc(buffers[i], capacity)));
+            memset(buffers[i] + written, 1, 64 * KIB);
+        }
+    }
+    print_figure("peak", growth(before, status_number("VmHWM:") * KIB) / BUFFERS);
 }
 
 static size_t count_mappings(void) {

@@ -15,6 +15,10 @@ def test_a_buffer_that_grows_in_small_steps_is_copied_a_few_times(figures):
     assert figures("buffers_that_grow_side_by_side", 30 * MIB).moved <= 3 * 30 * MIB
 
 
+def test_buffers_that_double_leave_no_copies_resident(figures):
+    assert figures("buffers_that_double_side_by_side", 20 * MIB).peak <= 1.2 * 20 * MIB
+
+
 def test_the_host_keeps_most_of_its_mappings(figures):
     mappings = figures("thousands_of_large_blocks", 5900)
     assert mappings.while_live < MAX_MAP_COUNT // 2

@@ -13,9 +13,9 @@
 
 enum {
     GH_POLICY_BASE_BYTES = 8 << 20,
-    GH_POLICY_SPARSE_BYTES = 28 << 20, /* of sparse spans, which mostly empty or fill soon, come on top */
-    GH_POLICY_FIRM_BYTES = 52 << 20,   /* this much is never offered */
-    GH_POLICY_STEP_BYTES = 2 << 20,    /* less is not worth a system call, and would split a huge page */
+    GH_POLICY_SPARSE_BYTES = 8 << 20, /* of sparse spans, which mostly empty or fill soon, come on top */
+    GH_POLICY_FIRM_BYTES = 52 << 20,  /* this much is never offered */
+    GH_POLICY_STEP_BYTES = 2 << 20,   /* less is not worth a system call, and would split a huge page */
 };
 
 struct gh_usage {

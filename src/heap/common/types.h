@@ -6,12 +6,12 @@
 
 struct gh_request {
     size_t size_bytes;
-    size_t alignment; /* a power of two, at least GH_MIN_ALIGNMENT */
+    size_t alignment;      /* a power of two, at least GH_MIN_ALIGNMENT */
+    size_t outgrown_bytes; /* of the smaller block that realloc moves into it, or 0 */
     enum gh_family family;
     bool zeroed;
     bool sampled;
-    bool is_growing; /* by small steps, so a large block gets room for more */
-    bool isolated;   /* page-aligned on fresh pages, with an unused page after it */
+    bool isolated; /* page-aligned on fresh pages, with an unused page after it */
 };
 
 /* A block, as the books describe it. */

@@ -7,6 +7,10 @@
 
 #define LARGE (gh_heap_books.large)
 
+/* Of the mappings that the cache could take. A block that grows past this is no buffer that comes and goes,
+ * so it gets a mapping of its own, which grows further without a copy. */
+static size_t largest_freed_bytes;
+
 static struct gh_large_mapping mapping_of(const struct gh_unit *large) {
     return (struct gh_large_mapping){large->mapping, large->mapping_bytes, large->guarded,
                                      (enum gh_unmap_reason)large->unmap_reason};
@@ -56,17 +60,17 @@ struct gh_unit *gh_large_allocate(const struct gh_request *request) {
         alignment = GH_MAX(alignment, page_bytes);
         room_bytes = gh_align_up(room_bytes + GH_CANARY_BYTES, page_bytes) + page_bytes;
         contents = GH_FRESH_PAGES;
-    } else if (request->is_growing) {
-        /* So that it is copied a few times in all. A mapping of its own would grow without that. */
-        size_t most_bytes = gh_align_down(GH_LOAD(LARGE.cache_max_entry_bytes), page_bytes);
-        if (gh_large_cache_refusal(room_bytes) == GH_UNMAP_REASON_COUNT)
-            room_bytes = GH_MAX(room_bytes, GH_MIN(gh_align_up(2 * room_bytes, page_bytes), most_bytes));
     }
+    bool is_growing = request->outgrown_bytes > 0 && !request->isolated;
+    bool is_own = is_growing && room_bytes > GH_LOAD(largest_freed_bytes);
+    /* Room to double, so that a block that grows by small steps is copied a few times in all. */
+    if (is_growing && !is_own && room_bytes - request->outgrown_bytes < request->outgrown_bytes / 2)
+        room_bytes = GH_MIN(gh_align_up(2 * room_bytes, page_bytes), GH_LOAD(largest_freed_bytes));
     GH_ADD(LARGE.cache_lookups, 1);
     struct gh_large_mapping mapping;
     size_t bytes =
         gh_align_up(room_bytes, page_bytes) + (alignment > page_bytes ? alignment - page_bytes : 0);
-    if (!gh_mapping_create(&mapping, bytes, contents))
+    if (!gh_mapping_create(&mapping, bytes, contents, is_own))
         return NULL;
     uintptr_t address = gh_align_down(mapping.start + mapping.bytes - room_bytes, alignment);
     if (!gh_page_map_cover(address)) {
@@ -134,6 +138,8 @@ void gh_large_free(struct gh_unit *large) {
     gh_lock(&LARGE.lock);
     struct gh_large_mapping mapping = leave(large);
     LARGE.frees++;
+    if (gh_large_cache_refusal(mapping.bytes) == GH_UNMAP_REASON_COUNT)
+        GH_STORE(largest_freed_bytes, GH_MAX(largest_freed_bytes, mapping.bytes));
     gh_unlock(&LARGE.lock);
     gh_mapping_destroy(&mapping, canary);
 }

@@ -108,8 +108,10 @@ bool gh_mapping_seal(const struct gh_large_mapping *mapping) {
 
 /* ---- Either ---- */
 
-bool gh_mapping_create(struct gh_large_mapping *mapping, size_t bytes, enum gh_contents contents) {
+bool gh_mapping_create(struct gh_large_mapping *mapping, size_t bytes, enum gh_contents contents,
+                       bool is_own) {
     enum gh_unmap_reason reason = reason_for_own_mapping(bytes);
+    reason = is_own && reason == GH_UNMAP_REASON_COUNT ? GH_UNMAP_ENTRY_TOO_LARGE : reason;
     uintptr_t base = reason == GH_UNMAP_REASON_COUNT ? take_pooled(bytes, contents) : 0;
     if (!base) {
         reason = reason == GH_UNMAP_REASON_COUNT ? GH_UNMAP_OUT_OF_MEMORY : reason;

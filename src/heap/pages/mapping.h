@@ -14,7 +14,9 @@ struct gh_large_mapping {
 
 enum gh_contents { GH_ANY_CONTENTS, GH_ZEROES, GH_FRESH_PAGES };
 
-bool gh_mapping_create(struct gh_large_mapping *mapping, size_t bytes, enum gh_contents contents);
+/* With `is_own` it counts as too large for the cache, whatever its size. */
+bool gh_mapping_create(struct gh_large_mapping *mapping, size_t bytes, enum gh_contents contents,
+                       bool is_own);
 /* `canary` is where its block's was, or 0. */
 void gh_mapping_destroy(const struct gh_large_mapping *mapping, uintptr_t canary);
 /* Keeps the contents, and may move them. On failure the mapping is where it was, perhaps without its guard.
