@@ -21,4 +21,12 @@ add_custom_command(OUTPUT ${GH_WEB_TOOLS}
   DEPENDS ${PROJECT_SOURCE_DIR}/web/package-lock.json WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/web VERBATIM)
 add_custom_target(web_tools DEPENDS ${GH_WEB_TOOLS})
 add_custom_target(web_lint COMMAND npm run --silent lint WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/web VERBATIM)
-add_dependencies(web_lint web_tools)
+
+# The types of the JSON's figures come from the model's tables. Only the checkers need them.
+set(GH_WEB_TYPES ${PROJECT_SOURCE_DIR}/web/generated/figures.d.ts)
+add_executable(web_types_writer EXCLUDE_FROM_ALL web/types.c src/cli/model/model.c src/inspect/snapshot.c)
+add_custom_command(OUTPUT ${GH_WEB_TYPES}
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${PROJECT_SOURCE_DIR}/web/generated
+  COMMAND web_types_writer ${GH_WEB_TYPES} DEPENDS web_types_writer VERBATIM)
+add_custom_target(web_types DEPENDS ${GH_WEB_TYPES})
+add_dependencies(web_lint web_tools web_types)

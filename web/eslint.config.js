@@ -4,7 +4,7 @@ import typescript from "typescript-eslint";
 
 const markup = ["innerHTML", "outerHTML", "insertAdjacentHTML", "html"];
 
-export default defineConfig({ ignores: ["dist"] }, js.configs.recommended, {
+export default defineConfig({ ignores: ["dist", "generated"] }, js.configs.recommended, {
     files: ["**/*.ts"],
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },

@@ -25,6 +25,7 @@ enum {
     /* A child that stays under both of these ends without calling: a build starts thousands of them. */
     BRIEF_MS = 50,
     SMALL_KIB = 8192,
+    MOST_OUTER_RUNS = 3,
 };
 
 /* What `run` put in the environment, which the program may later clear or write over. */
@@ -32,6 +33,7 @@ static struct {
     bool loaded;
     uint64_t token;
     uint64_t root_pid;
+    uint64_t outer_tokens[MOST_OUTER_RUNS]; /* 0 in an empty entry */
 } run;
 
 static uint64_t born_ms;
@@ -54,6 +56,10 @@ static void load_environment(void) {
     if (token != 0 && *text++ == ':') {
         GH_STORE(run.root_pid, take_number(&text));
         GH_STORE(run.token, token);
+        for (size_t i = 0; i < MOST_OUTER_RUNS && (text = strchr(text, ',')) != NULL; i++) {
+            text++;
+            GH_STORE(run.outer_tokens[i], take_number(&text));
+        }
     }
     GH_PUBLISH(run.loaded, true);
 }
@@ -97,6 +103,8 @@ static void call_recorder(uint64_t token, enum gh_recorder_call call, const char
 
 static void call_recorders(enum gh_recorder_call call, const char *label) {
     call_recorder(GH_LOAD(run.token), call, label);
+    for (size_t i = 0; i < MOST_OUTER_RUNS; i++)
+        call_recorder(GH_LOAD(run.outer_tokens[i]), call, label);
     call_recorder(GH_LOAD(gh_root.recorder.attached_token), call, label);
 }
 

@@ -298,6 +298,9 @@ static void describe(struct gh_collector *collector, enum gh_depth depth) {
     snapshot->page_bytes = gh_page_bytes();
     snapshot->swap_bytes = mappings->swap_bytes;
     snapshot->pss_bytes = mappings->pss_bytes;
+    snapshot->private_bytes = mappings->private_bytes;
+    snapshot->fork_shared_bytes = mappings->fork_shared_bytes;
+    snapshot->backed_mapped_bytes = mappings->backed_mapped_bytes;
     snapshot->hugetlb_bytes = mappings->hugetlb_bytes;
     snapshot->rss.huge_bytes = mappings->huge_bytes;
     gh_process_describe(&collector->process, &collector->source, &collector->lines, snapshot);
@@ -327,6 +330,22 @@ static void note_times(struct gh_collector *collector, uint64_t began_ns) {
     snapshot->deep_age_ms = collector->deep_ms ? now_ms - collector->deep_ms : GH_UNMEASURED;
 }
 
+/* The large blocks are read one by one while the program runs on, and a list that changes under the reader
+ * can end early. The counters tell how long it should have been, give or take the calls in progress. */
+static bool missed_large_blocks(const struct gh_snapshot *snapshot) {
+    const struct gh_large_snapshot *large = &snapshot->heap.large;
+    uint64_t counted = gh_minus_or_zero(large->allocations, large->frees);
+    return !snapshot->books && large->live_blocks + 1 + counted / 32 < counted;
+}
+
+static void mark_if_unsteady(struct gh_snapshot *snapshot) {
+    struct gh_heap_snapshot *heap = &snapshot->heap;
+    snapshot->is_unsteady = missed_large_blocks(snapshot);
+    if (snapshot->is_unsteady)
+        heap->live_bytes = heap->live_blocks = heap->large.live_bytes = heap->large.live_blocks =
+            GH_UNMEASURED;
+}
+
 enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth depth,
                                  struct gh_snapshot **snapshot) {
     uint64_t began_ns = gh_now_ns();
@@ -352,6 +371,9 @@ enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth d
             seemed_corrupt = true;
             continue;
         }
+        if (missed_large_blocks(&collector->snapshot) && attempt + 2 < ATTEMPTS)
+            continue;
+        mark_if_unsteady(&collector->snapshot);
         count_threads(collector);
         note_times(collector, began_ns);
         *snapshot = &collector->snapshot;

@@ -66,7 +66,7 @@ static struct gh_mapping *append(struct gh_mappings *mappings, const struct gh_m
     return added;
 }
 
-static void parse_field(struct gh_mappings *mappings, struct gh_mapping *mapping, char *line) {
+static void parse_field(struct gh_mapping *mapping, char *line) {
     /* Most lines add nothing. */
     static const char nothing[] = " 0 kB";
     size_t length = strlen(line);
@@ -78,14 +78,18 @@ static void parse_field(struct gh_mappings *mappings, struct gh_mapping *mapping
     else if (gh_take_prefix(&line, "Anonymous:"))
         mapping->anonymous_bytes = gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "Pss:"))
-        mappings->pss_bytes += gh_take_kilobytes(&line);
+        mapping->pss_bytes += gh_take_kilobytes(&line);
+    else if (gh_take_prefix(&line, "Private_Clean:") || gh_take_prefix(&line, "Private_Dirty:"))
+        mapping->private_bytes += gh_take_kilobytes(&line);
+    else if (gh_take_prefix(&line, "Shared_Clean:") || gh_take_prefix(&line, "Shared_Dirty:"))
+        mapping->shared_bytes += gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "Swap:"))
-        mappings->swap_bytes += gh_take_kilobytes(&line);
+        mapping->swap_bytes += gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "AnonHugePages:") || gh_take_prefix(&line, "ShmemPmdMapped:") ||
              gh_take_prefix(&line, "FilePmdMapped:"))
-        mappings->huge_bytes += gh_take_kilobytes(&line);
+        mapping->huge_bytes += gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "Shared_Hugetlb:") || gh_take_prefix(&line, "Private_Hugetlb:"))
-        mappings->hugetlb_bytes += gh_take_kilobytes(&line);
+        mapping->hugetlb_bytes += gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "VmFlags:") && gh_list_has(line, ' ', "wf") &&
              gh_list_has(line, ' ', "dd") && gh_list_has(line, ' ', "sr"))
         mapping->kind = GH_MAPPING_SCRATCH;
@@ -118,6 +122,23 @@ static void mark_tmpfs(struct gh_mappings *mappings, const struct gh_source *sou
     gh_lines_close(lines);
 }
 
+/* Only at the end, since a mapping may come twice. */
+static void add_up(struct gh_mappings *mappings) {
+    const struct gh_mapping *list = mappings->list.data;
+    for (size_t i = 0; i < gh_mappings_count(mappings); i++) {
+        const struct gh_mapping *mapping = &list[i];
+        mappings->pss_bytes += mapping->pss_bytes;
+        mappings->private_bytes += mapping->private_bytes;
+        mappings->swap_bytes += mapping->swap_bytes;
+        mappings->huge_bytes += mapping->huge_bytes;
+        mappings->hugetlb_bytes += mapping->hugetlb_bytes;
+        if (mapping->kind == GH_MAPPING_FILE || mapping->kind == GH_MAPPING_SHARED_MEMORY)
+            mappings->backed_mapped_bytes += mapping->end - mapping->start;
+        else
+            mappings->fork_shared_bytes += mapping->shared_bytes;
+    }
+}
+
 int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
                      const char *name) {
     *mappings = (struct gh_mappings){.list = mappings->list, .paths = mappings->paths};
@@ -128,7 +149,7 @@ int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *sourc
     for (char *line; has_room && (line = gh_lines_next(lines));) {
         if (*line >= 'A' && *line <= 'Z') {
             if (current)
-                parse_field(mappings, current, line);
+                parse_field(current, line);
             continue;
         }
         struct gh_mapping mapping;
@@ -143,6 +164,7 @@ int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *sourc
     if (error || !has_room)
         return error ? error : -ENOMEM;
     mark_tmpfs(mappings, source, lines);
+    add_up(mappings);
     return 0;
 }
 

@@ -19,6 +19,7 @@ struct gh_mapping {
     uint64_t offset, device, inode;
     uint64_t resident_bytes;  /* this and the next are from smaps alone */
     uint64_t anonymous_bytes; /* of those, the ones that no file backs */
+    uint64_t pss_bytes, private_bytes, shared_bytes, swap_bytes, huge_bytes, hugetlb_bytes; /* likewise */
     size_t path_at;
     enum gh_mapping_kind kind;
     bool readable, writable, executable, shared;
@@ -32,6 +33,7 @@ struct gh_mappings {
     struct gh_buffer list; /* struct gh_mapping */
     struct gh_buffer paths;
     uint64_t pss_bytes, swap_bytes, huge_bytes, hugetlb_bytes;
+    uint64_t private_bytes, fork_shared_bytes, backed_mapped_bytes;
 };
 
 /* `name` is "maps" or "smaps". Gives 0 or a negated error. */

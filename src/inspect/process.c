@@ -12,13 +12,15 @@
 enum {
     FIELD_PARENT = 4,
     FIELD_FLAGS = 9,
+    FIELD_USER_TIME = 14,
+    FIELD_SYSTEM_TIME = 15,
     FIELD_THREADS = 20,
     FIELD_STARTED = 22,
     FIELD_VIRTUAL_BYTES = 23,
     FIELD_CODE_START = 26,
     FIELD_STACK_START = 28,
 };
-enum { FLAG_KERNEL_THREAD = 0x200000, MS_PER_TICK = 10 };
+enum { FLAG_NO_EXEC_YET = 0x40, FLAG_KERNEL_THREAD = 0x200000, MS_PER_TICK = 10 };
 
 static bool is_not_dumpable(const struct gh_source *source, struct gh_lines *lines) {
     uint64_t real = 0;
@@ -68,6 +70,8 @@ static enum gh_inspect_error read_stat(struct gh_process *process, const struct 
         fields[i] = gh_take_number(&word, 10);
     }
     *process = (struct gh_process){.state = state,
+                                   .is_forked = (fields[FIELD_FLAGS] & FLAG_NO_EXEC_YET) != 0,
+                                   .cpu_ticks = fields[FIELD_USER_TIME] + fields[FIELD_SYSTEM_TIME],
                                    .parent_pid = (int)fields[FIELD_PARENT],
                                    .threads = (uint32_t)fields[FIELD_THREADS],
                                    .started_ticks = fields[FIELD_STARTED],
@@ -148,6 +152,15 @@ static void read_names(const struct gh_source *source, struct gh_snapshot *snaps
         memcpy(command, snapshot->name, sizeof snapshot->name);
 }
 
+/* On a loaded machine, a process that never sleeps still gets only a share of a CPU. */
+static uint64_t queued_ms(const struct gh_source *source, struct gh_lines *lines) {
+    char *at = lines->text;
+    if (gh_read_proc_file(source, "schedstat", at, sizeof lines->text) <= 0)
+        return 0;
+    gh_take_number(&at, 10);
+    return gh_take_number(&at, 10) / 1000000;
+}
+
 void gh_process_describe(const struct gh_process *process, const struct gh_source *source,
                          struct gh_lines *lines, struct gh_snapshot *snapshot) {
     snapshot->pid = source->pid;
@@ -155,6 +168,8 @@ void gh_process_describe(const struct gh_process *process, const struct gh_sourc
     snapshot->state = process->state;
     snapshot->unix_ms = clock_ms(CLOCK_REALTIME);
     snapshot->uptime_ms = gh_minus_or_zero(clock_ms(CLOCK_BOOTTIME), process->started_ticks * MS_PER_TICK);
+    snapshot->is_forked = process->is_forked;
+    snapshot->busy_ms = process->cpu_ticks * MS_PER_TICK + queued_ms(source, lines);
     read_names(source, snapshot);
 
     snapshot->rss.high_water_bytes = GH_UNMEASURED;

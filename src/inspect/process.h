@@ -9,7 +9,9 @@
 
 struct gh_process {
     char state;
+    bool is_forked;
     int parent_pid;
+    uint64_t cpu_ticks;
     uint64_t threads;                 /* that have not ended */
     uint64_t started_ticks;           /* since boot: with the PID, it names the process */
     uint64_t code_start, stack_start; /* exec changes them, unless addresses are not randomised */

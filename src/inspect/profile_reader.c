@@ -90,6 +90,38 @@ static bool build_sites(struct gh_profile_reader *reader, struct gh_profile_snap
     return true;
 }
 
+/* Only the samples know which process allocated them. A table that is being replaced is left out. */
+static bool count_inherited(struct gh_profile_reader *reader, struct gh_profile_snapshot *profile) {
+    enum { SAMPLES_PER_READ = 2048, MAX_CAPACITY = 1 << 26 };
+    const struct gh_profile_books *books = &reader->books;
+    if (books->generation == 0)
+        return true;
+    if (!gh_buffer_resize(&reader->samples, SAMPLES_PER_READ * sizeof(struct gh_sample)))
+        return false;
+    const struct gh_sample *samples = reader->samples.data;
+    for (const struct gh_sample_shard *shard = books->shards; shard < books->shards + GH_SAMPLE_SHARDS;
+         shard++) {
+        uint64_t capacity = shard->count != 0 && shard->capacity <= MAX_CAPACITY ? shard->capacity : 0;
+        for (uint64_t at = 0; at < capacity; at += SAMPLES_PER_READ) {
+            size_t count = GH_MIN(capacity - at, (uint64_t)SAMPLES_PER_READ);
+            if (!gh_source_read(reader->source, (uintptr_t)shard->table + at * sizeof *samples,
+                                reader->samples.data, count * sizeof *samples))
+                break;
+            for (const struct gh_sample *sample = samples; sample < samples + count; sample++) {
+                if (sample->block == 0 || sample->generation == (uint8_t)books->generation ||
+                    sample->site >= profile->site_count ||
+                    !(sample->weight >= 1 && sample->weight < 1e15 &&
+                      (double)sample->size_bytes * sample->weight < 1e18))
+                    continue;
+                struct gh_site *site = &profile->sites[sample->site];
+                site->inherited_bytes =
+                    GH_MIN(site->inherited_bytes + gh_sample_sums(sample).bytes, site->live_bytes);
+            }
+        }
+    }
+    return true;
+}
+
 static const char *loader_path(const struct gh_profile_reader *reader,
                                const struct gh_profile_module *module) {
     if (module->path_at >= reader->raw_paths.used_bytes)
@@ -200,16 +232,19 @@ enum gh_inspect_error gh_profile_read_sites(struct gh_profile_reader *reader,
     profile->words = reader->words.data;
     profile->word_count = GH_BUFFER_COUNT(reader->words, uint64_t);
     profile->cold_idle_ms = GH_UNMEASURED;
-    if (!build_sites(reader, profile) || !build_modules(reader, mappings, profile))
+    if (!build_sites(reader, profile) || !count_inherited(reader, profile) ||
+        !build_modules(reader, mappings, profile))
         return GH_INSPECT_NO_MEMORY;
     return read_watched(reader, profile);
 }
 
 void gh_profile_reader_free(struct gh_profile_reader *reader) {
-    struct gh_buffer *buffers[] = {&reader->starts,           &reader->words,   &reader->raw_modules,
-                                   &reader->raw_paths,        &reader->totals,  &reader->sites,
-                                   &reader->modules,          &reader->watched, &reader->full_paths,
-                                   &reader->full_path_offsets};
+    struct gh_buffer *buffers[] = {&reader->starts,      &reader->words,
+                                   &reader->raw_modules, &reader->raw_paths,
+                                   &reader->totals,      &reader->sites,
+                                   &reader->modules,     &reader->watched,
+                                   &reader->full_paths,  &reader->full_path_offsets,
+                                   &reader->samples};
     for (size_t i = 0; i < GH_COUNT_OF(buffers); i++)
         gh_buffer_free(buffers[i]);
 }

@@ -11,6 +11,7 @@ struct gh_profile_reader {
     uintptr_t address; /* of the books */
     struct gh_profile_books books;
     struct gh_buffer starts, words, raw_modules, raw_paths, totals; /* flat copies of the logs */
+    struct gh_buffer samples;                                       /* a piece of a table */
     struct gh_buffer sites, modules, watched;                       /* as the snapshot has them */
     struct gh_buffer full_paths, full_path_offsets; /* where the loader's path is not enough */
 };

@@ -11,7 +11,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-/* "TOKEN:PID", both decimal. The process with that id is the one that `run` started. */
+/* "TOKEN:PID", both decimal. The process with that id is the one that `run` started. Where one `run` is under
+ * another, the outer ones follow after commas. */
 #define GH_RECORDER_VARIABLE "GLASSHEAP_RECORDER"
 
 /* A packet is one of these, then a mark's label. */

@@ -106,12 +106,19 @@ struct gh_rss {
     uint64_t skew_bytes;       /* between the total and smaps, read just before; 0 on an idle target */
 };
 
-/* Of the process's own control group, but the limit is the lowest on the way to the root. */
+/* Of the control group whose limit is nearest, on the way from the process's own to the root; or of its own
+ * group, if none has a limit. The four kinds add up to `current_bytes`. */
 struct gh_cgroup {
     uint64_t limit_bytes; /* unmeasured if there is none */
     uint64_t current_bytes;
-    uint64_t oom_kills;
+    uint64_t oom_kills; /* always of its own group */
+    uint64_t anonymous_bytes, page_cache_bytes, tmpfs_bytes, kernel_bytes;
+    bool throttles; /* the limit is memory.high, which slows the group down and kills nothing */
 };
+
+#define GH_NO_CGROUP                                                                               \
+    ((struct gh_cgroup){GH_UNMEASURED, GH_UNMEASURED, GH_UNMEASURED, GH_UNMEASURED, GH_UNMEASURED, \
+                        GH_UNMEASURED, GH_UNMEASURED, false})
 
 /* "Deep" marks what only a deep snapshot measures. Later ticks carry it over: see `deep_age_ms`. */
 struct gh_class_snapshot {
@@ -180,6 +187,8 @@ struct gh_site {
     uint64_t allocated_bytes, allocated_blocks, allocated_samples;
     uint64_t pinned_bytes; /* deep */
     uint64_t cold_bytes;   /* the collector leaves it unmeasured, for the CLI to fill */
+    uint64_t
+        inherited_bytes; /* of the live bytes, those that were allocated before a fork made this process */
 };
 
 /* Sites and modules only ever join the end of their arrays, as long as `image` stays the same. */
@@ -217,6 +226,10 @@ struct gh_snapshot {
     char name[GH_NAME_TEXT];       /* the kernel's short name */
     char command[GH_COMMAND_TEXT]; /* the arguments, joined by spaces */
     char state;                    /* as in ps: R, S, D, T, t */
+    bool is_forked;                /* and has not called exec since */
+    /* The heap kept changing too fast to be read whole. Its live totals are then unmeasured, and some of its
+     * pages may count as other anonymous memory. */
+    bool is_unsteady;
 
     uint64_t unix_ms;      /* the wall clock */
     uint64_t monotonic_ms; /* gh_now_ms of the reader */
@@ -228,7 +241,11 @@ struct gh_snapshot {
     uint64_t threads_live, threads_seen; /* the program's own, without the library's */
     uint64_t page_bytes;
     uint64_t swap_bytes, pss_bytes;
-    uint64_t hugetlb_bytes; /* reserved huge pages, which the kernel leaves out of RSS */
+    uint64_t private_bytes;       /* resident, and mapped by no other process */
+    uint64_t fork_shared_bytes;   /* anonymous, and still shared with a parent or a child */
+    uint64_t backed_mapped_bytes; /* the length of its mappings of files and shared memory */
+    uint64_t busy_ms;             /* on a CPU, and for the first thread also waiting for one */
+    uint64_t hugetlb_bytes;       /* reserved huge pages, which the kernel leaves out of RSS */
     struct gh_cgroup cgroup;
     struct gh_rss rss;
     struct gh_heap_snapshot heap;

@@ -126,7 +126,8 @@ struct gh_sample {
     uintptr_t block; /* 0 in an empty entry */
     uint64_t size_bytes : 48;
     uint64_t isolation : 16; /* not 0 if the block has pages of its own, with no real neighbours */
-    uint32_t site;
+    uint32_t site : 24;
+    uint32_t generation : 8; /* of the process that allocated it */
     float weight;
 };
 
@@ -161,6 +162,27 @@ struct gh_watched_block {
     uint32_t site;
 };
 
+/* ---- New highs: profile/high.h ---- */
+
+/* What a recorder writes, in one piece. Levels are of the sampled live bytes, and 0 is none. */
+struct gh_high_marks {
+    uint64_t fall_bytes; /* tell of a high above this when it begins to be freed */
+    uint64_t rise_bytes; /* tell as soon as this is passed */
+    uint64_t until_ms;   /* by gh_now_ms; after that the recorder counts as gone */
+    uint64_t answered;
+};
+
+struct gh_high_books {
+    uint64_t live_bytes, top_bytes;
+    uint64_t asked; /* above `marks.answered` while a thread waits */
+    struct gh_high_marks marks;
+};
+
+/* The mark for the next high after one of `top_bytes`. */
+GH_INLINE uint64_t gh_next_high(uint64_t top_bytes) {
+    return top_bytes + GH_MAX(top_bytes / 32, 8 * GH_MIB);
+}
+
 /* ---- The root ---- */
 
 enum { GH_PROFILE_RANGES = 256 };
@@ -173,6 +195,8 @@ struct gh_profile_range {
 struct gh_profile_books {
     uint64_t sample_bytes;    /* the mean gap; 0 when sampling is off */
     uint64_t samples_dropped; /* for lack of memory, or because a signal handler re-entered the profiler */
+    uint64_t generation;      /* forks since the program started */
+    struct gh_high_books high;
     struct gh_depot_books depot;
     struct gh_log modules;            /* struct gh_profile_module */
     struct gh_log paths;              /* char */

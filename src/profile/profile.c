@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "profile/depot.h"
+#include "profile/high.h"
 #include "profile/readable.h"
 #include "profile/samples.h"
 #include "profile/shortcuts.h"
@@ -70,11 +71,15 @@ void gh_profile_record(void *block, size_t size_bytes, size_t charged_bytes, con
         GH_ADD(gh_profile_books.samples_dropped, 1);
         return;
     }
-    struct gh_sample sample = {
-        .block = (uintptr_t)block, .size_bytes = size_bytes, .weight = weight_of(charged_bytes)};
-    sample.site = calling_stack(caller);
+    struct gh_sample sample = {.block = (uintptr_t)block,
+                               .generation = (uint8_t)gh_profile_books.generation,
+                               .size_bytes = size_bytes,
+                               .weight = weight_of(charged_bytes)};
+    sample.site = calling_stack(caller) & (2 * GH_DEPOT_MAX_STACKS - 1);
     if (!gh_site(sample.site) || !gh_samples_add(&sample))
         GH_ADD(gh_profile_books.samples_dropped, 1);
+    else
+        gh_high_add(gh_sample_sums(&sample).bytes);
     leave();
 }
 
@@ -82,9 +87,18 @@ void gh_profile_forget(void *block) {
     struct gh_sample sample;
     if (!enter())
         return;
-    if (gh_samples_remove((uintptr_t)block, &sample) && sample.isolation != 0)
-        gh_watch_remove(&sample);
+    gh_high_before_free((uintptr_t)block);
+    if (gh_samples_remove((uintptr_t)block, &sample)) {
+        gh_high_remove(gh_sample_sums(&sample).bytes);
+        if (sample.isolation != 0)
+            gh_watch_remove(&sample);
+    }
     leave();
+}
+
+void gh_profile_restart_in_child(void) {
+    gh_profile_books.generation++;
+    gh_high_restart_in_child();
 }
 
 size_t gh_profile_stack_of(const void *block, uintptr_t *frames, size_t capacity) {

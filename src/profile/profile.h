@@ -31,6 +31,9 @@ void gh_profile_print_frame(struct gh_printer *printer, uintptr_t address);
 bool gh_profile_wants_isolation(size_t charged_bytes, const void *caller, double *chance);
 void gh_profile_isolate(void *block, size_t size_bytes, double chance);
 
+/* After fork: the samples so far become inherited ones. */
+void gh_profile_restart_in_child(void);
+
 /* Around fork, while gh_holds_all_locks is false. The profiler's locks come before the heap's. */
 void gh_profile_lock_all(void);
 void gh_profile_unlock_all(void);

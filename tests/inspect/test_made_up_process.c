@@ -199,7 +199,7 @@ static void expect_cgroup(uint64_t limit_bytes, uint64_t current_bytes, uint64_t
     assert_int_equal(cgroup.oom_kills, oom_kills);
 }
 
-static void cgroup_2_gives_the_lowest_limit_above(void **state) {
+static void cgroup_2_gives_the_nearest_limit_with_its_own_use(void **state) {
     (void)state;
     fake_set_text("cgroup", "0::/a/b/c\n");
     fake_set_text(
@@ -211,7 +211,21 @@ static void cgroup_2_gives_the_lowest_limit_above(void **state) {
     expect_cgroup(GH_UNMEASURED, 8192, 0);
     fake_set_text("/c g/a/memory.max", "65536\n");
     fake_set_text("/c g/memory.max", "131072\n");
-    expect_cgroup(65536, 8192, 0);
+    fake_set_text("/c g/a/memory.current", "57344\n");
+    fake_set_text("/c g/memory.current", "61440\n");
+    fake_set_text("/c g/a/memory.stat", "anon 8192\nfile 40960\nfile_mapped 1\nshmem 36864\n");
+    expect_cgroup(65536, 57344, 0);
+    struct gh_cgroup split = gh_collector_cgroup(collector);
+    assert_int_equal(split.anonymous_bytes, 8192);
+    assert_int_equal(split.page_cache_bytes, 4096);
+    assert_int_equal(split.tmpfs_bytes, 36864);
+    assert_int_equal(split.kernel_bytes, 8192);
+    assert_false(split.throttles);
+    fake_set_text("/c g/memory.current", "126976\n");
+    expect_cgroup(131072, 126976, 0);
+    fake_set_text("/c g/a/b/memory.high", "9216\n");
+    expect_cgroup(9216, 8192, 0);
+    assert_true(gh_collector_cgroup(collector).throttles);
     fake_set_text("cgroup", NULL);
     fake_set_text("/c g/a/b/memory.events", "oom_kill 1\n");
     assert_int_equal(gh_collector_cgroup(collector).oom_kills, 1);
@@ -247,7 +261,7 @@ int main(void) {
         TEST(damage_that_passes_is_not_reported),
         TEST(exec_starts_afresh_and_a_reused_pid_is_dead),
         TEST(a_mapping_that_comes_twice_counts_once),
-        TEST(cgroup_2_gives_the_lowest_limit_above),
+        TEST(cgroup_2_gives_the_nearest_limit_with_its_own_use),
         TEST(cgroup_1_is_found_in_a_container),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -40,7 +40,7 @@ class Metrics:
     def __init__(self, text):
         check = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, text=True)
         assert (check.returncode, check.stdout + check.stderr) == (0, "")
-        rows = re.findall(r"^glassheap_(\w+)\{(.*)\} (\S+)$", text, re.M)
+        rows = re.findall(r"^glassheap_(\w+)(?:\{(.*)\})? (\S+)$", text, re.M)
         assert len({row[:2] for row in rows}) == len(rows), "a series is there twice"
         self.series = [(name, dict(re.findall(r'(\w+)="((?:\\.|[^"\\])*)"', labels)), float(value))
                        for name, labels, value in rows]

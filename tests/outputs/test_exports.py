@@ -80,9 +80,12 @@ def test_metrics_agree_with_the_json(report):
 
 
 def test_the_manual_lists_every_metric(root):
-    source = (root / "src/cli/outputs/export/prometheus.c").read_text()
-    names = re.findall(r'^    \{"(\w+)",', source, re.M) + ["serve_processes"]
-    assert re.findall(r"^\| `glassheap_(\w+)`", (root / "docs/fleets.md").read_text(), re.M) == names
+    special = (root / "src/cli/outputs/export/prometheus.c").read_text()
+    model = (root / "src/cli/model/model.c").read_text()
+    cgroup = ["cgroup_" + name for name in re.findall(r'CGROUP\(prefix, "\w+", (\w+)', model)]
+    names = {*re.findall(r'^    \{"(\w+)",', special, re.M), *re.findall(r'METRIC\("(\w+)"', model), *cgroup,
+             "cgroup_oom_kills_total", "serve_processes"}
+    assert set(re.findall(r"^\| `glassheap_(\w+)`", (root / "docs/fleets.md").read_text(), re.M)) == names
 
 
 def test_without_the_library_there_are_only_the_kernels_metrics(cli, start, tmp_path):
@@ -106,3 +109,16 @@ def test_with_sampling_off_there_are_no_stacks(cli, subject):
 def test_a_profile_that_cannot_be_written(cli, recording, tmp_path):
     result = cli("report", recording, "--pprof", tmp_path / "missing/heap.pb.gz")
     assert result.returncode == 1 and "No such file or directory" in result.stderr
+
+
+def test_the_first_mapping_of_a_profile_is_the_program(cli, subject, tmp_path):
+    cli("report", subject().pid, "--pprof", tmp_path / "heap.pb.gz")
+    assert re.search(r"^Mappings\n1: .*/outputs_subject ", pprof("-raw", tmp_path / "heap.pb.gz"), re.M)
+
+
+def test_a_recording_of_an_instrumented_build_has_its_working_set(cli, root, tmp_path):
+    cli("cc", "gcc", "-O1", root / "tests/web/particles.c", "-o", tmp_path / "particles")
+    cli("run", "-o", tmp_path / "r.ghr", "--", tmp_path / "particles")
+    touched = json.loads(cli("report", tmp_path / "r.ghr", "--json").stdout)["working_set"]["total_bytes"]
+    metrics = Metrics(cli("report", tmp_path / "r.ghr", "--prometheus").stdout)
+    assert metrics.values("touched_bytes_total") == [touched] and touched > 0

@@ -74,11 +74,52 @@ def test_pprof_reads_one_process_or_all(serve, subject):
     child = parent.tell("fork")
     parent.tell("grow", "churn")
     url = f"http://{serve(parent.pid)}/debug/pprof"
-    assert pprof_top(f"{url}/heap")[1]["grow_cache"][1] == 48 * MIB
+    assert pprof_top(f"{url}/heap")[1]["grow_cache"][1] == 32 * MIB
     assert pprof_top(f"{url}/heap?pid={parent.pid}")[1]["grow_cache"][1] == 32 * MIB
-    assert pprof_top(f"{url}/heap", f"-tagfocus=pid=^{child}$")[1]["grow_cache"][1] == 16 * MIB
+    assert pprof_top(f"{url}/heap?pid={child}")[1]["grow_cache"][1] == 16 * MIB
+    assert pprof_top(f"{url}/heap", f"-tagfocus=pid=^{parent.pid}$")[1]["grow_cache"][1] == 32 * MIB
     assert pprof_top(f"{url}/allocs")[1]["churn_buffers"][1] == 64 * MIB
     assert "pprof -base" in pprof("-top", f"{url}/heap?seconds=1", check=False)
+
+
+def test_what_workers_inherit_is_counted_once(serve, subject):
+    parent = subject()
+    parent.tell(*["grow"] * 6, *["fork"] * 8)
+    metrics = scrape(serve(parent.pid))
+    assert metrics.values("service_processes") == [9]
+    assert 96 * MIB < metrics.values("service_pss_bytes")[0] < sum(metrics.values("rss_bytes")) / 6
+    assert metrics.values("service_site_live_bytes", function="grow_cache") + metrics.values(
+        "service_site_live_bytes", function="new_entry") == [96 * MIB]
+    assert sum(metrics.values("site_live_bytes")) == sum(metrics.values("service_site_live_bytes"))
+
+
+@pytest.mark.parametrize("flag, name", [("--pidfile", "app.pid"), ("--cgroup", "group/inner/cgroup.procs")])
+def test_a_service_is_followed_across_restarts_by_the_same_series(serve, subject, tmp_path, flag, name):
+    (tmp_path / "group/inner").mkdir(parents=True)
+    (tmp_path / "group/cgroup.procs").touch()
+    address = serve(flag, tmp_path / (name if flag == "--pidfile" else "group"))
+    assert scrape(address).values("service_processes") == [0]
+    seen = []
+    for workers in 1, 3:
+        parent = subject()
+        parent.tell("grow")
+        children = [parent.tell("fork") for _ in range(workers)]
+        listed = [parent.pid, *children] if flag == "--cgroup" else [f" {parent.pid}\r", "/var/lib/app"]
+        (tmp_path / name).write_text("".join(f"{line}\n" for line in listed))
+        eventually(lambda: scrape(address).values("service_processes") == [1 + workers])
+        seen.append({(series, *labels.items()) for series, labels, _ in scrape(address).series})
+        assert scrape(address, f"?pid={parent.pid}").values("rss_bytes")
+        os.killpg(parent.pid, signal.SIGKILL)
+        eventually(lambda: scrape(address).values("service_processes") == [0])
+    assert seen[0] == seen[1] and not [key for key in seen[0] if "pid" in dict(key[1:])]
+
+
+@pytest.mark.parametrize("arguments, message", [
+    (["--cgroup", "/no/such.service"], "is no cgroup"), (["--pidfile", "/etc/passwd"], "not a process id"),
+    (["--pidfile", "/"], "not a small regular file"), (["1", "--pidfile", "x"], "only one"), ([], "missing")])
+def test_a_service_that_cannot_be_followed(cli, arguments, message):
+    result = cli("serve", *arguments)
+    assert result.returncode in (1, 2) and message in result.stderr
 
 
 def test_children_come_and_go_and_outlive_their_parent(serve, subject):

@@ -146,3 +146,11 @@ def test_a_terminal_that_cannot_be_drawn_on(top, recording, name):
 def test_without_a_terminal(cli, recording):
     result = cli("top", recording, stdin=subprocess.DEVNULL)
     assert result.returncode == 1 and "glassheap report" in result.stderr
+
+
+def test_a_tree_opens_with_the_service(top, subject):
+    target = subject()
+    child = target.tell("grow", "fork")
+    terminal = top(target.pid)
+    terminal.shows(r"\(2 processes\): \d+ MiB, each page counted once")
+    terminal.shows(rf"^ .*iB .* {child} +outputs_subject")

@@ -1,4 +1,4 @@
-/* The pacing of readings, in simulated time. */
+/* The pacing of readings, by replaying traces of RSS in simulated time. */
 #include "cli/recorder/pace.h"
 
 #include <setjmp.h>
@@ -6,181 +6,161 @@
 
 #include <cmocka.h>
 
-enum { START_MS = 1000, GLANCE_MS = 20, MINUTE_MS = 60000 };
+enum { START_MS = 1000, GLANCE_MS = 20, MINUTE_MS = 60000, MOST_PROCESSES = 50 };
 
-struct simulation {
+/* RSS in MiB at an age. */
+typedef double trace(uint64_t age_ms);
+
+struct replay {
     struct gh_budget budget;
-    uint64_t now_ms, spent_us, ticks, deep_readings;
+    struct gh_pace paces[MOST_PROCESSES];
+    uint64_t now_ms, spent_us, readings, deep_readings, longest_unread_ms;
 };
 
-static struct simulation begin(uint64_t interval_ms, bool interval_given) {
-    struct simulation simulation = {.now_ms = START_MS};
-    gh_budget_start(&simulation.budget, interval_ms, interval_given, START_MS);
-    return simulation;
+static void begin(struct replay *replay, size_t processes) {
+    *replay = (struct replay){.now_ms = START_MS};
+    gh_budget_start(&replay->budget, 100, false, START_MS);
+    for (size_t i = 0; i < processes; i++) {
+        gh_pace_join(&replay->budget);
+        replay->paces[i].found_ms = START_MS;
+    }
 }
 
 /* A tick costs 0.3 ms and 5 ms for each GiB, and a deep reading ten times that. */
-static void visit(struct simulation *simulation, struct gh_pace *pace, uint64_t bytes) {
-    gh_pace_glance(pace, bytes, simulation->now_ms);
-    enum gh_depth depth = simulation->now_ms - pace->deep_ms >= 1000 ? GH_DEPTH_DEEP : GH_DEPTH_TICK;
-    if (!gh_pace_is_due(&simulation->budget, pace, simulation->now_ms, &depth))
-        return;
-    uint64_t cost_us = (300 + 5000 * bytes / GH_GIB) * (depth == GH_DEPTH_DEEP ? 10 : 1);
-    simulation->spent_us += cost_us;
-    simulation->ticks++;
-    simulation->deep_readings += depth == GH_DEPTH_DEEP;
-    gh_pace_note_reading(&simulation->budget, pace, depth, simulation->now_ms, cost_us);
+static void read_once(struct replay *replay, struct gh_pace *pace, bool deep) {
+    uint64_t cost_us = (300 + 5000 * pace->glance_bytes / GH_GIB) * (deep ? 10 : 1);
+    replay->spent_us += cost_us;
+    replay->readings++;
+    replay->deep_readings += deep;
+    gh_pace_note_reading(&replay->budget, pace, deep, replay->now_ms, cost_us);
 }
 
-static void a_small_root_is_read_at_every_interval(void **state) {
-    (void)state;
-    struct simulation simulation = begin(100, false);
-    struct gh_pace root = {.is_root = true, .found_ms = START_MS};
-    for (; simulation.now_ms < START_MS + MINUTE_MS; simulation.now_ms += GLANCE_MS)
-        visit(&simulation, &root, 10 * GH_MIB);
-    assert_int_equal(simulation.ticks, 600);
-    assert_int_equal(simulation.deep_readings, 60);
+static void visit(struct replay *replay, struct gh_pace *pace, double mebibytes) {
+    bool deep = false;
+    gh_pace_glance(pace, (uint64_t)(mebibytes * GH_MIB));
+    replay->longest_unread_ms =
+        GH_MAX(replay->longest_unread_ms, replay->now_ms - GH_MAX(pace->read_ms, pace->found_ms));
+    if (gh_pace_is_due(&replay->budget, pace, replay->now_ms, &deep))
+        read_once(replay, pace, deep);
 }
 
-static void a_root_that_waits_for_a_child_is_read_once_a_second(void **state) {
-    (void)state;
-    struct simulation simulation = begin(100, false);
-    struct gh_pace root = {.is_root = true, .found_ms = START_MS};
-    gh_pace_join(&simulation.budget);
-    gh_pace_join(&simulation.budget);
-    for (; simulation.now_ms < START_MS + MINUTE_MS; simulation.now_ms += GLANCE_MS)
-        visit(&simulation, &root, 10 * GH_MIB + simulation.now_ms % 7 * 4096);
-    assert_int_equal(simulation.ticks, 60);
+static void play(struct replay *replay, size_t processes, trace *rss, uint64_t duration_ms) {
+    for (begin(replay, processes); replay->now_ms < START_MS + duration_ms; replay->now_ms += GLANCE_MS)
+        for (size_t i = 0; i < processes; i++)
+            visit(replay, &replay->paces[i], rss(replay->now_ms - START_MS));
 }
 
-/* Two compilers grow from 100 to 400 MiB in 3 s, and pause at every other glance. */
-static void growing_neighbours_are_not_read_at_every_pause(void **state) {
-    (void)state;
-    struct simulation simulation = begin(100, false);
-    struct gh_pace compilers[2] = {{.found_ms = START_MS}, {.found_ms = START_MS}};
-    for (uint64_t step = 0; step < 150; step++, simulation.now_ms += GLANCE_MS) {
-        for (size_t i = 0; i < GH_COUNT_OF(compilers); i++)
-            visit(&simulation, &compilers[i], (100 + step / 2 * 4) * GH_MIB);
-    }
-    assert_in_range(simulation.deep_readings, 12, 24);
-    assert_in_range(compilers[0].peak_bytes, 320 * GH_MIB, 400 * GH_MIB);
+static double small(uint64_t age_ms) {
+    return 10 + (double)(age_ms % 7) / 256;
+}
+static double large(uint64_t age_ms) {
+    return 1024 + (double)(age_ms / GLANCE_MS % 3);
+}
+static double huge(uint64_t age_ms) {
+    return 9216 + large(age_ms);
+}
+/* A GiB in 0.8 s, held for 60 ms. */
+static double spike(uint64_t age_ms) {
+    return age_ms > 860 ? 10 : 10 + 1.25 * (double)GH_MIN(age_ms, 800);
+}
+/* As under a garbage collector: 6% more and a pause, over and over. */
+static double staircase(uint64_t age_ms) {
+    double mebibytes = 20;
+    for (uint64_t step = 0; step < GH_MIN(age_ms, 2000) / 40; step++)
+        mebibytes *= 1.06;
+    return mebibytes;
+}
+static double leak(uint64_t age_ms) {
+    return 10 + (double)age_ms / 500;
+}
+static double saw(uint64_t age_ms) {
+    return 10 + (double)(age_ms % 500);
 }
 
-static void many_large_processes_share_the_budget(void **state) {
+static void a_lone_process_is_read_at_every_interval(void **state) {
     (void)state;
-    enum { WORKERS = 50, MINUTES = 30 };
-    struct simulation simulation = begin(100, false);
-    struct gh_pace workers[WORKERS] = {0};
-    for (; simulation.now_ms < START_MS + MINUTES * MINUTE_MS; simulation.now_ms += GLANCE_MS) {
-        for (size_t i = 0; i < WORKERS; i++)
-            visit(&simulation, &workers[i], GH_GIB + simulation.now_ms % 3 * 4096);
-    }
-    assert_in_range(simulation.spent_us / 1000, 1, MINUTES * MINUTE_MS * 5 / 100);
-    for (size_t i = 0; i < WORKERS; i++)
-        assert_in_range(simulation.now_ms - workers[i].deep_ms, 0, 2 * MINUTE_MS);
+    struct replay replay;
+    play(&replay, 1, small, MINUTE_MS);
+    assert_int_equal(replay.readings, 600);
+    assert_int_equal(replay.deep_readings, 60);
 }
 
-static void the_top_of_a_spike_is_read_deeply(void **state) {
+static void processes_that_wait_are_read_once_a_second(void **state) {
     (void)state;
-    struct simulation simulation = begin(100, false);
-    struct gh_pace root = {.is_root = true, .found_ms = START_MS};
-    for (uint64_t step = 1; step <= 50; step++, simulation.now_ms += GLANCE_MS)
-        visit(&simulation, &root, GH_MIN(step, 40) * 25 * GH_MIB);
-    assert_in_range(root.peak_bytes, 950 * GH_MIB, 1000 * GH_MIB);
+    struct replay replay;
+    play(&replay, 2, small, MINUTE_MS);
+    assert_int_equal(replay.readings, 2 * 60);
 }
 
-static void a_steep_climb_is_read_at_each_half(void **state) {
+static void no_trace_costs_more_than_the_share(void **state) {
     (void)state;
-    struct simulation simulation = begin(100, false);
-    struct gh_pace root = {.is_root = true, .found_ms = START_MS};
-    for (uint64_t bytes = GH_MIB; bytes < 200 * GH_MIB; bytes += bytes / 7, simulation.now_ms += GLANCE_MS) {
-        visit(&simulation, &root, bytes);
-        assert_true(bytes < GH_MAX(root.peak_bytes * 3 / 2, root.peak_bytes + 8 * GH_MIB));
-    }
-    assert_in_range(simulation.deep_readings, 7, 11);
-}
-
-/* It grows by 6% and pauses, over and over, as under a garbage collector. */
-static void a_staircase_is_not_read_at_every_step(void **state) {
-    (void)state;
-    struct simulation simulation = begin(100, false);
-    struct gh_pace root = {.is_root = true, .found_ms = START_MS};
-    uint64_t bytes = 20 * GH_MIB;
-    for (uint64_t glance = 0; glance < 80; glance++, simulation.now_ms += GLANCE_MS) {
-        bytes += glance % 2 == 0 && glance < 50 ? bytes / 16 : 0;
-        visit(&simulation, &root, bytes);
-    }
-    assert_in_range(simulation.deep_readings, 5, 10);
-    assert_in_range(root.peak_bytes, bytes - bytes / 50, bytes);
-}
-
-static void a_fall_is_read_even_just_after_a_pause(void **state) {
-    (void)state;
-    static const uint64_t mebibytes[] = {40, 44, 44, 47, 50, 49};
-    struct simulation simulation = begin(100, false);
-    struct gh_pace root = {.is_root = true, .found_ms = START_MS};
-    for (size_t i = 0; i < GH_COUNT_OF(mebibytes); i++, simulation.now_ms += GLANCE_MS)
-        visit(&simulation, &root, mebibytes[i] * GH_MIB);
-    assert_int_equal(root.peak_bytes, mebibytes[5] * GH_MIB);
-}
-
-static void a_long_pause_is_read_even_just_after_another(void **state) {
-    (void)state;
-    struct simulation simulation = begin(100, false);
-    struct gh_pace root = {.is_root = true, .found_ms = START_MS};
-    for (uint64_t step = 0; step < 4; step++) {
-        uint64_t bytes = (600 + 100 * step) * GH_MIB;
-        for (uint64_t glance = 0; glance < 12; glance++, simulation.now_ms += GLANCE_MS)
-            visit(&simulation, &root, bytes);
-        assert_int_equal(root.peak_bytes, bytes);
+    static trace *const traces[] = {small, large, huge, spike, staircase, leak, saw};
+    static const size_t counts[] = {1, 4, MOST_PROCESSES};
+    enum { DURATION_MS = 20 * MINUTE_MS };
+    for (size_t i = 0; i < GH_COUNT_OF(traces) * GH_COUNT_OF(counts); i++) {
+        struct replay replay;
+        size_t count = counts[i % GH_COUNT_OF(counts)];
+        play(&replay, count, traces[i / GH_COUNT_OF(counts)], DURATION_MS);
+        assert_in_range(replay.spent_us / 1000, 1, DURATION_MS * 4 / 100);
+        for (size_t at = 0; at < count; at++)
+            assert_int_not_equal(replay.paces[at].deep_ms, 0);
     }
 }
 
-static void the_last_of_the_allowance_is_kept_for_exits(void **state) {
+static void none_of_many_large_processes_is_starved(void **state) {
     (void)state;
-    struct simulation simulation = begin(100, false);
-    struct gh_pace children[50] = {0};
-    for (size_t i = 0; i < GH_COUNT_OF(children); i++) {
-        children[i].found_ms = START_MS;
-        visit(&simulation, &children[i], 8 * GH_MIB);
-    }
-    assert_in_range(simulation.deep_readings, 1, 10);
-    assert_true(gh_pace_admits(&simulation.budget, &children[49], simulation.now_ms));
+    struct replay replay;
+    play(&replay, MOST_PROCESSES, large, 30 * MINUTE_MS);
+    assert_in_range(replay.longest_unread_ms, 0, 2 * MINUTE_MS);
+    for (size_t i = 0; i < MOST_PROCESSES; i++)
+        assert_in_range(replay.now_ms - replay.paces[i].deep_ms, 0, 4 * MINUTE_MS);
 }
 
-static void brief_children_get_a_small_share(void **state) {
+static void the_top_is_read_deeply(void **state) {
     (void)state;
-    struct simulation simulation = begin(100, false);
-    while (simulation.now_ms < START_MS + MINUTE_MS) {
-        struct gh_pace child = {.found_ms = simulation.now_ms};
-        gh_pace_join(&simulation.budget);
-        for (uint64_t step = 1; step <= 3; step++, simulation.now_ms += GLANCE_MS)
-            visit(&simulation, &child, step * 8 * GH_MIB);
-        gh_pace_leave(&simulation.budget, &child);
-    }
-    assert_in_range(simulation.spent_us / 1000, MINUTE_MS / 200, MINUTE_MS / 80);
+    struct replay replay;
+    play(&replay, 1, spike, 2000);
+    assert_int_equal(replay.paces[0].peak_bytes, 1010 * GH_MIB);
+    assert_in_range(replay.deep_readings, 5, 15);
+    play(&replay, 1, staircase, 3000);
+    assert_in_range(replay.paces[0].peak_bytes, (uint64_t)(staircase(3000) * 0.98 * GH_MIB), GH_GIB);
+    play(&replay, 1, saw, MINUTE_MS);
+    assert_in_range(replay.paces[0].peak_bytes, 320 * GH_MIB, 490 * GH_MIB);
+}
 
-    simulation.budget.allowance_us = INT32_MIN;
-    struct gh_pace child = {.found_ms = simulation.now_ms, .glance_bytes = 8 * GH_MIB};
-    assert_false(gh_pace_admits(&simulation.budget, &child, simulation.now_ms));
-    struct gh_pace large = {.found_ms = simulation.now_ms, .glance_bytes = 100 * GH_MIB};
-    assert_true(gh_pace_admits(&simulation.budget, &large, simulation.now_ms));
-    assert_true(gh_pace_admits(&simulation.budget, &child, simulation.now_ms + 1000));
+static void a_process_that_waits_is_read_when_pauses_have_used_up_their_part(void **state) {
+    (void)state;
+    struct replay replay;
+    play(&replay, 4, staircase, 2000);
+    assert_false(gh_pace_affords(&replay.budget, &replay.paces[0], GH_OCCASION_ROUTINE, replay.now_ms));
+    assert_true(gh_pace_affords(&replay.budget, &replay.paces[0], GH_OCCASION_LAST_CHANCE, replay.now_ms));
+}
+
+static void a_flood_of_brief_children_neither_costs_more_nor_starves_their_parent(void **state) {
+    (void)state;
+    struct replay replay;
+    begin(&replay, 1);
+    for (; replay.now_ms < START_MS + MINUTE_MS; replay.now_ms += GLANCE_MS) {
+        struct gh_pace child = {.found_ms = replay.now_ms, .glance_bytes = 30 * GH_MIB};
+        gh_pace_join(&replay.budget);
+        if (gh_pace_affords(&replay.budget, &child, GH_OCCASION_LAST_CHANCE, replay.now_ms))
+            read_once(&replay, &child, true);
+        visit(&replay, &replay.paces[0], 10);
+        gh_pace_leave(&replay.budget, &child);
+    }
+    assert_in_range(replay.spent_us / 1000, MINUTE_MS / 50, MINUTE_MS * 35 / 1000);
+    assert_in_range(replay.longest_unread_ms, 0, 5000);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_small_root_is_read_at_every_interval),
-        cmocka_unit_test(a_root_that_waits_for_a_child_is_read_once_a_second),
-        cmocka_unit_test(growing_neighbours_are_not_read_at_every_pause),
-        cmocka_unit_test(many_large_processes_share_the_budget),
-        cmocka_unit_test(the_top_of_a_spike_is_read_deeply),
-        cmocka_unit_test(a_steep_climb_is_read_at_each_half),
-        cmocka_unit_test(a_staircase_is_not_read_at_every_step),
-        cmocka_unit_test(a_fall_is_read_even_just_after_a_pause),
-        cmocka_unit_test(a_long_pause_is_read_even_just_after_another),
-        cmocka_unit_test(the_last_of_the_allowance_is_kept_for_exits),
-        cmocka_unit_test(brief_children_get_a_small_share),
+        cmocka_unit_test(a_lone_process_is_read_at_every_interval),
+        cmocka_unit_test(processes_that_wait_are_read_once_a_second),
+        cmocka_unit_test(no_trace_costs_more_than_the_share),
+        cmocka_unit_test(none_of_many_large_processes_is_starved),
+        cmocka_unit_test(the_top_is_read_deeply),
+        cmocka_unit_test(a_process_that_waits_is_read_when_pauses_have_used_up_their_part),
+        cmocka_unit_test(a_flood_of_brief_children_neither_costs_more_nor_starves_their_parent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

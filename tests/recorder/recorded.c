@@ -56,6 +56,41 @@ static void drop_blocks(void) {
     }
 }
 
+/* Keeps that many more MiB, at another site. */
+__attribute__((noinline)) static void spill_blocks(void) {
+    static void *volatile spilled;
+    for (int left = take_number() * 512; left > 0; left--)
+        spilled = memset(malloc((size_t)2 * BLOCK_BYTES), 1, (size_t)2 * BLOCK_BYTES);
+    require(spilled != NULL, "malloc");
+}
+
+/* One block of that many MiB, freed as soon as it is full. */
+__attribute__((noinline)) static void spike(void) {
+    size_t bytes = (size_t)take_number() << 20;
+    void *volatile block = malloc(bytes);
+    require(block != NULL, "malloc");
+    free(memset(block, 1, bytes));
+}
+
+/* That many blocks of 5 MB stay live, and are replaced one after another for ever. */
+static void churn_large_blocks(void) {
+    static void *volatile blocks[1000];
+    size_t count = (size_t)take_number();
+    for (size_t i = 0;; i++) {
+        size_t at = i < count ? i : (size_t)random() % count;
+        free(blocks[at]);
+        blocks[at] = malloc(5000000);
+        if (i == count)
+            dprintf(STDOUT_FILENO, "churning %d\n", getpid());
+    }
+}
+
+/* What the kernel does to a cgroup's counter just before it kills. */
+static void count_a_kill(void) {
+    int events = open("events", O_WRONLY);
+    require(events >= 0 && dprintf(events, "oom_kill 1\n") > 0, "events");
+}
+
 static void mark(void) {
     const char *label = take_text();
     if (glassheap_mark)
@@ -193,6 +228,10 @@ static const struct {
 } steps[] = {
     {"hold", hold_blocks},
     {"drop", drop_blocks},
+    {"spill", spill_blocks},
+    {"spike", spike},
+    {"churn", churn_large_blocks},
+    {"count-kill", count_a_kill},
     {"mark", mark},
     {"say", say},
     {"wait", wait_for_line},

@@ -65,7 +65,7 @@ static void set_sites(size_t count, uint64_t bytes) {
     snapshot.profile.site_count = count;
     for (uint32_t id = 0; id < count; id++)
         sites[id] =
-            (struct gh_site){id, bytes + id, 5000, 40, 9 * bytes, 90000, 700, bytes / 2, GH_UNMEASURED};
+            (struct gh_site){id, bytes + id, 5000, 40, 9 * bytes, 90000, 700, bytes / 2, GH_UNMEASURED, 0};
 }
 
 /* A deep reading has a heap that is three quarters live and one quarter pinned. */
@@ -115,12 +115,14 @@ static void number_words(void *record, size_t bytes) {
 static void a_snapshot_comes_back_whole(void **state) {
     (void)state;
     struct gh_writer_process *root = begin(GH_RECORDING_BUDGET_BYTES);
-    NUMBER_FIELDS(snapshot, uptime_ms, heap.release_interval_ms);
+    NUMBER_FIELDS(snapshot, uptime_ms, cgroup.kernel_bytes);
+    NUMBER_FIELDS(snapshot, rss, heap.release_interval_ms);
+    snapshot.cgroup.throttles = true;
     NUMBER_FIELDS(snapshot.heap.classes[0], popped, latest_pushed_bytes);
     NUMBER_FIELDS(snapshot.heap.large, live_blocks, cache_max_entry_bytes);
     NUMBER_FIELDS(snapshot.profile, sample_bytes, cold_idle_ms);
     set_sites(2, 0);
-    NUMBER_FIELDS(sites[1], live_bytes, cold_bytes);
+    NUMBER_FIELDS(sites[1], live_bytes, inherited_bytes);
     snapshot.swap_bytes = GH_UNMEASURED;
     snapshot.depth = GH_DEPTH_DEEP;
     snapshot.heap.large.cache_count = 1;
@@ -136,7 +138,7 @@ static void a_snapshot_comes_back_whole(void **state) {
     ASSERT_FIELDS_EQUAL(loaded->heap.classes[0], snapshot.heap.classes[0], popped, latest_pushed_bytes);
     ASSERT_FIELDS_EQUAL(loaded->heap.large, snapshot.heap.large, live_blocks, cache[0].released);
     ASSERT_FIELDS_EQUAL(loaded->profile, snapshot.profile, sample_bytes, site_count);
-    ASSERT_FIELDS_EQUAL(loaded->profile.sites[1], sites[1], live_bytes, cold_bytes);
+    ASSERT_FIELDS_EQUAL(loaded->profile.sites[1], sites[1], live_bytes, inherited_bytes);
     assert_string_equal(loaded->command, "server --port 80");
     gh_recording_free_snapshot(loaded);
     assert_string_equal(gh_recording_access(recording, find_peak().id).working_set, "{}");
@@ -190,7 +192,7 @@ static void a_week_keeps_its_shape_and_its_spike(void **state) {
     }
     assert_in_range(finish(root), 1, 4 * GH_MIB);
 
-    const struct gh_recorded_tick *ticks = NULL;
+    const struct gh_tick *ticks = NULL;
     size_t count = gh_recording_ticks(recording, 1, &ticks), spikes = 0;
     assert_in_range(count, 4096, 16384);
     for (size_t i = 1; i < count; i++) {

@@ -15,6 +15,19 @@ LIMIT_SECONDS = 120
 PARTS = ["heap_live", "heap_rounding", "heap_pinned", "heap_retained", "heap_metadata", "profiler", "shadow",
          "stacks", "files", "shared", "other_anonymous"]
 
+# The counters of a memory cgroup, in both versions' files, faked in a private mount namespace.
+FAKE_CGROUP = r"""
+mount -t tmpfs none /sys/fs/cgroup
+v1=$(sed -n 's/^[0-9]*:memory://p' /proc/self/cgroup) v2=$(sed -n 's/^0:://p' /proc/self/cgroup)
+if [ -n "$v1" ]; then group=/sys/fs/cgroup/memory$v1; else group=/sys/fs/cgroup$v2; fi
+mkdir -p "$group"
+ln -s "$PWD/events" "$group/memory.events"; ln -s "$PWD/events" "$group/memory.oom_control"
+echo "${LIMIT:-67108864}" | tee "$group/memory.max" "$group/memory.limit_in_bytes" > /dev/null
+echo "${CHARGE:-1000}" | tee "$group/memory.current" "$group/memory.usage_in_bytes" > /dev/null
+ln -s "$PWD/stat" "$group/memory.stat"
+exec "$@"
+"""
+
 
 def eventually(condition):
     deadline = time.monotonic() + LIMIT_SECONDS

@@ -11,6 +11,7 @@ import pytest
 from recorder.support import MIB, holds
 
 FORMAT_1 = Path(__file__).with_name("format_1.sql")
+FORMATS = sorted(Path(__file__).parent.glob("format_*.sql"))
 
 
 def execute(path, script):
@@ -41,13 +42,33 @@ def test_format_1_opens(old):
     assert old.report("--at", "end")["heap"]["live_bytes"] < MIB
 
 
-def test_the_tables_change_only_with_the_format(old):
+def test_format_1_has_a_sum_for_a_lone_process_and_invents_nothing_else(old):
+    before = old.path.read_bytes()
+    report = old.report("--at", "full")
+    assert report["service"]["pss_bytes"] == report["pss_bytes"] and report["finished"]
+    assert report["private_bytes"] is report["cgroup"]["tmpfs_bytes"] is report["sites"][0]["inherited_bytes"] is None
+    assert old.call([old.glassheap, "diff", old.path, old.path, "--fail-over", "0"]).returncode == 0
+    assert old.path.read_bytes() == before
+    execute(old.path, "INSERT INTO processes SELECT 2, 9, pid, 0, name, command, first_ms, last_ms, 5, 5, ending, "
+                      "exit_status, signal, 0, problem FROM processes")
+    assert old.report()["service"]["pss_bytes"] is None
+    assert old.call([old.glassheap, "diff", old.path, old.path, "--fail-over", "0"]).returncode == 0
+
+
+def test_format_2_opens(lab):
+    execute(lab.path, FORMAT_1.with_name("format_2.sql").read_text())
+    report = lab.report("--at", "full")
+    assert report["service"]["processes"] == 2 and 8 * MIB < report["service"]["pss_bytes"] < 16 * MIB
+    assert report["sites"][0]["inherited_bytes"] == 8 * MIB
+
+
+def test_the_tables_change_only_with_the_format(lab):
     def describe():
-        return old.column("PRAGMA user_version"), sorted(old.column("SELECT sql FROM sqlite_master"))
-    old_version, old_tables = describe()
-    old.run("", "--force")
-    version, tables = describe()
-    assert (version == old_version) == (tables == old_tables)
+        return lab.column("PRAGMA user_version"), sorted(lab.column("SELECT sql FROM sqlite_master"))
+    execute(lab.path, FORMATS[-1].read_text())
+    fixture = describe()
+    lab.run("", "--force")
+    assert describe() == fixture
 
 
 def test_the_manual_names_every_table_and_column(lab, root):
@@ -94,6 +115,7 @@ def test_a_newer_format(old):
     "PRAGMA user_version = 0",
     "UPDATE snapshots SET kind = 'other'",
     "UPDATE snapshots SET site_count = 1e15",
+    "UPDATE snapshots SET site_count = 4194304",
     "UPDATE site_totals SET site_id = site_id + 1000000",
     "UPDATE sites SET frame_ids = '[99999]'",
     "UPDATE sites SET frame_ids = 'words'",

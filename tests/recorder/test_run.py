@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from recorder.support import LIMIT_SECONDS, can_unshare, go_on, holds, read_line, said
+from recorder.support import FAKE_CGROUP, LIMIT_SECONDS, can_unshare, go_on, holds, read_line, said
 
 
 def test_streams_and_status_are_the_commands(lab):
@@ -144,19 +144,6 @@ def test_a_set_user_id_program_runs_and_is_explained(lab):
     os.chmod(copy, 0o4755)
     result = lab.run([copy, "exit", "4"])
     assert result.returncode == 4 and "set-user-id" in result.stderr
-
-
-# The counters of a memory cgroup, in both versions' files, faked in a private mount namespace.
-FAKE_CGROUP = r"""
-mount -t tmpfs none /sys/fs/cgroup
-v1=$(sed -n 's/^[0-9]*:memory://p' /proc/self/cgroup) v2=$(sed -n 's/^0:://p' /proc/self/cgroup)
-if [ -n "$v1" ]; then group=/sys/fs/cgroup/memory$v1; else group=/sys/fs/cgroup$v2; fi
-mkdir -p "$group"
-ln -s "$PWD/events" "$group/memory.events"; ln -s "$PWD/events" "$group/memory.oom_control"
-echo 67108864 | tee "$group/memory.max" "$group/memory.limit_in_bytes" > /dev/null
-echo 1000 | tee "$group/memory.current" "$group/memory.usage_in_bytes" > /dev/null
-exec "$@"
-"""
 
 
 @pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")

@@ -3,6 +3,7 @@
 #include "cli/common/memory.h"
 #include "cli/recording/writer.h"
 
+#include <math.h>
 #include <setjmp.h>
 #include <unistd.h>
 
@@ -13,6 +14,8 @@ enum { MAX_STACKS = 40, TICK_MS = 100 };
 /* How the next process ends, and over how many stacks its heap is spread. */
 static enum gh_ending ending = GH_ENDING_EXIT;
 static uint32_t stacks = 8;
+/* The share of its life for which it works, and how much of a CPU that takes. */
+static double works_until = 1, busy_share = 0.05;
 
 /* What the process holds, in MiB, when it has run for the share `t` of its life. */
 struct heap {
@@ -20,7 +23,8 @@ struct heap {
 };
 typedef struct heap story(double t);
 
-static void fill_snapshot(struct gh_snapshot *snapshot, struct gh_site *sites, struct heap heap) {
+static void fill_snapshot(struct gh_snapshot *snapshot, struct gh_site *sites, struct heap heap,
+                          double work) {
     uint64_t *parts = snapshot->rss.parts;
     parts[GH_PART_HEAP_LIVE] = snapshot->heap.live_bytes = (uint64_t)(heap.live * GH_MIB);
     parts[GH_PART_HEAP_PINNED] = (uint64_t)(heap.pinned * GH_MIB);
@@ -36,7 +40,8 @@ static void fill_snapshot(struct gh_snapshot *snapshot, struct gh_site *sites, s
                                      .live_bytes = parts[GH_PART_HEAP_LIVE] / stacks,
                                      .live_blocks = 9,
                                      .live_samples = 1,
-                                     .allocated_bytes = GH_GIB,
+                                     .allocated_bytes = (uint64_t)(work * GH_GIB),
+                                     .allocated_blocks = 1 << 20,
                                      .allocated_samples = 2048,
                                      .pinned_bytes = parts[GH_PART_HEAP_PINNED] / stacks,
                                      .cold_bytes = GH_UNMEASURED};
@@ -61,7 +66,9 @@ static void record(const char *path, story *tell, uint64_t duration_ms) {
     uint64_t step_ms = duration_ms > 60000 ? 10000 : TICK_MS;
     for (uint64_t time_ms = step_ms; time_ms <= duration_ms; time_ms += step_ms) {
         bool is_last = time_ms == duration_ms;
-        fill_snapshot(snapshot, sites, tell((double)time_ms / (double)duration_ms));
+        double t = (double)time_ms / (double)duration_ms, work = GH_MIN(t, works_until);
+        fill_snapshot(snapshot, sites, tell(t), work);
+        snapshot->busy_ms = (uint64_t)(work * busy_share * (double)duration_ms);
         snapshot->uptime_ms = time_ms;
         snapshot->depth = is_last || time_ms % 1000 == 0 ? GH_DEPTH_DEEP : GH_DEPTH_TICK;
         gh_writer_add_reading(process,
@@ -89,7 +96,7 @@ static void expect(story *tell, uint64_t duration_ms, const char *kind) {
         fail_msg("after %lu ms: %s", duration_ms, count ? findings[0].title : "no finding");
     if (kind) {
         assert_string_equal(findings[0].kind, kind);
-        assert_true(strcmp(kind, "release_skipped") == 0 || strncmp(findings[0].title, "remember ", 9) == 0);
+        assert_true(strstr(kind, "_site") == NULL || strncmp(findings[0].title, "remember ", 9) == 0);
     }
     gh_findings_free(findings, count);
     gh_viewer_close(viewer);
@@ -131,6 +138,24 @@ static struct heap saw(double t) {
 static struct heap drift_within_error(double t) {
     return (struct heap){.live = 100 + 10 * t};
 }
+static struct heap leak_in_steps(double t) {
+    return (struct heap){.live = 40 * (1 + (int)(3.9 * t))};
+}
+static struct heap load_twice(double t) {
+    return (struct heap){.live = t < 0.3 ? 1 : 100 * (1 + (t > 0.8))};
+}
+static struct heap double_an_array(double t) {
+    double live = 1;
+    while (live < 280 * t)
+        live *= 2;
+    return (struct heap){.live = GH_MIN(live, 512)};
+}
+static struct heap leak_in_the_last_quarter(double t) {
+    return (struct heap){.live = t < 0.75 ? 1 : 800 * t - 599};
+}
+static struct heap approach_a_bound(double t) {
+    return (struct heap){.live = 300 * (1 - exp(-3 * t))};
+}
 static struct heap fragment(double t) {
     return t < 0.45 ? (struct heap){.live = 201} : (struct heap){.live = 10, .pinned = 190};
 }
@@ -151,17 +176,45 @@ static void steady_growth_is_found(void **state) {
     expect_at_any_length(leak, "growing_site");
     expect(leak_after_loading, 30000, "growing_site");
     expect(late_leak, 30000, "growing_site");
+    expect(drift_within_error, 30000, "growing_part");
+}
+
+static void growth_of_any_shape_is_found(void **state) {
+    (void)state;
+    static story *const stories[] = {leak_in_steps, double_an_array, leak_in_the_last_quarter,
+                                     build_and_free};
+    for (size_t i = 0; i < GH_COUNT_OF(stories); i++) {
+        expect(stories[i], 30000, "growing_site");
+        expect(stories[i], 3600000, "growing_site");
+    }
+}
+
+static void growth_that_stops_with_the_traffic_is_found(void **state) {
+    (void)state;
+    works_until = 0.75;
+    expect(build_slowly_and_hold, 30000, "growing_site");
+    busy_share = 1;
+    expect(build_slowly_and_hold, 30000, NULL);
+}
+
+static int reset(void **state) {
+    (void)state;
+    ending = GH_ENDING_EXIT;
+    stacks = 8;
+    works_until = 1;
+    busy_share = 0.05;
+    return 0;
 }
 
 static void a_heap_that_is_built_is_no_leak(void **state) {
     (void)state;
     expect_at_any_length(build_and_hold, NULL);
     expect_at_any_length(build_slowly_and_hold, NULL);
-    expect_at_any_length(build_and_free, NULL);
+    expect(load_twice, 30000, NULL);
+    expect(approach_a_bound, 30000, NULL);
     expect_at_any_length(wait_and_build, NULL);
     expect(fill_a_bounded_cache, 30000, NULL);
     expect(saw, 30000, NULL);
-    expect(drift_within_error, 30000, NULL);
     expect(leak, 1200, NULL);
 }
 
@@ -174,12 +227,15 @@ static void pinning_after_the_peak_is_found_unless_it_is_teardown(void **state) 
 static void an_allowance_is_reported_only_when_it_lies_idle(void **state) {
     (void)state;
     expect(idle_with_allowance, 30000, "release_skipped");
-    expect(idle_with_allowance, 5000, NULL);
+    expect(idle_with_allowance, 4000, NULL);
     expect(cycle, 30000, NULL);
 }
 
 static void growth_by_many_paths_is_a_jobs_data_if_the_job_finished(void **state) {
     (void)state;
+    busy_share = 1;
+    expect_at_any_length(build_and_free, NULL);
+    expect(leak, 30000, "growing_site");
     stacks = MAX_STACKS;
     expect(leak, 30000, NULL);
     ending = GH_ENDING_SIGNAL;
@@ -188,9 +244,12 @@ static void growth_by_many_paths_is_a_jobs_data_if_the_job_finished(void **state
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(steady_growth_is_found), cmocka_unit_test(a_heap_that_is_built_is_no_leak),
-        cmocka_unit_test(pinning_after_the_peak_is_found_unless_it_is_teardown),
-        cmocka_unit_test(an_allowance_is_reported_only_when_it_lies_idle),
-        cmocka_unit_test(growth_by_many_paths_is_a_jobs_data_if_the_job_finished)};
+        cmocka_unit_test_setup(steady_growth_is_found, reset),
+        cmocka_unit_test_setup(a_heap_that_is_built_is_no_leak, reset),
+        cmocka_unit_test_setup(growth_of_any_shape_is_found, reset),
+        cmocka_unit_test_setup(growth_that_stops_with_the_traffic_is_found, reset),
+        cmocka_unit_test_setup(pinning_after_the_peak_is_found_unless_it_is_teardown, reset),
+        cmocka_unit_test_setup(an_allowance_is_reported_only_when_it_lies_idle, reset),
+        cmocka_unit_test_setup(growth_by_many_paths_is_a_jobs_data_if_the_job_finished, reset)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,6 +6,7 @@ import { bytes, duration } from "./format";
 
 const FONT = "12px system-ui, sans-serif";
 const AXIS_PIXELS = 66;
+const DOUBLE_CLICK_MS = 400;
 const MINUTE = 60_000;
 const TIME_STEPS_MS = [
     1,
@@ -104,7 +105,15 @@ export function chart(
             holder,
         );
         made.over.append(tip);
-        made.over.addEventListener("click", (event) => onClick?.(made.posToVal(event.offsetX, "x")));
+        // A double click zooms out, and begins with a click that must do nothing.
+        let pending = 0;
+        made.over.addEventListener("click", (event) => {
+            const x = made.posToVal(event.offsetX, "x");
+            clearTimeout(pending);
+            if (event.detail < 2) {
+                pending = window.setTimeout(() => onClick?.(x), DOUBLE_CLICK_MS);
+            }
+        });
         return made;
     };
     addDrawing(holder, {

@@ -72,7 +72,7 @@ function skipped(page: Page, { releases_skipped }: SizeClass): Child[] {
 
 function columns(page: Page, process: Process, mostBytes: number): Column<SizeClass>[] {
     const moments = byTime(process.moments);
-    const done = (row: SizeClass) => row.releases_attempted - sum(Object.values(row.releases_skipped));
+    const done = (row: SizeClass) => (row.releases_attempted ?? 0) - sum(Object.values(row.releases_skipped));
     return [
         { title: "Slot", kind: "name", cell: className },
         { title: "Live blocks", kind: "number", cell: (row) => count(row.live_blocks) },
@@ -103,7 +103,8 @@ export function classesSection(page: Page, process: Process, { report }: Moment)
     }
     const used = report.heap.classes
         .filter(
-            (row) => Boolean(row.resident_bytes) || Boolean(row.live_blocks) || row.releases_attempted > 0,
+            (row) =>
+                Boolean(row.resident_bytes) || Boolean(row.live_blocks) || (row.releases_attempted ?? 0) > 0,
         )
         .sort((a, b) => (b.resident_bytes ?? 0) - (a.resident_bytes ?? 0));
     const key = (part: string, label: string) => element("span", {}, swatch(partColour(part)), label);

@@ -1,6 +1,16 @@
 // The page's data, as src/cli/outputs/html writes it. A figure that was not measured is null.
 
-export type Figure = number | null;
+import type {
+    CachedMappingFigures,
+    ClassFigures,
+    Figure,
+    KernelFigures,
+    LibraryFigures,
+    ServiceFigures,
+    SiteFigures,
+} from "../generated/figures";
+
+export type { Figure };
 
 export interface Name {
     name: string;
@@ -17,6 +27,7 @@ export interface Page {
     skip_reasons: Name[];
     unmap_reasons: Name[];
     stacks: StackData;
+    service: Service;
     /** The first is the one that the command line chose. */
     processes: [Process, ...Process[]];
     processes_left_out: number;
@@ -36,7 +47,30 @@ export interface StackData {
     node_gaps: number[];
 }
 
+export type Service = ServiceFigures & {
+    name: string;
+    is_tree: boolean;
+    is_too_soon: boolean;
+    peak_pss_bytes: Figure;
+    /** The time, the memory with each page counted once, and the cgroup's charge. */
+    ticks: [number, Figure, Figure][];
+    members: Member[];
+    findings: Finding[];
+    notes: string[];
+};
+
+export interface Member {
+    /** The `id` of a process, which the page may have left out. */
+    process: number;
+    pid: number;
+    command: string;
+    rss_bytes: Figure;
+    private_bytes: Figure;
+    growth_bytes_per_second: Figure;
+}
+
 export interface Process {
+    id: number;
     pid: number;
     name: string;
     command: string;
@@ -48,6 +82,7 @@ export interface Process {
     /** The first is the one to show first. */
     moments: Moment[];
     marks_left_out: number;
+    moments_left_out: number;
 }
 
 export interface Ticks {
@@ -59,12 +94,17 @@ export interface Ticks {
 }
 
 export interface Moment {
+    /** Unique in the page. */
+    id: number;
     time_ms: number;
     label: string | null;
     is_peak: boolean;
     is_end: boolean;
     sites: Sites;
     report: Report;
+    /** Of this process. */
+    findings: Finding[];
+    names_advice: string | null;
 }
 
 export interface Finding {
@@ -72,70 +112,37 @@ export interface Finding {
     title: string;
     evidence: string;
     advice: string;
-    /** One of the `id` column of the moment's sites. */
-    site: number | null;
+    pid: number;
+    /** The ids of the process and the moment whose figures it gives, and of the sites behind it. */
+    process: number;
+    moment: number;
+    sites: number[];
 }
 
 export type Metric = "live_bytes" | "allocated_bytes" | "pinned_bytes" | "cold_bytes";
 
 /** One array a column. A column that no site has a figure for is null. */
-export interface Sites extends Record<
-    Metric | "live_blocks" | "live_samples" | "allocated_samples",
-    Figure[] | null
-> {
+export interface Sites extends Record<Exclude<keyof SiteFigures, "id">, Figure[] | null> {
     id: number[];
     node: number[];
     /** How many callers above its node the program's own frame is. */
     own_frame: number[];
 }
 
-/** The part of `glassheap report --json` that the page shows. */
-export interface Report {
-    findings: Finding[];
-    /** Milliseconds since the heap was last split; 0 if at this moment. */
-    deep_age_ms: Figure;
-    sampling: { sample_bytes: Figure; cold_idle_ms: Figure } | null;
-    threads: { live: Figure };
-    swap_bytes: Figure;
-    cgroup: { limit_bytes: Figure } | null;
-    rss: { total: Figure; high_water_bytes: Figure; parts: Record<string, Figure> };
+/** What `glassheap report --json` says of one moment. */
+export type Report = KernelFigures & {
+    sampling: LibraryFigures["sampling"] | null;
     heap: Heap | null;
     working_set?: WorkingSet | null;
     structs?: Struct[] | null;
-}
+};
 
-export interface Heap {
-    live_bytes: Figure;
-    live_blocks: Figure;
-    classes: SizeClass[];
-    large: LargeBlocks;
-}
-
-export interface SizeClass {
-    size: number;
-    is_runs: boolean;
-    live_blocks: Figure;
-    resident_bytes: Figure;
-    pinned_bytes: Figure;
-    retained_bytes: Figure;
-    releases_attempted: number;
-    releases_skipped: Record<string, number>;
-    released_bytes: number;
-    last_released_bytes: Figure;
-    last_release_ms_ago: Figure;
-}
-
-export interface LargeBlocks {
-    live_blocks: Figure;
-    live_bytes: Figure;
-    cache_hits: number;
-    cache_lookups: number;
-    unmaps_total: number;
-    unmaps: Record<string, number>;
-    cache_max_count: number;
-    cache_max_entry_bytes: number;
-    cache: { bytes: number; freed_ms_ago: Figure; released: boolean }[];
-}
+export type Heap = LibraryFigures["heap"] & { classes: SizeClass[]; large: LargeBlocks };
+export type SizeClass = ClassFigures & { releases_skipped: Record<string, Figure> };
+export type LargeBlocks = LibraryFigures["heap"]["large"] & {
+    cache: CachedMappingFigures[];
+    unmaps: Record<string, Figure>;
+};
 
 export interface WorkingSet {
     granularity: number;
@@ -164,6 +171,7 @@ export interface Struct {
     fields: Field[];
     suggested_order: string[];
     cold_fields: string[];
+    hot_size: number;
     hot_lines: number;
     suggested_hot_lines: number;
     note?: string | null;

@@ -52,7 +52,7 @@ export function button(
 }
 
 /** Radio buttons, drawn as one control. */
-export function choices<Value>(
+export function choices<Value extends string>(
     name: string,
     options: [Value, string][],
     chosen: Value,
@@ -62,7 +62,7 @@ export function choices<Value>(
         "div",
         { class: "choices", role: "radiogroup", "aria-label": name },
         ...options.map(([value, label]) => {
-            const input = element("input", { type: "radio", name });
+            const input = element("input", { type: "radio", name, value });
             input.checked = value === chosen;
             input.addEventListener("change", () => onChange(value));
             return element("label", {}, input, element("span", {}, label));

@@ -5,7 +5,7 @@ import type { HierarchyNode } from "d3-hierarchy";
 import { select } from "d3-selection";
 import { addDrawing, button, element, fill } from "./dom";
 import type { Box } from "./flame_tree";
-import { bytes, counted, percent, sum } from "./format";
+import { bytes, change, counted, percent, sum } from "./format";
 import type { Matches, Stacks } from "./stacks";
 
 const ROW_PIXELS = 21;
@@ -85,15 +85,16 @@ export class Flame {
     );
     zoomed: Box;
     private cursor: Box;
-    private matches: Matches | null = null;
     private readonly drawn = new Map<Box, SVGGElement>();
 
     constructor(
         private readonly stacks: Stacks,
         private readonly root: Box,
+        zoomed: Box,
+        private readonly matches: Matches | null,
         private readonly onZoom: () => void,
     ) {
-        this.zoomed = this.cursor = root;
+        this.zoomed = this.cursor = zoomed;
         // Captured, so that the library's own zoom never runs.
         this.graph.addEventListener(
             "click",
@@ -111,18 +112,6 @@ export class Flame {
         addDrawing(this.graph, { draw: () => this.draw() });
     }
 
-    highlight(matches: Matches | null): void {
-        this.matches = matches;
-        this.graph
-            .querySelectorAll("rect")
-            .forEach((rect) =>
-                rect.setAttribute(
-                    "fill",
-                    this.colour(select<Element, HierarchyNode<Shape>>(rect).datum().data),
-                ),
-            );
-    }
-
     private shapeAt(event: Event): Shape | null {
         const group = event.target instanceof Element ? event.target.closest("g") : null;
         return group === null ? null : select<Element, HierarchyNode<Shape>>(group).datum().data;
@@ -130,7 +119,11 @@ export class Flame {
 
     private describe({ name, value, box }: Shape): string {
         const module = box?.parent ? this.stacks.module(box.node) : "";
-        return `${bytes(value)} (${percent(value, this.root.bytes)}) ${name}${module === "" ? "" : ` in ${module}`}`;
+        const size =
+            typeof box?.change === "number"
+                ? change(box.change)
+                : `${bytes(value)} (${percent(value, this.root.bytes)})`;
+        return `${size} ${name}${module === "" ? "" : ` in ${module}`}`;
     }
 
     /** One hue a module, and a shade of it for each function. */
@@ -140,6 +133,10 @@ export class Flame {
         }
         if (this.matches !== null) {
             return box.hasFrame(this.matches.frame) ? "var(--flame-match)" : "var(--flame-plain)";
+        }
+        if (box.change !== null) {
+            const share = Math.round((100 * Math.abs(box.change)) / box.bytes);
+            return `color-mix(in oklab, var(--flame-${box.change > 0 ? "grew" : "shrank"}) ${share}%, var(--flame-plain))`;
         }
         const hue = this.stacks.moduleRank(box.node) * 137 + 205 + (hash(box.name) % 17);
         return `hsl(${hue % 360} var(--flame-saturation) calc(var(--flame-lightness) + ${hash(box.name) % 7}%))`;
@@ -170,6 +167,12 @@ export class Flame {
         fill(this.graph, holder);
         this.zoomOut.hidden = this.zoomed === this.root;
         this.drawn.get(this.cursor)?.classList.add("cursor");
+        const { matches } = this;
+        const match =
+            matches === null ? undefined : [...this.drawn.keys()].find((box) => box.hasFrame(matches.frame));
+        if (match !== undefined) {
+            this.graph.scrollTop = (match.depth + 0.5) * ROW_PIXELS - this.graph.clientHeight / 2;
+        }
     }
 
     private zoom(box: Box): void {

@@ -10,6 +10,8 @@ export interface Weights {
     stacks: Stacks;
     nodes: number[];
     bytes: (site: number) => number;
+    /** Since the moment that it is compared with; null without one. */
+    change: ((site: number) => number) | null;
     direction: Direction;
 }
 
@@ -48,6 +50,7 @@ class Paths {
 export class Box {
     readonly sites: number[] = [];
     bytes = 0;
+    change: number | null = null;
     private known: Box[] | null = null;
 
     /** `node` is one of the frames that the box merges. */
@@ -75,6 +78,19 @@ export class Box {
         return this.known;
     }
 
+    /** The box of this graph with the same callers as `other` of another, or the nearest to it. */
+    follow(other: Box): Box {
+        if (other.parent === null) {
+            return this;
+        }
+        const above = this.follow(other.parent);
+        return (
+            (above.depth === other.depth - 1
+                ? above.children.find(({ name }) => name === other.name)
+                : null) ?? above
+        );
+    }
+
     hasFrame(isMatch: (node: number) => boolean): boolean {
         return (
             this.parent !== null && this.sites.some((site) => isMatch(this.paths.node(site, this.depth - 1)))
@@ -84,6 +100,8 @@ export class Box {
     private add(site: number): void {
         this.sites.push(site);
         this.bytes += this.paths.weights.bytes(site);
+        const { change } = this.paths.weights;
+        this.change = change === null ? null : (this.change ?? 0) + change(site);
     }
 
     private split(): Box[] {

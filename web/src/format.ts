@@ -22,6 +22,10 @@ export function bytes(figure: Figure): string {
     return `${threeDigits(value)} ${BYTE_UNITS[unit] ?? ""}`;
 }
 
+export function change(difference: number): string {
+    return difference === 0 ? "0" : `${difference > 0 ? "+" : "−"}${bytes(Math.abs(difference))}`;
+}
+
 export function count(figure: Figure): string {
     return figure === null ? UNMEASURED : grouped.format(figure);
 }

@@ -59,7 +59,8 @@ export function largeSection(page: Page, { report }: Moment): HTMLElement {
             element("p", { class: "empty" }, "No block so far needed a mapping of its own."),
         );
     }
-    const hitRate = large.cache_lookups > 0 ? ` (${percent(large.cache_hits, large.cache_lookups)})` : "";
+    const hitRate =
+        (large.cache_lookups ?? 0) > 0 ? ` (${percent(large.cache_hits, large.cache_lookups)})` : "";
     return section(
         "large",
         TITLE,

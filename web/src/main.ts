@@ -3,18 +3,26 @@
 import "uplot/dist/uPlot.min.css";
 import "./theme.css";
 import "./page.css";
+import { type Address, readAddress, writeAddress } from "./address";
 import { classesSection } from "./classes";
-import { type Moment, type Page, type Process, readPage } from "./data";
+import { type Finding, type Metric, type Moment, type Page, type Process, readPage } from "./data";
 import { button, code, element, fill, note, refreshDrawings } from "./dom";
 import { bytes, counted, duration } from "./format";
 import { largeSection } from "./large";
 import { byTime, momentName } from "./moments";
 import { residentSection } from "./resident";
+import { serviceOpening } from "./service";
 import { SitesSection } from "./sites";
 import { Stacks } from "./stacks";
 import { structsSection } from "./structs";
-import { findingsSection, headline } from "./summary";
+import { findingKey, findingsSection, headline } from "./summary";
 import { workingSetSection } from "./working_set";
+
+const METRIC_OF_FINDING: Record<string, Metric | undefined> = {
+    pinning_site: "pinned_bytes",
+    cold_site: "cold_bytes",
+    large_cache_thrashing: "allocated_bytes",
+};
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
@@ -24,7 +32,7 @@ function setTheme(dark: boolean): void {
 
 function momentOption(moment: Moment): HTMLOptionElement {
     const names = new Set([momentName(moment), duration(moment.time_ms), bytes(moment.report.rss.total)]);
-    return new Option([...names].join(" · "));
+    return new Option([...names].join(" · "), String(moment.id));
 }
 
 class ReportPage {
@@ -35,15 +43,22 @@ class ReportPage {
     private readonly sites: SitesSection;
     private process: Process;
     private moment: Moment | null = null;
+    private address = readAddress();
 
     constructor(
         private readonly page: Page,
         holder: Element,
     ) {
-        this.sites = new SitesSection(new Stacks(page.stacks));
+        this.sites = new SitesSection(new Stacks(page.stacks), this.comparisons(), (changes) =>
+            this.go(changes),
+        );
         this.process = page.processes[0];
         fill(holder, this.header(), element("main", {}, this.above, this.sites.element, this.below));
-        this.chooseProcess(this.process);
+        this.show();
+        addEventListener("hashchange", () => {
+            this.address = readAddress();
+            this.show();
+        });
         new ResizeObserver(() => requestAnimationFrame(refreshDrawings)).observe(holder);
         prefersDark.addEventListener("change", () => this.changeTheme(prefersDark.matches));
         addEventListener("keydown", (event) => {
@@ -66,7 +81,7 @@ class ReportPage {
             this.chooseProcess(processes[this.processPicker.selectedIndex] ?? this.process),
         );
         this.momentPicker.addEventListener("change", () =>
-            this.chooseMoment(byTime(this.process.moments)[this.momentPicker.selectedIndex] ?? null),
+            this.go({ moment: this.momentPicker.value, finding: "" }),
         );
         const toggleTheme = () => this.changeTheme(document.documentElement.dataset.theme !== "dark");
         return element(
@@ -92,38 +107,102 @@ class ReportPage {
         this.showMoment();
     }
 
-    private chooseProcess(process: Process): void {
-        this.process = process;
-        document.title = `${process.name} (${process.pid}) · glassheap`;
-        fill(this.momentPicker, ...byTime(process.moments).map(momentOption));
-        this.momentPicker.disabled = process.moments.length === 0;
-        this.moment = null;
-        this.chooseMoment(process.moments[0] ?? null);
+    private comparisons(): HTMLElement[] {
+        return this.page.processes.map(({ name, pid, moments }) =>
+            element("optgroup", { label: `${name} (${pid})` }, ...byTime(moments).map(momentOption)),
+        );
     }
 
-    private chooseMoment(moment: Moment | null): void {
-        if (moment !== null && moment === this.moment) {
-            return;
+    private go(changes: Partial<Address>): void {
+        this.address = { ...this.address, ...changes };
+        writeAddress(this.address);
+        this.show();
+    }
+
+    private chooseProcess(process: Process): void {
+        this.go({ process: String(process.id), moment: "", finding: "" });
+    }
+
+    /** Null if the page lacks the finding's moment. */
+    private openerOf(finding: Finding): (() => void) | null {
+        const process = this.page.processes.find(
+            ({ id, pid }) => id === finding.process && pid === finding.pid,
+        );
+        const hasSites = finding.sites.length > 0;
+        if (!process?.moments.some(({ id }) => id === finding.moment)) {
+            return null;
         }
+        return () => {
+            this.go({
+                process: String(process.id),
+                moment: String(finding.moment),
+                finding: hasSites ? findingKey(finding) : "",
+                measure: METRIC_OF_FINDING[finding.kind] ?? "",
+                against: "",
+                search: "",
+            });
+            if (hasSites) {
+                this.sites.reveal();
+            } else {
+                document.getElementById("resident")?.scrollIntoView();
+            }
+        };
+    }
+
+    /** Makes the page what the address says. What the address gets wrong falls back to the default. */
+    private show(): void {
+        const { page, address } = this;
+        const process = page.processes.find(({ id }) => String(id) === address.process) ?? page.processes[0];
+        const moment =
+            process.moments.find(({ id }) => String(id) === address.moment) ?? process.moments[0] ?? null;
+        const hasMoved = process !== this.process || moment !== this.moment || !this.above.hasChildNodes();
+        this.process = process;
         this.moment = moment;
         this.sites.element.hidden = moment === null;
         if (moment !== null) {
-            this.momentPicker.selectedIndex = byTime(this.process.moments).indexOf(moment);
-            this.sites.show(moment);
+            const moments = page.processes.flatMap((each) => each.moments);
+            const finding = [page.service, ...process.moments]
+                .flatMap(({ findings }) => findings)
+                .find((each) => each.moment === moment.id && findingKey(each) === address.finding);
+            this.sites.show(
+                address,
+                moment,
+                moments.find(({ id }) => String(id) === address.against) ?? null,
+                finding ?? null,
+            );
         }
-        this.showMoment();
+        if (hasMoved) {
+            document.title = `${process.name} (${process.pid}) · glassheap`;
+            this.processPicker.selectedIndex = page.processes.indexOf(process);
+            fill(this.momentPicker, ...byTime(process.moments).map(momentOption));
+            this.momentPicker.disabled = moment === null;
+            this.momentPicker.value = String(moment?.id);
+            this.showMoment();
+        }
     }
 
     private showMoment(): void {
         const { page, process, moment } = this;
-        const choose = (chosen: Moment) => this.chooseMoment(chosen);
-        fill(this.above, headline(process, moment));
+        const { service } = page;
+        const choose = (chosen: Moment) => this.go({ moment: String(chosen.id), finding: "" });
+        const title = headline(process, moment, !service.is_tree);
+        const findings =
+            moment === null
+                ? null
+                : findingsSection(service, process, moment, (finding) => this.openerOf(finding), choose);
+        const openProcess = (chosen: Process) => {
+            this.chooseProcess(chosen);
+            document.getElementById("chosen")?.scrollIntoView();
+        };
+        fill(
+            this.above,
+            ...(service.is_tree
+                ? [...serviceOpening(page, openProcess), findings, title]
+                : [title, findings]),
+        );
         fill(this.below, this.provenance());
         if (moment !== null) {
-            this.above.append(
-                findingsSection(process, moment, (site, metric) => this.sites.reveal(site, metric), choose),
-                residentSection(page, process, moment, choose),
-            );
+            this.above.append(residentSection(page, process, moment, choose));
             this.below.prepend(
                 classesSection(page, process, moment),
                 largeSection(page, moment),

@@ -71,6 +71,14 @@ function layers(page: Page, history: History): { series: uPlot.Series; values: n
         .reverse();
 }
 
+function whatAClickDoes({ moments, moments_left_out, pid }: Process): string {
+    const click = moments.length > 1 ? "Click for the nearest moment. " : "";
+    if (moments_left_out > 0) {
+        return `${click}To stay small, the page leaves out ${counted(moments_left_out, "moment")} of this process; glassheap report --pid ${pid} --at TIME shows any. `;
+    }
+    return click || "Only one moment of this process was stored. ";
+}
+
 function timeline(
     page: Page,
     process: Process,
@@ -126,14 +134,16 @@ function timeline(
             ),
         ),
         note(
-            "Click for the nearest moment, drag to zoom, double-click to zoom out. ",
+            whatAClickDoes(process),
+            "Drag to zoom, double-click to zoom out. ",
             "Between deep snapshots the heap's total is measured and its split is carried over.",
         ),
     ];
 }
 
 function partsTable(page: Page, { report }: Moment): HTMLElement {
-    const value = (part: Name): Figure => report.rss.parts[part.name] ?? null;
+    const parts: Record<string, Figure> = report.rss.parts;
+    const value = (part: Name): Figure => parts[part.name] ?? null;
     const shown = page.parts.filter((part) => value(part)).sort((a, b) => (value(b) ?? 0) - (value(a) ?? 0));
     const most = largest(shown.map(value));
     return table(

@@ -1,12 +1,14 @@
 // The section on allocation sites: its controls, the flame graph and the table.
 
-import type { Metric, Moment, Report } from "./data";
-import { choices, element, fill, missing, note, refreshDrawings, section } from "./dom";
+import type { Address } from "./address";
+import type { Finding, Metric, Moment, Report } from "./data";
+import { button, choices, element, fill, missing, note, refreshDrawings, section } from "./dom";
 import { Flame } from "./flame";
 import { Box, type Direction } from "./flame_tree";
-import { bytes, counted, duration, percent, sum } from "./format";
+import { bytes, change, counted, duration, percent, sum } from "./format";
+import { Selection } from "./selection";
 import { METRICS, SiteTable } from "./site_table";
-import { type Matches, ROOT, type Stacks } from "./stacks";
+import { ROOT, type Stacks } from "./stacks";
 
 const HOW_TO_COLLECT: Record<Metric, [string, string]> = {
     live_bytes: [
@@ -36,7 +38,7 @@ function explain(metric: Metric, { sampling }: Report): string {
     return `${meaning}. ${accuracy}.`;
 }
 
-/** Its choices outlast a change of moment or process. */
+/** It shows what the address says, and asks for changes to that. The zoom outlasts them where it can. */
 export class SitesSection {
     readonly element = section("sites", "Allocation sites");
     readonly searchBox = element("input", {
@@ -45,110 +47,108 @@ export class SitesSection {
         "aria-label": "Search the stacks",
     });
 
+    private readonly againstPicker = element("select", { id: "against", "aria-label": "Compare with" });
     private readonly controls = element("div", { class: "controls" });
     private readonly content = element("div");
-    private metric: Metric = "live_bytes";
-    private direction: Direction = "callers first";
-    private matches: Matches | null = null;
-    private moment: Moment | null = null;
     private table: SiteTable | null = null;
-    private applySearch: (() => void) | null = null;
+    private zoomed: { box: Box; direction: Direction } | null = null;
 
-    constructor(private readonly stacks: Stacks) {
-        this.element.append(this.controls, this.content);
-        this.searchBox.addEventListener("input", () => {
-            const query = this.searchBox.value.trim();
-            this.matches = query === "" ? null : stacks.search(query);
-            this.applySearch?.();
-        });
-        this.showControls();
-    }
-
-    show(moment: Moment): void {
-        this.moment = moment;
-        this.showContent();
-    }
-
-    reveal(siteId: number, metric: Metric): void {
-        this.metric = metric;
-        this.searchBox.value = "";
-        this.matches = null;
-        this.showControls();
-        this.change();
-        this.table?.reveal(this.moment?.sites.id.indexOf(siteId) ?? 0);
-    }
-
-    private change(): void {
-        this.showContent();
-        refreshDrawings();
-    }
-
-    private showControls(): void {
-        const metrics = (Object.keys(METRICS) as Metric[]).map((key): [Metric, string] => [
-            key,
-            METRICS[key].label,
-        ]);
+    constructor(
+        private readonly stacks: Stacks,
+        comparisons: HTMLElement[],
+        private readonly go: (changes: Partial<Address>) => void,
+    ) {
+        const metrics = Object.entries(METRICS).map(([key, { label }]): [string, string] => [key, label]);
         const directions: [Direction, string][] = [
             ["callers first", "Callers first"],
             ["allocators first", "Allocators first"],
         ];
+        fill(this.againstPicker, new Option("Compare with…", ""), ...comparisons);
         fill(
             this.controls,
-            choices("Bytes to show", metrics, this.metric, (metric) => {
-                this.metric = metric;
-                this.change();
-            }),
-            choices("Order of frames", directions, this.direction, (direction) => {
-                this.direction = direction;
-                this.change();
-            }),
+            choices("Bytes to show", metrics, "", (measure) => go({ measure })),
+            choices("Order of frames", directions, "callers first", (order) => go({ order })),
+            this.againstPicker,
             this.searchBox,
         );
+        this.element.append(this.controls, this.content);
+        this.searchBox.addEventListener("input", () => go({ search: this.searchBox.value }));
+        this.againstPicker.addEventListener("change", () => go({ against: this.againstPicker.value }));
     }
 
-    private showContent(): void {
-        this.table = this.applySearch = null;
-        if (this.moment === null) {
+    /** With a finding, it shows only the stacks behind that. */
+    show(address: Address, moment: Moment, against: Moment | null, finding: Finding | null): void {
+        const metric = Object.hasOwn(METRICS, address.measure) ? (address.measure as Metric) : "live_bytes";
+        const direction = address.order === "allocators first" ? address.order : "callers first";
+        this.controls.querySelectorAll<HTMLInputElement>("[type=radio]").forEach((radio) => {
+            radio.checked = radio.value === metric || radio.value === direction;
+        });
+        this.againstPicker.value = against === null ? "" : String(against.id);
+        if (this.searchBox.value !== address.search) {
+            this.searchBox.value = address.search;
+        }
+        this.table = null;
+        const selection = new Selection(moment.sites, against, metric);
+        const widthOf = (stack: number) => Math.max(selection.before(stack), selection.after(stack));
+        const wholeBytes = sum(selection.nodes.map((_, stack) => widthOf(stack)));
+        const advice = moment.names_advice === null ? null : note(moment.names_advice);
+        const unmeasured = [moment, against].find(
+            (each) => each?.sites[metric] === null && each.sites.node.length > 0,
+        );
+        if (wholeBytes === 0 || unmeasured) {
+            fill(this.content, this.whyEmpty(unmeasured ?? moment, metric), advice);
             return;
         }
-        const { sites, report } = this.moment;
-        const column = sites[this.metric];
-        const weigh = (site: number) => column?.[site] ?? 0;
+        const query = address.search.trim();
+        const matches = query === "" ? null : this.stacks.search(query);
+        const ids = finding === null ? null : new Set(finding.sites);
+        const isShown = (stack: number) =>
+            (ids?.has(moment.sites.id[stack] ?? -1) ?? true) &&
+            (matches?.stack(selection.nodes[stack] ?? ROOT) ?? true);
         const root = Box.root({
             stacks: this.stacks,
-            nodes: sites.node,
-            bytes: weigh,
-            direction: this.direction,
+            nodes: selection.nodes,
+            bytes: (stack) => (isShown(stack) ? widthOf(stack) : 0),
+            change: selection.compares ? selection.change : null,
+            direction,
         });
-        if (root.bytes === 0) {
-            fill(this.content, this.whyEmpty(this.moment));
-            return;
-        }
         const summary = note();
-        const table = (this.table = new SiteTable(this.stacks, sites, this.metric));
-        const flame = new Flame(this.stacks, root, () => this.applySearch?.());
-        this.applySearch = () => {
-            const listed = flame.zoomed.sites.filter(
-                (site) => this.matches?.stack(sites.node[site] ?? ROOT) ?? true,
-            );
-            const total = sum(listed.map(weigh));
+        const table = (this.table = new SiteTable(this.stacks, selection, matches));
+        const list = ({ sites: listed, bytes: total }: Box) => {
+            const where = ` at ${counted(table.list(listed), "site")}, by ${counted(listed.length, "stack")}`;
             const share =
-                listed.length < root.sites.length
-                    ? ` (${percent(total, root.bytes)} of ${bytes(root.bytes)})`
-                    : "";
-            fill(
-                summary,
-                element("b", {}, `${bytes(total)}${share} at ${counted(listed.length, "site")}`),
-                `: ${explain(this.metric, report)}`,
-            );
-            flame.highlight(this.matches);
-            table.list(listed);
+                total < wholeBytes ? ` (${percent(total, wholeBytes)} of ${bytes(wholeBytes)})` : "";
+            const size = selection.compares
+                ? change(sum(listed.map(selection.change)))
+                : `${bytes(total)}${share}`;
+            const colours = selection.compares
+                ? " Red grew since the compared moment, and blue shrank."
+                : null;
+            fill(summary, element("b", {}, size + where), `: ${explain(metric, moment.report)}`, colours);
         };
-        fill(this.content, summary, flame.element, table.element);
-        this.applySearch();
+        const keepsZoom = this.zoomed?.direction === direction && finding === null;
+        const flame = new Flame(
+            this.stacks,
+            root,
+            this.zoomed && keepsZoom ? root.follow(this.zoomed.box) : root,
+            matches,
+            () => {
+                this.zoomed = { box: flame.zoomed, direction };
+                list(flame.zoomed);
+            },
+        );
+        const showAll = button("Show all", () => this.go({ finding: "" }), { class: "link" });
+        const only = finding === null ? null : note(`Only the stacks behind “${finding.title}”`, showAll);
+        fill(this.content, summary, only, root.bytes > 0 ? flame.element : null, table.element, advice);
+        list(flame.zoomed);
+        refreshDrawings();
     }
 
-    private whyEmpty({ report, sites }: Moment): HTMLElement {
+    reveal(): void {
+        this.table?.reveal();
+    }
+
+    private whyEmpty({ report, sites }: Moment, metric: Metric): HTMLElement {
         if (report.heap === null) {
             return missing(
                 "Sites come from glassheap's allocator. Run the program on it:",
@@ -158,16 +158,16 @@ export class SitesSection {
         if (report.sampling?.sample_bytes === 0) {
             return missing("Sampling was off. Turn it on:", "glassheap run --sample-bytes 512k -- COMMAND");
         }
-        if (sites.node.length === 0 && this.metric === "pinned_bytes") {
+        if (sites.node.length === 0 && metric === "pinned_bytes") {
             return missing(...HOW_TO_COLLECT.live_bytes);
         }
-        if (sites[this.metric] !== null && (this.metric === "pinned_bytes" || this.metric === "cold_bytes")) {
+        if (sites[metric] !== null && (metric === "pinned_bytes" || metric === "cold_bytes")) {
             return element(
                 "p",
                 { class: "empty" },
-                `No site has ${METRICS[this.metric].label.toLowerCase()} bytes.`,
+                `No site has ${METRICS[metric].label.toLowerCase()} bytes.`,
             );
         }
-        return missing(...HOW_TO_COLLECT[this.metric]);
+        return missing(...HOW_TO_COLLECT[metric]);
     }
 }

@@ -63,14 +63,34 @@ export class Stacks {
         return nodes;
     }
 
-    /** Finds a text in names, files and modules, whatever its case. */
+    /** The frame that a site is named after. */
+    own(node: number, callers: number): number {
+        return callers === 0 || node === ROOT ? node : this.own(this.caller(node), callers - 1);
+    }
+
+    /** Equal for nodes on the same line of the same function. */
+    lineKey(node: number): string {
+        const { frame_files, frame_lines, frame_modules } = this.data;
+        const frame = this.frame(node);
+        return node === ROOT
+            ? ""
+            : [this.nameId(node), frame_files[frame], frame_lines[frame], frame_modules[frame]].join();
+    }
+
+    /** Finds a text, whatever its case, in modules and in frames as the table and the text report print them. */
     search(query: string): Matches {
-        const { texts, frame_names, frame_files, frame_modules, node_frames } = this.data;
+        const { frame_names, frame_files, frame_lines, frame_modules, node_frames } = this.data;
         const wanted = query.toLowerCase();
-        const inText = texts.map((text) => text.toLowerCase().includes(wanted));
-        const inFrame = frame_names.map((name, frame) =>
-            [name, frame_files[frame], frame_modules[frame]].some((text) => inText[text ?? 0]),
-        );
+        const texts = this.data.texts.map((text) => text.toLowerCase());
+        const inFrame = frame_names.map((nameIndex, frame) => {
+            const name = texts[nameIndex] ?? "";
+            const module = texts[frame_modules[frame] ?? 0] ?? "";
+            const file = texts[frame_files[frame] ?? 0] ?? "";
+            const place = file === "" ? module : `${file}:${frame_lines[frame] ?? 0}`;
+            return [module, place, `${name} ${baseName(place)}`, `${name} (${baseName(place)})`].some(
+                (text) => text.includes(wanted),
+            );
+        });
         const inStack = new Uint8Array(node_frames.length);
         const isMatch = (node: number) => node !== ROOT && inFrame[this.frame(node)] === true;
         for (let node = 1; node < inStack.length; node++) {

@@ -89,14 +89,27 @@ function cacheLines(struct: Struct): HTMLElement {
     );
 }
 
-function suggestion({ suggested_order, cold_fields, hot_lines, suggested_hot_lines }: Struct): Child[] {
+function suggestion(struct: Struct): Child[] {
+    const { suggested_order, cold_fields, hot_lines, suggested_hot_lines } = struct;
     const gain = `Its hot fields cover ${counted(hot_lines, "cache line")}, and would cover ${suggested_hot_lines} in this order: `;
     return [
         suggested_order.length > 0
             ? element("p", {}, element("b", {}, "Try: "), gain, code(suggested_order.join(", ")))
             : null,
         cold_fields.length > 0
-            ? element("p", {}, "Cold enough to move to a struct of their own: ", code(cold_fields.join(", ")))
+            ? element(
+                  "p",
+                  {},
+                  `It would shrink from ${struct.size} to ${struct.hot_size} bytes, and cover ${counted(struct.suggested_hot_lines, "cache line")}, with these cold fields split off: `,
+                  code(cold_fields.join(", ")),
+              )
+            : null,
+        cold_fields.length > 0 && struct.suggested_hot_lines < struct.hot_lines
+            ? element(
+                  "p",
+                  {},
+                  "For a large array, split it: a new order leaves the elements as far apart as before.",
+              )
             : null,
     ];
 }

@@ -1,14 +1,10 @@
 // The top of the page: what was measured, its main figures, and the findings.
 
-import type { Figure, Finding, Metric, Moment, Process } from "./data";
+import type { Figure, Finding, Moment, Process, Service } from "./data";
 import { button, type Child, element, facts, missing, note, section } from "./dom";
 import { bytes, count } from "./format";
 import { byTime, momentName, momentPhrase } from "./moments";
-
-const METRIC_OF_FINDING: Record<string, Metric | undefined> = {
-    pinning_site: "pinned_bytes",
-    cold_site: "cold_bytes",
-};
+import { chargeFacts } from "./service";
 
 function mainFigures({ report }: Moment): HTMLElement {
     const entries: [string, Figure | undefined, typeof bytes][] = [
@@ -16,7 +12,6 @@ function mainFigures({ report }: Moment): HTMLElement {
         ["Live blocks", report.heap?.live_blocks, count],
         ["Kernel's high-water mark", report.rss.high_water_bytes, bytes],
         ["Swap", report.swap_bytes, bytes],
-        ["Cgroup limit", report.cgroup?.limit_bytes, bytes],
         ["Threads", report.threads.live, count],
     ];
     return facts(
@@ -26,17 +21,21 @@ function mainFigures({ report }: Moment): HTMLElement {
     );
 }
 
-export function headline(process: Process, moment: Moment | null): HTMLElement {
+export function headline(process: Process, moment: Moment | null, isAlone: boolean): HTMLElement {
     const resident =
         moment === null ? "" : `: ${bytes(moment.report.rss.total)} resident ${momentPhrase(moment)}`;
     return element(
         "div",
-        { class: "headline" },
-        element("h1", {}, element("bdi", {}, process.name), resident),
+        { class: "headline", id: "chosen" },
+        element(isAlone ? "h1" : "h2", { class: "name" }, element("bdi", {}, process.name), resident),
         element("p", { class: "command" }, element("code", {}, process.command)),
         element("p", { class: "note" }, `Process ${process.pid}. ${process.ending}`),
         process.problem === null ? null : element("p", { class: "problem" }, process.problem),
         moment === null ? null : mainFigures(moment),
+        moment !== null && isAlone ? chargeFacts(moment.report) : null,
+        moment?.report.unsteady
+            ? element("p", { class: "problem" }, "The heap changed too fast to be read whole at this moment.")
+            : null,
     );
 }
 
@@ -48,55 +47,68 @@ function prose(text: string): Child[] {
         : pieces.map((piece, i) => (i % 2 === 0 ? piece : element("code", {}, piece)));
 }
 
+/** The same for one fault at any moment. */
+export function findingKey({ pid, kind, sites }: Finding): string {
+    return `${pid}.${kind}.${sites[0] ?? ""}`;
+}
+
 /** Links to the peak, the end and the marks that have a finding which these lack. */
 function elsewhere(process: Process, shown: Finding[], choose: (moment: Moment) => void): Child {
-    const isNew = ({ kind, site }: Finding) =>
-        !shown.some((other) => other.kind === kind && other.site === site);
+    const isNew = (finding: Finding) => !shown.some((other) => findingKey(other) === findingKey(finding));
     const links = byTime(process.moments)
         .filter(
             (moment) =>
-                (moment.is_peak || moment.is_end || moment.label !== null) &&
-                moment.report.findings.some(isNew),
+                (moment.is_peak || moment.is_end || moment.label !== null) && moment.findings.some(isNew),
         )
         .map((moment) => button(momentName(moment), () => choose(moment), { class: "link" }));
     return links.length === 0 ? null : note("Other findings at:", ...links);
 }
 
+/** Those of the moment, and those that the other processes have in the service's list. */
 export function findingsSection(
+    service: Service,
     process: Process,
-    { report }: Moment,
-    reveal: (siteId: number, metric: Metric) => void,
+    moment: Moment,
+    openerOf: (finding: Finding) => (() => void) | null,
     choose: (moment: Moment) => void,
 ): HTMLElement {
-    const { findings } = report;
-    const card = ({ kind, title, evidence, advice, site }: Finding) =>
-        element(
+    const isOwn = (finding: Finding) =>
+        finding.pid === process.pid && finding.process === process.id && finding.kind !== "growing_charge";
+    const ofOthers = service.findings.filter((finding) => !isOwn(finding));
+    const rank = (finding: Finding) => {
+        const at = service.findings.findIndex((other) => findingKey(other) === findingKey(finding));
+        return at < 0 ? service.findings.length : at;
+    };
+    const findings = [...moment.findings, ...ofOthers].sort((a, b) => rank(a) - rank(b));
+    const card = (finding: Finding) => {
+        const member = service.members.find(({ pid }) => pid === finding.pid);
+        const open = openerOf(finding);
+        return element(
             "article",
             { class: "finding" },
-            element("h3", {}, title),
-            element("p", {}, evidence),
-            element("p", {}, element("b", {}, "Try: "), ...prose(advice)),
-            site === null
+            element("h3", {}, finding.title),
+            service.is_tree ? note(`In process ${finding.pid}`, member ? `: ${member.command}` : null) : null,
+            element("p", {}, finding.evidence),
+            element("p", {}, element("b", {}, "Try: "), ...prose(finding.advice)),
+            open === null
                 ? null
-                : button("Show the stack", () => reveal(site, METRIC_OF_FINDING[kind] ?? "live_bytes"), {
+                : button(finding.sites.length > 0 ? "Show the stack" : "Show that moment", open, {
                       class: "link",
                   }),
         );
-    if (report.heap === null) {
-        return section(
-            "findings",
-            "Findings",
-            missing(
-                "Findings need glassheap's allocator. Run the program on it:",
-                "glassheap run -- COMMAND",
-            ),
-        );
-    }
-    const none = element("p", { class: "healthy" }, "Nothing stands out at this moment.");
+    };
+    const none =
+        moment.report.heap === null
+            ? missing(
+                  "Findings need glassheap's allocator. Run the program on it:",
+                  "glassheap run -- COMMAND",
+              )
+            : element("p", { class: "healthy" }, "Nothing stands out at this moment.");
     return section(
         "findings",
         "Findings",
-        ...(findings.length > 0 ? findings.map(card) : [none]),
+        ...service.notes.map((text) => element("p", { class: "problem" }, text)),
+        ...(findings.length > 0 || service.is_too_soon ? findings.map(card) : [none]),
         elsewhere(process, findings, choose),
     );
 }

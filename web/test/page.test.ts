@@ -32,7 +32,8 @@ void describe("the report page", () => {
 
     void it("has every section in order, and names the command for those without data", () =>
         visit(browser, server, async (page) => {
-            assert.deepEqual(await page.locator("h2").allTextContents(), [
+            assert.deepEqual(await page.locator("section h2").allTextContents(), [
+                "The service",
                 "Findings",
                 "Resident memory",
                 "Allocation sites",
@@ -41,7 +42,12 @@ void describe("the report page", () => {
                 "Working set",
                 "Struct fields",
             ]);
-            assert.match(await textOf(page, "h1"), /^web_server: [\d.]+ MiB resident at .*peak/);
+            assert.match(
+                await textOf(page, "h1"),
+                /^web_server \(1 process\): [\d.]+ MiB at its peak.*counted once/,
+            );
+            assert.match(await textOf(page, "#service tbody tr"), /web_server.*\d+.*MiB/s);
+            assert.match(await textOf(page, "#chosen .name"), /^web_server: [\d.]+ MiB resident at .*peak/);
             assert.equal(await page.locator("#resident canvas").count(), 2);
             assert.match(await textOf(page, "#working-set"), /glassheap cc COMPILER/);
             assert.match(await textOf(page, "#structs"), /glassheap cc --fields/);
@@ -68,11 +74,15 @@ void describe("the report page", () => {
             assert.match(await textOf(page, "#large"), /Live bytes\s+5 MiB/);
         }));
 
-    void it("leads from a finding to its stack", () =>
+    void it("leads from a finding to its own moment, total and stack", () =>
         visit(browser, server, async (page) => {
-            await chooseMoment(page, "cache warm");
-            await page.locator("#findings .note").getByRole("button", { name: "drained" }).click();
-            await page.locator(".finding", { hasText: "session_new" }).first().getByRole("button").click();
+            const before = await textOf(page, "#chosen .name");
+            const finding = page.locator(".finding", { hasText: "session_new" }).first();
+            const pinned = Number(/pins (\d+) MiB/.exec(await finding.innerText())?.[1]);
+            await finding.getByRole("button").click();
+            assert.notEqual(await textOf(page, "#chosen .name"), before);
+            assert.deepEqual(await siteNames(page), ["session_new"]);
+            assert(Math.abs(parseFloat(await textOf(page, ".sites td.chosen")) - pinned) <= 0.5);
             assert.match(
                 await textOf(page, ".stack"),
                 /session_new .*server\.c:\d+\s+handle_request.*\s+serve.*\s+main/,
@@ -84,10 +94,103 @@ void describe("the report page", () => {
             const chart = page.locator("#resident .u-over").first();
             const { width } = (await chart.boundingBox()) ?? assert.fail();
             await chart.click({ position: { x: width - 1, y: 100 } });
-            assert.match(await textOf(page, "h1"), /at its end/);
+            await page.locator("#chosen .name", { hasText: "at its end" }).waitFor();
             await chart.hover({ position: { x: width * 0.7, y: 100 } });
             await page.locator(".tip:visible", { hasText: "live heap" }).waitFor();
         }));
+
+    void it("keeps the moment on a double click, and the zoom on a change of measure", () =>
+        visit(browser, server, async (page) => {
+            await chooseMoment(page, "busy");
+            await page.clock.install();
+            await page
+                .locator("#resident .u-over")
+                .first()
+                .dblclick({ position: { x: 5, y: 100 } });
+            await page.clock.runFor(2000);
+            assert.match(await textOf(page, "#chosen .name"), /busy/);
+            await page.locator('.flame g[name="warm_cache"] rect').click();
+            await page.getByLabel("Allocated", { exact: true }).check();
+            assert.deepEqual(await siteNames(page), ["cache_entry_new", "index_new"]);
+        }));
+
+    void it("compares two moments, and keeps the view in its address", () =>
+        visit(browser, server, async (page) => {
+            await chooseMoment(page, "drained");
+            const busy = await page.locator("#against option", { hasText: "busy" }).getAttribute("value");
+            await page.selectOption("#against", busy);
+            await page.getByRole("searchbox").fill("handle_request");
+            for (const step of ["as chosen", "after a reload"]) {
+                assert.match(await textOf(page, "#chosen .name"), /drained/, step);
+                assert.deepEqual(await siteNames(page), ["request_parse", "session_new"], step);
+                assert.match(await textOf(page, ".sites tbody tr"), /45\.8 MiB\s+0 B\s+−45\.8 MiB/, step);
+                await page.reload();
+                await page.locator("main").waitFor();
+            }
+            await page.getByRole("searchbox").fill("");
+            const colourOf = (name: string) =>
+                page.locator(`.flame g[name="${name}"] rect`).getAttribute("fill");
+            assert.match((await colourOf("request_parse")) ?? "", /shrank\) 100%/);
+            assert.match((await colourOf("cache_entry_new")) ?? "", / 0%/);
+            await page.selectOption("#process", { index: 1 });
+            await page.getByLabel("Allocated", { exact: true }).check();
+            await page.reload();
+            assert.equal(
+                await page.locator("#process").evaluate((picker: HTMLSelectElement) => picker.selectedIndex),
+                1,
+            );
+            assert(await page.getByLabel("Allocated", { exact: true }).isChecked());
+        }));
+
+    void it("has the sites of the text report, finds them as printed, and shows a deep match", async () => {
+        const file = record("paths", "--sample-bytes", "1", "--", program("web_paths"));
+        const [, place = ""] =
+            /new_node \((paths\.c:\d+)\), by 2 stacks/.exec(glassheap("report", "paths.ghr")) ??
+            assert.fail();
+        await visit(browser, file, async (page) => {
+            assert.match(await textOf(page, ".sites tbody tr"), /new_node.*by 2 stacks.*\s3 MiB/s);
+            for (const query of [place, `new_node ${place}`, `new_node (${place})`]) {
+                await page.getByRole("searchbox").fill(query);
+                assert.deepEqual(await siteNames(page), ["new_node"]);
+            }
+            await page.locator(".site").click();
+            assert.equal(await page.locator(".stack ol").count(), 2);
+            await page.getByRole("searchbox").fill("at_the_bottom");
+            const graph = (await page.locator(".flame").boundingBox()) ?? assert.fail();
+            const match = (await page.locator('.flame [fill*="match"]').boundingBox()) ?? assert.fail();
+            assert(match.y >= graph.y && match.y + match.height <= graph.y + graph.height);
+
+            await page.setViewportSize({ width: 420, height: 800 });
+            await page.locator(".site").click();
+            assert(((await page.locator(".site").boundingBox())?.width ?? 0) > 150);
+        });
+    });
+
+    void it("gives each process its moments, or the reason that it has one", async () => {
+        const steps =
+            "fork hold 9 mark one hold 9 mark two end reap fork hold 1 mark only _exit 0 end reap hold 30";
+        await visit(browser, record("tree", "--", program("recorded"), ...steps.split(" ")), async (page) => {
+            for (const index of [1, 2]) {
+                await page.selectOption("#process", { index });
+                const moments = await page.locator("#moment option").count();
+                assert(index === 2 || moments >= 3);
+                assert.match(
+                    await textOf(page, "#resident"),
+                    moments > 1 ? /nearest moment|read only once/ : /Only one moment|read only once/,
+                );
+            }
+        });
+    });
+
+    void it("advises on missing names as the text does", async () => {
+        execFileSync("strip", ["-o", join(folder, "stripped"), program("web_paths")]);
+        await visit(browser, record("stripped", "--sample-bytes", "1", "--", "./stripped"), async (page) =>
+            assert.match(
+                await textOf(page, "#sites"),
+                /Names are missing for .*stripped.*GLASSHEAP_DEBUG_PATH/,
+            ),
+        );
+    });
 
     void it("searches and zooms by keyboard", () =>
         visit(browser, server, async (page) => {
@@ -159,7 +262,7 @@ void describe("the report page", () => {
                 assert.deepEqual(await siteNames(page), [HOSTILE]);
                 assert((await boxNames(page)).includes(HOSTILE));
                 await page.locator(".site").click();
-                for (const selector of ["h1", ".command", "#findings", ".stack"]) {
+                for (const selector of ["#chosen .name", "#service", ".command", "#findings", ".stack"]) {
                     assert((await textOf(page, selector)).includes(HOSTILE), selector);
                 }
                 assert.match(await page.title(), /^<img src=x>/);
@@ -196,6 +299,10 @@ void describe("the report page", () => {
                 ],
             );
             assert.match(await textOf(page, ".struct"), /cover 2 cache lines, and would cover 1/);
+            assert.match(
+                await textOf(page, ".struct"),
+                /would shrink from \d+ to \d+ bytes.*For a large array, split it/s,
+            );
             assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
         });
     });
@@ -220,11 +327,12 @@ void describe("the report page", () => {
         const file = record("many", "--sample-bytes", "1", "--", program("web_many_sites"));
         assert(statSync(file).size < 10_000_000);
         await visit(browser, file, async (page) => {
-            assert.match(await textOf(page, ".more"), /^12 of 50,00\d sites/);
+            assert.match(await textOf(page, ".more"), /^12 of 1,02\d sites/);
+            assert.match(await textOf(page, "#sites .note"), /by 50,00\d stacks/);
             await page.getByText("Show more").click();
             assert.equal((await siteNames(page)).length, 112);
             await page.getByRole("searchbox").fill("emit_plhd");
-            assert.match(await textOf(page, ".more"), /^12 of 1,\d{3} sites/);
+            assert.match(await textOf(page, "#sites .note"), /by 1,\d{3} stacks/);
             assert((await page.locator("*").count()) < 10_000);
         });
         truncateSync(file, 1_000_000);

@@ -79,14 +79,6 @@ static struct place find_mark(struct gh_viewer *viewer, pid_t pid, const char *l
     return place;
 }
 
-static size_t nearest_moment(const struct gh_timeline *timeline, uint64_t time_ms) {
-    const struct gh_view_moment *moments = timeline->moments;
-    size_t at = 0;
-    while (at + 1 < timeline->moment_count && time_ms > (moments[at].time_ms + moments[at + 1].time_ms) / 2)
-        at++;
-    return at;
-}
-
 static void *refuse_moment(const struct gh_viewer *viewer, const char *when, struct gh_view_error *error) {
     const struct gh_timeline *timeline = &viewer->timeline;
     const char *labels[MAX_LISTED];
@@ -112,6 +104,12 @@ const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, con
     const struct gh_view_process *process = gh_viewer_find_process(viewer, pid, error);
     if (!process)
         return NULL;
+    if (pid == 0 && viewer->process_count > 1) {
+        gh_viewer_find_all(viewer);
+        for (size_t i = 0; i < viewer->process_count && viewer->finding_count > 0; i++)
+            if (viewer->processes[i].id == viewer->findings[0].process_id)
+                process = &viewer->processes[i];
+    }
     if (viewer->live && when)
         return gh_view_refuse(error,
                               "a running process shows only the present, not '%.100s'; to choose a moment, "
@@ -133,6 +131,6 @@ const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, con
         return gh_viewer_load(viewer, mark.process, mark.moment_index, error);
     uint64_t time_ms;
     if (gh_parse_duration(when, strlen(when), 0, &time_ms) == NULL)
-        return gh_viewer_load(viewer, process, nearest_moment(timeline, time_ms), error);
+        return gh_viewer_load(viewer, process, gh_nearest_moment(timeline, time_ms), error);
     return refuse_moment(viewer, when, error);
 }

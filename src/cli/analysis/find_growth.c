@@ -1,187 +1,372 @@
-/* Finds sites that keep growing. A heap that is built and then held or freed grows too, so the test is that
- * the growth was steady and had not stopped when the process was last seen. */
+/* Finds the stacks and the parts of RSS that keep growing. shape.h judges each curve; this file makes the
+ * curves, sets aside what a batch job builds, and finds the words. */
 #include "cli/analysis/findings.h"
+#include "cli/analysis/shape.h"
 
 #include <math.h>
 
-enum { SLICES = 5, MIN_WINDOW_MS = 1900, MAX_FINDINGS = 3, MIN_GROWTH_BYTES = 1 << 20 };
-/* Growth must be this many times its own sampling error. */
-#define MIN_DEVIATIONS 3.5
-/* A slice counts as growing if it has this share of the mean rate. */
-#define MIN_RATE_SHARE 0.25
+enum { MOST_SITE_FINDINGS = 5 };
+#define LEAST_SITE_BYTES GH_MIB
+_Static_assert((int)GH_CURVE_POINTS > (int)GH_HISTORY_POINTS, "a curve has room for the start too");
 
-/* The readings that cut a stretch of time into slices. */
-struct window {
-    const struct gh_history_point *points[SLICES + 1];
-    size_t count;
+/* The history of one process as a curve without its bytes. */
+struct past {
+    const struct gh_view *last;
+    struct gh_timeline *timeline;
+    struct gh_history_point start;
+    const struct gh_history_point *points[GH_CURVE_POINTS];
+    struct gh_curve curve;
 };
 
-struct growth {
-    const struct gh_site_group *group;
-    uint64_t first_bytes, last_bytes, duration_ms;
-};
-
-static uint64_t distance(uint64_t a, uint64_t b) {
-    return a > b ? a - b : b - a;
+static void add_point(struct past *past, const struct gh_history_point *point) {
+    struct gh_curve *curve = &past->curve;
+    if (curve->count > 0 && point->time_ms <= past->points[curve->count - 1]->time_ms)
+        curve->count--;
+    past->points[curve->count] = point;
+    curve->points[curve->count++] = (struct gh_curve_point){
+        .time_ms = (double)point->time_ms,
+        .allocated_bytes = (double)point->allocated_bytes,
+        .busy_ms = (double)gh_or_zero(point->busy_ms),
+        .untouched_bytes = (double)point->parts[GH_PART_HEAP_LIVE] - (double)point->heap_bytes};
 }
 
-static struct window cut_window(const struct gh_history_point *const *points, size_t count,
-                                uint64_t from_ms) {
-    struct window window = {0};
-    uint64_t to_ms = points[count - 1]->time_ms, slice_ms = (to_ms - from_ms) / SLICES;
-    for (size_t slice = 0; slice < SLICES; slice++) {
-        uint64_t wanted_ms = from_ms + slice * slice_ms;
-        const struct gh_history_point *best = points[0];
-        for (size_t i = 1; i < count; i++)
-            if (distance(points[i]->time_ms, wanted_ms) < distance(best->time_ms, wanted_ms))
-                best = points[i];
-        bool is_apart =
-            window.count == 0 || best->time_ms > window.points[window.count - 1]->time_ms + slice_ms / 2;
-        if (is_apart && best->time_ms + slice_ms / 2 < to_ms)
-            window.points[window.count++] = best;
-    }
-    window.points[window.count++] = points[count - 1];
-    return window;
-}
-
-static uint64_t live_bytes_at(const struct gh_history_point *point, const struct gh_site_group *group) {
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < group->site_count; i++)
-        if (group->sites[i]->totals.id < point->site_count)
-            bytes += point->live_bytes[group->sites[i]->totals.id];
-    return bytes;
-}
-
-/* Site totals come once a second. In a short run only the ticks can tell whether the end was a plateau. */
-static bool heap_still_grew(const struct gh_view *view, uint64_t stretch_ms, double bytes_per_ms) {
-    if (view->tick_count == 0)
-        return false;
-    const struct gh_view_tick *last = &view->ticks[view->tick_count - 1], *tick = last;
-    while (tick > view->ticks && last->time_ms - tick->time_ms < stretch_ms)
-        tick--;
-    double gained = (double)gh_or_zero(last->heap_bytes) - (double)gh_or_zero(tick->heap_bytes);
-    return gained > MIN_RATE_SHARE * bytes_per_ms * (double)(last->time_ms - tick->time_ms);
-}
-
-/* A cache that fills gains less and less. `margin_bytes` allows for sampling. */
-static bool levels_off(const struct window *window, const struct growth *growth, double margin_bytes) {
-    const struct gh_history_point *middle = window->points[window->count / 2];
-    double middle_bytes = (double)live_bytes_at(middle, growth->group);
-    double early_ms = (double)(middle->time_ms - window->points[0]->time_ms);
-    double early_rate = (middle_bytes - (double)growth->first_bytes) / early_ms;
-    double expected_bytes = early_rate * ((double)growth->duration_ms - early_ms);
-    return (double)growth->last_bytes - middle_bytes + margin_bytes < expected_bytes / 2;
-}
-
-static bool keeps_growing(const struct gh_view *view, const struct window *window, struct growth *growth) {
-
-    const struct gh_history_point *const *points = window->points;
-    size_t last = window->count - 1;
-    growth->duration_ms = points[last]->time_ms - points[0]->time_ms;
-    growth->first_bytes = live_bytes_at(points[0], growth->group);
-    growth->last_bytes = live_bytes_at(points[last], growth->group);
-    double gained = (double)growth->last_bytes - (double)growth->first_bytes;
-    /* Only blocks that came or went between the two readings add to the error of their difference. */
-    const struct gh_site *totals = &growth->group->totals;
-    double changed_bytes = gained + 2 * (double)gh_minus_or_zero(totals->allocated_bytes, totals->live_bytes);
-    double uncertain_bytes = GH_MIN((double)growth->last_bytes, GH_MAX(changed_bytes, 0));
-    double deviation = sqrt(uncertain_bytes * (double)view->snapshot->profile.sample_bytes);
-    if (growth->duration_ms < MIN_WINDOW_MS || gained < (double)MIN_GROWTH_BYTES ||
-        gained < MIN_DEVIATIONS * deviation)
-        return false;
-
-    if (levels_off(window, growth, sqrt(gained * (double)view->snapshot->profile.sample_bytes)))
-        return false;
-    double bytes_per_ms = gained / (double)growth->duration_ms;
-    size_t pauses = 0;
-    for (size_t i = 1; i <= last; i++) {
-        double step = (double)live_bytes_at(points[i], growth->group) -
-                      (double)live_bytes_at(points[i - 1], growth->group);
-        if (step >= MIN_RATE_SHARE * bytes_per_ms * (double)(points[i]->time_ms - points[i - 1]->time_ms))
-            continue;
-        /* One pause among four slices or more may be chance; a fall, or a pause at the end, is not a leak. */
-        if (i == last || step < -gained / 10 || last < 4 || ++pauses > 1)
-            return false;
-    }
-    uint64_t last_slice_ms = points[last]->time_ms - points[last - 1]->time_ms;
-    return last_slice_ms * 4 <= growth->duration_ms ||
-           heap_still_grew(view, growth->duration_ms / SLICES, bytes_per_ms);
-}
-
-/* A job such as a compiler builds its data until it is done, and exits without freeing it. That data arrives
- * by many paths through the program, where a leak has a few. */
-static bool is_a_finished_jobs_data(const struct gh_view *last, const struct gh_site_group *group) {
-    enum { MOST_STACKS_OF_A_LEAK = 8 };
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < GH_MIN(group->site_count, (size_t)MOST_STACKS_OF_A_LEAK); i++)
-        bytes += group->sites[i]->totals.live_bytes;
-    return last->process->ending == GH_ENDING_EXIT && bytes < group->totals.live_bytes / 4 * 3;
-}
-
-static void report(struct gh_findings *findings, const struct growth *growth) {
-    const struct gh_site_group *group = growth->group;
-    uint64_t gained = growth->last_bytes - growth->first_bytes;
-    double bytes_per_second = 1000.0 * (double)gained / (double)growth->duration_ms;
-    bool is_slow = bytes_per_second < 100 * 1024;
-    char *name = gh_site_name(group->sites[0]);
-    gh_findings_add(
-        findings,
-        (struct gh_finding){
-            .kind = "growing_site",
-            .title = xasprintf("%s keeps growing: it holds %s, and gains %s %s.", name,
-                               gh_size_words(growth->last_bytes).text,
-                               gh_size_words((uint64_t)(bytes_per_second * (is_slow ? 3600 : 1))).text,
-                               is_slow ? "an hour" : "a second"),
-            .evidence =
-                xasprintf("Its live bytes rose steadily from %s to %s over %s, and were still rising at "
-                          "the last reading. It has %s live (%s), and has freed %s of what it allocated.",
-                          gh_size_words(growth->first_bytes).text, gh_size_words(growth->last_bytes).text,
-                          gh_duration_words(growth->duration_ms).text,
-                          gh_count_of_words(group->totals.live_blocks, "block").text,
-                          gh_count_of_words(group->totals.live_samples, "sample").text,
-                          gh_share_words(group->totals.allocated_bytes - group->totals.live_bytes,
-                                         group->totals.allocated_bytes)
-                              .text),
-            .advice =
-                xstrdup("Follow these blocks to where they should be freed: look for a path that returns "
-                        "early, or a cache, list or queue with no bound. If the program is still loading "
-                        "its data, record it for longer."),
-            .bytes = gained,
-            .site = group->sites[0]});
-    free(name);
-}
-
-void gh_find_growth(struct gh_findings *findings, const struct gh_view *last) {
-    const struct gh_timeline *timeline = &last->viewer->timeline;
-    const struct gh_history_point *points[GH_HISTORY_POINTS + 1], *first = &timeline->history[0];
-    size_t count = 0;
-    /* A process that started during the recording held nothing then. */
-    const struct gh_history_point start = {.time_ms =
-                                               first->time_ms - GH_MIN(first->uptime_ms, first->time_ms)};
-    if (last->moment && first->uptime_ms <= first->time_ms + MIN_WINDOW_MS / 4)
-        points[count++] = &start;
+static void recall(struct past *past, const struct gh_view *last) {
+    struct gh_timeline *timeline = &last->viewer->timeline;
+    const struct gh_history_point *first = &timeline->history[0];
+    *past = (struct past){.last = last,
+                          .timeline = timeline,
+                          .start = {.time_ms = gh_minus_or_zero(first->time_ms, first->uptime_ms),
+                                    .moment_index = first->moment_index},
+                          .curve = {.has_ended = last->process->ending != GH_ENDING_RUNNING,
+                                    .has_clients = last->process->had_socket}};
+    /* A program that started during the recording held nothing then. */
+    if (last->moment && !last->snapshot->is_forked &&
+        first->uptime_ms <= first->time_ms + GH_SHORTEST_GROWTH_MS / 4)
+        add_point(past, &past->start);
     for (size_t i = 0; i < timeline->history_count; i++)
-        points[count++] = &timeline->history[i];
+        add_point(past, &timeline->history[i]);
+}
 
-    if (count < 3)
-        return;
-    /* The later windows show a leak that follows a large start-up, or that began late. */
-    uint64_t from_ms = points[0]->time_ms, span_ms = points[count - 1]->time_ms - from_ms;
-    const struct window windows[] = {cut_window(points, count, from_ms),
-                                     cut_window(points, count, from_ms + span_ms / 5),
-                                     cut_window(points, count, from_ms + span_ms / 2)};
-    struct gh_site_groups groups = gh_group_sites(last, GH_BY_LIVE);
-    size_t limit = findings->count + MAX_FINDINGS;
-    for (size_t i = 0; i < groups.count && findings->count < limit; i++) {
-        struct growth growth = {.group = &groups.items[i]};
-        bool grows = false;
-        for (size_t at = 0; at < GH_COUNT_OF(windows) && !grows; at++)
-            grows = windows[at].count >= (at == 0 ? 3 : 4) && keeps_growing(last, &windows[at], &growth);
-        /* What is smaller than a job's data is most likely more of it. */
-        if (grows && is_a_finished_jobs_data(last, growth.group))
-            break;
-        if (grows)
-            report(findings, &growth);
+/* It had nobody to wait for, worked flat out, and ended by itself. An old recording does not say how busy. */
+static bool is_a_batch_job(const struct gh_view *last, double busy_share) {
+    const struct gh_view_process *process = last->process;
+    bool finished =
+        process->ending == GH_ENDING_EXIT || (process->ending == GH_ENDING_GONE && !process->oom_killed);
+    return finished && !process->had_socket &&
+           (busy_share >= 0.6 || !gh_is_measured(last->snapshot->busy_ms));
+}
+
+/* ---- Words ---- */
+
+static char *title_of(const struct gh_trend *trend, uint64_t held_bytes) {
+    double bytes_per_second = 1000 * trend->bytes_per_ms;
+    bool is_slow = bytes_per_second < 100 * 1024;
+    return xasprintf("%s keeps growing: it holds %s, and gains %s %s.", trend->subject,
+                     gh_size_words(held_bytes).text,
+                     gh_size_words((uint64_t)(bytes_per_second * (is_slow ? 3600 : 1))).text,
+                     is_slow ? "an hour" : "a second");
+}
+
+static char *evidence_of(const struct gh_curve *curve, const struct gh_growth *growth) {
+    const char *end = growth->is_in_steps ? "" : ", and was still rising at the last reading";
+    if (growth->stopped_with_the_work)
+        end = ", and stopped only when the process went idle";
+    else if (growth->was_freed_at_the_end)
+        end = ", and was freed only at shutdown";
+    return xasprintf("It rose %s from %s at %s to %s at %s%s.", growth->is_in_steps ? "in steps" : "steadily",
+                     gh_size_words((uint64_t)growth->first_bytes).text,
+                     gh_duration_words((uint64_t)curve->points[growth->from].time_ms).text,
+                     gh_size_words((uint64_t)growth->last_bytes).text,
+                     gh_duration_words((uint64_t)curve->points[growth->to].time_ms).text, end);
+}
+
+/* Takes over `subject`. The finding is of the moment at which the growth was last seen. */
+static struct gh_trend *add_trend(const struct past *past, const struct gh_curve *curve,
+                                  const struct gh_growth *growth, const char *kind, char *subject,
+                                  const char *advice) {
+    struct gh_timeline *timeline = past->timeline;
+    double gained = growth->last_bytes - growth->first_bytes;
+    struct gh_trend *trend = GH_APPEND(timeline->trends, timeline->trend_count, timeline->trend_capacity);
+    *trend = (struct gh_trend){
+        .first_bytes = (uint64_t)growth->first_bytes,
+        .bytes_per_ms = gained / (curve->points[growth->to].time_ms - curve->points[growth->from].time_ms)};
+    trend->subject = subject;
+    trend->finding =
+        gh_finding_at(past->last, NULL, GH_BY_LIVE,
+                      (struct gh_finding){.kind = kind,
+                                          .title = title_of(trend, (uint64_t)curve->points[growth->to].bytes),
+                                          .evidence = evidence_of(curve, growth),
+                                          .advice = xstrdup(advice),
+                                          .bytes = (uint64_t)gained});
+    if (past->last->moment) {
+        const struct gh_view_moment *moment = &timeline->moments[past->points[growth->to]->moment_index];
+        trend->finding.moment_id = moment->id;
+        trend->finding.time_ms = moment->time_ms;
+    }
+    return trend;
+}
+
+struct gh_finding gh_growth_at(const struct gh_trend *trend, const struct gh_view *view) {
+    const struct gh_snapshot *snapshot = view->snapshot;
+    uint64_t held_bytes = 0;
+    for (size_t i = 0; i < trend->finding.site_count; i++)
+        if (trend->finding.site_ids[i] < snapshot->profile.site_count)
+            held_bytes += snapshot->profile.sites[trend->finding.site_ids[i]].live_bytes;
+    if (trend->finding.site_count == 0)
+        held_bytes =
+            trend->part == GH_PART_HEAP_LIVE ? snapshot->heap.live_bytes : snapshot->rss.parts[trend->part];
+    struct gh_finding finding = gh_finding_at(view, NULL, GH_BY_LIVE, gh_finding_copy(&trend->finding));
+    free(finding.title);
+    finding.title = title_of(trend, held_bytes);
+    finding.bytes = gh_minus_or_zero(gh_or_zero(held_bytes), trend->first_bytes);
+    return finding;
+}
+
+/* ---- Sites ---- */
+
+static uint64_t live_bytes_at(const struct gh_history_point *point, const struct gh_view_site *site) {
+    return site->totals.id < point->site_count ? point->live_bytes[site->totals.id] : 0;
+}
+
+static bool sites_grow(const struct past *past, const struct gh_site_group *group, struct gh_curve *curve,
+                       struct gh_growth *growth) {
+    *curve = past->curve;
+    curve->least_bytes = LEAST_SITE_BYTES;
+    curve->sample_bytes = (double)past->last->snapshot->profile.sample_bytes;
+    double highest_bytes = 0, allocated_bytes = 0, blocks = 0, samples = 0;
+    for (size_t at = 0; at < curve->count; at++) {
+        for (size_t i = 0; i < group->site_count; i++)
+            curve->points[at].bytes += (double)live_bytes_at(past->points[at], group->sites[i]);
+        highest_bytes = GH_MAX(highest_bytes, curve->points[at].bytes);
+    }
+    for (size_t i = 0; i < group->site_count; i++) {
+        allocated_bytes += (double)group->sites[i]->totals.allocated_bytes;
+        blocks += (double)group->sites[i]->totals.allocated_blocks;
+        samples += (double)group->sites[i]->totals.allocated_samples;
+    }
+    curve->freed_bytes = GH_MAX(allocated_bytes - highest_bytes, 0);
+    /* Large blocks are nearly all sampled. */
+    curve->sample_bytes *= blocks > samples ? 1 - samples / blocks : 0;
+    return highest_bytes >= LEAST_SITE_BYTES && gh_curve_grows(curve, growth);
+}
+
+static int most_live_first(const void *left, const void *right, void *point) {
+    uint64_t a = live_bytes_at(point, *(const struct gh_view_site *const *)left);
+    uint64_t b = live_bytes_at(point, *(const struct gh_view_site *const *)right);
+    return (a < b) - (a > b);
+}
+
+/* One line may also have loaded something once, or feed a bounded cache. Those stacks gain nothing later on.
+ */
+static void keep_stacks_that_grew(const struct past *past, struct gh_site_group *group,
+                                  const struct gh_growth *growth) {
+    const struct gh_history_point *early = past->points[growth->from + (growth->to - growth->from + 3) / 4],
+                                  *last = past->points[growth->to];
+    double sample_bytes = (double)past->last->snapshot->profile.sample_bytes;
+    double group_held = 0, group_gained = 0;
+    for (size_t i = 0; i < group->site_count; i++) {
+        group_held += (double)live_bytes_at(last, group->sites[i]);
+        group_gained +=
+            (double)live_bytes_at(last, group->sites[i]) - (double)live_bytes_at(early, group->sites[i]);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < group->site_count; i++) {
+        const struct gh_view_site *site = group->sites[i];
+        double held = (double)live_bytes_at(last, site), gained = held - (double)live_bytes_at(early, site);
+        if (gained > 0 && gained >= GH_MIN(held * group_gained / GH_MAX(group_held, 1) * 0.75,
+                                           2 * sqrt(held * sample_bytes)))
+            group->sites[kept++] = site;
+    }
+    group->site_count = kept;
+    qsort_r((void *)group->sites, kept, sizeof(void *), most_live_first, (void *)last);
+}
+
+/* A job frees its data when it is done, builds it by many paths, or allocates little else. Its leak does not.
+ */
+static bool is_a_jobs_data(const struct past *past, const struct gh_site_group *group,
+                           const struct gh_growth *growth) {
+    enum { MOST_STACKS_OF_A_LEAK = 8 };
+    const struct gh_history_point *from = past->points[growth->from], *to = past->points[growth->to];
+    double by_few_stacks = 0;
+    for (size_t i = 0; i < GH_MIN(group->site_count, (size_t)MOST_STACKS_OF_A_LEAK); i++)
+        by_few_stacks += (double)live_bytes_at(to, group->sites[i]);
+    bool keeps_most = gh_is_measured(to->busy_ms) &&
+                      gh_minus_or_zero(to->parts[GH_PART_HEAP_LIVE], from->parts[GH_PART_HEAP_LIVE]) * 3 >=
+                          to->allocated_bytes - from->allocated_bytes;
+    return is_a_batch_job(past->last, growth->busy_share) &&
+           (growth->was_freed_at_the_end || by_few_stacks < growth->last_bytes * 0.75 || keeps_most);
+}
+
+/* Gives the bytes that its findings gained. */
+static uint64_t find_growing_sites(const struct past *past) {
+    /* By what they allocated, since they may hold nothing any more. */
+    struct gh_site_groups groups = gh_group_sites(past->last, GH_BY_ALLOCATED);
+    struct gh_timeline *timeline = past->timeline;
+    size_t before = timeline->trend_count;
+    uint64_t gained_bytes = 0, jobs_bytes = 0;
+    for (struct gh_site_group *group = groups.items;
+         group < groups.items + groups.count && group->totals.allocated_bytes >= LEAST_SITE_BYTES; group++) {
+        struct gh_curve curve;
+        struct gh_growth growth;
+        if (!sites_grow(past, group, &curve, &growth))
+            continue;
+        keep_stacks_that_grew(past, group, &growth);
+        if (!sites_grow(past, group, &curve, &growth))
+            continue;
+        if (is_a_jobs_data(past, group, &growth)) {
+            jobs_bytes = GH_MAX(jobs_bytes, (uint64_t)(growth.last_bytes - growth.first_bytes));
+            continue;
+        }
+        struct gh_finding *finding =
+            &add_trend(past, &curve, &growth, "growing_site", gh_site_name(group->sites[0]),
+                       "Follow these blocks to where they should be freed: look for a path that returns "
+                       "early, or a cache, list or "
+                       "queue with no bound. If the program is still loading its data, record it for longer.")
+                 ->finding;
+        finding->site_ids = xcalloc(group->site_count, sizeof *finding->site_ids);
+        for (; finding->site_count < group->site_count; finding->site_count++)
+            finding->site_ids[finding->site_count] = group->sites[finding->site_count]->totals.id;
+        gained_bytes += finding->bytes;
     }
     gh_site_groups_free(&groups);
+    /* The smallest go if they are too many. What is smaller than a job's data is most likely more of it. */
+    while (timeline->trend_count > before) {
+        struct gh_trend *smallest = &timeline->trends[before];
+        for (size_t i = before; i < timeline->trend_count; i++)
+            smallest =
+                timeline->trends[i].finding.bytes < smallest->finding.bytes ? &timeline->trends[i] : smallest;
+        if (timeline->trend_count - before <= MOST_SITE_FINDINGS && smallest->finding.bytes >= jobs_bytes)
+            break;
+        gh_finding_clear(&smallest->finding);
+        free(smallest->subject);
+        *smallest = timeline->trends[--timeline->trend_count];
+    }
+    return gained_bytes;
+}
+
+/* ---- Parts ---- */
+
+static const struct {
+    uint64_t least_mebibytes; /* above what the part moves by in a healthy program */
+    const char *subject, *advice;
+} part_rules[GH_PART_COUNT] = {
+    [GH_PART_HEAP_LIVE] = {4, "The live heap",
+                           "No one site stands out. Compare an early and a late moment with "
+                           "`glassheap diff`, and take more samples: --sample-bytes 16k."},
+    [GH_PART_HEAP_PINNED] = {16, "Pinned free heap",
+                             "Blocks that live long are scattered among blocks that do "
+                             "not; the table of sites by pinned bytes names them."},
+    [GH_PART_HEAP_RETAINED] =
+        {32, "Retained free heap",
+         "Call malloc_trim(0) now and then; the table of size classes says why release is skipped."},
+    [GH_PART_HEAP_METADATA] = {8, "The heap's metadata", "Look for threads that start and never end."},
+    [GH_PART_PROFILER] =
+        {8, "The profiler's memory",
+         "The program allocates by ever new stacks; take fewer samples with a larger --sample-bytes."},
+    [GH_PART_STACKS] = {8, "The memory of thread stacks",
+                        "Look for threads that start and never end, or for recursion that gets ever deeper."},
+    [GH_PART_FILES] = {8, "The memory of mapped files",
+                       "Look in /proc/PID/maps for files that are mapped and never unmapped."},
+    [GH_PART_SHARED] = {8, "Shared memory",
+                        "Look in /proc/PID/maps for segments that are attached and never detached."},
+    [GH_PART_OTHER_ANONYMOUS] = {8, "Memory that the program maps itself",
+                                 "This is not malloc's: look at calls of mmap, at threads that are never "
+                                 "joined, or at the heap of an interpreter or a garbage collector. "
+                                 "For Python, PYTHONMALLOC=malloc makes it sites."},
+};
+
+static bool part_grows(const struct past *past, enum gh_part part, struct gh_curve *curve,
+                       struct gh_growth *growth) {
+    *curve = past->curve;
+    curve->least_bytes = (double)GH_MAX(part_rules[part].least_mebibytes * GH_MIB,
+                                        gh_or_zero(past->last->process->peak_bytes) / 100);
+    for (size_t i = 0; i < curve->count; i++)
+        curve->points[i].bytes = past->points[i]->is_unsteady && i > 0 ? curve->points[i - 1].bytes
+                                                                       : (double)past->points[i]->parts[part];
+    if (!gh_curve_grows(curve, growth) || is_a_batch_job(past->last, growth->busy_share))
+        return false;
+    /* A fixed segment or file that is touched bit by bit is a bounded cache. */
+    size_t early = growth->from + 1;
+    uint64_t mapped_bytes = gh_minus_or_zero(past->points[growth->to]->backed_mapped_bytes,
+                                             past->points[early]->backed_mapped_bytes);
+    return (part != GH_PART_FILES && part != GH_PART_SHARED) ||
+           (double)mapped_bytes > (growth->last_bytes - curve->points[early].bytes) / 2;
+}
+
+void gh_find_growth(const struct gh_view *last) {
+    struct past past;
+    recall(&past, last);
+    uint64_t explained_bytes = gh_view_has_sites(last) ? find_growing_sites(&past) : 0;
+    for (enum gh_part part = 0; part < GH_PART_COUNT; part++) {
+        struct gh_curve curve;
+        struct gh_growth growth;
+        if (!part_rules[part].subject || !part_grows(&past, part, &curve, &growth))
+            continue;
+        /* The heap's other parts and the profiler grow along with a leak. */
+        double gained = growth.last_bytes - growth.first_bytes;
+        if (gained > (double)explained_bytes * (part == GH_PART_HEAP_LIVE ? 2 : 0.5)) {
+            add_trend(&past, &curve, &growth, "growing_part", xstrdup(part_rules[part].subject),
+                      part_rules[part].advice)
+                ->part = part;
+            explained_bytes = part == GH_PART_HEAP_LIVE ? (uint64_t)gained : explained_bytes;
+        }
+    }
+}
+
+bool gh_is_too_soon_to_tell(const struct gh_view *view) {
+    enum { SHORTEST_MS = 1000, LONG_ENOUGH_MS = 10000 };
+    const struct gh_timeline *timeline = &view->viewer->timeline;
+    if (view->tick_count < 3 || timeline->history_count == 0)
+        return false;
+    const struct gh_tick *first = view->ticks, *last = &view->ticks[view->tick_count - 1];
+    const struct gh_history_point *point = &timeline->history[timeline->history_count - 1];
+    uint64_t span_ms = last->time_ms - first->time_ms;
+    if (span_ms >= LONG_ENOUGH_MS || (span_ms < SHORTEST_MS && view->process->ending != GH_ENDING_RUNNING) ||
+        is_a_batch_job(view, (double)gh_or_zero(point->busy_ms) / (double)GH_MAX(point->uptime_ms, 1U)))
+        return false;
+    /* Higher in each of the last two quarters than in all the time before. */
+    uint64_t highest_bytes[4] = {0};
+    for (const struct gh_tick *tick = first; tick <= last; tick++)
+        for (uint64_t quarter = (tick->time_ms - first->time_ms) * 4 / (span_ms + 1); quarter < 4; quarter++)
+            highest_bytes[quarter] = GH_MAX(highest_bytes[quarter], tick->rss.total_bytes);
+    return highest_bytes[2] > highest_bytes[1] && highest_bytes[3] > highest_bytes[2] &&
+           highest_bytes[3] >= highest_bytes[1] + GH_MIB;
+}
+
+void gh_find_growing_charge(struct gh_findings *findings, const struct gh_view *view,
+                            const struct gh_service_tick *ticks, size_t count) {
+    struct gh_curve curve = {.count = GH_MIN(count, (size_t)GH_CURVE_POINTS), .has_clients = true};
+    /* A group without a limit is mostly a whole session or machine, and a little growth may be a neighbour's.
+     */
+    if (count < 2 || !gh_is_measured(ticks[count - 1].cgroup.limit_bytes))
+        return;
+    curve.least_bytes = (double)ticks[count - 1].cgroup.limit_bytes / 10;
+    for (size_t i = 0; i < curve.count; i++) {
+        const struct gh_service_tick *tick = &ticks[i * (count - 1) / (curve.count - 1)];
+        curve.points[i] = (struct gh_curve_point){.time_ms = (double)tick->time_ms,
+                                                  .busy_ms = (double)tick->time_ms,
+                                                  .bytes = (double)gh_or_zero(tick->cgroup.tmpfs_bytes)};
+    }
+    struct gh_growth growth;
+    if (!gh_curve_grows(&curve, &growth))
+        return;
+    /* What processes map is theirs to show. */
+    double gained = growth.last_bytes - growth.first_bytes;
+    const struct gh_service_tick *from = &ticks[growth.from * (count - 1) / (curve.count - 1)],
+                                 *to = &ticks[growth.to * (count - 1) / (curve.count - 1)];
+    if ((double)gh_or_zero(to->pss_bytes) - (double)gh_or_zero(from->pss_bytes) > gained / 2)
+        return;
+    struct gh_trend trend = {.subject = (char[]){"The cgroup's tmpfs and shared memory"},
+                             .bytes_per_ms = gained / (double)GH_MAX(to->time_ms - from->time_ms, 1U)};
+    gh_findings_add(
+        findings,
+        gh_finding_at(
+            view, NULL, GH_BY_LIVE,
+            (struct gh_finding){
+                .kind = "growing_charge",
+                .title = title_of(&trend, (uint64_t)growth.last_bytes),
+                .evidence = evidence_of(&curve, &growth),
+                .advice = xstrdup("No process maps it, so RSS does not show it. Look for files in /dev/shm "
+                                  "or another tmpfs, and in /proc/PID/fd for memfd and deleted ones."),
+                .bytes = (uint64_t)gained}));
 }

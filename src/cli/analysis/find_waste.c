@@ -19,7 +19,7 @@ static bool lasts(const struct gh_view *view, enum gh_part part, uint64_t durati
     bool before_is_unbroken = false;
     for (size_t i = 0; i < timeline->history_count; i++) {
         const struct gh_history_point *point = &timeline->history[i];
-        uint64_t bytes = part == GH_PART_HEAP_PINNED ? point->pinned_bytes : point->retained_bytes;
+        uint64_t bytes = point->parts[part];
         bool holds = reaches_share(GH_MIN(bytes, now_bytes), GH_MAX(bytes, now_bytes), 75);
         if (point->time_ms > now_ms && !holds)
             break;
@@ -64,7 +64,6 @@ static void report_pinning(struct gh_findings *findings, const struct gh_view *v
     if (group) {
         const struct gh_site *totals = &group->totals;
         char *name = gh_site_name(group->sites[0]);
-        finding.site = group->sites[0];
         finding.bytes = GH_MIN(totals->pinned_bytes, pinned_bytes);
         finding.title = xasprintf("%s pins %s of free heap with %s of live blocks.", name,
                                   gh_size_words(finding.bytes).text, gh_size_words(totals->live_bytes).text);
@@ -85,7 +84,7 @@ static void report_pinning(struct gh_findings *findings, const struct gh_view *v
         (sample_bytes == 0 || sample_bytes > 16 * GH_KIB))
         finding.advice = reconcat(finding.advice, finding.advice,
                                   " To be sure of the site, take more samples: --sample-bytes 16k.", NULL);
-    gh_findings_add(findings, finding);
+    gh_findings_add(findings, gh_finding_at(view, group, GH_BY_PINNED, finding));
     free(opening);
 }
 
@@ -120,21 +119,23 @@ void gh_find_cold(struct gh_findings *findings, const struct gh_view *view) {
         char *name = gh_site_name(groups.items[i].sites[0]), *opening = gh_moment_opening(view);
         gh_findings_add(
             findings,
-            (struct gh_finding){
-                .kind = "cold_site",
-                .title = xasprintf("%s holds %s, of which %s was not touched in the last %s.", name,
-                                   gh_size_words(totals->live_bytes).text,
-                                   gh_share_words(totals->cold_bytes, totals->live_bytes).text,
-                                   gh_duration_words(snapshot->profile.cold_idle_ms).text),
-                .evidence = xasprintf("%s%s of its %s (%s) had been neither read nor written for that long.",
-                                      opening, gh_size_words(totals->cold_bytes).text,
-                                      gh_count_of_words(totals->live_blocks, "live block").text,
-                                      gh_count_of_words(totals->live_samples, "sample").text),
-                .advice =
-                    xstrdup("If it is a cache, bound it or evict sooner; otherwise load it on demand or "
-                            "free it after use. A longer --cold-after shows whether it is only used rarely."),
-                .bytes = totals->cold_bytes,
-                .site = groups.items[i].sites[0]});
+            gh_finding_at(
+                view, &groups.items[i], GH_BY_COLD,
+                (struct gh_finding){
+                    .kind = "cold_site",
+                    .title = xasprintf("%s holds %s, of which %s was not touched in the last %s.", name,
+                                       gh_size_words(totals->live_bytes).text,
+                                       gh_share_words(totals->cold_bytes, totals->live_bytes).text,
+                                       gh_duration_words(snapshot->profile.cold_idle_ms).text),
+                    .evidence =
+                        xasprintf("%s%s of its %s (%s) had been neither read nor written for that long.",
+                                  opening, gh_size_words(totals->cold_bytes).text,
+                                  gh_count_of_words(totals->live_blocks, "live block").text,
+                                  gh_count_of_words(totals->live_samples, "sample").text),
+                    .advice = xstrdup(
+                        "If it is a cache, bound it or evict sooner; otherwise load it on demand or "
+                        "free it after use. A longer --cold-after shows whether it is only used rarely."),
+                    .bytes = totals->cold_bytes}));
         free(opening);
         free(name);
     }
@@ -157,9 +158,19 @@ static uint64_t last_release_ms_ago(const struct gh_heap_snapshot *heap) {
     return ms_ago;
 }
 
+/* Pages that a program keeps between rounds come and go. One reading of a running process cannot show that,
+ * so there it must be asleep with next to nothing live. */
+static bool lies_idle(const struct gh_view *view) {
+    enum { IDLE_MS = 5000 };
+    const struct gh_snapshot *snapshot = view->snapshot;
+    if (!view->moment && view->viewer->timeline.history_count == 1)
+        return snapshot->state == 'S' &&
+               reaches_share(snapshot->rss.parts[GH_PART_HEAP_RETAINED], snapshot->rss.total_bytes, 75);
+    return lasts(view, GH_PART_HEAP_RETAINED, IDLE_MS);
+}
+
 /* Why the free pages stay, or GH_SKIP_REASON_COUNT if that is as it should be. */
 static enum gh_skip_reason reason_to_report(const struct gh_view *view, const char **advice) {
-    enum { IDLE_MS = 10000 };
     const struct gh_heap_snapshot *heap = &view->snapshot->heap;
     const struct gh_rss *rss = &view->snapshot->rss;
     uint64_t retained_bytes = rss->parts[GH_PART_HEAP_RETAINED];
@@ -178,7 +189,7 @@ static enum gh_skip_reason reason_to_report(const struct gh_view *view, const ch
         "The allowance shrinks only while the program calls the allocator. Call malloc_trim(0) before it "
         "goes idle, or lower release_to_os_interval_ms.";
     bool is_idle = retained_bytes >= 64 * GH_MIB && reaches_share(retained_bytes, rss->total_bytes, 50) &&
-                   lasts(view, GH_PART_HEAP_RETAINED, IDLE_MS);
+                   lies_idle(view);
     return is_idle ? GH_SKIP_WITHIN_ALLOWANCE : GH_SKIP_REASON_COUNT;
 }
 
@@ -196,18 +207,20 @@ void gh_find_skipped_release(struct gh_findings *findings, const struct gh_view 
     char *last = gh_is_measured(ms_ago)
                      ? xasprintf("The last release was %s earlier", gh_duration_words(ms_ago).text)
                      : xstrdup("Nothing was ever released");
-    gh_findings_add(findings,
-                    (struct gh_finding){
-                        .kind = "release_skipped",
-                        .title = xasprintf("Release is being skipped: %s of free heap stays resident.",
-                                           gh_size_words(retained_bytes).text),
-                        .evidence = xasprintf(
-                            "%s%s of RSS is whole free pages. Release was skipped %s as '%s': %s. %s.",
-                            opening, gh_share_words(retained_bytes, snapshot->rss.total_bytes).text,
-                            gh_count_of_words(times_skipped(&snapshot->heap, reason), "time").text,
-                            gh_skip_reason_names[reason].name, gh_skip_reason_names[reason].meaning, last),
-                        .advice = xstrdup(advice),
-                        .bytes = retained_bytes});
+    gh_findings_add(
+        findings,
+        gh_finding_at(view, NULL, GH_BY_LIVE,
+                      (struct gh_finding){
+                          .kind = "release_skipped",
+                          .title = xasprintf("Release is being skipped: %s of free heap stays resident.",
+                                             gh_size_words(retained_bytes).text),
+                          .evidence = xasprintf(
+                              "%s%s of RSS is whole free pages. Release was skipped %s as '%s': %s. %s.",
+                              opening, gh_share_words(retained_bytes, snapshot->rss.total_bytes).text,
+                              gh_count_of_words(times_skipped(&snapshot->heap, reason), "time").text,
+                              gh_skip_reason_names[reason].name, gh_skip_reason_names[reason].meaning, last),
+                          .advice = xstrdup(advice),
+                          .bytes = retained_bytes}));
     free(last);
     free(opening);
 }
@@ -255,18 +268,19 @@ void gh_find_thrashing(struct gh_findings *findings, const struct gh_view *view)
     char *name = site ? gh_site_name(site) : NULL;
     gh_findings_add(
         findings,
-        (struct gh_finding){
-            .kind = "large_cache_thrashing",
-            .title = xasprintf("The large cache is thrashing: %s were mapped and unmapped again%s%s.",
-                               gh_count_of_words(large->unmaps_total, "block").text,
-                               name ? ", most for " : "", name ? name : ""),
-            .evidence = xasprintf(
-                "The cache served %" PRIu64 " of %s, so each of the rest cost system calls and fresh "
-                "page faults. %s of the unmaps were '%s': %s.",
-                large->cache_hits, gh_count_of_words(large->allocations, "large allocation").text,
-                gh_share_words(large->unmaps[reason], large->unmaps_total).text,
-                gh_unmap_reason_names[reason].name, gh_unmap_reason_names[reason].meaning),
-            .advice = advice_for_cache(large, reason),
-            .site = site});
+        gh_finding_at(
+            view, site ? &(struct gh_site_group){.sites = &site, .site_count = 1} : NULL, GH_BY_ALLOCATED,
+            (struct gh_finding){
+                .kind = "large_cache_thrashing",
+                .title = xasprintf("The large cache is thrashing: %s were mapped and unmapped again%s%s.",
+                                   gh_count_of_words(large->unmaps_total, "block").text,
+                                   name ? ", most for " : "", name ? name : ""),
+                .evidence = xasprintf(
+                    "The cache served %" PRIu64 " of %s, so each of the rest cost system calls and fresh "
+                    "page faults. %s of the unmaps were '%s': %s.",
+                    large->cache_hits, gh_count_of_words(large->allocations, "large allocation").text,
+                    gh_share_words(large->unmaps[reason], large->unmaps_total).text,
+                    gh_unmap_reason_names[reason].name, gh_unmap_reason_names[reason].meaning),
+                .advice = advice_for_cache(large, reason)}));
     free(name);
 }

@@ -3,14 +3,34 @@
 
 typedef void finder(struct gh_findings *findings, const struct gh_view *view);
 
+/* More processes than this are not searched, the smallest being left out. */
+enum { MOST_SEARCHED = 256 };
+
+struct gh_finding gh_finding_at(const struct gh_view *view, const struct gh_site_group *group,
+                                enum gh_weight weight, struct gh_finding finding) {
+    finding.pid = view->process->pid;
+    finding.process_id = view->process->id;
+    finding.moment_id = view->moment ? view->moment->id : 0;
+    finding.time_ms = view->moment ? view->moment->time_ms : view->snapshot->uptime_ms;
+    finding.site_ids = group ? xcalloc(group->site_count, sizeof *finding.site_ids) : finding.site_ids;
+    for (size_t i = 0; group && i < group->site_count; i++)
+        if (gh_site_weight(&group->sites[i]->totals, weight))
+            finding.site_ids[finding.site_count++] = group->sites[i]->totals.id;
+    return finding;
+}
+
 void gh_findings_add(struct gh_findings *findings, struct gh_finding finding) {
-    const struct gh_view *view = findings->view;
-    const struct gh_view_site *elsewhere = finding.site;
-    finding.site = NULL;
-    for (size_t i = 0; elsewhere && i < view->site_count; i++)
-        if (view->sites[i].totals.id == elsewhere->totals.id)
-            finding.site = &view->sites[i];
     *GH_APPEND(findings->items, findings->count, findings->capacity) = finding;
+}
+
+struct gh_finding gh_finding_copy(const struct gh_finding *finding) {
+    struct gh_finding copy = *finding;
+    size_t bytes = finding->site_count * sizeof *finding->site_ids;
+    copy.title = xstrdup(finding->title);
+    copy.evidence = xstrdup(finding->evidence);
+    copy.advice = xstrdup(finding->advice);
+    copy.site_ids = bytes ? xmemdup(finding->site_ids, bytes, bytes) : NULL;
+    return copy;
 }
 
 char *gh_moment_opening(const struct gh_view *view) {
@@ -25,16 +45,16 @@ char *gh_moment_opening(const struct gh_view *view) {
     return text;
 }
 
-static void find_at(struct gh_findings *findings, finder *find, size_t moment_index) {
-    const struct gh_view *view = findings->view;
-    if (!view->moment || view->moment == &view->moments[moment_index]) {
-        find(findings, view);
-        return;
-    }
-    const struct gh_view *other = gh_view_open_moment(view, moment_index);
-    if (other)
-        find(findings, other);
-    gh_view_close_moment(other);
+/* Close it with close_other. NULL if the file is damaged. */
+static const struct gh_view *open_other(const struct gh_view *view, size_t moment_index) {
+    return !view->moment || view->moment == &view->moments[moment_index]
+               ? view
+               : gh_view_open_moment(view, moment_index);
+}
+
+static void close_other(const struct gh_view *view, const struct gh_view *other) {
+    if (other != view)
+        gh_view_close_moment(other);
 }
 
 static uint64_t figure_of(const struct gh_history_point *point, size_t offset) {
@@ -45,13 +65,13 @@ static uint64_t figure_of(const struct gh_history_point *point, size_t offset) {
  * peak is the default moment and so speaks for the whole run. If it shows nothing, the worst moments get
  * their turn.
  */
-static void find_in_run(struct gh_findings *findings, finder *find, size_t figure_offset) {
-    enum { TRIES = 3, NEGLIGIBLE_BYTES = 1 << 20 };
-    const struct gh_view *view = findings->view;
+static void find_in_run(struct gh_findings *findings, const struct gh_view *view, finder *find,
+                        size_t figure_offset) {
+    enum { TRIES = 3, NEGLIGIBLE_BYTES = 4 << 20 };
     const struct gh_timeline *timeline = &view->viewer->timeline;
     size_t before = findings->count;
     find(findings, view);
-    if (!view->moment || !view->moment->is_peak)
+    if (!view->speaks_for_run)
         return;
     bool tried[GH_HISTORY_POINTS] = {0};
     for (int try = 0; try < TRIES && findings->count == before; try++) {
@@ -67,39 +87,125 @@ static void find_in_run(struct gh_findings *findings, finder *find, size_t figur
         if (worst == SIZE_MAX)
             return;
         tried[worst] = true;
-        find_at(findings, find, timeline->history[worst].moment_index);
+        const struct gh_view *other = open_other(view, timeline->history[worst].moment_index);
+        if (other)
+            find(findings, other);
+        close_other(view, other);
     }
 }
 
 static int weightiest_first(const void *left, const void *right) {
     const struct gh_finding *a = left, *b = right;
-    return a->bytes != b->bytes ? (a->bytes < b->bytes) - (a->bytes > b->bytes) : strcmp(a->title, b->title);
+    if (a->is_fatal != b->is_fatal)
+        return a->is_fatal ? -1 : 1;
+    if (a->bytes != b->bytes)
+        return a->bytes > b->bytes ? -1 : 1;
+    return a->pid != b->pid ? (a->pid > b->pid) - (a->pid < b->pid) : strcmp(a->title, b->title);
+}
+
+void gh_findings_sort(struct gh_findings *findings) {
+    if (findings->count)
+        qsort(findings->items, findings->count, sizeof *findings->items, weightiest_first);
+}
+
+static void find_trends(const struct gh_view *view) {
+    struct gh_timeline *timeline = &view->viewer->timeline;
+    const struct gh_view *last =
+        open_other(view, timeline->history[timeline->history_count - 1].moment_index);
+    if (last) {
+        gh_find_kill(last);
+        gh_find_growth(last);
+        struct gh_findings thrashing = {0};
+        if (last->snapshot->books == GH_INSPECT_OK)
+            gh_find_thrashing(&thrashing, last);
+        for (size_t i = 0; i < thrashing.count; i++)
+            *GH_APPEND(timeline->trends, timeline->trend_count, timeline->trend_capacity) =
+                (struct gh_trend){.finding = thrashing.items[i]};
+        free(thrashing.items);
+    }
+    close_other(view, last);
+    timeline->has_trends = true;
 }
 
 struct gh_finding *gh_view_findings(const struct gh_view *view, size_t *count) {
-    struct gh_findings findings = {.view = view};
+    struct gh_findings findings = {0};
     const struct gh_timeline *timeline = &view->viewer->timeline;
     if (view->moment)
         gh_recorded_read_history(view->viewer);
-    if (view->snapshot->books == GH_INSPECT_OK && timeline->history_count) {
-        size_t last = timeline->history[timeline->history_count - 1].moment_index;
-        find_at(&findings, gh_find_growth, last);
-        find_at(&findings, gh_find_thrashing, last);
-        find_in_run(&findings, gh_find_pinning, offsetof(struct gh_history_point, pinned_bytes));
-        find_in_run(&findings, gh_find_cold, offsetof(struct gh_history_point, cold_bytes));
-        find_in_run(&findings, gh_find_skipped_release, offsetof(struct gh_history_point, retained_bytes));
+    if (timeline->history_count && !timeline->has_trends)
+        find_trends(view);
+    for (size_t i = 0; i < timeline->trend_count; i++) {
+        const struct gh_trend *trend = &timeline->trends[i];
+        bool is_of_moment = trend->subject && view->moment && !view->speaks_for_run;
+        gh_findings_add(&findings,
+                        is_of_moment ? gh_growth_at(trend, view) : gh_finding_copy(&trend->finding));
     }
-    if (findings.count)
-        qsort(findings.items, findings.count, sizeof *findings.items, weightiest_first);
+    if (view->snapshot->books == GH_INSPECT_OK && timeline->history_count) {
+        find_in_run(&findings, view, gh_find_pinning,
+                    offsetof(struct gh_history_point, parts[GH_PART_HEAP_PINNED]));
+        find_in_run(&findings, view, gh_find_cold, offsetof(struct gh_history_point, cold_bytes));
+        find_in_run(&findings, view, gh_find_skipped_release,
+                    offsetof(struct gh_history_point, parts[GH_PART_HEAP_RETAINED]));
+    }
+    gh_findings_sort(&findings);
     *count = findings.count;
     return findings.items;
 }
 
-void gh_findings_free(struct gh_finding *findings, size_t count) {
+static int highest_first(const void *left, const void *right) {
+    uint64_t a = gh_or_zero((*(const struct gh_view_process *const *)left)->peak_bytes);
+    uint64_t b = gh_or_zero((*(const struct gh_view_process *const *)right)->peak_bytes);
+    return (a < b) - (a > b);
+}
+
+/* The compilers of a build are too brief to show growth, and too many to look at one by one. */
+static bool is_worth_searching(const struct gh_view_process *process) {
+    enum { BRIEF_MS = 1000 };
+    return gh_is_measured(process->peak_bytes) &&
+           (process->oom_killed || process->is_root || process->ending == GH_ENDING_RUNNING ||
+            process->last_ms - process->first_ms >= BRIEF_MS || process->peak_bytes >= 64 * GH_MIB);
+}
+
+void gh_viewer_find_all(struct gh_viewer *viewer) {
+    if (viewer->has_findings)
+        return;
+    const struct gh_view_process **searched =
+        (const struct gh_view_process **)xcalloc(viewer->process_count, sizeof(void *));
+    size_t count = 0;
+    for (size_t i = 0; i < viewer->process_count; i++)
+        if (is_worth_searching(&viewer->processes[i]))
+            searched[count++] = &viewer->processes[i];
+    qsort((void *)searched, count, sizeof(void *), highest_first);
+    struct gh_findings all = {0};
+    struct gh_viewer *other = gh_viewer_borrow(viewer);
     for (size_t i = 0; i < count; i++) {
-        free(findings[i].title);
-        free(findings[i].evidence);
-        free(findings[i].advice);
+        struct gh_view_error error;
+        const struct gh_view *view = i < MOST_SEARCHED || searched[i]->oom_killed
+                                         ? gh_viewer_load(other, searched[i], GH_VIEW_PEAK, &error)
+                                         : NULL;
+        size_t found_count = 0;
+        struct gh_finding *found = view ? gh_view_findings(view, &found_count) : NULL;
+        for (size_t at = 0; at < found_count; at++)
+            gh_findings_add(&all, found[at]);
+        free(found);
     }
+    gh_viewer_close(other);
+    free((void *)searched);
+    gh_findings_sort(&all);
+    viewer->findings = all.items;
+    viewer->finding_count = all.count;
+    viewer->has_findings = true;
+}
+
+void gh_finding_clear(struct gh_finding *finding) {
+    free(finding->title);
+    free(finding->evidence);
+    free(finding->advice);
+    free(finding->site_ids);
+}
+
+void gh_findings_free(struct gh_finding *findings, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        gh_finding_clear(&findings[i]);
     free(findings);
 }

@@ -6,19 +6,38 @@
 #include "cli/analysis/viewer.h"
 
 struct gh_findings {
-    const struct gh_view *view; /* the one that they are for; their evidence may come from another moment */
     struct gh_finding *items;
     size_t count, capacity;
 };
 
-/* Takes over the texts. `finding.site` may belong to any view of the same process. */
+/* Says whose the finding is and of which moment, and gives it those of the group's stacks that have any
+ * weight. `group` may be NULL. */
+struct gh_finding gh_finding_at(const struct gh_view *view, const struct gh_site_group *group,
+                                enum gh_weight weight, struct gh_finding finding);
+/* Takes over what the finding points to. */
 void gh_findings_add(struct gh_findings *findings, struct gh_finding finding);
+struct gh_finding gh_finding_copy(const struct gh_finding *finding);
+void gh_findings_sort(struct gh_findings *findings);
+
+/* To free: "210 MiB of processes' memory, 80 MiB of tmpfs and shared memory, ...", or "" if that is unknown.
+ */
+char *gh_charge_words(const struct gh_cgroup *cgroup);
 
 /* To free: "At 31 s, " or "At mark 'loaded', ", or "Now " for a live process. */
 char *gh_moment_opening(const struct gh_view *view);
 
-/* Each judges the moment that it is given. The first looks back over the history from the last moment. */
-void gh_find_growth(struct gh_findings *findings, const struct gh_view *last);
+/* These add trends to the timeline of `last`, the view of its last point. */
+void gh_find_growth(const struct gh_view *last);
+void gh_find_kill(const struct gh_view *last);
+/* The growth with the figures of the view's moment. */
+struct gh_finding gh_growth_at(const struct gh_trend *trend, const struct gh_view *view);
+/* Whether the process was still growing, and was not watched for long enough to tell why. */
+bool gh_is_too_soon_to_tell(const struct gh_view *view);
+/* For memory that the cgroup is charged and no process maps. */
+void gh_find_growing_charge(struct gh_findings *findings, const struct gh_view *view,
+                            const struct gh_service_tick *ticks, size_t count);
+
+/* Each of these judges the moment that it is given. */
 void gh_find_pinning(struct gh_findings *findings, const struct gh_view *view);
 void gh_find_cold(struct gh_findings *findings, const struct gh_view *view);
 void gh_find_skipped_release(struct gh_findings *findings, const struct gh_view *view);

@@ -1,9 +1,13 @@
 #include "cli/analysis/fleet.h"
 
 #include "base/clock.h"
+#include "cli/analysis/roots.h"
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
 #include "cli/common/process.h"
+#include "cli/probes/shares.h"
+
+#include <unistd.h>
 
 /* A reading is shared for a second, or for a multiple of its own cost if that is longer, so that no number of
  * scrapers can keep a core busy reading. */
@@ -31,7 +35,7 @@ static bool read_member(struct gh_fleet *fleet, struct gh_member *member, struct
         fleet->symbols = gh_symbols_open(false);
     if (!member->viewer)
         member->viewer = gh_viewer_open_live(member->pid, fleet->symbols, error);
-    member->view = member->viewer ? gh_viewer_refresh(member->viewer, true, error) : NULL;
+    member->view = member->viewer ? gh_viewer_refresh(member->viewer, !fleet->above, error) : NULL;
     return member->view != NULL;
 }
 
@@ -62,31 +66,78 @@ static void drop_ended(struct gh_fleet *fleet) {
         else if (member->viewer)
             gh_viewer_close(member->viewer);
     }
-    if (kept == 0 && fleet->count > 0)
-        gh_say("every process that was served has ended; start serve again with the new PID");
+    if (kept == 0 && fleet->count > 0 && !fleet->above && !fleet->cgroup && !fleet->pidfile)
+        gh_say("every process that was served has ended; start serve again with the new PID, or follow "
+               "restarts with --cgroup or --pidfile");
     fleet->count = kept;
 }
 
-static void add_descendants(struct gh_fleet *fleet) {
+bool gh_fleet_follow_cgroup(struct gh_fleet *fleet, const char *path) {
+    fleet->cgroup = gh_cgroup_folder(path);
+    return fleet->cgroup != NULL;
+}
+
+bool gh_fleet_follow_pidfile(struct gh_fleet *fleet, const char *path) {
+    fleet->pidfile = xstrdup(path);
+    return gh_check_pidfile(path);
+}
+
+static bool is_listed(const struct gh_pid_list *list, pid_t pid) {
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i] == pid)
+            return true;
+    return false;
+}
+
+/* Those for which there is no room go in `omitted`. */
+static void add_newcomers(struct gh_fleet *fleet, struct gh_pid_list *omitted) {
     struct gh_pid_list found = {0};
     struct gh_process_status status;
-    for (size_t i = 0; i < fleet->count; i++)
-        if (gh_process_status(fleet->members[i].pid, &status) && !gh_fleet_find(fleet, status.parent))
+    pid_t above = fleet->above ? fleet->above->process->pid : 0,
+          named = fleet->pidfile ? gh_read_pidfile(fleet->pidfile) : 0;
+    if (named != 0)
+        *GH_APPEND(found.items, found.count, found.capacity) = named;
+    if (above != 0 || named != 0)
+        gh_list_descendants(above != 0 ? above : named, &found);
+    if (fleet->cgroup)
+        gh_list_cgroup(fleet->cgroup, &found);
+    for (size_t i = 0; i < fleet->count && !fleet->cgroup; i++)
+        if (!is_listed(&found, fleet->members[i].pid) && gh_process_status(fleet->members[i].pid, &status) &&
+            !gh_fleet_find(fleet, status.parent))
             gh_list_descendants(fleet->members[i].pid, &found);
-    size_t omitted = 0;
     for (size_t i = 0; i < found.count; i++) {
-        if (gh_fleet_find(fleet, found.items[i]) || !is_running(found.items[i], &status))
+        pid_t pid = found.items[i];
+        if (pid == getpid() || gh_fleet_find(fleet, pid) || is_listed(omitted, pid) ||
+            !is_running(pid, &status))
             continue;
         if (fleet->count < fleet->limit)
-            join(fleet, found.items[i], status.start_ticks);
+            join(fleet, pid, status.start_ticks);
         else
-            omitted++;
+            *GH_APPEND(omitted->items, omitted->count, omitted->capacity) = pid;
     }
-    if (omitted > 0 && fleet->omitted == 0)
-        gh_say("leaving out %zu of the descendants; raise --max-processes from %zu to serve them", omitted,
-               fleet->limit);
-    fleet->omitted = omitted;
+    if (omitted->count > 0 && fleet->omitted == 0 && !fleet->above)
+        gh_say("leaving out %zu of the descendants; raise --max-processes from %zu to serve them",
+               omitted->count, fleet->limit);
+    fleet->omitted = omitted->count;
     free(found.items);
+}
+
+static void add_up(struct gh_fleet *fleet, const struct gh_pid_list *omitted) {
+    struct gh_share *shares = xcalloc(1 + fleet->count + omitted->count, sizeof *shares);
+    size_t count = 0;
+    const struct gh_view *first = fleet->above;
+    if (first)
+        shares[count++].pid = first->process->pid;
+    for (const struct gh_member *member = fleet->members; member < fleet->members + fleet->count; member++) {
+        shares[count++] = (struct gh_share){.pid = member->pid,
+                                            .parent = member->view ? member->view->snapshot->parent_pid : 0};
+        first = first ? first : member->view;
+    }
+    for (size_t i = 0; i < omitted->count; i++)
+        shares[count++].pid = omitted->items[i];
+    fleet->sum = first && count == 1 ? gh_service_tick_of(first->snapshot, 0) : gh_sum_shares(shares, count);
+    fleet->sum.cgroup = first ? first->snapshot->cgroup : GH_NO_CGROUP;
+    free(shares);
 }
 
 /* Once for each process, and not for what is ordinary in a tree: helpers come and go, and need no library. */
@@ -102,14 +153,18 @@ void gh_fleet_refresh(struct gh_fleet *fleet) {
     if (gh_now_ms() < fleet->fresh_until_ms)
         return;
     drop_ended(fleet);
-    add_descendants(fleet);
+    struct gh_pid_list omitted = {0};
+    add_newcomers(fleet, &omitted);
     uint64_t cost_us = 0;
     for (struct gh_member *member = fleet->members; member < fleet->members + fleet->count; member++) {
         struct gh_view_error error = {0};
         bool was_read = read_member(fleet, member, &error);
-        report_problem(member, was_read ? member->view->snapshot->books : error.cause);
+        if (!fleet->above)
+            report_problem(member, was_read ? member->view->snapshot->books : error.cause);
         cost_us += was_read ? member->view->snapshot->took_us : 0;
     }
+    add_up(fleet, &omitted);
+    free(omitted.items);
     fleet->readings++;
     fleet->fresh_until_ms = gh_now_ms() + GH_MAX(SHARED_FOR_MS, SHARED_FOR_COSTS * cost_us / 1000);
 }
@@ -119,6 +174,8 @@ void gh_fleet_close(struct gh_fleet *fleet) {
         if (fleet->members[i].viewer)
             gh_viewer_close(fleet->members[i].viewer);
     free(fleet->members);
-    if (fleet->symbols)
+    free(fleet->cgroup);
+    free(fleet->pidfile);
+    if (fleet->symbols && !fleet->above)
         gh_symbols_close(fleet->symbols);
 }

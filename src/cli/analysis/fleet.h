@@ -1,4 +1,5 @@
-/* The processes that `serve` watches: those that it was given, and their descendants as they come and go.
+/* A running service: processes that it was given or finds through a cgroup or a pid file, and their
+ * descendants as they come and go.
  *
  * A descendant stays once it has been seen, even if its parent ends. A view lasts until the next reading. */
 #ifndef GH_CLI_ANALYSIS_FLEET_H
@@ -14,10 +15,16 @@ struct gh_member {
     enum gh_inspect_error problem; /* the last that was reported */
 };
 
-/* Starts zeroed but for `limit`. */
+/* Starts zeroed but for the first group. */
 struct gh_fleet {
     size_t limit;
-    struct gh_member *members; /* those that were given come first */
+    /* Optional: a process that the caller reads. It counts in `sum`, and its descendants are members. Such a
+     * fleet says nothing, borrows `symbols`, and reads only as deeply as the collector's budget allows. */
+    const struct gh_view *above;
+
+    char *cgroup, *pidfile;     /* a group's folder and a file, read again each time; or NULL */
+    struct gh_service_tick sum; /* of all of them, also those past the limit */
+    struct gh_member *members;  /* those that were given come first */
     size_t count, capacity;
     size_t omitted; /* descendants past the limit */
     struct gh_symbols *symbols;
@@ -27,6 +34,9 @@ struct gh_fleet {
 
 /* Says what is wrong and gives false if the process cannot be read at all. */
 bool gh_fleet_add(struct gh_fleet *fleet, pid_t pid);
+/* Each says what is wrong and gives false if the path can never name a service. `gh_fleet_close` frees it. */
+bool gh_fleet_follow_cgroup(struct gh_fleet *fleet, const char *path);
+bool gh_fleet_follow_pidfile(struct gh_fleet *fleet, const char *path);
 /* Reads every process again, unless the last reading is recent enough to share. */
 void gh_fleet_refresh(struct gh_fleet *fleet);
 const struct gh_member *gh_fleet_find(const struct gh_fleet *fleet, pid_t pid);

@@ -61,6 +61,7 @@ void gh_site_add(struct gh_site *sum, const struct gh_site *site) {
     sum->allocated_samples += site->allocated_samples;
     add_measured(&sum->pinned_bytes, site->pinned_bytes);
     add_measured(&sum->cold_bytes, site->cold_bytes);
+    add_measured(&sum->inherited_bytes, site->inherited_bytes);
 }
 
 struct gh_site_groups gh_group_sites(const struct gh_view *view, enum gh_weight weight) {

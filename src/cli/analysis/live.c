@@ -44,9 +44,14 @@ bool gh_live_open(struct gh_viewer *viewer, pid_t pid, struct gh_symbols *shared
                                                   .name = live->name,
                                                   .command = live->command,
                                                   .is_root = true,
+                                                  .footprint = {GH_UNMEASURED, GH_UNMEASURED},
                                                   .ending = GH_ENDING_RUNNING,
                                                   .status = -1};
     return true;
+}
+
+struct gh_symbols *gh_live_symbols(const struct gh_live *live) {
+    return live->symbols;
 }
 
 static void forget_stacks(struct gh_live *live) {
@@ -101,8 +106,7 @@ static void add_tick(struct gh_timeline *timeline, const struct gh_snapshot *sna
         timeline->tick_count = MAX_TICKS / 2;
         memmove(timeline->ticks, timeline->ticks + MAX_TICKS / 2, MAX_TICKS / 2 * sizeof *timeline->ticks);
     }
-    gh_timeline_add_tick(timeline, snapshot->uptime_ms, &snapshot->rss, snapshot->swap_bytes,
-                         snapshot->threads_live);
+    gh_timeline_add_tick(timeline, gh_tick_of(snapshot, snapshot->uptime_ms));
 }
 
 /* The last point is always the latest reading; it stays only if it is a whole gap after the one before. */
@@ -136,6 +140,7 @@ static void follow_process(struct gh_viewer *viewer, const struct gh_snapshot *s
     }
     memcpy(live->name, snapshot->name, sizeof live->name);
     memcpy(live->command, snapshot->command, sizeof live->command);
+    process->last_ms = snapshot->uptime_ms;
     process->parent_pid = snapshot->parent_pid;
     process->high_water_bytes = snapshot->rss.high_water_bytes;
     process->peak_bytes = GH_MAX(process->peak_bytes, snapshot->rss.total_bytes);

@@ -17,6 +17,10 @@ static struct gh_view_process process_of(const struct gh_recorded_process *recor
                                     .is_root = recorded->is_root,
                                     .peak_bytes = recorded->peak_bytes,
                                     .high_water_bytes = recorded->high_water_bytes,
+                                    .first_ms = recorded->first_ms,
+                                    .last_ms = recorded->last_ms,
+                                    .footprint = recorded->footprint,
+                                    .had_socket = recorded->had_socket,
                                     .ending = recorded->ending,
                                     .status = gh_is_measured(status) ? (int)status : -1,
                                     .oom_killed = recorded->oom_killed,
@@ -62,11 +66,10 @@ void gh_recorded_select(struct gh_viewer *viewer, const struct gh_view_process *
         return;
     gh_timeline_clear(timeline);
     timeline->process = process;
-    const struct gh_recorded_tick *ticks;
+    const struct gh_tick *ticks;
     size_t count = gh_recording_ticks(viewer->recording, (uint64_t)process->id, &ticks);
     for (size_t i = 0; i < count; i++)
-        gh_timeline_add_tick(timeline, ticks[i].time_ms, &ticks[i].rss, ticks[i].swap_bytes,
-                             ticks[i].threads_live);
+        gh_timeline_add_tick(timeline, ticks[i]);
     read_moments(viewer, (uint64_t)process->id);
 }
 
@@ -76,11 +79,11 @@ void gh_recorded_read_history(struct gh_viewer *viewer) {
         return;
     const struct gh_view_moment *moments = timeline->moments;
     uint64_t span_ms = moments[timeline->moment_count - 1].time_ms - moments[0].time_ms;
-    uint64_t gap_ms = timeline->moment_count > GH_HISTORY_POINTS ? span_ms / (GH_HISTORY_POINTS - 2) + 1 : 0;
+    uint64_t gap_ms = timeline->moment_count > GH_HISTORY_POINTS ? span_ms / (GH_HISTORY_POINTS - 3) + 1 : 0;
     uint64_t due_ms = moments[0].time_ms;
     for (size_t i = 0; i < timeline->moment_count; i++) {
         bool has_room = timeline->history_count < GH_HISTORY_POINTS - 1;
-        if (!moments[i].is_end && (moments[i].time_ms < due_ms || !has_room))
+        if (!moments[i].is_end && ((moments[i].time_ms < due_ms && !moments[i].is_peak) || !has_room))
             continue;
         due_ms = moments[i].time_ms + gap_ms;
         struct gh_snapshot *snapshot = gh_recording_load(viewer->recording, (uint64_t)moments[i].id);
@@ -94,7 +97,15 @@ void gh_recorded_read_history(struct gh_viewer *viewer) {
 static size_t read_stack(struct gh_viewer *viewer, const struct gh_snapshot *snapshot, uint32_t site_id,
                          const struct gh_frame *const **frames) {
     (void)snapshot;
-    return gh_recording_stack(viewer->recording, (uint64_t)viewer->timeline.process->id, site_id, frames);
+    struct gh_timeline *timeline = &viewer->timeline;
+    timeline->stacks =
+        gh_grow(timeline->stacks, &timeline->stack_capacity, (size_t)site_id + 1, sizeof *timeline->stacks);
+    struct gh_stack *stack = &timeline->stacks[site_id];
+    if (stack->count == 0)
+        stack->count =
+            gh_recording_stack(viewer->recording, (uint64_t)timeline->process->id, site_id, &stack->frames);
+    *frames = stack->frames;
+    return stack->count;
 }
 
 static json_t *parse_json(const char *text) {
@@ -118,6 +129,9 @@ static bool load(struct gh_owned_view *owned, struct gh_viewer *viewer, size_t m
     owned->loaded = gh_recording_load(viewer->recording, (uint64_t)moment->id);
     if (!owned->loaded)
         return false;
+    /* The peak speaks for the whole run, and the kernel may have seen more than any reading did. */
+    if (moment->is_peak && gh_is_measured(viewer->timeline.process->high_water_bytes))
+        owned->loaded->rss.high_water_bytes = viewer->timeline.process->high_water_bytes;
     gh_view_fill(owned, viewer, owned->loaded, read_stack);
     owned->view.moment = moment;
     read_access(&owned->view, moment);
@@ -132,6 +146,7 @@ const struct gh_view *gh_viewer_load(struct gh_viewer *viewer, const struct gh_v
     const struct gh_timeline *timeline = &viewer->timeline;
     if (gh_recording_is_damaged(viewer->recording))
         return already_said(error);
+    bool speaks_for_run = moment_index == GH_VIEW_PEAK;
     for (size_t i = 0; i < timeline->moment_count && moment_index == GH_VIEW_PEAK; i++)
         if (timeline->moments[i].is_peak)
             moment_index = i;
@@ -139,7 +154,10 @@ const struct gh_view *gh_viewer_load(struct gh_viewer *viewer, const struct gh_v
         return gh_view_refuse(error, "%s has no snapshot of %s (pid %d): %s", viewer->path, process->name,
                               process->pid,
                               process->unreadable ? process->unreadable : "it ended before it could be read");
-    return load(&viewer->current, viewer, moment_index) ? &viewer->current.view : already_said(error);
+    if (!load(&viewer->current, viewer, moment_index))
+        return already_said(error);
+    viewer->current.view.speaks_for_run = speaks_for_run;
+    return &viewer->current.view;
 }
 
 const struct gh_view *gh_recorded_load_default(struct gh_viewer *viewer,

@@ -21,15 +21,6 @@ struct gh_view_site {
     size_t own_frame; /* the innermost frame of the program's own: past operator new, strdup and the like */
 };
 
-/* Times count from the start of the recording, or of a live process. */
-struct gh_view_tick {
-    uint64_t time_ms;
-    uint64_t total_bytes, heap_bytes;
-    uint64_t parts[GH_PART_COUNT]; /* the first GH_HEAP_PART_COUNT only where a deep snapshot was taken */
-    uint64_t swap_bytes;
-    uint64_t threads_live;
-};
-
 /* A stored snapshot. */
 struct gh_view_moment {
     int64_t id; /* the viewer's own */
@@ -48,6 +39,9 @@ struct gh_view_process {
     bool is_root;              /* the process that glassheap was given */
     uint64_t peak_bytes;       /* the highest RSS that was seen; unmeasured if it was never read */
     uint64_t high_water_bytes; /* the kernel's, at the last reading */
+    uint64_t first_ms, last_ms;
+    struct gh_footprint footprint;
+    bool had_socket;
     enum gh_ending ending;
     int status;             /* the exit status, or the signal; -1 if unknown */
     bool oom_killed;        /* by the kernel, for lack of memory */
@@ -61,10 +55,11 @@ struct gh_view {
     const struct gh_snapshot *snapshot; /* read sites below, not in its `profile` */
     const struct gh_view_process *process;
     const struct gh_view_moment *moment; /* one of `moments`; NULL for a live process */
+    bool speaks_for_run; /* it was asked for as the peak, and not as a moment that happens to be that */
 
     const struct gh_view_site *sites; /* by falling live bytes */
     size_t site_count;
-    const struct gh_view_tick *ticks; /* the whole life of the process; if it is live, one for each refresh */
+    const struct gh_tick *ticks; /* the whole life of the process; if it is live, one for each refresh */
     size_t tick_count;
     const struct gh_view_moment *moments; /* by time; none for a live process */
     size_t moment_count;
@@ -95,7 +90,8 @@ const struct gh_view_process *gh_viewer_processes(const struct gh_viewer *viewer
 const struct gh_view_process *gh_viewer_find_process(const struct gh_viewer *viewer, pid_t pid,
                                                      struct gh_view_error *error);
 
-/* As --pid and --at, where NULL is "peak". A live process gets a deep snapshot now. */
+/* As --pid and --at, where 0 is the process with the weightiest finding, or else with the highest peak, and
+ * NULL is "peak". A live process gets a deep snapshot now. */
 const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, const char *when,
                                         struct gh_view_error *error);
 /* Moment `moment_index` of a recorded process, or its peak for GH_VIEW_PEAK. */
@@ -130,16 +126,23 @@ size_t gh_find_own_frame(const struct gh_frame *const *frames, size_t count);
 
 /* ---- Findings ---- */
 
-/* Its texts are whole sentences, already safe. */
+/* It owns what it points to, but for `kind`. Its texts are whole sentences, already safe. */
 struct gh_finding {
-    const char *kind; /* growing_site, pinning_site, cold_site, release_skipped, large_cache_thrashing */
+    const char *kind; /* docs/json.md lists them */
     char *title, *evidence, *advice;
-    uint64_t bytes;                  /* at stake */
-    const struct gh_view_site *site; /* of the view; NULL if the finding is about no site */
+    uint64_t bytes; /* at stake */
+    bool is_fatal;  /* it ended the process, and so comes before all others */
+    pid_t pid;
+    int64_t process_id, moment_id; /* whose figures it gives; the moment's is 0 for a live process */
+    uint64_t time_ms;              /* of that moment */
+    uint32_t *site_ids;            /* the stacks behind it, the heaviest first */
+    size_t site_count;
 };
 
-/* The weightiest first. A healthy program has none. */
+/* Those of the view's process, the weightiest first. Unless the view speaks for the whole run,
+ * they give the figures of its moment. A healthy program has none. */
 struct gh_finding *gh_view_findings(const struct gh_view *view, size_t *count);
+void gh_finding_clear(struct gh_finding *finding);
 void gh_findings_free(struct gh_finding *findings, size_t count);
 
 #endif

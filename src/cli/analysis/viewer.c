@@ -1,6 +1,8 @@
 /* What a recording and a live process have in common. */
 #include "cli/analysis/viewer.h"
 
+#include "cli/analysis/fleet.h"
+
 void *gh_view_refuse(struct gh_view_error *error, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -33,11 +35,29 @@ struct gh_viewer *gh_viewer_open_live(pid_t pid, struct gh_symbols *symbols, str
     return NULL;
 }
 
+struct gh_viewer *gh_viewer_borrow(const struct gh_viewer *viewer) {
+    struct gh_viewer *copy = xmalloc(sizeof *copy);
+    *copy = (struct gh_viewer){.path = viewer->path,
+                               .recording = viewer->recording,
+                               .processes = viewer->processes,
+                               .process_count = viewer->process_count,
+                               .is_borrowed = true};
+    return copy;
+}
+
 void gh_viewer_close(struct gh_viewer *viewer) {
     if (!viewer)
         return;
     gh_view_clear(&viewer->current);
     gh_timeline_clear(&viewer->timeline);
+    gh_findings_free(viewer->findings, viewer->finding_count);
+    if (viewer->is_borrowed) {
+        free(viewer);
+        return;
+    }
+    if (viewer->tree)
+        gh_fleet_close(viewer->tree);
+    free(viewer->tree);
     if (viewer->live)
         gh_live_close(viewer->live);
     if (viewer->recording)
@@ -114,21 +134,33 @@ bool gh_view_has_sites(const struct gh_view *view) {
 
 /* ---- Timelines ---- */
 
-void gh_timeline_add_tick(struct gh_timeline *timeline, uint64_t time_ms, const struct gh_rss *rss,
-                          uint64_t swap_bytes, uint64_t threads_live) {
-    struct gh_view_tick *tick = GH_APPEND(timeline->ticks, timeline->tick_count, timeline->tick_capacity);
-    *tick = (struct gh_view_tick){.time_ms = time_ms,
-                                  .total_bytes = rss->total_bytes,
-                                  .heap_bytes = rss->heap_bytes,
-                                  .swap_bytes = swap_bytes,
-                                  .threads_live = threads_live};
-    memcpy(tick->parts, rss->parts, sizeof tick->parts);
+void gh_timeline_add_tick(struct gh_timeline *timeline, struct gh_tick tick) {
+    *GH_APPEND(timeline->ticks, timeline->tick_count, timeline->tick_capacity) = tick;
+}
+
+size_t gh_nearest_moment(const struct gh_timeline *timeline, uint64_t time_ms) {
+    const struct gh_view_moment *moments = timeline->moments;
+    size_t at = 0;
+    while (at + 1 < timeline->moment_count && time_ms > (moments[at].time_ms + moments[at + 1].time_ms) / 2)
+        at++;
+    return at;
+}
+
+void gh_timeline_forget_trends(struct gh_timeline *timeline) {
+    for (size_t i = 0; i < timeline->trend_count; i++) {
+        gh_finding_clear(&timeline->trends[i].finding);
+        free(timeline->trends[i].subject);
+    }
+    timeline->trend_count = 0;
+    timeline->has_trends = false;
 }
 
 void gh_timeline_add_point(struct gh_timeline *timeline, const struct gh_snapshot *snapshot, uint64_t time_ms,
                            size_t moment_index) {
-    if (snapshot->books != GH_INSPECT_OK)
+    /* The parts of a process mean something else once its books can be read. */
+    if (snapshot->books != GH_INSPECT_OK && snapshot->books != GH_INSPECT_NO_LIBRARY)
         return;
+    gh_timeline_forget_trends(timeline);
     const struct gh_profile_snapshot *profile = &snapshot->profile;
     /* A tick carries older figures, which belong to the time at which they were read. */
     uint64_t age_ms = gh_or_zero(snapshot->sites_age_ms);
@@ -136,16 +168,22 @@ void gh_timeline_add_point(struct gh_timeline *timeline, const struct gh_snapsho
     if (timeline->history_count)
         time_ms = GH_MAX(time_ms, timeline->history[timeline->history_count - 1].time_ms);
     struct gh_history_point *point = &timeline->history[timeline->history_count++];
-    *point =
-        (struct gh_history_point){.time_ms = time_ms,
-                                  .uptime_ms = gh_minus_or_zero(snapshot->uptime_ms, age_ms),
-                                  .moment_index = moment_index,
-                                  .pinned_bytes = gh_or_zero(snapshot->rss.parts[GH_PART_HEAP_PINNED]),
-                                  .retained_bytes = gh_or_zero(snapshot->rss.parts[GH_PART_HEAP_RETAINED]),
-                                  .site_count = profile->site_count,
-                                  .live_bytes = xcalloc(profile->site_count, sizeof(uint64_t))};
+    *point = (struct gh_history_point){.time_ms = time_ms,
+                                       .uptime_ms = gh_minus_or_zero(snapshot->uptime_ms, age_ms),
+                                       .moment_index = moment_index,
+                                       .rss_bytes = snapshot->rss.total_bytes,
+                                       .heap_bytes = gh_or_zero(snapshot->rss.heap_bytes),
+                                       .backed_mapped_bytes = snapshot->backed_mapped_bytes,
+                                       .busy_ms = snapshot->busy_ms,
+                                       .is_unsteady = snapshot->is_unsteady,
+                                       .site_count = profile->site_count,
+                                       .live_bytes = xcalloc(profile->site_count, sizeof(uint64_t))};
+    for (size_t part = 0; part < GH_PART_COUNT; part++)
+        point->parts[part] = gh_or_zero(snapshot->rss.parts[part]);
+    point->parts[GH_PART_HEAP_LIVE] = gh_or_zero(snapshot->heap.live_bytes);
     for (size_t id = 0; id < profile->site_count; id++) {
         point->live_bytes[id] = profile->sites[id].live_bytes;
+        point->allocated_bytes += profile->sites[id].allocated_bytes;
         point->cold_bytes += gh_or_zero(profile->sites[id].cold_bytes);
     }
 }
@@ -153,6 +191,9 @@ void gh_timeline_add_point(struct gh_timeline *timeline, const struct gh_snapsho
 void gh_timeline_clear(struct gh_timeline *timeline) {
     for (size_t i = 0; i < timeline->history_count; i++)
         free(timeline->history[i].live_bytes);
+    gh_timeline_forget_trends(timeline);
+    free(timeline->trends);
+    free(timeline->stacks);
     free(timeline->ticks);
     free(timeline->moments);
     *timeline = (struct gh_timeline){0};

@@ -18,25 +18,50 @@ struct gh_owned_view {
 struct gh_history_point {
     uint64_t time_ms, uptime_ms;
     size_t moment_index;
-    uint64_t pinned_bytes, retained_bytes, cold_bytes; /* 0 where unmeasured */
+    uint64_t parts[GH_PART_COUNT], cold_bytes; /* 0 where unmeasured; `heap_live` is as requested */
+    uint64_t rss_bytes, heap_bytes;            /* resident */
+    uint64_t backed_mapped_bytes, busy_ms;     /* may be unmeasured */
+    uint64_t allocated_bytes;                  /* by all sites so far */
+    bool is_unsteady;
     size_t site_count;
     uint64_t *live_bytes; /* by site id */
 };
 
 enum { GH_HISTORY_POINTS = 32 };
 
+/* A finding about the whole life of a process. */
+struct gh_trend {
+    struct gh_finding finding;
+    /* For growth, what it takes to give the figures of another moment. */
+    char *subject;
+    enum gh_part part; /* where there are no sites */
+    uint64_t first_bytes;
+    double bytes_per_ms;
+};
+
+struct gh_stack {
+    const struct gh_frame *const *frames;
+    size_t count;
+};
+
 /* The life of one process. */
 struct gh_timeline {
     const struct gh_view_process *process;
-    struct gh_view_tick *ticks;
+    struct gh_tick *ticks;
     size_t tick_count, tick_capacity;
     struct gh_view_moment *moments;
     size_t moment_count;
     struct gh_history_point history[GH_HISTORY_POINTS]; /* spread evenly; the last is the latest */
     size_t history_count;
+    struct gh_trend *trends; /* from that history, once `has_trends` */
+    size_t trend_count, trend_capacity;
+    bool has_trends;
+    struct gh_stack *stacks; /* of a recording, by site id */
+    size_t stack_capacity;
 };
 
 struct gh_live;
+struct gh_fleet;
 
 struct gh_viewer {
     char *path;
@@ -46,7 +71,21 @@ struct gh_viewer {
     size_t process_count;
     struct gh_timeline timeline; /* of the process that was loaded last */
     struct gh_owned_view current;
+    bool is_borrowed;      /* the path, the recording and the processes are another viewer's */
+    struct gh_fleet *tree; /* the descendants of a live process, once they have been asked for */
+    /* Of every recorded process, over its whole life; once `has_findings`. */
+    struct gh_finding *findings;
+    size_t finding_count;
+    bool has_findings;
 };
+
+/* A viewer of the same recording with a view of its own. Close it before `viewer`. */
+struct gh_viewer *gh_viewer_borrow(const struct gh_viewer *viewer);
+/* Fills the viewer's `findings` if that has not been done. */
+void gh_viewer_find_all(struct gh_viewer *viewer);
+size_t gh_nearest_moment(const struct gh_timeline *timeline, uint64_t time_ms);
+struct gh_symbols *gh_live_symbols(const struct gh_live *live);
+void gh_timeline_forget_trends(struct gh_timeline *timeline);
 
 /* Fills the error and gives NULL. */
 GH_PRINTF(2, 3) void *gh_view_refuse(struct gh_view_error *error, const char *format, ...);
@@ -59,9 +98,8 @@ void gh_view_fill(struct gh_owned_view *owned, struct gh_viewer *viewer, const s
                   gh_stack_reader *read_stack);
 void gh_view_clear(struct gh_owned_view *owned);
 
-void gh_timeline_add_tick(struct gh_timeline *timeline, uint64_t time_ms, const struct gh_rss *rss,
-                          uint64_t swap_bytes, uint64_t threads_live);
-/* There must be room. Does nothing for a snapshot without the library's books. */
+void gh_timeline_add_tick(struct gh_timeline *timeline, struct gh_tick tick);
+/* There must be room. */
 void gh_timeline_add_point(struct gh_timeline *timeline, const struct gh_snapshot *snapshot, uint64_t time_ms,
                            size_t moment_index);
 void gh_timeline_clear(struct gh_timeline *timeline);

@@ -1,5 +1,6 @@
 /* glassheap diff */
 #include "cli/outputs/report/diff.h"
+#include "cli/analysis/gate.h"
 #include "cli/commands/command.h"
 #include "cli/common/words.h"
 #include "cli/outputs/report/report.h"
@@ -22,12 +23,12 @@ static const struct gh_flag flags[] = {
      .value = &chosen.limit_bytes,
      .given = &chosen.has_limit,
      .value_name = "SIZE",
-     .help = "exit with status 1 if RSS or the live heap grew by more than this"},
+     .help = "exit with status 1 if the service's memory or the live heap grew by more than this"},
     {.name = "pid",
      .kind = GH_FLAG_PID,
      .value = &chosen.pid,
      .value_name = "N",
-     .help = "the process to compare, for two moments of one recording"},
+     .help = "the process to compare, instead of the whole service"},
     {.name = "sites",
      .kind = GH_FLAG_COUNT,
      .value = &chosen.site_limit,
@@ -42,6 +43,8 @@ struct side {
     const char *when;
     struct gh_viewer *viewer;
     const struct gh_view *view;
+    struct gh_service *service;
+    struct gh_summed summed;
 };
 
 /* A file's name and a label may both hold @. The file is the longest start of the operand that exists. */
@@ -75,6 +78,8 @@ static bool open_side(const char *operand, struct side *side) {
     side->view = side->viewer ? gh_viewer_load_at(side->viewer, chosen.pid, side->when, &error) : NULL;
     if (!side->view)
         gh_view_fail(&error);
+    else
+        side->service = gh_service_open(side->view);
     return side->view != NULL;
 }
 
@@ -95,21 +100,63 @@ static json_t *stack_json(const void *diff, size_t index, const struct gh_view_s
     return gh_site_change_json(change);
 }
 
-static int compare(const struct gh_view *before_view, const struct gh_view *after_view, char **operands) {
-    struct gh_diff diff = gh_diff_views(before_view, after_view);
-    if (chosen.json)
-        gh_print_json_with_sites(stdout, gh_diff_json(&diff, operands), diff.has_sites ? stack_json : NULL,
-                                 &diff, diff.stack_count);
-    else
-        gh_print_diff(stdout, &diff, operands, chosen.site_limit);
-    gh_diff_free(&diff);
+/* Two moments of one run can be compared however it ended. */
+static bool are_sound(const struct side sides[2]) {
+    bool is_one_run = strcmp(sides[0].path, sides[1].path) == 0 && (sides[0].when || sides[1].when);
+    for (int side = 0; side < 2 && !is_one_run; side++) {
+        char *why = gh_why_run_is_unsound(sides[side].service);
+        if (why) {
+            fflush(stdout);
+            gh_say("%s cannot be judged: %s; record a whole run", sides[side].path, why);
+            free(why);
+            return false;
+        }
+    }
+    return true;
+}
 
-    /* A leak of blocks that are never touched, or were swapped out, does not show in RSS. */
-    const struct gh_snapshot *before = before_view->snapshot, *after = after_view->snapshot;
-    bool is_over =
-        chosen.has_limit && (grew_too_much("RSS", before->rss.total_bytes, after->rss.total_bytes) ||
-                             grew_too_much("the live heap", before->heap.live_bytes, after->heap.live_bytes));
-    return is_over ? EXIT_OVER_LIMIT : GH_EXIT_OK;
+static int judge(const struct side sides[2], struct gh_gauge gauges[2][GH_GAUGE_COUNT]) {
+    if (!are_sound(sides))
+        return EXIT_TROUBLE;
+    for (size_t i = 0; i < GH_GAUGE_COUNT; i++)
+        if (grew_too_much(gauges[0][i].name, gauges[0][i].bytes, gauges[1][i].bytes))
+            return EXIT_OVER_LIMIT;
+    return GH_EXIT_OK;
+}
+
+static int compare(struct side sides[2], char **operands) {
+    bool whole_run = sides[0].view->speaks_for_run && sides[1].view->speaks_for_run;
+    bool whole_tree = chosen.pid == 0 && (sides[0].service->is_tree || sides[1].service->is_tree);
+    struct gh_gauge gauges[2][GH_GAUGE_COUNT];
+    for (int side = 0; side < 2; side++)
+        gh_read_gauges(sides[side].service, whole_tree, whole_run, gauges[side]);
+    if (!gh_is_measured(gauges[0][GH_GAUGE_RESIDENT].bytes) ||
+        !gh_is_measured(gauges[1][GH_GAUGE_RESIDENT].bytes)) {
+        gh_say("one side has no sum over its processes, so only one process of each is compared; record it "
+               "again");
+        whole_tree = false;
+        for (int side = 0; side < 2; side++)
+            gh_read_gauges(sides[side].service, false, whole_run, gauges[side]);
+    }
+    struct gh_view views[2] = {*sides[0].view, *sides[1].view};
+    struct gh_diff_sides about = {.names = operands,
+                                  .gauge = {gauges[0][GH_GAUGE_RESIDENT], gauges[1][GH_GAUGE_RESIDENT]},
+                                  .services = {sides[0].service, sides[1].service},
+                                  .views = {sides[0].view, sides[1].view},
+                                  .whole_tree = whole_tree,
+                                  .whole_run = whole_run};
+    for (int side = 0; side < 2 && whole_tree; side++) {
+        sides[side].summed = gh_sum_service(sides[side].service, whole_run);
+        views[side] = sides[side].summed.merged;
+    }
+    struct gh_diff diff = gh_diff_views(&views[0], &views[1]);
+    if (chosen.json)
+        gh_print_json_with_sites(stdout, gh_diff_json(&about), diff.has_sites ? stack_json : NULL, &diff,
+                                 diff.stack_count);
+    else
+        gh_print_diff(stdout, &diff, &about, chosen.site_limit);
+    gh_diff_free(&diff);
+    return chosen.has_limit ? judge(sides, gauges) : GH_EXIT_OK;
 }
 
 static int run(int operand_count, char **operands) {
@@ -117,8 +164,11 @@ static int run(int operand_count, char **operands) {
     struct side sides[2] = {0};
     int status = EXIT_TROUBLE;
     if (open_side(operands[0], &sides[0]) && open_side(operands[1], &sides[1]))
-        status = compare(sides[0].view, sides[1].view, operands);
+        status = compare(sides, operands);
     for (int side = 0; side < 2; side++) {
+        gh_summed_free(&sides[side].summed);
+        if (sides[side].service)
+            gh_service_close(sides[side].service);
         gh_viewer_close(sides[side].viewer);
         free(sides[side].path);
     }
@@ -133,8 +183,10 @@ const struct gh_command gh_diff_command = {
         "WHEN is peak (the default), end, a mark's label, or a time such as 30s. A PID in place of a file "
         "stands for that process as it is now. Sites are matched by the names of their functions, so two "
         "builds of a program can be compared.\n"
-        "The exit status is 0, 1 if growth is over the limit of --fail-over, and 2 if the comparison "
-        "could not be made.",
+        "--fail-over judges the whole service: two whole runs by the sum of each process's own peak, and two "
+        "moments by the memory with each page counted once. The exit status is 0, 1 if growth is over that "
+        "limit, and 2 if the comparison could not be made, as when a run crashed or its recording is "
+        "unfinished.",
     .examples = "glassheap diff server" GH_RECORDING_SUFFIX "@10s server" GH_RECORDING_SUFFIX "@end\n"
                 "glassheap diff main" GH_RECORDING_SUFFIX " branch" GH_RECORDING_SUFFIX " --fail-over 10M",
     .flags = flags,

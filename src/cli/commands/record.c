@@ -31,6 +31,19 @@ static bool check_readable(pid_t pid, char name[GH_NAME_TEXT], char command[GH_C
     return error == GH_INSPECT_OK;
 }
 
+/* The file that holds the library's code in that process, to free; or NULL. */
+static char *library_of(pid_t pid) {
+    char *mappings = gh_read_file(NULL, "/proc/%d/maps", pid), *library = NULL;
+    char *name = mappings != NULL ? strstr(mappings, "/libglassheap.so") : NULL;
+    if (name != NULL) {
+        name[strcspn(name, "\n")] = '\0';
+        const char *line = strrchr(mappings, '\n');
+        library = xasprintf("/proc/%d/root%s", pid, strchr(line != NULL ? line : mappings, '/'));
+    }
+    free(mappings);
+    return library;
+}
+
 /* Readable when we are asked to stop. A signal that was ignored, as under nohup, stays so. */
 static int open_interrupts(void) {
     static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
@@ -67,12 +80,17 @@ static int record(int count, char **operands) {
     int interrupts = open_interrupts();
     if (interrupts < 0)
         return gh_fail("cannot watch for signals: %s; check the limit on open files", strerror(errno));
+    char *library = library_of(pid);
+    options.library = library;
     struct gh_recorder *recorder = gh_recorder_open(&options, name, command, false);
-    if (recorder == NULL)
+    if (recorder == NULL) {
+        free(library);
         return GH_EXIT_FAILURE;
+    }
     gh_recorder_set_root(recorder, pid, 0, false);
     /* The first step attaches, so whoever has seen the next line can rely on marks. */
     gh_recorder_step(recorder, interrupts);
+    free(library);
     char duration[GH_DURATION_TEXT];
     gh_say("recording %s (pid %d) to %s %s%s; interrupt to stop sooner", name, pid,
            gh_recorder_path(recorder), duration_ms != 0 ? "for " : "until it ends",

@@ -8,7 +8,7 @@
 static struct {
     const char *when, *html_path, *pprof_path, *measure;
     pid_t pid;
-    bool json, folded, prometheus, whole_stacks;
+    bool json, folded, prometheus, whole_stacks, all;
     uint64_t site_limit;
 } chosen;
 
@@ -23,7 +23,12 @@ static const struct gh_flag flags[] = {
      .kind = GH_FLAG_PID,
      .value = &chosen.pid,
      .value_name = "N",
-     .help = "the process of a recording; by default the one with the highest peak"},
+     .help = "the process of a recording; by default the one with the weightiest finding, or else the "
+             "highest peak"},
+    {.name = "all",
+     .kind = GH_FLAG_SWITCH,
+     .value = &chosen.all,
+     .help = "sum the sites over all processes, with what they inherited counted once"},
     {.name = "sites",
      .kind = GH_FLAG_COUNT,
      .value = &chosen.site_limit,
@@ -63,24 +68,41 @@ static const struct gh_flag flags[] = {
      .help = "print metrics in Prometheus's text format"},
 };
 
-static int write_report(const struct gh_view *view) {
+/* `summed` is NULL without --all. */
+static int write_service(const struct gh_service *service, const struct gh_summed *summed) {
+    const struct gh_view *view = service->view, *sites = summed ? &summed->merged : view;
     if (chosen.html_path)
-        return gh_export_html(view, chosen.html_path);
-    if (chosen.pprof_path)
-        return gh_export_pprof(view, chosen.pprof_path);
-    if (chosen.folded)
-        return chosen.measure ? gh_export_folded_by(view, chosen.measure, stdout)
-                              : gh_export_folded(view, stdout);
-    if (chosen.prometheus)
-        return gh_export_prometheus(view, stdout);
+        return gh_export_html(service, chosen.html_path);
     if (!chosen.json) {
-        gh_print_report(stdout, view, &(struct gh_text_options){chosen.site_limit, chosen.whole_stacks});
+        gh_print_report(stdout, service, sites,
+                        &(struct gh_text_options){chosen.site_limit, chosen.whole_stacks});
         return GH_EXIT_OK;
     }
-    gh_print_report_json(stdout, view);
+    gh_print_report_json(stdout, service, sites);
     if (view->snapshot->books != GH_INSPECT_OK)
         gh_say("process %d: %s", view->snapshot->pid, gh_inspect_error_names[view->snapshot->books].meaning);
     return GH_EXIT_OK;
+}
+
+static int write_report(const struct gh_view *view) {
+    if (chosen.prometheus)
+        return gh_export_prometheus(view, stdout);
+    bool is_export = chosen.pprof_path || chosen.folded;
+    struct gh_service *service = chosen.all || !is_export ? gh_service_open(view) : NULL;
+    struct gh_summed summed = chosen.all ? gh_sum_service(service, false) : (struct gh_summed){0};
+    int status = GH_EXIT_OK;
+    if (chosen.pprof_path)
+        status = chosen.all ? gh_export_pprof(summed.views, summed.count, chosen.pprof_path)
+                            : gh_export_pprof(&view, 1, chosen.pprof_path);
+    else if (chosen.folded)
+        status = gh_export_folded_by(chosen.all ? &summed.merged : view,
+                                     chosen.measure ? chosen.measure : "live", stdout);
+    else
+        status = write_service(service, chosen.all ? &summed : NULL);
+    gh_summed_free(&summed);
+    if (service)
+        gh_service_close(service);
+    return status;
 }
 
 /* An export must never replace a recording, which cannot be made again. */
@@ -103,6 +125,8 @@ static int run(int operand_count, char **operands) {
                              "choose only one of --json, --html, --pprof, --folded and --prometheus");
     if (chosen.measure && !chosen.folded)
         return gh_fail_usage(&gh_report_command, "--by says what --folded counts; add --folded");
+    if (chosen.all && (chosen.html_path || chosen.prometheus))
+        return gh_fail_usage(&gh_report_command, "--all is for the text, --json, --pprof and --folded");
     const char *out_path = chosen.html_path ? chosen.html_path : chosen.pprof_path;
     if (out_path && is_recording(out_path))
         return gh_fail(
@@ -123,11 +147,10 @@ const struct gh_command gh_report_command = {
     .name = "report",
     .synopsis = "PID|FILE [OPTION]...",
     .summary = "show where the memory of a process or a recording is, and who holds it",
-    .description = "Opens with findings: a site that keeps growing, pins free memory or holds cold memory, "
-                   "release that is "
-                   "being skipped, a large cache that thrashes. Then come the parts of RSS, the sites, the "
-                   "size classes and "
-                   "the large blocks.\n"
+    .description = "Opens with the whole tree of processes, each page counted once, and with the findings of "
+                   "all of them: memory that keeps growing, a site that pins free memory or holds cold "
+                   "memory, release that is being skipped, a large cache that thrashes. Then come one "
+                   "process's parts of RSS, sites, size classes and large blocks.\n"
                    "A running process is read without being stopped. It shows one moment; growth needs a "
                    "recording, from "
                    "`glassheap run` or `glassheap record`. For a process that does not use the library, only "

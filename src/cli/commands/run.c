@@ -64,9 +64,10 @@ static void add_option(const char *name, uint64_t value) {
 
 static void become_command(const struct launch *launch, const struct gh_supervisor *supervisor,
                            uint64_t token) {
-    char recorder[64];
-    snprintf(recorder, sizeof recorder, "%" PRIu64 ":%d", token, getpid());
-    setenv(GH_RECORDER_VARIABLE, recorder, 1);
+    const char *outer = getenv(GH_RECORDER_VARIABLE);
+    char *recorders = xasprintf("%" PRIu64 ":%d%s%s", token, getpid(), outer ? "," : "", outer ? outer : "");
+    setenv(GH_RECORDER_VARIABLE, recorders, 1);
+    free(recorders);
     setenv("LD_PRELOAD", launch->preload, 1);
     if (sample_bytes_given)
         add_option("sample_bytes", sample_bytes);
@@ -156,8 +157,12 @@ static int run(int count, char **arguments) {
     launch.command = xstrdup(arguments[0]);
     for (int i = 1; i < count && strlen(launch.command) < GH_COMMAND_TEXT; i++)
         launch.command = reconcat(launch.command, launch.command, " ", arguments[i], NULL);
-    if (launch.path != NULL && (launch.preload = gh_preload_list()) != NULL)
+    if (launch.path != NULL && (launch.preload = gh_preload_list()) != NULL) {
+        char *library = xstrndup(launch.preload, strcspn(launch.preload, ":"));
+        options.library = library;
         failure = run_recorded(&launch, &wait_status);
+        free(library);
+    }
     free(launch.descriptors);
     free(launch.command);
     free(launch.preload);

@@ -13,7 +13,7 @@ struct service {
     struct gh_connections connections;
 };
 
-static const char *listen_text;
+static const char *listen_text, *cgroup, *pidfile;
 static uint64_t max_processes;
 static volatile sig_atomic_t stopping;
 
@@ -76,8 +76,14 @@ static int run(int operand_count, char **operands) {
     if ((uint64_t)operand_count > max_processes)
         return gh_fail_usage(&gh_serve_command, "%d processes are more than --max-processes allows; raise it",
                              operand_count);
+    if ((operand_count > 0) + (cgroup != NULL) + (pidfile != NULL) != 1)
+        return gh_fail_usage(&gh_serve_command,
+                             operand_count == 0 && !cgroup && !pidfile
+                                 ? "missing a process id, --cgroup or --pidfile"
+                                 : "choose only one of process ids, --cgroup and --pidfile");
     struct gh_fleet fleet = {.limit = max_processes};
-    bool readable = true;
+    bool readable = (!cgroup || gh_fleet_follow_cgroup(&fleet, cgroup)) &&
+                    (!pidfile || gh_fleet_follow_pidfile(&fleet, pidfile));
     for (int i = 0; i < operand_count && readable; i++) {
         pid_t pid = 0;
         readable = gh_pid_operand(operands[i], &pid) && gh_fleet_add(&fleet, pid);
@@ -94,6 +100,16 @@ static const struct gh_flag flags[] = {
      .value_name = "ADDRESS",
      .default_text = "127.0.0.1:9917",
      .help = "HOST:PORT, or a port on loopback; 0.0.0.0:PORT is every interface, and port 0 a free one"},
+    {.name = "cgroup",
+     .kind = GH_FLAG_PATH,
+     .value = (void *)&cgroup,
+     .value_name = "PATH",
+     .help = "serve whatever runs in this control group, across restarts"},
+    {.name = "pidfile",
+     .kind = GH_FLAG_PATH,
+     .value = (void *)&pidfile,
+     .value_name = "FILE",
+     .help = "serve the process that this file names, across restarts"},
     {.name = "max-processes",
      .kind = GH_FLAG_COUNT,
      .value = &max_processes,
@@ -106,20 +122,23 @@ static const struct gh_flag flags[] = {
 
 const struct gh_command gh_serve_command = {
     .name = "serve",
-    .synopsis = "PID... [OPTION]...",
+    .synopsis = "[PID]... [OPTION]...",
     .summary = "offer metrics and heap profiles to Prometheus and pprof",
     .description =
         "Serves /metrics and /debug/pprof/heap over HTTP for the processes and their descendants, until "
         "it gets SIGINT or SIGTERM. It reads them when a request comes, without stopping them, and "
         "requests that come close together share one reading.\n"
+        "With --cgroup or --pidfile it follows a service across restarts, and its metrics are those of the "
+        "whole service, with no series for each process.\n"
         "It only reads, and never serves the contents of a block. It has no authentication and no TLS, "
         "so it listens on loopback unless told otherwise.",
-    .examples = "glassheap serve 4120\nglassheap serve 4120 4388 --listen 127.0.0.1:9000",
+    .examples = "glassheap serve 4120\nglassheap serve 4120 4388 --listen 127.0.0.1:9000\nglassheap serve "
+                "--cgroup /system.slice/postgresql.service",
     .flags = flags,
     .flag_count = GH_COUNT_OF(flags),
     .operand_kind = GH_OPERAND_PID,
     .operand_name = "a process id",
-    .min_operands = 1,
+    .min_operands = 0,
     .max_operands = GH_ANY_NUMBER,
     .run = run,
 };

@@ -253,7 +253,7 @@ static const struct gh_flag flags[] = {
      .kind = GH_FLAG_PID,
      .value = &chosen_pid,
      .value_name = "PID",
-     .help = "the process of a recording to open on; by default the one with the highest peak"},
+     .help = "the process of a recording to open on; by default the one with the weightiest finding"},
 };
 
 const struct gh_command gh_top_command = {

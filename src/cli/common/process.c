@@ -61,7 +61,8 @@ static uint64_t stat_field(const char *name_end, int number) {
 }
 
 bool gh_process_status(pid_t pid, struct gh_process_status *status) {
-    enum { PARENT = 4, THREADS = 20, START_TIME = 22, EXIT_SIGNAL = 38 };
+    enum { PARENT = 4, FLAGS = 9, THREADS = 20, START_TIME = 22, EXIT_SIGNAL = 38 };
+    enum { NO_EXEC_YET = 0x40 };
     char *line = gh_read_file(NULL, "/proc/%d/stat", pid);
     const char *name = line != NULL ? strchr(line, '(') : NULL;
     const char *name_end = name != NULL ? strrchr(name, ')') : NULL;
@@ -71,6 +72,7 @@ bool gh_process_status(pid_t pid, struct gh_process_status *status) {
                                              .parent = (pid_t)stat_field(name_end, PARENT),
                                              .threads = stat_field(name_end, THREADS),
                                              .start_ticks = stat_field(name_end, START_TIME),
+                                             .is_forked = (stat_field(name_end, FLAGS) & NO_EXEC_YET) != 0,
                                              .is_hidden = stat_field(name_end, EXIT_SIGNAL) == 0};
         (void)snprintf(status->name, sizeof status->name, "%.*s", (int)(name_end - name - 1), name + 1);
     }

@@ -29,6 +29,7 @@ struct gh_process_status {
     /* Its end sends its parent no signal. That marks a helper of a library's, which often shares the parent's
      * memory, such as the one that has a program's fields named. */
     bool is_hidden;
+    bool is_forked; /* and has not called exec since */
     char name[32];
 };
 bool gh_process_status(pid_t pid, struct gh_process_status *status);

@@ -88,15 +88,16 @@ static void accept_calls(struct gh_switchboard *board, int listener) {
     }
 }
 
-bool gh_switchboard_wait(struct gh_switchboard *board, int descriptor, uint64_t timeout_ms) {
-    struct pollfd watched[MAX_LINES + 1];
+bool gh_switchboard_wait(struct gh_switchboard *board, int descriptor, int bell, uint64_t timeout_ms) {
+    struct pollfd watched[MAX_LINES + 2];
     size_t count = board->count;
     for (size_t i = 0; i < count; i++) {
         bool has_no_room = board->lines[i].listens && count == MAX_LINES;
         watched[i] = (struct pollfd){.fd = has_no_room ? -1 : board->lines[i].socket, .events = POLLIN};
     }
     watched[count] = (struct pollfd){.fd = descriptor, .events = POLLIN};
-    if (poll(watched, count + 1, (int)timeout_ms) < 0) {
+    watched[count + 1] = (struct pollfd){.fd = bell, .events = POLLIN};
+    if (poll(watched, count + 2, (int)timeout_ms) < 0) {
         usleep(1000);
         return true;
     }

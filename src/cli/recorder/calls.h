@@ -19,9 +19,9 @@ struct gh_switchboard *gh_switchboard_open(void);
 void gh_switchboard_close(struct gh_switchboard *board);
 uint64_t gh_switchboard_token(const struct gh_switchboard *board);
 
-/* Sleeps until there may be a call, `descriptor` is readable or the time is up. Gives whether it is readable.
- */
-bool gh_switchboard_wait(struct gh_switchboard *board, int descriptor, uint64_t timeout_ms);
+/* Sleeps until there may be a call, either descriptor is readable or the time is up. Gives whether the
+ * first is readable. */
+bool gh_switchboard_wait(struct gh_switchboard *board, int descriptor, int bell, uint64_t timeout_ms);
 /* The next call of those that the last wait found. End each with gh_caller_release. */
 bool gh_switchboard_next(struct gh_switchboard *board, struct gh_caller *caller);
 /* Says that reading begins. False if the caller has stopped waiting. */
@@ -36,6 +36,9 @@ void gh_switchboard_leave(struct gh_switchboard *board, pid_t pid);
 /* Each gives false if the process's memory cannot be written. */
 bool gh_link_attach(pid_t pid, uintptr_t root_address, uint64_t token);
 bool gh_link_set_sandboxed(pid_t pid, uintptr_t root_address);
+bool gh_link_set_marks(pid_t pid, uintptr_t root_address, const struct gh_high_marks *marks);
+/* False if the process has no root at that address. */
+bool gh_link_read_high(pid_t pid, uintptr_t root_address, struct gh_high_books *high);
 /* Leaves another recorder's token in place. */
 void gh_link_detach(pid_t pid, uintptr_t root_address, uint64_t token);
 bool gh_link_is_attached(pid_t pid, uintptr_t root_address, uint64_t token);

@@ -43,6 +43,27 @@ bool gh_link_set_sandboxed(pid_t pid, uintptr_t root_address) {
     return write_word(pid, root_address, SANDBOXED_AT, 1);
 }
 
+bool gh_link_set_marks(pid_t pid, uintptr_t root_address, const struct gh_high_marks *marks) {
+    struct gh_root root;
+    int memory = open_root(pid, root_address, &root);
+    if (memory < 0)
+        return false;
+    uintptr_t address = (uintptr_t)root.profile + offsetof(struct gh_profile_books, high.marks);
+    bool written = pwrite(memory, marks, sizeof *marks, (off_t)address) == sizeof *marks;
+    close(memory);
+    return written;
+}
+
+bool gh_link_read_high(pid_t pid, uintptr_t root_address, struct gh_high_books *high) {
+    struct gh_source source;
+    struct gh_root root;
+    gh_source_of_process(&source, pid);
+    return root_address != 0 && gh_source_read(&source, root_address, &root, sizeof root) &&
+           root.magic == GH_ROOT_MAGIC && root.layout == GH_LAYOUT_STAMP &&
+           gh_source_read(&source, (uintptr_t)root.profile + offsetof(struct gh_profile_books, high), high,
+                          sizeof *high);
+}
+
 bool gh_link_is_attached(pid_t pid, uintptr_t root_address, uint64_t token) {
     struct gh_root root;
     int memory = open_root(pid, root_address, &root);

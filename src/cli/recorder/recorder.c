@@ -25,6 +25,8 @@ enum {
 static void free_recorder(struct gh_recorder *recorder) {
     if (recorder->stacks != NULL)
         gh_stacks_close(recorder->stacks);
+    if (recorder->bell != NULL)
+        gh_bell_close(recorder->bell);
     if (recorder->types != NULL)
         gh_types_close(recorder->types);
     if (recorder->board != NULL)
@@ -83,6 +85,7 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
     /* The root calls first, and waits meanwhile. */
     recorder->next_search_ms = starts_root ? recorder->started_ms + SEARCH_MS / 2 : 0;
     gh_budget_start(&recorder->budget, options->interval_ms, options->interval_given, recorder->started_ms);
+    recorder->service_pace.found_ms = recorder->started_ms;
     return recorder;
 }
 
@@ -99,7 +102,7 @@ void gh_recorder_set_root(struct gh_recorder *recorder, pid_t root, pid_t helper
     if (!gh_process_status(root, &status))
         gh_format(status.name, sizeof status.name, "%s", recorder->name);
     struct gh_target *target = gh_target_add(recorder, root, &status);
-    target->pace.is_root = true;
+    target->is_root = true;
     /* With the library, it calls as soon as it is loaded. */
     target->pace.first_reading_ms =
         target->pace.found_ms + (recorder->starts_root && expects_library ? START_CALL_MS : 0);
@@ -117,14 +120,16 @@ static void answer(struct gh_recorder *recorder, const struct gh_caller *caller)
         gh_caller_release(caller);
         return;
     }
-    gh_pace_glance(&target->pace, gh_glance_at_size(target), gh_now_ms());
+    gh_target_glance(target);
     bool is_exit = caller->call == GH_CALL_EXIT;
+    enum gh_occasion exit_occasion =
+        gh_pace_is_new_high(&target->pace) ? GH_OCCASION_LAST_CHANCE : GH_OCCASION_PAUSE;
     bool is_wanted =
-        !is_exit ||
-        (!target->program.has_called_exit &&
-         (target->program.entry != NULL || gh_pace_admits(&recorder->budget, &target->pace, gh_now_ms())));
+        !is_exit || (!target->program.has_called_exit &&
+                     (target->program.entry != NULL ||
+                      gh_pace_affords(&recorder->budget, &target->pace, exit_occasion, gh_now_ms())));
     if (is_wanted && gh_caller_answer(caller)) {
-        gh_target_read(recorder, target, GH_DEPTH_DEEP, caller);
+        gh_target_read(recorder, target, GH_DEPTH_DEEP, GH_OCCASION_LAST_CHANCE, caller);
         return;
     }
     if (caller->call == GH_CALL_MARK)
@@ -147,7 +152,7 @@ static void visit_targets(struct gh_recorder *recorder) {
     for (struct gh_target *target = TAILQ_FIRST(&recorder->targets), *next = NULL; target != NULL;
          target = next) {
         next = TAILQ_NEXT(target, link);
-        bool status_will_come = recorder->starts_root && target->pace.is_root;
+        bool status_will_come = recorder->starts_root && target->is_root;
         if (target->gone_ms == 0)
             gh_target_visit(recorder, target);
         else if (!status_will_come && gh_now_ms() - target->gone_ms >= STATUS_WAIT_MS)
@@ -167,20 +172,38 @@ static uint64_t glance_gap_ms(const struct gh_recorder *recorder) {
                   (recorder->budget.process_count - 1) * GLANCE_MS_PER_TARGET);
 }
 
+/* Whoever rang may be a child that we have not met yet. */
+static void answer_highs(struct gh_recorder *recorder) {
+    if (gh_search_may_find(recorder))
+        gh_search_processes(recorder, true);
+    struct gh_target *target = NULL;
+    TAILQ_FOREACH(target, &recorder->targets, link) {
+        if (target->gone_ms == 0)
+            gh_target_answer_high(recorder, target);
+    }
+}
+
 bool gh_recorder_step(struct gh_recorder *recorder, int descriptor) {
+    if (!recorder->has_tried_bell)
+        recorder->bell = gh_bell_open(recorder->options.library);
+    recorder->has_tried_bell = true;
     uint64_t gap_ms = recorder->budget.process_count != 0 ? glance_gap_ms(recorder) : GLANCE_MS;
     if (gh_now_ms() >= recorder->glanced_ms + gap_ms) {
         recorder->glanced_ms = gh_now_ms();
         if (recorder->is_writing) {
             search_if_due(recorder);
             visit_targets(recorder);
+            gh_sweep_if_due(recorder);
         }
     }
     if (gh_now_ms() >= recorder->committed_ms + COMMIT_MS)
         commit(recorder);
     uint64_t since_ms = gh_now_ms() - recorder->glanced_ms;
-    bool is_readable =
-        gh_switchboard_wait(recorder->board, descriptor, since_ms < gap_ms ? gap_ms - since_ms : 0);
+    bool is_readable = gh_switchboard_wait(recorder->board, descriptor,
+                                           recorder->bell != NULL ? gh_bell_descriptor(recorder->bell) : -1,
+                                           since_ms < gap_ms ? gap_ms - since_ms : 0);
+    if (recorder->bell != NULL && gh_bell_take(recorder->bell) && recorder->is_writing)
+        answer_highs(recorder);
     for (struct gh_caller caller; gh_switchboard_next(recorder->board, &caller);)
         answer(recorder, &caller);
     return is_readable;
@@ -229,14 +252,16 @@ static void wait_for_symbols(struct gh_recorder *recorder, uint64_t time_ms) {
 static void remove_targets(struct gh_recorder *recorder) {
     if (recorder->is_writing)
         gh_search_processes(recorder, true);
-    while (!TAILQ_EMPTY(&recorder->targets)) {
-        struct gh_target *target = TAILQ_FIRST(&recorder->targets);
+    /* All are read before any is removed, so that each sum over the tree is whole. */
+    struct gh_target *target = NULL;
+    TAILQ_FOREACH(target, &recorder->targets, link) {
         if (recorder->is_writing && target->gone_ms == 0 && !target->program.has_called_exit) {
-            gh_target_read(recorder, target, GH_DEPTH_DEEP, NULL);
+            gh_target_read(recorder, target, GH_DEPTH_DEEP, GH_OCCASION_LAST_CHANCE, NULL);
             recorder->left_running += target->gone_ms == 0;
         }
-        gh_target_remove(recorder, target, NULL);
     }
+    while (!TAILQ_EMPTY(&recorder->targets))
+        gh_target_remove(recorder, TAILQ_FIRST(&recorder->targets), NULL);
 }
 
 bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(const char *path, FILE *out)) {

@@ -18,6 +18,7 @@ struct gh_recorder_options {
     bool force;
     uint64_t interval_ms;
     bool interval_given;
+    const char *library;   /* the file that the processes most likely use; may be NULL */
     uint64_t cold_idle_ms; /* 0 for none */
 };
 

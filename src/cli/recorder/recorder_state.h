@@ -3,6 +3,8 @@
 #ifndef GH_CLI_RECORDER_RECORDER_STATE_H
 #define GH_CLI_RECORDER_RECORDER_STATE_H
 
+#include "cli/probes/shares.h"
+#include "cli/recorder/bell.h"
 #include "cli/recorder/calls.h"
 #include "cli/recorder/pace.h"
 #include "cli/recorder/recorder.h"
@@ -15,8 +17,14 @@ struct gh_target {
     TAILQ_ENTRY(gh_target) link;
     pid_t pid;
     struct gh_process_status status; /* when it was found */
+    bool is_root;
     struct gh_pace pace;
-    int sizes_file;                 /* its statm, or -1 */
+    struct gh_glance glance; /* the last one that found memory */
+    uint64_t glance_count;
+    uint64_t backed_bytes;          /* of its RSS, when the high-water mark last rose */
+    uint64_t inherited_bytes;       /* anonymous, by fork */
+    uintptr_t parents_root;         /* where its root is if it has only forked, or 0 */
+    int sizes_file;                 /* its status, or -1 */
     struct gh_collector *collector; /* NULL until it is first read */
     struct gh_cold *cold;
     uint64_t oom_kills;   /* in its control group, that it is known to have outlived */
@@ -30,7 +38,8 @@ struct gh_target {
         struct gh_stacks_progress stacks;
         char *structs;
         uintptr_t root_address;
-        bool has_called_exit, is_sandboxed;
+        uint64_t socket, socket_ms; /* the first that it had at the last look, and when that was */
+        bool has_called_exit, is_sandboxed, had_socket;
     } program;
 };
 
@@ -49,6 +58,9 @@ struct gh_recorder {
     struct gh_stacks *stacks;
     struct gh_types *types;
     struct gh_budget budget;
+    struct gh_pace service_pace; /* of the sum over the tree */
+    struct gh_bell *bell;
+    bool has_tried_bell;
 
     TAILQ_HEAD(, gh_target) targets;
     struct gh_pid_list searched; /* all processes of the machine at the last search, in order */
@@ -71,13 +83,30 @@ struct gh_target *gh_target_add(struct gh_recorder *recorder, pid_t pid,
 void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target);
 /* Reads and stores. `caller` may be NULL, and is released as early as its call allows. */
 void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum gh_depth depth,
-                    const struct gh_caller *caller);
+                    enum gh_occasion occasion, const struct gh_caller *caller);
 /* Frees it. `wait_status` is NULL unless it was our child. */
 void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, const int *wait_status);
 void gh_skip_mark(struct gh_recorder *recorder);
-/* RSS by the kernel's cheap counters; 0 if it cannot be read. */
-uint64_t gh_glance_at_size(const struct gh_target *target);
+/* Takes the kernel's cheap counters. False if it has no memory left. */
+bool gh_target_glance(struct gh_target *target);
 uint64_t gh_system_oom_kills(void);
+uint64_t gh_thread_time_us(void);
+
+/* ---- highs.c: the recorder's side of profile/high.h ---- */
+
+bool gh_target_is_waiting(const struct gh_target *target);
+/* Reads the process if it waits at a new high, and lets it go on. Gives whether it was waiting. */
+bool gh_target_answer_high(struct gh_recorder *recorder, struct gh_target *target);
+/* Moves the marks above where it is now. `snapshot` is NULL unless it has just been read. */
+void gh_target_set_marks(struct gh_target *target, const struct gh_snapshot *snapshot);
+void gh_target_clear_marks(const struct gh_target *target);
+
+/* ---- sweep.c: the whole tree at one time ---- */
+
+void gh_sweep_if_due(struct gh_recorder *recorder);
+/* After a process has been read, and before it goes on if it waits. */
+void gh_sweep_after_reading(struct gh_recorder *recorder, const struct gh_snapshot *snapshot,
+                            enum gh_occasion occasion, bool is_mark);
 
 /* ---- search.c ---- */
 

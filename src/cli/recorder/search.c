@@ -50,8 +50,10 @@ struct gh_target *gh_target_adopt(struct gh_recorder *recorder, pid_t pid) {
     if (pid == recorder->helper || pid == getpid() || !gh_process_status(pid, &status))
         return target;
     if (target != NULL &&
-        (target->status.start_ticks == status.start_ticks || target->status.start_ticks == 0))
+        (target->status.start_ticks == status.start_ticks || target->status.start_ticks == 0)) {
+        target->status.is_forked = status.is_forked;
         return target;
+    }
     /* Its pid has been used again. */
     if (target != NULL) {
         target->gone_ms = gh_now_ms();

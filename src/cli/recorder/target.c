@@ -4,7 +4,6 @@
 #include "cli/probes/fields/fields.h"
 #include "cli/recorder/recorder_state.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -13,23 +12,31 @@
 enum {
     /* A new child may be about to call exec, and until then it shows its parent's memory. */
     SETTLE_MS = 20,
+    LASTING_SOCKET_MS = 500,
     MARK_SYMBOLS_MS = 2000,
     MOST_OPEN_SIZES = 32, /* a large tree must not use up our descriptors */
 };
 
-static int open_sizes(pid_t pid) {
-    char path[32];
-    gh_format(path, sizeof path, "/proc/%d/statm", pid);
-    return open(path, O_RDONLY | O_CLOEXEC);
+bool gh_target_glance(struct gh_target *target) {
+    struct gh_glance glance = gh_glance_at(target->pid, target->sizes_file);
+    gh_pace_glance(&target->pace, glance.resident_bytes);
+    if (glance.resident_bytes == 0)
+        return false;
+    if (glance.high_water_bytes != target->glance.high_water_bytes)
+        target->backed_bytes = gh_minus_or_zero(glance.resident_bytes, glance.anonymous_bytes);
+    target->glance = glance;
+    target->glance_count++;
+    return true;
 }
 
-uint64_t gh_glance_at_size(const struct gh_target *target) {
-    char sizes[64];
-    int file = target->sizes_file >= 0 ? target->sizes_file : open_sizes(target->pid);
-    const char *resident = gh_reread_file(file, sizes, sizeof sizes) ? strchr(sizes, ' ') : NULL;
-    if (file != target->sizes_file)
-        close(file);
-    return resident != NULL ? strtoull(resident, NULL, 10) * (uint64_t)getpagesize() : 0;
+static void store_footprint(const struct gh_target *target) {
+    uint64_t high_bytes = target->glance.high_water_bytes;
+    uint64_t inherited_bytes = target->status.is_forked ? target->inherited_bytes : 0;
+    if (high_bytes != 0)
+        gh_writer_set_footprint(
+            target->program.entry, high_bytes,
+            (struct gh_footprint){gh_minus_or_zero(high_bytes, target->backed_bytes + inherited_bytes),
+                                  target->backed_bytes});
 }
 
 uint64_t gh_system_oom_kills(void) {
@@ -59,12 +66,20 @@ struct gh_target *gh_target_add(struct gh_recorder *recorder, pid_t pid,
                                 const struct gh_process_status *status) {
     struct gh_target *target = xmalloc(sizeof *target);
     uint64_t now_ms = gh_now_ms();
-    *target = (struct gh_target){.pid = pid,
-                                 .status = *status,
-                                 .pace = {.found_ms = now_ms, .first_reading_ms = now_ms + SETTLE_MS},
-                                 .sizes_file =
-                                     recorder->budget.process_count < MOST_OPEN_SIZES ? open_sizes(pid) : -1,
-                                 .oom_kills = GH_UNMEASURED};
+    *target = (struct gh_target){
+        .pid = pid,
+        .status = *status,
+        .pace = {.found_ms = now_ms, .first_reading_ms = now_ms + SETTLE_MS},
+        .sizes_file = recorder->budget.process_count < MOST_OPEN_SIZES ? gh_glance_open(pid) : -1,
+        .oom_kills = GH_UNMEASURED};
+    /* Until it has been read, its parent is the best guide to what it inherited. */
+    const struct gh_target *parent = gh_target_find(recorder, status->parent);
+    if (gh_target_glance(target) && parent != NULL) {
+        target->inherited_bytes = GH_MIN(target->glance.anonymous_bytes, parent->glance.anonymous_bytes);
+        target->parents_root =
+            parent->program.root_address != 0 ? parent->program.root_address : parent->parents_root;
+    }
+    target->pace.glance_bytes = 0;
     TAILQ_INSERT_TAIL(&recorder->targets, target, link);
     gh_pace_join(&recorder->budget);
     return target;
@@ -78,9 +93,9 @@ static void begin_entry(struct gh_recorder *recorder, struct gh_target *target, 
     gh_process_status(target->pid, &status);
     struct gh_recorded_process identity = {.pid = target->pid,
                                            .parent_pid = target->status.parent,
-                                           .is_root = target->pace.is_root,
+                                           .is_root = target->is_root,
                                            .name = status.name,
-                                           .command = target->pace.is_root ? recorder->command : status.name,
+                                           .command = target->is_root ? recorder->command : status.name,
                                            .first_ms = first_ms - recorder->started_ms,
                                            .problem = problem};
     target->program.entry = gh_writer_begin_process(recorder->writer, &identity);
@@ -104,6 +119,10 @@ static void follow_exec(struct gh_recorder *recorder, struct gh_target *target,
     }
     if (target->program.entry == NULL)
         begin_entry(recorder, target, first_ms, snapshot->books);
+    /* Nothing of a root is counted elsewhere. */
+    if (target->program.image == 0)
+        target->inherited_bytes = target->is_root ? 0 : snapshot->fork_shared_bytes;
+    target->status.is_forked = snapshot->is_forked;
     target->program.image = snapshot->image;
 }
 
@@ -125,6 +144,20 @@ static void keep_linked(struct gh_recorder *recorder, struct gh_target *target, 
         !gh_link_attach(target->pid, root_address, gh_recorder_token(recorder)))
         gh_say("cannot write to the memory of process %d, so its marks and its exit are not recorded",
                target->pid);
+}
+
+/* A call to us is a socket too, but it does not last. */
+static void look_for_socket(struct gh_target *target) {
+    struct gh_target_program *program = &target->program;
+    if (program->had_socket ||
+        gh_now_ms() < GH_MAX(program->socket_ms, target->pace.found_ms) + LASTING_SOCKET_MS)
+        return;
+    uint64_t socket = gh_first_socket(target->pid);
+    program->had_socket = socket != 0 && socket == program->socket;
+    program->socket = socket;
+    program->socket_ms = gh_now_ms();
+    if (program->had_socket)
+        gh_writer_note_socket(program->entry);
 }
 
 static char *json_text(json_t *value) {
@@ -178,12 +211,14 @@ static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_targe
         gh_cold_update(target->cold, snapshot);
     note_oom_kills(target, snapshot->cgroup.oom_kills);
     keep_linked(recorder, target, depth);
+    if (depth != GH_DEPTH_TICK)
+        look_for_socket(target);
     gh_stacks_add(recorder->stacks, gh_writer_process_id(target->program.entry), snapshot,
                   &target->program.stacks);
     return snapshot;
 }
 
-static uint64_t thread_time_us(void) {
+uint64_t gh_thread_time_us(void) {
     struct timespec time = {0};
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
     return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
@@ -204,15 +239,29 @@ static void finish_mark(struct gh_recorder *recorder, const struct gh_caller *ca
 }
 
 void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum gh_depth depth,
-                    const struct gh_caller *caller) {
-    uint64_t began_us = thread_time_us();
+                    enum gh_occasion occasion, const struct gh_caller *caller) {
+    uint64_t began_us = gh_thread_time_us();
     bool is_mark = caller != NULL && caller->call == GH_CALL_MARK;
     bool is_exit = caller != NULL && caller->call == GH_CALL_EXIT;
     struct gh_reading reading = {.snapshot = collect(recorder, target, depth), .kind = GH_MOMENT_LATEST};
     /* After an exec, the new program starts with a deep reading too. */
     if (reading.snapshot != NULL && reading.snapshot->depth != GH_DEPTH_DEEP && target->pace.deep_ms == 0)
         reading.snapshot = collect(recorder, target, depth = GH_DEPTH_DEEP);
+    if (reading.snapshot != NULL) {
+        uint64_t sweep_us = gh_thread_time_us();
+        gh_sweep_after_reading(recorder, reading.snapshot, occasion, is_mark);
+        began_us += gh_thread_time_us() - sweep_us;
+    }
     reading.time_ms = gh_now_ms() - recorder->started_ms;
+    if (reading.snapshot != NULL &&
+        reading.snapshot->rss.high_water_bytes != target->glance.high_water_bytes) {
+        struct gh_pace pace = target->pace;
+        gh_target_glance(target);
+        target->pace = pace;
+    }
+    /* Only a process that waits was read where it stands. Another may have come to wait meanwhile. */
+    if (occasion == GH_OCCASION_LAST_CHANCE || !gh_target_is_waiting(target))
+        gh_target_set_marks(target, reading.snapshot);
     if (is_mark) {
         reading.kind = GH_MOMENT_MARK;
         reading.label = caller->label;
@@ -220,10 +269,13 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
         reading.kind = is_exit ? GH_MOMENT_EXIT : GH_MOMENT_LATEST;
         gh_caller_release(caller);
     }
-    if (reading.snapshot != NULL)
+    if (reading.snapshot != NULL) {
+        store_footprint(target);
         store_reading(recorder, target, reading);
+    }
     target->program.has_called_exit |= is_exit;
-    gh_pace_note_reading(&recorder->budget, &target->pace, depth, gh_now_ms(), thread_time_us() - began_us);
+    gh_pace_note_reading(&recorder->budget, &target->pace, depth == GH_DEPTH_DEEP, gh_now_ms(),
+                         gh_thread_time_us() - began_us);
     if (is_mark)
         finish_mark(recorder, caller, reading.snapshot != NULL);
 }
@@ -237,17 +289,19 @@ static bool has_ended(const struct gh_target *target) {
 }
 
 void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
-    uint64_t resident_bytes = gh_glance_at_size(target);
-    if ((resident_bytes == 0 || target->program.has_called_exit) && has_ended(target))
-        target->gone_ms = gh_now_ms();
-    if (target->gone_ms != 0 || target->program.has_called_exit)
+    if (gh_target_answer_high(recorder, target))
         return;
-    gh_pace_glance(&target->pace, resident_bytes, gh_now_ms());
-    enum gh_depth depth =
-        target->collector != NULL ? gh_collector_depth_due(target->collector) : GH_DEPTH_DEEP;
-    bool window_ends = target->cold != NULL && gh_cold_is_due(target->cold);
-    if (gh_pace_is_due(&recorder->budget, &target->pace, gh_now_ms(), &depth))
-        gh_target_read(recorder, target, window_ends ? GH_MAX(depth, GH_DEPTH_SITES) : depth, NULL);
+    if ((!gh_target_glance(target) || target->program.has_called_exit) && has_ended(target))
+        target->gone_ms = gh_now_ms();
+    bool deep = false;
+    if (target->gone_ms != 0 || target->program.has_called_exit ||
+        !gh_pace_is_due(&recorder->budget, &target->pace, gh_now_ms(), &deep))
+        return;
+    bool wants_sites = target->collector == NULL ||
+                       gh_collector_depth_due(target->collector) != GH_DEPTH_TICK ||
+                       (target->cold != NULL && gh_cold_is_due(target->cold));
+    enum gh_depth shallow = wants_sites ? GH_DEPTH_SITES : GH_DEPTH_TICK;
+    gh_target_read(recorder, target, deep ? GH_DEPTH_DEEP : shallow, GH_OCCASION_ROUTINE, NULL);
 }
 
 /* ---- The end ---- */
@@ -288,11 +342,11 @@ static struct gh_recorded_process describe_end(struct gh_recorder *recorder, str
     }
     uint64_t limit_bytes = 0;
     end.oom_killed = was_out_of_memory(recorder, target, &end, &limit_bytes);
-    if (end.oom_killed && (recorder->oom_pid == 0 || target->pace.is_root)) {
+    if (end.oom_killed && (recorder->oom_pid == 0 || target->is_root)) {
         recorder->oom_pid = target->pid;
         recorder->oom_limit_bytes = limit_bytes;
     }
-    if (target->pace.is_root && end.ending == GH_ENDING_SIGNAL)
+    if (target->is_root && end.ending == GH_ENDING_SIGNAL)
         recorder->root_signal = (int)end.signal;
     return end;
 }
@@ -300,9 +354,17 @@ static struct gh_recorded_process describe_end(struct gh_recorder *recorder, str
 void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, const int *wait_status) {
     if (!recorder->starts_root && target->gone_ms == 0)
         gh_link_detach(target->pid, target->program.root_address, gh_recorder_token(recorder));
-    if (target->program.entry == NULL && target->pace.is_root)
+    if (target->program.entry == NULL && target->is_root)
         begin_entry(recorder, target, target->pace.found_ms, GH_INSPECT_DEAD);
+    if (target->gone_ms == 0 && wait_status == NULL)
+        gh_target_clear_marks(target);
+    /* Whether there was time to read it must not decide whether its peak counts. At one glance alone, a child
+     * may have been showing its parent's memory. */
+    if (target->program.entry == NULL && target->glance.high_water_bytes >= GH_SMALL_PROCESS_BYTES &&
+        (!target->status.is_forked || target->glance_count > 2))
+        begin_entry(recorder, target, target->pace.found_ms, GH_INSPECT_OK);
     if (target->program.entry != NULL) {
+        store_footprint(target);
         struct gh_recorded_process end = describe_end(recorder, target, wait_status);
         end_entry(target, &end);
     } else {

@@ -98,26 +98,26 @@ uint64_t gh_database_number(struct gh_database *database, const char *format, ..
 
 /* ---- Statements ---- */
 
-static bool is_column(const struct gh_column *column) {
-    return column != NULL && column->name != NULL;
+static bool is_column(const struct gh_model_field *column) {
+    return column != NULL && column->column != NULL;
 }
 
 enum listing { NAMES, PLACEHOLDERS, DEFINITIONS };
 
-static const char *sql_type(enum gh_column_type type) {
-    if (type == GH_COLUMN_REAL)
+static const char *sql_type(enum gh_field_type type) {
+    if (type == GH_FIELD_REAL)
         return "REAL";
-    return type >= GH_COLUMN_LETTER ? "TEXT" : "INTEGER";
+    return type >= GH_FIELD_LETTER ? "TEXT" : "INTEGER";
 }
 
 /* The table's columns with commas between them, to free. */
 static char *list_columns(const struct gh_table *table, enum listing listing) {
-    const struct gh_column *lists[] = {table->head, table->body};
+    const struct gh_model_field *lists[] = {table->head, table->body};
     char *text = xstrdup("");
     for (size_t i = 0; i < GH_COUNT_OF(lists); i++) {
-        for (const struct gh_column *column = lists[i]; is_column(column); column++) {
+        for (const struct gh_model_field *column = lists[i]; is_column(column); column++) {
             text = reconcat(text, text, *text != '\0' ? ", " : "",
-                            listing == PLACEHOLDERS ? "?" : column->name, NULL);
+                            listing == PLACEHOLDERS ? "?" : column->column, NULL);
             if (listing == DEFINITIONS)
                 text = reconcat(text, text, " ", sql_type(column->type), NULL);
         }
@@ -131,6 +131,19 @@ void gh_database_create(struct gh_database *database, const struct gh_table *tab
     gh_database_execute(database, "CREATE TABLE %s (%s, PRIMARY KEY (%s))%s", table->name, columns,
                         table->primary_key, strchr(table->primary_key, ',') != NULL ? " WITHOUT ROWID" : "");
     free(columns);
+}
+
+void gh_database_complete(struct gh_database *database, const struct gh_table *table) {
+    if (gh_database_number(database, "SELECT count(*) FROM sqlite_master WHERE name = '%s'", table->name) ==
+        0)
+        gh_database_create(database, table);
+    for (const struct gh_model_field *column = table->body; is_column(column) && database->error == 0;
+         column++) {
+        if (sqlite3_table_column_metadata(database->handle, NULL, table->name, column->column, NULL, NULL,
+                                          NULL, NULL, NULL) != SQLITE_OK)
+            gh_database_execute(database, "ALTER TABLE %s ADD COLUMN %s %s", table->name, column->column,
+                                sql_type(column->type));
+    }
 }
 
 static sqlite3_stmt *prepare(struct gh_database *database, const struct gh_table *table, const char *clause) {
@@ -154,26 +167,26 @@ static sqlite3_stmt *prepare(struct gh_database *database, const struct gh_table
 
 /* ---- Writing ---- */
 
-static int bind(sqlite3_stmt *statement, int index, const struct gh_column *column, const void *field) {
+static int bind(sqlite3_stmt *statement, int index, const struct gh_model_field *column, const void *field) {
     switch (column->type) {
-    case GH_COLUMN_FIGURE:
+    case GH_FIELD_FIGURE:
         if (!gh_is_measured(*(const uint64_t *)field))
             return sqlite3_bind_null(statement, index);
         return sqlite3_bind_int64(statement, index, *(const int64_t *)field);
-    case GH_COLUMN_SIGNED:
+    case GH_FIELD_SIGNED:
         return sqlite3_bind_int64(statement, index, *(const int64_t *)field);
-    case GH_COLUMN_INT:
+    case GH_FIELD_INT:
         return sqlite3_bind_int64(statement, index, *(const uint32_t *)field);
-    case GH_COLUMN_BOOL:
+    case GH_FIELD_BOOL:
         return sqlite3_bind_int(statement, index, *(const bool *)field);
-    case GH_COLUMN_REAL:
+    case GH_FIELD_REAL:
         return sqlite3_bind_double(statement, index, *(const double *)field);
-    case GH_COLUMN_LETTER:
-    case GH_COLUMN_CHARS:
+    case GH_FIELD_LETTER:
+    case GH_FIELD_CHARS:
         return sqlite3_bind_text(statement, index, field, (int)strnlen(field, column->bytes), SQLITE_STATIC);
-    case GH_COLUMN_TEXT:
+    case GH_FIELD_TEXT:
         return sqlite3_bind_text(statement, index, *(const char *const *)field, -1, SQLITE_STATIC);
-    case GH_COLUMN_NAME:
+    case GH_FIELD_NAME:
         return sqlite3_bind_text(statement, index, column->name_of(*(const unsigned *)field), -1,
                                  SQLITE_STATIC);
     }
@@ -186,9 +199,9 @@ void gh_database_put(struct gh_database *database, const struct gh_table *table,
     if (statement == NULL)
         return;
     int index = 1;
-    for (const struct gh_column *column = table->head; is_column(column); column++)
+    for (const struct gh_model_field *column = table->head; is_column(column); column++)
         gh_database_check(database, bind(statement, index++, column, (const char *)head + column->offset));
-    for (const struct gh_column *column = table->body; is_column(column); column++)
+    for (const struct gh_model_field *column = table->body; is_column(column); column++)
         gh_database_check(database, bind(statement, index++, column, (const char *)body + column->offset));
     if (database->error == 0)
         gh_database_check(database, sqlite3_step(statement));
@@ -206,9 +219,9 @@ struct gh_rows gh_database_select(struct gh_database *database, const struct gh_
     return (struct gh_rows){database, table, statement};
 }
 
-static void read_text(struct gh_database *database, const char *text, const struct gh_column *column,
+static void read_text(struct gh_database *database, const char *text, const struct gh_model_field *column,
                       void *field) {
-    if (column->type == GH_COLUMN_TEXT) {
+    if (column->type == GH_FIELD_TEXT) {
         char *copy = text != NULL ? xstrdup(text) : NULL;
         if (copy != NULL)
             *GH_APPEND(database->texts, database->text_count, database->text_capacity) = copy;
@@ -216,9 +229,9 @@ static void read_text(struct gh_database *database, const char *text, const stru
         return;
     }
     text = text != NULL ? text : "";
-    if (column->type == GH_COLUMN_LETTER) {
+    if (column->type == GH_FIELD_LETTER) {
         *(char *)field = text[0];
-    } else if (column->type == GH_COLUMN_CHARS) {
+    } else if (column->type == GH_FIELD_CHARS) {
         snprintf(field, column->bytes, "%s", text);
     } else {
         unsigned value = 0;
@@ -230,24 +243,24 @@ static void read_text(struct gh_database *database, const char *text, const stru
     }
 }
 
-static void read_field(struct gh_rows *rows, int index, const struct gh_column *column, void *field) {
+static void read_field(struct gh_rows *rows, int index, const struct gh_model_field *column, void *field) {
     sqlite3_stmt *statement = rows->statement;
     switch (column->type) {
-    case GH_COLUMN_FIGURE:
+    case GH_FIELD_FIGURE:
         *(uint64_t *)field = sqlite3_column_type(statement, index) == SQLITE_NULL
                                  ? GH_UNMEASURED
                                  : (uint64_t)sqlite3_column_int64(statement, index);
         break;
-    case GH_COLUMN_SIGNED:
+    case GH_FIELD_SIGNED:
         *(int64_t *)field = sqlite3_column_int64(statement, index);
         break;
-    case GH_COLUMN_INT:
+    case GH_FIELD_INT:
         *(uint32_t *)field = (uint32_t)sqlite3_column_int64(statement, index);
         break;
-    case GH_COLUMN_BOOL:
+    case GH_FIELD_BOOL:
         *(bool *)field = sqlite3_column_int(statement, index) != 0;
         break;
-    case GH_COLUMN_REAL:
+    case GH_FIELD_REAL:
         *(double *)field = sqlite3_column_double(statement, index);
         break;
     default:
@@ -256,8 +269,8 @@ static void read_field(struct gh_rows *rows, int index, const struct gh_column *
 }
 
 /* Gives the index after the last column. */
-static int read_record(struct gh_rows *rows, int index, const struct gh_column *columns, char *record) {
-    for (const struct gh_column *column = columns; is_column(column); column++) {
+static int read_record(struct gh_rows *rows, int index, const struct gh_model_field *columns, char *record) {
+    for (const struct gh_model_field *column = columns; is_column(column); column++) {
         if (record != NULL)
             read_field(rows, index, column, record + column->offset);
         index++;

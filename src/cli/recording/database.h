@@ -4,38 +4,14 @@
 #define GH_CLI_RECORDING_DATABASE_H
 
 #include "base/print.h"
+#include "cli/model/field.h"
 
 #include <sqlite3.h>
-
-/* The C type of a column's field. */
-enum gh_column_type {
-    GH_COLUMN_FIGURE, /* uint64_t; GH_UNMEASURED is NULL */
-    GH_COLUMN_SIGNED, /* int64_t */
-    GH_COLUMN_INT,    /* int or uint32_t, not negative */
-    GH_COLUMN_BOOL,
-    GH_COLUMN_REAL,   /* double */
-    GH_COLUMN_LETTER, /* char */
-    GH_COLUMN_CHARS,  /* an array of char */
-    GH_COLUMN_TEXT,   /* const char *, which may be NULL */
-    GH_COLUMN_NAME,   /* an enum, stored by name */
-};
-
-struct gh_column {
-    const char *name; /* NULL ends a list */
-    enum gh_column_type type;
-    size_t offset, bytes;
-    const char *(*name_of)(unsigned value); /* for an enum; NULL past its last value */
-};
-
-#define GH_COLUMN_WITH(name, type, record, member, name_of)                                            \
-    {name, GH_COLUMN_##type, offsetof(struct record, member), sizeof(((struct record *)NULL)->member), \
-     name_of}
-#define GH_COLUMN(name, type, record, member) GH_COLUMN_WITH(name, type, record, member, NULL)
 
 /* A row is made from two structs: its head, which says what it belongs to, and its body. */
 struct gh_table {
     const char *name;
-    const struct gh_column *head, *body; /* either may be NULL */
+    const struct gh_model_field *head, *body; /* either may be NULL */
     const char *primary_key;
     const char *parent; /* optional: the table whose `id` the first column of the head holds */
 };
@@ -48,7 +24,7 @@ struct gh_database {
     int system_error; /* the errno behind it, or 0 */
     struct gh_cached_statement *statements;
     size_t statement_count, statement_capacity;
-    char **texts; /* copies of the GH_COLUMN_TEXT values that were read; freed at close */
+    char **texts; /* copies of the GH_FIELD_TEXT values that were read; freed at close */
     size_t text_count, text_capacity;
 };
 
@@ -65,6 +41,8 @@ GH_PRINTF(2, 3) void gh_database_execute(struct gh_database *database, const cha
 GH_PRINTF(2, 3) uint64_t gh_database_number(struct gh_database *database, const char *format, ...);
 
 void gh_database_create(struct gh_database *database, const struct gh_table *table);
+/* Creates the table, or adds the columns that it lacks. */
+void gh_database_complete(struct gh_database *database, const struct gh_table *table);
 /* Adds a row, or replaces the one with the same key. */
 void gh_database_put(struct gh_database *database, const struct gh_table *table, const void *head,
                      const void *body);

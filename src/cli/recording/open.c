@@ -96,12 +96,14 @@ static void prepare_for_reading(struct gh_recording *recording, const struct hea
     uint64_t format = be32toh(header->user_version);
     if (database->error == 0 && (is_logged || format < GH_RECORDING_FORMAT))
         copy_to_memory(database);
-    gh_schema_upgrade(database, format);
-    /* The file may come from anyone, and a view in place of a table could run for ever. */
-    if (database->error == 0)
+    /* The file may come from anyone, and a view in place of a table, or a trigger, could run for ever. */
+    if (database->error == 0) {
         sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
-    gh_database_execute(database, "PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON;"
-                                  "PRAGMA query_only = ON; BEGIN");
+        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    }
+    gh_database_execute(database, "PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON");
+    gh_schema_upgrade(database, format);
+    gh_database_execute(database, "PRAGMA query_only = ON; BEGIN");
 }
 
 static bool read_info(struct gh_recording *recording) {

@@ -1,6 +1,8 @@
 /* The lists, snapshots and stacks of an open recording. Every count and index in the file is checked. */
 #include "cli/recording/reader_state.h"
 
+#include <inttypes.h>
+
 static void hand_out(struct gh_recording *recording, void *list) {
     *GH_APPEND(recording->lists, recording->list_count, recording->list_capacity) = list;
     gh_recording_check(recording);
@@ -23,19 +25,41 @@ size_t gh_recording_processes(struct gh_recording *recording, const struct gh_re
     return count;
 }
 
-size_t gh_recording_ticks(struct gh_recording *recording, uint64_t process_id,
-                          const struct gh_recorded_tick **ticks) {
-    struct gh_recorded_tick *items = NULL;
+size_t gh_recording_ticks(struct gh_recording *recording, uint64_t process_id, const struct gh_tick **ticks) {
+    struct gh_tick *items = NULL;
     size_t count = 0, capacity = 0;
     struct gh_rows rows = gh_database_select(&recording->database, &gh_ticks_table,
                                              "WHERE process_id = ?1 ORDER BY time_ms", process_id, 0);
-    for (struct gh_recorded_tick row; gh_database_next(&rows, NULL, &row);) {
+    for (struct gh_tick row; gh_database_next(&rows, NULL, &row);) {
         if (expect(recording, gh_is_measured(row.time_ms) && gh_is_measured(row.rss.total_bytes)))
             *GH_APPEND(items, count, capacity) = row;
     }
     hand_out(recording, items);
     *ticks = items;
     return count;
+}
+
+size_t gh_recording_service_ticks(struct gh_recording *recording, const struct gh_service_tick **ticks) {
+    struct gh_service_tick *items = NULL;
+    size_t count = 0, capacity = 0;
+    struct gh_rows rows =
+        gh_database_select(&recording->database, &gh_service_ticks_table, "ORDER BY time_ms", 0, 0);
+    for (struct gh_service_tick row; gh_database_next(&rows, NULL, &row);) {
+        if (expect(recording, gh_is_measured(row.time_ms) && gh_is_measured(row.processes)))
+            *GH_APPEND(items, count, capacity) = row;
+    }
+    hand_out(recording, items);
+    *ticks = items;
+    return count;
+}
+
+bool gh_recording_tick_at(struct gh_recording *recording, uint64_t process_id, uint64_t time_ms,
+                          struct gh_tick *tick) {
+    return gh_database_get(
+        gh_database_select(&recording->database, &gh_ticks_table,
+                           "WHERE process_id = ?1 AND time_ms <= ?2 ORDER BY time_ms DESC LIMIT 1",
+                           process_id, time_ms),
+        NULL, tick);
 }
 
 static bool is_sound(const struct gh_recorded_moment *moment) {
@@ -48,9 +72,9 @@ size_t gh_recording_moments(struct gh_recording *recording, uint64_t process_id,
     struct gh_recorded_moment *items = NULL;
     size_t count = 0, capacity = 0;
     struct gh_rows rows =
-        gh_database_select(&recording->database, &gh_snapshots_table,
+        gh_database_select(&recording->database, &gh_moments_table,
                            "WHERE process_id = ?1 ORDER BY time_ms, kind = 'latest', id", process_id, 0);
-    for (struct gh_recorded_moment row; gh_database_next(&rows, &row, NULL);) {
+    for (struct gh_recorded_moment row; gh_database_next(&rows, &row, &row);) {
         if (expect(recording, is_sound(&row)))
             *GH_APPEND(items, count, capacity) = row;
     }
@@ -73,10 +97,10 @@ size_t gh_peak_moment(const struct gh_recorded_moment *moments, size_t count) {
 
 size_t gh_recording_site_history(struct gh_recording *recording, uint64_t process_id, uint32_t site_id,
                                  const struct gh_site_point **points) {
-    static const struct gh_column columns[] = {
-        GH_COLUMN("time_ms", FIGURE, gh_site_point, time_ms),
-        GH_COLUMN("ifnull(site_totals.live_bytes, 0)", FIGURE, gh_site_point, live_bytes),
-        GH_COLUMN("ifnull(live_samples, 0)", FIGURE, gh_site_point, live_samples),
+    static const struct gh_model_field columns[] = {
+        GH_FIELD("time_ms", FIGURE, gh_site_point, time_ms, ),
+        GH_FIELD("ifnull(site_totals.live_bytes, 0)", FIGURE, gh_site_point, live_bytes, ),
+        GH_FIELD("ifnull(live_samples, 0)", FIGURE, gh_site_point, live_samples, ),
         {0}};
     static const struct gh_table history = {.name = "snapshots", .body = columns};
     struct gh_site_point *items = NULL;
@@ -105,7 +129,6 @@ static void load_identity(struct gh_recording *recording, const struct gh_record
         return;
     }
     snapshot->depth = moment->depth;
-    snapshot->rss.total_bytes = moment->rss_bytes;
     snapshot->monotonic_ms = moment->time_ms;
     snapshot->image = 1;
     snapshot->pid = process.pid;
@@ -131,7 +154,15 @@ static void load_heap(struct gh_recording *recording, uint64_t id, struct gh_hea
 
 static void load_sites(struct gh_recording *recording, uint64_t id, struct gh_snapshot *snapshot) {
     struct gh_profile_snapshot *profile = &snapshot->profile;
-    if (!expect(recording, profile->site_count <= GH_DEPOT_MAX_STACKS + 1))
+    /* Nearly every site has samples, and so a row. That keeps the time and memory in step with the file. */
+    enum { MOST_WITHOUT_SAMPLES = 65536 };
+    uint64_t rows_needed = gh_minus_or_zero(profile->site_count / 4, MOST_WITHOUT_SAMPLES / 4);
+    if (!expect(recording, profile->site_count <= GH_DEPOT_MAX_STACKS + 1) ||
+        !expect(recording,
+                rows_needed == 0 ||
+                    rows_needed <= gh_database_number(
+                                       &recording->database,
+                                       "SELECT count(*) FROM site_totals WHERE snapshot_id = %" PRIu64, id)))
         return;
     profile->sites = xcalloc(profile->site_count, sizeof *profile->sites);
     for (uint32_t site = 0; site < profile->site_count; site++)
@@ -153,6 +184,7 @@ struct gh_snapshot *gh_recording_load(struct gh_recording *recording, uint64_t m
     bool found = gh_database_get(
         gh_database_select(&recording->database, &gh_snapshots_table, "WHERE id = ?1", moment_id, 0), &moment,
         snapshot);
+    moment.rss_bytes = snapshot->rss.total_bytes;
     expect(recording, found && is_sound(&moment));
     load_identity(recording, &moment, snapshot);
     load_heap(recording, moment_id, &snapshot->heap);

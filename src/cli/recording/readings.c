@@ -28,7 +28,8 @@ static void store_heap(struct gh_database *database, struct gh_stored_snapshot *
 static bool same_totals(const struct gh_site *a, const struct gh_site *b) {
     return a->allocated_samples == b->allocated_samples && a->live_samples == b->live_samples &&
            a->allocated_bytes == b->allocated_bytes && a->live_bytes == b->live_bytes &&
-           a->pinned_bytes == b->pinned_bytes && a->cold_bytes == b->cold_bytes;
+           a->pinned_bytes == b->pinned_bytes && a->cold_bytes == b->cold_bytes &&
+           a->inherited_bytes == b->inherited_bytes;
 }
 
 static void store_sites(struct gh_database *database, const struct gh_stored_snapshot *stored,
@@ -112,13 +113,7 @@ static void replace_latest(struct gh_writer_process *process, struct gh_reading 
 
 static void add_tick(struct gh_writer_process *process, const struct gh_snapshot *snapshot,
                      uint64_t time_ms) {
-    struct gh_recorded_tick tick = {.time_ms = time_ms,
-                                    .rss = snapshot->rss,
-                                    .swap_bytes = snapshot->swap_bytes,
-                                    .pss_bytes = snapshot->pss_bytes,
-                                    .cgroup_bytes = snapshot->cgroup.current_bytes,
-                                    .threads_live = snapshot->threads_live,
-                                    .threads_seen = snapshot->threads_seen};
+    struct gh_tick tick = gh_tick_of(snapshot, time_ms);
     gh_database_put(&process->writer->database, &gh_ticks_table,
                     &(struct gh_row_key){.parent_id = process->row.id}, &tick);
     process->tick_count++;
@@ -132,7 +127,8 @@ static void update_process(struct gh_writer_process *process, const struct gh_sn
         memcpy(process->command, snapshot->command, sizeof process->command);
     if (!gh_is_measured(row->peak_bytes) || snapshot->rss.total_bytes > row->peak_bytes)
         row->peak_bytes = snapshot->rss.total_bytes;
-    row->high_water_bytes = snapshot->rss.high_water_bytes;
+    if (!gh_is_measured(row->high_water_bytes) || snapshot->rss.high_water_bytes > row->high_water_bytes)
+        row->high_water_bytes = snapshot->rss.high_water_bytes;
     row->last_ms = time_ms;
     gh_writer_set_problem(process, snapshot->books);
 }
@@ -166,6 +162,12 @@ static void add_periodic_if_due(struct gh_writer_process *process, const struct 
     keep_snapshot(process, reading, GH_MOMENT_PERIODIC);
     process->periodic_age_ms = age_ms;
     process->periodic_count++;
+}
+
+void gh_writer_add_service_tick(struct gh_writer *writer, const struct gh_service_tick *tick) {
+    gh_database_put(&writer->database, &gh_service_ticks_table, NULL, tick);
+    if (++writer->service_tick_count > GH_MOST_SERVICE_TICKS)
+        gh_thin_service(writer);
 }
 
 void gh_writer_add_reading(struct gh_writer_process *process, const struct gh_reading *reading) {

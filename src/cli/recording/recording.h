@@ -7,8 +7,8 @@
 #ifndef GH_CLI_RECORDING_RECORDING_H
 #define GH_CLI_RECORDING_RECORDING_H
 
+#include "cli/model/model.h"
 #include "cli/symbols/symbols.h"
-#include "inspect/snapshot.h"
 
 #define GH_RECORDING_SUFFIX ".glassheap"
 
@@ -44,6 +44,16 @@ enum gh_moment_kind { GH_MOMENT_KINDS(GH_RECORDING_CONSTANT) GH_MOMENT_KIND_COUN
 extern const char *const gh_ending_names[GH_ENDING_COUNT];
 extern const char *const gh_moment_kind_names[GH_MOMENT_KIND_COUNT];
 
+/* A process that stays below this may come and go unseen. */
+#define GH_SMALL_PROCESS_BYTES (8 * GH_MIB)
+
+/* A process's highest RSS by the kernel's own record, which no reading can miss, without what it inherited.
+ */
+struct gh_footprint {
+    uint64_t own_bytes;    /* anonymous memory */
+    uint64_t backed_bytes; /* files and shared memory, which other processes may map too */
+};
+
 /* One program in one process: exec ends an entry and begins another. */
 struct gh_recorded_process {
     uint64_t id;
@@ -52,19 +62,13 @@ struct gh_recorded_process {
     const char *name, *command;
     uint64_t first_ms, last_ms; /* when it was first and last seen */
     uint64_t peak_bytes;        /* the highest RSS of any reading; unmeasured if it has none */
-    uint64_t high_water_bytes;  /* the kernel's, at the last reading */
+    uint64_t high_water_bytes;  /* the kernel's, at the last glance */
+    struct gh_footprint footprint;
+    bool had_socket;
     enum gh_ending ending;
     uint64_t exit_status, signal;
     bool oom_killed;
     enum gh_inspect_error problem; /* why it, or its books, could not be read at the last try */
-};
-
-/* The first GH_HEAP_PART_COUNT parts are measured only where the reading was deep. */
-struct gh_recorded_tick {
-    uint64_t time_ms;
-    struct gh_rss rss;
-    uint64_t swap_bytes, pss_bytes, cgroup_bytes;
-    uint64_t threads_live, threads_seen;
 };
 
 /* A stored snapshot. */
@@ -100,8 +104,11 @@ const struct gh_recording_info *gh_recording_info(const struct gh_recording *rec
 
 /* Each list is in the order of time, and the function gives its length. */
 size_t gh_recording_processes(struct gh_recording *recording, const struct gh_recorded_process **processes);
-size_t gh_recording_ticks(struct gh_recording *recording, uint64_t process_id,
-                          const struct gh_recorded_tick **ticks);
+size_t gh_recording_ticks(struct gh_recording *recording, uint64_t process_id, const struct gh_tick **ticks);
+size_t gh_recording_service_ticks(struct gh_recording *recording, const struct gh_service_tick **ticks);
+/* The process's last tick at or before that time. False if it has none. */
+bool gh_recording_tick_at(struct gh_recording *recording, uint64_t process_id, uint64_t time_ms,
+                          struct gh_tick *tick);
 /* The last is `end`. Periodic ones are spread evenly over the run. */
 size_t gh_recording_moments(struct gh_recording *recording, uint64_t process_id,
                             const struct gh_recorded_moment **moments);

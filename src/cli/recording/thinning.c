@@ -5,26 +5,33 @@ enum { MIN_TICKS = 64, MIN_PERIODIC = 4, MAX_ROUNDS = 8 };
 
 /* The newest quarter stays whole. The rest is cut into as many equal stretches, and each keeps its highest
  * tick, so that no spike is lost. */
-static void thin_ticks(struct gh_writer_process *process) {
-    struct gh_database *database = &process->writer->database;
-    uint64_t id = process->row.id;
-    uint64_t quarter = process->writer->max_ticks / 4;
-    uint64_t recent_ms = gh_database_number(database,
-                                            "SELECT time_ms FROM ticks WHERE process_id = %" PRIu64
-                                            " ORDER BY time_ms DESC LIMIT 1 OFFSET %" PRIu64,
-                                            id, quarter);
+static uint64_t thin_series(struct gh_database *database, const char *rows, const char *height,
+                            uint64_t first_ms, uint64_t most) {
+    uint64_t quarter = most / 4;
+    uint64_t recent_ms = gh_database_number(
+        database, "SELECT time_ms FROM %s ORDER BY time_ms DESC LIMIT 1 OFFSET %" PRIu64, rows, quarter);
     /* A power of two, so that stretches merge whole as the run gets longer. */
     uint64_t stretch_ms = 1;
-    while (process->row.first_ms + stretch_ms * quarter < recent_ms)
+    while (first_ms + stretch_ms * quarter < recent_ms)
         stretch_ms *= 2;
     gh_database_execute(database,
-                        "DELETE FROM ticks WHERE process_id = %" PRIu64 " AND time_ms < %" PRIu64
-                        " AND time_ms NOT IN (SELECT time_ms FROM (SELECT time_ms, max(rss_bytes) FROM ticks"
-                        " WHERE process_id = %" PRIu64 " AND time_ms < %" PRIu64
+                        "DELETE FROM %s AND time_ms < %" PRIu64 " AND time_ms NOT IN (SELECT time_ms FROM"
+                        " (SELECT time_ms, max(%s) FROM %s AND time_ms < %" PRIu64
                         " GROUP BY time_ms / %" PRIu64 "))",
-                        id, recent_ms, id, recent_ms, stretch_ms);
-    process->tick_count =
-        gh_database_number(database, "SELECT count(*) FROM ticks WHERE process_id = %" PRIu64, id);
+                        rows, recent_ms, height, rows, recent_ms, stretch_ms);
+    return gh_database_number(database, "SELECT count(*) FROM %s", rows);
+}
+
+static void thin_ticks(struct gh_writer_process *process) {
+    char *rows = xasprintf("ticks WHERE process_id = %" PRIu64, process->row.id);
+    process->tick_count = thin_series(&process->writer->database, rows, "rss_bytes", process->row.first_ms,
+                                      process->writer->max_ticks);
+    free(rows);
+}
+
+void gh_thin_service(struct gh_writer *writer) {
+    writer->service_tick_count =
+        thin_series(&writer->database, "service_ticks WHERE true", "pss_bytes", 0, GH_MOST_SERVICE_TICKS);
 }
 
 static void thin_periodic(struct gh_writer_process *process) {

@@ -120,6 +120,7 @@ struct gh_writer_process *gh_writer_begin_process(struct gh_writer *writer,
                                                 .last_ms = identity->first_ms,
                                                 .peak_bytes = GH_UNMEASURED,
                                                 .high_water_bytes = GH_UNMEASURED,
+                                                .footprint = {GH_UNMEASURED, GH_UNMEASURED},
                                                 .exit_status = GH_UNMEASURED,
                                                 .signal = GH_UNMEASURED,
                                                 .problem = identity->problem};
@@ -135,6 +136,16 @@ uint64_t gh_writer_process_id(const struct gh_writer_process *process) {
 void gh_writer_set_problem(struct gh_writer_process *process, enum gh_inspect_error problem) {
     process->row.problem = problem;
     put_process(process);
+}
+
+void gh_writer_set_footprint(struct gh_writer_process *process, uint64_t high_water_bytes,
+                             struct gh_footprint footprint) {
+    process->row.high_water_bytes = high_water_bytes;
+    process->row.footprint = footprint;
+}
+
+void gh_writer_note_socket(struct gh_writer_process *process) {
+    process->row.had_socket = true;
 }
 
 void gh_writer_end_process(struct gh_writer_process *process, const struct gh_recorded_process *end) {

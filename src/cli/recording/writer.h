@@ -30,6 +30,10 @@ struct gh_writer_process *gh_writer_begin_process(struct gh_writer *writer,
                                                   const struct gh_recorded_process *identity);
 uint64_t gh_writer_process_id(const struct gh_writer_process *process);
 void gh_writer_set_problem(struct gh_writer_process *process, enum gh_inspect_error problem);
+/* These reach the file with the next reading, or with the end. */
+void gh_writer_set_footprint(struct gh_writer_process *process, uint64_t high_water_bytes,
+                             struct gh_footprint footprint);
+void gh_writer_note_socket(struct gh_writer_process *process);
 /* Takes `last_ms` and the fields about the ending from `end`, and frees `process`. */
 void gh_writer_end_process(struct gh_writer_process *process, const struct gh_recorded_process *end);
 
@@ -44,6 +48,8 @@ struct gh_reading {
 /* Stores a tick, and the snapshot. That of a mark or the exit is kept. Any other is kept until the next one,
  * and for longer if it is the peak or a periodic one is due. */
 void gh_writer_add_reading(struct gh_writer_process *process, const struct gh_reading *reading);
+
+void gh_writer_add_service_tick(struct gh_writer *writer, const struct gh_service_tick *tick);
 
 /* May come after the process has ended. A frame is known by its address, so it must outlive the writer. */
 void gh_writer_add_stack(struct gh_writer *writer, uint64_t process_id, uint32_t site_id,

@@ -41,7 +41,11 @@ struct gh_writer {
     uint64_t last_process_id, last_snapshot_id;
     uint64_t budget_bytes, thin_at_bytes;
     uint64_t max_ticks, max_periodic; /* for each process */
+    uint64_t service_tick_count;
 };
+
+enum { GH_MOST_SERVICE_TICKS = 8192 };
+void gh_thin_service(struct gh_writer *writer);
 
 /* Keeps one process within `max_ticks` and `max_periodic`. */
 void gh_thin_process(struct gh_writer_process *process);

@@ -41,5 +41,8 @@ struct gh_bytes gh_encode_pprof(const struct gh_view *const *views, size_t count
 
 /* Prometheus's text format. */
 void gh_encode_metrics(struct gh_bytes *text, const struct gh_view *const *views, size_t count);
+/* The series of a whole service, which have no pid. `sites` is the sum of its sites, or NULL. */
+void gh_encode_service_metrics(struct gh_bytes *text, const struct gh_service_tick *sum,
+                               const struct gh_view *sites);
 
 #endif

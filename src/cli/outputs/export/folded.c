@@ -38,10 +38,6 @@ static int print_folded(const struct gh_view *view, enum gh_measure measure, FIL
     return GH_EXIT_OK;
 }
 
-int gh_export_folded(const struct gh_view *view, FILE *out) {
-    return print_folded(view, GH_MEASURE_LIVE, out);
-}
-
 int gh_export_folded_by(const struct gh_view *view, const char *measure_name, FILE *out) {
     for (enum gh_measure measure = 0; measure < GH_MEASURE_COUNT; measure++)
         if (gh_text_is(gh_text_trim(gh_text_of(measure_name)), gh_measure_names[measure]))

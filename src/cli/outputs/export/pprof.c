@@ -218,6 +218,21 @@ static void add_header(struct encoder *encoder, const struct gh_snapshot *snapsh
     add_number(profile, PROFILE_TIME_NANOS, snapshot->unix_ms * 1000000);
 }
 
+/* pprof takes the first mapping for the program itself. */
+static void add_main_mapping(struct encoder *encoder, const struct gh_view *view) {
+    for (const struct gh_view_site *site = view->sites; site < view->sites + view->site_count; site++) {
+        for (size_t i = site->frame_count; i-- > 0;) {
+            const char *module = site->frames[i]->module;
+            const char *suffix = module ? strstr(lbasename(module), ".so") : NULL;
+            if (module && *module && !(suffix && (suffix[3] == '\0' || suffix[3] == '.'))) {
+                mapping_id(encoder, site->frames[i]);
+                return;
+            }
+        }
+    }
+    mapping_id(encoder, &(struct gh_frame){.module = view->snapshot->name});
+}
+
 static struct gh_bytes gzip(struct gh_bytes plain) {
     enum { GZIP_HEADER = 16, MEMORY_LEVEL = 8 };
     z_stream stream = {.next_in = (Bytef *)plain.data, .avail_in = (uInt)plain.length};
@@ -241,6 +256,7 @@ struct gh_bytes gh_encode_pprof(const struct gh_view *const *views, size_t count
         for (enum gh_measure measure = 0; measure < GH_MEASURE_COUNT; measure++)
             encoder.has_measure[measure] |= gh_view_has_measure(views[i], measure);
     add_header(&encoder, views[0]->snapshot, shown_first);
+    add_main_mapping(&encoder, views[0]);
     for (size_t i = 0; i < count; i++)
         add_samples(&encoder, views[i], count > 1);
     struct gh_bytes packed = gzip(encoder.profile);
@@ -262,13 +278,18 @@ static bool write_file(const char *path, struct gh_bytes content) {
     return fclose(file) == 0 && written;
 }
 
-int gh_export_pprof(const struct gh_view *view, const char *path) {
+int gh_export_pprof(const struct gh_view *const *views, size_t count, const char *path) {
+    while (count > 1 && gh_why_no_profile(views[0]->snapshot)) {
+        views++;
+        count--;
+    }
+    const struct gh_view *view = views[0];
     const char *problem = gh_why_no_profile(view->snapshot);
     if (problem)
         return gh_fail("no profile to export for process %d: %s", view->snapshot->pid, problem);
     if (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
         return gh_fail("a pprof profile is not text; give --pprof a file name, or redirect the output");
-    struct gh_bytes profile = gh_encode_pprof(&view, 1, GH_MEASURE_LIVE);
+    struct gh_bytes profile = gh_encode_pprof(views, count, GH_MEASURE_LIVE);
     int status =
         write_file(path, profile)
             ? GH_EXIT_OK

@@ -1,9 +1,9 @@
-/* Prometheus's text format. One table has every metric; a figure that was not measured has no series. */
+/* Prometheus's text format. A plain figure's metric is in its row of the model, and the others are in the
+ * tables here. A figure that was not measured has no series. */
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
 #include "cli/outputs/export/tally.h"
 #include "cli/outputs/report/report.h"
-#include "inspect/access_snapshot.h"
 
 #include <inttypes.h>
 
@@ -16,6 +16,7 @@ struct writer {
     struct gh_bytes *text;
     const struct metric *metric;
     const struct gh_view *view;
+    bool is_of_service; /* so it has no labels of a process */
     bool has_heading;
 };
 
@@ -54,8 +55,10 @@ static void begin_series(struct writer *writer) {
         gh_bytes_print(writer->text, "# HELP glassheap_%s %s\n# TYPE glassheap_%s %s\n", metric->name,
                        metric->help, metric->name, ends_with(metric->name, "_total") ? "counter" : "gauge");
     writer->has_heading = true;
-    gh_bytes_print(writer->text, "glassheap_%s{pid=\"%d\",process=\"", metric->name,
-                   writer->view->snapshot->pid);
+    gh_bytes_print(writer->text, "glassheap_%s", metric->name);
+    if (writer->is_of_service)
+        return;
+    gh_bytes_print(writer->text, "{pid=\"%d\",process=\"", writer->view->snapshot->pid);
     add_label_value(writer->text, writer->view->snapshot->name);
     gh_bytes_print(writer->text, "\"");
 }
@@ -66,11 +69,12 @@ static void add_series(struct writer *writer, const char *label, const char *lab
         return;
     begin_series(writer);
     if (label)
-        gh_bytes_print(writer->text, ",%s=\"%s\"", label, label_value);
+        gh_bytes_print(writer->text, "%c%s=\"%s\"", writer->is_of_service ? '{' : ',', label, label_value);
+    gh_bytes_add(writer->text, "}", label || !writer->is_of_service);
     if (ends_with(writer->metric->name, "_seconds"))
-        gh_bytes_print(writer->text, "} %" PRIu64 ".%03" PRIu64 "\n", figure / 1000, figure % 1000);
+        gh_bytes_print(writer->text, " %" PRIu64 ".%03" PRIu64 "\n", figure / 1000, figure % 1000);
     else
-        gh_bytes_print(writer->text, "} %" PRIu64 "\n", figure);
+        gh_bytes_print(writer->text, " %" PRIu64 "\n", figure);
 }
 
 static uint64_t figure_at(const void *record, size_t offset) {
@@ -133,21 +137,23 @@ static void write_unmaps(struct writer *writer) {
                    writer->view->snapshot->heap.large.unmaps[i]);
 }
 
+/* From the JSON, which is what a recording keeps of an instrumented build. */
 static void write_touched(struct writer *writer) {
-    const struct gh_access_snapshot *access = writer->view->snapshot->access;
-    if (access && gh_is_measured(access->working_set.total_lines))
-        add_series(writer, NULL, NULL, access->working_set.total_lines * access->working_set.line_bytes);
+    const json_t *bytes = json_object_get(writer->view->working_set, "total_bytes");
+    if (json_is_integer(bytes))
+        add_series(writer, NULL, NULL, (uint64_t)json_integer_value(bytes));
 }
 
 static void write_working_set(struct writer *writer) {
-    const struct gh_access_snapshot *access = writer->view->snapshot->access;
-    for (size_t i = 0; access && i < access->working_set.series_count; i++) {
-        const struct gh_series *series = &access->working_set.series[i];
+    const json_t *all = json_object_get(writer->view->working_set, "series");
+    for (size_t i = 0; i < json_array_size(all); i++) {
+        const json_t *series = json_array_get(all, i), *bytes = json_object_get(series, "bytes");
         char period[32];
-        (void)snprintf(period, sizeof period, "%.12g", (double)series->period_ms / 1000);
-        if (series->count > 0)
+        (void)snprintf(period, sizeof period, "%.12g",
+                       json_number_value(json_object_get(series, "period_ms")) / 1000);
+        if (json_array_size(bytes) > 0)
             add_series(writer, "period", period,
-                       series->lines[series->count - 1] * access->working_set.line_bytes);
+                       (uint64_t)json_integer_value(json_array_get(bytes, json_array_size(bytes) - 1)));
     }
 }
 
@@ -178,47 +184,19 @@ static void write_sites(struct writer *writer) {
     gh_tally_free(&tally);
 }
 
-#define KERNEL(field) write_field, offsetof(struct gh_snapshot, field), false
-#define BOOKS(field) write_field, offsetof(struct gh_snapshot, field), true
 #define CLASSES(write, field) write, offsetof(struct gh_class_snapshot, field), true
 #define SITES(measure) write_sites, measure, true
 
 static const struct metric metrics[] = {
     {"process_info", write_info, 0, false, "Always 1. The label heap is ok, or why the heap was not read."},
-    {"snapshot_timestamp_seconds", KERNEL(unix_ms), "When the process was read."},
-    {"rss_bytes", KERNEL(rss.total_bytes), "Resident memory."},
     {"rss_part_bytes", write_parts, 0, false,
      "Resident memory by part. The parts add up to glassheap_rss_bytes."},
-    {"rss_high_water_bytes", KERNEL(rss.high_water_bytes),
-     "The kernel's record of the highest resident memory."},
-    {"pss_bytes", KERNEL(pss_bytes), "Resident memory, with each shared page divided among its users."},
-    {"swap_bytes", KERNEL(swap_bytes), "Memory in swap."},
-    {"threads", KERNEL(threads_live), "Live threads."},
-    {"cgroup_limit_bytes", KERNEL(cgroup.limit_bytes),
-     "The lowest memory limit of the process's cgroup and its ancestors."},
-    {"cgroup_current_bytes", KERNEL(cgroup.current_bytes), "Memory charged to the process's cgroup."},
-    {"cgroup_oom_kills_total", KERNEL(cgroup.oom_kills), "Out-of-memory kills in the process's cgroup."},
 
-    {"threads_seen_total", BOOKS(threads_seen), "Threads that the process has had."},
-    {"heap_live_bytes", BOOKS(heap.live_bytes), "Requested bytes of live blocks, resident or not."},
-    {"heap_live_blocks", BOOKS(heap.live_blocks), "Live blocks."},
-    {"heap_releases_attempted_total", CLASSES(write_class_sum, releases_attempted),
-     "Attempts to give free pages back to the kernel."},
     {"heap_releases_skipped_total", CLASSES(write_skipped, releases_skipped),
      "Attempts that gave nothing back, by reason."},
-    {"heap_released_bytes_total", CLASSES(write_class_sum, released_bytes),
-     "Free pages given back to the kernel."},
     {"heap_last_release_timestamp_seconds", write_last_release, 0, true,
      "When free pages were last given back."},
-    {"large_live_bytes", BOOKS(heap.large.live_bytes),
-     "Live bytes in blocks that have a mapping of their own."},
-    {"large_live_blocks", BOOKS(heap.large.live_blocks), "Live blocks that have a mapping of their own."},
-    {"large_cache_lookups_total", BOOKS(heap.large.cache_lookups),
-     "Searches of the cache of large mappings."},
-    {"large_cache_hits_total", BOOKS(heap.large.cache_hits), "Searches of that cache that found a mapping."},
     {"large_unmaps_total", write_unmaps, 0, true, "Large mappings that were unmapped, by reason."},
-    {"stack_depot_stacks", BOOKS(profile.depot_stacks), "Distinct stacks that the profiler has stored."},
-    {"stack_depot_bytes", BOOKS(profile.depot_bytes), "Memory that those stacks take."},
     {"working_set_bytes", write_working_set, 0, true,
      "Cache lines touched in the last period of that many seconds, in an instrumented build."},
     {"touched_bytes_total", write_touched, 0, true,
@@ -233,15 +211,50 @@ static const struct metric metrics[] = {
      "Bytes ever allocated by a function, estimated."},
 };
 
-void gh_encode_metrics(struct gh_bytes *text, const struct gh_view *const *views, size_t count) {
-    for (const struct metric *metric = metrics; metric < metrics + GH_COUNT_OF(metrics); metric++) {
-        struct writer writer = {.text = text, .metric = metric};
-        for (size_t i = 0; i < count; i++) {
-            writer.view = views[i];
-            if (!metric->needs_books || views[i]->snapshot->books == GH_INSPECT_OK)
-                metric->write(&writer);
-        }
+static const struct metric service_metrics[] = {
+    {"service_site_live_bytes", SITES(GH_MEASURE_LIVE),
+     "Live bytes of the service by allocating function, with what was inherited counted once."},
+    {"service_site_pinned_bytes", SITES(GH_MEASURE_PINNED),
+     "Free bytes that a function's live blocks keep resident in the service."},
+};
+
+static void write_metric(struct gh_bytes *text, const struct metric *metric,
+                         const struct gh_view *const *views, size_t count) {
+    struct writer writer = {.text = text, .metric = metric};
+    for (size_t i = 0; i < count; i++) {
+        writer.view = views[i];
+        if (!metric->needs_books || views[i]->snapshot->books == GH_INSPECT_OK)
+            metric->write(&writer);
     }
+}
+
+void gh_encode_metrics(struct gh_bytes *text, const struct gh_view *const *views, size_t count) {
+    for (const struct gh_model_field *field = gh_snapshot_fields; field->column; field++)
+        if (field->metric)
+            write_metric(
+                text,
+                &(struct metric){field->metric, write_field, field->offset, field->of_library, field->help},
+                views, count);
+    for (const struct gh_model_field *field = gh_class_fields; field->column; field++)
+        if (field->metric)
+            write_metric(text,
+                         &(struct metric){field->metric, write_class_sum, field->offset, true, field->help},
+                         views, count);
+    for (size_t i = 0; i < GH_COUNT_OF(metrics); i++)
+        write_metric(text, &metrics[i], views, count);
+}
+
+void gh_encode_service_metrics(struct gh_bytes *text, const struct gh_service_tick *sum,
+                               const struct gh_view *sites) {
+    for (const struct gh_model_field *field = gh_service_tick_fields; field->column; field++) {
+        struct metric metric = {.name = field->metric, .help = field->help};
+        if (field->metric)
+            add_series(&(struct writer){.text = text, .metric = &metric, .is_of_service = true}, NULL, NULL,
+                       gh_figure_in(field, sum));
+    }
+    for (size_t i = 0; sites && i < GH_COUNT_OF(service_metrics); i++)
+        write_sites(&(struct writer){
+            .text = text, .metric = &service_metrics[i], .view = sites, .is_of_service = true});
 }
 
 int gh_export_prometheus(const struct gh_view *view, FILE *out) {

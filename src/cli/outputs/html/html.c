@@ -12,7 +12,7 @@
 enum { BUDGET_BYTES = 4 * GH_MIB, SITE_PAGE_BYTES = 18, TICK_PAGE_BYTES = 20, REPORT_PAGE_BYTES = 4096 };
 enum { MOST_PROCESSES = 64, MOST_MARKS = 48, MOST_PERIODIC = 10 };
 
-enum moment_kind { PEAK, END, MARK, PERIODIC };
+enum moment_kind { PEAK, END, EVIDENCE, MARK, PERIODIC };
 
 struct listed_moment {
     bool is[PERIODIC + 1];
@@ -28,10 +28,11 @@ struct listed_process {
 
 struct page {
     struct gh_viewer *viewer;
+    const struct gh_service *service;
     struct gh_stack_tree *tree;
     size_t estimated_bytes; /* without the tree */
     size_t process_count;
-    struct listed_process *processes; /* the chosen one, then by falling peak */
+    struct listed_process *processes; /* the chosen one, those with findings, then by falling peak */
 };
 
 static uint64_t peak_of(const void *listed) {
@@ -41,6 +42,17 @@ static uint64_t peak_of(const void *listed) {
 
 static int by_falling_peak(const void *one, const void *other) {
     return (peak_of(one) < peak_of(other)) - (peak_of(one) > peak_of(other));
+}
+
+/* With a NULL `moment`, at any. */
+static bool has_finding(const struct page *page, const struct gh_view_process *process,
+                        const struct gh_view_moment *moment) {
+    for (size_t i = 0; i < page->service->finding_count; i++) {
+        const struct gh_finding *finding = &page->service->findings[i];
+        if (finding->process_id == process->id && (!moment || finding->moment_id == moment->id))
+            return true;
+    }
+    return false;
 }
 
 static void list_processes(struct page *page, const struct gh_view_process *chosen) {
@@ -53,6 +65,13 @@ static void list_processes(struct page *page, const struct gh_view_process *chos
             page->processes[page->process_count++].process = &all[i];
     }
     qsort(page->processes + 1, page->process_count - 1, sizeof *page->processes, by_falling_peak);
+    for (size_t i = 1, first = 1; i < page->process_count; i++) {
+        struct listed_process listed = page->processes[i];
+        if (has_finding(page, listed.process, NULL)) {
+            memmove(&page->processes[first + 1], &page->processes[first], (i - first) * sizeof listed);
+            page->processes[first++] = listed;
+        }
+    }
 }
 
 static bool has_room(const struct page *page) {
@@ -75,6 +94,7 @@ static void add_first_view(struct page *page, struct listed_process *listed, con
         listed->moments[i] = (struct listed_moment){
             .is = {[PEAK] = moment->is_peak,
                    [END] = moment->is_end,
+                   [EVIDENCE] = has_finding(page, listed->process, moment),
                    [MARK] = moment->label != NULL,
                    [PERIODIC] = moment->is_deep && moment->label == NULL},
             .taken = moment == view->moment,
@@ -130,20 +150,26 @@ static void fill(struct page *page, const struct gh_view *view) {
     struct listed_process *chosen = &page->processes[0];
     chosen->json = gh_page_process_json(chosen->process);
     add_first_view(page, chosen, view);
+    add_moments(page, chosen, EVIDENCE, MOST_MARKS);
     add_moments(page, chosen, PEAK, 1);
     add_moments(page, chosen, END, 1);
     size_t count = 1;
-    for (; count < GH_MIN(page->process_count, MOST_PROCESSES) && has_room(page); count++)
+    for (; count < GH_MIN(page->process_count, MOST_PROCESSES) && has_room(page); count++) {
         add_process(page, &page->processes[count]);
+        add_moments(page, &page->processes[count], EVIDENCE, MOST_MARKS);
+    }
     for (size_t i = 0; i < count; i++)
         add_moments(page, &page->processes[i], MARK, MOST_MARKS);
     for (size_t i = 1; i < count; i++)
         add_moments(page, &page->processes[i], END, 1);
-    add_moments(page, chosen, PERIODIC, MOST_PERIODIC);
+    for (size_t i = 0; i < count; i++)
+        add_moments(page, &page->processes[i], PERIODIC, MOST_PERIODIC);
 }
 
-static json_t *page_data(const struct gh_view *view) {
-    struct page page = {.viewer = view->viewer, .tree = gh_stack_tree_open()};
+static json_t *page_data(const struct gh_service *service) {
+    const struct gh_view *view = service->view;
+    json_t *service_json = gh_page_service_json(service);
+    struct page page = {.viewer = view->viewer, .service = service, .tree = gh_stack_tree_open()};
     list_processes(&page, view->process);
     fill(&page, view);
 
@@ -151,12 +177,15 @@ static json_t *page_data(const struct gh_view *view) {
     for (size_t i = 0; i < page.process_count && page.processes[i].json != NULL; i++) {
         struct listed_process *listed = &page.processes[i];
         json_object_set_new(listed->json, "marks_left_out", gh_json_figure(count_left_out(listed, MARK)));
+        json_object_set_new(listed->json, "moments_left_out",
+                            gh_json_figure(count_left_out(listed, PERIODIC)));
         json_array_append_new(processes, listed->json);
         free(listed->moments);
     }
     json_t *data = gh_page_json(page.viewer);
     json_object_set_new(data, "processes_left_out",
                         gh_json_figure(page.process_count - json_array_size(processes)));
+    json_object_set_new(data, "service", service_json);
     json_object_set_new(data, "processes", processes);
     json_object_set_new(data, "stacks", gh_stack_tree_close(page.tree));
     free(page.processes);
@@ -172,12 +201,12 @@ static bool write_file(const char *path, const json_t *data) {
     return (out == stdout || fclose(out) == 0) && written;
 }
 
-int gh_export_html(const struct gh_view *view, const char *path) {
+int gh_export_html(const struct gh_service *service, const char *path) {
     if (!gh_page_is_built())
         return gh_fail(
             "this glassheap was built without the report page, which needs Node.js 18 or later and npm "
             "at build time; install them (apt install nodejs npm) and run make again, or use --json");
-    json_t *data = page_data(view);
+    json_t *data = page_data(service);
     int status = write_file(path, data)
                      ? GH_EXIT_OK
                      : gh_fail("cannot write the page to %s: %s; choose another path", path, strerror(errno));

@@ -3,15 +3,7 @@
 
 #include "cli/outputs/report/report.h"
 
-#define SITE_COLUMN(field) {#field, offsetof(struct gh_site, field)}
-static const struct {
-    const char *name;
-    size_t offset;
-} site_columns[] = {
-    SITE_COLUMN(live_bytes),      SITE_COLUMN(live_blocks),       SITE_COLUMN(live_samples),
-    SITE_COLUMN(allocated_bytes), SITE_COLUMN(allocated_samples), SITE_COLUMN(pinned_bytes),
-    SITE_COLUMN(cold_bytes),
-};
+#include <stdlib.h>
 
 static uint64_t site_figure(const struct gh_view_site *site, size_t offset) {
     return *(const uint64_t *)((const char *)&site->totals + offset);
@@ -39,17 +31,21 @@ static json_t *sites_json(const struct gh_view *view, struct gh_stack_tree *tree
         json_array_append_new(own_frames, gh_json_figure(view->sites[i].own_frame));
     }
     json_t *sites = json_pack("{so so so}", "id", ids, "node", nodes, "own_frame", own_frames);
-    for (size_t i = 0; i < GH_COUNT_OF(site_columns); i++)
-        json_object_set_new(sites, site_columns[i].name, column_json(view, site_columns[i].offset));
+    for (const struct gh_model_field *field = gh_site_fields; field->column; field++)
+        if (field->key && field->type == GH_FIELD_FIGURE)
+            json_object_set_new(sites, field->key, column_json(view, field->offset));
     return sites;
 }
 
-/* The page lists processes and marks once, and not in each moment. */
-static json_t *report_json(const struct gh_view *view) {
-    json_t *report = gh_report_head_json(view);
-    json_object_del(report, "processes");
-    json_object_del(report, "marks");
-    return report;
+enum { ADVISED_SITES = 10 };
+
+json_t *gh_page_findings_json(const struct gh_finding *findings, size_t count) {
+    json_t *list = gh_findings_json(findings, count);
+    for (size_t i = 0; i < count; i++) {
+        json_object_set_new(json_array_get(list, i), "process", json_integer(findings[i].process_id));
+        json_object_set_new(json_array_get(list, i), "moment", json_integer(findings[i].moment_id));
+    }
+    return list;
 }
 
 json_t *gh_page_moment_json(const struct gh_view *view, struct gh_stack_tree *tree) {
@@ -59,6 +55,14 @@ json_t *gh_page_moment_json(const struct gh_view *view, struct gh_stack_tree *tr
     json_object_set_new(json, "time_ms", gh_json_figure(moment->time_ms));
     json_object_set_new(json, "label", gh_page_text(moment->label));
     json_object_set_new(json, "sites", sites_json(view, tree));
-    json_object_set_new(json, "report", report_json(view));
+    json_object_set_new(json, "report", gh_snapshot_json(view));
+    json_object_set_new(json, "id", json_integer(moment->id));
+    size_t count = 0;
+    struct gh_finding *findings = gh_view_findings(view, &count);
+    json_object_set_new(json, "findings", gh_page_findings_json(findings, count));
+    gh_findings_free(findings, count);
+    char *advice = gh_missing_names_advice(view, ADVISED_SITES);
+    json_object_set_new(json, "names_advice", gh_page_text(advice));
+    free(advice);
     return json;
 }

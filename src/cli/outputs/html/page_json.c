@@ -34,6 +34,39 @@ json_t *gh_page_json(const struct gh_viewer *viewer) {
     return page;
 }
 
+/* Of the sums that share a column of the chart, the highest. */
+static json_t *service_ticks_json(const struct gh_service *service) {
+    json_t *list = json_array();
+    size_t stride = service->tick_count / MOST_TICK_GROUPS + 1;
+    for (size_t start = 0; start < service->tick_count; start += stride) {
+        const struct gh_service_tick *best = &service->ticks[start];
+        for (size_t i = start; i < GH_MIN(start + stride, service->tick_count); i++)
+            best = service->ticks[i].pss_bytes + 1 > best->pss_bytes + 1 ? &service->ticks[i] : best;
+        json_array_append_new(list, json_pack("[o o o]", gh_json_figure(best->time_ms),
+                                              gh_json_figure(best->pss_bytes),
+                                              gh_json_figure(best->cgroup.current_bytes)));
+    }
+    return list;
+}
+
+json_t *gh_page_service_json(const struct gh_service *service) {
+    json_t *json = gh_service_json(service), *notes = json_array();
+    for (size_t i = 0; i < service->member_count; i++) {
+        json_t *member = json_array_get(json_object_get(json, "members"), i);
+        json_object_set_new(member, "command", gh_page_text(service->members[i].process->command));
+        json_object_set_new(member, "process", json_integer(service->members[i].process->id));
+    }
+    for (size_t i = 0; i < service->note_count; i++)
+        json_array_append_new(notes, gh_page_text(service->notes[i]));
+    json_object_set_new(json, "notes", notes);
+    json_object_set_new(json, "name", gh_page_text(service->root->name));
+    json_object_set_new(json, "is_tree", json_boolean(service->is_tree));
+    json_object_set_new(json, "is_too_soon", json_boolean(service->is_too_soon));
+    json_object_set_new(json, "ticks", service_ticks_json(service));
+    json_object_set_new(json, "findings", gh_page_findings_json(service->findings, service->finding_count));
+    return json;
+}
+
 static json_t *ending_json(const struct gh_view_process *process) {
     if (process->oom_killed)
         return json_string("The kernel killed it for lack of memory.");
@@ -55,6 +88,7 @@ static json_t *ending_json(const struct gh_view_process *process) {
 json_t *gh_page_process_json(const struct gh_view_process *process) {
     json_t *json = json_pack("{si sn s[] s[] si}", "pid", process->pid, "ticks", "marks", "moments",
                              "marks_left_out", 0);
+    json_object_set_new(json, "id", json_integer(process->id));
     json_object_set_new(json, "name", gh_page_text(process->name));
     json_object_set_new(json, "command", gh_page_text(process->command));
     json_object_set_new(json, "peak_bytes", gh_json_figure(process->peak_bytes));
@@ -63,14 +97,14 @@ json_t *gh_page_process_json(const struct gh_view_process *process) {
     return json;
 }
 
-static void append_tick(json_t *ticks, const struct gh_view_tick *tick) {
+static void append_tick(json_t *ticks, const struct gh_tick *tick) {
     json_array_append_new(json_object_get(ticks, "time_ms"), gh_json_figure(tick->time_ms));
-    json_array_append_new(json_object_get(ticks, "total_bytes"), gh_json_figure(tick->total_bytes));
-    json_array_append_new(json_object_get(ticks, "heap_bytes"), gh_json_figure(tick->heap_bytes));
+    json_array_append_new(json_object_get(ticks, "total_bytes"), gh_json_figure(tick->rss.total_bytes));
+    json_array_append_new(json_object_get(ticks, "heap_bytes"), gh_json_figure(tick->rss.heap_bytes));
     json_array_append_new(json_object_get(ticks, "threads"), gh_json_figure(tick->threads_live));
     for (size_t part = 0; part < GH_PART_COUNT; part++)
         json_array_append_new(json_array_get(json_object_get(ticks, "parts"), part),
-                              gh_json_figure(tick->parts[part]));
+                              gh_json_figure(tick->rss.parts[part]));
 }
 
 /* Of ticks that share a column of the chart, keeps the first and the last of the process, the lowest, the
@@ -80,11 +114,11 @@ static void append_tick_group(json_t *ticks, const struct gh_view *view, size_t 
     size_t highest = start;
     size_t deep = SIZE_MAX;
     for (size_t i = start; i < end; i++) {
-        if (view->ticks[i].total_bytes < view->ticks[lowest].total_bytes)
+        if (view->ticks[i].rss.total_bytes < view->ticks[lowest].rss.total_bytes)
             lowest = i;
-        if (view->ticks[i].total_bytes > view->ticks[highest].total_bytes)
+        if (view->ticks[i].rss.total_bytes > view->ticks[highest].rss.total_bytes)
             highest = i;
-        if (gh_is_measured(view->ticks[i].parts[GH_PART_HEAP_LIVE]))
+        if (gh_is_measured(view->ticks[i].rss.parts[GH_PART_HEAP_LIVE]))
             deep = i;
     }
     for (size_t i = start; i < end; i++) {

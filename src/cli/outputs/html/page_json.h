@@ -2,10 +2,14 @@
 #ifndef GH_CLI_OUTPUTS_HTML_PAGE_JSON_H
 #define GH_CLI_OUTPUTS_HTML_PAGE_JSON_H
 
+#include "cli/analysis/service.h"
 #include "cli/outputs/html/stack_tree.h"
 
 /* The top level, with no stacks and no processes yet. */
 json_t *gh_page_json(const struct gh_viewer *viewer);
+json_t *gh_page_service_json(const struct gh_service *service);
+/* Each with the ids of its process and its moment. */
+json_t *gh_page_findings_json(const struct gh_finding *findings, size_t count);
 /* With no history and no moments yet. */
 json_t *gh_page_process_json(const struct gh_view_process *process);
 /* Sets the ticks and the marks of the view's process. */

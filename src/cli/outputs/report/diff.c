@@ -94,14 +94,38 @@ static void print_sites(FILE *out, const struct gh_diff *diff, size_t limit) {
         fputs("  ~ within sampling error; record with a smaller --sample-bytes to tell\n", out);
 }
 
-void gh_print_diff(FILE *out, const struct gh_diff *diff, char *const names[2], size_t site_limit) {
+static void print_side(FILE *out, const struct gh_diff_sides *sides, int side) {
+    char *name = gh_safe_text(sides->names[side]);
+    fprintf(out, "%-6s  %s: ", side ? "after" : "before", name);
+    free(name);
+}
+
+static void print_services(FILE *out, const struct gh_diff_sides *sides) {
     for (int side = 0; side < 2; side++) {
-        char *name = gh_safe_text(names[side]);
-        fprintf(out, "%-6s  %s: ", side ? "after" : "before", name);
-        free(name);
-        gh_print_headline(out, diff->views[side]);
+        print_side(out, sides, side);
+        gh_print_service_headline(out, sides->services[side]);
     }
-    print_parts(out, diff->views[0]->snapshot, diff->views[1]->snapshot);
+    fprintf(out, "\n  %-20s %9s %9s %10s\n", "", "before", "after", "change");
+    print_row(out, "each page once", sides->services[0]->sum.pss_bytes, sides->services[1]->sum.pss_bytes);
+    if (sides->whole_run)
+        print_row(out, "sum of own peaks", sides->gauge[0].bytes, sides->gauge[1].bytes);
+    fputc('\n', out);
+}
+
+void gh_print_diff(FILE *out, const struct gh_diff *diff, const struct gh_diff_sides *sides,
+                   size_t site_limit) {
+    if (sides->whole_tree)
+        print_services(out, sides);
+    for (int side = 0; side < 2; side++) {
+        print_side(out, sides, side);
+        gh_print_headline(out, sides->views[side]);
+    }
+    print_parts(out, sides->views[0]->snapshot, sides->views[1]->snapshot);
+    if (sides->whole_run && !sides->whole_tree)
+        print_row(out, "high-water mark", sides->gauge[0].bytes, sides->gauge[1].bytes);
+    if (sides->whole_tree)
+        fprintf(out, "\nThe sites are summed over all processes%s.\n",
+                sides->whole_run ? ", each at its own peak" : "");
     print_sites(out, diff, site_limit);
 }
 
@@ -133,15 +157,23 @@ static json_t *side_json(const struct gh_view *view, const char *name) {
                      "command", gh_json_text(view->process->command), "moment", gh_json_moment(view->moment));
 }
 
-json_t *gh_diff_json(const struct gh_diff *diff, char *const names[2]) {
-    const struct gh_snapshot *before = diff->views[0]->snapshot, *after = diff->views[1]->snapshot;
+json_t *gh_diff_json(const struct gh_diff_sides *sides) {
+    const struct gh_snapshot *before = sides->views[0]->snapshot, *after = sides->views[1]->snapshot;
+    const struct gh_service *const *services = sides->services;
     json_t *parts = json_object(), *object = json_object();
     for (size_t i = 0; i < GH_PART_COUNT; i++)
         json_object_set_new(parts, gh_part_names[i].name,
                             change_json(before->rss.parts[i], after->rss.parts[i]));
     json_object_set_new(object, "format", json_integer(GH_JSON_FORMAT));
-    json_object_set_new(object, "before", side_json(diff->views[0], names[0]));
-    json_object_set_new(object, "after", side_json(diff->views[1], names[1]));
+    json_object_set_new(object, "before", side_json(sides->views[0], sides->names[0]));
+    json_object_set_new(object, "after", side_json(sides->views[1], sides->names[1]));
+    json_object_set_new(
+        object, "service",
+        json_pack("{s:o, s:o, s:o}", "processes",
+                  change_json(services[0]->sum.processes, services[1]->sum.processes), "pss_bytes",
+                  change_json(services[0]->sum.pss_bytes, services[1]->sum.pss_bytes), "peak_pss_bytes",
+                  change_json(services[0]->peak_pss_bytes, services[1]->peak_pss_bytes)));
+    json_object_set_new(object, "judged_bytes", change_json(sides->gauge[0].bytes, sides->gauge[1].bytes));
     json_object_set_new(object, "rss",
                         json_pack("{s:o, s:o}", "total",
                                   change_json(before->rss.total_bytes, after->rss.total_bytes), "parts",

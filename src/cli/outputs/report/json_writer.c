@@ -8,6 +8,36 @@ json_t *gh_json_figure(uint64_t figure) {
     return figure <= INT64_MAX ? json_integer((json_int_t)figure) : json_null();
 }
 
+static json_t *field_json(const struct gh_model_field *field, const void *record) {
+    const void *value = gh_field_in(field, record);
+    switch (field->type) {
+    case GH_FIELD_SIGNED:
+        return json_integer(*(const int64_t *)value);
+    case GH_FIELD_INT:
+        return json_integer(*(const uint32_t *)value);
+    case GH_FIELD_BOOL:
+        return json_boolean(*(const bool *)value);
+    default:
+        return gh_json_figure(gh_figure_in(field, record));
+    }
+}
+
+json_t *gh_json_fields(json_t *object, const struct gh_model_field *fields, const void *record) {
+    for (const struct gh_model_field *field = fields; field->column; field++) {
+        json_t *holder = object;
+        const char *key = field->key;
+        for (const char *dot; key && (dot = strchr(key, '.')); key = dot + 1) {
+            size_t length = (size_t)(dot - key);
+            if (!json_object_getn(holder, key, length))
+                json_object_setn_new_nocheck(holder, key, length, json_object());
+            holder = json_object_getn(holder, key, length);
+        }
+        if (key)
+            json_object_set_new_nocheck(holder, key, field_json(field, record));
+    }
+    return object;
+}
+
 /* jansson knows what is valid, so ask it for the length of each character. */
 static size_t character_bytes(const char *text) {
     if ((unsigned char)text[0] < 0x80)

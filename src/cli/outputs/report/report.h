@@ -2,7 +2,7 @@
 #ifndef GH_CLI_OUTPUTS_REPORT_REPORT_H
 #define GH_CLI_OUTPUTS_REPORT_REPORT_H
 
-#include "cli/analysis/view.h"
+#include "cli/analysis/service.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -11,16 +11,24 @@ struct gh_text_options {
     size_t site_limit; /* in each table of sites */
     bool whole_stacks;
 };
-void gh_print_report(FILE *out, const struct gh_view *view, const struct gh_text_options *options);
+/* `sites` is the view whose sites are shown: the service's own, or a sum. */
+void gh_print_report(FILE *out, const struct gh_service *service, const struct gh_view *sites,
+                     const struct gh_text_options *options);
 
 /* What `run` and `record` print when they end: the split of RSS at the peak and at exit, and the findings. */
 void gh_print_run_summary(const char *recording_path, FILE *out);
 
-/* The document of docs/json.md, without `sites`. */
-json_t *gh_report_head_json(const struct gh_view *view);
+/* The document of docs/json.md. Its sites are those of `sites`, and are built one at a time. */
+void gh_print_report_json(FILE *out, const struct gh_service *service, const struct gh_view *sites);
+/* Of that document: what is about the view's own moment, and `service` and `findings`. */
+json_t *gh_snapshot_json(const struct gh_view *view);
+json_t *gh_service_json(const struct gh_service *service);
+json_t *gh_findings_json(const struct gh_finding *findings, size_t count);
+/* To free: why sites have no names and what to do about it; NULL if those that matter have them. */
+char *gh_missing_names_advice(const struct gh_view *view, size_t limit);
 
-/* The same with its sites, which it builds one at a time. */
-void gh_print_report_json(FILE *out, const struct gh_view *view);
+/* Sets each field that has a key, making the objects on the way. */
+json_t *gh_json_fields(json_t *object, const struct gh_model_field *fields, const void *record);
 
 /* Prints `document`, which it takes over, with `count` sites added; or with null, without `make_site`. That
  * gives the figures of one, and the site whose frames go with them. */
@@ -39,9 +47,8 @@ json_t *gh_json_text(const char *text);
 json_t *gh_json_moment(const struct gh_view_moment *moment);
 
 /* The exports. Each says what went wrong and gives an exit status. gh_export_html may load other views. */
-int gh_export_pprof(const struct gh_view *view, const char *path);
-int gh_export_folded(const struct gh_view *view, FILE *out);
+int gh_export_pprof(const struct gh_view *const *views, size_t count, const char *path);
 int gh_export_prometheus(const struct gh_view *view, FILE *out);
-int gh_export_html(const struct gh_view *view, const char *path);
+int gh_export_html(const struct gh_service *service, const char *path);
 
 #endif

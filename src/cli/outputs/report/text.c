@@ -3,7 +3,7 @@
 
 #include "cli/probes/fields/fields.h"
 
-enum { MAX_CLASSES = 8, MAX_STRUCTS = 5, MAX_LISTED = 8, MAX_IN_SUMMARY = 3 };
+enum { MAX_CLASSES = 8, MAX_STRUCTS = 5, MAX_LISTED = 8, MAX_IN_SUMMARY = 3, MAX_MEMBERS = 5 };
 
 static void print_ending(FILE *out, const struct gh_view_process *process) {
     const char *signal_name = process->status > 0 ? sigabbrev_np(process->status) : NULL;
@@ -40,13 +40,11 @@ static void print_other_processes(FILE *out, const struct gh_view *view, size_t 
         bool explains = process->unreadable && !has_explained;
         if (process->id == view->process->id || (shown >= limit && !explains && !process->oom_killed))
             continue;
-        char *cut = xstrndup(process->command[0] ? process->command : process->name, 60);
-        char *command = gh_safe_text(cut);
+        char *command = gh_process_title(process);
         fprintf(out, "  %9s  pid %-7d %s%s%s\n", gh_size_words(process->peak_bytes).text, process->pid,
                 command, process->ending == GH_ENDING_EXEC ? " (until exec)" : "",
                 process->oom_killed ? " (killed for lack of memory)" : "");
         free(command);
-        free(cut);
         if (explains)
             gh_print_wrapped(out, "             ", "%s", process->unreadable);
         has_explained |= explains;
@@ -75,17 +73,37 @@ static void print_moments(FILE *out, const struct gh_view *view) {
         fprintf(out, "  %zu marks in all; --json lists them\n", marks);
 }
 
-void gh_print_report(FILE *out, const struct gh_view *view, const struct gh_text_options *options) {
-    const struct gh_snapshot *snapshot = view->snapshot;
-    bool has_books = snapshot->books == GH_INSPECT_OK;
-    gh_print_headline(out, view);
-    print_ending(out, view->process);
-    if (has_books && gh_print_findings(out, view, true) == 0) {
+/* A tree opens with the service, and comes to the view's own process after the findings. */
+static void print_opening(FILE *out, const struct gh_service *service) {
+    const struct gh_view *view = service->view;
+    if (service->is_tree) {
+        gh_print_service(out, service, MAX_MEMBERS);
+    } else {
+        gh_print_headline(out, view);
+        print_ending(out, view->process);
+    }
+    gh_print_notes(out, service);
+    gh_print_findings(out, service, true);
+    if (service->finding_count == 0 && !service->is_too_soon && view->snapshot->books == GH_INSPECT_OK) {
         fputs("\n  No findings.", out);
         if (!view->moment)
-            fprintf(out, " Growth shows only over time: glassheap record %d --duration 30s", snapshot->pid);
+            fprintf(out, " Growth shows only over time: glassheap record %d --duration 30s",
+                    view->snapshot->pid);
         fputc('\n', out);
     }
+    if (service->is_tree) {
+        fputc('\n', out);
+        gh_print_headline(out, view);
+        print_ending(out, view->process);
+    }
+}
+
+void gh_print_report(FILE *out, const struct gh_service *service, const struct gh_view *sites,
+                     const struct gh_text_options *options) {
+    const struct gh_view *view = service->view;
+    const struct gh_snapshot *snapshot = view->snapshot;
+    bool has_books = snapshot->books == GH_INSPECT_OK;
+    print_opening(out, service);
     fputc('\n', out);
     gh_print_split(out, view, NULL);
     gh_print_holders(out, view);
@@ -95,8 +113,11 @@ void gh_print_report(FILE *out, const struct gh_view *view, const struct gh_text
         fprintf(out, "  of %s seen", gh_count_words(snapshot->threads_seen).text);
     fputc('\n', out);
     gh_print_kernel_figures(out, view, NULL);
+    if (sites != view)
+        fputs("\nThe sites are summed over all processes, with what they inherited counted once.\n", out);
+    if (sites->snapshot->books == GH_INSPECT_OK)
+        gh_print_sites(out, sites, options);
     if (has_books) {
-        gh_print_sites(out, view, options);
         gh_print_classes(out, &snapshot->heap, MAX_CLASSES);
         gh_print_large_blocks(out, &snapshot->heap.large);
     }
@@ -108,6 +129,15 @@ void gh_print_report(FILE *out, const struct gh_view *view, const struct gh_text
 
 static void print_summary(FILE *out, const struct gh_view *peak) {
     const struct gh_view *end = gh_view_open_moment(peak, peak->moment_count - 1);
+    struct gh_service *service = gh_service_open(peak);
+    bool opens_with_findings =
+        service->is_tree || (service->finding_count > 0 && service->findings[0].is_fatal);
+    if (service->is_tree) {
+        fputc('\n', out);
+        gh_print_service(out, service, MAX_IN_SUMMARY);
+    }
+    if (opens_with_findings)
+        gh_print_findings(out, service, false);
     fputc('\n', out);
     gh_print_headline(out, peak);
     fputc('\n', out);
@@ -115,7 +145,10 @@ static void print_summary(FILE *out, const struct gh_view *peak) {
     fputc('\n', out);
     gh_print_kernel_figures(out, peak, end);
     gh_print_holders(out, peak);
-    gh_print_findings(out, peak, false);
+    if (!opens_with_findings)
+        gh_print_findings(out, service, false);
+    gh_print_notes(out, service);
+    gh_service_close(service);
     if (end)
         gh_print_working_set_summary(out, end->working_set);
     print_other_processes(out, peak, MAX_IN_SUMMARY);

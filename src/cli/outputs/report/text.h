@@ -20,8 +20,14 @@ void gh_print_split(FILE *out, const struct gh_view *view, const struct gh_view 
 void gh_print_kernel_figures(FILE *out, const struct gh_view *view, const struct gh_view *end);
 /* Sentences on who holds the most pinned and the most live memory, where there is much of it. */
 void gh_print_holders(FILE *out, const struct gh_view *view);
-/* Gives their number. */
-size_t gh_print_findings(FILE *out, const struct gh_view *view, bool with_advice);
+/* "postgres (7 processes): 253 MiB at its peak, ...", and a new line. */
+void gh_print_service_headline(FILE *out, const struct gh_service *service);
+/* That, with its history, its cgroup and at most `limit` of its processes. */
+void gh_print_service(FILE *out, const struct gh_service *service, size_t limit);
+void gh_print_notes(FILE *out, const struct gh_service *service);
+void gh_print_findings(FILE *out, const struct gh_service *service, bool with_advice);
+/* To free, and safe: the title that the process gives itself, cut to fit a table. */
+char *gh_process_title(const struct gh_view_process *process);
 
 void gh_print_sites(FILE *out, const struct gh_view *view, const struct gh_text_options *options);
 /* The frames around a site's own, each on a line after `indent` spaces. */

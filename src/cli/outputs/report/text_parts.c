@@ -1,6 +1,8 @@
 /* Where the resident memory is: the part of the text that the report and the summary of a run share. */
 #include "cli/outputs/report/text.h"
 
+#include "cli/analysis/findings.h"
+
 #include <inttypes.h>
 #include <sys/ioctl.h>
 
@@ -139,11 +141,9 @@ void gh_print_split(FILE *out, const struct gh_view *view, const struct gh_view 
 
 /* ---- What the kernel adds ---- */
 
-static void print_high_water(FILE *out, const struct gh_view *view, const struct gh_view *last) {
+static void print_high_water(FILE *out, const struct gh_view *view) {
     uint64_t total_bytes = view->snapshot->rss.total_bytes;
-    uint64_t high_bytes = last->snapshot->rss.high_water_bytes;
-    if (view->moment && view->moment->is_peak && gh_is_measured(view->process->high_water_bytes))
-        high_bytes = view->process->high_water_bytes;
+    uint64_t high_bytes = view->snapshot->rss.high_water_bytes;
     fprintf(out, "  %-18s %9s", "high-water mark", gh_size_words(high_bytes).text);
     if (view->moment && view->moment->is_peak && gh_or_zero(high_bytes) > total_bytes)
         fprintf(out, "  by the kernel's count, %s above this snapshot",
@@ -157,16 +157,26 @@ static void print_cgroup(FILE *out, const struct gh_cgroup *cgroup) {
     bool has_limit = gh_is_measured(cgroup->limit_bytes);
     fprintf(out, "  %-18s %9s", "cgroup limit", has_limit ? gh_size_words(cgroup->limit_bytes).text : "none");
     if (has_limit && gh_is_measured(cgroup->current_bytes))
-        fprintf(out, "  the group uses %s", gh_size_words(cgroup->current_bytes).text);
+        fprintf(out, "  %sthe group uses %s", cgroup->throttles ? "(memory.high) " : "",
+                gh_size_words(cgroup->current_bytes).text);
     if (gh_or_zero(cgroup->oom_kills))
         fprintf(out, "  (%s in it so far)", gh_count_of_words(cgroup->oom_kills, "out-of-memory kill").text);
     fputc('\n', out);
+    char *kinds = gh_charge_words(cgroup);
+    if (has_limit && *kinds)
+        gh_print_wrapped(out, "                                ", "%s", kinds);
+    free(kinds);
 }
 
 static void print_limits(FILE *out, const struct gh_snapshot *snapshot, const char *which) {
     if (gh_or_zero(snapshot->deep_age_ms))
         gh_print_wrapped(out, "  ", "The split of the heap%s is carried over from %s earlier.", which,
                          gh_duration_words(snapshot->deep_age_ms).text);
+    if (snapshot->is_unsteady)
+        gh_print_wrapped(out, "  ",
+                         "The heap%s changed too fast to be read whole: its live total is unknown, and some "
+                         "of it counts as other anonymous memory.",
+                         which);
     if (gh_or_zero(snapshot->rss.skew_bytes) > snapshot->rss.total_bytes / 50)
         gh_print_wrapped(out, "  ", "RSS%s moved by %s while it was read; the parts may be off by as much.",
                          which, gh_size_words(snapshot->rss.skew_bytes).text);
@@ -174,7 +184,7 @@ static void print_limits(FILE *out, const struct gh_snapshot *snapshot, const ch
 
 void gh_print_kernel_figures(FILE *out, const struct gh_view *view, const struct gh_view *end) {
     const struct gh_snapshot *snapshot = view->snapshot;
-    print_high_water(out, view, end ? end : view);
+    print_high_water(out, view);
     fprintf(out, "  %-18s %9s\n", "swap", gh_size_words(snapshot->swap_bytes).text);
     if (gh_or_zero(snapshot->hugetlb_bytes))
         fprintf(out, "  %-18s %9s  not counted in RSS\n", "hugetlb pages",
@@ -232,17 +242,4 @@ void gh_print_holders(FILE *out, const struct gh_view *view) {
         print_holders_of(out, view, GH_BY_PINNED, "pinned", pinned_bytes);
     if (has_live)
         print_holders_of(out, view, GH_BY_LIVE, "live", live_bytes);
-}
-
-size_t gh_print_findings(FILE *out, const struct gh_view *view, bool with_advice) {
-    size_t count;
-    struct gh_finding *findings = gh_view_findings(view, &count);
-    for (size_t i = 0; i < count; i++) {
-        fprintf(out, "\n  %zu. %s\n", i + 1, findings[i].title);
-        gh_print_wrapped(out, "     ", "%s", findings[i].evidence);
-        if (with_advice)
-            gh_print_wrapped(out, "     Try: ", "%s", findings[i].advice);
-    }
-    gh_findings_free(findings, count);
-    return count;
 }

@@ -77,6 +77,16 @@ static const char *module_without_symbols(const struct gh_view *view, size_t lim
     return NULL;
 }
 
+char *gh_missing_names_advice(const struct gh_view *view, size_t limit) {
+    const char *module = module_without_symbols(view, limit);
+    return module
+               ? xasprintf(
+                     "Names are missing for %s: it is stripped, or the file has changed since it was loaded. "
+                     "Install its debug symbols, or name their folder in GLASSHEAP_DEBUG_PATH%s.",
+                     module, view->moment ? ", and record again" : "")
+               : NULL;
+}
+
 static void print_notes(FILE *out, const struct gh_view *view, size_t limit) {
     const struct gh_profile_snapshot *profile = &view->snapshot->profile;
     fputc('\n', out);
@@ -99,13 +109,10 @@ static void print_notes(FILE *out, const struct gh_view *view, size_t limit) {
         gh_print_wrapped(out, "  ", "%s and %s were dropped, so some sites are too low.",
                          gh_count_of_words(profile->samples_dropped, "sample").text,
                          gh_count_of_words(profile->depot_dropped, "stack").text);
-    const char *module = module_without_symbols(view, limit);
-    if (module)
-        gh_print_wrapped(
-            out, "  ",
-            "Names are missing for %s: it is stripped, or the file has changed since it was loaded. "
-            "Install its debug symbols, or name their folder in GLASSHEAP_DEBUG_PATH%s.",
-            module, view->moment ? ", and record again" : "");
+    char *advice = gh_missing_names_advice(view, limit);
+    if (advice)
+        gh_print_wrapped(out, "  ", "%s", advice);
+    free(advice);
 }
 
 void gh_print_sites(FILE *out, const struct gh_view *view, const struct gh_text_options *options) {

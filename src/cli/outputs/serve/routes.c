@@ -1,5 +1,6 @@
 #include "cli/outputs/serve/routes.h"
 
+#include "cli/analysis/service.h"
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
 #include "cli/common/process.h"
@@ -12,6 +13,8 @@ struct selection {
     const struct gh_fleet *fleet;
     const struct gh_view **views;
     size_t count;
+    bool is_whole;
+    const struct gh_view *sites; /* the sum of them, if it is whole and has any process */
 };
 
 struct route {
@@ -24,7 +27,11 @@ struct route {
 
 static unsigned write_metrics(struct gh_bytes *body, struct selection *selection) {
     const struct gh_fleet *fleet = selection->fleet;
-    gh_encode_metrics(body, selection->views, selection->count);
+    /* Over restarts and new workers, a series for each pid would pile up in the store. */
+    if (!selection->is_whole || (!fleet->cgroup && !fleet->pidfile))
+        gh_encode_metrics(body, selection->views, selection->count);
+    if (selection->is_whole)
+        gh_encode_service_metrics(body, &fleet->sum, selection->sites);
     size_t read = 0;
     size_t unreadable = 0;
     for (size_t i = 0; i < fleet->count; i++) {
@@ -120,12 +127,21 @@ static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned status
 /* A `pid` of 0 is every process. */
 static void renew_answer(struct gh_kept_answer *kept, const struct route *route, const struct gh_fleet *fleet,
                          pid_t pid) {
-    struct selection selection = {fleet, (const struct gh_view **)xcalloc(fleet->count, sizeof(void *)), 0};
+    struct selection selection = {.fleet = fleet,
+                                  .views = (const struct gh_view **)xcalloc(fleet->count, sizeof(void *)),
+                                  .is_whole = pid == 0};
     for (size_t i = 0; i < fleet->count; i++)
         if (fleet->members[i].view && (pid == 0 || fleet->members[i].pid == pid))
             selection.views[selection.count++] = fleet->members[i].view;
+    struct gh_summed summed = {0};
+    if (selection.is_whole && selection.count > 0) {
+        summed = gh_sum_views(selection.views, selection.count);
+        memcpy((void *)selection.views, (const void *)summed.views, summed.count * sizeof(void *));
+        selection.sites = &summed.merged;
+    }
     struct gh_bytes body = {0};
     unsigned status = route->write(&body, &selection);
+    gh_summed_free(&summed);
     free((void *)selection.views);
     if (kept->response)
         gh_http.destroy_response(kept->response);

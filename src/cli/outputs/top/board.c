@@ -1,6 +1,7 @@
 #include "cli/outputs/top/board.h"
 
 #include "cli/common/memory.h"
+#include "cli/outputs/report/text.h"
 
 static char *name_moment(const struct gh_view *view) {
     const struct gh_view_moment *moment = view->moment;
@@ -11,12 +12,23 @@ static char *name_moment(const struct gh_view *view) {
     return name;
 }
 
-static char *weightiest_finding(const struct gh_view *view) {
-    size_t count = 0;
-    struct gh_finding *findings = gh_view_findings(view, &count);
-    char *title = count > 0 ? xstrdup(findings[0].title) : NULL;
-    gh_findings_free(findings, count);
-    return title;
+static void describe_service(struct gh_board *board, const struct gh_view *view) {
+    struct gh_service *service = gh_service_open(view);
+    const struct gh_finding *finding = service->finding_count > 0 ? service->findings : NULL;
+    board->finding = finding ? xstrdup(finding->title) : NULL;
+    if (finding && service->is_tree) {
+        char *pid = xasprintf("pid %d: ", finding->pid);
+        board->finding = reconcat(board->finding, pid, board->finding, NULL);
+        free(pid);
+    }
+    board->service = NULL;
+    size_t length = 0;
+    FILE *text = service->is_tree ? open_memstream(&board->service, &length) : NULL;
+    if (text) {
+        gh_print_service(text, service, GH_BOARD_MEMBERS);
+        fclose(text);
+    }
+    gh_service_close(service);
 }
 
 static void *copy_of(const void *items, size_t bytes) {
@@ -27,6 +39,7 @@ static void free_view(struct gh_board *board) {
     free(board->sites);
     free(board->ticks);
     free(board->finding);
+    free(board->service);
     free(board->moment_name);
 }
 
@@ -40,7 +53,7 @@ void gh_board_show(struct gh_board *board, const struct gh_view *view) {
     board->site_count = view->site_count;
     board->ticks = copy_of(view->ticks, view->tick_count * sizeof *view->ticks);
     board->tick_count = view->tick_count;
-    board->finding = weightiest_finding(view);
+    describe_service(board, view);
     board->is_recording = view->moment != NULL;
     board->time_ms = view->moment ? view->moment->time_ms : view->snapshot->uptime_ms;
     board->moment_name = view->moment ? name_moment(view) : NULL;

@@ -6,7 +6,7 @@
 #include "cli/outputs/export/export.h"
 
 enum gh_page { GH_PAGE_SITES, GH_PAGE_STACK, GH_PAGE_HELP };
-enum { GH_FILTER_TEXT = 64 };
+enum { GH_FILTER_TEXT = 64, GH_BOARD_MEMBERS = 3 };
 
 struct gh_board {
     /* From the last view */
@@ -14,9 +14,10 @@ struct gh_board {
     struct gh_view_site *sites;
     size_t site_count;
     bool has_measure[GH_MEASURE_COUNT];
-    struct gh_view_tick *ticks;
+    struct gh_tick *ticks;
     size_t tick_count;
     char *finding; /* the weightiest; may be NULL */
+    char *service; /* lines on the whole tree; NULL for a lone process */
     bool is_recording;
     uint64_t time_ms;
     char *moment_name; /* of a recording: "peak", "end", a mark */

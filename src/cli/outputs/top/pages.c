@@ -115,8 +115,19 @@ static void draw_table(struct gh_board *board, int top, int bottom) {
     }
 }
 
+/* In at most a third of the screen. Gives the row after it. */
+static int draw_service(const struct gh_board *board, int row) {
+    for (const char *line = board->service; line && *line && row <= LINES / 3;
+         line += strcspn(line, "\n") + 1)
+        if (*line != '\n')
+            gh_screen_print(row++, 0, line == board->service ? A_BOLD : A_NORMAL, "%.*s",
+                            (int)strcspn(line, "\n"), line);
+    return row;
+}
+
 static void draw_sites(struct gh_board *board, int bottom) {
-    int row = gh_draw_summary(board, 1, LINES / 2 - 1);
+    int row = draw_service(board, 1);
+    row = gh_draw_summary(board, row, (LINES - row + 1) / 2 - 1);
     if (board->finding && LINES >= 16)
         gh_screen_print(row++, 0, A_BOLD | COLOR_PAIR(GH_COLOUR_FREE), "%s", board->finding);
     draw_table(board, row + (LINES >= 20), bottom);

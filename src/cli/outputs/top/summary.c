@@ -82,9 +82,9 @@ static void draw_chart(const struct gh_board *board, int top, int rows, int colu
         uint64_t bytes = 0;
         for (; next < board->tick_count && column_of(board, board->ticks[next].time_ms, columns) <= column;
              next++)
-            bytes = GH_MAX(bytes, board->ticks[next].total_bytes);
+            bytes = GH_MAX(bytes, board->ticks[next].rss.total_bytes);
         if (next == first)
-            bytes = board->ticks[next - 1].total_bytes;
+            bytes = board->ticks[next - 1].rss.total_bytes;
         int eighths = GH_MAX((int)((double)bytes / (double)highest_bytes * 8 * rows + 0.5), 1);
         for (int row = top + rows - 1; row >= top; row--, eighths = GH_MAX(eighths - 8, 0))
             gh_screen_level(row, CHART_COLUMN + column, (unsigned)GH_MIN(eighths, 8),
@@ -97,7 +97,7 @@ static int draw_history(const struct gh_board *board, int top, int rows) {
         return top;
     uint64_t highest_bytes = 1;
     for (size_t i = 0; i < board->tick_count; i++)
-        highest_bytes = GH_MAX(highest_bytes, board->ticks[i].total_bytes);
+        highest_bytes = GH_MAX(highest_bytes, board->ticks[i].rss.total_bytes);
     char size[GH_SIZE_TEXT];
     char span[GH_DURATION_TEXT];
     gh_screen_print(top + rows - 1, 0, A_NORMAL, "history");

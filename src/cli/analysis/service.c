@@ -1,0 +1,240 @@
+#include "cli/analysis/service.h"
+
+#include "cli/analysis/findings.h"
+#include "cli/analysis/fleet.h"
+
+#include <math.h>
+
+enum { MOST_LIVE_MEMBERS = 64, MOST_AT_A_MOMENT = 64, SHORTEST_TREND_MS = 400 };
+
+static void add_note(struct gh_service *service, char *text) {
+    *GH_APPEND(service->notes, service->note_count, service->note_capacity) = text;
+}
+
+static void take_findings(struct gh_findings *all, const struct gh_view *view) {
+    size_t count = 0;
+    struct gh_finding *found = gh_view_findings(view, &count);
+    for (size_t i = 0; i < count; i++)
+        gh_findings_add(all, found[i]);
+    free(found);
+}
+
+static double anonymous_bytes(const struct gh_tick *tick) {
+    return (double)tick->rss.total_bytes - (double)gh_or_zero(tick->rss.parts[GH_PART_FILES]) -
+           (double)gh_or_zero(tick->rss.parts[GH_PART_SHARED]);
+}
+
+static struct gh_service_member member_of(const struct gh_view_process *process,
+                                          const struct gh_tick *earlier, const struct gh_tick *now) {
+    uint64_t span_ms = gh_minus_or_zero(now->time_ms, earlier->time_ms);
+    return (struct gh_service_member){
+        .process = process,
+        .rss_bytes = now->rss.total_bytes,
+        .private_bytes = now->private_bytes,
+        .bytes_per_second = span_ms >= SHORTEST_TREND_MS
+                                ? (anonymous_bytes(now) - anonymous_bytes(earlier)) * 1000 / (double)span_ms
+                                : NAN};
+}
+
+/* ---- A running process ---- */
+
+static void add_live_view(struct gh_service *service, struct gh_findings *findings,
+                          const struct gh_view *view) {
+    const struct gh_tick *last = &view->ticks[view->tick_count - 1];
+    service->members[service->member_count++] =
+        member_of(view->process, &view->ticks[(view->tick_count - 1) / 2], last);
+    take_findings(findings, view);
+}
+
+static void read_live(struct gh_service *service, struct gh_findings *findings) {
+    struct gh_viewer *viewer = service->view->viewer;
+    if (!viewer->tree) {
+        viewer->tree = xmalloc(sizeof *viewer->tree);
+        *viewer->tree = (struct gh_fleet){
+            .limit = MOST_LIVE_MEMBERS, .above = service->view, .symbols = gh_live_symbols(viewer->live)};
+    }
+    const struct gh_fleet *tree = viewer->tree;
+    gh_fleet_refresh(viewer->tree);
+    service->root = service->view->process;
+    service->is_tree = tree->sum.processes > 1;
+    service->sum = service->is_tree ? tree->sum : gh_service_tick_of(service->view->snapshot, 0);
+    service->sum.time_ms = service->view->snapshot->uptime_ms;
+    service->members = xcalloc(tree->count + 1, sizeof *service->members);
+    add_live_view(service, findings, service->view);
+    for (size_t i = 0; i < tree->count; i++)
+        if (tree->members[i].view)
+            add_live_view(service, findings, tree->members[i].view);
+    if (tree->omitted > 0)
+        add_note(service,
+                 xasprintf("%zu more processes count in the sum, but were not searched for findings.",
+                           tree->omitted));
+}
+
+/* ---- A recording ---- */
+
+static void choose_sum(struct gh_service *service) {
+    const struct gh_view_moment *moment = service->view->moment;
+    const struct gh_service_tick *peak = NULL, *then = NULL;
+    for (const struct gh_service_tick *tick = service->ticks; tick < service->ticks + service->tick_count;
+         tick++) {
+        if (gh_is_measured(tick->pss_bytes) && (!peak || tick->pss_bytes >= peak->pss_bytes))
+            peak = tick;
+        then = !then || tick->time_ms <= moment->time_ms ? tick : then;
+    }
+    service->peak_pss_bytes = peak ? peak->pss_bytes : GH_UNMEASURED;
+    then = service->view->speaks_for_run && peak && service->is_tree ? peak : then;
+    if (then)
+        service->sum = *then;
+    else
+        service->sum = (struct gh_service_tick){.time_ms = moment->time_ms,
+                                                .processes = GH_UNMEASURED,
+                                                .unread_processes = GH_UNMEASURED,
+                                                .pss_bytes = GH_UNMEASURED,
+                                                .rss_bytes = GH_UNMEASURED,
+                                                .cgroup = service->view->snapshot->cgroup};
+}
+
+static void list_recorded_members(struct gh_service *service) {
+    const struct gh_viewer *viewer = service->view->viewer;
+    uint64_t time_ms = service->sum.time_ms;
+    service->members = xcalloc(viewer->process_count, sizeof *service->members);
+    for (const struct gh_view_process *process = viewer->processes;
+         process < viewer->processes + viewer->process_count; process++) {
+        bool was_replaced = false;
+        for (const struct gh_view_process *next = process + 1;
+             process->ending == GH_ENDING_EXEC && next < viewer->processes + viewer->process_count; next++)
+            was_replaced |= next->pid == process->pid && next->first_ms <= time_ms;
+        /* An entry ends at its last reading when the process calls exec. */
+        if (process->first_ms > time_ms || was_replaced ||
+            (process->last_ms < time_ms && process->ending != GH_ENDING_EXEC &&
+             process->ending != GH_ENDING_RUNNING))
+            continue;
+        struct gh_tick earlier, now;
+        uint64_t id = (uint64_t)process->id;
+        /* The reading that a sum belongs to is stored a moment after it. */
+        if (!gh_recording_tick_at(viewer->recording, id, time_ms + 20, &now) &&
+            !gh_recording_tick_at(viewer->recording, id, time_ms + 1000, &now))
+            continue;
+        if (!gh_recording_tick_at(viewer->recording, id, (process->first_ms + now.time_ms) / 2, &earlier))
+            earlier = now;
+        service->members[service->member_count++] = member_of(process, &earlier, &now);
+    }
+}
+
+static void find_in_recording(struct gh_service *service, struct gh_findings *findings) {
+    const struct gh_view *view = service->view;
+    struct gh_viewer *viewer = view->viewer, *other = gh_viewer_borrow(viewer);
+    take_findings(findings, view);
+    service->is_too_soon = gh_is_too_soon_to_tell(view);
+    if (view->speaks_for_run && viewer->process_count > 1) {
+        gh_viewer_find_all(viewer);
+        for (size_t i = 0; i < viewer->finding_count; i++)
+            if (viewer->findings[i].process_id != view->process->id)
+                gh_findings_add(findings, gh_finding_copy(&viewer->findings[i]));
+    }
+    for (size_t i = 0; i < GH_MIN(service->member_count, (size_t)MOST_AT_A_MOMENT); i++) {
+        const struct gh_view_process *process = service->members[i].process;
+        if (process == view->process ||
+            (view->speaks_for_run && (findings->count > 0 || !(service->members[i].bytes_per_second > 0))))
+            continue;
+        struct gh_view_error error;
+        gh_recorded_select(other, process);
+        const struct gh_view *then =
+            gh_viewer_load(other, process, gh_nearest_moment(&other->timeline, service->sum.time_ms), &error);
+        if (then && !view->speaks_for_run)
+            take_findings(findings, then);
+        gh_recorded_read_history(other);
+        service->is_too_soon |= then && gh_is_too_soon_to_tell(then);
+    }
+    gh_viewer_close(other);
+    gh_find_growing_charge(findings, view, service->ticks, service->tick_count);
+}
+
+static void note_unfinished(struct gh_service *service) {
+    const struct gh_service_tick *last =
+        service->tick_count ? &service->ticks[service->tick_count - 1] : &service->sum;
+    char *text = xasprintf(
+        "The recording is unfinished: its recorder was killed or is still running, and it stops at %s.",
+        gh_duration_words(gh_recording_info(service->view->viewer->recording)->duration_ms).text);
+    if (gh_is_measured(last->cgroup.limit_bytes)) {
+        char *kinds = gh_charge_words(&last->cgroup);
+        char *charge = xasprintf(" The cgroup was then charged %s of its limit of %s%s%s.",
+                                 gh_size_words(last->cgroup.current_bytes).text,
+                                 gh_size_words(last->cgroup.limit_bytes).text, *kinds ? ": " : "", kinds);
+        text = reconcat(text, text, charge, NULL);
+        free(charge);
+        free(kinds);
+    }
+    add_note(service, text);
+}
+
+static int most_private_first(const void *left, const void *right) {
+    const struct gh_service_member *a = left, *b = right;
+    uint64_t a_bytes = gh_is_measured(a->private_bytes) ? a->private_bytes : a->rss_bytes;
+    uint64_t b_bytes = gh_is_measured(b->private_bytes) ? b->private_bytes : b->rss_bytes;
+    return a_bytes != b_bytes ? (a_bytes < b_bytes) - (a_bytes > b_bytes) : a->process->pid - b->process->pid;
+}
+
+static void read_recorded(struct gh_service *service, struct gh_findings *findings) {
+    const struct gh_viewer *viewer = service->view->viewer;
+    service->root = service->view->process;
+    for (const struct gh_view_process *process = viewer->processes;
+         process < viewer->processes + viewer->process_count; process++) {
+        service->root = process->is_root ? process : service->root;
+        service->is_tree |= process->pid != viewer->processes->pid;
+    }
+    service->tick_count = gh_recording_service_ticks(viewer->recording, &service->ticks);
+    service->finished = gh_recording_info(viewer->recording)->finished;
+    choose_sum(service);
+    list_recorded_members(service);
+    qsort(service->members, service->member_count, sizeof *service->members, most_private_first);
+    find_in_recording(service, findings);
+    if (!service->finished)
+        note_unfinished(service);
+    if (service->is_tree && service->tick_count == 0)
+        add_note(service, xstrdup("This recording has no sum over its processes; record again for one."));
+}
+
+struct gh_service *gh_service_open(const struct gh_view *view) {
+    struct gh_service *service = xmalloc(sizeof *service);
+    *service = (struct gh_service){.view = view, .peak_pss_bytes = GH_UNMEASURED, .finished = true};
+    struct gh_findings findings = {0};
+    if (view->moment) {
+        read_recorded(service, &findings);
+    } else {
+        read_live(service, &findings);
+        qsort(service->members, service->member_count, sizeof *service->members, most_private_first);
+    }
+    gh_findings_sort(&findings);
+    service->findings = findings.items;
+    service->finding_count = findings.count;
+    service->is_too_soon &= findings.count == 0;
+    if (service->is_too_soon)
+        add_note(service, xstrdup("Too short to tell: memory was still growing at the end, but so brief a "
+                                  "run cannot tell a leak from start-up. Record for 30 s or more."));
+    if (gh_or_zero(service->sum.unread_processes))
+        add_note(service, xasprintf("The sum leaves out %s of the processes, which could not be read.",
+                                    gh_count_words(service->sum.unread_processes).text));
+    return service;
+}
+
+void gh_service_close(struct gh_service *service) {
+    for (size_t i = 0; i < service->note_count; i++)
+        free(service->notes[i]);
+    free((void *)service->notes);
+    free(service->members);
+    gh_findings_free(service->findings, service->finding_count);
+    free(service);
+}
+
+const struct gh_view_process *gh_finding_process(const struct gh_service *service,
+                                                 const struct gh_finding *finding) {
+    const struct gh_viewer *viewer = service->view->viewer;
+    for (size_t i = 0; viewer->recording && i < viewer->process_count; i++)
+        if (viewer->processes[i].id == finding->process_id)
+            return &viewer->processes[i];
+    for (size_t i = 0; i < service->member_count; i++)
+        if (service->members[i].process->pid == finding->pid)
+            return service->members[i].process;
+    return NULL;
+}

@@ -1,0 +1,176 @@
+#include "cli/analysis/shape.h"
+
+#include <math.h>
+
+/* Growth that has stopped is weaker evidence, and must have lasted this long. */
+enum { SHORTEST_STOPPED_MS = 5000 };
+#define LEAST_DEVIATIONS 3.5
+
+/* The curve up to the shutdown, and under it the floor: at each point, what is never given back after it. */
+struct course {
+    const struct gh_curve *curve;
+    const struct gh_curve_point *points;
+    size_t last;
+    double floors[GH_CURVE_POINTS];
+};
+
+static double time_between(const struct course *course, size_t from, size_t to) {
+    return course->points[to].time_ms - course->points[from].time_ms;
+}
+
+static size_t last_before_shutdown(const struct gh_curve *curve) {
+    const struct gh_curve_point *points = curve->points;
+    size_t last = curve->count - 1, highest = last - 1;
+    double shutdown_ms = GH_MAX(1500, (points[last].time_ms - points[0].time_ms) / 10);
+    for (size_t i = highest; i > 0 && points[last].time_ms - points[i].time_ms <= shutdown_ms; i--)
+        highest = points[i].bytes > points[highest].bytes ? i : highest;
+    return curve->has_ended && points[last].bytes < points[highest].bytes * 0.75 ? highest : last;
+}
+
+static double floor_at(const struct course *course, double time_ms) {
+    size_t at = 0;
+    while (at < course->last && course->points[at + 1].time_ms <= time_ms)
+        at++;
+    if (at == course->last || time_ms <= course->points[at].time_ms)
+        return course->floors[at];
+    double share = (time_ms - course->points[at].time_ms) / time_between(course, at, at + 1);
+    return course->floors[at] + share * (course->floors[at + 1] - course->floors[at]);
+}
+
+static double sampling_error(const struct course *course, double gained) {
+    const struct gh_curve *curve = course->curve;
+    return sqrt(GH_MIN(course->floors[course->last], gained + 2 * curve->freed_bytes) * curve->sample_bytes);
+}
+
+/* A saw's last tooth rises too, but no higher than those before it. Start-up may peak as it likes.
+ * `share` of the growth divides before from after. */
+static bool sets_a_record(const struct course *course, const struct gh_growth *growth, double share) {
+    double gained = growth->last_bytes - growth->first_bytes, highest[2] = {0};
+    for (size_t i = 0; i <= course->last; i++) {
+        bool is_late = course->floors[i] > growth->first_bytes + share * gained;
+        if (time_between(course, 0, i) * 4 >= time_between(course, 0, course->last))
+            highest[is_late] = GH_MAX(highest[is_late], course->points[i].bytes);
+    }
+    return highest[true] > highest[false] + (1 - share) * gained / 3;
+}
+
+/* Something is loaded once or twice; a leak comes again. Among many readings, a load may straddle one. */
+static bool repeats(const struct course *course, const struct gh_growth *growth) {
+    double rises[GH_CURVE_POINTS + 1] = {0}, gained = growth->last_bytes - growth->first_bytes;
+    size_t rise_count = 0, width = growth->to - growth->from >= 8 ? 2 : 1;
+    for (size_t i = growth->from; i < growth->to; i++) {
+        rises[i] = course->floors[i + 1] - course->floors[i];
+        rise_count += rises[i] >= gained / 50;
+    }
+    double largest_two = 0, their_ms = 0;
+    for (int pass = 0; pass < 2; pass++) {
+        size_t best = growth->from;
+        for (size_t i = best; i + width <= growth->to; i++)
+            if (rises[i] + rises[i + width - 1] > rises[best] + rises[best + width - 1])
+                best = i;
+        their_ms += time_between(course, best, best + width);
+        for (size_t i = best; i < best + width; i++) {
+            largest_two += rises[i];
+            rises[i] = 0;
+        }
+    }
+    return rise_count >= 3 &&
+           (largest_two < 0.85 * gained || their_ms > 0.6 * time_between(course, growth->from, growth->to));
+}
+
+/* The floor covers half of its box if it is straight or a staircase, and more if it bends over. A short piece
+ * of any curve is straight, so one that starts late is also held against the stretch before it. */
+static bool levels_off(const struct course *course, const struct gh_growth *growth) {
+    double gained = growth->last_bytes - growth->first_bytes, error = sampling_error(course, gained);
+    double span_ms = time_between(course, growth->from, growth->to), area = 0;
+    for (size_t i = growth->from; i < growth->to; i++)
+        area += ((course->floors[i] + course->floors[i + 1]) / 2 - growth->first_bytes) *
+                time_between(course, i, i + 1);
+    double share_of_run = span_ms / time_between(course, 0, growth->to);
+    if (area / span_ms > gained * (0.5 + 0.07 * share_of_run) + 0.3 * error)
+        return true;
+    double before = growth->first_bytes - floor_at(course, course->points[growth->from].time_ms - span_ms);
+    return share_of_run < 0.6 && gained < 0.75 * before;
+}
+
+static double longest_pause_ms(const struct course *course, const struct gh_growth *growth) {
+    double rate = (growth->last_bytes - growth->first_bytes) / time_between(course, growth->from, growth->to);
+    double longest_ms = 0;
+    for (size_t i = growth->from, rose = i; i < growth->to; i++) {
+        if (course->floors[i + 1] - course->floors[i] < rate / 10 * time_between(course, i, i + 1))
+            continue;
+        longest_ms = rose < i ? GH_MAX(longest_ms, time_between(course, rose, i + 1)) : longest_ms;
+        rose = i + 1;
+    }
+    return longest_ms;
+}
+
+/* The flat end must be no longer than the pauses before it, or a time in which the process did nothing. */
+static bool goes_on(const struct course *course, struct gh_growth *growth) {
+    const struct gh_curve_point *from = &course->points[growth->from], *to = &course->points[growth->to];
+    const struct gh_curve_point *last = &course->points[course->last];
+    double span_ms = to->time_ms - from->time_ms, flat_ms = last->time_ms - to->time_ms,
+           flat_share = flat_ms / span_ms;
+    double pause_ms = longest_pause_ms(course, growth);
+    growth->busy_share = (to->busy_ms - from->busy_ms) / span_ms;
+    growth->is_in_steps = pause_ms > span_ms / 6;
+    /* An array that doubles pauses twice as long each time, while it is filled. */
+    bool is_filling = to->untouched_bytes - last->untouched_bytes >
+                      (growth->last_bytes - growth->first_bytes) * flat_share / 4;
+    if (flat_share <= 0.125 || (growth->is_in_steps && flat_ms <= pause_ms * (is_filling ? 2.5 : 1.25)))
+        return true;
+    bool was_loading = growth->busy_share >= 0.6 && !course->curve->has_clients;
+    growth->stopped_with_the_work = true;
+    return span_ms >= SHORTEST_STOPPED_MS && flat_share <= 2 && !was_loading &&
+           last->allocated_bytes - to->allocated_bytes <=
+               (to->allocated_bytes - from->allocated_bytes) * (flat_share / 10 + 0.06) &&
+           last->busy_ms - to->busy_ms <=
+               GH_MAX(flat_ms / 100, (to->busy_ms - from->busy_ms) * (flat_share / 4 + 0.06));
+}
+
+static bool grows_after(const struct course *course, double start_ms, struct gh_growth *growth) {
+    const double *floors = course->floors;
+    size_t from = 0, to = course->last;
+    while (from < to && course->points[from].time_ms < start_ms)
+        from++;
+    double start_bytes = floors[from], most = floors[to] - start_bytes;
+    while (from < to && floors[from + 1] <= start_bytes + most / 50)
+        from++;
+    while (to > from && floors[to - 1] >= floors[course->last] - most / 20)
+        to--;
+    *growth = (struct gh_growth){.from = from,
+                                 .to = to,
+                                 .first_bytes = floors[from],
+                                 .last_bytes = floors[to],
+                                 .was_freed_at_the_end = course->last + 1 < course->curve->count};
+    double gained = floors[to] - floors[from];
+    double shortest_ms = growth->was_freed_at_the_end ? SHORTEST_STOPPED_MS : GH_SHORTEST_GROWTH_MS;
+    if (time_between(course, from, to) < GH_MAX(shortest_ms, time_between(course, 0, course->last) / 10) ||
+        gained < GH_MAX(course->curve->least_bytes, LEAST_DEVIATIONS * sampling_error(course, gained)) ||
+        !sets_a_record(course, growth, 0.25) || !sets_a_record(course, growth, 0.6) ||
+        !repeats(course, growth) || levels_off(course, growth) || !goes_on(course, growth))
+        return false;
+    /* The last twentieth was left out only to find where the flat end begins. */
+    if (!growth->stopped_with_the_work && !growth->is_in_steps)
+        growth->to = course->last;
+    while (floors[growth->to] < floors[course->last])
+        growth->to++;
+    growth->last_bytes = floors[growth->to];
+    return true;
+}
+
+bool gh_curve_grows(const struct gh_curve *curve, struct gh_growth *growth) {
+    /* The later starts show a leak that follows a large start-up. */
+    static const double starts[] = {0, 1.0 / 16, 1.0 / 8, 1.0 / 4, 1.0 / 2, 3.0 / 4};
+    if (curve->count < 4)
+        return false;
+    struct course course = {.curve = curve, .points = curve->points, .last = last_before_shutdown(curve)};
+    course.floors[course.last] = curve->points[course.last].bytes;
+    for (size_t i = course.last; i-- > 0;)
+        course.floors[i] = GH_MIN(curve->points[i].bytes, course.floors[i + 1]);
+    for (size_t i = 0; i < GH_COUNT_OF(starts); i++)
+        if (grows_after(&course, curve->points[0].time_ms + starts[i] * time_between(&course, 0, course.last),
+                        growth))
+            return true;
+    return false;
+}

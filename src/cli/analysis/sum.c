@@ -1,0 +1,157 @@
+/* Sums sites over processes. A forked worker holds every block that its parent had, so the same stack shows
+ * the same bytes in each of them. */
+#include "cli/analysis/fleet.h"
+#include "cli/analysis/groups.h"
+#include "cli/analysis/service.h"
+#include "cli/analysis/viewer.h"
+#include "cli/common/bytes.h"
+
+enum { MOST_SUMMED = 256 };
+
+/* One stack, over the views so far. */
+struct ledger {
+    struct gh_view_site merged;
+    uint64_t most_live_bytes;    /* in any one process: so much of what another inherited has been counted */
+    struct gh_site first_totals; /* in the first process that has it */
+    pid_t first_pid;
+};
+
+static uint64_t scaled(uint64_t figure, double share) {
+    return gh_is_measured(figure) ? (uint64_t)((double)figure * share + 0.5) : figure;
+}
+
+static struct gh_site without_what_is_counted(struct gh_site site, const struct gh_view *view,
+                                              const struct ledger *ledger) {
+    uint64_t counted_bytes = GH_MIN(gh_or_zero(site.inherited_bytes), ledger->most_live_bytes);
+    double share = counted_bytes ? 1 - (double)GH_MIN(counted_bytes, site.live_bytes) /
+                                           (double)GH_MAX(site.live_bytes, 1U)
+                                 : 1;
+    site.live_bytes = gh_minus_or_zero(site.live_bytes, counted_bytes);
+    site.inherited_bytes -= counted_bytes;
+    site.live_blocks = scaled(site.live_blocks, share);
+    site.live_samples = scaled(site.live_samples, share);
+    site.pinned_bytes = scaled(site.pinned_bytes, share);
+    site.cold_bytes = scaled(site.cold_bytes, share);
+    /* A child's count of allocations goes on from its parent's. */
+    if (view->snapshot->is_forked && (counted_bytes > 0 || ledger->first_pid == view->snapshot->parent_pid)) {
+        const struct gh_site *before = &ledger->first_totals;
+        site.allocated_bytes =
+            GH_MAX(gh_minus_or_zero(site.allocated_bytes, before->allocated_bytes), site.live_bytes);
+        site.allocated_blocks =
+            GH_MAX(gh_minus_or_zero(site.allocated_blocks, before->allocated_blocks), site.live_blocks);
+        site.allocated_samples =
+            GH_MAX(gh_minus_or_zero(site.allocated_samples, before->allocated_samples), site.live_samples);
+    }
+    return site;
+}
+
+static int most_live_first(const void *left, const void *right) {
+    const struct gh_site *a = &((const struct gh_view_site *)left)->totals,
+                         *b = &((const struct gh_view_site *)right)->totals;
+    return a->live_bytes != b->live_bytes ? (a->live_bytes < b->live_bytes) - (a->live_bytes > b->live_bytes)
+                                          : (a->id > b->id) - (a->id < b->id);
+}
+
+struct gh_summed gh_sum_views(const struct gh_view *const *views, size_t count) {
+    struct gh_summed summed = {.views = (const struct gh_view **)xcalloc(count, sizeof(void *)),
+                               .count = count,
+                               .merged = *views[0],
+                               .copies = xcalloc(count, sizeof *summed.copies)};
+    struct gh_key_table stacks = {0};
+    size_t ledger_count = 0, ledger_capacity = 0;
+    struct ledger *ledgers = gh_grow(NULL, &ledger_capacity, 1, sizeof *ledgers);
+    for (size_t i = 0; i < count; i++) {
+        const struct gh_view *view = views[i];
+        struct gh_view_site *sites = xcalloc(view->site_count, sizeof *sites);
+        size_t kept = 0;
+        for (const struct gh_view_site *site = view->sites; site < view->sites + view->site_count; site++) {
+            size_t index = gh_key_index(&stacks, site->frame_count ? (const void *)site->frames : "",
+                                        site->frame_count * sizeof(void *));
+            struct gh_view_site own = *site;
+            if (index == ledger_count) {
+                *GH_APPEND(ledgers, ledger_count, ledger_capacity) =
+                    (struct ledger){*site, 0, site->totals, view->snapshot->pid};
+                ledgers[index].merged.totals.id = (uint32_t)index + 1;
+            } else {
+                own.totals = without_what_is_counted(site->totals, view, &ledgers[index]);
+                gh_site_add(&ledgers[index].merged.totals, &own.totals);
+            }
+            ledgers[index].most_live_bytes = GH_MAX(ledgers[index].most_live_bytes, site->totals.live_bytes);
+            if (own.totals.allocated_bytes != 0 || own.totals.allocated_samples != 0)
+                sites[kept++] = own;
+        }
+        summed.copies[i] = *view;
+        summed.copies[i].sites = sites;
+        summed.copies[i].site_count = kept;
+        summed.views[i] = &summed.copies[i];
+        if (!gh_view_has_sites(&summed.merged))
+            summed.merged = *view;
+    }
+    struct gh_view_site *merged = xcalloc(ledger_count, sizeof *merged);
+    for (size_t i = 0; i < ledger_count; i++)
+        merged[i] = ledgers[i].merged;
+    qsort(merged, ledger_count, sizeof *merged, most_live_first);
+    summed.merged.sites = merged;
+    summed.merged.site_count = ledger_count;
+    free(ledgers);
+    gh_key_table_free(&stacks);
+    return summed;
+}
+
+static int by_id(const void *left, const void *right) {
+    int64_t a = (*(const struct gh_view *const *)left)->process->id,
+            b = (*(const struct gh_view *const *)right)->process->id;
+    return (a > b) - (a < b);
+}
+
+static int highest_first(const void *left, const void *right) {
+    uint64_t a = gh_or_zero((*(const struct gh_view_process *const *)left)->peak_bytes);
+    uint64_t b = gh_or_zero((*(const struct gh_view_process *const *)right)->peak_bytes);
+    return (a < b) - (a > b);
+}
+
+struct gh_summed gh_sum_service(const struct gh_service *service, bool at_peaks) {
+    const struct gh_viewer *viewer = service->view->viewer;
+    const struct gh_view *views[MOST_SUMMED + 1] = {service->view};
+    size_t count = viewer->live ? 1 : 0, viewer_count = 0;
+    for (size_t i = 0; viewer->live && i < viewer->tree->count && count < MOST_SUMMED; i++)
+        if (viewer->tree->members[i].view)
+            views[count++] = viewer->tree->members[i].view;
+
+    size_t listed_count = at_peaks ? viewer->process_count : service->member_count;
+    const struct gh_view_process **listed =
+        (const struct gh_view_process **)xcalloc(listed_count, sizeof(void *));
+    for (size_t i = 0; i < listed_count; i++)
+        listed[i] = at_peaks ? &viewer->processes[i] : service->members[i].process;
+    qsort((void *)listed, listed_count, sizeof(void *), highest_first);
+    struct gh_viewer **viewers = (struct gh_viewer **)xcalloc(MOST_SUMMED, sizeof(void *));
+    for (size_t i = 0; viewer->recording && i < GH_MIN(listed_count, (size_t)MOST_SUMMED); i++) {
+        struct gh_viewer *other = viewers[viewer_count++] = gh_viewer_borrow(viewer);
+        struct gh_view_error error;
+        gh_recorded_select(other, listed[i]);
+        views[count] = gh_viewer_load(
+            other, listed[i],
+            at_peaks ? GH_VIEW_PEAK : gh_nearest_moment(&other->timeline, service->sum.time_ms), &error);
+        count += views[count] != NULL;
+    }
+    free((void *)listed);
+    if (viewer->recording)
+        qsort((void *)views, count, sizeof(void *), by_id);
+    if (count == 0)
+        views[count++] = service->view;
+    struct gh_summed summed = gh_sum_views(views, count);
+    summed.viewers = viewers;
+    summed.viewer_count = viewer_count;
+    return summed;
+}
+
+void gh_summed_free(struct gh_summed *summed) {
+    for (size_t i = 0; i < summed->count; i++)
+        free((void *)summed->copies[i].sites);
+    for (size_t i = 0; i < summed->viewer_count; i++)
+        gh_viewer_close(summed->viewers[i]);
+    free((void *)summed->merged.sites);
+    free((void *)summed->views);
+    free((void *)summed->viewers);
+    free(summed->copies);
+}

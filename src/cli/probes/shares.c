@@ -1,0 +1,105 @@
+#include "cli/probes/shares.h"
+
+#include "base/print.h"
+#include "cli/common/files.h"
+#include "cli/common/memory.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+enum { ATTEMPTS = 3, MOST_DESCRIPTORS = 256 };
+
+static uint64_t bytes_after(const char *text, const char *label) {
+    const char *line = strstr(text, label);
+    return line != NULL ? strtoull(line + strlen(label), NULL, 10) * GH_KIB : 0;
+}
+
+int gh_glance_open(pid_t pid) {
+    char path[32];
+    gh_format(path, sizeof path, "/proc/%d/status", pid);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+struct gh_glance gh_glance_at(pid_t pid, int file) {
+    char text[16384];
+    int opened = file >= 0 ? file : gh_glance_open(pid);
+    if (!gh_reread_file(opened, text, sizeof text))
+        text[0] = '\0';
+    if (opened != file)
+        close(opened);
+    return (struct gh_glance){.resident_bytes = bytes_after(text, "\nVmRSS:"),
+                              .anonymous_bytes = bytes_after(text, "\nRssAnon:"),
+                              .high_water_bytes = bytes_after(text, "\nVmHWM:")};
+}
+
+/* `is_read` stays false for one that is there but may not be read. One that has ended reads as empty. */
+static void read_share(struct gh_share *share) {
+    char *text = gh_read_file(NULL, "/proc/%d/smaps_rollup", share->pid);
+    share->rss_bytes = text != NULL ? bytes_after(text, "\nRss:") : 0;
+    share->pss_bytes = text != NULL ? bytes_after(text, "\nPss:") : 0;
+    share->is_read = text != NULL || gh_glance_at(share->pid, -1).resident_bytes == 0;
+    free(text);
+}
+
+/* Between vfork and exec, a child shows the very memory of its parent. A forked one maps fewer file pages. */
+static bool is_its_parents_memory(const struct gh_share *share, const struct gh_share *shares, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (shares[i].pid == share->parent)
+            return shares[i].rss_bytes == share->rss_bytes && shares[i].pss_bytes == share->pss_bytes;
+    return false;
+}
+
+/* Of the pages that it shared when it was read, those that it can no longer have. */
+static uint64_t handed_on_bytes(const struct gh_share *share) {
+    bool has_let_go = gh_glance_at(share->pid, -1).resident_bytes < share->rss_bytes / 2;
+    return has_let_go ? GH_MIN(share->pss_bytes, gh_minus_or_zero(share->rss_bytes, share->pss_bytes)) : 0;
+}
+
+struct gh_service_tick gh_sum_shares(struct gh_share *shares, size_t count) {
+    struct gh_service_tick sum = {0};
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        sum = (struct gh_service_tick){.cgroup = GH_NO_CGROUP};
+        for (size_t i = 0; i < count; i++)
+            if (attempt > 0 || !shares[i].is_read)
+                read_share(&shares[i]);
+        uint64_t doubtful_bytes = 0;
+        for (const struct gh_share *share = shares; share < shares + count; share++) {
+            sum.processes += !share->is_read || share->rss_bytes != 0;
+            sum.unread_processes += !share->is_read;
+            if (is_its_parents_memory(share, shares, count))
+                continue;
+            sum.rss_bytes += share->rss_bytes;
+            sum.pss_bytes += share->pss_bytes;
+            doubtful_bytes += handed_on_bytes(share);
+        }
+        if (sum.unread_processes == sum.processes && sum.processes != 0)
+            break;
+        if (doubtful_bytes <= sum.pss_bytes / 50)
+            return sum;
+    }
+    sum.pss_bytes = sum.rss_bytes = GH_UNMEASURED;
+    return sum;
+}
+
+uint64_t gh_first_socket(pid_t pid) {
+    char path[32];
+    gh_format(path, sizeof path, "/proc/%d/fd", pid);
+    DIR *folder = opendir(path);
+    if (folder == NULL)
+        return 0;
+    uint64_t inode = 0;
+    struct dirent *entry = readdir(folder);
+    for (int seen = 0; entry != NULL && inode == 0 && seen < MOST_DESCRIPTORS;
+         seen++, entry = readdir(folder)) {
+        /* The link's text, since stat could hang on a file of a server that is down. */
+        static const char start[] = "socket:[";
+        char target[32] = "";
+        if (strtol(entry->d_name, NULL, 10) > STDERR_FILENO &&
+            readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) > 0 &&
+            strncmp(target, start, strlen(start)) == 0)
+            inode = strtoull(target + strlen(start), NULL, 10);
+    }
+    closedir(folder);
+    return inode;
+}

@@ -1,0 +1,63 @@
+/* The recorder's side of profile/high.h. */
+#include "base/clock.h"
+#include "cli/recorder/recorder_state.h"
+
+enum { MARKS_LAST_MS = 60000 };
+
+static uintptr_t root_of(const struct gh_target *target) {
+    return target->program.root_address != 0 ? target->program.root_address : target->parents_root;
+}
+
+/* Halfway to where the kernel would kill it, so that whoever fills the rest is seen doing so. */
+static uint64_t rise_mark(const struct gh_cgroup *cgroup, uint64_t live_bytes) {
+    if (!gh_is_measured(cgroup->limit_bytes))
+        return 0;
+    uint64_t cached_bytes = gh_is_measured(cgroup->page_cache_bytes) ? cgroup->page_cache_bytes : 0;
+    uint64_t room_bytes =
+        gh_minus_or_zero(cgroup->limit_bytes, gh_minus_or_zero(cgroup->current_bytes, cached_bytes));
+    return GH_MAX(live_bytes + room_bytes / 2, gh_next_high(live_bytes));
+}
+
+void gh_target_set_marks(struct gh_target *target, const struct gh_snapshot *snapshot) {
+    struct gh_high_books high;
+    if (!gh_link_read_high(target->pid, root_of(target), &high))
+        return;
+    struct gh_high_marks marks = high.marks;
+    marks.answered = high.asked;
+    marks.until_ms = gh_now_ms() + MARKS_LAST_MS;
+    /* A reading on the way does not raise it: the blocks that it counted may not have been touched yet. */
+    if (high.asked != high.marks.answered)
+        marks.fall_bytes = gh_next_high(high.top_bytes);
+    else if (marks.fall_bytes == 0)
+        marks.fall_bytes = gh_next_high(0);
+    if (snapshot != NULL)
+        marks.rise_bytes = rise_mark(&snapshot->cgroup, high.live_bytes);
+    else if (marks.rise_bytes != 0)
+        marks.rise_bytes = GH_MAX(marks.rise_bytes, gh_next_high(high.live_bytes));
+    gh_link_set_marks(target->pid, root_of(target), &marks);
+}
+
+void gh_target_clear_marks(const struct gh_target *target) {
+    struct gh_high_books high;
+    if (gh_link_read_high(target->pid, root_of(target), &high))
+        gh_link_set_marks(target->pid, root_of(target), &(struct gh_high_marks){.answered = high.asked});
+}
+
+bool gh_target_is_waiting(const struct gh_target *target) {
+    struct gh_high_books high;
+    return gh_link_read_high(target->pid, root_of(target), &high) && high.asked != high.marks.answered;
+}
+
+bool gh_target_answer_high(struct gh_recorder *recorder, struct gh_target *target) {
+    struct gh_high_books high;
+    if (!gh_link_read_high(target->pid, root_of(target), &high) || high.asked == high.marks.answered)
+        return false;
+    bool nears_limit = high.marks.rise_bytes != 0 && high.live_bytes >= high.marks.rise_bytes;
+    if (gh_target_glance(target) && !target->program.has_called_exit &&
+        (nears_limit || gh_pace_is_new_high(&target->pace)) &&
+        gh_pace_affords(&recorder->budget, &target->pace, GH_OCCASION_LAST_CHANCE, gh_now_ms()))
+        gh_target_read(recorder, target, GH_DEPTH_DEEP, GH_OCCASION_LAST_CHANCE, NULL);
+    else
+        gh_target_set_marks(target, NULL);
+    return true;
+}

@@ -1,0 +1,22 @@
+/* Holds a program at a new high of its heap until a recorder has read it.
+ *
+ * The level is the sum of the live samples. A recorder sets marks in the books; without one, nothing here
+ * makes a system call. A thread that passes a mark raises `asked`, rings, and waits for `answered`. It waits
+ * for at most 100 ms, and a wait that runs out clears the marks. There is no lock.
+ *
+ * This runs inside malloc and free, where a sandbox allows futex and little else. So the bell is a futex on
+ * the first word of the library's own file, which the kernel matches with the recorder's mapping of that
+ * file. A recorder that has mapped another copy finds `asked` at its next glance. */
+#ifndef GH_PROFILE_HIGH_H
+#define GH_PROFILE_HIGH_H
+
+#include "profile/layout.h"
+
+/* After a sample that stands for `bytes` has been added, and after one has been removed. */
+void gh_high_add(uint64_t bytes);
+void gh_high_remove(uint64_t bytes);
+/* While the sampled block is still live and counted. */
+void gh_high_before_free(uintptr_t block);
+void gh_high_restart_in_child(void);
+
+#endif

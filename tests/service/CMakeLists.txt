@@ -1,0 +1,1 @@
+gh_add_pytests(CLI)

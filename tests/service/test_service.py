@@ -1,0 +1,166 @@
+"""A tree of processes as one service: its sum, its findings, and its end."""
+
+import json
+import os
+import re
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from recorder.support import FAKE_CGROUP, LIMIT_SECONDS, MIB, can_unshare, eventually, go_on, said
+
+needs_namespaces = pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")
+
+
+def text(lab, *flags, subject=None):
+    result = lab.call([lab.glassheap, "report", str(subject or lab.path), *flags])
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def pss(pid):
+    return int(re.search(r"^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)[1]) * 1024
+
+
+def live_bytes(report, function):
+    return sum(site["live_bytes"] for site in report["sites"]
+               if site["frames"] and site["frames"][site["own_frame"]]["function"] == function)
+
+
+def test_each_page_and_each_inherited_block_is_counted_once(lab):
+    workers = "fork spill 2 say worker sleep 600000 end " * 8
+    run = lab.start(f"hold 96 {workers} say parent wait mark all say marked wait", "--sample-bytes", "1")
+    pids = [int(run.stdout.readline().split()[1]) for _ in range(9)]
+    for pid in pids:
+        lab.wait_for("SELECT 1 FROM site_totals JOIN snapshots ON snapshots.id = snapshot_id JOIN processes ON "
+                     "processes.id = process_id JOIN sites USING (process_id, site_id) WHERE pid = ? "
+                     "AND site_totals.live_bytes = ?", pid, 96 * MIB)
+    lab.wait_for("SELECT count(*) FROM site_totals JOIN snapshots ON id = snapshot_id "
+                 "WHERE site_totals.live_bytes = ? HAVING count(DISTINCT process_id) = 8", 2 * MIB)
+    go_on(run)
+    parent = said(run, "marked")
+    for flags, subject in (["--at", "all"], lab.path), ([], parent):
+        report = json.loads(text(lab, "--json", "--all", *flags, subject=subject))
+        service = report["service"]
+        assert service["processes"] == len(service["members"]) == 9
+        assert service["pss_bytes"] == pytest.approx(sum(map(pss, pids)), rel=0.03)
+        assert service["rss_bytes"] > 9 * 96 * MIB
+        assert all(member["private_bytes"] < 16 * MIB for member in service["members"] if member["pid"] != parent)
+        assert live_bytes(report, "hold_blocks") == 96 * MIB
+        assert re.match(r"recorded \(9 processes\): 1\d\d MiB.*each page counted once", text(lab, *flags, subject=subject))
+    assert live_bytes(report, "spill_blocks") == 16 * MIB
+    assert re.search(rf";hold_blocks {96 * MIB}$", text(lab, "--folded", "--all", subject=parent), re.M)
+    assert lab.report()["service"]["peak_pss_bytes"] < 1.2 * service["pss_bytes"]
+
+
+def test_the_worker_that_grows_comes_first_although_another_is_larger(lab):
+    run = lab.start(f"fork hold 300 say large sleep 600000 end fork say leaker {'spill 1 sleep 250 ' * 280} end reap")
+    pids = dict(run.stdout.readline().decode().split() for _ in range(2))
+
+    def report_with_a_finding():
+        time.sleep(1)
+        report = lab.report()
+        return report if any("spill_blocks" in finding["title"] for finding in report["findings"][:1]) else None
+
+    report = eventually(report_with_a_finding)
+    assert report["pid"] == report["findings"][0]["pid"] == int(pids["leaker"])
+    assert report["finished"] is False
+    [member] = [member for member in report["service"]["members"] if member["pid"] == report["pid"]]
+    assert member["growth_bytes_per_second"] > 0
+
+
+def test_a_finding_has_the_figures_of_the_moment_shown(lab):
+    steps = "spill 2 sleep 100 "
+    lab.run(f"{steps * 10} mark early {steps * 40}", "--sample-bytes", "1")
+    [late], [early] = lab.report()["findings"], lab.report("--at", "early")["findings"]
+    assert re.search(r"spill_blocks .* holds (9\d|100) MiB", late["title"]) and "holds 20 MiB" in early["title"]
+    assert early["bytes"] <= 20 * MIB and early["time_ms"] < late["time_ms"]
+
+
+def test_a_run_that_is_too_short_says_so(lab):
+    lab.run("spill 2 sleep 100 " * 12)
+    report = text(lab)
+    # On a slow machine the run is long enough to tell.
+    assert "No findings" not in report and ("Record for 30 s" in report or "keeps growing" in report)
+
+
+def test_the_peak_is_read_before_it_is_freed(lab):
+    """The program waits for at most 100 ms, in which a loaded machine may not run the recorder."""
+    def reads_the_peak():
+        lab.run("fork spike 200 _exit 0 end reap", "--force")
+        return lab.rows("SELECT 1 FROM snapshots WHERE heap_live_bytes >= ?", 200 * MIB)
+    assert any(reads_the_peak() for _ in range(10))
+    report = lab.report()
+    assert live_bytes(report, "spike") == 200 * MIB
+    assert f"high-water mark {report['rss']['high_water_bytes'] / MIB:.0f} MiB" in " ".join(text(lab).split())
+
+
+def test_a_program_does_not_wait_twice_for_a_stopped_recorder(lab):
+    trace = ["strace", "-f", "-o", "trace", "-e", "trace=futex"]
+    run = lab.start([*trace, lab.program, *"mark m say ready wait spike 20 spike 40 spike 80 say done wait".split()])
+    pid = said(run, "ready")
+    os.kill(run.pid, signal.SIGSTOP)
+    go_on(run)
+    said(run, "done")
+    os.kill(run.pid, signal.SIGCONT)
+    run.communicate(timeout=LIMIT_SECONDS)
+    assert len(re.findall(rf"^{pid} .*FUTEX_WAKE, ", (lab.folder / "trace").read_text(), re.M)) == 1
+
+
+def test_a_new_high_does_not_kill_a_sandboxed_program(lab):
+    assert lab.run("sandbox spike 50 hold 80 drop").returncode == 0
+
+
+def test_a_heap_that_changes_too_fast_is_right_or_marked(lab, preloaded):
+    pid = said(lab.spawn([lab.program, "churn", "100"], env=preloaded("allow_inspect=1")), "churning")
+    for _ in range(15):
+        report = json.loads(text(lab, "--json", subject=pid))
+        live = report["heap"]["live_bytes"]
+        assert live is None if report["unsteady"] else live == pytest.approx(500e6, rel=0.06)
+
+
+def test_marks_are_stored_or_counted_also_by_an_outer_run(lab):
+    inner = [lab.glassheap, "run", "-o", "inner.ghr", "--", "env", f"LD_PRELOAD={Path(lab.glassheap).parent}/libglassheap.so"]
+    lab.run(["env", "-u", "LD_PRELOAD", *inner, lab.program, *"mark m ".split() * 300])
+    for lab.path in lab.path, lab.folder / "inner.ghr":
+        assert lab.column("SELECT marks_skipped + (SELECT count(*) FROM snapshots WHERE kind = 'mark') FROM recording") == [300]
+
+
+def start_in_cgroup(lab, steps, anonymous, tmpfs):
+    (lab.folder / "events").write_text("oom_kill 0\n")
+    (lab.folder / "stat").write_text("".join(f"{key} {mebibytes * MIB}\n" for key, mebibytes in [
+        ("anon", anonymous), ("total_rss", anonymous), ("file", tmpfs + 3), ("total_cache", tmpfs + 3),
+        ("shmem", tmpfs), ("total_shmem", tmpfs)]))
+    figures = {"LIMIT": str(300 * MIB), "CHARGE": str((anonymous + tmpfs + 5) * MIB)}
+    return lab.spawn(["unshare", "-Urm", "sh", "-ec", FAKE_CGROUP, "sh", *lab.command(steps)], env={**os.environ, **figures})
+
+
+@needs_namespaces
+def test_a_kill_leads_with_the_code_that_was_allocating_or_with_what_went_unseen(lab):
+    run = start_in_cgroup(lab, "hold 200 mark loaded sleep 2500 mark idle spill 95 count-kill raise 9", 200, 0)
+    summary = run.communicate(timeout=LIMIT_SECONDS)[1].decode()
+    finding = lab.report()["findings"][0]
+    assert finding["kind"] == "out_of_memory" and finding["title"] in "".join(summary.splitlines()[:3])
+    assert "hold_blocks" not in finding["title"] and "unseen" in finding["evidence"]
+    assert "spill_blocks" in finding["title"] or re.search(r"Another (9\d|1\d\d) MiB", finding["evidence"])
+
+
+@needs_namespaces
+def test_a_kill_for_what_no_process_maps_gives_the_charge_by_kind(lab):
+    start_in_cgroup(lab, "count-kill raise 9", 10, 280).communicate(timeout=LIMIT_SECONDS)
+    report = lab.report()
+    assert "tmpfs" in report["findings"][0]["title"]
+    kinds = [report["cgroup"][f"{kind}_bytes"] // MIB for kind in ("anonymous", "page_cache", "tmpfs", "kernel")]
+    assert kinds == [10, 3, 280, 2] and "280 MiB of tmpfs" in report["findings"][0]["evidence"]
+
+
+@needs_namespaces
+def test_a_killed_recorder_leaves_a_file_that_says_so(lab):
+    run = start_in_cgroup(lab, "mark m say ready wait", 290, 0)
+    said(run, "ready")
+    os.killpg(run.pid, signal.SIGKILL)
+    run.wait()
+    assert lab.report()["finished"] is False
+    assert re.search("unfinished.* charged 295 MiB of its limit of 300 MiB", " ".join(text(lab).split()))
