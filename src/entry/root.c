@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/sys.h"
 #include "entry/start.h"
+#include "profile/high.h"
 #include "profile/profile.h"
 
 #include <pthread.h>
@@ -52,5 +53,5 @@ __attribute__((constructor)) static void start_root(void) {
     gh_start();
     GH_STORE(gh_root.loaded_ns, gh_now_ns());
     pthread_atfork(NULL, NULL, forget_parents_helpers);
-    pthread_atfork(NULL, NULL, gh_profile_restart_in_child);
+    pthread_atfork(gh_high_before_fork, NULL, gh_profile_restart_in_child);
 }

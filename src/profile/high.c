@@ -7,27 +7,37 @@
 #include <linux/futex.h>
 #include <time.h>
 
-enum { LONGEST_WAIT_MS = 100, LOOK_NS = 200000 };
+enum { LONGEST_WAIT_MS = 100, FORK_WAIT_MS = 25, LOOK_NS = 100000 };
 
 extern GH_HIDDEN const uint32_t __ehdr_start;
 
 static struct gh_high_books *const high = &gh_profile_books.high;
 
-static void wait_for_recorder(void) {
-    uint64_t answered = GH_LOAD(high->marks.answered);
-    uint64_t deadline_ms = GH_MIN(gh_now_ms() + LONGEST_WAIT_MS, GH_LOAD(high->marks.until_ms));
-    GH_STORE(high->asked, answered + 1);
+/* What this thread's fork was told; 0 for nothing. */
+static _Thread_local uint64_t bytes_at_fork;
+
+/* False if the time ran out. */
+static bool ask(uint64_t *asked, const uint64_t *answered,
+                int longest_ms) { // NOLINT(readability-non-const-parameter): it is stored to
+    uint64_t before = GH_LOAD(*answered);
+    uint64_t deadline_ms = GH_MIN(gh_now_ms() + (uint64_t)longest_ms, GH_LOAD(high->marks.until_ms));
+    GH_STORE(*asked, before + 1);
     GH_SYSCALL(SYS_futex, &__ehdr_start, FUTEX_WAKE, INT32_MAX);
     uint32_t asleep = 0;
-    for (int looks = 0; GH_LOAD(high->marks.answered) == answered; looks++) {
+    for (int looks = 0; GH_ACQUIRE(*answered) == before; looks++) {
         /* The count is for where the clock stands still. */
-        if (gh_now_ms() >= deadline_ms || looks * (LOOK_NS / 1000) > LONGEST_WAIT_MS * 1000) {
-            GH_STORE(high->marks.fall_bytes, 0);
-            GH_STORE(high->marks.rise_bytes, 0);
-            return;
-        }
+        if (gh_now_ms() >= deadline_ms || looks * (LOOK_NS / 1000) > longest_ms * 1000)
+            return false;
         GH_SYSCALL(SYS_futex, &asleep, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){.tv_nsec = LOOK_NS});
     }
+    return true;
+}
+
+static void wait_for_recorder(void) {
+    if (ask(&high->asked, &high->marks.answered, LONGEST_WAIT_MS))
+        return;
+    GH_STORE(high->marks.fall_bytes, 0);
+    GH_STORE(high->marks.rise_bytes, 0);
 }
 
 static bool has_passed(uint64_t bytes, uint64_t mark_bytes) {
@@ -59,7 +69,19 @@ void gh_high_before_free(uintptr_t block) {
         wait_for_recorder();
 }
 
+void gh_high_before_fork(void) {
+    bytes_at_fork = 0;
+    if (GH_LOAD(high->fork.is_wanted) == 0)
+        return;
+    if (ask(&high->forks_asked, &high->fork.answered, FORK_WAIT_MS))
+        bytes_at_fork = GH_LOAD(high->fork.anonymous_bytes);
+    else
+        GH_STORE(high->fork.is_wanted, 0);
+}
+
 void gh_high_restart_in_child(void) {
+    high->inherited_bytes = bytes_at_fork;
+    high->forks_asked = high->fork.answered;
     high->top_bytes = high->live_bytes;
     high->asked = high->marks.answered;
     if (high->marks.fall_bytes != 0)

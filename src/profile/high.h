@@ -17,6 +17,8 @@ void gh_high_add(uint64_t bytes);
 void gh_high_remove(uint64_t bytes);
 /* While the sampled block is still live and counted. */
 void gh_high_before_free(uintptr_t block);
+/* Waits in the same way, for at most 25 ms, while the recorder notes what the child will inherit. */
+void gh_high_before_fork(void);
 void gh_high_restart_in_child(void);
 
 #endif

@@ -172,10 +172,20 @@ struct gh_high_marks {
     uint64_t answered;
 };
 
+/* The same for a fork, at which the recorder notes the size of the parent. */
+struct gh_fork_marks {
+    uint64_t is_wanted;
+    uint64_t anonymous_bytes; /* resident, at the last answer */
+    uint64_t answered;
+};
+
 struct gh_high_books {
     uint64_t live_bytes, top_bytes;
     uint64_t asked; /* above `marks.answered` while a thread waits */
     struct gh_high_marks marks;
+    uint64_t forks_asked;
+    struct gh_fork_marks fork;
+    uint64_t inherited_bytes; /* the answer at the fork that made this process; 0 if there was none */
 };
 
 /* The mark for the next high after one of `top_bytes`. */

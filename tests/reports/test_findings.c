@@ -144,6 +144,16 @@ static struct heap leak_in_steps(double t) {
 static struct heap load_twice(double t) {
     return (struct heap){.live = t < 0.3 ? 1 : 100 * (1 + (t > 0.8))};
 }
+static struct heap load_twice_slowly(double t) {
+    return (struct heap){.live =
+                             1000 * (GH_MIN(GH_MAX(t, 0.2), 0.29) + GH_MIN(GH_MAX(t, 0.75), 0.84) - 0.95)};
+}
+static struct heap garbage_over_a_bounded_heap(double t) {
+    return (struct heap){.live = 100 * GH_MIN(5 * t, 1) + 100 * (7.95 * t - (int)(7.95 * t))};
+}
+static struct heap garbage_over_a_leak(double t) {
+    return (struct heap){.live = 400 * t + 60 * (7.95 * t - (int)(7.95 * t))};
+}
 static struct heap double_an_array(double t) {
     double live = 1;
     while (live < 280 * t)
@@ -181,8 +191,8 @@ static void steady_growth_is_found(void **state) {
 
 static void growth_of_any_shape_is_found(void **state) {
     (void)state;
-    static story *const stories[] = {leak_in_steps, double_an_array, leak_in_the_last_quarter,
-                                     build_and_free};
+    static story *const stories[] = {leak_in_steps, garbage_over_a_leak, double_an_array,
+                                     leak_in_the_last_quarter, build_and_free};
     for (size_t i = 0; i < GH_COUNT_OF(stories); i++) {
         expect(stories[i], 30000, "growing_site");
         expect(stories[i], 3600000, "growing_site");
@@ -211,6 +221,8 @@ static void a_heap_that_is_built_is_no_leak(void **state) {
     expect_at_any_length(build_and_hold, NULL);
     expect_at_any_length(build_slowly_and_hold, NULL);
     expect(load_twice, 30000, NULL);
+    expect(load_twice_slowly, 30000, NULL);
+    expect(garbage_over_a_bounded_heap, 30000, NULL);
     expect(approach_a_bound, 30000, NULL);
     expect_at_any_length(wait_and_build, NULL);
     expect(fill_a_bounded_cache, 30000, NULL);

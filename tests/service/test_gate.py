@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from recorder.support import said
+from recorder.support import MIB, said
 
 
 def record(lab, name, steps):
@@ -31,6 +31,15 @@ def test_the_whole_service_is_judged(lab, after, status):
     result = gate(lab, record(lab, "a", job(10, 20, 30)), record(lab, "b", after))
     assert result.returncode == status, result.stdout + result.stderr
     assert "sum of own peaks" in result.stdout
+
+
+def test_what_a_worker_inherits_is_known_although_it_is_freed_at_once(lab):
+    """The parent waits for at most 25 ms, in which a loaded machine may not run the recorder."""
+    def is_exact():
+        lab.run("hold 100 mark loaded fork drop hold 120 end reap", "--force")
+        [own_bytes] = lab.column("SELECT own_peak_bytes FROM processes WHERE NOT is_root")
+        return 15 * MIB < own_bytes < 35 * MIB
+    assert any(is_exact() for _ in range(10))
 
 
 @pytest.mark.parametrize("end, status, words", [("raise 6", 2, "signal 6"), ("exit 3", 2, "status 3"), ("raise 15", 0, "")])

@@ -11,6 +11,7 @@ struct course {
     const struct gh_curve *curve;
     const struct gh_curve_point *points;
     size_t last;
+    bool is_freed_at_the_end;
     double floors[GH_CURVE_POINTS];
 };
 
@@ -25,6 +26,17 @@ static size_t last_before_shutdown(const struct gh_curve *curve) {
     for (size_t i = highest; i > 0 && points[last].time_ms - points[i].time_ms <= shutdown_ms; i--)
         highest = points[i].bytes > points[highest].bytes ? i : highest;
     return curve->has_ended && points[last].bytes < points[highest].bytes * 0.75 ? highest : last;
+}
+
+/* A curve that saws is judged up to its last trough, since the tooth after that has yet to fall. */
+static size_t last_trough(const struct gh_curve *curve, size_t last) {
+    const struct gh_curve_point *points = curve->points;
+    double third_ms = (points[last].time_ms - points[0].time_ms) / 3;
+    for (size_t i = last; i > 1 && points[last].time_ms - points[i].time_ms <= third_ms; i--)
+        if (points[i].bytes < points[i - 1].bytes &&
+            points[last].bytes - points[i].bytes <= 2 * (points[i - 1].bytes - points[i].bytes))
+            return i;
+    return last;
 }
 
 static double floor_at(const struct course *course, double time_ms) {
@@ -54,28 +66,41 @@ static bool sets_a_record(const struct course *course, const struct gh_growth *g
     return highest[true] > highest[false] + (1 - share) * gained / 3;
 }
 
-/* Something is loaded once or twice; a leak comes again. Among many readings, a load may straddle one. */
+/* Takes the largest rise within `width_ms`, or between two neighbouring points, out of `rises`. */
+static double take_largest_rise(const struct course *course, const struct gh_growth *growth, double *rises,
+                                double width_ms, double *taken_ms) {
+    size_t best_from = growth->from, best_to = growth->from;
+    double best = 0;
+    for (size_t from = growth->from; from < growth->to; from++) {
+        double sum = 0;
+        size_t to = from;
+        do
+            sum += rises[to++];
+        while (to < growth->to && time_between(course, from, to + 1) <= width_ms);
+        if (sum > best) {
+            best = sum;
+            best_from = from;
+            best_to = to;
+        }
+    }
+    for (size_t i = best_from; i < best_to; i++)
+        rises[i] = 0;
+    *taken_ms += time_between(course, best_from, best_to);
+    return best;
+}
+
+/* Something is loaded once or twice, each time in a small part of the run; a leak comes again. */
 static bool repeats(const struct course *course, const struct gh_growth *growth) {
-    double rises[GH_CURVE_POINTS + 1] = {0}, gained = growth->last_bytes - growth->first_bytes;
-    size_t rise_count = 0, width = growth->to - growth->from >= 8 ? 2 : 1;
+    double rises[GH_CURVE_POINTS] = {0}, gained = growth->last_bytes - growth->first_bytes;
+    double span_ms = time_between(course, growth->from, growth->to), taken_ms = 0;
+    size_t rise_count = 0;
     for (size_t i = growth->from; i < growth->to; i++) {
         rises[i] = course->floors[i + 1] - course->floors[i];
         rise_count += rises[i] >= gained / 50;
     }
-    double largest_two = 0, their_ms = 0;
-    for (int pass = 0; pass < 2; pass++) {
-        size_t best = growth->from;
-        for (size_t i = best; i + width <= growth->to; i++)
-            if (rises[i] + rises[i + width - 1] > rises[best] + rises[best + width - 1])
-                best = i;
-        their_ms += time_between(course, best, best + width);
-        for (size_t i = best; i < best + width; i++) {
-            largest_two += rises[i];
-            rises[i] = 0;
-        }
-    }
-    return rise_count >= 3 &&
-           (largest_two < 0.85 * gained || their_ms > 0.6 * time_between(course, growth->from, growth->to));
+    double largest_two = take_largest_rise(course, growth, rises, span_ms / 5, &taken_ms);
+    largest_two += take_largest_rise(course, growth, rises, span_ms / 5, &taken_ms);
+    return rise_count >= 3 && (largest_two < 0.9 * gained || taken_ms > 0.6 * span_ms);
 }
 
 /* The floor covers half of its box if it is straight or a staircase, and more if it bends over. A short piece
@@ -142,7 +167,7 @@ static bool grows_after(const struct course *course, double start_ms, struct gh_
                                  .to = to,
                                  .first_bytes = floors[from],
                                  .last_bytes = floors[to],
-                                 .was_freed_at_the_end = course->last + 1 < course->curve->count};
+                                 .was_freed_at_the_end = course->is_freed_at_the_end};
     double gained = floors[to] - floors[from];
     double shortest_ms = growth->was_freed_at_the_end ? SHORTEST_STOPPED_MS : GH_SHORTEST_GROWTH_MS;
     if (time_between(course, from, to) < GH_MAX(shortest_ms, time_between(course, 0, course->last) / 10) ||
@@ -164,7 +189,11 @@ bool gh_curve_grows(const struct gh_curve *curve, struct gh_growth *growth) {
     static const double starts[] = {0, 1.0 / 16, 1.0 / 8, 1.0 / 4, 1.0 / 2, 3.0 / 4};
     if (curve->count < 4)
         return false;
-    struct course course = {.curve = curve, .points = curve->points, .last = last_before_shutdown(curve)};
+    size_t last = last_before_shutdown(curve);
+    struct course course = {.curve = curve,
+                            .points = curve->points,
+                            .last = last_trough(curve, last),
+                            .is_freed_at_the_end = last + 1 < curve->count};
     course.floors[course.last] = curve->points[course.last].bytes;
     for (size_t i = course.last; i-- > 0;)
         course.floors[i] = GH_MIN(curve->points[i].bytes, course.floors[i + 1]);

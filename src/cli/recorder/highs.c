@@ -35,12 +35,26 @@ void gh_target_set_marks(struct gh_target *target, const struct gh_snapshot *sna
     else if (marks.rise_bytes != 0)
         marks.rise_bytes = GH_MAX(marks.rise_bytes, gh_next_high(high.live_bytes));
     gh_link_set_marks(target->pid, root_of(target), &marks);
+    if (!high.fork.is_wanted && snapshot != NULL)
+        gh_link_set_fork_marks(target->pid, root_of(target),
+                               &(struct gh_fork_marks){true, 0, high.forks_asked});
 }
 
 void gh_target_clear_marks(const struct gh_target *target) {
     struct gh_high_books high;
-    if (gh_link_read_high(target->pid, root_of(target), &high))
-        gh_link_set_marks(target->pid, root_of(target), &(struct gh_high_marks){.answered = high.asked});
+    if (!gh_link_read_high(target->pid, root_of(target), &high))
+        return;
+    gh_link_set_marks(target->pid, root_of(target), &(struct gh_high_marks){.answered = high.asked});
+    gh_link_set_fork_marks(target->pid, root_of(target),
+                           &(struct gh_fork_marks){.answered = high.forks_asked});
+}
+
+/* A shell forks all the time, and has nothing to inherit. It asks again only after its next reading. */
+static void answer_fork(const struct gh_target *target, const struct gh_high_books *high) {
+    uint64_t anonymous_bytes = gh_glance_at(target->pid, target->sizes_file).anonymous_bytes;
+    gh_link_set_fork_marks(target->pid, root_of(target),
+                           &(struct gh_fork_marks){anonymous_bytes >= GH_SMALL_PROCESS_BYTES / 2,
+                                                   anonymous_bytes, high->forks_asked});
 }
 
 bool gh_target_is_waiting(const struct gh_target *target) {
@@ -50,7 +64,12 @@ bool gh_target_is_waiting(const struct gh_target *target) {
 
 bool gh_target_answer_high(struct gh_recorder *recorder, struct gh_target *target) {
     struct gh_high_books high;
-    if (!gh_link_read_high(target->pid, root_of(target), &high) || high.asked == high.marks.answered)
+    if (!gh_link_read_high(target->pid, root_of(target), &high))
+        return false;
+    target->bytes_at_fork = high.inherited_bytes;
+    if (high.forks_asked != high.fork.answered)
+        answer_fork(target, &high);
+    if (high.asked == high.marks.answered)
         return false;
     bool nears_limit = high.marks.rise_bytes != 0 && high.live_bytes >= high.marks.rise_bytes;
     if (gh_target_glance(target) && !target->program.has_called_exit &&

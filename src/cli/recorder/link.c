@@ -43,15 +43,24 @@ bool gh_link_set_sandboxed(pid_t pid, uintptr_t root_address) {
     return write_word(pid, root_address, SANDBOXED_AT, 1);
 }
 
-bool gh_link_set_marks(pid_t pid, uintptr_t root_address, const struct gh_high_marks *marks) {
+static bool write_profile(pid_t pid, uintptr_t root_address, size_t offset, const void *data, size_t bytes) {
     struct gh_root root;
     int memory = open_root(pid, root_address, &root);
     if (memory < 0)
         return false;
-    uintptr_t address = (uintptr_t)root.profile + offsetof(struct gh_profile_books, high.marks);
-    bool written = pwrite(memory, marks, sizeof *marks, (off_t)address) == sizeof *marks;
+    bool written = pwrite(memory, data, bytes, (off_t)((uintptr_t)root.profile + offset)) == (ssize_t)bytes;
     close(memory);
     return written;
+}
+
+bool gh_link_set_marks(pid_t pid, uintptr_t root_address, const struct gh_high_marks *marks) {
+    return write_profile(pid, root_address, offsetof(struct gh_profile_books, high.marks), marks,
+                         sizeof *marks);
+}
+
+bool gh_link_set_fork_marks(pid_t pid, uintptr_t root_address, const struct gh_fork_marks *marks) {
+    return write_profile(pid, root_address, offsetof(struct gh_profile_books, high.fork), marks,
+                         sizeof *marks);
 }
 
 bool gh_link_read_high(pid_t pid, uintptr_t root_address, struct gh_high_books *high) {

@@ -16,6 +16,7 @@ enum {
     GLANCE_MS_PER_TARGET = 2,
     SEARCH_MS = 50,
     SEARCH_REST = 200, /* times its own duration, on a machine with many processes */
+    RUNG_SEARCH_REST = 20,
     COMMIT_MS = 200,
     START_CALL_MS = 100,
     STATUS_WAIT_MS = 1000, /* for the status of a process that has gone, in case it was our child */
@@ -25,6 +26,7 @@ enum {
 static void free_recorder(struct gh_recorder *recorder) {
     if (recorder->stacks != NULL)
         gh_stacks_close(recorder->stacks);
+    gh_lookout_close(recorder->lookout);
     if (recorder->bell != NULL)
         gh_bell_close(recorder->bell);
     if (recorder->types != NULL)
@@ -66,6 +68,7 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
                                      .starts_root = starts_root,
                                      .is_writing = true,
                                      .newest_id_file = -1,
+                                     .lookout = gh_lookout_open(),
                                      .system_oom_kills = gh_system_oom_kills(),
                                      .board = gh_switchboard_open()};
     TAILQ_INIT(&recorder->targets);
@@ -174,11 +177,19 @@ static uint64_t glance_gap_ms(const struct gh_recorder *recorder) {
 
 /* Whoever rang may be a child that we have not met yet. */
 static void answer_highs(struct gh_recorder *recorder) {
-    if (gh_search_may_find(recorder))
-        gh_search_processes(recorder, true);
     struct gh_target *target = NULL;
     TAILQ_FOREACH(target, &recorder->targets, link) {
         if (target->gone_ms == 0)
+            gh_target_answer_high(recorder, target);
+    }
+    /* It may also have rung for a fork, whose child is yet to come. */
+    uint64_t rested_ms = recorder->searched_ms + recorder->search_us * RUNG_SEARCH_REST / 1000;
+    recorder->next_search_ms = GH_MIN(recorder->next_search_ms, rested_ms);
+    if (gh_now_ms() < rested_ms || !gh_search_may_find(recorder))
+        return;
+    gh_search_processes(recorder, true);
+    TAILQ_FOREACH(target, &recorder->targets, link) {
+        if (target->gone_ms == 0 && target->glance_count <= 1)
             gh_target_answer_high(recorder, target);
     }
 }
@@ -198,10 +209,10 @@ bool gh_recorder_step(struct gh_recorder *recorder, int descriptor) {
     }
     if (gh_now_ms() >= recorder->committed_ms + COMMIT_MS)
         commit(recorder);
-    uint64_t since_ms = gh_now_ms() - recorder->glanced_ms;
-    bool is_readable = gh_switchboard_wait(recorder->board, descriptor,
-                                           recorder->bell != NULL ? gh_bell_descriptor(recorder->bell) : -1,
-                                           since_ms < gap_ms ? gap_ms - since_ms : 0);
+    uint64_t wait_ms = gh_minus_or_zero(recorder->glanced_ms + gap_ms, gh_now_ms());
+    bool is_readable =
+        gh_switchboard_wait(recorder->board, descriptor,
+                            recorder->bell != NULL ? gh_bell_descriptor(recorder->bell) : -1, wait_ms);
     if (recorder->bell != NULL && gh_bell_take(recorder->bell) && recorder->is_writing)
         answer_highs(recorder);
     for (struct gh_caller caller; gh_switchboard_next(recorder->board, &caller);)

@@ -6,6 +6,7 @@
 #include "cli/probes/shares.h"
 #include "cli/recorder/bell.h"
 #include "cli/recorder/calls.h"
+#include "cli/recorder/lookout.h"
 #include "cli/recorder/pace.h"
 #include "cli/recorder/recorder.h"
 #include "cli/recorder/stacks.h"
@@ -22,7 +23,8 @@ struct gh_target {
     struct gh_glance glance; /* the last one that found memory */
     uint64_t glance_count;
     uint64_t backed_bytes;          /* of its RSS, when the high-water mark last rose */
-    uint64_t inherited_bytes;       /* anonymous, by fork */
+    uint64_t bytes_at_fork;         /* anonymous, as its parent was found to have; or 0 */
+    uint64_t inherited_bytes;       /* an estimate of that, for when it is 0 */
     uintptr_t parents_root;         /* where its root is if it has only forked, or 0 */
     int sizes_file;                 /* its status, or -1 */
     struct gh_collector *collector; /* NULL until it is first read */
@@ -60,11 +62,12 @@ struct gh_recorder {
     struct gh_budget budget;
     struct gh_pace service_pace; /* of the sum over the tree */
     struct gh_bell *bell;
+    struct gh_lookout *lookout;
     bool has_tried_bell;
 
     TAILQ_HEAD(, gh_target) targets;
     struct gh_pid_list searched; /* all processes of the machine at the last search, in order */
-    uint64_t searched_ms, newest_id, searches_left;
+    uint64_t searched_ms, search_us, newest_id, searches_left;
     int newest_id_file; /* or -1 */
 
     /* For the summary. */

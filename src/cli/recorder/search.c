@@ -87,6 +87,7 @@ bool gh_search_may_find(struct gh_recorder *recorder) {
 
 /* /proc lists processes by rising id, so one pass tells which are new, and only those are looked at. */
 void gh_search_processes(struct gh_recorder *recorder, bool adopt) {
+    uint64_t began_us = gh_thread_time_us();
     DIR *processes = opendir("/proc");
     if (processes == NULL)
         return;
@@ -106,4 +107,5 @@ void gh_search_processes(struct gh_recorder *recorder, bool adopt) {
     free(before.items);
     recorder->searched = now;
     recorder->searched_ms = gh_now_ms();
+    recorder->search_us = gh_thread_time_us() - began_us;
 }

@@ -17,9 +17,7 @@ enum {
     MOST_OPEN_SIZES = 32, /* a large tree must not use up our descriptors */
 };
 
-bool gh_target_glance(struct gh_target *target) {
-    struct gh_glance glance = gh_glance_at(target->pid, target->sizes_file);
-    gh_pace_glance(&target->pace, glance.resident_bytes);
+static bool keep_glance(struct gh_target *target, struct gh_glance glance) {
     if (glance.resident_bytes == 0)
         return false;
     if (glance.high_water_bytes != target->glance.high_water_bytes)
@@ -29,9 +27,24 @@ bool gh_target_glance(struct gh_target *target) {
     return true;
 }
 
+bool gh_target_glance(struct gh_target *target) {
+    struct gh_glance glance = gh_glance_at(target->pid, target->sizes_file);
+    gh_pace_glance(&target->pace, glance.resident_bytes);
+    return keep_glance(target, glance);
+}
+
+static void take_last_glance(struct gh_recorder *recorder, struct gh_target *target) {
+    struct gh_glance last = gh_lookout_take(recorder->lookout, target->pid);
+    if (target->status.is_forked && last.high_water_bytes > target->glance.high_water_bytes)
+        keep_glance(target, last);
+}
+
 static void store_footprint(const struct gh_target *target) {
     uint64_t high_bytes = target->glance.high_water_bytes;
-    uint64_t inherited_bytes = target->status.is_forked ? target->inherited_bytes : 0;
+    uint64_t inherited_bytes = target->bytes_at_fork != 0 ? target->bytes_at_fork : target->inherited_bytes;
+    /* Nothing of a root is counted elsewhere. */
+    if (!target->status.is_forked || target->is_root)
+        inherited_bytes = 0;
     if (high_bytes != 0)
         gh_writer_set_footprint(
             target->program.entry, high_bytes,
@@ -80,6 +93,8 @@ struct gh_target *gh_target_add(struct gh_recorder *recorder, pid_t pid,
             parent->program.root_address != 0 ? parent->program.root_address : parent->parents_root;
     }
     target->pace.glance_bytes = 0;
+    if (status->is_forked && target->glance.resident_bytes >= GH_SMALL_PROCESS_BYTES / 2)
+        gh_lookout_watch(recorder->lookout, pid);
     TAILQ_INSERT_TAIL(&recorder->targets, target, link);
     gh_pace_join(&recorder->budget);
     return target;
@@ -119,9 +134,8 @@ static void follow_exec(struct gh_recorder *recorder, struct gh_target *target,
     }
     if (target->program.entry == NULL)
         begin_entry(recorder, target, first_ms, snapshot->books);
-    /* Nothing of a root is counted elsewhere. */
     if (target->program.image == 0)
-        target->inherited_bytes = target->is_root ? 0 : snapshot->fork_shared_bytes;
+        target->inherited_bytes = snapshot->fork_shared_bytes;
     target->status.is_forked = snapshot->is_forked;
     target->program.image = snapshot->image;
 }
@@ -253,12 +267,8 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
         began_us += gh_thread_time_us() - sweep_us;
     }
     reading.time_ms = gh_now_ms() - recorder->started_ms;
-    if (reading.snapshot != NULL &&
-        reading.snapshot->rss.high_water_bytes != target->glance.high_water_bytes) {
-        struct gh_pace pace = target->pace;
-        gh_target_glance(target);
-        target->pace = pace;
-    }
+    if (reading.snapshot != NULL && reading.snapshot->rss.high_water_bytes != target->glance.high_water_bytes)
+        keep_glance(target, gh_glance_at(target->pid, target->sizes_file));
     /* Only a process that waits was read where it stands. Another may have come to wait meanwhile. */
     if (occasion == GH_OCCASION_LAST_CHANCE || !gh_target_is_waiting(target))
         gh_target_set_marks(target, reading.snapshot);
@@ -293,6 +303,11 @@ void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
         return;
     if ((!gh_target_glance(target) || target->program.has_called_exit) && has_ended(target))
         target->gone_ms = gh_now_ms();
+    if (target->gone_ms != 0)
+        take_last_glance(recorder, target);
+    else if (target->status.is_forked &&
+             target->pace.glance_bytes >= target->pace.earlier_glance_bytes + GH_MIB)
+        gh_lookout_watch(recorder->lookout, target->pid);
     bool deep = false;
     if (target->gone_ms != 0 || target->program.has_called_exit ||
         !gh_pace_is_due(&recorder->budget, &target->pace, gh_now_ms(), &deep))
@@ -356,6 +371,7 @@ void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, co
         gh_link_detach(target->pid, target->program.root_address, gh_recorder_token(recorder));
     if (target->program.entry == NULL && target->is_root)
         begin_entry(recorder, target, target->pace.found_ms, GH_INSPECT_DEAD);
+    take_last_glance(recorder, target);
     if (target->gone_ms == 0 && wait_status == NULL)
         gh_target_clear_marks(target);
     /* Whether there was time to read it must not decide whether its peak counts. At one glance alone, a child

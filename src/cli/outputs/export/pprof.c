@@ -6,8 +6,8 @@
 #include "cli/outputs/report/report.h"
 
 #include <errno.h>
+#include <libdeflate.h>
 #include <unistd.h>
-#include <zlib.h>
 
 /* The field numbers of each message. */
 enum {
@@ -234,18 +234,14 @@ static void add_main_mapping(struct encoder *encoder, const struct gh_view *view
 }
 
 static struct gh_bytes gzip(struct gh_bytes plain) {
-    enum { GZIP_HEADER = 16, MEMORY_LEVEL = 8 };
-    z_stream stream = {.next_in = (Bytef *)plain.data, .avail_in = (uInt)plain.length};
-    if (plain.length > INT32_MAX || deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + GZIP_HEADER,
-                                                 MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(1);
+    if (compressor == NULL)
         xmalloc_failed(plain.length);
-    struct gh_bytes packed = {.capacity = deflateBound(&stream, plain.length)};
+    struct gh_bytes packed = {.capacity = libdeflate_gzip_compress_bound(compressor, plain.length)};
     packed.data = xmalloc(packed.capacity);
-    stream.next_out = (Bytef *)packed.data;
-    stream.avail_out = (uInt)packed.capacity;
-    deflate(&stream, Z_FINISH); /* cannot fail within deflateBound */
-    packed.length = stream.total_out;
-    deflateEnd(&stream);
+    packed.length =
+        libdeflate_gzip_compress(compressor, plain.data, plain.length, packed.data, packed.capacity);
+    libdeflate_free_compressor(compressor);
     return packed;
 }
 

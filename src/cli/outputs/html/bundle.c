@@ -3,7 +3,7 @@
 #include "base/compiler.h"
 #include "cli/common/memory.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 /* Up to this size the data stays plain JSON, which grep can search. */
 enum { MOST_PLAIN_BYTES = 2 * GH_MIB };
@@ -45,11 +45,14 @@ static void write_base64(FILE *out, const uint8_t *bytes, size_t length) {
 }
 
 static void write_packed(FILE *out, const char *json, size_t length) {
-    uLongf packed_bytes = compressBound(length);
-    uint8_t *packed = xmalloc(packed_bytes);
-    /* With room for the bound, it can only fail for lack of memory. */
-    if (compress(packed, &packed_bytes, (const Bytef *)json, length) != Z_OK)
+    enum { LEVEL = 4 };
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(LEVEL);
+    if (compressor == NULL)
         xmalloc_failed(length);
+    size_t capacity = libdeflate_zlib_compress_bound(compressor, length);
+    uint8_t *packed = xmalloc(capacity);
+    size_t packed_bytes = libdeflate_zlib_compress(compressor, json, length, packed, capacity);
+    libdeflate_free_compressor(compressor);
     (void)fputs("<script id=\"data\" type=\"application/zlib\">", out);
     write_base64(out, packed, packed_bytes);
     free(packed);

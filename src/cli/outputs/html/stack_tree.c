@@ -7,12 +7,16 @@
 /* What each takes in a page once it is deflated and in base 64, rounded up. */
 enum { NODE_PAGE_BYTES = 3, FRAME_PAGE_BYTES = 8, TEXT_BYTES_PER_PAGE_BYTE = 3 };
 
-#define NO_FRAME UINT32_MAX
-
 struct gh_stack_tree {
     struct gh_key_table text_keys;
     struct gh_key_table frame_keys; /* the frame's address */
-    struct gh_key_table node_keys;  /* the caller's node and the frame */
+    /* A million nodes are too many for a table that allocates each. This one is at most half full. */
+    struct slot {
+        uint32_t caller, frame;
+        uint32_t node; /* 0, the root, in an empty one */
+    } *slots;
+    size_t slot_count;
+    json_t *numbers; /* n at index n: the nodes share them */
     json_t *texts, *frame_names, *frame_files, *frame_lines, *frame_modules, *node_frames, *node_gaps;
     size_t page_bytes;
 };
@@ -43,15 +47,46 @@ static uint32_t add_frame(struct gh_stack_tree *tree, const struct gh_frame *fra
     return index;
 }
 
+static void append_number(struct gh_stack_tree *tree, json_t *column, uint32_t number) {
+    enum { MOST_SHARED = 65536 };
+    while (json_array_size(tree->numbers) <= GH_MIN(number, (uint32_t)MOST_SHARED))
+        json_array_append_new(tree->numbers, json_integer((json_int_t)json_array_size(tree->numbers)));
+    json_array_append_new(column, number <= MOST_SHARED ? json_incref(json_array_get(tree->numbers, number))
+                                                        : json_integer(number));
+}
+
+static struct slot *slot_for(const struct gh_stack_tree *tree, uint32_t caller, uint32_t frame) {
+    size_t at = ((uint64_t)caller * 0x9e3779b1 + frame) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    for (;; at++) {
+        struct slot *slot = &tree->slots[at & (tree->slot_count - 1)];
+        if (slot->node == 0 || (slot->caller == caller && slot->frame == frame))
+            return slot;
+    }
+}
+
+static void grow_slots(struct gh_stack_tree *tree) {
+    struct slot *old = tree->slots;
+    size_t old_count = tree->slot_count;
+    tree->slot_count = GH_MAX(2 * old_count, 1024);
+    tree->slots = xcalloc(tree->slot_count, sizeof *old);
+    for (size_t i = 0; i < old_count; i++)
+        if (old[i].node != 0)
+            *slot_for(tree, old[i].caller, old[i].frame) = old[i];
+    free(old);
+}
+
 static uint32_t add_node(struct gh_stack_tree *tree, uint32_t caller, uint32_t frame) {
-    const uint32_t key[] = {caller, frame};
-    uint32_t node = (uint32_t)gh_key_index(&tree->node_keys, key, sizeof key);
-    if (node == json_array_size(tree->node_frames)) {
-        json_array_append_new(tree->node_frames, json_integer(frame));
-        json_array_append_new(tree->node_gaps, json_integer(node - caller));
+    uint32_t count = (uint32_t)json_array_size(tree->node_frames);
+    if (count > tree->slot_count / 2)
+        grow_slots(tree);
+    struct slot *slot = slot_for(tree, caller, frame);
+    if (slot->node == 0) {
+        *slot = (struct slot){caller, frame, count};
+        append_number(tree, tree->node_frames, frame);
+        append_number(tree, tree->node_gaps, count - caller);
         tree->page_bytes += NODE_PAGE_BYTES;
     }
-    return node;
+    return slot->node;
 }
 
 struct gh_stack_tree *gh_stack_tree_open(void) {
@@ -62,11 +97,13 @@ struct gh_stack_tree *gh_stack_tree_open(void) {
         .frame_files = json_array(),
         .frame_lines = json_array(),
         .frame_modules = json_array(),
+        .numbers = json_array(),
         .node_frames = json_array(),
         .node_gaps = json_array(),
     };
     gh_key_index(&tree->text_keys, "", 0);
-    add_node(tree, 0, NO_FRAME);
+    append_number(tree, tree->node_frames, 0);
+    append_number(tree, tree->node_gaps, 0);
     return tree;
 }
 
@@ -88,7 +125,8 @@ json_t *gh_stack_tree_close(struct gh_stack_tree *tree) {
                   tree->frame_modules, "node_frames", tree->node_frames, "node_gaps", tree->node_gaps);
     gh_key_table_free(&tree->text_keys);
     gh_key_table_free(&tree->frame_keys);
-    gh_key_table_free(&tree->node_keys);
+    free(tree->slots);
+    json_decref(tree->numbers);
     free(tree);
     return json;
 }
