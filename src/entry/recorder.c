@@ -84,27 +84,36 @@ static bool wait_for_hang_up(long socket) {
     return false;
 }
 
-static void call_recorder(uint64_t token, enum gh_recorder_call call, const char *label) {
-    if (token == 0 || gh_now_ms() < GH_LOAD(silent_until_ms))
-        return;
+/* False if the packet did not get there. */
+static bool send_call(uint64_t token, enum gh_recorder_call call, const char *label) {
+    if (gh_now_ms() < GH_LOAD(silent_until_ms))
+        return false;
     long socket = GH_SYSCALL(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (socket < 0)
-        return;
+        return false;
     struct sockaddr_un address;
     socklen_t address_bytes = gh_recorder_address(token, &address);
     char kind = (char)call;
     struct iovec pieces[] = {{&kind, 1}, {(void *)label, strnlen(label, GH_LABEL_MAX_BYTES)}};
     struct msghdr packet = {.msg_iov = pieces, .msg_iovlen = GH_COUNT_OF(pieces)};
-    if (GH_SYSCALL(SYS_connect, socket, &address, address_bytes) == 0 &&
-        GH_SYSCALL(SYS_sendmsg, socket, &packet, MSG_NOSIGNAL) > 0 && !wait_for_hang_up(socket))
+    bool is_sent = GH_SYSCALL(SYS_connect, socket, &address, address_bytes) == 0 &&
+                   GH_SYSCALL(SYS_sendmsg, socket, &packet, MSG_NOSIGNAL) > 0;
+    if (is_sent && !wait_for_hang_up(socket))
         GH_STORE(silent_until_ms, gh_now_ms() + SULK_MS);
     GH_SYSCALL(SYS_close, socket);
+    return is_sent;
+}
+
+static void call_recorder(uint64_t token, enum gh_recorder_call call, const char *label) {
+    if (token != 0 && !send_call(token, call, label) && call == GH_CALL_MARK)
+        GH_ADD(gh_root.recorder.marks_unsent, 1);
 }
 
 static void call_recorders(enum gh_recorder_call call, const char *label) {
     call_recorder(GH_LOAD(run.token), call, label);
     for (size_t i = 0; i < MOST_OUTER_RUNS; i++)
-        call_recorder(GH_LOAD(run.outer_tokens[i]), call, label);
+        if (GH_LOAD(run.outer_tokens[i]) != 0)
+            send_call(GH_LOAD(run.outer_tokens[i]), call, label);
     call_recorder(GH_LOAD(gh_root.recorder.attached_token), call, label);
 }
 

@@ -49,9 +49,14 @@ static void forget_parents_helpers(void) {
     }
 }
 
+static void restart_in_child(void) {
+    forget_parents_helpers();
+    gh_root.recorder.marks_unsent = 0;
+    gh_profile_restart_in_child();
+}
+
 __attribute__((constructor)) static void start_root(void) {
     gh_start();
     GH_STORE(gh_root.loaded_ns, gh_now_ns());
-    pthread_atfork(NULL, NULL, forget_parents_helpers);
-    pthread_atfork(gh_high_before_fork, NULL, gh_profile_restart_in_child);
+    pthread_atfork(gh_high_before_fork, NULL, restart_in_child);
 }

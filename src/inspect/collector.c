@@ -7,10 +7,9 @@
 #include "base/sys.h"
 #include "inspect/access_snapshot.h"
 #include "inspect/census.h"
-#include "inspect/cgroup.h"
+#include "inspect/facts.h"
 #include "inspect/locate.h"
 #include "inspect/parts.h"
-#include "inspect/process.h"
 #include "inspect/profile_reader.h"
 #include "inspect/threads.h"
 
@@ -62,6 +61,11 @@ static void begin_image(struct gh_collector *collector) {
     collector->root.loaded_ns = 0;
 }
 
+static void find_cgroup(struct gh_collector *collector) {
+    if (collector->source.facts->find_cgroup)
+        collector->source.facts->find_cgroup(&collector->cgroup, &collector->source, &collector->lines);
+}
+
 enum gh_inspect_error gh_collector_open_source(const struct gh_source *source,
                                                struct gh_collector **collector) {
     struct gh_buffer memory = {0};
@@ -71,18 +75,19 @@ enum gh_inspect_error gh_collector_open_source(const struct gh_source *source,
     struct gh_collector *made = memory.data;
     made->memory = memory;
     made->source = *source;
+    made->source.facts = source->facts ? source->facts : &gh_proc_facts;
     made->heap.source = made->profile.source = &made->source;
     made->census.reader = &made->heap;
     made->census.residency = &made->residency;
     made->census.pins = &made->pins;
     made->census.heap = &made->snapshot.heap;
     begin_image(made);
-    enum gh_inspect_error error = gh_process_read(&made->process, &made->source, &made->lines);
+    enum gh_inspect_error error = made->source.facts->process(&made->process, &made->source, &made->lines);
     if (error) {
         gh_collector_close(made);
         return error;
     }
-    gh_cgroup_find(&made->cgroup, &made->source, &made->lines);
+    find_cgroup(made);
     *collector = made;
     return GH_INSPECT_OK;
 }
@@ -118,13 +123,15 @@ void gh_collector_close(struct gh_collector *collector) {
 }
 
 static enum gh_inspect_error explain(struct gh_collector *collector, long error) {
-    return error ? gh_process_explain(&collector->source, &collector->lines, error) : GH_INSPECT_OK;
+    return error ? collector->source.facts->explain(&collector->source, &collector->lines, error)
+                 : GH_INSPECT_OK;
 }
 
 static enum gh_inspect_error follow_process(struct gh_collector *collector) {
     struct gh_process now;
     const struct gh_process *before = &collector->process;
-    enum gh_inspect_error error = gh_process_read(&now, &collector->source, &collector->lines);
+    enum gh_inspect_error error =
+        collector->source.facts->process(&now, &collector->source, &collector->lines);
     if (error || now.started_ticks != before->started_ticks)
         return error ? error : GH_INSPECT_DEAD;
     /* The kernel shows no stack address in the middle of an exec, or to a reader without permission. */
@@ -140,7 +147,8 @@ static enum gh_inspect_error follow_process(struct gh_collector *collector) {
 }
 
 static enum gh_inspect_error search_for_root(struct gh_collector *collector) {
-    int error = gh_mappings_read(&collector->mappings, &collector->source, &collector->lines, "maps");
+    int error =
+        collector->source.facts->mappings(&collector->mappings, &collector->source, &collector->lines, false);
     if (error)
         return explain(collector, error);
     uint64_t code = gh_code_fingerprint(&collector->mappings);
@@ -231,7 +239,7 @@ static enum gh_inspect_error read_figures(struct gh_collector *collector, enum g
 
 static uint64_t split_mappings(struct gh_collector *collector) {
     gh_claims_settle(&collector->claims);
-    if (collector->residency.descriptor >= 0 || collector->source.is_self)
+    if (collector->residency.method != GH_RESIDENCY_MINCORE || collector->source.is_self)
         gh_claim_stacks(&collector->claims, &collector->source, &collector->mappings,
                         &collector->threads.ids);
     return gh_split_mappings(&collector->claims, &collector->source, &collector->residency,
@@ -265,13 +273,15 @@ static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh
     collector->has_root = books == GH_INSPECT_OK;
     if (!books)
         books = claim_library(collector);
-    int error = gh_mappings_read(&collector->mappings, &collector->source, &collector->lines, "smaps");
+    int error =
+        collector->source.facts->mappings(&collector->mappings, &collector->source, &collector->lines, true);
     if (error)
         return explain(collector, error);
     if (!books)
         books = claim_library(collector);
 
-    error = gh_residency_open(&collector->residency, &collector->source, &collector->mappings);
+    error =
+        collector->source.facts->residency(&collector->residency, &collector->source, &collector->mappings);
     if (error && !books)
         books = explain(collector, error);
     gh_threads_list(&collector->threads, &collector->source, &collector->lines);
@@ -303,8 +313,8 @@ static void describe(struct gh_collector *collector, enum gh_depth depth) {
     snapshot->backed_mapped_bytes = mappings->backed_mapped_bytes;
     snapshot->hugetlb_bytes = mappings->hugetlb_bytes;
     snapshot->rss.huge_bytes = mappings->huge_bytes;
-    gh_process_describe(&collector->process, &collector->source, &collector->lines, snapshot);
-    gh_cgroup_find(&collector->cgroup, &collector->source, &collector->lines);
+    collector->source.facts->describe(&collector->process, &collector->source, &collector->lines, snapshot);
+    find_cgroup(collector);
     snapshot->cgroup = gh_collector_cgroup(collector);
 }
 
@@ -331,16 +341,19 @@ static void note_times(struct gh_collector *collector, uint64_t began_ns) {
 }
 
 /* The large blocks are read one by one while the program runs on, and a list that changes under the reader
- * can end early. The counters tell how long it should have been, give or take the calls in progress. */
-static bool missed_large_blocks(const struct gh_snapshot *snapshot) {
+ * can end early. The counters tell how long it should have been, give or take the calls in progress and what
+ * a growing heap adds from one attempt to the next. `earlier` is their count at the last attempt. */
+static bool missed_large_blocks(const struct gh_snapshot *snapshot, uint64_t *earlier) {
     const struct gh_large_snapshot *large = &snapshot->heap.large;
     uint64_t counted = gh_minus_or_zero(large->allocations, large->frees);
-    return !snapshot->books && large->live_blocks + 1 + counted / 32 < counted;
+    uint64_t slack = 1 + counted / 32 + gh_minus_or_zero(counted, *earlier);
+    *earlier = counted;
+    return !snapshot->books && large->live_blocks + slack < counted;
 }
 
-static void mark_if_unsteady(struct gh_snapshot *snapshot) {
+static void mark_if_unsteady(struct gh_snapshot *snapshot, bool is_unsteady) {
     struct gh_heap_snapshot *heap = &snapshot->heap;
-    snapshot->is_unsteady = missed_large_blocks(snapshot);
+    snapshot->is_unsteady = is_unsteady;
     if (snapshot->is_unsteady)
         heap->live_bytes = heap->live_blocks = heap->large.live_bytes = heap->large.live_blocks =
             GH_UNMEASURED;
@@ -350,6 +363,7 @@ enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth d
                                  struct gh_snapshot **snapshot) {
     uint64_t began_ns = gh_now_ns();
     bool seemed_corrupt = false;
+    uint64_t large_blocks = UINT64_MAX;
     *snapshot = NULL;
     enum gh_inspect_error error = follow_process(collector);
     for (int attempt = 0; !error && attempt < ATTEMPTS; attempt++) {
@@ -371,9 +385,10 @@ enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth d
             seemed_corrupt = true;
             continue;
         }
-        if (missed_large_blocks(&collector->snapshot) && attempt + 2 < ATTEMPTS)
+        bool is_unsteady = missed_large_blocks(&collector->snapshot, &large_blocks);
+        if (is_unsteady && attempt + 2 < ATTEMPTS)
             continue;
-        mark_if_unsteady(&collector->snapshot);
+        mark_if_unsteady(&collector->snapshot, is_unsteady);
         count_threads(collector);
         note_times(collector, began_ns);
         *snapshot = &collector->snapshot;

@@ -122,8 +122,19 @@ static void mark_tmpfs(struct gh_mappings *mappings, const struct gh_source *sou
     gh_lines_close(lines);
 }
 
-/* Only at the end, since a mapping may come twice. */
-static void add_up(struct gh_mappings *mappings) {
+bool gh_mappings_begin(struct gh_mappings *mappings) {
+    *mappings = (struct gh_mappings){.list = mappings->list, .paths = mappings->paths};
+    mappings->list.used_bytes = 0;
+    return gh_buffer_reset(&mappings->paths, 1);
+}
+
+bool gh_mappings_add(struct gh_mappings *mappings, const struct gh_mapping *mapping, const char *path) {
+    struct gh_mapping *added = append(mappings, mapping);
+    return added && (mapping->kind != GH_MAPPING_FILE || keep_path(mappings, added, path));
+}
+
+/* The totals are made only at the end, since a mapping may come twice. */
+void gh_mappings_end(struct gh_mappings *mappings) {
     const struct gh_mapping *list = mappings->list.data;
     for (size_t i = 0; i < gh_mappings_count(mappings); i++) {
         const struct gh_mapping *mapping = &list[i];
@@ -140,12 +151,10 @@ static void add_up(struct gh_mappings *mappings) {
 }
 
 int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
-                     const char *name) {
-    *mappings = (struct gh_mappings){.list = mappings->list, .paths = mappings->paths};
-    mappings->list.used_bytes = 0;
-    bool has_room = gh_buffer_reset(&mappings->paths, 1);
+                     bool with_sizes) {
+    bool has_room = gh_mappings_begin(mappings);
     struct gh_mapping *current = NULL;
-    gh_lines_open(lines, source, name);
+    gh_lines_open(lines, source, with_sizes ? "smaps" : "maps");
     for (char *line; has_room && (line = gh_lines_next(lines));) {
         if (*line >= 'A' && *line <= 'Z') {
             if (current)
@@ -157,14 +166,15 @@ int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *sourc
         current = NULL;
         if (mapping.start >= mapping.end || mapping.end > HIGHEST_ADDRESS)
             continue;
-        current = append(mappings, &mapping);
-        has_room = current && (mapping.kind != GH_MAPPING_FILE || keep_path(mappings, current, path));
+        has_room = gh_mappings_add(mappings, &mapping, path);
+        current =
+            has_room ? (struct gh_mapping *)mappings->list.data + gh_mappings_count(mappings) - 1 : NULL;
     }
     int error = gh_lines_close(lines);
     if (error || !has_room)
         return error ? error : -ENOMEM;
     mark_tmpfs(mappings, source, lines);
-    add_up(mappings);
+    gh_mappings_end(mappings);
     return 0;
 }
 

@@ -36,9 +36,13 @@ struct gh_mappings {
     uint64_t private_bytes, fork_shared_bytes, backed_mapped_bytes;
 };
 
-/* `name` is "maps" or "smaps". Gives 0 or a negated error. */
+/* From smaps, or without `with_sizes` from maps. Gives 0 or a negated error. */
 int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
-                     const char *name);
+                     bool with_sizes);
+/* For another source: begin, add each mapping by rising address, and end. False if there is no memory. */
+bool gh_mappings_begin(struct gh_mappings *mappings);
+bool gh_mappings_add(struct gh_mappings *mappings, const struct gh_mapping *mapping, const char *path);
+void gh_mappings_end(struct gh_mappings *mappings);
 void gh_mappings_free(struct gh_mappings *mappings);
 
 GH_INLINE size_t gh_mappings_count(const struct gh_mappings *mappings) {

@@ -19,10 +19,12 @@
 enum gh_recorder_call { GH_CALL_START = 'S', GH_CALL_MARK = 'M', GH_CALL_EXIT = 'X' };
 enum { GH_LABEL_MAX_BYTES = 1024 };
 
-/* The only memory of a process that a recorder writes. A forked child inherits it. */
+/* With the marks of profile/high.h, the only memory of a process that a recorder writes. A forked child
+ * inherits it. */
 struct gh_recorder_link {
     uint64_t attached_token; /* 0 unless `record` is attached */
     uint64_t sandboxed;      /* not 0: a seccomp filter may kill it for a call that it did not ask for */
+    uint64_t marks_unsent;   /* the library's own count, since it started or forked */
 };
 
 GH_INLINE socklen_t gh_recorder_address(uint64_t token, struct sockaddr_un *address) {

@@ -127,12 +127,24 @@ static void walk_mapping(struct gh_residency *residency, struct tally *tally, st
         }
 }
 
+static void walk_ranges(const struct gh_residency *residency, struct tally *tally) {
+    const struct gh_resident_range *ranges = residency->ranges->data;
+    size_t count = GH_BUFFER_COUNT(*residency->ranges, struct gh_resident_range);
+    size_t rank = gh_buffer_rank(residency->ranges, sizeof *ranges, tally->start);
+    for (size_t i = rank > 0 ? rank - 1 : 0; i < count && ranges[i].start < tally->end; i++)
+        add_resident(residency, tally, ranges[i].start, ranges[i].end);
+}
+
 static void walk(struct gh_residency *residency, struct tally *tally) {
     uint64_t page_bytes = UINT64_C(1) << residency->page_shift;
     uint64_t start = gh_align_down(tally->start, page_bytes);
     uint64_t end = gh_align_up(tally->end, page_bytes);
     if (tally->start >= tally->end)
         return;
+    if (residency->method == GH_RESIDENCY_RANGES) {
+        walk_ranges(residency, tally);
+        return;
+    }
     if (residency->method == GH_RESIDENCY_SCAN) {
         walk_by_scan(residency, tally, start, end);
         return;
@@ -157,6 +169,15 @@ int gh_residency_open(struct gh_residency *residency, const struct gh_source *so
     residency->method =
         scan_once(residency, &start, gh_page_bytes()) < 0 ? GH_RESIDENCY_PAGEMAP : GH_RESIDENCY_SCAN;
     return 0;
+}
+
+void gh_residency_of_ranges(struct gh_residency *residency, const struct gh_buffer *ranges,
+                            struct gh_mappings *mappings) {
+    residency->method = GH_RESIDENCY_RANGES;
+    residency->descriptor = -1;
+    residency->page_shift = gh_lowest_bit(gh_page_bytes());
+    residency->mappings = mappings;
+    residency->ranges = ranges;
 }
 
 void gh_residency_close(struct gh_residency *residency) {

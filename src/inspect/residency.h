@@ -12,6 +12,11 @@ enum gh_residency_method {
     GH_RESIDENCY_SCAN,
     GH_RESIDENCY_PAGEMAP,
     GH_RESIDENCY_MINCORE, /* a process that changed user cannot open its own pagemap */
+    GH_RESIDENCY_RANGES,  /* the source lists them */
+};
+
+struct gh_resident_range {
+    uint64_t start, end; /* whole pages */
 };
 
 enum { GH_RESIDENCY_BATCH = 1536 };
@@ -21,12 +26,16 @@ struct gh_residency {
     int descriptor;
     unsigned page_shift;
     struct gh_mappings *mappings; /* from smaps */
+    const struct gh_buffer *ranges;
     uint64_t batch[GH_RESIDENCY_BATCH];
 };
 
 /* Gives 0 or a negated error. */
 int gh_residency_open(struct gh_residency *residency, const struct gh_source *source,
                       struct gh_mappings *mappings);
+/* For another source. `ranges` holds struct gh_resident_range, in order and apart, and stays the caller's. */
+void gh_residency_of_ranges(struct gh_residency *residency, const struct gh_buffer *ranges,
+                            struct gh_mappings *mappings);
 void gh_residency_close(struct gh_residency *residency);
 
 /* The resident bytes among any range of bytes. */

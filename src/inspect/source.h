@@ -1,5 +1,5 @@
-/* Where the collector's bytes come from: the memory of this process or another, and its files under /proc.
- * A core file would be one more set of these functions. Every read may fail, and none faults. */
+/* Where the collector's bytes come from: the memory of this process or another, and the facts about it.
+ * A core file would be one more `read` and one more set of facts. Every read may fail, and none faults. */
 #ifndef GH_INSPECT_SOURCE_H
 #define GH_INSPECT_SOURCE_H
 
@@ -12,15 +12,18 @@ struct gh_piece {
     size_t bytes;
 };
 
+struct gh_facts;
+
 struct gh_source {
     /* Copies the pieces in order. Gives how many were copied whole, or a negated error if none was. */
     long (*read)(const struct gh_source *source, const struct gh_piece *pieces, size_t count);
     /* Opens a file of /proc/PID for reading, or with a name that starts with a slash, one of the reader's
-     * own. Gives a descriptor, or a negated error. */
+     * own. Gives a descriptor, or a negated error. Only the facts of /proc need it. */
     int (*open)(const struct gh_source *source, const char *name);
     /* An address in a thread's control block, which glibc keeps at the top of its stack; or 0. */
     uintptr_t (*thread_block)(const struct gh_source *source, int thread);
-    void *context; /* the functions' own */
+    const struct gh_facts *facts; /* NULL for those of /proc */
+    void *context;                /* the functions' own */
     int pid;
     int task; /* the thread to read through: the first one, unless that has ended */
     bool is_self;

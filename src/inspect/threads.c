@@ -1,6 +1,6 @@
 #include "inspect/threads.h"
 
-#include "inspect/process.h"
+#include "inspect/facts.h"
 
 static void swap_lists(struct gh_threads *threads) {
     struct gh_buffer ids = threads->ids;
@@ -10,7 +10,7 @@ static void swap_lists(struct gh_threads *threads) {
 
 void gh_threads_list(struct gh_threads *threads, const struct gh_source *source, struct gh_lines *lines) {
     swap_lists(threads);
-    if (!gh_process_list_threads(source, lines, &threads->ids)) {
+    if (!source->facts->threads(source, lines, &threads->ids)) {
         swap_lists(threads);
         return;
     }

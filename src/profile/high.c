@@ -17,8 +17,8 @@ static struct gh_high_books *const high = &gh_profile_books.high;
 static _Thread_local uint64_t bytes_at_fork;
 
 /* False if the time ran out. */
-static bool ask(uint64_t *asked, const uint64_t *answered,
-                int longest_ms) { // NOLINT(readability-non-const-parameter): it is stored to
+// NOLINTNEXTLINE(readability-non-const-parameter): the atomic store does write to it
+static bool ask(uint64_t *asked, const uint64_t *answered, int longest_ms) {
     uint64_t before = GH_LOAD(*answered);
     uint64_t deadline_ms = GH_MIN(gh_now_ms() + (uint64_t)longest_ms, GH_LOAD(high->marks.until_ms));
     GH_STORE(*asked, before + 1);

@@ -1,7 +1,7 @@
 """Programs whose answers are known, because the fault was planted or the program is bounded by design.
 
-An answer is a word that the title of a finding must have, or None for a healthy program. Each command is a shell
-script, run in a folder of its own for about 15 s.
+An answer is a word that the title of a finding must have, or None for a healthy program. Each command is
+a shell script, run in a folder of its own for about 15 s.
 """
 
 from typing import NamedTuple, Optional
@@ -42,7 +42,7 @@ def node(request):
 
 def paced(line):
     """A client that prints the line a hundred times a second, with $k counting."""
-    return f"""perl -e '$| = 1; for $k (1..{REQUESTS}) {{ print qq({line}\\n); select undef, undef, undef, 0.01 }}'"""
+    return perl(f"$| = 1; print qq({line}\\n)").removeprefix("exec ")
 
 
 def lua(request):
@@ -66,7 +66,11 @@ def postgres(client):
     return f"""
 PATH=$(ls -d /usr/lib/postgresql/*/bin | tail -n 1):$PATH
 export PGHOST=$PWD PGDATABASE=postgres PGUSER=tester
-as_user=; if [ "$(id -u)" = 0 ]; then chown nobody .; as_user='setpriv --reuid nobody --regid nogroup --clear-groups'; fi
+as_user=
+if [ "$(id -u)" = 0 ]; then
+    chown nobody .
+    as_user='setpriv --reuid nobody --regid nogroup --clear-groups'
+fi
 LD_PRELOAD= $as_user initdb --no-sync -U tester data > log
 $as_user postgres -D data -k "$PWD" -h '' -F 2> log &
 until pg_isready -q; do sleep 0.1; done
@@ -74,7 +78,7 @@ until pg_isready -q; do sleep 0.1; done
 kill -INT $!; wait"""
 
 
-PREPARE = "PREPARE s$k AS SELECT * FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid WHERE relpages = $k;"
+PREPARE = "PREPARE s$k AS SELECT * FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid LIMIT $k;"
 HTTP_SERVER = """
 import http.client, http.server, threading
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -101,10 +105,12 @@ CASES = [
     habit("until_traffic_stops", "lose"),
     habit("one_worker", "lose"),
     habit("flat_out", "lose", is_busy=True),
-    Case("leaky_server", "read_body", f'LD_PRELOAD= cc -g -O2 "$ROOT/examples/leaky_server.c"; exec ./a.out {SECONDS}'),
+    Case("leaky_server", "read_body",
+         f'LD_PRELOAD= cc -g -O2 "$ROOT/examples/leaky_server.c"; exec ./a.out {SECONDS}'),
     Case("python_bytes", "keeps growing", python("seen = {}", "seen[k] = bytes(30000) + b\"x\"")),
     Case("python_objects", OWN_MEMORY, python("seen = {}", "seen[k] = [str(k * i) for i in range(300)]")),
-    Case("python_server_log", "keeps growing", python(HTTP_SERVER + "\nlog = []", HTTP_REQUEST + "; log.append(body * 10)")),
+    Case("python_server_log", "keeps growing",
+         python(HTTP_SERVER + "\nlog = []", HTTP_REQUEST + "; log.append(body * 10)")),
     Case("perl_cycles", "keeps growing", perl('my $node = {text => "x" x 30000}; $node->{self} = $node')),
     Case("lua_table", "keeps growing", lua('kept[k] = string.rep("x", 30000) .. k')),
     Case("node_buffers", "keeps growing", node("kept.push(Buffer.alloc(40000, 1))")),
@@ -124,20 +130,25 @@ CASES = [
     habit("healthy_workers"),
     habit("batch_that_frees", is_busy=True),
     habit("batch_that_keeps", is_busy=True),
-    Case("python_lru", None, python("get = functools.lru_cache(500)(lambda k: bytes(30000) + b\"x\")", "get(k)")),
+    Case("python_lru", None,
+         python("get = functools.lru_cache(500)(lambda k: bytes(30000) + b\"x\")", "get(k)")),
     Case("python_server", None, python(HTTP_SERVER, HTTP_REQUEST)),
     Case("perl_ring", None, perl('$ring[$k % 400] = "x" x 30000')),
     Case("lua_garbage", None, lua('kept[k % 300] = string.rep("x", 30000) .. k')),
     Case("node_ring", None, node("kept[k % 200] = JSON.stringify(Array(500).fill({k}))")),
     Case("sqlite_upserts", None, sqlite("REPLACE INTO t VALUES ($k % 400, randomblob(30000));")),
     Case("redis_with_limit", None, redis("--maxmemory 16mb --maxmemory-policy allkeys-lru")),
-    Case("postgres_pgbench", None, postgres(f"pgbench -q -i -s 3 2> log; pgbench -R 200 -c 3 -T {SECONDS} > log 2>&1")),
+    Case("postgres_pgbench", None,
+         postgres(f"pgbench -q -i -s 3 2> log; pgbench -R 200 -c 3 -T {SECONDS} > log 2>&1")),
     Case("python_job", None, """exec /usr/bin/python3 -c '
 import json
-rows = [json.loads(json.dumps({"id": i, "tags": [str(j) for j in range(8)]})) for i in range(400000)]'""", True),
-    Case("perl_job", None, """exec perl -e '$count{$_ * 7919 % 1000003}{$_ % 3} .= "x" for 1..2500000'""", True),
+rows = [json.loads(json.dumps({"id": i, "tags": [str(j) for j in range(8)]}))
+        for i in range(400000)]'""", True),
+    Case("perl_job", None, """exec perl -e '$count{$_ * 7919 % 1000003}{$_ % 3} .= "x" for 1..2500000'""",
+         True),
     Case("sqlite_job", None, """exec sqlite3 :memory: 'CREATE TABLE t (v); CREATE INDEX i ON t (v);
-WITH RECURSIVE n(k) AS (SELECT 1 UNION ALL SELECT k + 1 FROM n LIMIT 1500000) INSERT INTO t SELECT hex(randomblob(20)) FROM n'""", True),
+WITH RECURSIVE n(k) AS (SELECT 1 UNION ALL SELECT k + 1 FROM n LIMIT 1500000)
+INSERT INTO t SELECT hex(randomblob(20)) FROM n'""", True),
     Case("sort_job", None, "seq 6000000 | sort -r -S 1G > /dev/null", True),
     Case("compiler_job", None, 'exec c++ -O2 -c "$ROOT/bench/workloads/unit.cc"', True),
 ]

@@ -28,8 +28,9 @@ def findings(glassheap, library, program, root):
             path = kept / f"{case.name}.glassheap"
             if not path.exists():
                 (scratch / case.name).mkdir()
-                done = subprocess.run([command, "run", "-o", path, "--", "sh", "-ec", case.script], env=environment,
-                                      cwd=scratch / case.name, capture_output=True, text=True, timeout=600)
+                done = subprocess.run([command, "run", "-o", path, "--", "sh", "-ec", case.script],
+                                      env=environment, cwd=scratch / case.name, capture_output=True,
+                                      text=True, timeout=600)
                 assert done.returncode == 0, f"{case.name}: {done.stderr}"
             return json.loads(subprocess.check_output([command, "report", path, "--json"]))["findings"]
 

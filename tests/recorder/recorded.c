@@ -76,6 +76,7 @@ __attribute__((noinline)) static void spike(void) {
 static void churn_large_blocks(void) {
     static void *volatile blocks[1000];
     size_t count = (size_t)take_number();
+    require(count > 0 && count <= sizeof blocks / sizeof *blocks, "churn");
     for (size_t i = 0;; i++) {
         size_t at = i < count ? i : (size_t)random() % count;
         free(blocks[at]);

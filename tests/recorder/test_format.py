@@ -46,11 +46,12 @@ def test_format_1_has_a_sum_for_a_lone_process_and_invents_nothing_else(old):
     before = old.path.read_bytes()
     report = old.report("--at", "full")
     assert report["service"]["pss_bytes"] == report["pss_bytes"] and report["finished"]
-    assert report["private_bytes"] is report["cgroup"]["tmpfs_bytes"] is report["sites"][0]["inherited_bytes"] is None
+    assert report["private_bytes"] is None and report["cgroup"]["tmpfs_bytes"] is None
+    assert report["sites"][0]["inherited_bytes"] is None
     assert old.call([old.glassheap, "diff", old.path, old.path, "--fail-over", "0"]).returncode == 0
     assert old.path.read_bytes() == before
-    execute(old.path, "INSERT INTO processes SELECT 2, 9, pid, 0, name, command, first_ms, last_ms, 5, 5, ending, "
-                      "exit_status, signal, 0, problem FROM processes")
+    execute(old.path, "INSERT INTO processes SELECT 2, 9, pid, 0, name, command, first_ms, last_ms, "
+                      "5, 5, ending, exit_status, signal, 0, problem FROM processes")
     assert old.report()["service"]["pss_bytes"] is None
     assert old.call([old.glassheap, "diff", old.path, old.path, "--fail-over", "0"]).returncode == 0
 

@@ -177,6 +177,9 @@ static struct heap tear_down(double t) {
 static struct heap idle_with_allowance(double t) {
     return t < 0.3 ? (struct heap){.live = 200} : (struct heap){.live = 1, .retained = 150};
 }
+static struct heap threads_go_idle(double t) {
+    return (struct heap){.live = 1, .retained = 500 * t};
+}
 static struct heap cycle(double t) {
     return (int)(t * 15) % 2 ? (struct heap){.live = 200} : (struct heap){.retained = 200};
 }
@@ -240,6 +243,7 @@ static void an_allowance_is_reported_only_when_it_lies_idle(void **state) {
     (void)state;
     expect(idle_with_allowance, 30000, "release_skipped");
     expect(idle_with_allowance, 4000, NULL);
+    expect(threads_go_idle, 1800, "release_skipped");
     expect(cycle, 30000, NULL);
 }
 

@@ -25,14 +25,16 @@ for worker in range(3):
 def record(glassheap, tmp_path):
     def run(name, worker=0, extra_mebibytes=0):
         command = ["/usr/bin/python3", "-c", JOB, str(worker), str(extra_mebibytes)]
-        subprocess.run([glassheap, "run", "-o", tmp_path / name, "--", *command], check=True, capture_output=True)
+        subprocess.run([glassheap, "run", "-o", tmp_path / name, "--", *command], check=True,
+                       capture_output=True)
         return tmp_path / name
     return run
 
 
 def test_identical_runs_pass_and_one_larger_worker_fails(glassheap, record):
     def status(before, after):
-        return subprocess.run([glassheap, "diff", before, after, "--fail-over", "10M"], capture_output=True).returncode
+        return subprocess.run([glassheap, "diff", before, after, "--fail-over", "10M"],
+                              capture_output=True).returncode
 
     same = [record(f"same{i}") for i in range(15)]
     assert {status(*pair) for pair in itertools.permutations(same, 2)} == {0}

@@ -20,12 +20,13 @@ def gate(lab, before, after, *flags):
 
 def job(*workers, parent=60):
     """A mark has each worker read while it is new, however slow the machine is."""
-    return f"hold {parent} " + "".join(f"fork mark born spike {size} end " for size in workers) + "reap spike 200"
+    forks = "".join(f"fork mark born spike {size} end " for size in workers)
+    return f"hold {parent} {forks} reap spike 200"
 
 
 @pytest.mark.parametrize("after, status", [
-    (job(10, 20, 30), 0), (job(30, 20, 30), 1), (job(10, 20, 50), 1), (job(15, 25, 35), 1), (job(10, 20, 30, 20), 1),
-    (job(10, 20, 30, parent=66), 0), (job(10, 20, 30, parent=80), 1)],
+    (job(10, 20, 30), 0), (job(30, 20, 30), 1), (job(10, 20, 50), 1), (job(15, 25, 35), 1),
+    (job(10, 20, 30, 20), 1), (job(10, 20, 30, parent=66), 0), (job(10, 20, 30, parent=80), 1)],
     ids=["same", "smallest worker", "largest worker", "all a little", "one more", "inherited once", "parent"])
 def test_the_whole_service_is_judged(lab, after, status):
     result = gate(lab, record(lab, "a", job(10, 20, 30)), record(lab, "b", after))
@@ -42,7 +43,8 @@ def test_what_a_worker_inherits_is_known_although_it_is_freed_at_once(lab):
     assert any(is_exact() for _ in range(10))
 
 
-@pytest.mark.parametrize("end, status, words", [("raise 6", 2, "signal 6"), ("exit 3", 2, "status 3"), ("raise 15", 0, "")])
+@pytest.mark.parametrize("end, status, words",
+                         [("raise 6", 2, "signal 6"), ("exit 3", 2, "status 3"), ("raise 15", 0, "")])
 def test_a_run_that_failed_cannot_be_judged(lab, end, status, words):
     good, other = record(lab, "a", "hold 5"), record(lab, "b", f"mark one mark two {end}")
     for pair in (good, other), (other, good):

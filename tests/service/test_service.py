@@ -31,11 +31,12 @@ def live_bytes(report, function):
 
 def test_each_page_and_each_inherited_block_is_counted_once(lab):
     workers = "fork spill 2 say worker sleep 600000 end " * 8
-    run = lab.start(f"hold 96 {workers} say parent wait mark all say marked wait", "--sample-bytes", "1")
+    run = lab.start(f"hold 96 {workers} say parent wait mark all say marked wait", "--sample-bytes", "1",
+                    env={**os.environ, "GLASSHEAP_OPTIONS": "allow_inspect=1"})
     pids = [int(run.stdout.readline().split()[1]) for _ in range(9)]
     for pid in pids:
-        lab.wait_for("SELECT 1 FROM site_totals JOIN snapshots ON snapshots.id = snapshot_id JOIN processes ON "
-                     "processes.id = process_id JOIN sites USING (process_id, site_id) WHERE pid = ? "
+        lab.wait_for("SELECT 1 FROM site_totals JOIN snapshots ON snapshots.id = snapshot_id "
+                     "JOIN processes ON processes.id = process_id WHERE pid = ? "
                      "AND site_totals.live_bytes = ?", pid, 96 * MIB)
     lab.wait_for("SELECT count(*) FROM site_totals JOIN snapshots ON id = snapshot_id "
                  "WHERE site_totals.live_bytes = ? HAVING count(DISTINCT process_id) = 8", 2 * MIB)
@@ -47,22 +48,25 @@ def test_each_page_and_each_inherited_block_is_counted_once(lab):
         assert service["processes"] == len(service["members"]) == 9
         assert service["pss_bytes"] == pytest.approx(sum(map(pss, pids)), rel=0.03)
         assert service["rss_bytes"] > 9 * 96 * MIB
-        assert all(member["private_bytes"] < 16 * MIB for member in service["members"] if member["pid"] != parent)
+        assert all(member["private_bytes"] < 16 * MIB for member in service["members"]
+                   if member["pid"] != parent)
         assert live_bytes(report, "hold_blocks") == 96 * MIB
-        assert re.match(r"recorded \(9 processes\): 1\d\d MiB.*each page counted once", text(lab, *flags, subject=subject))
+        assert re.match(r"recorded \(9 processes\): 1\d\d MiB.*each page counted once",
+                        text(lab, *flags, subject=subject))
     assert live_bytes(report, "spill_blocks") == 16 * MIB
     assert re.search(rf";hold_blocks {96 * MIB}$", text(lab, "--folded", "--all", subject=parent), re.M)
     assert lab.report()["service"]["peak_pss_bytes"] < 1.2 * service["pss_bytes"]
 
 
 def test_the_worker_that_grows_comes_first_although_another_is_larger(lab):
-    run = lab.start(f"fork hold 300 say large sleep 600000 end fork say leaker {'spill 1 sleep 250 ' * 280} end reap")
+    leak = "spill 1 sleep 250 " * 480
+    run = lab.start(f"fork hold 300 say large sleep 600000 end fork say leaker {leak} end reap")
     pids = dict(run.stdout.readline().decode().split() for _ in range(2))
 
     def report_with_a_finding():
         time.sleep(1)
         report = lab.report()
-        return report if any("spill_blocks" in finding["title"] for finding in report["findings"][:1]) else None
+        return report if report["findings"] and "spill_blocks" in report["findings"][0]["title"] else None
 
     report = eventually(report_with_a_finding)
     assert report["pid"] == report["findings"][0]["pid"] == int(pids["leaker"])
@@ -75,7 +79,8 @@ def test_a_finding_has_the_figures_of_the_moment_shown(lab):
     steps = "spill 2 sleep 100 "
     lab.run(f"{steps * 10} mark early {steps * 40}", "--sample-bytes", "1")
     [late], [early] = lab.report()["findings"], lab.report("--at", "early")["findings"]
-    assert re.search(r"spill_blocks .* holds (9\d|100) MiB", late["title"]) and "holds 20 MiB" in early["title"]
+    assert re.search(r"spill_blocks .* holds (9\d|100) MiB", late["title"])
+    assert "holds 20 MiB" in early["title"]
     assert early["bytes"] <= 20 * MIB and early["time_ms"] < late["time_ms"]
 
 
@@ -99,7 +104,8 @@ def test_the_peak_is_read_before_it_is_freed(lab):
 
 def test_a_program_does_not_wait_twice_for_a_stopped_recorder(lab):
     trace = ["strace", "-o", "trace", "-e", "trace=futex"]
-    run = lab.start([*trace, lab.program, *"mark m say ready wait spike 20 spike 40 spike 80 say done wait".split()])
+    run = lab.start([*trace, lab.program,
+                     *"mark m say ready wait spike 20 spike 40 spike 80 say done wait".split()])
     said(run, "ready")
     os.kill(run.pid, signal.SIGSTOP)
     go_on(run)
@@ -122,10 +128,24 @@ def test_a_heap_that_changes_too_fast_is_right_or_marked(lab, preloaded):
 
 
 def test_marks_are_stored_or_counted_also_by_an_outer_run(lab):
-    inner = [lab.glassheap, "run", "-o", "inner.ghr", "--", "env", f"LD_PRELOAD={Path(lab.glassheap).parent}/libglassheap.so"]
+    inner = [lab.glassheap, "run", "-o", "inner.ghr", "--", "env",
+             f"LD_PRELOAD={Path(lab.glassheap).parent}/libglassheap.so"]
     lab.run(["env", "-u", "LD_PRELOAD", *inner, lab.program, *"mark m ".split() * 300])
     for lab.path in lab.path, lab.folder / "inner.ghr":
-        assert lab.column("SELECT marks_skipped + (SELECT count(*) FROM snapshots WHERE kind = 'mark') FROM recording") == [300]
+        [stored] = lab.column("SELECT count(*) FROM snapshots WHERE kind = 'mark'")
+        assert stored > 0 and lab.column("SELECT marks_skipped FROM recording") == [300 - stored]
+
+
+def test_marks_that_a_stopped_recorder_misses_are_counted(lab):
+    run = lab.start(f"mark first say ready wait {'mark missed ' * 899} say done wait")
+    said(run, "ready")
+    os.kill(run.pid, signal.SIGSTOP)
+    go_on(run)
+    said(run, "done")
+    os.kill(run.pid, signal.SIGCONT)
+    lab.wait_for("SELECT 1 FROM recording WHERE marks_skipped = 899")
+    run.communicate(timeout=LIMIT_SECONDS)
+    assert "lacks 899 marks" in lab.report()["notes"][0]
 
 
 def start_in_cgroup(lab, steps, anonymous, tmpfs):
@@ -134,12 +154,14 @@ def start_in_cgroup(lab, steps, anonymous, tmpfs):
         ("anon", anonymous), ("total_rss", anonymous), ("file", tmpfs + 3), ("total_cache", tmpfs + 3),
         ("shmem", tmpfs), ("total_shmem", tmpfs)]))
     figures = {"LIMIT": str(300 * MIB), "CHARGE": str((anonymous + tmpfs + 5) * MIB)}
-    return lab.spawn(["unshare", "-Urm", "sh", "-ec", FAKE_CGROUP, "sh", *lab.command(steps)], env={**os.environ, **figures})
+    return lab.spawn(["unshare", "-Urm", "sh", "-ec", FAKE_CGROUP, "sh", *lab.command(steps)],
+                     env={**os.environ, **figures})
 
 
 @needs_namespaces
 def test_a_kill_leads_with_the_code_that_was_allocating_or_with_what_went_unseen(lab):
-    run = start_in_cgroup(lab, "hold 200 mark loaded sleep 2500 mark idle spill 95 count-kill raise 9", 200, 0)
+    steps = "hold 200 mark loaded sleep 2500 mark idle spill 95 count-kill raise 9"
+    run = start_in_cgroup(lab, steps, 200, 0)
     summary = run.communicate(timeout=LIMIT_SECONDS)[1].decode()
     finding = lab.report()["findings"][0]
     assert finding["kind"] == "out_of_memory" and finding["title"] in "".join(summary.splitlines()[:3])
@@ -152,7 +174,8 @@ def test_a_kill_for_what_no_process_maps_gives_the_charge_by_kind(lab):
     start_in_cgroup(lab, "count-kill raise 9", 10, 280).communicate(timeout=LIMIT_SECONDS)
     report = lab.report()
     assert "tmpfs" in report["findings"][0]["title"]
-    kinds = [report["cgroup"][f"{kind}_bytes"] // MIB for kind in ("anonymous", "page_cache", "tmpfs", "kernel")]
+    kinds = [report["cgroup"][f"{kind}_bytes"] // MIB
+             for kind in ("anonymous", "page_cache", "tmpfs", "kernel")]
     assert kinds == [10, 3, 280, 2] and "280 MiB of tmpfs" in report["findings"][0]["evidence"]
 
 

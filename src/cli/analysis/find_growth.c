@@ -5,9 +5,9 @@
 
 #include <math.h>
 
-enum { MOST_SITE_FINDINGS = 5 };
+enum { MOST_SITE_FINDINGS = 5, START_SLACK_MS = 500 };
 #define LEAST_SITE_BYTES GH_MIB
-_Static_assert((int)GH_CURVE_POINTS > (int)GH_HISTORY_POINTS, "a curve has room for the start too");
+_Static_assert(GH_CURVE_POINTS >= GH_HISTORY_POINTS + 1, "a curve has room for the start too");
 
 /* The history of one process as a curve without its bytes. */
 struct past {
@@ -40,8 +40,7 @@ static void recall(struct past *past, const struct gh_view *last) {
                           .curve = {.has_ended = last->process->ending != GH_ENDING_RUNNING,
                                     .has_clients = last->process->had_socket}};
     /* A program that started during the recording held nothing then. */
-    if (last->moment && !last->snapshot->is_forked &&
-        first->uptime_ms <= first->time_ms + GH_SHORTEST_GROWTH_MS / 4)
+    if (last->moment && !last->snapshot->is_forked && first->uptime_ms <= first->time_ms + START_SLACK_MS)
         add_point(past, &past->start);
     for (size_t i = 0; i < timeline->history_count; i++)
         add_point(past, &timeline->history[i]);

@@ -158,11 +158,24 @@ static uint64_t last_release_ms_ago(const struct gh_heap_snapshot *heap) {
     return ms_ago;
 }
 
+/* Then it is not kept for the next round, but lies scattered, as with threads that have gone idle. */
+static bool is_more_than_was_ever_live(const struct gh_view *view) {
+    uint64_t most_bytes = 0;
+    for (const struct gh_tick *tick = view->ticks; tick < view->ticks + view->tick_count; tick++)
+        most_bytes = GH_MAX(most_bytes, gh_or_zero(tick->rss.parts[GH_PART_HEAP_LIVE]));
+    /* A recording that began later has not seen the rounds before it. */
+    bool is_whole_life = view->snapshot->uptime_ms <= view->moment->time_ms + 500;
+    return is_whole_life && gh_view_has_sites(view) &&
+           most_bytes < view->snapshot->rss.parts[GH_PART_HEAP_RETAINED] / 8;
+}
+
 /* Pages that a program keeps between rounds come and go. One reading of a running process cannot show that,
  * so there it must be asleep with next to nothing live. */
 static bool lies_idle(const struct gh_view *view) {
     enum { IDLE_MS = 5000 };
     const struct gh_snapshot *snapshot = view->snapshot;
+    if (view->moment && is_more_than_was_ever_live(view))
+        return true;
     if (!view->moment && view->viewer->timeline.history_count == 1)
         return snapshot->state == 'S' &&
                reaches_share(snapshot->rss.parts[GH_PART_HEAP_RETAINED], snapshot->rss.total_bytes, 75);

@@ -2,8 +2,9 @@
 
 #include <math.h>
 
+#define SHORTEST_GROWTH_MS 1900.0
 /* Growth that has stopped is weaker evidence, and must have lasted this long. */
-enum { SHORTEST_STOPPED_MS = 5000 };
+#define SHORTEST_STOPPED_MS 5000.0
 #define LEAST_DEVIATIONS 3.5
 
 /* The curve up to the shutdown, and under it the floor: at each point, what is never given back after it. */
@@ -64,6 +65,17 @@ static bool sets_a_record(const struct course *course, const struct gh_growth *g
             highest[is_late] = GH_MAX(highest[is_late], course->points[i].bytes);
     }
     return highest[true] > highest[false] + (1 - share) * gained / 3;
+}
+
+/* Readings catch the troughs of a saw only roughly, so a rise of those means little beside its teeth. */
+static double height_of_teeth(const struct course *course, const struct gh_growth *growth) {
+    double largest = 0, second = 0;
+    for (size_t i = growth->from; i < course->last; i++) {
+        double fall = course->points[i].bytes - course->points[i + 1].bytes;
+        second = GH_MAX(second, GH_MIN(largest, fall));
+        largest = GH_MAX(largest, fall);
+    }
+    return second;
 }
 
 /* Takes the largest rise within `width_ms`, or between two neighbouring points, out of `rises`. */
@@ -169,11 +181,12 @@ static bool grows_after(const struct course *course, double start_ms, struct gh_
                                  .last_bytes = floors[to],
                                  .was_freed_at_the_end = course->is_freed_at_the_end};
     double gained = floors[to] - floors[from];
-    double shortest_ms = growth->was_freed_at_the_end ? SHORTEST_STOPPED_MS : GH_SHORTEST_GROWTH_MS;
+    double shortest_ms = growth->was_freed_at_the_end ? SHORTEST_STOPPED_MS : SHORTEST_GROWTH_MS;
     if (time_between(course, from, to) < GH_MAX(shortest_ms, time_between(course, 0, course->last) / 10) ||
         gained < GH_MAX(course->curve->least_bytes, LEAST_DEVIATIONS * sampling_error(course, gained)) ||
-        !sets_a_record(course, growth, 0.25) || !sets_a_record(course, growth, 0.6) ||
-        !repeats(course, growth) || levels_off(course, growth) || !goes_on(course, growth))
+        gained < height_of_teeth(course, growth) / 2 || !sets_a_record(course, growth, 0.25) ||
+        !sets_a_record(course, growth, 0.6) || !repeats(course, growth) || levels_off(course, growth) ||
+        !goes_on(course, growth))
         return false;
     /* The last twentieth was left out only to find where the flat end begins. */
     if (!growth->stopped_with_the_work && !growth->is_in_steps)

@@ -5,7 +5,7 @@
 
 #include "base/compiler.h"
 
-enum { GH_CURVE_POINTS = 40, GH_SHORTEST_GROWTH_MS = 1900 };
+enum { GH_CURVE_POINTS = 40 };
 
 struct gh_curve_point {
     double time_ms, bytes;

@@ -94,10 +94,10 @@ uint64_t gh_first_socket(pid_t pid) {
          seen++, entry = readdir(folder)) {
         /* The link's text, since stat could hang on a file of a server that is down. */
         static const char start[] = "socket:[";
-        char target[32] = "";
+        char link[320], target[32] = "";
+        gh_format(link, sizeof link, "%s/%s", path, entry->d_name);
         if (strtol(entry->d_name, NULL, 10) > STDERR_FILENO &&
-            readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) > 0 &&
-            strncmp(target, start, strlen(start)) == 0)
+            readlink(link, target, sizeof target - 1) > 0 && strncmp(target, start, strlen(start)) == 0)
             inode = strtoull(target + strlen(start), NULL, 10);
     }
     closedir(folder);

@@ -38,6 +38,8 @@ bool gh_link_attach(pid_t pid, uintptr_t root_address, uint64_t token);
 bool gh_link_set_sandboxed(pid_t pid, uintptr_t root_address);
 bool gh_link_set_marks(pid_t pid, uintptr_t root_address, const struct gh_high_marks *marks);
 bool gh_link_set_fork_marks(pid_t pid, uintptr_t root_address, const struct gh_fork_marks *marks);
+/* 0 if the process has no root at that address. */
+uint64_t gh_link_marks_unsent(pid_t pid, uintptr_t root_address);
 /* False if the process has no root at that address. */
 bool gh_link_read_high(pid_t pid, uintptr_t root_address, struct gh_high_books *high);
 /* Leaves another recorder's token in place. */

@@ -63,12 +63,22 @@ bool gh_link_set_fork_marks(pid_t pid, uintptr_t root_address, const struct gh_f
                          sizeof *marks);
 }
 
+static bool read_root(struct gh_source *source, pid_t pid, uintptr_t root_address, struct gh_root *root) {
+    gh_source_of_process(source, pid);
+    return root_address != 0 && gh_source_read(source, root_address, root, sizeof *root) &&
+           root->magic == GH_ROOT_MAGIC && root->layout == GH_LAYOUT_STAMP;
+}
+
+uint64_t gh_link_marks_unsent(pid_t pid, uintptr_t root_address) {
+    struct gh_source source;
+    struct gh_root root;
+    return read_root(&source, pid, root_address, &root) ? root.recorder.marks_unsent : 0;
+}
+
 bool gh_link_read_high(pid_t pid, uintptr_t root_address, struct gh_high_books *high) {
     struct gh_source source;
     struct gh_root root;
-    gh_source_of_process(&source, pid);
-    return root_address != 0 && gh_source_read(&source, root_address, &root, sizeof root) &&
-           root.magic == GH_ROOT_MAGIC && root.layout == GH_LAYOUT_STAMP &&
+    return read_root(&source, pid, root_address, &root) &&
            gh_source_read(&source, (uintptr_t)root.profile + offsetof(struct gh_profile_books, high), high,
                           sizeof *high);
 }

@@ -120,6 +120,7 @@ static uint64_t elapsed_ms(const struct gh_recorder *recorder) {
 static void answer(struct gh_recorder *recorder, const struct gh_caller *caller) {
     struct gh_target *target = recorder->is_writing ? gh_target_adopt(recorder, caller->pid) : NULL;
     if (target == NULL) {
+        gh_skip_marks(recorder, caller->call == GH_CALL_MARK);
         gh_caller_release(caller);
         return;
     }
@@ -136,7 +137,7 @@ static void answer(struct gh_recorder *recorder, const struct gh_caller *caller)
         return;
     }
     if (caller->call == GH_CALL_MARK)
-        gh_skip_mark(recorder);
+        gh_skip_marks(recorder, 1);
     target->program.has_called_exit |= is_exit;
     gh_caller_release(caller);
 }
@@ -275,8 +276,23 @@ static void remove_targets(struct gh_recorder *recorder) {
         gh_target_remove(recorder, TAILQ_FIRST(&recorder->targets), NULL);
 }
 
+/* Of callers that gave up, or whose process has ended. */
+static void count_waiting_marks(struct gh_recorder *recorder) {
+    enum { MOST_ROUNDS = 256 };
+    bool found = true;
+    for (int round = 0; round < MOST_ROUNDS && found; round++) {
+        found = false;
+        gh_switchboard_wait(recorder->board, -1, -1, 0);
+        for (struct gh_caller caller; gh_switchboard_next(recorder->board, &caller); found = true) {
+            gh_skip_marks(recorder, caller.call == GH_CALL_MARK);
+            gh_caller_release(&caller);
+        }
+    }
+}
+
 bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(const char *path, FILE *out)) {
     remove_targets(recorder);
+    count_waiting_marks(recorder);
     gh_switchboard_close(recorder->board);
     recorder->board = NULL;
     uint64_t time_ms = elapsed_ms(recorder);

@@ -40,6 +40,7 @@ struct gh_target {
         struct gh_stacks_progress stacks;
         char *structs;
         uintptr_t root_address;
+        uint64_t marks_unsent;      /* that have been counted */
         uint64_t socket, socket_ms; /* the first that it had at the last look, and when that was */
         bool has_called_exit, is_sandboxed, had_socket;
     } program;
@@ -89,7 +90,7 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
                     enum gh_occasion occasion, const struct gh_caller *caller);
 /* Frees it. `wait_status` is NULL unless it was our child. */
 void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, const int *wait_status);
-void gh_skip_mark(struct gh_recorder *recorder);
+void gh_skip_marks(struct gh_recorder *recorder, uint64_t count);
 /* Takes the kernel's cheap counters. False if it has no memory left. */
 bool gh_target_glance(struct gh_target *target);
 uint64_t gh_system_oom_kills(void);

@@ -154,6 +154,9 @@ static void keep_linked(struct gh_recorder *recorder, struct gh_target *target, 
         gh_switchboard_reach(recorder->board, target->pid);
     if (!program->is_sandboxed && gh_is_sandboxed(target->pid))
         program->is_sandboxed = gh_link_set_sandboxed(target->pid, root_address);
+    /* Those from before we came are not ours to count. */
+    if (is_new && !recorder->starts_root && target->is_root)
+        program->marks_unsent = gh_link_marks_unsent(target->pid, root_address);
     if (is_new && !recorder->starts_root &&
         !gh_link_attach(target->pid, root_address, gh_recorder_token(recorder)))
         gh_say("cannot write to the memory of process %d, so its marks and its exit are not recorded",
@@ -238,16 +241,16 @@ uint64_t gh_thread_time_us(void) {
     return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
 }
 
-void gh_skip_mark(struct gh_recorder *recorder) {
-    gh_writer_count_skipped_mark(recorder->writer);
-    recorder->marks_lost++;
+void gh_skip_marks(struct gh_recorder *recorder, uint64_t count) {
+    gh_writer_count_skipped_marks(recorder->writer, count);
+    recorder->marks_lost += count;
 }
 
 static void finish_mark(struct gh_recorder *recorder, const struct gh_caller *caller, bool was_read) {
     if (was_read)
         gh_stacks_store(recorder->stacks, recorder->writer, MARK_SYMBOLS_MS);
     else
-        gh_skip_mark(recorder);
+        gh_skip_marks(recorder, 1);
     recorder->is_writing = gh_writer_commit(recorder->writer, gh_now_ms() - recorder->started_ms);
     gh_caller_release(caller);
 }
@@ -298,7 +301,16 @@ static bool has_ended(const struct gh_target *target) {
            (target->status.start_ticks != 0 && status.start_ticks != target->status.start_ticks);
 }
 
+static void count_unsent_marks(struct gh_recorder *recorder, struct gh_target *target) {
+    struct gh_target_program *program = &target->program;
+    uint64_t count =
+        gh_minus_or_zero(gh_link_marks_unsent(target->pid, program->root_address), program->marks_unsent);
+    program->marks_unsent += count;
+    gh_skip_marks(recorder, count);
+}
+
 void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
+    count_unsent_marks(recorder, target);
     if (gh_target_answer_high(recorder, target))
         return;
     if ((!gh_target_glance(target) || target->program.has_called_exit) && has_ended(target))

@@ -93,8 +93,8 @@ void gh_writer_count_skipped_process(struct gh_writer *writer) {
     writer->info.processes_skipped++;
 }
 
-void gh_writer_count_skipped_mark(struct gh_writer *writer) {
-    writer->info.marks_skipped++;
+void gh_writer_count_skipped_marks(struct gh_writer *writer, uint64_t count) {
+    writer->info.marks_skipped += count;
 }
 
 /* ---- Processes ---- */

@@ -23,7 +23,7 @@ bool gh_writer_close(struct gh_writer *writer, uint64_t time_ms);
 bool gh_writer_commit(struct gh_writer *writer, uint64_t time_ms);
 
 void gh_writer_count_skipped_process(struct gh_writer *writer);
-void gh_writer_count_skipped_mark(struct gh_writer *writer);
+void gh_writer_count_skipped_marks(struct gh_writer *writer, uint64_t count);
 
 /* Takes the pids, the texts, `is_root`, `first_ms` and `problem` from `identity`. */
 struct gh_writer_process *gh_writer_begin_process(struct gh_writer *writer,
