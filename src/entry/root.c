@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "base/sys.h"
 #include "entry/start.h"
+#include "profile/high.h"
+#include "profile/profile.h"
 
 #include <pthread.h>
 
@@ -47,8 +49,14 @@ static void forget_parents_helpers(void) {
     }
 }
 
+static void restart_in_child(void) {
+    forget_parents_helpers();
+    gh_root.recorder.marks_unsent = 0;
+    gh_profile_restart_in_child();
+}
+
 __attribute__((constructor)) static void start_root(void) {
     gh_start();
     GH_STORE(gh_root.loaded_ns, gh_now_ns());
-    pthread_atfork(NULL, NULL, forget_parents_helpers);
+    pthread_atfork(gh_high_before_fork, NULL, restart_in_child);
 }

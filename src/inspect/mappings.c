@@ -66,7 +66,7 @@ static struct gh_mapping *append(struct gh_mappings *mappings, const struct gh_m
     return added;
 }
 
-static void parse_field(struct gh_mappings *mappings, struct gh_mapping *mapping, char *line) {
+static void parse_field(struct gh_mapping *mapping, char *line) {
     /* Most lines add nothing. */
     static const char nothing[] = " 0 kB";
     size_t length = strlen(line);
@@ -78,14 +78,18 @@ static void parse_field(struct gh_mappings *mappings, struct gh_mapping *mapping
     else if (gh_take_prefix(&line, "Anonymous:"))
         mapping->anonymous_bytes = gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "Pss:"))
-        mappings->pss_bytes += gh_take_kilobytes(&line);
+        mapping->pss_bytes += gh_take_kilobytes(&line);
+    else if (gh_take_prefix(&line, "Private_Clean:") || gh_take_prefix(&line, "Private_Dirty:"))
+        mapping->private_bytes += gh_take_kilobytes(&line);
+    else if (gh_take_prefix(&line, "Shared_Clean:") || gh_take_prefix(&line, "Shared_Dirty:"))
+        mapping->shared_bytes += gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "Swap:"))
-        mappings->swap_bytes += gh_take_kilobytes(&line);
+        mapping->swap_bytes += gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "AnonHugePages:") || gh_take_prefix(&line, "ShmemPmdMapped:") ||
              gh_take_prefix(&line, "FilePmdMapped:"))
-        mappings->huge_bytes += gh_take_kilobytes(&line);
+        mapping->huge_bytes += gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "Shared_Hugetlb:") || gh_take_prefix(&line, "Private_Hugetlb:"))
-        mappings->hugetlb_bytes += gh_take_kilobytes(&line);
+        mapping->hugetlb_bytes += gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "VmFlags:") && gh_list_has(line, ' ', "wf") &&
              gh_list_has(line, ' ', "dd") && gh_list_has(line, ' ', "sr"))
         mapping->kind = GH_MAPPING_SCRATCH;
@@ -118,17 +122,43 @@ static void mark_tmpfs(struct gh_mappings *mappings, const struct gh_source *sou
     gh_lines_close(lines);
 }
 
-int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
-                     const char *name) {
+bool gh_mappings_begin(struct gh_mappings *mappings) {
     *mappings = (struct gh_mappings){.list = mappings->list, .paths = mappings->paths};
     mappings->list.used_bytes = 0;
-    bool has_room = gh_buffer_reset(&mappings->paths, 1);
+    return gh_buffer_reset(&mappings->paths, 1);
+}
+
+bool gh_mappings_add(struct gh_mappings *mappings, const struct gh_mapping *mapping, const char *path) {
+    struct gh_mapping *added = append(mappings, mapping);
+    return added && (mapping->kind != GH_MAPPING_FILE || keep_path(mappings, added, path));
+}
+
+/* The totals are made only at the end, since a mapping may come twice. */
+void gh_mappings_end(struct gh_mappings *mappings) {
+    const struct gh_mapping *list = mappings->list.data;
+    for (size_t i = 0; i < gh_mappings_count(mappings); i++) {
+        const struct gh_mapping *mapping = &list[i];
+        mappings->pss_bytes += mapping->pss_bytes;
+        mappings->private_bytes += mapping->private_bytes;
+        mappings->swap_bytes += mapping->swap_bytes;
+        mappings->huge_bytes += mapping->huge_bytes;
+        mappings->hugetlb_bytes += mapping->hugetlb_bytes;
+        if (mapping->kind == GH_MAPPING_FILE || mapping->kind == GH_MAPPING_SHARED_MEMORY)
+            mappings->backed_mapped_bytes += mapping->end - mapping->start;
+        else
+            mappings->fork_shared_bytes += mapping->shared_bytes;
+    }
+}
+
+int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
+                     bool with_sizes) {
+    bool has_room = gh_mappings_begin(mappings);
     struct gh_mapping *current = NULL;
-    gh_lines_open(lines, source, name);
+    gh_lines_open(lines, source, with_sizes ? "smaps" : "maps");
     for (char *line; has_room && (line = gh_lines_next(lines));) {
         if (*line >= 'A' && *line <= 'Z') {
             if (current)
-                parse_field(mappings, current, line);
+                parse_field(current, line);
             continue;
         }
         struct gh_mapping mapping;
@@ -136,13 +166,15 @@ int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *sourc
         current = NULL;
         if (mapping.start >= mapping.end || mapping.end > HIGHEST_ADDRESS)
             continue;
-        current = append(mappings, &mapping);
-        has_room = current && (mapping.kind != GH_MAPPING_FILE || keep_path(mappings, current, path));
+        has_room = gh_mappings_add(mappings, &mapping, path);
+        current =
+            has_room ? (struct gh_mapping *)mappings->list.data + gh_mappings_count(mappings) - 1 : NULL;
     }
     int error = gh_lines_close(lines);
     if (error || !has_room)
         return error ? error : -ENOMEM;
     mark_tmpfs(mappings, source, lines);
+    gh_mappings_end(mappings);
     return 0;
 }
 

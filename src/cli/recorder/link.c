@@ -43,6 +43,46 @@ bool gh_link_set_sandboxed(pid_t pid, uintptr_t root_address) {
     return write_word(pid, root_address, SANDBOXED_AT, 1);
 }
 
+static bool write_profile(pid_t pid, uintptr_t root_address, size_t offset, const void *data, size_t bytes) {
+    struct gh_root root;
+    int memory = open_root(pid, root_address, &root);
+    if (memory < 0)
+        return false;
+    bool written = pwrite(memory, data, bytes, (off_t)((uintptr_t)root.profile + offset)) == (ssize_t)bytes;
+    close(memory);
+    return written;
+}
+
+bool gh_link_set_marks(pid_t pid, uintptr_t root_address, const struct gh_high_marks *marks) {
+    return write_profile(pid, root_address, offsetof(struct gh_profile_books, high.marks), marks,
+                         sizeof *marks);
+}
+
+bool gh_link_set_fork_marks(pid_t pid, uintptr_t root_address, const struct gh_fork_marks *marks) {
+    return write_profile(pid, root_address, offsetof(struct gh_profile_books, high.fork), marks,
+                         sizeof *marks);
+}
+
+static bool read_root(struct gh_source *source, pid_t pid, uintptr_t root_address, struct gh_root *root) {
+    gh_source_of_process(source, pid);
+    return root_address != 0 && gh_source_read(source, root_address, root, sizeof *root) &&
+           root->magic == GH_ROOT_MAGIC && root->layout == GH_LAYOUT_STAMP;
+}
+
+uint64_t gh_link_marks_unsent(pid_t pid, uintptr_t root_address) {
+    struct gh_source source;
+    struct gh_root root;
+    return read_root(&source, pid, root_address, &root) ? root.recorder.marks_unsent : 0;
+}
+
+bool gh_link_read_high(pid_t pid, uintptr_t root_address, struct gh_high_books *high) {
+    struct gh_source source;
+    struct gh_root root;
+    return read_root(&source, pid, root_address, &root) &&
+           gh_source_read(&source, (uintptr_t)root.profile + offsetof(struct gh_profile_books, high), high,
+                          sizeof *high);
+}
+
 bool gh_link_is_attached(pid_t pid, uintptr_t root_address, uint64_t token) {
     struct gh_root root;
     int memory = open_root(pid, root_address, &root);

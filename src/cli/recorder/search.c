@@ -50,8 +50,10 @@ struct gh_target *gh_target_adopt(struct gh_recorder *recorder, pid_t pid) {
     if (pid == recorder->helper || pid == getpid() || !gh_process_status(pid, &status))
         return target;
     if (target != NULL &&
-        (target->status.start_ticks == status.start_ticks || target->status.start_ticks == 0))
+        (target->status.start_ticks == status.start_ticks || target->status.start_ticks == 0)) {
+        target->status.is_forked = status.is_forked;
         return target;
+    }
     /* Its pid has been used again. */
     if (target != NULL) {
         target->gone_ms = gh_now_ms();
@@ -85,6 +87,7 @@ bool gh_search_may_find(struct gh_recorder *recorder) {
 
 /* /proc lists processes by rising id, so one pass tells which are new, and only those are looked at. */
 void gh_search_processes(struct gh_recorder *recorder, bool adopt) {
+    uint64_t began_us = gh_thread_time_us();
     DIR *processes = opendir("/proc");
     if (processes == NULL)
         return;
@@ -104,4 +107,5 @@ void gh_search_processes(struct gh_recorder *recorder, bool adopt) {
     free(before.items);
     recorder->searched = now;
     recorder->searched_ms = gh_now_ms();
+    recorder->search_us = gh_thread_time_us() - began_us;
 }
