@@ -95,10 +95,10 @@ def test_the_peak_is_read_before_it_is_freed(lab):
     """The program waits for at most 100 ms, in which a loaded machine may not run the recorder."""
     def reads_the_peak():
         lab.run("fork spike 200 _exit 0 end reap", "--force")
-        return lab.rows("SELECT 1 FROM snapshots WHERE heap_live_bytes >= ?", 200 * MIB)
+        return (lab.rows("SELECT 1 FROM snapshots WHERE heap_live_bytes >= ?", 200 * MIB)
+                and live_bytes(lab.report(), "spike") == 200 * MIB)
     assert any(reads_the_peak() for _ in range(10))
     report = lab.report()
-    assert live_bytes(report, "spike") == 200 * MIB
     assert f"high-water mark {report['rss']['high_water_bytes'] / MIB:.0f} MiB" in " ".join(text(lab).split())
 
 
