@@ -26,6 +26,8 @@ static uint64_t sampled_bytes(const struct gh_history_point *point) {
 static const struct gh_history_point *before_last_rise(const struct gh_view *last) {
     const struct gh_timeline *timeline = &last->viewer->timeline;
     const struct gh_history_point *end = &timeline->history[timeline->history_count - 1];
+    if (last->tick_count == 0)
+        return NULL;
     const struct gh_tick *before = NULL, *then = NULL;
     for (const struct gh_tick *tick = last->ticks;
          tick < last->ticks + last->tick_count && tick->time_ms <= end->time_ms + 1; tick++) {

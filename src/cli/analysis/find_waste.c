@@ -161,8 +161,8 @@ static uint64_t last_release_ms_ago(const struct gh_heap_snapshot *heap) {
 /* Then it is not kept for the next round, but lies scattered, as with threads that have gone idle. */
 static bool is_more_than_was_ever_live(const struct gh_view *view) {
     uint64_t most_bytes = 0;
-    for (const struct gh_tick *tick = view->ticks; tick < view->ticks + view->tick_count; tick++)
-        most_bytes = GH_MAX(most_bytes, gh_or_zero(tick->rss.parts[GH_PART_HEAP_LIVE]));
+    for (size_t i = 0; i < view->tick_count; i++)
+        most_bytes = GH_MAX(most_bytes, gh_or_zero(view->ticks[i].rss.parts[GH_PART_HEAP_LIVE]));
     /* A recording that began later has not seen the rounds before it. */
     bool is_whole_life = view->snapshot->uptime_ms <= view->moment->time_ms + 500;
     return is_whole_life && gh_view_has_sites(view) &&

@@ -128,7 +128,8 @@ static void add_up(struct gh_fleet *fleet, const struct gh_pid_list *omitted) {
     const struct gh_view *first = fleet->above;
     if (first)
         shares[count++].pid = first->process->pid;
-    for (const struct gh_member *member = fleet->members; member < fleet->members + fleet->count; member++) {
+    for (size_t at = 0; at < fleet->count; at++) {
+        const struct gh_member *member = &fleet->members[at];
         shares[count++] = (struct gh_share){.pid = member->pid,
                                             .parent = member->view ? member->view->snapshot->parent_pid : 0};
         first = first ? first : member->view;
@@ -156,7 +157,8 @@ void gh_fleet_refresh(struct gh_fleet *fleet) {
     struct gh_pid_list omitted = {0};
     add_newcomers(fleet, &omitted);
     uint64_t cost_us = 0;
-    for (struct gh_member *member = fleet->members; member < fleet->members + fleet->count; member++) {
+    for (size_t at = 0; at < fleet->count; at++) {
+        struct gh_member *member = &fleet->members[at];
         struct gh_view_error error = {0};
         bool was_read = read_member(fleet, member, &error);
         if (!fleet->above)

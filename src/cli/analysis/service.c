@@ -75,8 +75,8 @@ static void read_live(struct gh_service *service, struct gh_findings *findings) 
 static void choose_sum(struct gh_service *service) {
     const struct gh_view_moment *moment = service->view->moment;
     const struct gh_service_tick *peak = NULL, *then = NULL;
-    for (const struct gh_service_tick *tick = service->ticks; tick < service->ticks + service->tick_count;
-         tick++) {
+    for (size_t at = 0; at < service->tick_count; at++) {
+        const struct gh_service_tick *tick = &service->ticks[at];
         if (gh_is_measured(tick->pss_bytes) && (!peak || tick->pss_bytes >= peak->pss_bytes))
             peak = tick;
         then = !then || tick->time_ms <= moment->time_ms ? tick : then;

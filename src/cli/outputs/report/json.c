@@ -70,7 +70,8 @@ static void add_recording(json_t *report, const struct gh_view *view) {
 
 json_t *gh_findings_json(const struct gh_finding *findings, size_t count) {
     json_t *list = json_array();
-    for (const struct gh_finding *finding = findings; finding < findings + count; finding++) {
+    for (size_t at = 0; at < count; at++) {
+        const struct gh_finding *finding = &findings[at];
         json_t *object = json_object(), *sites = json_array();
         set(object, "kind", json_string(finding->kind));
         set(object, "pid", json_integer(finding->pid));
