@@ -18,7 +18,7 @@ def run(bench: Bench) -> None:
                    capture_output=True, check=True)
     start = time.monotonic()
     subprocess.run([bench.glassheap, "report", recording, "--html", page], capture_output=True, check=True)
-    print(f"- writing the page: {time.monotonic() - start:.2f} s")
+    bench.target("time to write the page", time.monotonic() - start, 3, " s")
 
     subprocess.run(["cmake", "--build", bench.build, "--target", "web_tools"], stdout=sys.stderr, check=True)
     opened = subprocess.run(["npm", "run", "--silent", "bench", "--", page, str(bench.rounds)],

@@ -148,6 +148,9 @@ static struct heap load_twice_slowly(double t) {
     return (struct heap){.live =
                              1000 * (GH_MIN(GH_MAX(t, 0.2), 0.29) + GH_MIN(GH_MAX(t, 0.75), 0.84) - 0.95)};
 }
+static struct heap load_twice_on_a_busy_machine(double t) {
+    return (struct heap){.live = GH_MIN(2000 * t, 200) + GH_MAX(0, 700 * (t - 0.72))};
+}
 static struct heap garbage_over_a_bounded_heap(double t) {
     return (struct heap){.live = 100 * GH_MIN(5 * t, 1) + 100 * (7.95 * t - (int)(7.95 * t))};
 }
@@ -225,6 +228,7 @@ static void a_heap_that_is_built_is_no_leak(void **state) {
     expect_at_any_length(build_slowly_and_hold, NULL);
     expect(load_twice, 30000, NULL);
     expect(load_twice_slowly, 30000, NULL);
+    expect(load_twice_on_a_busy_machine, 30000, NULL);
     expect(garbage_over_a_bounded_heap, 30000, NULL);
     expect(approach_a_bound, 30000, NULL);
     expect_at_any_length(wait_and_build, NULL);

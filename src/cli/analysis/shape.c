@@ -68,14 +68,27 @@ static bool sets_a_record(const struct course *course, const struct gh_growth *g
 }
 
 /* Readings catch the troughs of a saw only roughly, so a rise of those means little beside its teeth. */
-static double height_of_teeth(const struct course *course, const struct gh_growth *growth) {
+static double height_of_teeth(const struct course *course, size_t from) {
     double largest = 0, second = 0;
-    for (size_t i = growth->from; i < course->last; i++) {
+    for (size_t i = from; i < course->last; i++) {
         double fall = course->points[i].bytes - course->points[i + 1].bytes;
         second = GH_MAX(second, GH_MIN(largest, fall));
         largest = GH_MAX(largest, fall);
     }
     return second;
+}
+
+/* Up to its first trough a saw only fills. Returns the time of that, or 0 if the teeth are small or come
+ * late. */
+static double first_trough_ms(const struct course *course) {
+    double tooth = height_of_teeth(course, 0);
+    if (tooth * 4 <= course->floors[course->last] - course->floors[0])
+        return 0;
+    for (size_t i = 1;
+         i < course->last && time_between(course, 0, i) * 3 <= time_between(course, 0, course->last) * 2; i++)
+        if (course->points[i - 1].bytes - course->points[i].bytes >= tooth / 2)
+            return course->points[i].time_ms;
+    return 0;
 }
 
 /* Takes the largest rise within `width_ms`, or between two neighbouring points, out of `rises`. */
@@ -130,16 +143,29 @@ static bool levels_off(const struct course *course, const struct gh_growth *grow
     return share_of_run < 0.6 && gained < 0.75 * before;
 }
 
-static double longest_pause_ms(const struct course *course, const struct gh_growth *growth) {
+struct pauses {
+    double longest_ms, second_ms;
+};
+
+static struct pauses pauses_in(const struct course *course, const struct gh_growth *growth) {
     double rate = (growth->last_bytes - growth->first_bytes) / time_between(course, growth->from, growth->to);
-    double longest_ms = 0;
+    struct pauses pauses = {0};
     for (size_t i = growth->from, rose = i; i < growth->to; i++) {
         if (course->floors[i + 1] - course->floors[i] < rate / 10 * time_between(course, i, i + 1))
             continue;
-        longest_ms = rose < i ? GH_MAX(longest_ms, time_between(course, rose, i + 1)) : longest_ms;
+        double pause_ms = rose < i ? time_between(course, rose, i + 1) : 0;
+        pauses.second_ms = GH_MAX(pauses.second_ms, GH_MIN(pauses.longest_ms, pause_ms));
+        pauses.longest_ms = GH_MAX(pauses.longest_ms, pause_ms);
         rose = i + 1;
     }
-    return longest_ms;
+    return pauses;
+}
+
+/* On a busy machine two loads are slow, but they still have one long pause between them and no other. */
+static bool is_two_loads(const struct course *course, const struct gh_growth *growth) {
+    struct pauses pauses = pauses_in(course, growth);
+    double span_ms = time_between(course, growth->from, growth->to);
+    return pauses.longest_ms > span_ms / 2 && pauses.second_ms < span_ms / 10;
 }
 
 /* The flat end must be no longer than the pauses before it, or a time in which the process did nothing. */
@@ -148,7 +174,7 @@ static bool goes_on(const struct course *course, struct gh_growth *growth) {
     const struct gh_curve_point *last = &course->points[course->last];
     double span_ms = to->time_ms - from->time_ms, flat_ms = last->time_ms - to->time_ms,
            flat_share = flat_ms / span_ms;
-    double pause_ms = longest_pause_ms(course, growth);
+    double pause_ms = pauses_in(course, growth).longest_ms;
     growth->busy_share = (to->busy_ms - from->busy_ms) / span_ms;
     growth->is_in_steps = pause_ms > span_ms / 6;
     /* An array that doubles pauses twice as long each time, while it is filled. */
@@ -184,9 +210,9 @@ static bool grows_after(const struct course *course, double start_ms, struct gh_
     double shortest_ms = growth->was_freed_at_the_end ? SHORTEST_STOPPED_MS : SHORTEST_GROWTH_MS;
     if (time_between(course, from, to) < GH_MAX(shortest_ms, time_between(course, 0, course->last) / 10) ||
         gained < GH_MAX(course->curve->least_bytes, LEAST_DEVIATIONS * sampling_error(course, gained)) ||
-        gained < height_of_teeth(course, growth) / 2 || !sets_a_record(course, growth, 0.25) ||
-        !sets_a_record(course, growth, 0.6) || !repeats(course, growth) || levels_off(course, growth) ||
-        !goes_on(course, growth))
+        gained < height_of_teeth(course, from) / 2 || !sets_a_record(course, growth, 0.25) ||
+        !sets_a_record(course, growth, 0.6) || !repeats(course, growth) || is_two_loads(course, growth) ||
+        levels_off(course, growth) || !goes_on(course, growth))
         return false;
     /* The last twentieth was left out only to find where the flat end begins. */
     if (!growth->stopped_with_the_work && !growth->is_in_steps)
@@ -210,9 +236,11 @@ bool gh_curve_grows(const struct gh_curve *curve, struct gh_growth *growth) {
     course.floors[course.last] = curve->points[course.last].bytes;
     for (size_t i = course.last; i-- > 0;)
         course.floors[i] = GH_MIN(curve->points[i].bytes, course.floors[i + 1]);
-    for (size_t i = 0; i < GH_COUNT_OF(starts); i++)
-        if (grows_after(&course, curve->points[0].time_ms + starts[i] * time_between(&course, 0, course.last),
-                        growth))
+    double earliest_ms = first_trough_ms(&course);
+    for (size_t i = 0; i < GH_COUNT_OF(starts); i++) {
+        double start_ms = curve->points[0].time_ms + starts[i] * time_between(&course, 0, course.last);
+        if (grows_after(&course, GH_MAX(earliest_ms, start_ms), growth))
             return true;
+    }
     return false;
 }
