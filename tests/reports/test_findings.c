@@ -149,7 +149,7 @@ static struct heap load_twice_slowly(double t) {
                              1000 * (GH_MIN(GH_MAX(t, 0.2), 0.29) + GH_MIN(GH_MAX(t, 0.75), 0.84) - 0.95)};
 }
 static struct heap load_twice_on_a_busy_machine(double t) {
-    return (struct heap){.live = GH_MIN(2000 * t, 200) + GH_MAX(0, 700 * (t - 0.72))};
+    return (struct heap){.live = GH_MIN(4000 * t, 200) + 200 * fmin(fmax(t - 0.6, 0) / 0.26, 1)};
 }
 static struct heap garbage_over_a_bounded_heap(double t) {
     return (struct heap){.live = 100 * GH_MIN(5 * t, 1) + 100 * (7.95 * t - (int)(7.95 * t))};
