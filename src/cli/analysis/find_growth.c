@@ -127,6 +127,14 @@ static uint64_t live_bytes_at(const struct gh_history_point *point, const struct
     return site->totals.id < point->site_count ? point->live_bytes[site->totals.id] : 0;
 }
 
+/* The samples of a full cache drift, while the exact figure for the whole heap stays where it is. */
+static bool is_drift(const struct past *past, const struct gh_curve *curve, const struct gh_growth *growth) {
+    double gained = growth->last_bytes - growth->first_bytes;
+    double heap_gained = (double)past->points[growth->to]->parts[GH_PART_HEAP_LIVE] -
+                         (double)past->points[growth->from]->parts[GH_PART_HEAP_LIVE];
+    return curve->sample_bytes > 0 && gained < growth->first_bytes * 2 && heap_gained < gained / 4;
+}
+
 static bool sites_grow(const struct past *past, const struct gh_site_group *group, struct gh_curve *curve,
                        struct gh_growth *growth) {
     *curve = past->curve;
@@ -146,7 +154,8 @@ static bool sites_grow(const struct past *past, const struct gh_site_group *grou
     curve->freed_bytes = GH_MAX(allocated_bytes - highest_bytes, 0);
     /* Large blocks are nearly all sampled. */
     curve->sample_bytes *= blocks > samples ? 1 - samples / blocks : 0;
-    return highest_bytes >= LEAST_SITE_BYTES && gh_curve_grows(curve, growth);
+    return highest_bytes >= LEAST_SITE_BYTES && gh_curve_grows(curve, growth) &&
+           !is_drift(past, curve, growth);
 }
 
 static int most_live_first(const void *left, const void *right, void *point) {
