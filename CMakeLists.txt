@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
 project(glassheap VERSION 0.1.0 LANGUAGES C)
 
 option(GLASSHEAP_CLI "Build the glassheap command" ON)
@@ -17,8 +17,11 @@ add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${GLASSHEAP_WERROR}>:-Werror
 add_compile_definitions(_GNU_SOURCE GH_VERSION="${PROJECT_VERSION}")
 include_directories(src include)
 
+include(cmake/libc.cmake)
 include(cmake/library.cmake)
-include(cmake/access.cmake OPTIONAL)
+if(GH_HAS_GLIBC)
+  include(cmake/access.cmake OPTIONAL)
+endif()
 if(GLASSHEAP_CLI)
   include(cmake/cli.cmake)
   include(cmake/web.cmake OPTIONAL)

@@ -18,11 +18,15 @@ define build
 	@cmake --build $(BUILD) --parallel $(JOBS) $(if $(2),--target $(2))
 endef
 
-.PHONY: all packages demo test test-long lint format bench soak install package clean
+.PHONY: all musl packages demo test test-long lint format bench soak install package clean
 .NOTPARALLEL:
 
 all:
 	$(call build)
+
+musl:
+	@$(PACKAGES) build musl
+	@$(MAKE) all BUILD=$(BUILD)/musl CMAKE_FLAGS="-DCMAKE_C_COMPILER=musl-gcc -DGLASSHEAP_CLI=OFF $(CMAKE_FLAGS)"
 
 packages:
 	@$(PACKAGES) build

@@ -53,6 +53,7 @@ set(GH_LINK_FLAGS -Wl,-z,now,-z,relro,-z,nodelete,-z,defs,--as-needed)
 add_library(glassheap_shared SHARED ${GH_OBJECTS})
 set_target_properties(glassheap_shared PROPERTIES OUTPUT_NAME glassheap)
 target_link_options(glassheap_shared PRIVATE ${GH_LINK_FLAGS})
+gh_link_libc(glassheap_shared)
 
 # The archive holds one object, so that a program that takes any symbol from it gets the whole library. It
 # leaves new(std::nothrow) to the C++ library, whose version can catch what ours throws.
@@ -67,4 +68,5 @@ if(GLASSHEAP_TESTS)
   add_library(glassheap_checked SHARED ${GH_CHECKED_OBJECTS})
   set_target_properties(glassheap_checked PROPERTIES OUTPUT_NAME glassheap LIBRARY_OUTPUT_DIRECTORY checked)
   target_link_options(glassheap_checked PRIVATE ${GH_LINK_FLAGS})
+  gh_link_libc(glassheap_checked)
 endif()

@@ -1,16 +1,12 @@
 #include "base/options.h"
 
+#include "base/libc.h"
 #include "base/option_scan.h"
 #include "base/parse.h"
 #include "base/sys.h"
 
-#include <errno.h>
 #include <sys/auxv.h>
 #include <unistd.h>
-
-/* The dynamic loader's pointer to argc. Weak, so that the library does not come to need the loader by name.
- */
-extern void *gh_initial_stack __asm__("__libc_stack_end") __attribute__((weak));
 
 enum { MOST_WARNINGS = 16, LONGEST_SHOWN = 120 };
 
@@ -22,17 +18,8 @@ struct warnings {
     struct gh_text subjects[MOST_WARNINGS];
 };
 
-static char **environment(void) {
-    /* libc's constructor sets `environ` and the program's name, and a .preinit_array runs before it. */
-    bool is_early = !environ && program_invocation_name && !program_invocation_name[0];
-    if (!is_early || !&gh_initial_stack || getauxval(AT_BASE) == 0)
-        return environ;
-    char **stack = (char **)gh_initial_stack;
-    return stack + 1 + (uintptr_t)stack[0] + 1;
-}
-
 const char *gh_environment(const char *name) {
-    for (char **entry = environment(); entry && *entry; entry++) {
+    for (char **entry = gh_libc_environment(); entry && *entry; entry++) {
         size_t same = 0;
         while (name[same] && (*entry)[same] == name[same])
             same++;

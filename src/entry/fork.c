@@ -1,29 +1,23 @@
 /* The fork handlers. A child must not inherit a lock of ours from a thread that it does not have, so the
  * parent takes them all. Threads allocate while they hold other locks, so ours must be the last that fork
  * takes. */
+#include "base/libc.h"
 #include "entry/freeze.h"
 #include "entry/start.h"
 #include "heap/cache/threads.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <sys/single_threaded.h>
 
 #pragma weak dlsym
-
-/* glibc takes this recursive lock after all handlers, while getline and others allocate under stdio's locks.
- */
-void _IO_list_lock(void);
-void _IO_list_unlock(void);
-void _IO_list_resetlock(void);
 
 static _Thread_local bool took_locks;
 
 static void before_fork(void) {
     /* A lone thread may fork in a signal handler that has interrupted it under a lock of ours. */
-    took_locks = !__libc_single_threaded;
+    took_locks = !gh_libc_is_only_thread();
     if (took_locks) {
-        _IO_list_lock();
+        gh_libc_lock_streams();
         gh_freeze();
     }
 }
@@ -31,7 +25,7 @@ static void before_fork(void) {
 static void in_parent(void) {
     if (took_locks) {
         gh_thaw();
-        _IO_list_unlock();
+        gh_libc_unlock_streams();
     }
 }
 
@@ -39,7 +33,7 @@ static void in_child(void) {
     gh_threads_restart_in_child(took_locks);
     if (took_locks) {
         gh_thaw();
-        _IO_list_resetlock();
+        gh_libc_reset_streams_in_child();
     }
 }
 
@@ -52,8 +46,9 @@ __attribute__((constructor(101))) static void register_handlers(void) {
 
 typedef int registrar(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *module);
 
-/* What pthread_atfork calls. The handlers that are registered first prepare last, and the host's libraries
- * may register theirs before our constructor has run. A static program that can fork gets libc's definition.
+/* What glibc's pthread_atfork calls. The handlers that are registered first prepare last, and the host's
+ * libraries may register theirs before our constructor has run. A static program that can fork gets libc's
+ * definition.
  */
 GH_EXPORT __attribute__((weak)) int __register_atfork(void (*prepare)(void), void (*parent)(void),
                                                       void (*child)(void), void *module) {

@@ -2,6 +2,7 @@
 #define GLASSHEAP_BUILDING
 #include "entry/statistics.h"
 
+#include "base/libc.h"
 #include "entry/freeze.h"
 #include "entry/start.h"
 #include "heap/cache/threads.h"

@@ -1,5 +1,6 @@
 /* What a program can ask of the heap while it runs: mallopt, purges and fills. */
 #define GLASSHEAP_BUILDING
+#include "base/libc.h"
 #include "entry/start.h"
 #include "heap/common/mode.h"
 #include "heap/pages/pages.h"

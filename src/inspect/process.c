@@ -115,13 +115,13 @@ bool gh_process_list_threads(const struct gh_source *source, struct gh_lines *li
     long bytes;
     while ((bytes = GH_SYSCALL(SYS_getdents64, descriptor, lines->text, sizeof lines->text)) > 0) {
         for (char *entry = lines->text; entry < lines->text + bytes;) {
-            char *name = entry + offsetof(struct dirent64, d_name);
+            char *name = entry + offsetof(struct dirent, d_name);
             uint64_t id = gh_take_number(&name, 10);
             uint64_t *added = id != 0 ? gh_buffer_extend(ids, sizeof id) : NULL;
             if (added)
                 *added = id;
             unsigned short entry_bytes;
-            memcpy(&entry_bytes, entry + offsetof(struct dirent64, d_reclen), sizeof entry_bytes);
+            memcpy(&entry_bytes, entry + offsetof(struct dirent, d_reclen), sizeof entry_bytes);
             entry += entry_bytes;
         }
     }

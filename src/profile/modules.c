@@ -1,43 +1,20 @@
 #include "profile/modules.h"
 
+#include "base/libc.h"
 #include "base/sys.h"
+#include "profile/loader.h"
 #include "profile/profile.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <string.h>
 #include <sys/auxv.h>
 
-/* Only the first page is sure to be readable in whichever file is loaded at an address. */
-#define FIRST_PAGE_BYTES (4 * GH_KIB)
 enum { HINT_BITS = 9, PRINTED_PATH_BYTES = 512 };
 
 /* The number last found for a start address, which spares most searches of the log. */
 static uint16_t hints[1 << HINT_BITS];
 
-struct segments {
-    const Elf64_Phdr *headers;
-    size_t count;
-};
-
-static bool is_main_program(const struct link_map *map) {
-    return !map->l_name || map->l_name[0] == '\0';
-}
-
-static struct segments segments_of(const struct dl_find_object *object) {
-    /* The main program can have gaps, and then the loader gives only the segment that was asked for. */
-    if (is_main_program(object->dlfo_link_map))
-        return (struct segments){(const Elf64_Phdr *)getauxval(AT_PHDR), getauxval(AT_PHNUM)};
-    const Elf64_Ehdr *file = object->dlfo_map_start;
-    size_t mapped_bytes = (size_t)((char *)object->dlfo_map_end - (char *)object->dlfo_map_start);
-    if (memcmp(file->e_ident, ELFMAG, SELFMAG) != 0 || file->e_phoff > FIRST_PAGE_BYTES ||
-        file->e_phoff + file->e_phnum * sizeof(Elf64_Phdr) > GH_MIN(mapped_bytes, FIRST_PAGE_BYTES))
-        return (struct segments){0};
-    return (struct segments){(const Elf64_Phdr *)((const char *)file + file->e_phoff), file->e_phnum};
-}
-
 /* The readable segment that holds `address`; an empty one if there is none. */
-static struct gh_cursor segment_at(struct segments segments, uintptr_t bias, uintptr_t address) {
+static struct gh_cursor segment_at(struct gh_segments segments, uintptr_t bias, uintptr_t address) {
     for (size_t i = 0; i < segments.count; i++) {
         const Elf64_Phdr *segment = &segments.headers[i];
         const uint8_t *begin = (const uint8_t *)(bias + segment->p_vaddr);
@@ -48,7 +25,7 @@ static struct gh_cursor segment_at(struct segments segments, uintptr_t bias, uin
     return (struct gh_cursor){(const uint8_t *)address, (const uint8_t *)address, false};
 }
 
-static void find_build_id(struct segments segments, const Elf64_Phdr *header,
+static void find_build_id(struct gh_segments segments, const Elf64_Phdr *header,
                           struct gh_loaded_module *module) {
     uintptr_t address = module->bias + header->p_vaddr;
     struct gh_cursor segment = segment_at(segments, module->bias, address);
@@ -71,7 +48,7 @@ static void find_build_id(struct segments segments, const Elf64_Phdr *header,
     }
 }
 
-static void read_segments(struct segments segments, struct gh_loaded_module *module) {
+static void read_segments(struct gh_segments segments, struct gh_loaded_module *module) {
     for (size_t i = 0; i < segments.count; i++) {
         const Elf64_Phdr *header = &segments.headers[i];
         uintptr_t start = module->bias + header->p_vaddr;
@@ -91,38 +68,13 @@ static bool holds(const struct gh_loaded_module *module, uintptr_t address) {
     return address >= module->start && address < module->end;
 }
 
-/* The linker's name for the ELF header of the file that this code is in. */
-extern GH_HIDDEN const Elf64_Ehdr own_header __asm__("__ehdr_start");
-
-/* A static program calls malloc while it sets _dl_find_object up, and that crashes if it is asked then. */
-static bool find_static_program(struct gh_loaded_module *module) {
-    uintptr_t start = (uintptr_t)&own_header;
-    struct segments segments = {(const Elf64_Phdr *)(start + own_header.e_phoff), own_header.e_phnum};
-    if (getauxval(AT_PHDR) != (uintptr_t)segments.headers)
-        return false;
-    *module = (struct gh_loaded_module){.start = start, .end = start, .path = ""};
-    for (size_t i = 0; i < segments.count; i++) {
-        if (segments.headers[i].p_type == PT_INTERP)
-            return false;
-        if (segments.headers[i].p_type == PT_LOAD && segments.headers[i].p_offset == 0)
-            module->bias = start - segments.headers[i].p_vaddr;
-    }
-    read_segments(segments, module);
-    return true;
-}
-
 bool gh_module_at(uintptr_t address, struct gh_loaded_module *module) {
-    if (find_static_program(module))
-        return holds(module, address);
-    struct dl_find_object object;
-    if (_dl_find_object((void *)address, &object) != 0 || !object.dlfo_link_map)
+    struct gh_loaded_file file;
+    if (!gh_loaded_file_at(address, &file))
         return false;
-    const struct link_map *map = object.dlfo_link_map;
-    *module = (struct gh_loaded_module){.start = (uintptr_t)object.dlfo_map_start,
-                                        .end = (uintptr_t)object.dlfo_map_end,
-                                        .bias = map->l_addr,
-                                        .path = is_main_program(map) ? "" : map->l_name};
-    read_segments(segments_of(&object), module);
+    *module =
+        (struct gh_loaded_module){.start = file.start, .end = file.end, .bias = file.bias, .path = file.path};
+    read_segments(file.segments, module);
     return true;
 }
 
@@ -144,10 +96,18 @@ static uint32_t search_log(const struct gh_loaded_module *module) {
     return number;
 }
 
-/* The main program, this library and the libc that it needs. */
+static bool is_libc(const struct gh_loaded_module *module) {
+    return holds(module, (uintptr_t)&getauxval);
+}
+
+bool gh_module_lacks_frame_pointers(const struct gh_loaded_module *module) {
+    return !GH_LIBC_CAN_BE_UNWOUND && is_libc(module);
+}
+
+/* The main program, this library and the libc that it needs; on musl, every module. */
 static bool is_permanent(const struct gh_loaded_module *module) {
-    return module->path[0] == '\0' || holds(module, (uintptr_t)&gh_profile_books) ||
-           holds(module, (uintptr_t)&getauxval);
+    return !GH_LIBC_UNLOADS || module->path[0] == '\0' || holds(module, (uintptr_t)&gh_profile_books) ||
+           is_libc(module);
 }
 
 static uint32_t append(const struct gh_loaded_module *module) GH_REQUIRES(gh_profile_log_lock) {
@@ -196,15 +156,12 @@ uint32_t gh_module_number(const struct gh_loaded_module *module) {
 bool gh_module_still_holds(const struct gh_profile_module *logged, uintptr_t address) {
     if (logged->permanent)
         return true;
-    if (logged->build_id_address + logged->build_id_bytes - logged->start > FIRST_PAGE_BYTES) {
+    if (logged->build_id_address + logged->build_id_bytes - logged->start > GH_FIRST_PAGE_BYTES) {
         struct gh_loaded_module module;
         return gh_module_at(address, &module) && is_same(logged, &module);
     }
-    struct dl_find_object object;
-    return _dl_find_object((void *)address, &object) == 0 &&
-           (uintptr_t)object.dlfo_map_start == logged->start &&
-           memcmp((const void *)logged->build_id_address, logged->build_id, logged->build_id_bytes) == 0 &&
-           strcmp(object.dlfo_link_map->l_name, path_of(logged)) == 0;
+    return gh_file_may_remain(logged->start, path_of(logged), address) &&
+           memcmp((const void *)logged->build_id_address, logged->build_id, logged->build_id_bytes) == 0;
 }
 
 static void print_main_program(struct gh_printer *printer) {

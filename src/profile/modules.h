@@ -1,6 +1,6 @@
 /* The loaded files that stacks pass through, and their log.
  *
- * The loader is asked through _dl_find_object, which takes no lock. A module gets a number when it is first
+ * profile/loader.h finds them without a lock. A module gets a number when it is first
  * seen, under gh_profile_log_lock. The number stands for that file at that address for ever: a different
  * file that takes the address gets another. */
 #ifndef GH_PROFILE_MODULES_H
@@ -19,6 +19,8 @@ struct gh_loaded_module {
 };
 
 bool gh_module_at(uintptr_t address, struct gh_loaded_module *module);
+/* True where that is known, so that a guess would only skip callers or follow data. */
+bool gh_module_lacks_frame_pointers(const struct gh_loaded_module *module);
 /* Its number in the log, or 0 if there is no room. */
 uint32_t gh_module_number(const struct gh_loaded_module *module);
 

@@ -1,6 +1,6 @@
 #include "profile/samples.h"
 
-#include <sys/single_threaded.h>
+#include "base/libc.h"
 
 /* The shards' first tables share one mapping, so that a small program pays for a few pages only. */
 enum { SHARD_BITS = 6, FIRST_CAPACITY = 32, SMALLEST_OWN_CAPACITY = 128 };
@@ -29,18 +29,18 @@ struct gh_site_totals *gh_site(uint32_t id) {
 
 /* Atomic operations are a third of a sample's cost, and a program with one thread needs none. */
 GH_INLINE void lock_shard(struct gh_sample_shard *shard) GH_UNCHECKED_LOCKS {
-    if (!__libc_single_threaded)
+    if (!gh_libc_never_had_threads())
         gh_lock(&shard->lock);
 }
 
 GH_INLINE void unlock_shard(struct gh_sample_shard *shard) GH_UNCHECKED_LOCKS {
-    if (!__libc_single_threaded)
+    if (!gh_libc_never_had_threads())
         gh_unlock(&shard->lock);
 }
 
 GH_INLINE void add_to(struct gh_site_sums *sums, const struct gh_sample *sample) {
     struct gh_site_sums more = gh_sample_sums(sample);
-    if (__libc_single_threaded) {
+    if (gh_libc_never_had_threads()) {
         sums->bytes += more.bytes;
         sums->block_parts += more.block_parts;
         sums->samples += more.samples;

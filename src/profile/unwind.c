@@ -44,6 +44,8 @@ GH_NOINLINE static struct gh_step look_up(uintptr_t pc, bool log_module) {
     /* AArch64 returns from a handler through code without tables, in the vDSO or in an emulator's page. */
     if (step.rule.kind == GH_RULE_NONE && (in_module || GH_HAS_LINK_REGISTER) && is_sigreturn(pc))
         step.rule.kind = GH_RULE_SIGNAL;
+    if (step.rule.kind == GH_RULE_NONE && in_module && gh_module_lacks_frame_pointers(&module))
+        step.rule.kind = GH_RULE_END;
     return step;
 }
 

@@ -9,6 +9,7 @@ import pytest
 EXPORTS = set(re.sub(r"#.*", "", (Path(__file__).parent / "exports.txt").read_text()).split())
 SYSTEM_CALLS = {"mmap", "munmap", "mremap", "mprotect", "madvise", "futex", "clock_gettime", "sched_yield"}
 MAX_TLS_BYTES = 64
+PARTS_OF_GLIBC = {"libc.so.6", "libdl.so.2", "libpthread.so.0"}
 
 
 def output_of(*command):
@@ -21,7 +22,19 @@ def symbols(*arguments):
 
 def test_it_needs_only_libc(library):
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", output_of("readelf", "-d", library))
-    assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+    assert {name for name in needed if not name.startswith("ld-linux")} == PARTS_OF_GLIBC
+
+
+def test_it_needs_nothing_newer_than_glibc_2_28(library):
+    listing = output_of("objdump", "-T", library)
+    versions = re.findall(r"\*UND\*.*\(GLIBC_([\d.]+)\) +(\S+)", listing)
+    assert "pthread_create" in [name for _, name in versions]
+    newer = [name for version, name in versions if [int(part) for part in version.split(".")] > [2, 28]]
+    assert not newer, "list them in cmake/libc.cmake if libpthread or libdl had them; else see base/libc.h"
+    assert not re.findall(r"Name: GLIBC_[A-Z]\w*", output_of("readelf", "-V", library))
+    # One without a version may be missing at run time.
+    assert not re.findall(r"^\w+ {3}.*\*UND\*.* Base +(\S+)", listing, re.MULTILINE)
+    assert not re.search("RPATH|RUNPATH", output_of("readelf", "-d", library))
 
 
 def test_the_shared_library_exports_only_its_interface(library):
