@@ -174,7 +174,7 @@ static enum gh_inspect_error read_root(struct gh_collector *collector) {
     }
     root.version[sizeof root.version - 1] = '\0';
     gh_format(collector->snapshot.library_version, GH_NAME_TEXT, "%s", root.version);
-    if (root.layout != GH_LAYOUT_STAMP || strcmp(root.version, GH_VERSION) != 0)
+    if (root.layout != GH_LAYOUT_STAMP)
         return GH_INSPECT_OTHER_VERSION;
     if (collector->root.loaded_ns != 0 && collector->root.loaded_ns != root.loaded_ns) {
         begin_image(collector);

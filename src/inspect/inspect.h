@@ -35,7 +35,7 @@ enum gh_depth gh_collector_depth_due(const struct gh_collector *collector);
 struct gh_cgroup gh_collector_cgroup(struct gh_collector *collector);
 
 const struct gh_source *gh_collector_source(const struct gh_collector *collector);
-/* 0 unless the last reading found a root of this version. */
+/* 0 unless the last reading found a root of this layout. */
 uintptr_t gh_collector_root_address(const struct gh_collector *collector);
 
 /* Counts this process's blocks without /proc and without residency. The caller holds every lock of the heap.

@@ -16,12 +16,18 @@
 #define GH_NOTE_TYPE 1
 #define GH_ROOT_MAGIC UINT64_C(0x746f6f7270616568)
 
-/* Tells two builds of one version apart, if their books differ in shape. */
+/* A command reads every library of its layout version, whatever their releases. Raise it with any change to
+ * the place or the meaning of a byte that a reader or a recorder uses; tests/inspect/layouts.txt lists them.
+ */
+#define GH_LAYOUT_VERSION 1
+
+/* The version, mixed with some sizes that also tell apart builds from between two releases. */
 #define GH_STAMP_STEP(stamp, value) ((uint64_t)(stamp) * 1000003 + (value))
 #define GH_STAMP_OF(a, b, c, d) GH_STAMP_STEP(GH_STAMP_STEP(GH_STAMP_STEP(a, b), c), d)
 #define GH_LAYOUT_STAMP                                                                                      \
-    GH_STAMP_OF(GH_STAMP_OF(sizeof(struct gh_root), sizeof(struct gh_heap_books),                            \
-                            sizeof(struct gh_thread_cache), sizeof(struct gh_leaf)),                         \
+    GH_STAMP_OF(GH_STAMP_OF(GH_STAMP_STEP(GH_LAYOUT_VERSION, sizeof(struct gh_root)),                        \
+                            sizeof(struct gh_heap_books), sizeof(struct gh_thread_cache),                    \
+                            sizeof(struct gh_leaf)),                                                         \
                 GH_STAMP_OF(offsetof(struct gh_heap_books, classes), offsetof(struct gh_large_books, cache), \
                             offsetof(struct gh_unit, kind), offsetof(struct gh_bin, popped)),                \
                 GH_STAMP_OF(sizeof(struct gh_profile_books), sizeof(struct gh_profile_module),               \

@@ -74,8 +74,8 @@ extern const struct gh_name gh_unmap_reason_names[GH_UNMAP_REASON_COUNT];
     X(GH_INSPECT_NOT_STARTED, "not_started",                                                                 \
       "it has loaded glassheap, which has not started yet; try again in a moment")                           \
     X(GH_INSPECT_OTHER_VERSION, "other_version",                                                             \
-      "it uses another version of libglassheap; read it with the glassheap command of that version, or "     \
-      "restart it on this one")                                                                              \
+      "it uses another version of libglassheap, whose books have another layout; read it with the glassheap " \
+      "command of that version, or restart it on this one") \
     X(GH_INSPECT_CORRUPT, "corrupt",                                                                         \
       "its allocator's books are damaged, so only the kernel's parts are known; look for a wild write in "   \
       "the program")                                                                                         \

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 import signal
 import subprocess
 
@@ -234,13 +235,25 @@ def test_of_two_copies_the_one_that_serves_malloc_is_read(start, library, tmp_pa
     assert target.growth("written", 100, 1000)["heap_live"] == 100000
 
 
-def test_a_library_of_another_version_is_named(start, library, glassheap, tmp_path):
-    version = subprocess.check_output([glassheap, "--version"], text=True).split()[-1].encode()
+def test_another_release_is_read_if_it_has_the_same_layout(start, library, glassheap, tmp_path):
+    version = subprocess.check_output([glassheap, "--version"], text=True).split()[-1]
+    other = "9" + version[1:]
     copy = tmp_path / "other.so"
     with open(library, "rb") as original:
-        copy.write_bytes(original.read().replace(version + b"\0", b"9" + version[1:] + b"\0"))
-    result = start(LD_PRELOAD=str(copy)).run_report()
-    assert "another version" in result.stdout + result.stderr
+        copy.write_bytes(original.read().replace(f"{version}\0".encode(), f"{other}\0".encode()))
+    target = start(LD_PRELOAD=str(copy))
+    assert target.growth("written", 100, 1000)["heap_live"] == 100000
+    assert target.report()["library_version"] == other
+
+
+def test_a_library_of_another_layout_is_named(start, library, tmp_path):
+    with open(library, "rb") as original:
+        content = bytearray(original.read())
+    for root in re.finditer(b"heaproot", bytes(content)):
+        content[root.end()] ^= 1
+    (tmp_path / "other.so").write_bytes(content)
+    result = start(LD_PRELOAD=str(tmp_path / "other.so")).run_report()
+    assert "another layout" in " ".join((result.stdout + result.stderr).split())
 
 
 def test_a_process_that_has_ended(start):
