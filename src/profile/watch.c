@@ -82,13 +82,14 @@ static size_t mapped_bytes(uint64_t size_bytes) {
     return gh_align_up(GH_MAX(size_bytes, 1), gh_page_bytes());
 }
 
-/* A flag that the neighbours lack splits the mapping; this one changes nothing but core files. A page is
- * written first in any case: pieces of a mapping that had none yet could never merge again. */
+/* A flag that the neighbours lack splits the mapping. This one is a mere hint about paging, so neither
+ * setting nor clearing it changes what a core file or a child gets. A page is written first in any case:
+ * pieces of a mapping that had none yet could never merge again. */
 static bool split_off(uintptr_t block, size_t size_bytes) {
     size_t written_bytes = size_bytes <= PREFAULT_BYTES ? size_bytes : 1;
     for (size_t offset = 0; offset < written_bytes; offset += gh_page_bytes())
         *(volatile char *)(block + offset) = *(volatile char *)(block + offset);
-    return gh_advise((void *)block, mapped_bytes(size_bytes), MADV_DONTDUMP);
+    return gh_advise((void *)block, mapped_bytes(size_bytes), MADV_RANDOM);
 }
 
 static double represented_by(const struct gh_watched_block *entry) {
@@ -104,7 +105,7 @@ static void set_weight(struct gh_watched_block *entry, double weight) GH_REQUIRE
 static void release(struct gh_watched_block *entry) GH_REQUIRES(gh_watch_lock) {
     uintptr_t block = entry->block;
     GH_PUBLISH(entry->block, 0);
-    gh_advise((void *)block, mapped_bytes(entry->size_bytes), MADV_DODUMP);
+    gh_advise((void *)block, mapped_bytes(entry->size_bytes), MADV_NORMAL);
     set_weight(entry, 0);
     state.count--;
 }

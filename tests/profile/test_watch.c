@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -91,8 +92,47 @@ static void churn_is_rarely_watched_and_does_not_starve_lasting_blocks(void **st
     assert_in_range(isolated, 1000, BLOCKS / 4);
 }
 
+static size_t bytes_left_out_of_core_files(void) {
+    size_t bytes = 0, size_kib = 0;
+    char line[512];
+    FILE *smaps = fopen("/proc/self/smaps", "re");
+    if (!smaps)
+        abort();
+    while (fgets(line, sizeof line, smaps)) {
+        if (strncmp(line, "Size:", 5) == 0)
+            size_kib = strtoul(line + 5, NULL, 10);
+        if (strncmp(line, "VmFlags:", 8) == 0 && strstr(line, " dd"))
+            bytes += size_kib * GH_KIB;
+    }
+    fclose(smaps);
+    return bytes;
+}
+
+static void only_the_program_decides_what_a_core_file_holds(void **state) {
+    (void)state;
+    enum { SECRETS = 100, OTHERS = 10 * GH_MAX_WATCHED };
+    size_t expected_bytes = bytes_left_out_of_core_files() + SECRETS * gh_page_bytes();
+    for (size_t i = 0; i < SECRETS; i++) {
+        allocate(i);
+        assert_int_equal(madvise(block_number(i), gh_page_bytes(), MADV_DONTDUMP), 0);
+    }
+    assert_true(estimated_blocks(0, SECRETS) == SECRETS);
+    for (size_t i = SECRETS; i < OTHERS; i++)
+        allocate(i);
+    size_t still_watched = 0;
+    for (size_t i = 0; i < SECRETS; i++)
+        still_watched += estimated_blocks(i, i + 1) > 0;
+    assert_in_range(still_watched, 0, SECRETS / 2);
+    assert_int_equal(bytes_left_out_of_core_files(), expected_bytes);
+    for (size_t i = 0; i < OTHERS; i++)
+        gh_profile_forget(block_number(i));
+    assert_int_equal(bytes_left_out_of_core_files(), expected_bytes);
+    assert_int_equal(madvise(block_number(0), 2 * gh_page_bytes() * SECRETS, MADV_DODUMP), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_the_program_decides_what_a_core_file_holds),
         cmocka_unit_test(thinning_bounds_the_mappings_and_favours_neither_old_nor_new),
         cmocka_unit_test(churn_is_rarely_watched_and_does_not_starve_lasting_blocks),
     };
