@@ -240,7 +240,7 @@ static enum gh_inspect_error read_figures(struct gh_collector *collector, enum g
 static uint64_t split_mappings(struct gh_collector *collector) {
     gh_claims_settle(&collector->claims);
     if (collector->residency.method != GH_RESIDENCY_MINCORE || collector->source.is_self)
-        gh_claim_stacks(&collector->claims, &collector->source, &collector->mappings,
+        gh_claim_stacks(&collector->claims, &collector->source, &collector->residency,
                         &collector->threads.ids);
     return gh_split_mappings(&collector->claims, &collector->source, &collector->residency,
                              &collector->snapshot.rss);

@@ -8,6 +8,7 @@
 
 /* More than what glibc's control block of a thread has after the address that we know in it. */
 enum { THREAD_BLOCK_TAIL_BYTES = 4096, SMALLEST_FORKED_STACK_BYTES = 64 * 1024 };
+#define MARKER_REACH_BYTES (256 * GH_MIB)
 
 /* The range grows to whole pages, and an impossible one is ignored. */
 static bool add_claim(struct gh_buffer *claims, uint64_t start, uint64_t bytes, enum gh_part part) {
@@ -74,36 +75,41 @@ static bool follows_guard(const struct gh_mappings *mappings, const struct gh_ma
     return below && !below->readable && below->kind == GH_MAPPING_ANONYMOUS;
 }
 
-/* A stack reaches from the start of its mapping up to its thread's control block. Gives its end, or 0 where
+/* A stack reaches from its guard up to its thread's control block. The guard is a mapping of its own, or from
+ * glibc 2.42 a marker within the stack's, which then merges with its neighbours. The result is empty where
  * the thread runs on memory that the program provided, whose bounds we cannot know. */
-static uint64_t stack_end(const struct gh_mappings *mappings, const struct gh_mapping *mapping,
-                          uint64_t block, bool is_first_thread) {
+static struct gh_claim find_stack(struct gh_residency *residency, const struct gh_mapping *mapping,
+                                  uint64_t lowest, uint64_t block, bool is_first_thread) {
     bool is_at_top = mapping->end - block <= THREAD_BLOCK_TAIL_BYTES;
-    bool is_guarded = follows_guard(mappings, mapping);
+    bool is_guarded = follows_guard(residency->mappings, mapping);
+    struct gh_claim stack = {lowest, is_at_top ? mapping->end : block + 1, GH_PART_STACKS};
+    uint64_t reach = gh_align_down(gh_minus_or_zero(block, MARKER_REACH_BYTES), gh_page_bytes());
+    uint64_t marker =
+        is_at_top && is_guarded ? 0 : gh_guard_marker_below(residency, GH_MAX(lowest, reach), block);
+    stack.start = GH_MAX(stack.start, marker);
     /* The first thread's block is among the loader's data, unless another thread forked this process. */
-    if (is_first_thread &&
-        !(is_at_top && is_guarded && mapping->end - mapping->start >= SMALLEST_FORKED_STACK_BYTES))
-        return 0;
-    if (is_at_top)
-        return mapping->end;
-    return is_guarded ? block + 1 : 0;
+    bool is_stack = marker || (is_first_thread ? is_at_top && is_guarded : is_at_top || is_guarded);
+    if (!is_stack || stack.start > block ||
+        (is_first_thread && stack.end - stack.start < SMALLEST_FORKED_STACK_BYTES))
+        return (struct gh_claim){0};
+    return stack;
 }
 
-bool gh_claim_stacks(struct gh_buffer *claims, const struct gh_source *source,
-                     const struct gh_mappings *mappings, const struct gh_buffer *ids) {
+bool gh_claim_stacks(struct gh_buffer *claims, const struct gh_source *source, struct gh_residency *residency,
+                     const struct gh_buffer *ids) {
     size_t settled_bytes = claims->used_bytes;
     for (size_t i = 0; i < GH_BUFFER_COUNT(*ids, uint64_t); i++) {
         int thread = (int)((const uint64_t *)ids->data)[i];
         uint64_t block = source->thread_block(source, thread);
-        const struct gh_mapping *mapping = gh_mapping_at(mappings, block);
+        const struct gh_mapping *mapping = gh_mapping_at(residency->mappings, block);
         if (!mapping || mapping->kind != GH_MAPPING_ANONYMOUS)
             continue;
         struct gh_buffer settled = {.data = claims->data, .used_bytes = settled_bytes};
         size_t rank = gh_buffer_rank(&settled, sizeof(struct gh_claim), block);
         uint64_t claimed_below = rank > 0 ? ((const struct gh_claim *)claims->data)[rank - 1].end : 0;
-        uint64_t start = GH_MAX(mapping->start, claimed_below);
-        uint64_t end = stack_end(mappings, mapping, block, thread == source->pid);
-        if (start <= block && end > start && !add_claim(claims, start, end - start, GH_PART_STACKS))
+        struct gh_claim stack = find_stack(residency, mapping, GH_MAX(mapping->start, claimed_below), block,
+                                           thread == source->pid);
+        if (!add_claim(claims, stack.start, stack.end - stack.start, stack.part))
             return false;
     }
     gh_claims_settle(claims);

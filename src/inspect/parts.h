@@ -22,8 +22,8 @@ bool gh_claim_ranges(struct gh_buffer *claims, const struct gh_profile_range *ra
 /* Puts them in order. Where two overlap, the one that starts first keeps the bytes. */
 void gh_claims_settle(struct gh_buffer *claims);
 /* Adds the stacks of the threads in `ids` to settled claims, and settles them again. */
-bool gh_claim_stacks(struct gh_buffer *claims, const struct gh_source *source,
-                     const struct gh_mappings *mappings, const struct gh_buffer *ids);
+bool gh_claim_stacks(struct gh_buffer *claims, const struct gh_source *source, struct gh_residency *residency,
+                     const struct gh_buffer *ids);
 
 /* Fills `heap_bytes` and the parts after the heap's. Gives the total that smaps showed. */
 uint64_t gh_split_mappings(const struct gh_buffer *claims, const struct gh_source *source,

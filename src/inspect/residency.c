@@ -12,7 +12,7 @@ struct scan_request {
     uint64_t size, flags, start, end, walk_end, regions, region_capacity, max_pages;
     uint64_t inverted, required, any_of, returned;
 };
-enum { SCAN_PRESENT = 1 << 3, SCAN_ZERO_PAGE = 1 << 5, SCAN_REGION_WORDS = 3 };
+enum { SCAN_PRESENT = 1 << 3, SCAN_ZERO_PAGE = 1 << 5, SCAN_GUARD = 1 << 8, SCAN_REGION_WORDS = 3 };
 #define SCAN_IOCTL _IOWR('f', 16, struct scan_request)
 
 #define ENTRY_PRESENT (UINT64_C(1) << 63)
@@ -195,4 +195,24 @@ void gh_resident_pages(struct gh_residency *residency, uint64_t start, uint64_t 
     struct tally tally = {.start = start, .end = end, .flags = resident};
     memset(resident, false, (end - start) >> residency->page_shift);
     walk(residency, &tally);
+}
+
+uint64_t gh_guard_marker_below(struct gh_residency *residency, uint64_t start, uint64_t end) {
+    const uint64_t step_bytes = 2 * GH_MIB; /* its markers fit in one batch */
+    _Static_assert(GH_RESIDENCY_BATCH / SCAN_REGION_WORDS >= 2 * GH_MIB / (4 * GH_KIB) / 2, "");
+    end = gh_align_down(end, gh_page_bytes());
+    for (uint64_t from; residency->method == GH_RESIDENCY_SCAN && end > start; end = from) {
+        from = end - GH_MIN(end - start, step_bytes);
+        struct scan_request request = {.size = sizeof request,
+                                       .start = from,
+                                       .end = end,
+                                       .regions = (uintptr_t)residency->batch,
+                                       .region_capacity = GH_RESIDENCY_BATCH / SCAN_REGION_WORDS,
+                                       .required = SCAN_GUARD,
+                                       .returned = SCAN_GUARD};
+        long regions = GH_SYSCALL(SYS_ioctl, residency->descriptor, SCAN_IOCTL, &request);
+        if (regions != 0)
+            return regions > 0 ? residency->batch[(regions - 1) * SCAN_REGION_WORDS + 1] : 0;
+    }
+    return 0;
 }

@@ -42,5 +42,8 @@ void gh_residency_close(struct gh_residency *residency);
 uint64_t gh_resident_bytes(struct gh_residency *residency, uint64_t start, uint64_t end);
 /* Sets a flag for each page of a range of whole pages. */
 void gh_resident_pages(struct gh_residency *residency, uint64_t start, uint64_t end, bool *resident);
+/* The end of the highest page in a range that MADV_GUARD_INSTALL has marked. 0 if there is none, and before
+ * Linux 6.15, which does not tell. `start` is that of a page. */
+uint64_t gh_guard_marker_below(struct gh_residency *residency, uint64_t start, uint64_t end);
 
 #endif

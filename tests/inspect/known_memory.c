@@ -175,6 +175,22 @@ static void stacks(long bytes, long count) {
     }
 }
 
+/* Stacks as glibc 2.42 makes them: a marker for a guard, and all in one mapping with other memory, of which
+ * 4 MiB at each end is resident. Where the kernel has no markers, no thread starts. */
+static void marked_stacks(long bytes, long count) {
+    enum { GUARD_INSTALL = 102, STACK_BYTES = 8 * MIB, OTHER_BYTES = 4 * MIB };
+    char *other = map(count * STACK_BYTES + 2L * OTHER_BYTES, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1);
+    char *stack = (char *)memset(other, 1, OTHER_BYTES) + OTHER_BYTES;
+    memset(stack + count * STACK_BYTES, 1, OTHER_BYTES);
+    for (long i = 0; i < count && madvise(stack, 1, GUARD_INSTALL) == 0; i++, stack += STACK_BYTES) {
+        pthread_attr_t attributes;
+        pthread_attr_init(&attributes);
+        pthread_attr_setstack(&attributes, stack, STACK_BYTES);
+        require(pthread_create(&threads[thread_count++], &attributes, use_stack, (void *)bytes) == 0);
+        sem_wait(&started);
+    }
+}
+
 static void passing_threads(long count, long unused) {
     for (long i = 0; i < count; i++) {
         start_thread(allocate_once, unused);
@@ -307,6 +323,7 @@ static const struct command {
     COMMAND(map_system_v),
     COMMAND(map_file),
     COMMAND(stacks),
+    COMMAND(marked_stacks),
     COMMAND(passing_threads),
     COMMAND(churn),
     PLAIN(fork_and_wait),

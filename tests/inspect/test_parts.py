@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 KIB, MIB, PAGE = 1 << 10, 1 << 20, mmap.PAGESIZE
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 M_DECAY_TIME, M_PURGE_ALL = -100, -104
 # What a command moves besides: code that it runs for the first time, a little stack, a few samples.
 NOISE = 512 * KIB + 16 * PAGE
@@ -115,6 +116,12 @@ def test_stacks_of_threads_that_never_allocate(start, reader, options):
     assert 6 * MIB <= growth.pop("stacks") <= 6 * (2 * MIB + NOISE)
     assert_only(growth)
     assert target.report()["threads"] == {"live": 7, "seen": 7}
+
+
+@pytest.mark.skipif(KERNEL < (6, 15), reason="this kernel does not show guard markers")
+@pytest.mark.parametrize("options", ["", None])
+def test_stacks_whose_guards_are_markers(start, options):
+    assert_only(start(options).growth("marked_stacks", MIB, 6), stacks=6 * MIB, other_anonymous=8 * MIB)
 
 
 def test_threads_that_ended_are_seen(start):
