@@ -266,7 +266,8 @@ static void add_up(struct gh_collector *collector, enum gh_depth depth, uint64_t
     rss->skew_bytes = GH_MAX(rss->total_bytes, kernel_bytes) - GH_MIN(rss->total_bytes, kernel_bytes);
 }
 
-static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh_depth depth) {
+/* Lowers `*depth` to what the kernel allows. */
+static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh_depth *depth) {
     struct gh_snapshot *snapshot = &collector->snapshot;
     collector->claims.used_bytes = 0;
     enum gh_inspect_error books = find_root(collector);
@@ -284,11 +285,14 @@ static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh
         collector->source.facts->residency(&collector->residency, &collector->source, &collector->mappings);
     if (error && !books)
         books = explain(collector, error);
+    snapshot->lacks_pagemap = collector->residency.method == GH_RESIDENCY_SHARES;
+    if (snapshot->lacks_pagemap && *depth == GH_DEPTH_DEEP)
+        *depth = GH_DEPTH_SITES;
     gh_threads_list(&collector->threads, &collector->source, &collector->lines);
     uint64_t kernel_bytes = 0;
     if (!books) {
         kernel_bytes = split_mappings(collector);
-        books = read_figures(collector, depth);
+        books = read_figures(collector, *depth);
     }
     if (books) {
         forget_books(collector);
@@ -297,7 +301,7 @@ static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh
     }
     gh_residency_close(&collector->residency);
     snapshot->books = books;
-    add_up(collector, depth, kernel_bytes);
+    add_up(collector, *depth, kernel_bytes);
     return GH_INSPECT_OK;
 }
 
@@ -369,7 +373,7 @@ enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth d
     for (int attempt = 0; !error && attempt < ATTEMPTS; attempt++) {
         uint64_t image = collector->snapshot.image;
         int task = collector->source.task;
-        enum gh_inspect_error failure = read_memory(collector, depth);
+        enum gh_inspect_error failure = read_memory(collector, &depth);
         if (!failure)
             describe(collector, depth);
         /* A process that ended or ran another program meanwhile left a reading that is cut short. */
@@ -400,7 +404,8 @@ enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth d
 enum gh_depth gh_collector_depth_due(const struct gh_collector *collector) {
     uint64_t now_ms = gh_now_ms();
     uint64_t deep_period_ms = GH_MAX((uint64_t)DEEP_PERIOD_MS, collector->deep_cost_ms * DEEP_COST_FACTOR);
-    if (collector->deep_ms == 0 || now_ms - collector->deep_ms >= deep_period_ms)
+    if (!collector->snapshot.lacks_pagemap &&
+        (collector->deep_ms == 0 || now_ms - collector->deep_ms >= deep_period_ms))
         return GH_DEPTH_DEEP;
     return now_ms - collector->sites_ms >= SITES_PERIOD_MS ? GH_DEPTH_SITES : GH_DEPTH_TICK;
 }

@@ -48,6 +48,9 @@ enum gh_inspect_error gh_process_explain(const struct gh_source *source, struct 
     if (error != -ENOENT || source->is_self ||
         gh_read_proc_file(source, "/proc/self/stat", lines->text, 8) < 0)
         return GH_INSPECT_NO_PROC;
+    /* The process is there, so its kernel lacks the file that was asked for. */
+    if (gh_read_proc_file(source, "stat", lines->text, 8) > 0)
+        return GH_INSPECT_NO_PROC;
     /* A /proc mounted with hidepid hides other users' processes. Signal 0 is never sent. */
     return GH_SYSCALL(SYS_kill, source->pid, 0) == -EPERM ? GH_INSPECT_NO_PERMISSION : GH_INSPECT_DEAD;
 }

@@ -135,6 +135,17 @@ static void walk_ranges(const struct gh_residency *residency, struct tally *tall
         add_resident(residency, tally, ranges[i].start, ranges[i].end);
 }
 
+/* Rounded in this way, the shares of a mapping's pieces add up to its Rss. */
+static uint64_t share_below(const struct gh_mapping *mapping, uint64_t address) {
+    if (address >= mapping->end)
+        return mapping->resident_bytes;
+    double share =
+        (double)gh_minus_or_zero(address, mapping->start) / (double)(mapping->end - mapping->start);
+    return gh_align_down(
+        (uint64_t)(share * (double)GH_MIN(mapping->resident_bytes, mapping->end - mapping->start)),
+        gh_page_bytes());
+}
+
 static void walk(struct gh_residency *residency, struct tally *tally) {
     uint64_t page_bytes = UINT64_C(1) << residency->page_shift;
     uint64_t start = gh_align_down(tally->start, page_bytes);
@@ -152,7 +163,9 @@ static void walk(struct gh_residency *residency, struct tally *tally) {
     for (struct gh_mapping *mapping;
          (mapping = gh_mapping_from(residency->mappings, start)) && mapping->start < end;
          start = mapping->end)
-        if (mapping->resident_bytes > 0)
+        if (residency->method == GH_RESIDENCY_SHARES)
+            tally->bytes += share_below(mapping, end) - share_below(mapping, start);
+        else if (mapping->resident_bytes > 0)
             walk_mapping(residency, tally, mapping, GH_MAX(start, mapping->start), GH_MIN(end, mapping->end));
 }
 
@@ -161,6 +174,10 @@ int gh_residency_open(struct gh_residency *residency, const struct gh_source *so
     residency->mappings = mappings;
     residency->page_shift = gh_lowest_bit(gh_page_bytes());
     residency->descriptor = source->open(source, "pagemap");
+    if (residency->descriptor == -ENOENT && !source->is_self) {
+        residency->method = GH_RESIDENCY_SHARES;
+        return 0;
+    }
     if (residency->descriptor < 0) {
         residency->method = GH_RESIDENCY_MINCORE;
         return source->is_self ? 0 : residency->descriptor;

@@ -13,6 +13,7 @@ enum gh_residency_method {
     GH_RESIDENCY_PAGEMAP,
     GH_RESIDENCY_MINCORE, /* a process that changed user cannot open its own pagemap */
     GH_RESIDENCY_RANGES,  /* the source lists them */
+    GH_RESIDENCY_SHARES,  /* no pagemap, as in gVisor: a range gets its share of its mapping's Rss */
 };
 
 struct gh_resident_range {
@@ -40,7 +41,7 @@ void gh_residency_close(struct gh_residency *residency);
 
 /* The resident bytes among any range of bytes. */
 uint64_t gh_resident_bytes(struct gh_residency *residency, uint64_t start, uint64_t end);
-/* Sets a flag for each page of a range of whole pages. */
+/* Sets a flag for each page of a range of whole pages. Not with GH_RESIDENCY_SHARES. */
 void gh_resident_pages(struct gh_residency *residency, uint64_t start, uint64_t end, bool *resident);
 /* The end of the highest page in a range that MADV_GUARD_INSTALL has marked. 0 if there is none, and before
  * Linux 6.15, which does not tell. `start` is that of a page. */

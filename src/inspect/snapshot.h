@@ -74,15 +74,17 @@ extern const struct gh_name gh_unmap_reason_names[GH_UNMAP_REASON_COUNT];
     X(GH_INSPECT_NOT_STARTED, "not_started",                                                                 \
       "it has loaded glassheap, which has not started yet; try again in a moment")                           \
     X(GH_INSPECT_OTHER_VERSION, "other_version",                                                             \
-      "it uses another version of libglassheap, whose books have another layout; read it with the glassheap " \
-      "command of that version, or restart it on this one") \
+      "it uses another version of libglassheap, whose books have another layout; read it with the "          \
+      "glassheap "                                                                                           \
+      "command of that version, or restart it on this one")                                                  \
     X(GH_INSPECT_CORRUPT, "corrupt",                                                                         \
       "its allocator's books are damaged, so only the kernel's parts are known; look for a wild write in "   \
       "the program")                                                                                         \
     X(GH_INSPECT_KERNEL_THREAD, "kernel_thread",                                                             \
       "it is a thread of the kernel, with no memory of its own; check the PID")                              \
     X(GH_INSPECT_NO_PROC, "no_proc",                                                                         \
-      "its files under /proc cannot be read; mount /proc, and check the limit on open files")                \
+      "its files under /proc cannot be read; mount /proc, and check the limit on open files and that the "   \
+      "kernel has smaps")                                                                                    \
     X(GH_INSPECT_NO_MEMORY, "no_memory",                                                                     \
       "there is not enough memory to read it; free some, or raise `ulimit -v`")
 
@@ -230,6 +232,8 @@ struct gh_snapshot {
     /* The heap kept changing too fast to be read whole. Its live totals are then unmeasured, and some of its
      * pages may count as other anonymous memory. */
     bool is_unsteady;
+    /* The kernel has no pagemap. No reading is deep then, and parts that share a mapping are estimates. */
+    bool lacks_pagemap;
 
     uint64_t unix_ms;      /* the wall clock */
     uint64_t monotonic_ms; /* gh_now_ms of the reader */

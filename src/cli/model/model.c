@@ -73,6 +73,7 @@ const struct gh_model_field gh_snapshot_fields[] = {
     ROW(CHARS, "library_version", library_version, NULL, ),
     ROW(BOOL, "forked", is_forked, "forked", ),
     ROW(BOOL, "unsteady", is_unsteady, "unsteady", ),
+    ROW(BOOL, "no_pagemap", lacks_pagemap, "no_pagemap", ),
     FIGURE("threads_live", threads_live, "threads.live", METRIC("threads", "Live threads.")),
     FIGURE("threads_seen", threads_seen, "threads.seen",
            METRIC("threads_seen_total", "Threads that the process has had.")),

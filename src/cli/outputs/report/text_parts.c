@@ -190,6 +190,10 @@ void gh_print_kernel_figures(FILE *out, const struct gh_view *view, const struct
         fprintf(out, "  %-18s %9s  not counted in RSS\n", "hugetlb pages",
                 gh_size_words(snapshot->hugetlb_bytes).text);
     print_cgroup(out, &snapshot->cgroup);
+    if (snapshot->lacks_pagemap)
+        gh_print_wrapped(out, "  ",
+                         "This kernel has no /proc/PID/pagemap, so the heap cannot be split, and parts that "
+                         "share a mapping are estimates.");
     print_limits(out, snapshot, end ? " at the peak" : "");
     if (end)
         print_limits(out, end->snapshot, " at the end");
