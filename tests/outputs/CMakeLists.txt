@@ -3,6 +3,8 @@ if(NOT GLASSHEAP_CLI)
 endif()
 
 gh_add_program(outputs_toucher toucher.c)
+gh_add_program(outputs_soft_dirty soft_dirty.c)
+gh_add_plugin(outputs_soft_dirty_kernel soft_dirty_kernel.c)
 gh_add_program(outputs_subject subject.c)
 target_compile_options(outputs_subject PRIVATE -g -fno-optimize-sibling-calls)
 gh_add_cmocka(outputs_export SOURCES export_test.c LIBRARIES gh_cli)

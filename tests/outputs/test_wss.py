@@ -60,6 +60,16 @@ def test_only_a_cumulative_run_remembers_earlier_intervals(glassheap, start, pro
     assert "By mapping" in wss.stdout.read() and wss.wait() == 0
 
 
+def test_soft_dirty_bits_are_not_cleared_and_the_price_is_said(cli, start, program):
+    target = start(program("outputs_toucher"))
+    target.stdout.readline()
+    kernel = {**os.environ, "LD_PRELOAD": program("outputs_soft_dirty_kernel.so"),
+              "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    assert "go uncounted" in cli("wss", target.pid, "--interval=20ms", env=kernel).stdout
+    report = json.loads(cli("wss", target.pid, "--interval=20ms", "--json", env=kernel).stdout)
+    assert report["tlb_flushed"] is False
+
+
 def test_the_json_is_complete_when_the_process_ends(glassheap, start, program):
     target = start(program("outputs_toucher"))
     wss = start(glassheap, "wss", target.pid, "--interval=20ms", "--count=0", "--json",

@@ -22,6 +22,7 @@ struct session {
     char *name;
     uint64_t started_ms;
     uint64_t intervals_done;
+    bool is_exact;
     struct gh_wss_reading last;
     json_t *series; /* the touched bytes of each interval */
 };
@@ -72,6 +73,10 @@ static void print_mappings(const struct session *session) {
     if (reading->huge_bytes > 0)
         printf("\n%s is in huge pages, where one access makes the whole page count as touched.\n",
                gh_format_size(size, reading->huge_bytes));
+    if (!session->is_exact)
+        puts("\nPages that stay in the TLB for a whole interval go uncounted: at most a few thousand for "
+             "each\n"
+             "processor. On this kernel, flushing it would clear the process's soft-dirty bits.");
     if (reading->hugetlb_bytes > 0)
         printf("\n%s of hugetlb pages is left out: the kernel does not say whether they were touched.\n",
                gh_format_size(size, reading->hugetlb_bytes));
@@ -98,8 +103,8 @@ static void write_interval_json(const struct session *session) {
     const struct gh_wss_reading *reading = &session->last;
     if (session->intervals_done == 0) {
         write_json("{",
-                   json_pack("{s:i, s:i, s:s, s:b}", "format", 1, "pid", session->pid, "name", session->name,
-                             "cumulative", cumulative),
+                   json_pack("{s:i, s:i, s:s, s:b, s:b}", "format", 1, "pid", session->pid, "name",
+                             session->name, "cumulative", cumulative, "tlb_flushed", session->is_exact),
                    JSON_EMBED);
         (void)fputs(",\"intervals\":[", stdout);
     }
@@ -207,6 +212,7 @@ static int run(int operand_count, char **operands) {
     struct gh_process_status process;
     session.name = gh_safe_text(gh_process_status(session.pid, &process) ? process.name : "?");
     session.series = json_array();
+    session.is_exact = meter.is_exact;
     int status = finish(&session, measure(&session, &meter));
     json_decref(session.series);
     gh_wss_free_reading(&session.last);
@@ -257,10 +263,9 @@ const struct gh_command gh_wss_command = {
         "Pages that are unmapped before an interval ends are not counted. A huge page counts as a whole, and "
         "a "
         "page of a file may count because another process used it.\n"
-        "Each interval clears the kernel's referenced and soft-dirty bits of the process. That can cost it "
-        "one "
-        "fault for each page that it writes, and it misleads whatever else reads those bits meanwhile: the "
-        "kernel's page ageing, an incremental checkpoint, another wss, or `glassheap run --cold`.",
+        "Each interval clears the kernel's referenced bits of the process, which misleads whatever else "
+        "reads "
+        "them meanwhile: the kernel's page ageing, another wss, or `glassheap run --cold`.",
     .examples = "glassheap wss 4120\nglassheap wss 4120 --interval 10s --count 6 --cumulative",
     .flags = flags,
     .flag_count = GH_COUNT_OF(flags),

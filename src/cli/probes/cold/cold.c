@@ -65,6 +65,14 @@ static uint64_t next_window_ms(const struct gh_cold *cold, const struct gh_snaps
     return affordable_ms > cold->idle_ms / 2 ? cold->idle_ms : GH_MAX(affordable_ms, cold->idle_ms / 4);
 }
 
+static void say_once_if_inexact(const struct gh_wss_meter *meter) {
+    static bool said;
+    if (!meter->is_exact && !said)
+        gh_say("on this kernel, flushing the TLB would clear the program's soft-dirty bits; so a block that "
+               "stays in the TLB of a processor that runs nothing else can count as cold");
+    said = true;
+}
+
 /* Ends the open window, if there is one, and opens the next. Gives an errno value. */
 static int turn_window(struct gh_cold *cold, const struct gh_snapshot *snapshot) {
     int error = cold->has_meter ? 0 : gh_wss_open(&cold->meter, snapshot->pid);
@@ -75,6 +83,7 @@ static int turn_window(struct gh_cold *cold, const struct gh_snapshot *snapshot)
     if (!error)
         error = gh_wss_clear(&cold->meter);
     if (!error) {
+        say_once_if_inexact(&cold->meter);
         bool is_growing = has_grown(cold, snapshot);
         gh_history_add(&cold->history, &snapshot->profile, &reading);
         cold->window_end_ms = cold->meter.cleared_ms + next_window_ms(cold, snapshot, is_growing);

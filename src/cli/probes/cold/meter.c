@@ -9,10 +9,25 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+/* A page that was just written has the bit, if the kernel keeps it. Unsure counts as yes. */
+static bool kernel_keeps_soft_dirty_bits(void) {
+    enum { SOFT_DIRTY_BIT = 55, PRESENT_BIT = 63 };
+    volatile uint64_t written = 1;
+    uint64_t entry = 0;
+    int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    if (pagemap < 0)
+        return true;
+    off_t at = (off_t)((uintptr_t)&written / (uintptr_t)getpagesize() * sizeof entry);
+    bool is_known = pread(pagemap, &entry, sizeof entry, at) == sizeof entry && entry >> PRESENT_BIT;
+    close(pagemap);
+    return !is_known || (entry >> SOFT_DIRTY_BIT & 1);
+}
+
 int gh_wss_open(struct gh_wss_meter *meter, pid_t pid) {
     char path[32];
     gh_format(path, sizeof path, "/proc/%d", pid);
-    *meter = (struct gh_wss_meter){.process_folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    *meter = (struct gh_wss_meter){.is_exact = !kernel_keeps_soft_dirty_bits()};
+    meter->process_folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (meter->process_folder >= 0)
         return 0;
     return errno == ENOENT ? ESRCH : errno;
@@ -65,14 +80,15 @@ static int through_live_thread(const struct gh_wss_meter *meter,
     return error;
 }
 
-/* 1 clears the referenced bits. 4 clears the soft-dirty bits, and is wanted for the TLB flush that comes with
- * it: the processor does not set a page's bit again while its translation is cached. */
+/* 1 clears the referenced bits, but the processor does not set a page's bit again while its translation is
+ * cached. 4 flushes the TLB. It also clears the soft-dirty bits, without which a garbage collector frees live
+ * objects, so it is only for a kernel that has none. */
 static int clear_bits(const struct gh_wss_meter *meter, pid_t thread, struct gh_wss_reading *unused) {
     (void)unused;
     int file = open_of_thread(meter, thread, "clear_refs", O_WRONLY);
     if (file < 0)
         return errno;
-    int error = write(file, "1", 1) == 1 && write(file, "4", 1) == 1 ? 0 : errno;
+    int error = write(file, "1", 1) == 1 && (!meter->is_exact || write(file, "4", 1) == 1) ? 0 : errno;
     close(file);
     return error;
 }

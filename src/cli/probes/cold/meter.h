@@ -29,6 +29,7 @@ struct gh_wss_reading {
 struct gh_wss_meter {
     int process_folder; /* /proc/PID */
     uint64_t cleared_ms;
+    bool is_exact; /* or else a page that stays in the TLB throughout a window counts as untouched */
 };
 
 /* These give 0 or an errno value, which is ESRCH once the process has ended. */
