@@ -1,0 +1,2 @@
+/* For musl, which has none. for_musl.c defines this. */
+int backtrace(void **frames, int capacity);
