@@ -68,7 +68,7 @@ install: all
 
 package:
 	@$(PACKAGES) build package
-	$(call build)
+	$(call build,,all gh_launcher)
 	cd $(BUILD) && cpack
 
 clean:

@@ -55,6 +55,17 @@ write_basic_package_version_file(${GH_GENERATED}/glassheap-config-version.cmake 
 install(FILES ${GH_PACKAGING}/glassheap-config.cmake ${GH_GENERATED}/glassheap-config-version.cmake
         DESTINATION lib/cmake/glassheap)
 
+# Only packages and their tests need the launcher, and with it a static libc.
+add_executable(gh_launcher ${GH_PACKAGING}/launcher.c)
+if(NOT GLASSHEAP_TESTS)
+  set_target_properties(gh_launcher PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+target_link_options(gh_launcher PRIVATE -static -s)
+set_target_properties(gh_launcher PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GH_GENERATED})
+set(CPACK_GH_LAUNCHER ${GH_GENERATED}/gh_launcher)
+set(CPACK_GH_LOADED_LATER ${GH_HTTP_LIBDIR}/libmicrohttpd.so.12)
+set(CPACK_PRE_BUILD_SCRIPTS ${GH_PACKAGING}/bundle.cmake)
+
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_PACKAGE_FILE_NAME glassheap-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
