@@ -60,6 +60,17 @@ void *gh_map(void *address, size_t bytes, int protection, int flags) {
         GH_SYSCALL(SYS_mmap, address, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1));
 }
 
+/* A hint, since a sandbox may kill for a flag that it does not know, such as MAP_FIXED_NOREPLACE. */
+enum gh_placed gh_map_at(uintptr_t address, size_t bytes, int protection) {
+    void *mapping = gh_map((void *)address, bytes, protection, MAP_NORESERVE);
+    if (!mapping)
+        return GH_NO_ROOM;
+    if ((uintptr_t)mapping == address)
+        return GH_PLACED;
+    gh_unmap(mapping, bytes);
+    return GH_OCCUPIED;
+}
+
 bool gh_unmap(void *address, size_t bytes) {
     return GH_SYSCALL(SYS_munmap, address, bytes) == 0;
 }

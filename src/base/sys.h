@@ -35,6 +35,9 @@ size_t gh_page_bytes(void);
 
 /* Private anonymous memory; `flags` adds to those two. NULL on failure. */
 void *gh_map(void *address, size_t bytes, int protection, int flags);
+/* The same, at that address or not at all. It replaces nothing. */
+enum gh_placed { GH_PLACED, GH_OCCUPIED, GH_NO_ROOM };
+enum gh_placed gh_map_at(uintptr_t address, size_t bytes, int protection);
 bool gh_unmap(void *address, size_t bytes);
 bool gh_protect(void *address, size_t bytes, int protection);
 bool gh_advise(void *address, size_t bytes, int advice);

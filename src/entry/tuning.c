@@ -38,11 +38,18 @@ GH_EXPORT int mallopt(int parameter, int value) {
         if (value >= 0)
             gh_pages_set_cache_entry_bytes((size_t)value);
         return value >= 0;
+    case M_TRIM_THRESHOLD:
+        /* As in glibc, a negative value is a very large one. */
+        gh_release_keep((uint64_t)(int64_t)value);
+        return 1;
+    case M_MMAP_MAX:
+        GH_STORE(gh_mode.pools_all, value <= 0);
+        return 1;
     case M_LOG_STATS:
         __scudo_print_stats();
         return 1;
     default:
-        /* glibc's own parameters tune what this heap does not have. A program that checks is told yes, as
+        /* glibc's other parameters tune what this heap does not have. A program that checks is told yes, as
          * there. */
         return parameter >= M_ARENA_MAX && parameter <= M_KEEP && parameter != 0;
     }

@@ -158,7 +158,7 @@ void gh_heap_iterate(uintptr_t start, uintptr_t end, void (*visit)(const struct 
         if (arena->base >= end || arena->base + GH_ARENA_BYTES <= start)
             continue;
         struct gh_unit *units = gh_unit_at(arena->base);
-        for (unsigned i = 0; i < arena->committed_units; i++) {
+        for (unsigned i = 0; i < arena->committed_end; i++) {
             uint8_t kind = GH_ACQUIRE(units[i].kind);
             if (kind == GH_UNIT_SPAN || kind == GH_UNIT_RUN)
                 visit_unit(&units[i], &visitor);

@@ -14,7 +14,7 @@ GH_INLINE bool gh_fast_serves(size_t size_bytes) {
 /* For a size up to GH_FAST_SLOT_BYTES, canary included. */
 GH_INLINE struct gh_bin *gh_fast_bin(struct gh_thread_cache *cache, size_t size_bytes) {
     size_t step = (size_bytes + GH_CANARY_BYTES - 1) / GH_MIN_ALIGNMENT;
-    return (struct gh_bin *)((char *)cache + gh_mode.bin_offsets[step]);
+    return (struct gh_bin *)((char *)cache + GH_PEEK(gh_mode.bin_offsets[step]));
 }
 
 /* False if the bin needs a refill, or a sample is due. */

@@ -32,11 +32,12 @@ void gh_heap_start(void) {
     gh_random_seed(&random);
     gh_heap_books.page_map = gh_page_map;
     gh_classes_start();
-    gh_arenas_start(&random);
+    gh_caches_start();
     gh_threads_start(&random, after_thread_exit);
     gh_large_cache_start();
     gh_release_set_interval(gh_options.release_to_os_interval_ms);
     gh_mode_start();
+    gh_arenas_start(&random);
     GH_PUBLISH(gh_heap_books.started, true);
 }
 
@@ -97,6 +98,7 @@ GH_INLINE enum gh_pop pop_or_refill(struct gh_thread_cache *cache, unsigned size
 }
 
 void *gh_heap_allocate_slot(unsigned size_class, size_t size_bytes, enum gh_family family) {
+    size_class = gh_serving_class(size_class, size_bytes);
     struct gh_thread_cache *cache = gh_this_cache;
     struct gh_bin *bin = &cache->bins[size_class];
     if (!GH_PEEK(gh_mode.plain) || gh_bin_sample_is_due(bin) || cache->hand_place)
@@ -159,7 +161,7 @@ static void try_to_allocate(const struct gh_request *request, struct gh_block *b
     struct gh_thread_cache *cache = enter(true);
     if (!cache)
         return;
-    unsigned size_class = request->isolated ? 0 : gh_class_of(request->size_bytes, request->alignment);
+    unsigned size_class = request->isolated ? 0 : gh_class_for(request);
     if (size_class)
         allocate_slot(cache, size_class, request, block);
     else

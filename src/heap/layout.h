@@ -18,6 +18,13 @@
 #include "base/lock.h"
 #include "base/random.h"
 
+/* Of an address that the kernel gives unasked, and the largest page. */
+#if defined(__x86_64__)
+enum { GH_USER_ADDRESS_BITS = 47, GH_LARGEST_PAGE_BYTES = 4 << 10 };
+#else
+enum { GH_USER_ADDRESS_BITS = 48, GH_LARGEST_PAGE_BYTES = 64 << 10 };
+#endif
+
 enum {
     GH_UNIT_SHIFT = 16,
     GH_UNIT_BYTES = 1 << GH_UNIT_SHIFT,
@@ -31,7 +38,7 @@ enum {
     GH_LEAF_SHIFT = 32,
     GH_LEAF_UNITS = 1 << (GH_LEAF_SHIFT - GH_UNIT_SHIFT),
     GH_LEAF_ARENAS = GH_LEAF_UNITS / GH_ARENA_UNITS,
-    GH_LEAF_COUNT = 1 << 16, /* addresses have at most 48 bits */
+    GH_LEAF_COUNT = 1 << (GH_USER_ADDRESS_BITS - GH_LEAF_SHIFT),
 
     /* Class 0 is none. Classes 1 to GH_CLASS_COUNT - 1 have slots, and runs are counted as one more. */
     GH_CLASS_COUNT = 90,
@@ -152,7 +159,9 @@ enum gh_unit_set {
 struct gh_arena {
     uintptr_t base;                   /* 0 if there is no arena here */
     struct gh_arena *next, *previous; /* all arenas of the pool; NULL at the ends */
-    uint32_t committed_units;         /* the units after these are inaccessible */
+    uint16_t first_unit, end_unit;    /* the pool has those between, and the rest may be anyone's */
+    uint16_t committed_end;           /* the units from here on are inaccessible */
+    bool is_reserved;                 /* all of it is mapped, and not just what is committed */
     uint32_t huge_pages;              /* bit n: its nth 2 MiB may be one huge page */
 };
 
@@ -166,12 +175,13 @@ struct gh_zone {
     uint64_t words[GH_LEAF_UNITS / 64][GH_UNIT_SETS];
 };
 
-/* 4 GiB of addresses. Mapped with gh_map_books on first use, and never unmapped. */
+/* 4 GiB of addresses. Mapped on first use, and never unmapped. A small heap's only leaf ends after the
+ * descriptors of two arenas. */
 struct gh_leaf {
-    struct gh_unit units[GH_LEAF_UNITS];
     struct gh_leaf *next; /* all leaves */
     struct gh_arena arenas[GH_LEAF_ARENAS];
     struct gh_zone block_zone, metadata_zone;
+    _Alignas(4096) struct gh_unit units[GH_LEAF_UNITS];
 };
 
 /* A unit's number is its address >> GH_UNIT_SHIFT, and is never 0. Its descriptor is
@@ -187,6 +197,7 @@ struct gh_pool {
     uint64_t dirty_units;
     uint64_t arenas_added; /* never falls */
     uintptr_t next_address;
+    bool reserves; /* its new arenas, because something was in the way of one */
     struct gh_zone *lowest, *highest;
 };
 
@@ -261,7 +272,7 @@ GH_INLINE unsigned gh_spare_units(const struct gh_thread_cache *cache) {
 
 struct gh_thread_books {
     struct gh_lock lock;
-    struct gh_thread_cache **caches; /* GH_MAX_THREAD_CACHES entries, some of them NULL */
+    struct gh_thread_cache **caches; /* some of them NULL; it moves once, as it grows */
     uint32_t cache_count;            /* the entries from here on are all NULL */
     uint32_t retirements;            /* odd while a cache's counters move to the two below */
     int64_t retired_live_bytes;

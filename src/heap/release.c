@@ -53,6 +53,10 @@ static uint64_t firm_bytes(void) {
 static struct gh_targets ask_policy(void) {
     gh_lock(&gh_release_lock);
     struct gh_targets targets = gh_policy_step(&policy, usage(), gh_coarse_ms());
+    uint64_t kept_bytes = GH_LOAD(gh_mode.kept_bytes);
+    targets =
+        (struct gh_targets){GH_MAX(targets.allowance_bytes, kept_bytes),
+                            GH_MAX(targets.free_bytes, kept_bytes), GH_MAX(targets.firm_bytes, kept_bytes)};
     GH_STORE(gh_heap_books.allowance_bytes, targets.allowance_bytes);
     GH_STORE(calm.least_bytes, policy.least_free_bytes);
     GH_STORE(calm.most_bytes, targets.free_bytes);
@@ -128,7 +132,7 @@ void gh_release_tick(struct gh_thread_cache *cache) {
 
     bool is_unfinished = gh_idle_step(now_ms);
     bool period_is_over = now_ms >= GH_LOAD(calm.until_ms);
-    if (period_is_over && gh_spans_mark_stirred())
+    if (period_is_over && !gh_pages_are_kept() && gh_spans_mark_stirred())
         GH_STORE(any_stirred_due, true);
     is_unfinished |= period_is_over || GH_LOAD(any_stirred_due) ? work(0) : gh_release_step(0);
     gh_release_urge(cache, is_unfinished);
@@ -168,6 +172,11 @@ bool gh_release_now(enum gh_purge purge) {
     release_pool(METADATA);
     restart_policy(GH_LOAD(gh_heap_books.release_interval_ms));
     return GH_LOAD(RELEASE.releases) != releases;
+}
+
+void gh_release_keep(uint64_t bytes) {
+    GH_STORE(gh_mode.kept_bytes, bytes);
+    ask_policy();
 }
 
 void gh_release_set_interval(int64_t interval_ms) {

@@ -32,6 +32,8 @@ enum gh_purge {
 /* True if any memory went back. */
 bool gh_release_now(enum gh_purge purge);
 
+/* What M_TRIM_THRESHOLD sets. */
+void gh_release_keep(uint64_t bytes);
 /* What M_DECAY_TIME sets. */
 void gh_release_set_interval(int64_t interval_ms);
 

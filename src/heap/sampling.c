@@ -57,7 +57,7 @@ static size_t draw(unsigned size_class, size_t size_bytes) {
 }
 
 size_t gh_heap_sample_due(const struct gh_request *request) {
-    return draw(gh_class_of(request->size_bytes, request->alignment), request->size_bytes);
+    return draw(gh_class_for(request), request->size_bytes);
 }
 
 size_t gh_heap_resample(struct gh_block *block) {

@@ -78,7 +78,7 @@ static const char *validate_whole(struct gh_unit *unit, struct totals *totals) {
 static const char *validate_contents(const struct gh_arena *arena, struct totals *totals) {
     const struct gh_zone *zone = gh_pool_zone(&gh_heap_books.blocks, arena->base);
     struct gh_unit *units = gh_unit_at(arena->base);
-    for (unsigned at = 0; at < GH_ARENA_UNITS;) {
+    for (unsigned at = arena->first_unit; at < arena->end_unit;) {
         struct gh_unit *unit = &units[at];
         uintptr_t address = arena->base + gh_units_to_bytes(at);
         if (unit->kind != GH_UNIT_SPAN && unit->kind != GH_UNIT_RUN) {
@@ -89,7 +89,7 @@ static const char *validate_contents(const struct gh_arena *arena, struct totals
         }
         for (unsigned i = 0; i < unit->units; i++)
             REQUIRE(!has_bit(zone, GH_FREE, address + gh_units_to_bytes(i)));
-        REQUIRE(at + unit->units <= arena->committed_units);
+        REQUIRE(at + unit->units <= arena->committed_end);
         REQUIRE_VALID(unit->kind == GH_UNIT_SPAN ? validate_span(unit, totals)
                                                  : validate_whole(unit, totals));
         at += unit->units;
@@ -98,7 +98,7 @@ static const char *validate_contents(const struct gh_arena *arena, struct totals
 }
 
 static const char *validate_pool(const struct gh_pool *pool) {
-    uint64_t arenas = 0, units[GH_UNIT_SETS] = {0};
+    uint64_t arenas = 0, all_units = 0, units[GH_UNIT_SETS] = {0};
     for (const struct gh_arena *arena = pool->arenas; arena; arena = arena->next) {
         const struct gh_zone *zone = gh_pool_zone(pool, arena->base);
         unsigned start = (uint32_t)arena->base >> GH_UNIT_SHIFT, end = start + GH_ARENA_UNITS;
@@ -108,16 +108,17 @@ static const char *validate_pool(const struct gh_pool *pool) {
             for (unsigned set = 0; set < GH_UNIT_SETS; set++)
                 units[set] += gh_count_bits(words[set]);
         }
-        REQUIRE(gh_bitmap_next(zone, GH_DIRTY, start + arena->committed_units, end, true) == end);
+        REQUIRE(gh_bitmap_next(zone, GH_DIRTY, start + arena->committed_end, end, true) == end);
         for (unsigned set = GH_FREE; set <= GH_DIRTY; set++) {
             unsigned longest = zone->longest[set][start / GH_ARENA_UNITS];
             REQUIRE(longest >= GH_LONG_UNITS || gh_bitmap_search(zone, set, start, end, longest + 1) == end);
         }
         arenas++;
+        all_units += (unsigned)(arena->end_unit - arena->first_unit);
     }
     REQUIRE(arenas == pool->arena_count && units[GH_DIRTY] == pool->dirty_units &&
             units[GH_FIRM] == pool->firm_units);
-    REQUIRE(units[GH_FREE] + pool->used_units == arenas * (GH_ARENA_UNITS - 2 * gh_arena_margin(pool)));
+    REQUIRE(units[GH_FREE] + pool->used_units == all_units);
     return NULL;
 }
 

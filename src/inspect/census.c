@@ -241,8 +241,8 @@ static bool can_read_states(const struct gh_heap_reader *reader, const struct gh
     const struct gh_arena_place *arenas = reader->metadata_arenas.data;
     uintptr_t states = (uintptr_t)span->states;
     size_t rank = gh_buffer_rank(&reader->metadata_arenas, sizeof *arenas, states);
-    return rank > 0 && states - arenas[rank - 1].base + span->slots * sizeof(uint16_t) <=
-                           arenas[rank - 1].committed_bytes;
+    return rank > 0 && states >= arenas[rank - 1].start && states < arenas[rank - 1].committed_end &&
+           span->slots * sizeof(uint16_t) <= arenas[rank - 1].committed_end - states;
 }
 
 /* Whether a span's or a run's descriptor stays within its own units. */
@@ -260,14 +260,15 @@ static bool makes_sense(const struct gh_census *census, size_t index) {
            can_read_states(census->reader, unit);
 }
 
-static bool count_arena(struct gh_census *census, uint64_t base) {
+static bool count_arena(struct gh_census *census, const struct gh_arena_place *place) {
+    uint64_t base = place->base;
     if (!gh_heap_read_units(census->reader, base >> GH_UNIT_SHIFT, census->units, GH_ARENA_UNITS))
         return false;
     census->arena_base = base;
     if (census->residency)
         gh_resident_pages(census->residency, base, base + GH_ARENA_BYTES, census->resident);
     size_t senseless = 0;
-    for (size_t index = 0; index < GH_ARENA_UNITS;) {
+    for (size_t index = (place->start - base) / GH_UNIT_BYTES; index < (place->end - base) / GH_UNIT_BYTES;) {
         const struct gh_unit *unit = &census->units[index];
         uint64_t start = base + index * GH_UNIT_BYTES;
         bool is_used = unit->kind == GH_UNIT_SPAN || unit->kind == GH_UNIT_RUN;
@@ -340,7 +341,7 @@ enum gh_inspect_error gh_census_take(struct gh_census *census) {
         count_large(census, &blocks[i]);
     const struct gh_arena_place *arenas = reader->arenas.data;
     for (size_t i = 0; i < GH_BUFFER_COUNT(reader->arenas, struct gh_arena_place); i++)
-        if (!count_arena(census, arenas[i].base))
+        if (!count_arena(census, &arenas[i]))
             return GH_INSPECT_CORRUPT;
     finish(census);
     return GH_INSPECT_OK;

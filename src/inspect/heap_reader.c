@@ -42,7 +42,9 @@ bool gh_heap_read_units(struct gh_heap_reader *reader, uint64_t number, struct g
             reader->leaf_address = 0;
     }
     return reader->leaf_address != 0 &&
-           gh_source_read(reader->source, reader->leaf_address + number % GH_LEAF_UNITS * sizeof *units,
+           gh_source_read(reader->source,
+                          reader->leaf_address + offsetof(struct gh_leaf, units) +
+                              number % GH_LEAF_UNITS * sizeof *units,
                           units, count * sizeof *units);
 }
 
@@ -69,12 +71,15 @@ static enum gh_inspect_error read_pool(struct gh_heap_reader *reader, const stru
         uintptr_t address = (uintptr_t)arena.next;
         if (!walk_to(&walk, address) || !gh_source_read(reader->source, address, &arena, sizeof arena) ||
             arena.base == 0 || arena.base % GH_ARENA_BYTES != 0 || arena.base >= HIGHEST_ADDRESS ||
-            arena.committed_units > GH_ARENA_UNITS)
+            arena.first_unit > arena.committed_end || arena.committed_end > arena.end_unit ||
+            arena.end_unit > GH_ARENA_UNITS)
             return GH_INSPECT_CORRUPT;
         struct gh_arena_place *place = gh_buffer_extend(places, sizeof *place);
         if (!place)
             return GH_INSPECT_NO_MEMORY;
-        *place = (struct gh_arena_place){arena.base, (uint64_t)arena.committed_units * GH_UNIT_BYTES};
+        *place = (struct gh_arena_place){arena.base, arena.base + (uint64_t)arena.first_unit * GH_UNIT_BYTES,
+                                         arena.base + (uint64_t)arena.committed_end * GH_UNIT_BYTES,
+                                         arena.base + (uint64_t)arena.end_unit * GH_UNIT_BYTES};
     }
     return walk.steps >= pool->arena_count ? GH_INSPECT_OK : GH_INSPECT_CORRUPT;
 }

@@ -11,7 +11,7 @@
 
 struct gh_arena_place {
     uint64_t base;
-    uint64_t committed_bytes;
+    uint64_t start, committed_end, end; /* of what the heap has of it */
 };
 
 struct gh_large_block {

@@ -31,9 +31,9 @@ bool gh_claim_ranges(struct gh_buffer *claims, const struct gh_profile_range *ra
 
 static bool claim_arenas(struct gh_buffer *claims, const struct gh_buffer *arenas, enum gh_part part) {
     bool has_room = true;
+    const struct gh_arena_place *places = arenas->data;
     for (size_t i = 0; i < GH_BUFFER_COUNT(*arenas, struct gh_arena_place); i++)
-        has_room &=
-            add_claim(claims, ((const struct gh_arena_place *)arenas->data)[i].base, GH_ARENA_BYTES, part);
+        has_room &= add_claim(claims, places[i].start, places[i].end - places[i].start, part);
     return has_room;
 }
 

@@ -24,13 +24,14 @@ static enum gh_inspect_error copy_log(const struct gh_source *source, const stru
     if (log->count > max_count || log->count < at)
         return GH_INSPECT_CORRUPT;
     while (at < log->count) {
-        unsigned chunk = gh_log_chunk_of(at);
-        uint64_t count = GH_MIN(log->count, gh_log_chunk_start(chunk + 1)) - at;
+        unsigned chunk = gh_log_chunk_of(at, entry_bytes);
+        uint64_t count = GH_MIN(log->count, gh_log_chunk_start(chunk + 1, entry_bytes)) - at;
         void *entries = gh_buffer_extend(copy, count * entry_bytes);
         if (!entries)
             return GH_INSPECT_NO_MEMORY;
         if (!gh_source_read(source,
-                            (uintptr_t)log->chunks[chunk] + (at - gh_log_chunk_start(chunk)) * entry_bytes,
+                            (uintptr_t)log->chunks[chunk] +
+                                (at - gh_log_chunk_start(chunk, entry_bytes)) * entry_bytes,
                             entries, count * entry_bytes))
             return GH_INSPECT_CORRUPT;
         at += count;

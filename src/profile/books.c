@@ -50,11 +50,11 @@ void *gh_profile_map_once(void **place, size_t bytes) {
 }
 
 void *gh_log_reserve(struct gh_log *log, size_t entries, size_t entry_bytes, uint64_t *index) {
-    GH_ASSERT(entries > 0 && entries <= GH_LOG_FIRST_CHUNK);
-    unsigned chunk = gh_log_chunk_of(log->count + entries - 1);
+    GH_ASSERT(entries > 0 && entries <= gh_log_first_chunk(entry_bytes));
+    unsigned chunk = gh_log_chunk_of(log->count + entries - 1, entry_bytes);
     if (chunk >= GH_LOG_CHUNKS ||
-        !gh_profile_map_once(&log->chunks[chunk], ((size_t)GH_LOG_FIRST_CHUNK << chunk) * entry_bytes))
+        !gh_profile_map_once(&log->chunks[chunk], (gh_log_first_chunk(entry_bytes) << chunk) * entry_bytes))
         return NULL;
-    *index = GH_MAX(log->count, gh_log_chunk_start(chunk));
+    *index = GH_MAX(log->count, gh_log_chunk_start(chunk, entry_bytes));
     return gh_log_entry(log, *index, entry_bytes);
 }

@@ -18,11 +18,11 @@ void gh_profile_unmap(void *memory);
 void *gh_profile_map_once(void **place, size_t bytes);
 
 GH_INLINE void *gh_log_entry(const struct gh_log *log, uint64_t index, size_t entry_bytes) {
-    unsigned chunk = gh_log_chunk_of(index);
-    return (char *)log->chunks[chunk] + (index - gh_log_chunk_start(chunk)) * entry_bytes;
+    unsigned chunk = gh_log_chunk_of(index, entry_bytes);
+    return (char *)log->chunks[chunk] + (index - gh_log_chunk_start(chunk, entry_bytes)) * entry_bytes;
 }
 
-/* Finds room for up to GH_LOG_FIRST_CHUNK adjacent entries and gives the first, or NULL. They start at
+/* Finds room for up to gh_log_first_chunk adjacent entries and gives the first, or NULL. They start at
  * `*index`, which is past `count` if the chunk's rest was too short. The caller fills them, then publishes
  * the new count. */
 void *gh_log_reserve(struct gh_log *log, size_t entries, size_t entry_bytes, uint64_t *index)

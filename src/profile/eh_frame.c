@@ -83,8 +83,9 @@ static bool read_common_part(struct gh_cursor entry, struct gh_frame_description
     return !entry.failed;
 }
 
-static bool describe(const struct gh_unwind_tables *tables, uintptr_t address,
-                     struct gh_frame_description *description) {
+/* Not inlined, so that its variables are off the stack while the instructions run. */
+GH_NOINLINE static bool describe(const struct gh_unwind_tables *tables, uintptr_t address,
+                                 struct gh_frame_description *description) {
     struct gh_cursor entry = entry_at(tables, search(tables, address));
     uintptr_t here = (uintptr_t)entry.next;
     uint64_t back_bytes = gh_cursor_fixed(&entry, 4);

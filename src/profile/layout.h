@@ -19,18 +19,23 @@
 
 enum { GH_LOG_CHUNKS = 20, GH_LOG_FIRST_CHUNK = 4096 };
 
-/* Chunk k holds GH_LOG_FIRST_CHUNK << k entries, from index gh_log_chunk_start(k). */
+/* Chunk k holds gh_log_first_chunk << k entries, from index gh_log_chunk_start(k). */
 struct gh_log {
     uint64_t count; /* entries below it are complete, and their chunks exist */
     void *chunks[GH_LOG_CHUNKS];
 };
 
-GH_INLINE unsigned gh_log_chunk_of(uint64_t index) {
-    return gh_highest_bit(index / GH_LOG_FIRST_CHUNK + 1);
+/* Fewer of long entries, since even untouched addresses count against limits. */
+GH_INLINE uint64_t gh_log_first_chunk(size_t entry_bytes) {
+    return entry_bytes <= sizeof(uint64_t) ? GH_LOG_FIRST_CHUNK : GH_LOG_FIRST_CHUNK / 16;
 }
 
-GH_INLINE uint64_t gh_log_chunk_start(unsigned chunk) {
-    return ((uint64_t)GH_LOG_FIRST_CHUNK << chunk) - GH_LOG_FIRST_CHUNK;
+GH_INLINE unsigned gh_log_chunk_of(uint64_t index, size_t entry_bytes) {
+    return gh_highest_bit(index / gh_log_first_chunk(entry_bytes) + 1);
+}
+
+GH_INLINE uint64_t gh_log_chunk_start(unsigned chunk, size_t entry_bytes) {
+    return (gh_log_first_chunk(entry_bytes) << chunk) - gh_log_first_chunk(entry_bytes);
 }
 
 /* ---- Frames and modules ---- */

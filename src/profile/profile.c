@@ -5,6 +5,7 @@
 #include "profile/high.h"
 #include "profile/readable.h"
 #include "profile/samples.h"
+#include "profile/scratch.h"
 #include "profile/shortcuts.h"
 #include "profile/unwind.h"
 #include "profile/watch.h"
@@ -60,8 +61,11 @@ GH_INLINE uint32_t calling_stack(const void *caller) {
     uint32_t id = gh_shortcut_take(&registers, first);
     if (id != 0)
         return id;
-    uint64_t frames[GH_MAX_FRAMES];
-    id = gh_depot_put(frames, gh_unwind_frames(&registers, first, frames));
+    struct gh_scratch *scratch = gh_scratch_take();
+    if (GH_UNLIKELY(!scratch))
+        return 0;
+    id = gh_depot_put(scratch->frames, gh_unwind_frames(&registers, first, scratch->frames));
+    gh_scratch_give(scratch);
     gh_shortcut_offer(&registers, first, id);
     return id;
 }
@@ -99,6 +103,7 @@ void gh_profile_forget(void *block) {
 void gh_profile_restart_in_child(void) {
     gh_profile_books.generation++;
     gh_high_restart_in_child();
+    gh_scratch_restart_in_child();
 }
 
 size_t gh_profile_stack_of(const void *block, uintptr_t *frames, size_t capacity) {

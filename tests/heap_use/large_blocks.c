@@ -1,7 +1,6 @@
 /* Large blocks share the pool with all others, and must cost no more there than in mappings of their own. */
 #include "support.h"
 
-#include <fcntl.h>
 #include <glassheap.h>
 #include <malloc.h>
 #include <sys/mman.h>
@@ -54,17 +53,6 @@ SCENARIO(buffers_that_double_side_by_side) {
         }
     }
     print_figure("peak", growth(before, status_number("VmHWM:") * KIB) / BUFFERS);
-}
-
-static size_t count_mappings(void) {
-    char text[4096];
-    size_t lines = 0;
-    int maps = open("/proc/self/maps", O_RDONLY);
-    for (ssize_t length; (length = read(maps, text, sizeof text)) > 0;)
-        while (length > 0)
-            lines += text[--length] == '\n';
-    close(maps);
-    return lines;
 }
 
 /* A small block stays after each large one, so no arena goes. */

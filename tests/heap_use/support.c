@@ -121,3 +121,14 @@ void free_blocks(char **blocks, size_t count) {
     for (size_t i = 0; i < count; i++)
         free(blocks[i]);
 }
+
+size_t count_mappings(void) {
+    char text[4096];
+    size_t lines = 0;
+    int maps = open("/proc/self/maps", O_RDONLY);
+    for (ssize_t length; (length = read(maps, text, sizeof text)) > 0;)
+        while (length > 0)
+            lines += text[--length] == '\n';
+    close(maps);
+    return lines;
+}

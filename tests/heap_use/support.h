@@ -15,6 +15,7 @@ bool is_asked(const char *variable);
 /* None of these allocates. */
 size_t page_bytes(void);
 size_t thread_page_faults(void);
+size_t count_mappings(void);
 /* RSS, counted page by page. */
 size_t rss_bytes(void);
 /* RSS without the pages that the kernel may take back when it wants. */

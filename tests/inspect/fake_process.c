@@ -140,7 +140,8 @@ static void build_heap(struct fake_memory *memory) {
     heap->threads.live = heap->threads.seen = heap->blocks.arena_count = 1;
     heap->blocks.arenas = memory->leaf.arenas;
     heap->classes[1].slot_bytes = 64;
-    memory->leaf.arenas[0] = (struct gh_arena){.base = FAKE_ARENA, .committed_units = 32};
+    memory->leaf.arenas[0] =
+        (struct gh_arena){.base = FAKE_ARENA, .end_unit = GH_ARENA_UNITS, .committed_end = 32};
     memory->leaf.next = NULL;
     memory->thread_caches[0] = memory->thread_cache.self = &memory->thread_cache;
     memory->thread_cache.bins[1].popped = 3;

@@ -14,6 +14,8 @@ enum {
     SMALL_BIN_BYTES = 32 << 10,
     LARGE_BIN_BYTES = 384 << 10,
     MOST_SLOTS = 256,
+    /* Stacks of up to this many lie side by side, so that a class that is little used costs no page. */
+    SHORT_SLOTS = 4,
     /* Under strict hardening a bin starts with as many as this, to pick from. */
     STRICT_SLOTS = 32,
 
@@ -42,6 +44,28 @@ static unsigned most_slots(unsigned size_class) {
                   GH_MIN(LARGE_BIN_BYTES / slot_bytes, (unsigned)USUAL_SLOTS));
 }
 
+/* Where each class's long stack starts, in entries after the cache. The next one starts where it must end. */
+static uint16_t long_stacks[GH_CLASS_COUNT + 1];
+
+void gh_caches_start(void) {
+    long_stacks[1] = GH_CLASS_COUNT * SHORT_SLOTS;
+    for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++)
+        long_stacks[size_class + 1] = (uint16_t)(long_stacks[size_class] + most_slots(size_class));
+    GH_ASSERT(sizeof(struct gh_thread_cache) + long_stacks[GH_CLASS_COUNT] * sizeof(struct gh_cached) <=
+              gh_units_to_bytes(GH_CACHE_UNITS));
+}
+
+static struct gh_cached *stack_at(struct gh_thread_cache *cache, size_t entry) {
+    return (struct gh_cached *)(cache + 1) + entry;
+}
+
+static void reset_bins(struct gh_thread_cache *cache) {
+    for (size_t size_class = 1; size_class < GH_CLASS_COUNT; size_class++) {
+        struct gh_bin *bin = &cache->bins[size_class];
+        bin->floor = bin->top = bin->limit = bin->taken_to = stack_at(cache, size_class * SHORT_SLOTS);
+    }
+}
+
 static unsigned room_of(const struct gh_bin *bin) {
     return (unsigned)(bin->limit - bin->floor);
 }
@@ -65,22 +89,14 @@ void gh_cache_init(struct gh_thread_cache *cache, uint32_t index, bool shared, s
     cache->shared = shared;
     cache->state = GH_CACHE_TAKEN;
     gh_random_split(seeds, &cache->random);
-    struct gh_cached *place = (struct gh_cached *)(cache + 1);
-    for (unsigned size_class = 1; size_class < GH_CLASS_COUNT; size_class++) {
-        struct gh_bin *bin = &cache->bins[size_class];
-        bin->floor = bin->top = bin->limit = bin->taken_to = place;
-        place += most_slots(size_class);
-    }
-    cache->bins[GH_RUN_CLASS].floor = place;
-    GH_ASSERT((uintptr_t)place <= (uintptr_t)cache + gh_units_to_bytes(GH_CACHE_UNITS));
+    reset_bins(cache);
 }
 
 void gh_cache_open(struct gh_thread_cache *cache) {
     if (cache->state == GH_CACHE_TAKEN) {
         if (cache->hand_place && cache->hand_place >= cache->hand_bin->taken_to)
             gh_spans_give(&cache->in_hand, 1);
-        for (struct gh_bin *bin = cache->bins + 1; bin < cache->bins + GH_CLASS_COUNT; bin++)
-            bin->top = bin->limit = bin->floor;
+        reset_bins(cache);
         /* A shared cache seldom refills. */
         cache->shard = (uint8_t)(cache->shared ? 0 : gh_shard_join());
         add_grant(cache, OPEN_BYTES);
@@ -98,8 +114,7 @@ static unsigned grow(struct gh_thread_cache *cache, unsigned size_class) {
     struct gh_bin *bin = &cache->bins[size_class];
     unsigned slots = room_of(bin);
     size_t slot_bytes = gh_slot_bytes(size_class);
-    /* The next bin's stack starts where this one's must end. */
-    unsigned most = (unsigned)(bin[1].floor - bin->floor);
+    unsigned most = (unsigned)(long_stacks[size_class + 1] - long_stacks[size_class]);
     if (slots == most)
         return slots;
     unsigned first =
@@ -108,7 +123,13 @@ static unsigned grow(struct gh_thread_cache *cache, unsigned size_class) {
     if (!may_grow(cache, more * slot_bytes) && !(gh_mode.strict && slots == 0))
         return slots;
     add_grant(cache, (int64_t)(more * slot_bytes));
-    bin->limit += more;
+    struct gh_cached *floor = stack_at(cache, long_stacks[size_class]);
+    if (slots + more > SHORT_SLOTS && bin->floor != floor) {
+        size_t count = (size_t)(bin->top - bin->floor);
+        bin->floor = memcpy(floor, bin->floor, count * sizeof *floor);
+        GH_PUBLISH(bin->top, floor + count);
+    }
+    bin->limit = bin->floor + slots + more;
     return slots + more;
 }
 

@@ -15,6 +15,8 @@ enum { GH_CACHE_UNITS = 3 };
 /* The grants of all caches. */
 extern GH_HIDDEN uint64_t gh_granted_bytes;
 
+/* Once, after the size classes are known. */
+void gh_caches_start(void);
 /* For memory that may hold anything. */
 void gh_cache_init(struct gh_thread_cache *cache, uint32_t index, bool shared, struct gh_random *seeds);
 /* For a new cache, or one that is not open. Settles the slot in hand. */

@@ -4,6 +4,7 @@
 #include "base/sys.h"
 #include "heap/cache/quarantine.h"
 #include "heap/cache/threads.h"
+#include "heap/pages/pages.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -47,7 +48,8 @@ static bool take(struct gh_thread_cache *cache) {
         return false;
     if (cache->state == GH_CACHE_CLOSED) {
         gh_cache_take_all(cache);
-        gh_cache_drop_stacks(cache);
+        if (!gh_pages_are_kept())
+            gh_cache_drop_stacks(cache);
     }
     if (gh_quarantine_is_crowded())
         gh_quarantine_hand_over(cache);

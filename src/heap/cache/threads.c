@@ -5,11 +5,14 @@
 
 #include <limits.h>
 #include <pthread.h>
+#include <string.h>
 
 #define THREADS (gh_heap_books.threads)
 
-/* The first entries of the table. */
-enum { SHARED_CACHES = 16 };
+enum {
+    SHARED_CACHES = 16, /* the first entries of the table */
+    FIRST_CAPACITY = 256,
+};
 
 enum life { NEW, ATTACHED, ENDING, ENDED };
 
@@ -24,10 +27,11 @@ static _Thread_local struct {
     uint32_t activity;    /* at the last of those rounds */
 } this_thread;
 
-static struct gh_thread_cache *caches[GH_MAX_THREAD_CACHES];
+/* The table starts small, since even untouched addresses count against limits. */
+static struct gh_thread_cache *first_caches[FIRST_CAPACITY], **caches = first_caches;
 /* An address in each cache's thread's static TLS, which glibc keeps at the top of its stack, with the lowest
  * bit set while the thread counts as live. */
-static uintptr_t homes[GH_MAX_THREAD_CACHES];
+static uintptr_t first_homes[FIRST_CAPACITY], *homes = first_homes;
 static struct gh_random seeds;
 static uint32_t generation;
 static uint32_t locked_shared; /* bit n: gh_threads_lock_all has locked shared cache n */
@@ -37,7 +41,21 @@ static void (*after_exit)(void);
 
 /* ---- The table ---- */
 
+static bool grow_table(void) GH_REQUIRES(THREADS.lock) {
+    enum { COLUMN_BYTES = GH_MAX_THREAD_CACHES * sizeof(uintptr_t) };
+    char *table = gh_metadata_take(2 * COLUMN_BYTES / GH_UNIT_BYTES, false);
+    if (!table)
+        return false;
+    gh_pages_clear((uintptr_t)table, (uintptr_t)table + 2 * (size_t)COLUMN_BYTES);
+    homes = memcpy(table + COLUMN_BYTES, first_homes, sizeof first_homes);
+    GH_PUBLISH(caches, (struct gh_thread_cache **)memcpy(table, (void *)first_caches, sizeof first_caches));
+    GH_PUBLISH(THREADS.caches, caches);
+    return true;
+}
+
 static struct gh_thread_cache *create(uint32_t index) GH_REQUIRES(THREADS.lock) {
+    if (index >= FIRST_CAPACITY && caches == first_caches && !grow_table())
+        return NULL;
     struct gh_thread_cache *cache = gh_metadata_take(GH_CACHE_UNITS, false);
     if (!cache)
         return NULL;
@@ -189,7 +207,7 @@ struct gh_thread_cache *gh_thread_find_cache(bool may_attach) {
     if (!this_thread.shared_cache)
         this_thread.shared_cache = (uint8_t)(1 + GH_ADD(next_shared, 1) % SHARED_CACHES);
     uint32_t index = this_thread.shared_cache - 1U;
-    cache = GH_ACQUIRE(caches[index]);
+    cache = GH_ACQUIRE(GH_ACQUIRE(caches)[index]);
     if (GH_UNLIKELY(!cache)) {
         gh_lock(&THREADS.lock);
         cache = caches[index] ? caches[index] : create(index);

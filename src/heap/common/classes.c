@@ -41,3 +41,12 @@ unsigned gh_class_of_aligned(size_t size_bytes, size_t alignment) {
             return size_class;
     return 0;
 }
+
+unsigned gh_coarse_class(unsigned size_class, size_t size_bytes) {
+    for (unsigned coarse = size_class; coarse < GH_CLASS_COUNT; coarse++) {
+        uint32_t slot_bytes = gh_slot_bytes(coarse);
+        if (gh_is_power_of_two(slot_bytes) || slot_bytes % GH_FAST_SLOT_BYTES == 0)
+            return gh_slot_can_hold(slot_bytes, size_bytes) ? coarse : size_class;
+    }
+    return size_class;
+}

@@ -54,6 +54,9 @@ GH_INLINE bool gh_slot_can_hold(size_t slot_bytes, size_t size_bytes) {
 }
 
 unsigned gh_class_of_aligned(size_t size_bytes, size_t alignment);
+/* For a heap that cannot afford a span of every class: the first from `size_class` on whose slots are a power
+ * of two or a multiple of GH_FAST_SLOT_BYTES, if that can hold the size. Its slots are no less aligned. */
+unsigned gh_coarse_class(unsigned size_class, size_t size_bytes);
 
 /* The class for a request, or 0 if no slot will do. */
 GH_INLINE unsigned gh_class_of(size_t size_bytes, size_t alignment) {

@@ -13,15 +13,20 @@ static void set_gates(void) {
         bool open = !GH_LOAD(gh_mode.paused);
         bool plain = open && !GH_LOAD(gh_mode.observed) && GH_LOAD(gh_mode.fill) == GH_FILL_NONE;
         GH_PUBLISH(gh_mode.plain, plain);
-        GH_STORE(gh_mode.fast_leaves, open ? GH_LEAF_COUNT : 0);
+        GH_PUBLISH(gh_mode.fast_end, open ? GH_ACQUIRE(gh_mode.covered_end) : 0);
         GH_PUBLISH(gh_mode.fast_below_bytes,
                    plain && !gh_mode.strict ? GH_FAST_SLOT_BYTES - GH_CANARY_BYTES + 1 : 0);
     }
 }
 
+void gh_mode_set_coarse(bool coarse) {
+    GH_STORE(gh_mode.coarse, coarse);
+    for (size_t step = 0, bytes = 0; step < GH_FAST_STEPS; step++, bytes += GH_MIN_ALIGNMENT)
+        GH_POKE(gh_mode.bin_offsets[step], gh_bin_offset(gh_serving_class(gh_class_of_size(bytes), bytes)));
+}
+
 void gh_mode_start(void) {
-    for (size_t step = 0; step < GH_FAST_STEPS; step++)
-        gh_mode.bin_offsets[step] = gh_bin_offset(gh_class_of_size(step * GH_MIN_ALIGNMENT));
+    gh_mode_set_coarse(false);
     gh_mode.strict = gh_options.hardening == GH_HARDENING_STRICT;
     gh_mode.quarantine =
         gh_mode.strict ||
@@ -31,6 +36,11 @@ void gh_mode_start(void) {
         gh_mode_set_fill(GH_FILL_ZERO);
     else
         gh_mode_set_fill(gh_options.pattern_fill_contents ? GH_FILL_PATTERN : GH_FILL_NONE);
+}
+
+void gh_mode_set_covered_end(uintptr_t end) {
+    GH_PUBLISH(gh_mode.covered_end, end);
+    set_gates();
 }
 
 void gh_mode_set_fill(enum gh_fill fill) {

@@ -6,7 +6,7 @@
 #include <errno.h>
 
 /* Each costs up to two mappings, of the 65,530 that a process has by default. */
-enum { MAX_PROTECTED_GUARDS = 12000, MAX_BEFORE_MARKERS = 1000 };
+enum { MAX_PROTECTED_GUARDS = 12000 };
 
 enum markers { MARKERS_UNTRIED, MARKERS_WORK, MARKERS_MISSING };
 
@@ -39,9 +39,8 @@ static bool protect(uintptr_t address, size_t bytes) {
 }
 
 bool gh_guard_install(uintptr_t address, size_t bytes) {
-    if (GH_ADD(guard_count, 1) > MAX_BEFORE_MARKERS || gh_mode.strict)
-        return install_marker(address, bytes) || protect(address, bytes);
-    return protect(address, bytes) || install_marker(address, bytes);
+    GH_ADD(guard_count, 1);
+    return (gh_mode.strict && install_marker(address, bytes)) || protect(address, bytes);
 }
 
 bool gh_guard_clear(uintptr_t address, size_t bytes) {

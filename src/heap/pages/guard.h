@@ -2,7 +2,7 @@
  *
  * A guard is a protected mapping or, where the kernel has them, a marker. Only so many mappings are made that
  * the host keeps most of vm.max_map_count. A marker costs none, but stops gcore and mlockall at its page, so
- * it comes first only where many are needed.
+ * only strict hardening uses them, which needs one for each span.
  *
  * Each gh_guard_install, whatever its result, is paired with one gh_guard_remove, gh_guard_abandon or
  * gh_guard_forget. */

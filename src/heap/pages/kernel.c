@@ -7,10 +7,10 @@
 enum trust { UNTRIED, WORKS, IGNORED };
 
 /* Holds one whole page of any size, to try advice on. */
-static char probe_area[2 * GH_UNIT_BYTES];
+static char probe_area[2 * GH_LARGEST_PAGE_BYTES];
 
 static char *probe_page(void) {
-    return (char *)gh_align_up((uintptr_t)probe_area, GH_UNIT_BYTES);
+    return (char *)gh_align_up((uintptr_t)probe_area, GH_LARGEST_PAGE_BYTES);
 }
 
 /* An emulator may say yes to MADV_DONTNEED and do nothing. */

@@ -1,6 +1,7 @@
 #include "heap/pages/large.h"
 
 #include "base/sys.h"
+#include "heap/common/mode.h"
 #include "heap/pages/large_cache.h"
 #include "heap/pages/mapping.h"
 #include "heap/pages/page_map.h"
@@ -62,10 +63,11 @@ struct gh_unit *gh_large_allocate(const struct gh_request *request) {
         contents = GH_FRESH_PAGES;
     }
     bool is_growing = request->outgrown_bytes > 0 && !request->isolated;
-    bool is_own = is_growing && room_bytes > GH_LOAD(largest_freed_bytes);
+    bool is_own = is_growing && room_bytes > GH_LOAD(largest_freed_bytes) && !GH_LOAD(gh_mode.pools_all);
     /* Room to double, so that a block that grows by small steps is copied a few times in all. */
     if (is_growing && !is_own && room_bytes - request->outgrown_bytes < request->outgrown_bytes / 2)
-        room_bytes = GH_MIN(gh_align_up(2 * room_bytes, page_bytes), GH_LOAD(largest_freed_bytes));
+        room_bytes =
+            GH_MAX(room_bytes, GH_MIN(gh_align_up(2 * room_bytes, page_bytes), GH_LOAD(largest_freed_bytes)));
     GH_ADD(LARGE.cache_lookups, 1);
     struct gh_large_mapping mapping;
     size_t bytes =

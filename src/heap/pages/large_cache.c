@@ -14,7 +14,7 @@ void gh_large_cache_start(void) {
 }
 
 enum gh_unmap_reason gh_large_cache_refusal(size_t mapping_bytes) {
-    if (mapping_bytes > GH_LOAD(LARGE.cache_max_entry_bytes))
+    if (mapping_bytes > GH_LOAD(LARGE.cache_max_entry_bytes) && !GH_LOAD(gh_mode.pools_all))
         return GH_UNMAP_ENTRY_TOO_LARGE;
     /* Under strict hardening a freed large block must fault for as long as possible. */
     return GH_LOAD(LARGE.cache_max_count) == 0 || gh_mode.strict ? GH_UNMAP_CACHE_DISABLED

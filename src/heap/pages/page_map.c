@@ -1,16 +1,74 @@
 #include "heap/pages/page_map.h"
 
 #include "base/sys.h"
+#include "heap/common/mode.h"
+
+#define HOLE gh_page_map_hole
 
 struct gh_leaf *gh_page_map[GH_LEAF_COUNT];
 struct gh_lock gh_page_map_lock;
+struct gh_hole gh_page_map_hole;
 
 static struct gh_leaf *reserved_leaf;
+static uintptr_t first_place;
+static bool is_stuck;
+
+void gh_page_map_start(uintptr_t start, size_t bytes, uintptr_t place) {
+    HOLE = (struct gh_hole){start + bytes, ((size_t)1 << GH_LEAF_SHIFT) - bytes};
+    first_place = place;
+    gh_mode_set_covered_end(HOLE.start);
+}
+
+bool gh_page_map_is_stuck(void) {
+    return GH_LOAD(is_stuck);
+}
 
 static void add_leaf(uintptr_t address, struct gh_leaf *leaf) GH_REQUIRES(gh_page_map_lock) {
     leaf->next = gh_heap_books.leaves;
     GH_PUBLISH(gh_heap_books.leaves, leaf);
     GH_PUBLISH(gh_page_map[address >> GH_LEAF_SHIFT], leaf);
+}
+
+static void close_hole(void) {
+    GH_PUBLISH(HOLE.bytes, 0);
+    gh_mode_set_covered_end((uintptr_t)1 << GH_USER_ADDRESS_BITS);
+}
+
+static size_t short_leaf_bytes(void) {
+    size_t units = (uint32_t)HOLE.start >> GH_UNIT_SHIFT;
+    return gh_align_up(offsetof(struct gh_leaf, units) + units * sizeof(struct gh_unit), gh_page_bytes());
+}
+
+static void complete_first_leaf(void) GH_REQUIRES(gh_page_map_lock) {
+    if (HOLE.bytes == 0 || is_stuck)
+        return;
+    enum gh_placed placed = GH_PLACED;
+    if (gh_page_map[HOLE.start >> GH_LEAF_SHIFT]) {
+        placed = gh_map_at(first_place + short_leaf_bytes(), sizeof(struct gh_leaf) - short_leaf_bytes(),
+                           PROT_READ | PROT_WRITE);
+        if (placed == GH_PLACED)
+            gh_advise((void *)first_place, sizeof(struct gh_leaf), MADV_NOHUGEPAGE);
+    }
+    GH_STORE(is_stuck, placed == GH_OCCUPIED);
+    if (placed == GH_PLACED)
+        close_hole();
+}
+
+static void cover(uintptr_t address) GH_REQUIRES(gh_page_map_lock) {
+    bool is_first = HOLE.bytes > 0 && address < HOLE.start && (address ^ HOLE.start) >> GH_LEAF_SHIFT == 0;
+    enum gh_placed placed =
+        is_first ? gh_map_at(first_place, short_leaf_bytes(), PROT_READ | PROT_WRITE) : GH_OCCUPIED;
+    if (placed == GH_PLACED)
+        add_leaf(address, (struct gh_leaf *)first_place);
+    if (placed != GH_OCCUPIED)
+        return;
+    /* Whatever the address, since the fast path of free stops at the hole. */
+    complete_first_leaf();
+    if (gh_page_map[address >> GH_LEAF_SHIFT])
+        return;
+    struct gh_leaf *leaf = gh_map_books(sizeof *leaf);
+    if (leaf)
+        add_leaf(address, leaf);
 }
 
 bool gh_page_map_cover(uintptr_t address) {
@@ -19,17 +77,18 @@ bool gh_page_map_cover(uintptr_t address) {
     if (address >> GH_LEAF_SHIFT >= GH_LEAF_COUNT)
         return false;
     gh_lock(&gh_page_map_lock);
-    struct gh_leaf *leaf = gh_leaf_find(address);
-    if (!leaf) {
-        leaf = gh_map_books(sizeof *leaf);
-        if (leaf)
-            add_leaf(address, leaf);
-    }
+    if (!gh_leaf_find(address))
+        cover(address);
     gh_unlock(&gh_page_map_lock);
-    return leaf != NULL;
+    return gh_leaf_find(address) != NULL;
 }
 
 bool gh_page_map_reserve(void) {
+    gh_lock(&gh_page_map_lock);
+    complete_first_leaf();
+    gh_unlock(&gh_page_map_lock);
+    if (GH_LOAD(HOLE.bytes) > 0)
+        return false;
     if (!reserved_leaf)
         reserved_leaf = gh_map_books(sizeof *reserved_leaf);
     return reserved_leaf != NULL;

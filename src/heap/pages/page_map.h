@@ -1,6 +1,7 @@
 /* The page map: from an address to its unit's descriptor, and lists of descriptors.
  *
- * Reading takes no lock. Leaves are added under the map's own lock, and never leave. */
+ * Reading takes no lock. Leaves are added under the map's own lock, and never leave. A leaf takes 4 MiB of
+ * addresses, so only the start of the first is mapped until the heap needs more. */
 #ifndef GH_HEAP_PAGES_PAGE_MAP_H
 #define GH_HEAP_PAGES_PAGE_MAP_H
 
@@ -8,6 +9,17 @@
 
 extern GH_HIDDEN struct gh_leaf *gh_page_map[GH_LEAF_COUNT];
 extern GH_HIDDEN struct gh_lock gh_page_map_lock;
+
+/* The addresses of the first leaf that have no descriptors yet. */
+extern GH_HIDDEN struct gh_hole {
+    uintptr_t start;
+    size_t bytes;
+} gh_page_map_hole;
+
+/* Plans the first leaf: the addresses that it covers to begin with, and a place where it has room to grow. */
+void gh_page_map_start(uintptr_t start, size_t bytes, uintptr_t place);
+/* Whether something else took that room, so that the hole stays. */
+bool gh_page_map_is_stuck(void);
 
 /* Makes sure that the address has a descriptor. False if there is no memory for that. */
 bool gh_page_map_cover(uintptr_t address);
@@ -22,8 +34,10 @@ GH_INLINE struct gh_unit *gh_unit_in(struct gh_leaf *leaf, uintptr_t address) {
 
 /* For any address; NULL if the map does not cover it. */
 GH_INLINE struct gh_leaf *gh_leaf_find(uintptr_t address) {
-    return address >> GH_LEAF_SHIFT < GH_LEAF_COUNT ? GH_ACQUIRE(gh_page_map[address >> GH_LEAF_SHIFT])
-                                                    : NULL;
+    if (address >> GH_LEAF_SHIFT >= GH_LEAF_COUNT ||
+        address - gh_page_map_hole.start < GH_ACQUIRE(gh_page_map_hole.bytes))
+        return NULL;
+    return GH_ACQUIRE(gh_page_map[address >> GH_LEAF_SHIFT]);
 }
 
 /* For an address that the map covers. */

@@ -4,6 +4,7 @@
 #include "base/sys.h"
 #include "heap/common/counters.h"
 #include "heap/common/mode.h"
+#include "heap/common/policy.h"
 #include "heap/pages/guard.h"
 #include "heap/pages/kernel.h"
 #include "heap/pages/large_cache.h"
@@ -93,6 +94,11 @@ bool gh_pages_take_next(uintptr_t base, unsigned units, enum gh_use use, struct 
     return false;
 }
 
+bool gh_pages_are_kept(void) {
+    uint64_t kept_bytes = GH_LOAD(gh_mode.kept_bytes);
+    return kept_bytes > GH_POLICY_BASE_BYTES && gh_retained_bytes() <= kept_bytes;
+}
+
 static bool clear(uintptr_t start, uintptr_t end, bool is_zero) {
     if (start >= end || gh_kernel_discard(start, end - start))
         return true;
@@ -121,7 +127,8 @@ void gh_pages_zero(const struct gh_extent *extent, uintptr_t end) {
     end = GH_MIN(gh_align_up(end, gh_page_bytes()), extent->dirty_end);
     for (size_t bytes; at < end; at += bytes) {
         bytes = end - at < 2 * (size_t)PROBED_BYTES ? end - at : PROBED_BYTES;
-        if (bytes >= PROBED_BYTES && !(page_has_data(at + bytes / 4) && page_has_data(at + bytes / 4 * 3)))
+        if (bytes >= PROBED_BYTES && !gh_pages_are_kept() &&
+            !(page_has_data(at + bytes / 4) && page_has_data(at + bytes / 4 * 3)))
             continue;
         gh_pages_clear(unused_from, at);
         memset((void *)at, 0, bytes);
@@ -223,6 +230,8 @@ void gh_pages_retry_refused(void) {
 static void evict(bool out_of_memory) GH_REQUIRES(BLOCKS->lock) {
     struct gh_extent extent;
     for (struct gh_cache_entry entry; gh_large_cache_evict(out_of_memory, &entry);) {
+        if (!out_of_memory && gh_pages_are_kept())
+            continue;
         uintptr_t end = entry.mapping + entry.mapping_bytes;
         for (uintptr_t at = entry.mapping; at < end && gh_pool_take_dirty(BLOCKS, at, end, &extent);) {
             gh_unlock(&BLOCKS->lock);

@@ -21,6 +21,8 @@ void gh_pages_zero(const struct gh_extent *extent, uintptr_t end);
 void *gh_metadata_take(unsigned units, bool for_states);
 void gh_metadata_give(void *base, unsigned units);
 
+/* Whether the program has asked that free pages stay, more than would anyway, and they are within that. */
+bool gh_pages_are_kept(void);
 /* Each handles at most 2 MiB of a pool's free units, and gives their bytes: 0 if there are none. */
 size_t gh_pages_release(struct gh_pool *pool, size_t wanted_bytes);
 size_t gh_pages_offer(struct gh_pool *pool);

@@ -4,6 +4,8 @@
 #include "heap/pages/bitmap.h"
 #include "heap/pages/page_map.h"
 
+#include <limits.h>
+
 /* Pages with a setting of their own stay a mapping of their own, so only a heap of up to 4 GiB gets any. */
 enum { MOST_PLAIN_ARENAS = 128 };
 
@@ -44,17 +46,21 @@ static void add_units(struct gh_zone *zone, unsigned start, unsigned end, enum g
         note_stretch(zone, GH_DIRTY, start, end);
 }
 
+static void remove_free_units(struct gh_zone *zone, unsigned start, unsigned end) {
+    for (unsigned at = start; at < end; at = (at | 63) + 1)
+        zone->words[at / 64][GH_FREE] &= ~gh_bitmap_mask(at, end);
+}
+
 /* An arena that holds nothing goes, so that it counts against no limit. A stale pointer to slot states must
  * stay safe to use, so those arenas stay. */
 static void remove_if_empty(struct gh_pool *pool, struct gh_arena *arena) {
     struct gh_zone *zone = gh_pool_zone(pool, arena->base);
-    unsigned start = index_of(arena->base), end = start + GH_ARENA_UNITS;
+    unsigned start = index_of(arena->base) + arena->first_unit, end = index_of(arena->base) + arena->end_unit;
     if (pool->arena_count == 1 || pool == &gh_heap_books.metadata ||
         gh_bitmap_next(zone, GH_FREE, start, end, false) < end ||
         gh_bitmap_next(zone, GH_DIRTY, start, end, true) < end)
         return;
-    for (unsigned at = start; at < end; at += 64)
-        zone->words[at / 64][GH_FREE] = 0;
+    remove_free_units(zone, start, end);
     gh_arena_remove(pool, arena);
 }
 
@@ -82,6 +88,13 @@ static void forget_spans(uintptr_t word_base, uint64_t spanned) {
         GH_STORE(units[gh_lowest_bit(spanned)].kind, GH_UNIT_NONE);
 }
 
+/* Drops the units that a failed commit has found to be somebody else's. */
+GH_COLD static void drop_lost_units(struct gh_zone *zone, unsigned start, unsigned end) {
+    for (unsigned at = start / GH_ARENA_UNITS * GH_ARENA_UNITS; at < end; at += GH_ARENA_UNITS)
+        remove_free_units(zone, at + gh_arena_at(zone->base + gh_units_to_bytes(at))->end_unit,
+                          at + GH_ARENA_UNITS);
+}
+
 static bool claim(struct gh_pool *pool, struct gh_zone *zone, unsigned start, unsigned units, enum gh_use use,
                   struct gh_extent *extent) {
     unsigned end = start + units;
@@ -92,8 +105,10 @@ static bool claim(struct gh_pool *pool, struct gh_zone *zone, unsigned start, un
     uintptr_t limit = extent->base + gh_units_to_bytes(units);
     bool plain = use == GH_FOR_LARGE && pool->arena_count <= MOST_PLAIN_ARENAS;
     if (gh_bitmap_next(zone, GH_DIRTY, start, end, false) < end &&
-        !gh_arena_commit(pool, extent->base, limit, plain ? limit - 2 * (size_t)GH_UNIT_BYTES : 0))
+        !gh_arena_commit(pool, extent->base, limit, plain ? limit - 2 * (size_t)GH_UNIT_BYTES : 0)) {
+        drop_lost_units(zone, start, end);
         return false;
+    }
     extent->dirty_start = zone->base + gh_units_to_bytes(dirty_start);
     extent->dirty_end = zone->base + gh_units_to_bytes(dirty_end);
 
@@ -165,7 +180,7 @@ static bool add_arena(struct gh_pool *pool) {
     unsigned start = index_of(arena->base);
     zone->first_arena = GH_MIN(zone->first_arena, start / GH_ARENA_UNITS);
     zone->end_arena = GH_MAX(zone->end_arena, start / GH_ARENA_UNITS + 1);
-    add_units(zone, start + gh_arena_margin(pool), start + GH_ARENA_UNITS - gh_arena_margin(pool), GH_CLEAN);
+    add_units(zone, start + arena->first_unit, start + arena->end_unit, GH_CLEAN);
     return true;
 }
 
@@ -196,13 +211,33 @@ GH_NOINLINE static bool grow_and_take(struct gh_pool *pool, unsigned units, enum
     return taken;
 }
 
-bool gh_pool_take(struct gh_pool *pool, unsigned units, enum gh_use use, struct gh_extent *extent) {
-    GH_ASSERT(units > 0 && units <= GH_POOL_MAX_UNITS);
+GH_INLINE bool take(struct gh_pool *pool, unsigned units, enum gh_use use, struct gh_extent *extent) {
     unsigned at;
     struct gh_zone *zone = pool->dirty_units >= units ? find(pool, GH_DIRTY, units, use, &at) : NULL;
     if (!zone)
         zone = find(pool, GH_FREE, units, use, &at);
     return zone ? claim(pool, zone, at, units, use, extent) : grow_and_take(pool, units, use, extent);
+}
+
+static unsigned planned_units(const struct gh_pool *pool) {
+    unsigned units = 0;
+    for (const struct gh_arena *arena = pool->arenas; arena; arena = arena->next)
+        units += arena->is_reserved ? 0U : (unsigned)(arena->end_unit - arena->committed_end);
+    return units;
+}
+
+/* Each attempt may find something in the way of one more planned arena. */
+GH_COLD static bool take_elsewhere(struct gh_pool *pool, unsigned units, enum gh_use use,
+                                   struct gh_extent *extent) {
+    for (unsigned before = UINT_MAX, planned; (planned = planned_units(pool)) < before; before = planned)
+        if (take(pool, units, use, extent))
+            return true;
+    return false;
+}
+
+bool gh_pool_take(struct gh_pool *pool, unsigned units, enum gh_use use, struct gh_extent *extent) {
+    GH_ASSERT(units > 0 && units <= GH_POOL_MAX_UNITS);
+    return take(pool, units, use, extent) || (pool->reserves && take_elsewhere(pool, units, use, extent));
 }
 
 bool gh_pool_take_next(struct gh_pool *pool, uintptr_t base, unsigned units, enum gh_use use,
@@ -266,7 +301,7 @@ bool gh_pool_has_dirty(struct gh_pool *pool, uintptr_t start, uintptr_t end) {
 void gh_pool_distrust(struct gh_pool *pool) {
     for (struct gh_arena *arena = pool->arenas; arena; arena = arena->next) {
         struct gh_zone *zone = gh_pool_zone(pool, arena->base);
-        unsigned at = index_of(arena->base), limit = at + arena->committed_units;
+        unsigned at = index_of(arena->base), limit = at + arena->committed_end;
         while ((at = gh_bitmap_next(zone, GH_FREE, at, limit, true)) < limit) {
             unsigned units = gh_bitmap_next(zone, GH_FREE, at, limit, false) - at;
             struct gh_extent extent;

@@ -65,10 +65,10 @@ enum gh_reach {
  * out. */
 GH_INLINE bool gh_slot_find(uintptr_t address, enum gh_reach reach, enum gh_family family,
                             struct gh_block *block) {
-    size_t leaf_number = address >> GH_LEAF_SHIFT;
-    if (GH_UNLIKELY(leaf_number >= (reach == GH_FAST_SLOTS ? GH_PEEK(gh_mode.fast_leaves) : GH_LEAF_COUNT)))
+    if (GH_UNLIKELY(reach == GH_FAST_SLOTS && address >= GH_PEEK(gh_mode.fast_end)))
         return false;
-    struct gh_leaf *leaf = GH_PEEK(gh_page_map[leaf_number]);
+    struct gh_leaf *leaf =
+        reach == GH_FAST_SLOTS ? GH_PEEK(gh_page_map[address >> GH_LEAF_SHIFT]) : gh_leaf_find(address);
     if (GH_UNLIKELY(!leaf))
         return false;
     struct gh_unit *span = gh_unit_in(leaf, address);
