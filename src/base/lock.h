@@ -9,7 +9,7 @@
 #ifndef GH_BASE_LOCK_H
 #define GH_BASE_LOCK_H
 
-#include "base/compiler.h"
+#include "base/libc.h"
 
 #ifdef __clang__
 #define GH_LOCK_NOTE(...) __attribute__((__VA_ARGS__))
@@ -40,8 +40,15 @@ void gh_lock_wake(struct gh_lock *lock);
 GH_INLINE bool gh_try_lock(struct gh_lock *lock)
     GH_LOCK_NOTE(try_acquire_capability(true, lock)) GH_UNCHECKED_LOCKS {
     uint32_t expected = GH_UNLOCKED;
-    return GH_UNLIKELY(gh_holds_all_locks) ||
-           __atomic_compare_exchange_n(&lock->word, &expected, GH_LOCKED, false, __ATOMIC_ACQUIRE,
+    if (GH_UNLIKELY(gh_holds_all_locks))
+        return true;
+    /* A lone thread needs no atomic operation. The word is still set, for a reader in another process. */
+    if (gh_libc_never_had_threads() && GH_LOAD(lock->word) == GH_UNLOCKED) {
+        GH_STORE(lock->word, GH_LOCKED);
+        __atomic_thread_fence(__ATOMIC_RELEASE);
+        return true;
+    }
+    return __atomic_compare_exchange_n(&lock->word, &expected, GH_LOCKED, false, __ATOMIC_ACQUIRE,
                                        __ATOMIC_RELAXED);
 }
 
@@ -53,7 +60,9 @@ GH_INLINE void gh_lock(struct gh_lock *lock) GH_ACQUIRES(lock) GH_UNCHECKED_LOCK
 GH_INLINE void gh_unlock(struct gh_lock *lock) GH_RELEASES(lock) GH_UNCHECKED_LOCKS {
     if (GH_UNLIKELY(gh_holds_all_locks))
         return;
-    if (__atomic_exchange_n(&lock->word, GH_UNLOCKED, __ATOMIC_RELEASE) == GH_LOCKED_WITH_WAITERS)
+    if (gh_libc_never_had_threads())
+        GH_PUBLISH(lock->word, GH_UNLOCKED);
+    else if (__atomic_exchange_n(&lock->word, GH_UNLOCKED, __ATOMIC_RELEASE) == GH_LOCKED_WITH_WAITERS)
         gh_lock_wake(lock);
 }
 

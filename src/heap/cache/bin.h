@@ -71,6 +71,8 @@ GH_INLINE enum gh_pop gh_bin_pop(struct gh_thread_cache *cache, struct gh_bin *b
         return GH_NOT_POPPED;
     *address = slot.address;
     if (level == GH_STRICT) {
+        if (place > bin->floor)
+            __builtin_prefetch((const void *)GH_PEEK(place[-1].address));
         if (GH_UNLIKELY(!gh_slot_is_wiped(slot.address, gh_slot_bytes((unsigned)(bin - cache->bins)))))
             return GH_NOT_WIPED;
         cache->allocations++;

@@ -133,17 +133,23 @@ static unsigned grow(struct gh_thread_cache *cache, unsigned size_class) {
     return slots + more;
 }
 
-/* Under strict hardening: swaps the slot with a random one of those before it, or with none. */
-static void shuffle_in(struct gh_thread_cache *cache, struct gh_cached *slots, unsigned index) {
+/* Under strict hardening: swaps `slot` with a random one of the first `index`, or with none. Gives the slot
+ * that then belongs at `index`. */
+GH_INLINE struct gh_cached shuffle_in(struct gh_thread_cache *cache, struct gh_cached *slots, unsigned index,
+                                      struct gh_cached slot) {
     enum { PICK_BITS = 10 };
     /* The top bit marks how far the random bits reach. */
     if (cache->picks >> PICK_BITS == 0)
         cache->picks = gh_random_next(&cache->random) | UINT64_C(1) << 63;
     struct gh_cached *other = &slots[(cache->picks & gh_low_bits(PICK_BITS)) * (index + 1) >> PICK_BITS];
     cache->picks >>= PICK_BITS;
-    struct gh_cached slot = slots[index];
-    slots[index] = *other;
-    *other = slot;
+    if (other == slots + index)
+        return slot;
+    struct gh_cached displaced = {GH_LOAD(other->address), GH_LOAD(other->state), GH_LOAD(other->ticket)};
+    GH_STORE(other->address, slot.address);
+    GH_STORE(other->state, slot.state);
+    GH_STORE(other->ticket, slot.ticket);
+    return displaced;
 }
 
 bool gh_cache_refill(struct gh_thread_cache *cache, unsigned size_class) {
@@ -163,7 +169,7 @@ bool gh_cache_refill(struct gh_thread_cache *cache, unsigned size_class) {
     if (count < wanted)
         memmove(slots, slots + wanted - count, count * sizeof *slots);
     for (unsigned index = 1; gh_mode.strict && index < count; index++)
-        shuffle_in(cache, slots, index);
+        slots[index] = shuffle_in(cache, slots, index, slots[index]);
     GH_PUBLISH(bin->top, slots + count);
     return count > 0;
 }
@@ -175,13 +181,14 @@ static void flush(struct gh_bin *bin, unsigned kept) {
     GH_PUBLISH(bin->top, bin->floor + kept);
 }
 
-void gh_cache_put(struct gh_thread_cache *cache, unsigned size_class, struct gh_cached slot) {
+void gh_cache_put_fields(struct gh_thread_cache *cache, unsigned size_class, uintptr_t address,
+                         uint16_t *state, uint64_t ticket) {
     struct gh_bin *bin = &cache->bins[size_class];
     GH_ASSERT(cache->state == GH_CACHE_OPEN && bin->top >= bin->floor);
     if (bin->top >= bin->limit) {
         unsigned room = grow(cache, size_class);
         if (room == 0) {
-            gh_spans_give(&slot, 1);
+            gh_spans_give(&(struct gh_cached){address, state, ticket}, 1);
             return;
         }
         if (bin->top >= bin->limit)
@@ -189,9 +196,10 @@ void gh_cache_put(struct gh_thread_cache *cache, unsigned size_class, struct gh_
         bin->popped_at_flush = (uint32_t)bin->popped;
         bin->ran_empty = false;
     }
-    gh_bin_push(cache, bin, bin->top, slot);
+    struct gh_cached slot = {address, state, ticket};
     if (gh_mode.strict)
-        shuffle_in(cache, bin->floor, (unsigned)(bin->top - bin->floor) - 1);
+        slot = shuffle_in(cache, bin->floor, (unsigned)(bin->top - bin->floor), slot);
+    gh_bin_push(cache, bin, bin->top, slot);
 }
 
 /* ---- Spares ---- */

@@ -24,8 +24,14 @@ void gh_cache_open(struct gh_thread_cache *cache);
 
 /* For an empty bin. False if there is no memory. */
 bool gh_cache_refill(struct gh_thread_cache *cache, unsigned size_class);
-/* Takes a claimed slot, and makes room for it if need be. */
-void gh_cache_put(struct gh_thread_cache *cache, unsigned size_class, struct gh_cached slot);
+void gh_cache_put_fields(struct gh_thread_cache *cache, unsigned size_class, uintptr_t address,
+                         uint16_t *state, uint64_t ticket);
+
+/* Takes a claimed slot, and makes room for it if need be. It goes in registers: a struct would be copied by
+ * one wide load of narrow stores, which waits for every store before them. */
+GH_INLINE void gh_cache_put(struct gh_thread_cache *cache, unsigned size_class, struct gh_cached slot) {
+    gh_cache_put_fields(cache, size_class, slot.address, slot.state, slot.ticket);
+}
 
 /* Spares: the units of a few short runs, so that a buffer for each request costs no shared lock. */
 bool gh_cache_take_spare(struct gh_thread_cache *cache, unsigned units, struct gh_extent *extent);

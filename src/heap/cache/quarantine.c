@@ -229,12 +229,15 @@ GH_NOINLINE static void check_waiting(struct gh_quarantine *queue) {
 
 GH_INLINE void hold(struct gh_thread_cache *cache, struct held held) {
     /* More than one, so that the queue shrinks again after a burst of frees. */
-    enum { MOST_LEAVING = 64 };
+    enum { MOST_LEAVING = 64, LOOK_AHEAD = 4 };
     struct gh_quarantine *queue = cache->quarantine;
     held.allocations = (uint16_t)cache->allocations;
     append(queue, held);
-    for (unsigned left = MOST_LEAVING; left > 0 && oldest_may_go(queue, held.allocations); left--)
+    for (unsigned left = MOST_LEAVING; left > 0 && oldest_may_go(queue, held.allocations); left--) {
+        if (queue->count > LOOK_AHEAD)
+            __builtin_prefetch((const void *)nth(queue, LOOK_AHEAD)->address);
         let_go(cache, remove_oldest(queue));
+    }
     if (GH_UNLIKELY(queue->credit_bytes - queue->bytes > 4 * (size_t)CREDIT_BYTES))
         settle_credit(queue);
     if (GH_UNLIKELY(queue->unchecked_bytes > STRICT_CHECKED_BYTES))
@@ -249,11 +252,19 @@ static bool open_queue(struct gh_thread_cache *cache) {
     return cache->quarantine != NULL;
 }
 
+/* Of two simultaneous frees only one may queue the block, and only while its span is the same. */
+GH_INLINE bool claim(const struct gh_block *block) {
+    uint16_t state = GH_LOAD(*block->state);
+    if (gh_libc_never_had_threads())
+        GH_STORE(*block->state, GH_STATE_QUARANTINED);
+    else
+        state = __atomic_exchange_n(block->state, GH_STATE_QUARANTINED, __ATOMIC_SEQ_CST);
+    return gh_state_is_live(state) && gh_ticket_is_for(block->stamp, GH_LOAD(block->unit->stamp));
+}
+
 bool gh_quarantine_put(struct gh_thread_cache *cache, const struct gh_block *block) {
-    /* Of two simultaneous frees only one may queue the block, and only while its span is the same. */
     bool is_slot = gh_block_is_slot(block);
-    if (!gh_state_is_live(__atomic_exchange_n(block->state, GH_STATE_QUARANTINED, __ATOMIC_SEQ_CST)) ||
-        !gh_ticket_is_for(block->stamp, GH_LOAD(block->unit->stamp)))
+    if (!claim(block))
         return false;
     struct held held = {.address = block->address,
                         .bytes = (uint32_t)GH_MIN(block->room_bytes, (size_t)UINT32_MAX)};
