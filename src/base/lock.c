@@ -34,3 +34,40 @@ void gh_lock_wait(struct gh_lock *lock) {
 void gh_lock_wake(struct gh_lock *lock) {
     GH_SYSCALL(SYS_futex, &lock->word, FUTEX_WAKE_PRIVATE, 1);
 }
+
+/* A thread is known by the address of its flag. */
+static struct {
+    struct gh_lock lock;
+    const bool *user, *holder;
+    unsigned depth;
+} turn;
+
+GH_COLD void gh_begin_turn(void) {
+    if (GH_LOAD(turn.user) != &gh_holds_all_locks) {
+        gh_lock_wait(&turn.lock);
+        GH_STORE(turn.user, &gh_holds_all_locks);
+    }
+    turn.depth++;
+    gh_holds_all_locks = true;
+}
+
+GH_COLD void gh_end_turn(void) {
+    if (--turn.depth > 0)
+        return;
+    gh_holds_all_locks = turn.holder == &gh_holds_all_locks;
+    GH_STORE(turn.user, NULL);
+    if (__atomic_exchange_n(&turn.lock.word, GH_UNLOCKED, __ATOMIC_RELEASE) == GH_LOCKED_WITH_WAITERS)
+        gh_lock_wake(&turn.lock);
+}
+
+GH_COLD bool gh_begin_turn_as_holder(void) {
+    gh_begin_turn();
+    if (turn.depth > 1 || turn.holder == &gh_holds_all_locks)
+        return true;
+    gh_end_turn();
+    return false;
+}
+
+void gh_set_holder(bool is_this_thread) {
+    turn.holder = is_this_thread ? &gh_holds_all_locks : NULL;
+}

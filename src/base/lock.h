@@ -28,9 +28,20 @@ struct GH_LOCK_NOTE(capability("mutex")) gh_lock {
     uint32_t waits; /* times that a thread had to sleep for it */
 };
 
-/* Set while this thread holds every lock of the library, around fork and under malloc_disable. Locking is
- * then a no-op, so that the host's own fork handlers can still allocate. */
+/* Around fork and under malloc_disable every lock of the library is held at once, and the thread that took
+ * them can still allocate. Any thread may end a malloc_disable, so the holder uses the locks only in a
+ * *turn*, which one thread has at a time. Turns nest, and within one, locking does nothing.
+ *
+ * The flag is set during a turn and in the holder. After another thread has dropped the locks, the holder
+ * finds that out at its next lock. */
 extern GH_HIDDEN _Thread_local bool gh_holds_all_locks;
+
+void gh_begin_turn(void);
+void gh_end_turn(void);
+/* Begins one only if this thread is the holder, or is in one. */
+bool gh_begin_turn_as_holder(void);
+/* In a turn: makes this thread the holder, or nobody. */
+void gh_set_holder(bool is_this_thread);
 
 enum { GH_UNLOCKED, GH_LOCKED, GH_LOCKED_WITH_WAITERS };
 
@@ -40,7 +51,7 @@ void gh_lock_wake(struct gh_lock *lock);
 GH_INLINE bool gh_try_lock(struct gh_lock *lock)
     GH_LOCK_NOTE(try_acquire_capability(true, lock)) GH_UNCHECKED_LOCKS {
     uint32_t expected = GH_UNLOCKED;
-    return GH_UNLIKELY(gh_holds_all_locks) ||
+    return (GH_UNLIKELY(gh_holds_all_locks) && gh_begin_turn_as_holder()) ||
            __atomic_compare_exchange_n(&lock->word, &expected, GH_LOCKED, false, __ATOMIC_ACQUIRE,
                                        __ATOMIC_RELAXED);
 }
@@ -52,8 +63,8 @@ GH_INLINE void gh_lock(struct gh_lock *lock) GH_ACQUIRES(lock) GH_UNCHECKED_LOCK
 
 GH_INLINE void gh_unlock(struct gh_lock *lock) GH_RELEASES(lock) GH_UNCHECKED_LOCKS {
     if (GH_UNLIKELY(gh_holds_all_locks))
-        return;
-    if (__atomic_exchange_n(&lock->word, GH_UNLOCKED, __ATOMIC_RELEASE) == GH_LOCKED_WITH_WAITERS)
+        gh_end_turn();
+    else if (__atomic_exchange_n(&lock->word, GH_UNLOCKED, __ATOMIC_RELEASE) == GH_LOCKED_WITH_WAITERS)
         gh_lock_wake(lock);
 }
 

@@ -202,6 +202,12 @@ void gh_options_load(const char *scudo_defaults) {
         lists[i] = i == 0 ? scudo_defaults : gh_environment(sources[i]);
         all_good = apply_list(sources[i], lists[i], &gh_options, NULL) && all_good;
     }
+    /* Strict hardening changes a default, which any of the lists may still override. */
+    if (gh_options.hardening == GH_HARDENING_STRICT) {
+        gh_options.dealloc_type_mismatch = true;
+        for (size_t i = 0; i < GH_COUNT_OF(sources); i++)
+            apply_list(sources[i], lists[i], &gh_options, NULL);
+    }
     /* Warnings wait for a second reading, because the last setting may say where they go. */
     struct gh_options scratch;
     struct warnings warnings;

@@ -1,6 +1,7 @@
 #include "entry/allocate.h"
 
 #include "base/options.h"
+#include "entry/neighbours.h"
 #include "entry/start.h"
 #include "profile/profile.h"
 
@@ -51,6 +52,8 @@ GH_INLINE void *allocate_as_drawn(struct gh_call call, struct gh_request *reques
 void *gh_allocate(struct gh_call call, size_t size_bytes, size_t alignment, enum gh_family family,
                   bool zeroed) {
     gh_start();
+    if (GH_UNLIKELY(gh_ahead.allocate) && family != GH_FAMILY_MALLOC)
+        return gh_ahead.allocate(size_bytes, alignment);
     struct gh_request request = {.size_bytes = size_bytes,
                                  .alignment = GH_MAX(alignment, (size_t)GH_MIN_ALIGNMENT),
                                  .family = family,
@@ -58,30 +61,38 @@ void *gh_allocate(struct gh_call call, size_t size_bytes, size_t alignment, enum
     return allocate_as_drawn(call, &request, complete_draw(call, gh_heap_sample_due(&request)));
 }
 
+/* Operators that are not ours may be paired with ours in any way, and ask us for other sizes. */
+GH_NOINLINE static void check_other_family(struct gh_call call, const struct gh_block *block,
+                                           struct gh_claim claim) {
+    /* A plugin with the C++ library linked in asks malloc for one byte where new was asked for none. */
+    bool is_wrong_size = gh_options.delete_size_mismatch && claim.sized &&
+                         claim.size_bytes != block->size_bytes &&
+                         (claim.size_bytes != 0 || block->size_bytes != 1);
+    if ((!is_wrong_size && !gh_options.dealloc_type_mismatch) || gh_operators_are_replaced() ||
+        gh_operators_are_bypassed())
+        return;
+    if (gh_options.dealloc_type_mismatch)
+        gh_report_wrong_family(call, block);
+    gh_report_wrong_size(call, block, claim.size_bytes);
+}
+
 GH_INLINE void check_claim(struct gh_call call, const struct gh_block *block, struct gh_claim claim) {
     if (claim.alignment && gh_options.dealloc_align_mismatch &&
         (!gh_is_power_of_two(claim.alignment) || (block->address & (claim.alignment - 1)) != 0))
         gh_report_wrong_alignment(call, block, claim.alignment);
-    if (GH_UNLIKELY(claim.family != block->family)) {
-        /* A program with operators of its own may pair them with ours in any way, and ask us for other sizes.
-         */
-        if (gh_operators_are_replaced())
-            return;
-        if (gh_mode.strict || gh_options.dealloc_type_mismatch)
-            gh_report_wrong_family(call, block);
-        /* A plugin with the C++ library linked in asks malloc for one byte where new was asked for none. */
-        if (claim.size_bytes == 0 && block->size_bytes == 1)
-            return;
-    }
-    if (claim.sized && claim.size_bytes != block->size_bytes && gh_options.delete_size_mismatch)
+    if (GH_UNLIKELY(claim.family != block->family))
+        check_other_family(call, block, claim);
+    else if (claim.sized && claim.size_bytes != block->size_bytes && gh_options.delete_size_mismatch)
         gh_report_wrong_size(call, block, claim.size_bytes);
 }
 
-/* Every pointer that is passed back goes through here, or through gh_fast_check. */
-GH_INLINE void validate(struct gh_call call, const char *verb, void *pointer, struct gh_claim claim,
+/* Every pointer that is passed back goes through here, or through gh_fast_check. False for a block of the
+ * displaced allocator's. */
+GH_INLINE bool validate(struct gh_call call, const char *verb, void *pointer, struct gh_claim claim,
                         struct gh_block *block) {
-    gh_start();
     enum gh_fault fault = gh_heap_find((uintptr_t)pointer, block);
+    if (GH_UNLIKELY(fault) && GH_ACQUIRE(gh_displaced.release) && gh_lies_elsewhere(fault, block))
+        return false;
     if (!fault && !gh_heap_canary_is_intact(block))
         fault = GH_FAULT_OVERFLOW;
     if (GH_UNLIKELY(fault))
@@ -89,6 +100,7 @@ GH_INLINE void validate(struct gh_call call, const char *verb, void *pointer, st
     check_claim(call, block, claim);
     if (GH_UNLIKELY(block->sampled))
         gh_profile_forget(pointer);
+    return true;
 }
 
 void gh_free_block(struct gh_call call, const char *verb, struct gh_block *block) {
@@ -107,9 +119,15 @@ void gh_finish_free(struct gh_call call) {
 void gh_deallocate(struct gh_call call, void *pointer, struct gh_claim claim) {
     if (!pointer)
         return;
+    gh_start();
     struct gh_block block;
-    validate(call, "free", pointer, claim, &block);
-    gh_free_block(call, "free", &block);
+    /* Without us, delete and a sized free end in the program's free. */
+    if (GH_UNLIKELY(gh_ahead.release) && (claim.family != GH_FAMILY_MALLOC || claim.sized))
+        gh_ahead.release(pointer);
+    else if (GH_LIKELY(validate(call, "free", pointer, claim, &block)))
+        gh_free_block(call, "free", &block);
+    else
+        gh_displaced.release(pointer);
 }
 
 static void *allocate_successor(struct gh_call call, size_t old_bytes, size_t size_bytes) {
@@ -123,8 +141,11 @@ static void *allocate_successor(struct gh_call call, size_t old_bytes, size_t si
 }
 
 void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {
+    gh_start();
     struct gh_block block;
-    validate(call, "realloc", pointer, (struct gh_claim){.family = GH_FAMILY_MALLOC}, &block);
+    if (GH_UNLIKELY(
+            !validate(call, "realloc", pointer, (struct gh_claim){.family = GH_FAMILY_MALLOC}, &block)))
+        return gh_displaced.resize(pointer, size_bytes);
     size_t kept_bytes = GH_MIN(size_bytes, block.size_bytes);
     bool resized = gh_heap_resize(&block, size_bytes);
     void *moved = resized ? NULL : allocate_successor(call, block.size_bytes, size_bytes);

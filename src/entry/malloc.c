@@ -2,6 +2,7 @@
 #include "base/options.h"
 #include "base/sys.h"
 #include "entry/allocate.h"
+#include "entry/neighbours.h"
 #include "entry/start.h"
 
 #include <errno.h>
@@ -131,7 +132,12 @@ GH_EXPORT void *realloc(void *pointer, size_t size_bytes) {
 }
 
 GH_EXPORT void *reallocarray(void *pointer, size_t count, size_t each_bytes) {
-    return reallocate(pointer, multiply(count, each_bytes), __builtin_return_address(0));
+    size_t size_bytes = multiply(count, each_bytes);
+    gh_start();
+    if (GH_UNLIKELY(gh_ahead.resize))
+        return size_bytes == SIZE_MAX ? refuse(GH_CALL("reallocarray"), size_bytes, ENOMEM)
+                                      : gh_ahead.resize(pointer, size_bytes);
+    return reallocate(pointer, size_bytes, __builtin_return_address(0));
 }
 
 /* An alignment that is no power of two counts as the next one. */
@@ -179,7 +185,12 @@ GH_EXPORT size_t malloc_usable_size(void *pointer) {
     if (GH_LIKELY(gh_slot_find((uintptr_t)pointer, GH_FAST_SLOTS, GH_FAMILY_MALLOC, &slot)))
         return slot.size_bytes;
     struct gh_block block;
-    return pointer && gh_heap_find((uintptr_t)pointer, &block) == GH_FAULT_NONE ? block.size_bytes : 0;
+    if (!pointer)
+        return 0;
+    enum gh_fault fault = gh_heap_find((uintptr_t)pointer, &block);
+    if (GH_ACQUIRE(gh_displaced.release) && gh_lies_elsewhere(fault, &block))
+        return gh_displaced.size_of(pointer);
+    return fault ? 0 : block.size_bytes;
 }
 
 /* glibc's other names, by which wrappers reach "the real one". The assembler makes them, because a compiler

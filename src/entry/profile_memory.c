@@ -1,11 +1,12 @@
-/* The option profile_memory: one line on the split of RSS every 100 ms, from a thread that exists only under
- * it.
+/* The option profile_memory: one line on the split of RSS every 100 ms, from two threads that exist only
+ * under it. One keeps the time and writes to standard error; the other does all that opens a file (apart.h).
  *
- * The file is opened for each line, since the program may close a descriptor that we kept and reuse its
- * number. It is appended to, so that neither a second run nor an exec loses what it holds. */
+ * The file is opened for each line, so that it can be rotated. It is appended to, so that neither a second
+ * run nor an exec loses what it holds. */
 #include "base/clock.h"
 #include "base/options.h"
 #include "base/sys.h"
+#include "entry/apart.h"
 #include "entry/helper_thread.h"
 #include "entry/start.h"
 #include "inspect/inspect.h"
@@ -26,8 +27,10 @@ static struct {
     char first_path[PATH_MAX]; /* absolute, or empty for standard error */
     char path[PATH_MAX + 16];  /* this process's */
     bool is_regular_file;
+    const char *problem, *detail; /* the first */
     bool has_warned;
     struct gh_collector *collector;
+    struct gh_snapshot *snapshot; /* NULL if the last reading failed */
     uint64_t started_ms, deep_due_ms;
     uint64_t lines;
 } memory_profile;
@@ -39,15 +42,22 @@ static int open_output(void) {
                            O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);
 }
 
-static void warn_once(const char *problem, const char *detail) {
-    if (!memory_profile.has_warned)
-        gh_warn("profile_memory %s: %s", problem, detail);
-    memory_profile.has_warned = true;
+static void note_problem(const char *problem, const char *detail) {
+    if (memory_profile.problem)
+        return;
+    memory_profile.problem = problem;
+    memory_profile.detail = detail;
+}
+
+static void warn_once(void) {
+    if (memory_profile.problem && !memory_profile.has_warned)
+        gh_warn("profile_memory %s: %s", memory_profile.problem, memory_profile.detail);
+    memory_profile.has_warned = memory_profile.problem != NULL;
 }
 
 /* Splitting the heap takes time in step with its size. Where that is too long for every line, the lines in
  * between give the heap as one figure. */
-static const struct gh_snapshot *measure(void) {
+static void measure(void) {
     struct gh_snapshot *snapshot = NULL;
     uint64_t now_ms = gh_now_ms();
     enum gh_depth depth = now_ms >= memory_profile.deep_due_ms ? GH_DEPTH_DEEP : GH_DEPTH_TICK;
@@ -57,28 +67,26 @@ static const struct gh_snapshot *measure(void) {
     if (!error)
         error = gh_collect(memory_profile.collector, depth, &snapshot);
     if (error)
-        warn_once("cannot measure this process", gh_inspect_error_names[error].meaning);
+        note_problem("cannot measure this process", gh_inspect_error_names[error].meaning);
     else if (depth == GH_DEPTH_DEEP)
         memory_profile.deep_due_ms = now_ms + snapshot->took_us / 1000 * DEEP_COST_FACTOR;
-    return snapshot;
+    memory_profile.snapshot = snapshot;
 }
 
-/* Gives false if the file cannot be opened. */
-static bool write_line(const struct gh_snapshot *snapshot) {
+static void write_line(void) {
     struct gh_printer printer;
     int descriptor = open_output();
     if (descriptor < 0) {
-        warn_once("cannot write its file; check that the folder exists and that this user may write there",
-                  memory_profile.path);
-        return false;
+        note_problem("cannot write its file; check that the folder exists and that this user may write there",
+                     memory_profile.path);
+        return;
     }
     gh_printer_to_descriptor_unasked(&printer, descriptor);
-    gh_print_profile_line(&printer, snapshot, gh_now_ms() - memory_profile.started_ms,
+    gh_print_profile_line(&printer, memory_profile.snapshot, gh_now_ms() - memory_profile.started_ms,
                           memory_profile.lines++);
     gh_flush(&printer);
     if (memory_profile.path[0] != '\0')
         GH_SYSCALL(SYS_close, descriptor);
-    return true;
 }
 
 static void sleep_until_next_period(void) {
@@ -88,19 +96,35 @@ static void sleep_until_next_period(void) {
         continue;
 }
 
-/* It sleeps first: a new process often closes and reopens descriptors, and ours must not be among them. */
-static void write_lines(void) {
-    for (sleep_until_next_period(); !gh_helper_should_end(); sleep_until_next_period()) {
-        const struct gh_snapshot *snapshot = measure();
-        if (snapshot && snapshot->threads_live > 0)
-            write_line(snapshot);
-    }
+static void run_where_it_writes(void (*work)(void), const char *path) {
+    if (path[0] == '\0' || strcmp(path, "stderr") == 0 || strcmp(path, "stdout") == 0)
+        work();
+    else
+        gh_run_apart(work);
 }
 
-static void start_thread(void) {
+static void write_lines(void) {
+    for (sleep_until_next_period(); !gh_helper_should_end(); sleep_until_next_period()) {
+        gh_run_apart(measure);
+        if (memory_profile.snapshot && memory_profile.snapshot->threads_live > 0)
+            run_where_it_writes(write_line, memory_profile.path);
+        if (memory_profile.problem)
+            run_where_it_writes(warn_once, gh_options.log_path);
+    }
+    gh_apart_end();
+}
+
+static void start_threads(void) {
     static struct gh_helper_thread writer = {.name = "glassheap-rss", .run = write_lines};
-    if (gh_start_helper_thread(&writer) != 0)
-        warn_once("cannot start its thread", "check the limits on processes and on address space");
+    if (gh_apart_start()) {
+        if (gh_start_helper_thread(&writer) == 0)
+            return;
+        gh_apart_end();
+    }
+    note_problem("cannot start its threads",
+                 "check the limits on processes and on address space, and that the "
+                 "sandbox allows close_range or unshare");
+    warn_once();
 }
 
 static void begin(bool has_own_file) {
@@ -117,7 +141,7 @@ static void begin(bool has_own_file) {
 static void restart_in_child(void) {
     int saved_errno = errno;
     begin(true);
-    start_thread();
+    start_threads();
     errno = saved_errno;
 }
 
@@ -160,11 +184,14 @@ __attribute__((constructor)) static void start_memory_profile(void) {
         return;
     begin(strcmp(name, "stderr") != 0 && choose_file(name));
     /* The first line comes before main, so that the file is known as ours before any child looks at it. */
-    const struct gh_snapshot *snapshot = measure();
-    if (!snapshot || !write_line(snapshot)) {
+    measure();
+    if (memory_profile.snapshot)
+        write_line();
+    if (memory_profile.problem) {
+        warn_once();
         gh_collector_close(memory_profile.collector);
         return;
     }
     pthread_atfork(NULL, NULL, restart_in_child);
-    start_thread();
+    start_threads();
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/options.h"
+#include "entry/neighbours.h"
 #include "heap/heap.h"
 #include "profile/profile.h"
 
@@ -22,7 +23,8 @@ GH_COLD void gh_start_now(void) {
     const char *scudo_defaults = ask ? __scudo_default_options() : NULL;
 
     gh_lock(&start_lock);
-    if (!gh_started) {
+    bool is_first = !gh_started;
+    if (is_first) {
         gh_now_ns();
         gh_options_load(scudo_defaults);
         gh_profile_start();
@@ -30,5 +32,7 @@ GH_COLD void gh_start_now(void) {
         GH_PUBLISH(gh_started, true);
     }
     gh_unlock(&start_lock);
+    if (is_first)
+        gh_meet_neighbours();
     errno = saved_errno;
 }

@@ -6,6 +6,7 @@
 #include "entry/start.h"
 #include "heap/cache/threads.h"
 #include "heap/heap.h"
+#include "heap/pages/page_map.h"
 #include "inspect/buffer.h"
 #include "inspect/inspect.h"
 
@@ -77,18 +78,39 @@ size_t glassheap_get_stats(struct glassheap_stats *stats, size_t size_bytes) {
     return filled_bytes;
 }
 
-/* As in Scudo, `uordblks` has the blocks of every size, and `usmblks` and `fsmblks` are filled too. */
+struct large_blocks {
+    size_t count, live_bytes;
+    size_t mapped_bytes; /* those in quarantine included */
+};
+
+static struct large_blocks count_large_blocks(void) {
+    struct gh_large_books *books = &gh_heap_books.large;
+    gh_lock(&books->lock);
+    struct large_blocks large = {.mapped_bytes = books->allocated_bytes - books->freed_bytes};
+    for (uint32_t i = 0, number = books->live; i < books->listed; i++) {
+        const struct gh_unit *unit = gh_unit_numbered(number);
+        if (GH_LOAD(unit->state) & GH_STATE_FAMILY_MASK) {
+            large.count++;
+            large.live_bytes += GH_LOAD(unit->size_bytes);
+        }
+        number = unit->next;
+    }
+    gh_unlock(&books->lock);
+    return large;
+}
+
+/* As in glibc, a large block is in `hblkhd` alone. As in Scudo, `usmblks` and `fsmblks` are filled too. */
 static struct mallinfo2 describe_heap(void) {
     gh_start();
-    const struct gh_large_books *large = &gh_heap_books.large;
-    size_t live_bytes = gh_threads_live_bytes();
-    size_t mapped_bytes = GH_MAX(gh_mapped_bytes(&gh_heap_books), live_bytes);
-    size_t freed_bytes = GH_ACQUIRE(large->freed_bytes);
+    struct large_blocks large = count_large_blocks();
+    size_t live_bytes = gh_minus_or_zero(gh_threads_live_bytes(), large.live_bytes);
+    size_t mapped_bytes = gh_minus_or_zero(gh_mapped_bytes(&gh_heap_books), large.mapped_bytes);
+    mapped_bytes = GH_MAX(mapped_bytes, live_bytes);
     return (struct mallinfo2){
         .arena = mapped_bytes,
-        .hblks = gh_minus_or_zero(GH_LOAD(large->listed), GH_LOAD(large->sealed)),
-        .hblkhd = gh_minus_or_zero(GH_LOAD(large->allocated_bytes), freed_bytes),
-        .usmblks = mapped_bytes,
+        .hblks = large.count,
+        .hblkhd = large.live_bytes,
+        .usmblks = mapped_bytes + large.live_bytes,
         .fsmblks = mapped_bytes - live_bytes,
         .uordblks = live_bytes,
         .fordblks = mapped_bytes - live_bytes,

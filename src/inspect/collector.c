@@ -181,6 +181,9 @@ static enum gh_inspect_error read_root(struct gh_collector *collector) {
         collector->root_address = piece.address;
     }
     collector->root = root;
+    gh_format(collector->snapshot.malloc_from, GH_NAME_TEXT, "%.*s", GH_ROOT_FILE_TEXT, root.malloc_from);
+    gh_format(collector->snapshot.malloc_replaced, GH_NAME_TEXT, "%.*s", GH_ROOT_FILE_TEXT,
+              root.malloc_replaced);
     collector->heap.address = (uintptr_t)root.heap;
     collector->profile.address = (uintptr_t)root.profile;
     return GH_INSPECT_OK;
@@ -188,6 +191,7 @@ static enum gh_inspect_error read_root(struct gh_collector *collector) {
 
 static enum gh_inspect_error find_root(struct gh_collector *collector) {
     collector->snapshot.library_version[0] = '\0';
+    collector->snapshot.malloc_from[0] = collector->snapshot.malloc_replaced[0] = '\0';
     if (collector->root_address != 0) {
         enum gh_inspect_error error = read_root(collector);
         if (!error || collector->source.is_self)

@@ -29,7 +29,10 @@
                 GH_STAMP_OF(sizeof(struct gh_access_books), sizeof(struct gh_counter),                       \
                             offsetof(struct gh_unit, state), GH_UNIT_SHIFT))
 
-enum { GH_ROOT_VERSION_TEXT = 32, GH_HELPER_THREADS = 4 };
+enum { GH_ROOT_VERSION_TEXT = 32, GH_ROOT_FILE_TEXT = 32, GH_HELPER_THREADS = 4 };
+
+/* Stands for the file of the program itself. */
+#define GH_THE_PROGRAM "[program]"
 
 struct gh_root {
     uint64_t magic;
@@ -42,6 +45,10 @@ struct gh_root {
 
     uint64_t
         loaded_ns; /* when the library's constructor ran, or 0: tells of an exec where addresses do not */
+
+    /* The names of the files whose malloc is ahead of ours, and is displaced by ours. Empty if there is none.
+     */
+    char malloc_from[GH_ROOT_FILE_TEXT], malloc_replaced[GH_ROOT_FILE_TEXT];
 
     /* The library's own threads, which are not counted among the program's. 0 in an empty entry. */
     uint32_t helper_threads[GH_HELPER_THREADS];

@@ -219,7 +219,8 @@ struct gh_snapshot {
     enum gh_depth depth;
     /* GH_INSPECT_OK, or why the books were not read. Then `heap` and `profile` are empty or unmeasured. */
     enum gh_inspect_error books;
-    char library_version[GH_NAME_TEXT]; /* empty without the library */
+    char library_version[GH_NAME_TEXT];                            /* empty without the library */
+    char malloc_from[GH_NAME_TEXT], malloc_replaced[GH_NAME_TEXT]; /* as in inspect/root.h */
 
     int pid, parent_pid;
     uint64_t image;                /* counts from 1, and rises when the process runs another program */

@@ -1,5 +1,15 @@
-/* These tests leave C++'s operators out. */
+/* These tests leave C++'s operators out, and their heap stands beside libc's. */
 #include "entry/allocate.h"
+#include "entry/neighbours.h"
+
+struct gh_allocator_ahead gh_ahead;
+struct gh_displaced_allocator gh_displaced;
+
+void gh_meet_neighbours(void) {}
+
+bool gh_operators_are_bypassed(void) {
+    return false;
+}
 
 bool gh_operators_are_replaced(void) {
     return false;

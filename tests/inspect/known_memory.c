@@ -360,7 +360,6 @@ static void *serve(void *unused) {
 int main(int count, char **given) {
     (void)count;
     arguments = given;
-    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); /* the test's glassheap is not our ancestor */
     memset(blocks, 0, sizeof blocks);
     sem_init(&started, 0, 0);
     sem_init(&may_end, 0, 0);

@@ -116,7 +116,7 @@ def test_mallinfo_and_get_stats_agree_with_the_report(start):
     arena, used, free, large_blocks, large_bytes = target.do("answer_mallinfo")
     live_bytes, live_blocks, allocations, frees, unmaps, stacks = target.do("answer_stats")
     report = target.report()
-    assert used == live_bytes == report["heap"]["live_bytes"] == 500 * 100 + 19 * MIB
+    assert used + large_bytes == live_bytes == report["heap"]["live_bytes"] == 500 * 100 + 19 * MIB
     assert (live_blocks, allocations, frees, unmaps) == (505, 1005, 500, 0)
     assert (arena, large_blocks, large_bytes // MIB) == (used + free, 2, 16)
     assert stacks == report["stack_depot"]["stacks"] > 0

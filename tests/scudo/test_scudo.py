@@ -136,9 +136,15 @@ def test_usable_size_is_the_requested_size(either, size):
 
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize("name", ["iterate_visits_live_blocks_in_range", "disable_holds_other_threads",
-                                  "mallinfo_follows_the_heap"])
+                                  "another_thread_enables"])
 def test_inspection_functions(either, name, size):
     either.prints(name, size)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_uordblks_has_large_blocks_on_scudo_only(either, size):
+    is_counted = either.prints("mallinfo_follows_the_heap", size) == "1"
+    assert is_counted == (size <= 4 * MIB or not either.is_ours)
 
 
 def test_malloc_info_counts_blocks_by_size(either):

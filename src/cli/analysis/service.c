@@ -2,8 +2,10 @@
 
 #include "cli/analysis/findings.h"
 #include "cli/analysis/fleet.h"
+#include "inspect/root.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { MOST_LIVE_MEMBERS = 64, MOST_AT_A_MOMENT = 64, SHORTEST_TREND_MS = 400 };
 
@@ -168,6 +170,25 @@ static void note_unfinished(struct gh_service *service) {
     add_note(service, text);
 }
 
+static void note_other_allocators(struct gh_service *service) {
+    const struct gh_snapshot *snapshot = service->view->snapshot;
+    char *ahead = gh_safe_text(snapshot->malloc_from), *replaced = gh_safe_text(snapshot->malloc_replaced);
+    if (*ahead)
+        add_note(
+            service,
+            xasprintf("Process %d has its own malloc, in %s. Blocks that it does not pass on to glassheap "
+                      "count as other anonymous memory, without sites or checks; to see them, build and "
+                      "run the program without that allocator.",
+                      snapshot->pid, strcmp(ahead, GH_THE_PROGRAM) == 0 ? "the program" : ahead));
+    else if (*replaced)
+        add_note(service,
+                 xasprintf("In process %d glassheap replaced the malloc of %s. The heap's figures are "
+                           "glassheap's, and that allocator's own statistics lack these blocks.",
+                           snapshot->pid, replaced));
+    free(ahead);
+    free(replaced);
+}
+
 static int most_private_first(const void *left, const void *right) {
     const struct gh_service_member *a = left, *b = right;
     uint64_t a_bytes = gh_is_measured(a->private_bytes) ? a->private_bytes : a->rss_bytes;
@@ -209,6 +230,7 @@ struct gh_service *gh_service_open(const struct gh_view *view) {
         read_live(service, &findings);
         qsort(service->members, service->member_count, sizeof *service->members, most_private_first);
     }
+    note_other_allocators(service);
     gh_findings_sort(&findings);
     service->findings = findings.items;
     service->finding_count = findings.count;

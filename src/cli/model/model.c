@@ -71,6 +71,8 @@ const struct gh_model_field gh_snapshot_fields[] = {
     ROW(LETTER, "state", state, NULL, ),
     ROW(NAME, "problem", books, NULL, .name_of = gh_problem_name),
     ROW(CHARS, "library_version", library_version, NULL, ),
+    ROW(CHARS, "malloc_from", malloc_from, NULL, ),
+    ROW(CHARS, "malloc_replaced", malloc_replaced, NULL, ),
     ROW(BOOL, "forked", is_forked, "forked", ),
     ROW(BOOL, "unsteady", is_unsteady, "unsteady", ),
     FIGURE("threads_live", threads_live, "threads.live", METRIC("threads", "Live threads.")),

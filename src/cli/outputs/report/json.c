@@ -118,6 +118,9 @@ json_t *gh_snapshot_json(const struct gh_view *view) {
     set(report, "command", gh_json_text(snapshot->command[0] ? snapshot->command : view->process->command));
     set(report, "library_version",
         gh_json_text(snapshot->library_version[0] ? snapshot->library_version : NULL));
+    set(report, "malloc_from", gh_json_text(snapshot->malloc_from[0] ? snapshot->malloc_from : NULL));
+    set(report, "malloc_replaced",
+        gh_json_text(snapshot->malloc_replaced[0] ? snapshot->malloc_replaced : NULL));
     set(report, "problem", has_books ? NULL : json_string(gh_inspect_error_names[snapshot->books].name));
     gh_json_fields(report, gh_snapshot_fields, snapshot);
     if (has_books)
