@@ -47,6 +47,10 @@ static void *run_once_listed(void *argument) {
     while (sem_wait(&helper->listed) != 0)
         continue;
     helper->run();
+    uint32_t id = (uint32_t)GH_SYSCALL(SYS_gettid);
+    for (size_t i = 0; i < GH_HELPER_THREADS; i++)
+        if (GH_LOAD(gh_root.helper_threads[i]) == id)
+            GH_STORE(gh_root.helper_threads[i], 0);
     return NULL;
 }
 

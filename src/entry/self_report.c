@@ -41,6 +41,11 @@ static void print_locked(struct gh_printer *printer, bool is_full) {
         gh_print(printer, "glassheap: ");
         gh_print_parts(printer, snapshot);
         gh_print_top_sites(printer, snapshot);
+        if (snapshot->malloc_from[0])
+            gh_print(printer, "  malloc is that of %s, and the heap above has only what it passes on.\n",
+                     snapshot->malloc_from);
+        else if (snapshot->malloc_replaced[0])
+            gh_print(printer, "  glassheap replaced the malloc of %s.\n", snapshot->malloc_replaced);
         gh_print(printer, "\n");
     }
     if (error && (is_full || error == GH_INSPECT_NO_MEMORY))

@@ -29,7 +29,7 @@
                 GH_STAMP_OF(sizeof(struct gh_access_books), sizeof(struct gh_counter),                       \
                             offsetof(struct gh_unit, state), GH_UNIT_SHIFT))
 
-enum { GH_ROOT_VERSION_TEXT = 32, GH_ROOT_FILE_TEXT = 32, GH_HELPER_THREADS = 4 };
+enum { GH_ROOT_VERSION_TEXT = 32, GH_ROOT_FILE_TEXT = 32, GH_HELPER_THREADS = 6 };
 
 /* Stands for the file of the program itself. */
 #define GH_THE_PROGRAM "[program]"
@@ -50,7 +50,8 @@ struct gh_root {
      */
     char malloc_from[GH_ROOT_FILE_TEXT], malloc_replaced[GH_ROOT_FILE_TEXT];
 
-    /* The library's own threads, which are not counted among the program's. 0 in an empty entry. */
+    /* The library's own threads, which are not counted among the program's. 0 in an empty entry.
+     * There are up to three, and a forked child may list its own before it forgets its parent's. */
     uint32_t helper_threads[GH_HELPER_THREADS];
 
     struct gh_recorder_link recorder;

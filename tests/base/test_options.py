@@ -40,7 +40,8 @@ def test_silent_without_options(program):
 def test_ways_to_type_the_same(load, options):
     loaded = load(options)
     assert loaded.warnings == []
-    expected = {"sample_bytes": "1610612736", "cold": "1", "hardening": "strict", "dealloc_type_mismatch": "1"}
+    expected = {"sample_bytes": "1610612736", "cold": "1", "hardening": "strict",
+                "dealloc_type_mismatch": "1"}
     assert loaded.values == {**load().values, **expected}
 
 

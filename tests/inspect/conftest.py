@@ -95,7 +95,7 @@ def start(glassheap, program, preloaded, tmp_path):
     targets = []
 
     def start_one(options="", command=None, reader=(), **more):
-        environment = dict(os.environ) if options is None else {**preloaded(f"allow_inspect=1:{options}"), **more}
+        environment = dict(os.environ) if options is None else preloaded(f"allow_inspect=1:{options}", **more)
         command = command or [program("known_memory")]
         targets.append(Target(command, environment, tmp_path, [*reader, glassheap]))
         return targets[-1]

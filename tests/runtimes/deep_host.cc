@@ -15,7 +15,7 @@ static void *load(int flags) {
 
 static void exchange_objects(void *plugin) {
     auto copy_and_delete =
-        reinterpret_cast<texts *(*)(texts *, char *)>(dlsym(plugin, "plugin_copy_and_delete"));
+        reinterpret_cast<texts *(*)(texts *, const char *)>(dlsym(plugin, "plugin_copy_and_delete"));
     texts *copy = copy_and_delete(new texts(50, std::string(200, 'h')), new char[70]);
     CHECK(copy->size() == 50 && copy->back().size() == 1200);
     delete copy;

@@ -13,7 +13,7 @@ extern "C" bool plugin_throws_and_catches() {
     }
 }
 
-extern "C" texts *plugin_copy_and_delete(texts *given, char *array) {
+extern "C" texts *plugin_copy_and_delete(texts *given, const char *array) {
     auto *copy = new texts(*given);
     copy->back() += std::string(1000, 'p');
     delete given;

@@ -1,4 +1,4 @@
-"""Programs that bring an allocator run as they do without the library, and the report says whose heap it is."""
+"""Programs that bring an allocator run as without the library, and the report says whose heap it is."""
 
 import json
 import signal
@@ -82,6 +82,12 @@ def test_the_report_says_that_jemalloc_was_replaced(recorded, program):
     assert report["heap"]["live_bytes"] // MIB == 30 and report["sites"][0]["frames"][0]["function"] == "hold"
     for words in summary, text:
         assert "glassheap replaced the malloc of libjemalloc.so.2" in words
+
+
+@pytest.mark.parametrize("name, words", [("runtimes_own_malloc", "malloc is that of [program]"),
+                                         ("runtimes_jemalloc_now", "replaced the malloc of libjemalloc")])
+def test_a_process_says_so_in_its_own_report(scenario, name, words):
+    assert words in scenario(name, "hold", 1, options="report_at_exit=1").stderr
 
 
 def test_a_live_redis(glassheap, preloaded, tmp_path):
