@@ -116,15 +116,15 @@ void gh_finish_free(struct gh_call call) {
         gh_report_fault(call, "free", fault, block.address, &block);
 }
 
-void gh_deallocate(struct gh_call call, void *pointer, struct gh_claim claim) {
+void gh_deallocate_as_claimed(struct gh_call call, void *pointer, const struct gh_claim *claim) {
     if (!pointer)
         return;
     gh_start();
     struct gh_block block;
     /* Without us, delete and a sized free end in the program's free. */
-    if (GH_UNLIKELY(gh_ahead.release) && (claim.family != GH_FAMILY_MALLOC || claim.sized))
+    if (GH_UNLIKELY(gh_ahead.release) && (claim->family != GH_FAMILY_MALLOC || claim->sized))
         gh_ahead.release(pointer);
-    else if (GH_LIKELY(validate(call, "free", pointer, claim, &block)))
+    else if (GH_LIKELY(validate(call, "free", pointer, *claim, &block)))
         gh_free_block(call, "free", &block);
     else
         gh_displaced.release(pointer);

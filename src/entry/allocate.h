@@ -17,7 +17,11 @@ struct gh_claim {
 /* NULL if there is no memory; errno is the caller's to set. */
 void *gh_allocate(struct gh_call call, size_t size_bytes, size_t alignment, enum gh_family family,
                   bool zeroed);
-void gh_deallocate(struct gh_call call, void *pointer, struct gh_claim claim);
+void gh_deallocate_as_claimed(struct gh_call call, void *pointer, const struct gh_claim *claim);
+/* A claim that went by value would be copied with a load that waits for every store before it. */
+GH_INLINE void gh_deallocate(struct gh_call call, void *pointer, struct gh_claim claim) {
+    gh_deallocate_as_claimed(call, pointer, &claim);
+}
 /* For a pointer that is not NULL and a size that is not 0. On NULL the block is as it was. */
 void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes);
 

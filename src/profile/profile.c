@@ -75,11 +75,12 @@ void gh_profile_record(void *block, size_t size_bytes, size_t charged_bytes, con
         GH_ADD(gh_profile_books.samples_dropped, 1);
         return;
     }
+    uint32_t site = calling_stack(caller);
     struct gh_sample sample = {.block = (uintptr_t)block,
+                               .site = site & (2 * GH_DEPOT_MAX_STACKS - 1),
                                .generation = (uint8_t)gh_profile_books.generation,
                                .size_bytes = size_bytes,
                                .weight = weight_of(charged_bytes)};
-    sample.site = calling_stack(caller) & (2 * GH_DEPOT_MAX_STACKS - 1);
     if (!gh_site(sample.site) || !gh_samples_add(&sample))
         GH_ADD(gh_profile_books.samples_dropped, 1);
     else
