@@ -1,4 +1,5 @@
-/* The library's side of inspect/recorder_link.h. Without a recorder, nothing here makes a system call.
+/* The library's side of inspect/recorder_link.h. Without a recorder, nothing here makes a system call, and
+ * after start-up none but futex.
  *
  * It holds no lock and keeps no descriptor, and every wait is bounded, so a program outlives a recorder that
  * is killed, stopped or stuck. */
@@ -7,38 +8,48 @@
 
 #include "base/clock.h"
 #include "base/options.h"
-#include "base/sys.h"
 #include "entry/start.h"
 #include "inspect/root.h"
+#include "profile/bell.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <pthread.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 
 enum {
     ANSWER_WAIT_MS = 4000,   /* for the recorder to start reading */
     READING_WAIT_MS = 20000, /* for it to finish */
-    SULK_MS = 30000,         /* after a wait ran out, no call is made for this long */
+    UNNOTICED_MS = 5,        /* before a caller asks for a look at the whole tree */
+    NAP_MS = 20,
+    POLL_MS = 1,
+    COUNT_WAIT_MS = 100,
+    /* The first of them may have begun before the call. */
+    LOOKS_TO_BE_SURE = 2,
     /* A child that stays under both of these ends without calling: a build starts thousands of them. */
     BRIEF_MS = 50,
-    SMALL_KIB = 8192,
+    SMALL_HEAP_BYTES = 6 << 20,
     MOST_OUTER_RUNS = 3,
 };
 
-/* What `run` put in the environment, which the program may later clear or write over. */
-static struct {
-    bool loaded;
-    uint64_t token;
-    uint64_t root_pid;
-    uint64_t outer_tokens[MOST_OUTER_RUNS]; /* 0 in an empty entry */
-} run;
+struct recorder {
+    struct gh_link_lease *lease;
+    /* After a wait has run out, there is no other until the lease shows that the recorder works again. */
+    bool is_stuck;
+    uint64_t stuck_until_ms;
+};
 
-static uint64_t born_ms;
-static uint64_t silent_until_ms;
-static bool has_marked, began_unfiltered;
+static struct gh_recorder_link *const link = &gh_root.recorder;
+static struct gh_link_lease outer_leases[MOST_OUTER_RUNS]; /* which nobody renews */
+static struct recorder recorders[GH_LEASES + MOST_OUTER_RUNS] = {
+    {.lease = &gh_root.recorder.leases[GH_LEASE_RUN]},
+    {.lease = &gh_root.recorder.leases[GH_LEASE_RECORD]},
+    {.lease = &outer_leases[0]},
+    {.lease = &outer_leases[1]},
+    {.lease = &outer_leases[2]},
+};
+
+static uint64_t root_pid, born_ms, last_number;
+static bool is_loaded, is_root, has_marked;
 
 static uint64_t take_number(const char **text) {
     uint64_t number = 0;
@@ -47,74 +58,130 @@ static uint64_t take_number(const char **text) {
     return number;
 }
 
+/* The program may later clear the environment, or write over it. */
 static void load_environment(void) {
-    if (GH_ACQUIRE(run.loaded))
+    if (GH_ACQUIRE(is_loaded))
         return;
     gh_start();
     const char *text = gh_environment(GH_RECORDER_VARIABLE);
     uint64_t token = text != NULL ? take_number(&text) : 0;
     if (token != 0 && *text++ == ':') {
-        GH_STORE(run.root_pid, take_number(&text));
-        GH_STORE(run.token, token);
+        GH_STORE(root_pid, take_number(&text));
+        gh_bell_find(token, gh_environment(GH_BELL_VARIABLE));
+        GH_STORE(link->leases[GH_LEASE_RUN].token, token);
         for (size_t i = 0; i < MOST_OUTER_RUNS && (text = strchr(text, ',')) != NULL; i++) {
             text++;
-            GH_STORE(run.outer_tokens[i], take_number(&text));
+            GH_STORE(outer_leases[i].token, take_number(&text));
         }
     }
-    GH_PUBLISH(run.loaded, true);
+    GH_PUBLISH(is_loaded, true);
 }
 
-/* False if the time ran out. */
-static bool wait_for_hang_up(long socket) {
-    uint64_t deadline_ms = gh_now_ms() + ANSWER_WAIT_MS;
-    bool answered = false;
-    for (uint64_t now_ms = gh_now_ms(); now_ms < deadline_ms; now_ms = gh_now_ms()) {
-        struct pollfd watched = {.fd = (int)socket, .events = POLLIN};
-        struct timespec left = {(time_t)((deadline_ms - now_ms) / 1000),
-                                (long)((deadline_ms - now_ms) % 1000 * 1000000)};
-        long ready = GH_SYSCALL(SYS_ppoll, &watched, 1, &left);
-        if (ready == 0 || ready == -EINTR)
-            continue;
-        char answer = 0;
-        if (ready < 0 || answered || GH_SYSCALL(SYS_recvfrom, socket, &answer, 1) != 1)
-            return true;
-        answered = true;
-        deadline_ms = gh_now_ms() + READING_WAIT_MS;
+/* ---- One call ---- */
+
+enum outcome { ANSWERED, ABSENT, UNSEEN, TIMED_OUT };
+
+struct wait {
+    const struct gh_link_lease *lease;
+    uint64_t token;
+    uint64_t began_ms, slept_ms; /* the second is for where the clock stands still */
+};
+
+static uint64_t waited_ms(const struct wait *wait) {
+    return GH_MAX(gh_now_ms() - wait->began_ms, wait->slept_ms);
+}
+
+static enum gh_presence presence(const struct wait *wait) {
+    return gh_bell_presence(wait->token, GH_LOAD(wait->lease->until_ms));
+}
+
+/* Gives whether it was woken. */
+static bool nap(struct wait *wait, enum gh_bell_word word, long most_ms) {
+    long result = gh_word_sleep(gh_bell_word(wait->token, word), most_ms);
+    wait->slept_ms += result == -ETIMEDOUT ? (uint64_t)most_ms : 0;
+    return result == 0;
+}
+
+/* Other threads may have them all. The time starts again whenever one of those gets its turn. */
+static struct gh_link_call *claim_entry(struct wait *wait) {
+    for (uint64_t number = 0; presence(wait) != GH_RECORDER_ABSENT; nap(wait, GH_BELL_ANSWER, POLL_MS)) {
+        if (number != GH_LOAD(last_number)) {
+            number = GH_LOAD(last_number);
+            wait->began_ms = gh_now_ms();
+            wait->slept_ms = 0;
+        }
+        for (struct gh_link_call *call = link->calls; call < link->calls + GH_LINK_CALLS; call++) {
+            uint64_t vacant = 0;
+            if (__atomic_compare_exchange_n(&call->token, &vacant, wait->token, false, __ATOMIC_ACQUIRE,
+                                            __ATOMIC_RELAXED))
+                return call;
+        }
+        if (waited_ms(wait) >= READING_WAIT_MS)
+            break;
     }
-    return false;
+    return NULL;
 }
 
-/* False if the packet did not get there. */
-static bool send_call(uint64_t token, enum gh_recorder_call call, const char *label) {
-    if (gh_now_ms() < GH_LOAD(silent_until_ms))
+static enum outcome wait_for_answer(struct wait *wait, const struct gh_link_call *call, uint64_t number) {
+    for (int looks = 0;;) {
+        enum gh_presence recorder = presence(wait);
+        bool is_taken = GH_LOAD(call->taken) == number;
+        if (GH_ACQUIRE(call->answered) == number)
+            return ANSWERED;
+        if (recorder == GH_RECORDER_ABSENT)
+            return ABSENT;
+        if (waited_ms(wait) >= (is_taken ? READING_WAIT_MS : ANSWER_WAIT_MS))
+            return TIMED_OUT;
+        if (!is_taken && looks >= LOOKS_TO_BE_SURE)
+            return UNSEEN;
+        if (!is_taken)
+            gh_word_wake(gh_bell_word(wait->token, GH_BELL_RING));
+        if (recorder == GH_RECORDER_POLLS)
+            nap(wait, GH_BELL_ANSWER, POLL_MS);
+        else if (GH_ACQUIRE(call->answered) == number)
+            return ANSWERED;
+        else if (is_taken || waited_ms(wait) < UNNOTICED_MS)
+            nap(wait, GH_BELL_ANSWER, is_taken ? NAP_MS : UNNOTICED_MS);
+        else
+            looks += nap(wait, GH_BELL_QUEUE, NAP_MS);
+    }
+}
+
+/* False if there is such a recorder, and it did not take the call. */
+static bool call_recorder(struct recorder *recorder, enum gh_recorder_call kind, const char *label) {
+    struct wait wait = {.lease = recorder->lease, .token = GH_LOAD(recorder->lease->token)};
+    if (wait.token == 0)
+        return true;
+    if (GH_LOAD(recorder->is_stuck) && GH_LOAD(recorder->stuck_until_ms) == GH_LOAD(wait.lease->until_ms))
         return false;
-    long socket = GH_SYSCALL(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (socket < 0)
+    wait.began_ms = gh_now_ms();
+    struct gh_link_call *call = claim_entry(&wait);
+    if (call == NULL)
         return false;
-    struct sockaddr_un address;
-    socklen_t address_bytes = gh_recorder_address(token, &address);
-    char kind = (char)call;
-    struct iovec pieces[] = {{&kind, 1}, {(void *)label, strnlen(label, GH_LABEL_MAX_BYTES)}};
-    struct msghdr packet = {.msg_iov = pieces, .msg_iovlen = GH_COUNT_OF(pieces)};
-    bool is_sent = GH_SYSCALL(SYS_connect, socket, &address, address_bytes) == 0 &&
-                   GH_SYSCALL(SYS_sendmsg, socket, &packet, MSG_NOSIGNAL) > 0;
-    if (is_sent && !wait_for_hang_up(socket))
-        GH_STORE(silent_until_ms, gh_now_ms() + SULK_MS);
-    GH_SYSCALL(SYS_close, socket);
-    return is_sent;
+    uint64_t number = GH_ADD(last_number, 1);
+    call->kind = kind;
+    call->label = label;
+    call->label_bytes = (uint32_t)strnlen(label, GH_LABEL_MAX_BYTES);
+    GH_PUBLISH(call->number, number);
+    enum outcome outcome = wait_for_answer(&wait, call, number);
+    GH_STORE(call->number, 0);
+    bool was_taken = __atomic_load_n(&call->taken, __ATOMIC_SEQ_CST) == number;
+    GH_PUBLISH(call->token, 0);
+    GH_STORE(recorder->stuck_until_ms, GH_LOAD(wait.lease->until_ms));
+    GH_STORE(recorder->is_stuck, outcome == TIMED_OUT);
+    if (outcome == UNSEEN && kind == GH_CALL_MARK) {
+        gh_word_wake(gh_bell_word(wait.token, GH_BELL_RING));
+        nap(&wait, GH_BELL_LOST, COUNT_WAIT_MS);
+    }
+    return was_taken;
 }
 
-static void call_recorder(uint64_t token, enum gh_recorder_call call, const char *label) {
-    if (token != 0 && !send_call(token, call, label) && call == GH_CALL_MARK)
-        GH_ADD(gh_root.recorder.marks_unsent, 1);
-}
+/* ---- When it calls ---- */
 
-static void call_recorders(enum gh_recorder_call call, const char *label) {
-    call_recorder(GH_LOAD(run.token), call, label);
-    for (size_t i = 0; i < MOST_OUTER_RUNS; i++)
-        if (GH_LOAD(run.outer_tokens[i]) != 0)
-            send_call(GH_LOAD(run.outer_tokens[i]), call, label);
-    call_recorder(GH_LOAD(gh_root.recorder.attached_token), call, label);
+static void call_recorders(enum gh_recorder_call kind, const char *label) {
+    for (size_t i = 0; i < GH_COUNT_OF(recorders); i++)
+        if (!call_recorder(&recorders[i], kind, label) && kind == GH_CALL_MARK && i < GH_LEASES)
+            GH_ADD(link->marks_unsent, 1);
 }
 
 void glassheap_mark(const char *label) {
@@ -123,45 +190,44 @@ void glassheap_mark(const char *label) {
     call_recorders(GH_CALL_MARK, label != NULL ? label : "");
 }
 
-static bool is_root(void) {
-    return (uint64_t)GH_SYSCALL(SYS_getpid) == GH_LOAD(run.root_pid);
+/* A sandbox need not allow getpid. libc knows the id, and makes that of the thread's clock from it. */
+static uint64_t thread_id(void) {
+    enum { CLOCK_KIND_BITS = 3 };
+    clockid_t clock = 0;
+    return pthread_getcpuclockid(pthread_self(), &clock) == 0 ? (uint32_t)~clock >> CLOCK_KIND_BITS : 0;
 }
 
-static bool has_seccomp_filter(void) {
-    return GH_SYSCALL(SYS_prctl, PR_GET_SECCOMP) > 0;
-}
-
-static void note_birth(void) {
+static void restart_in_child(void) {
     born_ms = gh_now_ms();
-    has_marked = false;
+    is_root = has_marked = false;
+    link->marks_unsent = 0;
+    for (size_t i = 0; i < GH_LINK_CALLS; i++)
+        if (link->calls[i].token != 0)
+            link->calls[i] = (struct gh_link_call){0};
 }
 
 /* The first snapshot is taken before main, so that even a program that is killed at once has one. */
 __attribute__((constructor(102))) static void call_at_start(void) {
     load_environment();
-    if (run.token == 0)
+    pthread_atfork(NULL, NULL, restart_in_child);
+    if (link->leases[GH_LEASE_RUN].token == 0)
         return;
-    note_birth();
-    began_unfiltered = !has_seccomp_filter();
-    pthread_atfork(NULL, NULL, note_birth);
-    if (is_root())
-        call_recorder(run.token, GH_CALL_START, "");
-}
-
-/* A filter that the program put on itself may kill it for a socket. We can tell only its first; the recorder
- * can count them, but may not have looked yet. */
-static bool is_sandboxed(void) {
-    return GH_LOAD(gh_root.recorder.sandboxed) != 0 || (began_unfiltered && has_seccomp_filter());
+    born_ms = gh_now_ms();
+    is_root = thread_id() == root_pid;
+    if (is_root)
+        call_recorder(&recorders[GH_LEASE_RUN], GH_CALL_START, "");
 }
 
 static bool is_worth_reading(void) {
-    struct rusage usage = {0};
-    return GH_LOAD(has_marked) || gh_now_ms() - born_ms >= BRIEF_MS || is_root() ||
-           (GH_SYSCALL(SYS_getrusage, RUSAGE_SELF, &usage) == 0 && usage.ru_maxrss >= SMALL_KIB);
+    uint64_t heap_bytes = GH_MAX(gh_mapped_bytes(&gh_heap_books), GH_LOAD(gh_profile_books.high.top_bytes));
+    return is_root || GH_LOAD(has_marked) || heap_bytes >= SMALL_HEAP_BYTES ||
+           gh_now_ms() - born_ms >= BRIEF_MS;
 }
 
 __attribute__((destructor(102))) static void call_at_exit(void) {
-    bool is_recorded = GH_LOAD(run.token) != 0 || GH_LOAD(gh_root.recorder.attached_token) != 0;
-    if (is_recorded && !is_sandboxed() && is_worth_reading())
+    bool is_recorded = false;
+    for (size_t i = 0; i < GH_COUNT_OF(recorders); i++)
+        is_recorded |= GH_LOAD(recorders[i].lease->token) != 0;
+    if (is_recorded && is_worth_reading())
         call_recorders(GH_CALL_EXIT, "");
 }

@@ -51,7 +51,6 @@ static void forget_parents_helpers(void) {
 
 static void restart_in_child(void) {
     forget_parents_helpers();
-    gh_root.recorder.marks_unsent = 0;
     gh_profile_restart_in_child();
 }
 

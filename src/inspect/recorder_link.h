@@ -1,38 +1,48 @@
 /* How a process calls its recorder: the library's side is src/entry/recorder.c, the other src/cli/recorder.
  *
- * A recorder listens on an abstract socket that its token names. `run` gives the token in the environment,
- * and `record` writes it into the process. For each call the process connects, sends one packet and waits for
- * the recorder to hang up. The recorder sends one byte when it starts to read, which lengthens the wait. */
+ * A call lies in the process's own memory, which the recorder reads and writes anyway. The caller fills a
+ * free entry, rings the bell of profile/bell_words.h, and sleeps until the entry is answered. It gives up
+ * when the recorder is not at its post, or has twice looked at its whole tree without finding the call.
+ *
+ * A recorder is known by its token. `run` gives that in the environment, and `record` writes it in here. */
 #ifndef GH_INSPECT_RECORDER_LINK_H
 #define GH_INSPECT_RECORDER_LINK_H
 
-#include "base/print.h"
-
-#include <sys/socket.h>
-#include <sys/un.h>
+#include "base/compiler.h"
 
 /* "TOKEN:PID", both decimal. The process with that id is the one that `run` started. Where one `run` is under
  * another, the outer ones follow after commas. */
 #define GH_RECORDER_VARIABLE "GLASSHEAP_RECORDER"
+/* The file of the library on which that recorder listens. */
+#define GH_BELL_VARIABLE "GLASSHEAP_RECORDER_LIBRARY"
 
-/* A packet is one of these, then a mark's label. */
 enum gh_recorder_call { GH_CALL_START = 'S', GH_CALL_MARK = 'M', GH_CALL_EXIT = 'X' };
-enum { GH_LABEL_MAX_BYTES = 1024 };
+enum { GH_LABEL_MAX_BYTES = 1024, GH_LINK_CALLS = 4, GH_LEASE_MS = 2000 };
 
-/* With the marks of profile/high.h, the only memory of a process that a recorder writes. A forked child
- * inherits it. */
-struct gh_recorder_link {
-    uint64_t attached_token; /* 0 unless `record` is attached */
-    uint64_t sandboxed;      /* not 0: a seccomp filter may kill it for a call that it did not ask for */
-    uint64_t marks_unsent;   /* the library's own count, since it started or forked */
+struct gh_link_call {
+    uint64_t token;  /* of the recorder that is meant; 0 in a free entry */
+    uint64_t number; /* differs for each call; not 0 once the rest is filled in */
+    const char *label;
+    uint32_t label_bytes;
+    uint32_t kind; /* enum gh_recorder_call */
+    /* The recorder writes the number here when it starts to read, and when the caller may go on. */
+    uint64_t taken, answered;
 };
 
-GH_INLINE socklen_t gh_recorder_address(uint64_t token, struct sockaddr_un *address) {
-    address->sun_family = AF_UNIX;
-    address->sun_path[0] = '\0';
-    size_t length = gh_format(address->sun_path + 1, sizeof address->sun_path - 1, "glassheap/%llx",
-                              (unsigned long long)token);
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
-}
+/* Until that time by gh_now_ms, the recorder looks for calls even if it hears no bell. It renews the lease
+ * for as long as it works. */
+struct gh_link_lease {
+    uint64_t token; /* 0 if there is no such recorder */
+    uint64_t until_ms;
+};
+enum { GH_LEASE_RUN, GH_LEASE_RECORD, GH_LEASES };
+
+/* With the marks of profile/high.h, the only memory of a process that a recorder writes. A forked child
+ * inherits the leases. */
+struct gh_recorder_link {
+    struct gh_link_lease leases[GH_LEASES];
+    uint64_t marks_unsent; /* the library's own count, since it started or forked */
+    struct gh_link_call calls[GH_LINK_CALLS];
+};
 
 #endif

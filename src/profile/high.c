@@ -1,28 +1,25 @@
 #include "profile/high.h"
 
 #include "base/clock.h"
-#include "base/sys.h"
+#include "profile/bell.h"
 #include "profile/samples.h"
 
-#include <linux/futex.h>
-#include <time.h>
-
 enum { LONGEST_WAIT_MS = 100, FORK_WAIT_MS = 25, LOOK_NS = 100000 };
-
-extern GH_HIDDEN const uint32_t __ehdr_start;
 
 static struct gh_high_books *const high = &gh_profile_books.high;
 
 /* What this thread's fork was told; 0 for nothing. */
 static _Thread_local uint64_t bytes_at_fork;
 
-/* False if the time ran out. */
+/* False if the recorder is not there, or the time ran out. */
 // NOLINTNEXTLINE(readability-non-const-parameter): the atomic store does write to it
 static bool ask(uint64_t *asked, const uint64_t *answered, int longest_ms) {
-    uint64_t before = GH_LOAD(*answered);
+    uint64_t token = GH_LOAD(high->marks.token), before = GH_LOAD(*answered);
+    if (gh_bell_presence(token, GH_LOAD(high->marks.until_ms)) == GH_RECORDER_ABSENT)
+        return false;
     uint64_t deadline_ms = GH_MIN(gh_now_ms() + (uint64_t)longest_ms, GH_LOAD(high->marks.until_ms));
     GH_STORE(*asked, before + 1);
-    GH_SYSCALL(SYS_futex, &__ehdr_start, FUTEX_WAKE, INT32_MAX);
+    gh_word_wake(gh_bell_word(token, GH_BELL_RING));
     uint32_t asleep = 0;
     for (int looks = 0; GH_ACQUIRE(*answered) == before; looks++) {
         /* The count is for where the clock stands still. */

@@ -4,9 +4,8 @@
  * makes a system call. A thread that passes a mark raises `asked`, rings, and waits for `answered`. It waits
  * for at most 100 ms, and a wait that runs out clears the marks. There is no lock.
  *
- * This runs inside malloc and free, where a sandbox allows futex and little else. So the bell is a futex on
- * the first word of the library's own file, which the kernel matches with the recorder's mapping of that
- * file. A recorder that has mapped another copy finds `asked` at its next glance. */
+ * This runs inside malloc and free, where a sandbox allows futex and little else. The bell is that of
+ * profile/bell.h; a recorder that cannot hear it finds `asked` at its next glance. */
 #ifndef GH_PROFILE_HIGH_H
 #define GH_PROFILE_HIGH_H
 

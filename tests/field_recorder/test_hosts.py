@@ -16,8 +16,9 @@ with_namespaces = pytest.mark.skipif(not can_unshare(), reason="needs user names
 
 
 @pytest.mark.parametrize("deed", [
-    "close-all", "chdir /", "clearenv",
+    "close-all", "chdir /", "clearenv", "sandbox",
     pytest.param("unshare-users", marks=with_namespaces),
+    pytest.param("unshare-network", marks=with_namespaces),
     pytest.param("change-user", marks=as_root),
 ])
 def test_it_behaves_as_on_glibc_and_is_still_recorded(lab, deed):
@@ -32,22 +33,6 @@ def test_it_behaves_as_on_glibc_and_is_still_recorded(lab, deed):
 def test_a_child_in_a_new_pid_namespace(lab):
     assert lab.run("unshare-pids fork hold 3 mark inside end reap").returncode == 0
     assert holds(lab.marks()["inside"], 3)
-
-
-@as_root
-@with_namespaces
-def test_a_new_network_namespace(lab):
-    run = lab.start("unshare-network hold 3 say ready wait mark inside")
-    lab.wait_until_read(said(run, "ready"), 3)
-    run.communicate(b"\n", LIMIT_SECONDS)
-    assert holds(lab.marks()["inside"], 3)
-
-
-def test_a_sandbox_that_kills_for_a_socket(lab):
-    run = lab.start("sandbox hold 3 say ready wait exit 5")
-    lab.wait_until_read(said(run, "ready"), 3)
-    go_on(run)
-    assert run.wait(LIMIT_SECONDS) == 5
 
 
 def test_each_worker_has_its_own_figures(lab):

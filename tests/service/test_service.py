@@ -102,19 +102,6 @@ def test_the_peak_is_read_before_it_is_freed(lab):
     assert f"high-water mark {report['rss']['high_water_bytes'] / MIB:.0f} MiB" in " ".join(text(lab).split())
 
 
-def test_a_program_does_not_wait_twice_for_a_stopped_recorder(lab):
-    trace = ["strace", "-o", "trace", "-e", "trace=futex"]
-    run = lab.start([*trace, lab.program,
-                     *"mark m say ready wait spike 20 spike 40 spike 80 say done wait".split()])
-    said(run, "ready")
-    os.kill(run.pid, signal.SIGSTOP)
-    go_on(run)
-    said(run, "done")
-    os.kill(run.pid, signal.SIGCONT)
-    run.communicate(timeout=LIMIT_SECONDS)
-    assert len(re.findall("FUTEX_WAKE, ", (lab.folder / "trace").read_text())) == 1
-
-
 def test_a_new_high_does_not_kill_a_sandboxed_program(lab):
     assert lab.run("sandbox spike 50 hold 80 drop").returncode == 0
 

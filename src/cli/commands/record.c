@@ -31,7 +31,7 @@ static bool check_readable(pid_t pid, char name[GH_NAME_TEXT], char command[GH_C
     return error == GH_INSPECT_OK;
 }
 
-/* The file that holds the library's code in that process, to free; or NULL. */
+/* The file that holds the library's code in that process, to free. */
 static char *library_of(pid_t pid) {
     char *mappings = gh_read_file(NULL, "/proc/%d/maps", pid), *library = NULL;
     char *name = mappings != NULL ? strstr(mappings, "/libglassheap.so") : NULL;
@@ -41,7 +41,7 @@ static char *library_of(pid_t pid) {
         library = xasprintf("/proc/%d/root%s", pid, strchr(line != NULL ? line : mappings, '/'));
     }
     free(mappings);
-    return library;
+    return library != NULL ? library : xasprintf("/proc/%d/exe", pid);
 }
 
 /* Readable when we are asked to stop. A signal that was ignored, as under nohup, stays so. */

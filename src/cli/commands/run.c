@@ -68,6 +68,7 @@ static void become_command(const struct launch *launch, const struct gh_supervis
     char *recorders = xasprintf("%" PRIu64 ":%d%s%s", token, getpid(), outer ? "," : "", outer ? outer : "");
     setenv(GH_RECORDER_VARIABLE, recorders, 1);
     free(recorders);
+    setenv(GH_BELL_VARIABLE, options.library, 1);
     setenv("LD_PRELOAD", launch->preload, 1);
     if (sample_bytes_given)
         add_option("sample_bytes", sample_bytes);

@@ -1,196 +1,191 @@
-#include "cli/recorder/calls.h"
-
+/* The recorder's side of inspect/recorder_link.h: finds the calls of the tree, answers them, and keeps the
+ * leases. */
 #include "base/clock.h"
-#include "cli/common/memory.h"
-#include "cli/common/message.h"
+#include "cli/recorder/recorder_state.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <sched.h>
-#include <sys/random.h>
-#include <sys/stat.h>
-#include <unistd.h>
+/* ---- Leases ---- */
 
-/* Anyone can connect, so what a stranger can take up is bounded. */
-enum { MAX_LINES = 96, MAX_LISTENERS = 32, SILENT_LINE_MS = 2000, BACKLOG = 4096 };
-
-struct line {
-    int socket;
-    bool listens, is_ready;
-    pid_t reaches; /* the process whose namespace a listener is in; 0 for our own */
-    uint64_t opened_ms;
-};
-
-struct gh_switchboard {
-    uint64_t token;
-    struct line lines[MAX_LINES];
-    size_t count, listener_count;
-    bool loss_said;
-};
-
-static void add_line(struct gh_switchboard *board, struct line line) {
-    board->lines[board->count++] = line;
-    board->listener_count += line.listens;
+static bool write_lease(struct gh_link_place place, size_t index, struct gh_link_lease lease) {
+    return gh_link_write(place, offsetof(struct gh_recorder_link, leases) + index * sizeof lease, &lease,
+                         sizeof lease);
 }
 
-static int take_line(struct gh_switchboard *board, size_t index) {
-    int socket = board->lines[index].socket;
-    board->listener_count -= board->lines[index].listens;
-    board->lines[index] = board->lines[--board->count];
-    return socket;
+static size_t lease_index(const struct gh_recorder *recorder) {
+    return recorder->starts_root ? GH_LEASE_RUN : GH_LEASE_RECORD;
 }
 
-static bool listen_here(struct gh_switchboard *board, pid_t reaches) {
-    struct sockaddr_un address;
-    socklen_t address_bytes = gh_recorder_address(board->token, &address);
-    int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (listener < 0)
-        return false;
-    if (bind(listener, (struct sockaddr *)&address, address_bytes) != 0 || listen(listener, BACKLOG) != 0) {
-        close(listener);
-        return false;
+bool gh_holds_lease(const struct gh_recorder *recorder, struct gh_link_place place) {
+    struct gh_recorder_link link;
+    return gh_link_read(place, &link) && link.leases[lease_index(recorder)].token == recorder->token;
+}
+
+bool gh_take_lease(const struct gh_recorder *recorder, const struct gh_target *target) {
+    return write_lease(target->place, lease_index(recorder),
+                       (struct gh_link_lease){recorder->token, gh_now_ms() + GH_LEASE_MS});
+}
+
+void gh_end_lease(const struct gh_recorder *recorder, const struct gh_target *target) {
+    if (gh_holds_lease(recorder, target->place))
+        write_lease(target->place, lease_index(recorder), (struct gh_link_lease){0});
+}
+
+static bool is_open(const struct gh_recorder *recorder, const struct gh_link_call *call) {
+    return call->token == recorder->token && call->number != 0 && call->answered != call->number;
+}
+
+void gh_target_tend_link(struct gh_recorder *recorder, struct gh_target *target) {
+    struct gh_target_program *program = &target->program;
+    struct gh_recorder_link link;
+    if (!gh_link_read(target->place, &link))
+        return;
+    if (target->place.root == program->root_address) {
+        uint64_t count = gh_minus_or_zero(link.marks_unsent, program->marks_unsent);
+        program->marks_unsent += count;
+        gh_skip_marks(recorder, count);
     }
-    add_line(board, (struct line){.socket = listener, .listens = true, .reaches = reaches});
+    const struct gh_link_lease *lease = &link.leases[lease_index(recorder)];
+    if (lease->token == recorder->token && lease->until_ms < gh_now_ms() + GH_LEASE_MS * 3 / 4)
+        gh_take_lease(recorder, target);
+    for (size_t i = 0; i < GH_LINK_CALLS; i++)
+        recorder->has_seen_call |= is_open(recorder, &link.calls[i]);
+}
+
+/* ---- One call ---- */
+
+static bool write_number(const struct gh_caller *caller, size_t offset) {
+    return gh_link_write(caller->place,
+                         offsetof(struct gh_recorder_link, calls) +
+                             caller->index * sizeof(struct gh_link_call) + offset,
+                         &caller->number, sizeof caller->number);
+}
+
+void gh_caller_release(const struct gh_recorder *recorder, const struct gh_caller *caller) {
+    write_number(caller, offsetof(struct gh_link_call, answered));
+    gh_bell_wake(recorder->bell, GH_BELL_ANSWER);
+}
+
+static void answer(struct gh_recorder *recorder, struct gh_target *target, const struct gh_caller *caller) {
+    gh_target_glance(target);
+    bool is_exit = caller->call == GH_CALL_EXIT;
+    enum gh_occasion exit_occasion =
+        gh_pace_is_new_high(&target->pace) ? GH_OCCASION_LAST_CHANCE : GH_OCCASION_PAUSE;
+    /* Its last count of marks that it could not send. */
+    if (is_exit)
+        gh_target_tend_link(recorder, target);
+    if (!is_exit || (!target->program.has_called_exit &&
+                     (target->program.entry != NULL ||
+                      gh_pace_affords(&recorder->budget, &target->pace, exit_occasion, gh_now_ms())))) {
+        gh_target_read(recorder, target, GH_DEPTH_DEEP, GH_OCCASION_LAST_CHANCE, caller);
+        return;
+    }
+    target->program.has_called_exit = true;
+    gh_caller_release(recorder, caller);
+}
+
+/* The entry is read again once it is taken: it was not copied in one piece, and its caller may have left. */
+static bool take_call(struct gh_recorder *recorder, struct gh_caller *caller) {
+    struct gh_recorder_link link;
+    if (!write_number(caller, offsetof(struct gh_link_call, taken)))
+        return false;
+    const struct gh_link_call *call = &link.calls[caller->index];
+    bool is_read = gh_link_read(caller->place, &link);
+    if (is_read && call->number != caller->number)
+        return false;
+    is_read = is_read && gh_link_read_label(caller->place, call, caller->label);
+    struct gh_target *target =
+        is_read && recorder->is_writing ? gh_target_adopt(recorder, caller->pid) : NULL;
+    if (target != NULL) {
+        caller->call = (enum gh_recorder_call)call->kind;
+        answer(recorder, target, caller);
+    } else {
+        gh_skip_marks(recorder, caller->call == GH_CALL_MARK);
+        gh_caller_release(recorder, caller);
+    }
     return true;
 }
 
-struct gh_switchboard *gh_switchboard_open(void) {
-    struct gh_switchboard *board = xcalloc(1, sizeof *board);
-    if (getentropy(&board->token, sizeof board->token) == 0) {
-        board->token |= 1;
-        if (listen_here(board, 0))
-            return board;
-    }
-    free(board);
-    return NULL;
-}
+/* ---- All of them ---- */
 
-void gh_switchboard_close(struct gh_switchboard *board) {
-    while (board->count > 0)
-        close(take_line(board, 0));
-    free(board);
-}
+struct callers {
+    struct gh_caller *items;
+    size_t count, capacity;
+};
 
-uint64_t gh_switchboard_token(const struct gh_switchboard *board) {
-    return board->token;
-}
-
-static void accept_calls(struct gh_switchboard *board, int listener) {
-    while (board->count < MAX_LINES) {
-        int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-        /* Out of descriptors, the listener stays readable: do not spin on it. */
-        if (socket < 0 && errno != EAGAIN)
-            usleep(1000);
-        if (socket < 0)
-            return;
-        add_line(board, (struct line){.socket = socket, .is_ready = true, .opened_ms = gh_now_ms()});
-    }
-}
-
-bool gh_switchboard_wait(struct gh_switchboard *board, int descriptor, int bell, uint64_t timeout_ms) {
-    struct pollfd watched[MAX_LINES + 2];
-    size_t count = board->count;
-    for (size_t i = 0; i < count; i++) {
-        bool has_no_room = board->lines[i].listens && count == MAX_LINES;
-        watched[i] = (struct pollfd){.fd = has_no_room ? -1 : board->lines[i].socket, .events = POLLIN};
-    }
-    watched[count] = (struct pollfd){.fd = descriptor, .events = POLLIN};
-    watched[count + 1] = (struct pollfd){.fd = bell, .events = POLLIN};
-    if (poll(watched, count + 2, (int)timeout_ms) < 0) {
-        usleep(1000);
-        return true;
-    }
-    uint64_t now_ms = gh_now_ms();
-    for (size_t i = count; i-- > 0;) {
-        struct line *line = &board->lines[i];
-        if (line->listens && watched[i].revents != 0)
-            accept_calls(board, line->socket);
-        else if (watched[i].revents != 0)
-            line->is_ready = true;
-        else if (!line->listens && now_ms > line->opened_ms + SILENT_LINE_MS)
-            close(take_line(board, i));
-    }
-    return watched[count].revents != 0;
-}
-
-static void say_call_is_lost(struct gh_switchboard *board) {
-    if (!board->loss_said)
-        gh_say("cannot take a call from the program: %s; a mark or an exit may be missing", strerror(errno));
-    board->loss_said = true;
-}
-
-static bool identify(struct gh_switchboard *board, struct gh_caller *caller, const char *packet,
-                     size_t packet_bytes) {
-    struct ucred peer = {0};
-    socklen_t peer_bytes = sizeof peer;
-    if (getsockopt(caller->socket, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) != 0)
-        say_call_is_lost(board);
-    if (peer.pid <= 0)
-        return false;
-    caller->pid = peer.pid;
-    caller->call = (enum gh_recorder_call)packet[0];
-    memcpy(caller->label, packet + 1, packet_bytes - 1);
-    caller->label[packet_bytes - 1] = '\0';
-    return packet[0] == GH_CALL_START || packet[0] == GH_CALL_MARK || packet[0] == GH_CALL_EXIT;
-}
-
-bool gh_switchboard_next(struct gh_switchboard *board, struct gh_caller *caller) {
-    for (size_t i = board->count; i-- > 0;) {
-        if (!board->lines[i].is_ready)
+static void list_calls(const struct gh_recorder *recorder, const struct gh_target *target,
+                       const struct gh_recorder_link *link, struct callers *callers) {
+    for (size_t i = 0; i < GH_LINK_CALLS; i++) {
+        const struct gh_link_call *call = &link->calls[i];
+        if (!is_open(recorder, call))
             continue;
-        board->lines[i].is_ready = false;
-        char packet[1 + GH_LABEL_MAX_BYTES];
-        ssize_t packet_bytes = recv(board->lines[i].socket, packet, sizeof packet, 0);
-        if (packet_bytes < 0 && errno == EAGAIN)
+        struct gh_caller caller = {.pid = target->pid,
+                                   .place = target->place,
+                                   .index = i,
+                                   .number = call->number,
+                                   .call = (enum gh_recorder_call)call->kind};
+        /* Then the answer did not get there. */
+        if (call->taken == call->number)
+            gh_caller_release(recorder, &caller);
+        else
+            *GH_APPEND(callers->items, callers->count, callers->capacity) = caller;
+    }
+}
+
+/* Those whose root is known, or else the others. Gives whether any called. */
+static bool answer_targets(struct gh_recorder *recorder, bool locates) {
+    struct callers callers = {0};
+    struct gh_target *target = NULL;
+    TAILQ_FOREACH(target, &recorder->targets, link) {
+        struct gh_recorder_link link;
+        if (target->gone_ms != 0)
             continue;
-        if (packet_bytes < 0)
-            say_call_is_lost(board);
-        caller->socket = take_line(board, i);
-        if (packet_bytes > 0 && identify(board, caller, packet, (size_t)packet_bytes))
-            return true;
-        gh_caller_release(caller);
+        bool is_read = gh_link_read(target->place, &link);
+        if (!is_read && locates) {
+            target->place = gh_link_locate(target->pid, &target->is_closed);
+            is_read = gh_link_read(target->place, &link);
+        }
+        if (is_read)
+            list_calls(recorder, target, &link, &callers);
     }
-    return false;
+    bool has_taken = false;
+    for (size_t i = 0; i < callers.count; i++)
+        has_taken |= take_call(recorder, &callers.items[i]);
+    free(callers.items);
+    return has_taken;
 }
 
-bool gh_caller_answer(const struct gh_caller *caller) {
-    return send(caller->socket, "", 1, MSG_NOSIGNAL) == 1;
-}
-
-void gh_caller_release(const struct gh_caller *caller) {
-    /* Either call lets it go on, so one that fails does not leave it waiting. */
-    shutdown(caller->socket, SHUT_RDWR);
-    close(caller->socket);
-}
-
-static void listen_in_namespace(struct gh_switchboard *board, pid_t pid, const char *ours_path,
-                                const char *theirs_path) {
-    int ours = open(ours_path, O_RDONLY | O_CLOEXEC);
-    int theirs = open(theirs_path, O_RDONLY | O_CLOEXEC);
-    if (ours >= 0 && theirs >= 0 && setns(theirs, CLONE_NEWNET) == 0) {
-        listen_here(board, pid);
-        setns(ours, CLONE_NEWNET);
+/* Whoever waits in vain is most likely one of these, and may be gone before its first reading is due. */
+static void note_closed_targets(struct gh_recorder *recorder) {
+    struct gh_target *target = NULL;
+    TAILQ_FOREACH(target, &recorder->targets, link) {
+        recorder->has_closed_target |= target->is_closed;
+        if (target->is_closed && target->gone_ms == 0 && target->program.entry == NULL)
+            gh_target_read(recorder, target, GH_DEPTH_DEEP, GH_OCCASION_ROUTINE, NULL);
     }
-    if (ours >= 0)
-        close(ours);
-    if (theirs >= 0)
-        close(theirs);
 }
 
-void gh_switchboard_reach(struct gh_switchboard *board, pid_t pid) {
-    static const char ours_path[] = "/proc/thread-self/ns/net";
-    char *theirs_path = xasprintf("/proc/%d/ns/net", pid);
-    struct stat ours, theirs;
-    if (board->listener_count < MAX_LISTENERS && board->count < MAX_LINES && stat(ours_path, &ours) == 0 &&
-        stat(theirs_path, &theirs) == 0 && ours.st_ino != theirs.st_ino)
-        listen_in_namespace(board, pid, ours_path, theirs_path);
-    free(theirs_path);
-}
-
-void gh_switchboard_leave(struct gh_switchboard *board, pid_t pid) {
-    for (size_t i = board->count; i-- > 0;) {
-        if (board->lines[i].reaches == pid)
-            close(take_line(board, i));
+/* The cheap ways come first. A caller that is still unnoticed after them goes into the queue. */
+void gh_answer_calls(struct gh_recorder *recorder, bool has_rung) {
+    bool is_unexplained = has_rung || recorder->has_seen_call;
+    recorder->has_seen_call = false;
+    if (is_unexplained) {
+        bool was_high = has_rung && recorder->is_writing && gh_answer_highs(recorder);
+        is_unexplained = !answer_targets(recorder, false) && !was_high && !answer_targets(recorder, true);
     }
+    bool has_queue = gh_bell_has_sleeper(recorder->bell, GH_BELL_QUEUE);
+    if (recorder->is_writing && (is_unexplained || has_queue) && gh_search_may_find(recorder)) {
+        gh_search_processes(recorder, true);
+        answer_targets(recorder, true);
+        gh_answer_highs(recorder);
+    } else if (has_queue) {
+        answer_targets(recorder, true);
+    }
+    if (has_queue) {
+        if (recorder->is_writing && gh_bell_has_sleeper(recorder->bell, GH_BELL_QUEUE))
+            note_closed_targets(recorder);
+        gh_bell_wake(recorder->bell, GH_BELL_QUEUE);
+    }
+    /* Without such a target, they are a stranger's, or their process has counted them where we can read it.
+     */
+    uint64_t lost = gh_bell_wake(recorder->bell, GH_BELL_LOST);
+    gh_skip_marks(recorder, recorder->has_closed_target ? lost : 0);
 }

@@ -3,8 +3,8 @@
 #include "cli/probes/fields/fields.h"
 #include "cli/recorder/recorder_state.h"
 
-#include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <time.h>
 #include <unistd.h>
@@ -16,7 +16,6 @@ enum {
     GLANCE_MS_PER_TARGET = 2,
     SEARCH_MS = 50,
     SEARCH_REST = 200, /* times its own duration, on a machine with many processes */
-    RUNG_SEARCH_REST = 20,
     COMMIT_MS = 200,
     START_CALL_MS = 100,
     STATUS_WAIT_MS = 1000, /* for the status of a process that has gone, in case it was our child */
@@ -31,8 +30,6 @@ static void free_recorder(struct gh_recorder *recorder) {
         gh_bell_close(recorder->bell);
     if (recorder->types != NULL)
         gh_types_close(recorder->types);
-    if (recorder->board != NULL)
-        gh_switchboard_close(recorder->board);
     if (recorder->newest_id_file >= 0)
         close(recorder->newest_id_file);
     free(recorder->searched.items);
@@ -70,13 +67,10 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
                                      .newest_id_file = -1,
                                      .lookout = gh_lookout_open(),
                                      .system_oom_kills = gh_system_oom_kills(),
-                                     .board = gh_switchboard_open()};
+                                     .bell = gh_bell_open(options->library)};
     TAILQ_INIT(&recorder->targets);
-    if (recorder->board == NULL)
-        gh_say("cannot open a socket for the program's calls: %s; allow AF_UNIX sockets, and check the limit "
-               "on open files",
-               strerror(errno));
-    if (recorder->board == NULL || !open_file(recorder)) {
+    recorder->token = gh_bell_token(recorder->bell);
+    if (!open_file(recorder)) {
         free_recorder(recorder);
         return NULL;
     }
@@ -84,6 +78,7 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
     recorder->newest_id_file = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC);
     if (starts_root)
         gh_search_processes(recorder, false);
+    gh_bell_await_post(recorder->bell);
     recorder->started_ms = recorder->committed_ms = gh_now_ms();
     /* The root calls first, and waits meanwhile. */
     recorder->next_search_ms = starts_root ? recorder->started_ms + SEARCH_MS / 2 : 0;
@@ -93,7 +88,7 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
 }
 
 uint64_t gh_recorder_token(const struct gh_recorder *recorder) {
-    return gh_switchboard_token(recorder->board);
+    return recorder->token;
 }
 
 const char *gh_recorder_path(const struct gh_recorder *recorder) {
@@ -115,31 +110,6 @@ void gh_recorder_set_root(struct gh_recorder *recorder, pid_t root, pid_t helper
 
 static uint64_t elapsed_ms(const struct gh_recorder *recorder) {
     return gh_now_ms() - recorder->started_ms;
-}
-
-static void answer(struct gh_recorder *recorder, const struct gh_caller *caller) {
-    struct gh_target *target = recorder->is_writing ? gh_target_adopt(recorder, caller->pid) : NULL;
-    if (target == NULL) {
-        gh_skip_marks(recorder, caller->call == GH_CALL_MARK);
-        gh_caller_release(caller);
-        return;
-    }
-    gh_target_glance(target);
-    bool is_exit = caller->call == GH_CALL_EXIT;
-    enum gh_occasion exit_occasion =
-        gh_pace_is_new_high(&target->pace) ? GH_OCCASION_LAST_CHANCE : GH_OCCASION_PAUSE;
-    bool is_wanted =
-        !is_exit || (!target->program.has_called_exit &&
-                     (target->program.entry != NULL ||
-                      gh_pace_affords(&recorder->budget, &target->pace, exit_occasion, gh_now_ms())));
-    if (is_wanted && gh_caller_answer(caller)) {
-        gh_target_read(recorder, target, GH_DEPTH_DEEP, GH_OCCASION_LAST_CHANCE, caller);
-        return;
-    }
-    if (caller->call == GH_CALL_MARK)
-        gh_skip_marks(recorder, 1);
-    target->program.has_called_exit |= is_exit;
-    gh_caller_release(caller);
 }
 
 static void search_if_due(struct gh_recorder *recorder) {
@@ -176,29 +146,7 @@ static uint64_t glance_gap_ms(const struct gh_recorder *recorder) {
                   (recorder->budget.process_count - 1) * GLANCE_MS_PER_TARGET);
 }
 
-/* Whoever rang may be a child that we have not met yet. */
-static void answer_highs(struct gh_recorder *recorder) {
-    struct gh_target *target = NULL;
-    TAILQ_FOREACH(target, &recorder->targets, link) {
-        if (target->gone_ms == 0)
-            gh_target_answer_high(recorder, target);
-    }
-    /* It may also have rung for a fork, whose child is yet to come. */
-    uint64_t rested_ms = recorder->searched_ms + recorder->search_us * RUNG_SEARCH_REST / 1000;
-    recorder->next_search_ms = GH_MIN(recorder->next_search_ms, rested_ms);
-    if (gh_now_ms() < rested_ms || !gh_search_may_find(recorder))
-        return;
-    gh_search_processes(recorder, true);
-    TAILQ_FOREACH(target, &recorder->targets, link) {
-        if (target->gone_ms == 0 && target->glance_count <= 1)
-            gh_target_answer_high(recorder, target);
-    }
-}
-
 bool gh_recorder_step(struct gh_recorder *recorder, int descriptor) {
-    if (!recorder->has_tried_bell)
-        recorder->bell = gh_bell_open(recorder->options.library);
-    recorder->has_tried_bell = true;
     uint64_t gap_ms = recorder->budget.process_count != 0 ? glance_gap_ms(recorder) : GLANCE_MS;
     if (gh_now_ms() >= recorder->glanced_ms + gap_ms) {
         recorder->glanced_ms = gh_now_ms();
@@ -210,15 +158,15 @@ bool gh_recorder_step(struct gh_recorder *recorder, int descriptor) {
     }
     if (gh_now_ms() >= recorder->committed_ms + COMMIT_MS)
         commit(recorder);
-    uint64_t wait_ms = gh_minus_or_zero(recorder->glanced_ms + gap_ms, gh_now_ms());
-    bool is_readable =
-        gh_switchboard_wait(recorder->board, descriptor,
-                            recorder->bell != NULL ? gh_bell_descriptor(recorder->bell) : -1, wait_ms);
-    if (recorder->bell != NULL && gh_bell_take(recorder->bell) && recorder->is_writing)
-        answer_highs(recorder);
-    for (struct gh_caller caller; gh_switchboard_next(recorder->board, &caller);)
-        answer(recorder, &caller);
-    return is_readable;
+    uint64_t wait_ms = gh_minus_or_zero(
+        GH_MIN(recorder->glanced_ms + gap_ms, recorder->committed_ms + COMMIT_MS), gh_now_ms());
+    struct pollfd watched[] = {{.fd = descriptor, .events = POLLIN},
+                               {.fd = gh_bell_descriptor(recorder->bell), .events = POLLIN}};
+    bool has_failed = poll(watched, GH_COUNT_OF(watched), recorder->has_seen_call ? 0 : (int)wait_ms) < 0;
+    if (has_failed)
+        usleep(1000);
+    gh_answer_calls(recorder, watched[1].revents != 0 && gh_bell_take(recorder->bell));
+    return has_failed || watched[0].revents != 0;
 }
 
 void gh_recorder_note_end(struct gh_recorder *recorder, pid_t pid, int wait_status) {
@@ -276,25 +224,11 @@ static void remove_targets(struct gh_recorder *recorder) {
         gh_target_remove(recorder, TAILQ_FIRST(&recorder->targets), NULL);
 }
 
-/* Of callers that gave up, or whose process has ended. */
-static void count_waiting_marks(struct gh_recorder *recorder) {
-    enum { MOST_ROUNDS = 256 };
-    bool found = true;
-    for (int round = 0; round < MOST_ROUNDS && found; round++) {
-        found = false;
-        gh_switchboard_wait(recorder->board, -1, -1, 0);
-        for (struct gh_caller caller; gh_switchboard_next(recorder->board, &caller); found = true) {
-            gh_skip_marks(recorder, caller.call == GH_CALL_MARK);
-            gh_caller_release(&caller);
-        }
-    }
-}
-
 bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(const char *path, FILE *out)) {
+    gh_answer_calls(recorder, gh_bell_take(recorder->bell));
     remove_targets(recorder);
-    count_waiting_marks(recorder);
-    gh_switchboard_close(recorder->board);
-    recorder->board = NULL;
+    gh_bell_close(recorder->bell);
+    recorder->bell = NULL;
     uint64_t time_ms = elapsed_ms(recorder);
     if (gh_writer_commit(recorder->writer, time_ms))
         wait_for_symbols(recorder, time_ms);

@@ -1,7 +1,7 @@
 /* Records a tree of processes: finds them, reads each as often as the budget allows, and answers their calls.
  *
- * It belongs to one thread, which has SIGINT, SIGTERM, SIGPIPE and SIGXFSZ blocked. It starts no thread
- * before the first step. */
+ * It belongs to one thread, which has SIGINT, SIGTERM, SIGPIPE and SIGXFSZ blocked. The threads that
+ * it starts before the first step take no lock, so the process may still fork. */
 #ifndef GH_CLI_RECORDER_RECORDER_H
 #define GH_CLI_RECORDER_RECORDER_H
 

@@ -5,7 +5,7 @@
 
 #include "cli/probes/shares.h"
 #include "cli/recorder/bell.h"
-#include "cli/recorder/calls.h"
+#include "cli/recorder/link.h"
 #include "cli/recorder/lookout.h"
 #include "cli/recorder/pace.h"
 #include "cli/recorder/recorder.h"
@@ -25,7 +25,8 @@ struct gh_target {
     uint64_t backed_bytes;          /* of its RSS, when the high-water mark last rose */
     uint64_t bytes_at_fork;         /* anonymous, as its parent was found to have; or 0 */
     uint64_t inherited_bytes;       /* an estimate of that, for when it is 0 */
-    uintptr_t parents_root;         /* where its root is if it has only forked, or 0 */
+    struct gh_link_place place;     /* where its root was last found, or else its parent's */
+    bool is_closed;                 /* to us, when its root was last searched for */
     int sizes_file;                 /* its status, or -1 */
     struct gh_collector *collector; /* NULL until it is first read */
     struct gh_cold *cold;
@@ -42,8 +43,18 @@ struct gh_target {
         uintptr_t root_address;
         uint64_t marks_unsent;      /* that have been counted */
         uint64_t socket, socket_ms; /* the first that it had at the last look, and when that was */
-        bool has_called_exit, is_sandboxed, had_socket;
+        bool has_called_exit, had_socket;
     } program;
+};
+
+/* A call that is being answered. */
+struct gh_caller {
+    pid_t pid;
+    struct gh_link_place place;
+    size_t index; /* of its entry */
+    uint64_t number;
+    enum gh_recorder_call call;
+    char label[GH_LABEL_MAX_BYTES + 1];
 };
 
 struct gh_recorder {
@@ -57,14 +68,14 @@ struct gh_recorder {
 
     struct gh_writer *writer;
     bool is_writing; /* false once the file takes no more */
-    struct gh_switchboard *board;
     struct gh_stacks *stacks;
     struct gh_types *types;
     struct gh_budget budget;
     struct gh_pace service_pace; /* of the sum over the tree */
     struct gh_bell *bell;
+    uint64_t token;
     struct gh_lookout *lookout;
-    bool has_tried_bell;
+    bool has_seen_call, has_closed_target;
 
     TAILQ_HEAD(, gh_target) targets;
     struct gh_pid_list searched; /* all processes of the machine at the last search, in order */
@@ -96,13 +107,29 @@ bool gh_target_glance(struct gh_target *target);
 uint64_t gh_system_oom_kills(void);
 uint64_t gh_thread_time_us(void);
 
+/* ---- calls.c: the recorder's side of inspect/recorder_link.h ---- */
+
+/* Answers whoever waits, also at a new high or a fork. */
+void gh_answer_calls(struct gh_recorder *recorder, bool has_rung);
+void gh_caller_release(const struct gh_recorder *recorder, const struct gh_caller *caller);
+/* Counts the marks that it could not send, renews its lease, and notices a call that did not ring. */
+void gh_target_tend_link(struct gh_recorder *recorder, struct gh_target *target);
+bool gh_holds_lease(const struct gh_recorder *recorder, struct gh_link_place place);
+/* False if its memory cannot be written. */
+bool gh_take_lease(const struct gh_recorder *recorder, const struct gh_target *target);
+/* Leaves another recorder's in place. */
+void gh_end_lease(const struct gh_recorder *recorder, const struct gh_target *target);
+
 /* ---- highs.c: the recorder's side of profile/high.h ---- */
 
+/* Gives whether any process was waiting, at a high or a fork. */
+bool gh_answer_highs(struct gh_recorder *recorder);
 bool gh_target_is_waiting(const struct gh_target *target);
 /* Reads the process if it waits at a new high, and lets it go on. Gives whether it was waiting. */
 bool gh_target_answer_high(struct gh_recorder *recorder, struct gh_target *target);
 /* Moves the marks above where it is now. `snapshot` is NULL unless it has just been read. */
-void gh_target_set_marks(struct gh_target *target, const struct gh_snapshot *snapshot);
+void gh_target_set_marks(const struct gh_recorder *recorder, struct gh_target *target,
+                         const struct gh_snapshot *snapshot);
 void gh_target_clear_marks(const struct gh_target *target);
 
 /* ---- sweep.c: the whole tree at one time ---- */

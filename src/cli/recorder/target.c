@@ -82,6 +82,7 @@ struct gh_target *gh_target_add(struct gh_recorder *recorder, pid_t pid,
     *target = (struct gh_target){
         .pid = pid,
         .status = *status,
+        .place = {.task = pid},
         .pace = {.found_ms = now_ms, .first_reading_ms = now_ms + SETTLE_MS},
         .sizes_file = recorder->budget.process_count < MOST_OPEN_SIZES ? gh_glance_open(pid) : -1,
         .oom_kills = GH_UNMEASURED};
@@ -89,8 +90,7 @@ struct gh_target *gh_target_add(struct gh_recorder *recorder, pid_t pid,
     const struct gh_target *parent = gh_target_find(recorder, status->parent);
     if (gh_target_glance(target) && parent != NULL) {
         target->inherited_bytes = GH_MIN(target->glance.anonymous_bytes, parent->glance.anonymous_bytes);
-        target->parents_root =
-            parent->program.root_address != 0 ? parent->program.root_address : parent->parents_root;
+        target->place.root = parent->place.root;
     }
     target->pace.glance_bytes = 0;
     if (status->is_forked && target->glance.resident_bytes >= GH_SMALL_PROCESS_BYTES / 2)
@@ -142,28 +142,28 @@ static void follow_exec(struct gh_recorder *recorder, struct gh_target *target,
 
 /* ---- Readings ---- */
 
-/* Sees to it that the process can call us, and that it does not where a call could kill it. */
-static void keep_linked(struct gh_recorder *recorder, struct gh_target *target, enum gh_depth depth) {
+/* Sees to it that the process can call us. */
+static void keep_linked(struct gh_recorder *recorder, struct gh_target *target) {
     struct gh_target_program *program = &target->program;
     uintptr_t root_address = gh_collector_root_address(target->collector);
     bool is_new = root_address != program->root_address;
     if (root_address == 0)
         return;
     program->root_address = root_address;
-    if (is_new || depth != GH_DEPTH_TICK)
-        gh_switchboard_reach(recorder->board, target->pid);
-    if (!program->is_sandboxed && gh_is_sandboxed(target->pid))
-        program->is_sandboxed = gh_link_set_sandboxed(target->pid, root_address);
+    target->place = (struct gh_link_place){gh_collector_source(target->collector)->task, root_address};
+    target->is_closed = false;
+    if (!is_new || recorder->starts_root)
+        return;
     /* Those from before we came are not ours to count. */
-    if (is_new && !recorder->starts_root && target->is_root)
-        program->marks_unsent = gh_link_marks_unsent(target->pid, root_address);
-    if (is_new && !recorder->starts_root &&
-        !gh_link_attach(target->pid, root_address, gh_recorder_token(recorder)))
+    struct gh_recorder_link link;
+    if (target->is_root && gh_link_read(target->place, &link))
+        program->marks_unsent = link.marks_unsent;
+    if (!gh_take_lease(recorder, target))
         gh_say("cannot write to the memory of process %d, so its marks and its exit are not recorded",
                target->pid);
 }
 
-/* A call to us is a socket too, but it does not last. */
+/* One that does not last, as for a look-up of a name, says nothing about the program. */
 static void look_for_socket(struct gh_target *target) {
     struct gh_target_program *program = &target->program;
     if (program->had_socket ||
@@ -227,7 +227,7 @@ static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_targe
     if (target->cold != NULL)
         gh_cold_update(target->cold, snapshot);
     note_oom_kills(target, snapshot->cgroup.oom_kills);
-    keep_linked(recorder, target, depth);
+    keep_linked(recorder, target);
     if (depth != GH_DEPTH_TICK)
         look_for_socket(target);
     gh_stacks_add(recorder->stacks, gh_writer_process_id(target->program.entry), snapshot,
@@ -252,7 +252,7 @@ static void finish_mark(struct gh_recorder *recorder, const struct gh_caller *ca
     else
         gh_skip_marks(recorder, 1);
     recorder->is_writing = gh_writer_commit(recorder->writer, gh_now_ms() - recorder->started_ms);
-    gh_caller_release(caller);
+    gh_caller_release(recorder, caller);
 }
 
 void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum gh_depth depth,
@@ -274,13 +274,13 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
         keep_glance(target, gh_glance_at(target->pid, target->sizes_file));
     /* Only a process that waits was read where it stands. Another may have come to wait meanwhile. */
     if (occasion == GH_OCCASION_LAST_CHANCE || !gh_target_is_waiting(target))
-        gh_target_set_marks(target, reading.snapshot);
+        gh_target_set_marks(recorder, target, reading.snapshot);
     if (is_mark) {
         reading.kind = GH_MOMENT_MARK;
         reading.label = caller->label;
     } else if (caller != NULL) {
         reading.kind = is_exit ? GH_MOMENT_EXIT : GH_MOMENT_LATEST;
-        gh_caller_release(caller);
+        gh_caller_release(recorder, caller);
     }
     if (reading.snapshot != NULL) {
         store_footprint(target);
@@ -301,16 +301,8 @@ static bool has_ended(const struct gh_target *target) {
            (target->status.start_ticks != 0 && status.start_ticks != target->status.start_ticks);
 }
 
-static void count_unsent_marks(struct gh_recorder *recorder, struct gh_target *target) {
-    struct gh_target_program *program = &target->program;
-    uint64_t count =
-        gh_minus_or_zero(gh_link_marks_unsent(target->pid, program->root_address), program->marks_unsent);
-    program->marks_unsent += count;
-    gh_skip_marks(recorder, count);
-}
-
 void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
-    count_unsent_marks(recorder, target);
+    gh_target_tend_link(recorder, target);
     if (gh_target_answer_high(recorder, target))
         return;
     if ((!gh_target_glance(target) || target->program.has_called_exit) && has_ended(target))
@@ -379,8 +371,8 @@ static struct gh_recorded_process describe_end(struct gh_recorder *recorder, str
 }
 
 void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, const int *wait_status) {
-    if (!recorder->starts_root && target->gone_ms == 0)
-        gh_link_detach(target->pid, target->program.root_address, gh_recorder_token(recorder));
+    if (target->gone_ms == 0 && wait_status == NULL)
+        gh_end_lease(recorder, target);
     if (target->program.entry == NULL && target->is_root)
         begin_entry(recorder, target, target->pace.found_ms, GH_INSPECT_DEAD);
     take_last_glance(recorder, target);
@@ -398,7 +390,6 @@ void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, co
     } else {
         gh_writer_count_skipped_process(recorder->writer);
     }
-    gh_switchboard_leave(recorder->board, target->pid);
     gh_pace_leave(&recorder->budget, &target->pace);
     if (target->cold != NULL)
         gh_cold_close(target->cold);

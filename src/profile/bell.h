@@ -1,0 +1,20 @@
+/* The library's side of profile/bell_words.h. It takes no lock. */
+#ifndef GH_PROFILE_BELL_H
+#define GH_PROFILE_BELL_H
+
+#include "profile/bell_words.h"
+
+/* At start-up. A program that has the library linked in, or another copy of it, does not share our first page
+ * with the recorder. So if nobody is there, this maps that of `library`, as the loader would. */
+void gh_bell_find(uint64_t token, const char *library);
+
+const uint32_t *gh_bell_word(uint64_t token, enum gh_bell_word word);
+
+enum gh_presence {
+    GH_RECORDER_ABSENT,
+    GH_RECORDER_LISTENS,
+    GH_RECORDER_POLLS, /* it has never been heard here, but has promised to look until `until_ms` */
+};
+enum gh_presence gh_bell_presence(uint64_t token, uint64_t until_ms);
+
+#endif

@@ -1,0 +1,3 @@
+gh_add_program(jail jail.c)
+gh_add_program(marking_threads marking_threads.c)
+gh_add_pytests(CLI)

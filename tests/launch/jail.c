@@ -1,0 +1,30 @@
+/* jail CALLS PROGRAM [ARGUMENT]...: runs the program under a filter that kills it for any system call but
+ * those whose numbers CALLS lists, with commas between them. */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+enum { MOST_STEPS = 256, FAILED = 99 };
+
+int main(int argc, char **argv) {
+    if (argc < 3)
+        return FAILED;
+    struct sock_filter steps[MOST_STEPS] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))};
+    unsigned short count = 1;
+    for (char *at = argv[1]; *at != '\0' && count + 3 <= MOST_STEPS; at += *at == ',') {
+        unsigned number = (unsigned)strtoul(at, &at, 10);
+        steps[count++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1);
+        steps[count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    }
+    steps[count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){count, steps}) == 0)
+        execv(argv[2], argv + 2);
+    perror("jail");
+    return FAILED;
+}
