@@ -122,6 +122,10 @@ void gh_collector_close(struct gh_collector *collector) {
     gh_buffer_free(&memory);
 }
 
+void gh_collector_limit_stacks(struct gh_collector *collector) {
+    collector->profile.most_stacks = GH_MOST_KEPT_STACKS;
+}
+
 static enum gh_inspect_error explain(struct gh_collector *collector, long error) {
     return error ? collector->source.facts->explain(&collector->source, &collector->lines, error)
                  : GH_INSPECT_OK;

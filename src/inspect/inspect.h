@@ -21,6 +21,11 @@ enum gh_inspect_error gh_collector_open_source(const struct gh_source *source,
                                                struct gh_collector **collector);
 void gh_collector_close(struct gh_collector *collector);
 
+/* For a reader that stays, and so must bound its memory. Call it before the first reading. The sites of
+ * stacks after the first GH_MOST_KEPT_STACKS are then added to site 0, and count as dropped. */
+enum { GH_MOST_KEPT_STACKS = 1 << 18 };
+void gh_collector_limit_stacks(struct gh_collector *collector);
+
 /* The snapshot is the collector's, and each call overwrites it; it is NULL on an error. Where the kernel's
  * parts can be read but the books cannot, the result is GH_INSPECT_OK and the snapshot's `books` says why. */
 enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth depth,

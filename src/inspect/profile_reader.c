@@ -4,6 +4,10 @@
 
 enum { MAX_PATH_BYTES = 1 << 28 };
 
+static uint64_t stacks_left_out(const struct gh_profile_reader *reader) {
+    return reader->most_stacks ? gh_minus_or_zero(reader->books.depot.starts.count, reader->most_stacks) : 0;
+}
+
 enum gh_inspect_error gh_profile_read_counters(struct gh_profile_reader *reader,
                                                struct gh_profile_snapshot *profile) {
     const struct gh_profile_books *books = &reader->books;
@@ -13,8 +17,13 @@ enum gh_inspect_error gh_profile_read_counters(struct gh_profile_reader *reader,
     profile->samples_dropped = books->samples_dropped;
     profile->depot_stacks = books->depot.starts.count;
     profile->depot_bytes = books->depot.bytes;
-    profile->depot_dropped = books->depot.dropped;
+    profile->depot_dropped = books->depot.dropped + stacks_left_out(reader);
     return GH_INSPECT_OK;
+}
+
+static uintptr_t entry_address(const struct gh_log *log, uint64_t index, size_t entry_bytes) {
+    unsigned chunk = gh_log_chunk_of(index);
+    return (uintptr_t)log->chunks[chunk] + (index - gh_log_chunk_start(chunk)) * entry_bytes;
 }
 
 /* Appends the entries that `copy` lacks. */
@@ -29,26 +38,71 @@ static enum gh_inspect_error copy_log(const struct gh_source *source, const stru
         void *entries = gh_buffer_extend(copy, count * entry_bytes);
         if (!entries)
             return GH_INSPECT_NO_MEMORY;
-        if (!gh_source_read(source,
-                            (uintptr_t)log->chunks[chunk] + (at - gh_log_chunk_start(chunk)) * entry_bytes,
-                            entries, count * entry_bytes))
+        if (!gh_source_read(source, entry_address(log, at, entry_bytes), entries, count * entry_bytes))
             return GH_INSPECT_CORRUPT;
         at += count;
     }
     return GH_INSPECT_OK;
 }
 
+/* Makes the logs end with the last stack that is kept. All its words come before the start of the next. */
+static bool cut_logs(const struct gh_profile_reader *reader, struct gh_log *sites,
+                     struct gh_depot_books *depot) {
+    if (reader->most_stacks)
+        sites->count = GH_MIN(sites->count, reader->most_stacks + 1);
+    uint32_t end = 0;
+    if (stacks_left_out(reader) == 0)
+        return true;
+    if (!gh_source_read(reader->source, entry_address(&depot->starts, reader->most_stacks, sizeof end), &end,
+                        sizeof end))
+        return false;
+    depot->starts.count = reader->most_stacks;
+    depot->words.count = GH_MAX(GH_BUFFER_COUNT(reader->words, uint64_t), (uint64_t)end);
+    return true;
+}
+
+static void add_sums(struct gh_site_sums *sums, const struct gh_site_sums *more) {
+    sums->bytes += more->bytes;
+    sums->block_parts += more->block_parts;
+    sums->samples += more->samples;
+}
+
+/* The totals that were not copied go to site 0, a first chunk's worth at a time. */
+static enum gh_inspect_error add_other_sites(struct gh_profile_reader *reader) {
+    const struct gh_log *log = &reader->books.sites;
+    struct gh_site_totals *dropped = reader->totals.data;
+    if (log->count > GH_DEPOT_MAX_STACKS + 1)
+        return GH_INSPECT_CORRUPT;
+    for (uint64_t at = GH_BUFFER_COUNT(reader->totals, struct gh_site_totals); at < log->count;) {
+        size_t count = GH_MIN(log->count, gh_align_up(at + 1, GH_LOG_FIRST_CHUNK)) - at;
+        if (!gh_buffer_resize(&reader->samples, count * sizeof *dropped))
+            return GH_INSPECT_NO_MEMORY;
+        if (!gh_source_read(reader->source, entry_address(log, at, sizeof *dropped), reader->samples.data,
+                            reader->samples.used_bytes))
+            return GH_INSPECT_CORRUPT;
+        for (const struct gh_site_totals *totals = reader->samples.data; count > 0; count--, at++, totals++) {
+            add_sums(&dropped->allocated, &totals->allocated);
+            add_sums(&dropped->freed, &totals->freed);
+        }
+    }
+    return GH_INSPECT_OK;
+}
+
 static enum gh_inspect_error copy_logs(struct gh_profile_reader *reader) {
     const struct gh_profile_books *books = &reader->books;
+    struct gh_log sites = books->sites;
+    struct gh_depot_books depot = books->depot;
+    if (!cut_logs(reader, &sites, &depot))
+        return GH_INSPECT_CORRUPT;
     const struct {
         const struct gh_log *log;
         size_t entry_bytes;
         uint64_t max_count;
         struct gh_buffer *copy;
     } logs[] = {
-        {&books->sites, sizeof(struct gh_site_totals), GH_DEPOT_MAX_STACKS + 1, &reader->totals},
-        {&books->depot.starts, sizeof(uint32_t), GH_DEPOT_MAX_STACKS, &reader->starts},
-        {&books->depot.words, sizeof(uint64_t), GH_DEPOT_MAX_WORDS, &reader->words},
+        {&sites, sizeof(struct gh_site_totals), GH_DEPOT_MAX_STACKS + 1, &reader->totals},
+        {&depot.starts, sizeof(uint32_t), GH_DEPOT_MAX_STACKS, &reader->starts},
+        {&depot.words, sizeof(uint64_t), GH_DEPOT_MAX_WORDS, &reader->words},
         {&books->modules, sizeof(struct gh_profile_module), GH_MAX_MODULES, &reader->raw_modules},
         {&books->paths, 1, MAX_PATH_BYTES, &reader->raw_paths},
     };
@@ -56,7 +110,7 @@ static enum gh_inspect_error copy_logs(struct gh_profile_reader *reader) {
     enum gh_inspect_error error = GH_INSPECT_OK;
     for (size_t i = 0; i < GH_COUNT_OF(logs) && !error; i++)
         error = copy_log(reader->source, logs[i].log, logs[i].entry_bytes, logs[i].max_count, logs[i].copy);
-    return error;
+    return error ? error : add_other_sites(reader);
 }
 
 static uint64_t whole_blocks(uint64_t block_parts) {

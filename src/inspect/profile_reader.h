@@ -8,7 +8,8 @@
 /* All zeroes, with a source and an address, is a new one. */
 struct gh_profile_reader {
     const struct gh_source *source;
-    uintptr_t address; /* of the books */
+    uintptr_t address;    /* of the books */
+    uint64_t most_stacks; /* 0 for no limit */
     struct gh_profile_books books;
     struct gh_buffer starts, words, raw_modules, raw_paths, totals; /* flat copies of the logs */
     struct gh_buffer samples;                                       /* a piece of a table */

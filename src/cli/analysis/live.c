@@ -35,6 +35,8 @@ bool gh_live_open(struct gh_viewer *viewer, pid_t pid, struct gh_symbols *shared
         return refuse(error, pid, problem);
     struct gh_live *live = viewer->live = xcalloc(1, sizeof *live);
     live->collector = collector;
+    if (shared_symbols)
+        gh_collector_limit_stacks(collector);
     live->own_symbols = shared_symbols ? NULL : gh_symbols_open(show_progress);
     live->symbols = shared_symbols ? shared_symbols : live->own_symbols;
     live->types = gh_types_open();

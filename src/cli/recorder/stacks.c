@@ -6,9 +6,19 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-enum { BATCH_SITES = 512 };
+enum { BATCH_SITES = 512, MOST_QUEUED_SITES = 1 << 19, STORE_MS = 50, TIDY_MS = 1000 };
+enum { BATCH_FRAMES = BATCH_SITES * GH_MAX_FRAMES };
+_Static_assert(BATCH_FRAMES <= UINT16_MAX + 1, "an index of a place has 16 bits");
 
-/* Consecutive sites of one program, with copies of all that it takes to resolve them. */
+/* A return address, which most stacks of a batch share with others. */
+struct place {
+    uint64_t address;
+    const struct gh_frame *const *frames; /* this and the next once it is resolved */
+    size_t frame_count;
+};
+
+/* Consecutive sites of one program, with copies of all that it takes to resolve them. One without sites
+ * stands for a tidying of the symbols, which so comes after all that was asked before it. */
 struct batch {
     STAILQ_ENTRY(batch) link;
     uint64_t process_id;
@@ -16,10 +26,10 @@ struct batch {
     struct gh_module *modules;
     size_t module_count;
     size_t first_site, site_count;
-    /* Where each site's addresses end. Once resolved, where its frames end. */
-    size_t ends[BATCH_SITES];
-    uint64_t *addresses;
-    const struct gh_frame **frames;
+    struct place *places;
+    size_t place_count;
+    uint16_t *stacks;           /* indexes of places, one stack after another */
+    uint32_t ends[BATCH_SITES]; /* of each site's */
 };
 STAILQ_HEAD(batch_queue, batch);
 
@@ -30,11 +40,12 @@ struct gh_stacks {
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
     struct batch_queue waiting, done;
-    size_t unresolved_sites;
-    bool closing;
+    bool closing, is_tidying;
 
     pthread_t worker;
     bool has_worker;
+    size_t queued_sites; /* that are not yet written */
+    uint64_t tidied_ms;
 };
 
 static struct gh_symbol_module describe(const struct gh_module *module) {
@@ -50,28 +61,24 @@ static void free_batch(struct batch *batch) {
     for (size_t i = 0; i < batch->module_count; i++)
         free((void *)batch->modules[i].path);
     free(batch->modules);
-    free(batch->addresses);
-    free(batch->frames);
+    free(batch->places);
+    free(batch->stacks);
     free(batch);
 }
 
 static void resolve_batch(struct gh_stacks *stacks, struct batch *batch) {
-    size_t frame_count = 0, frame_capacity = 0, at = 0;
     pthread_mutex_lock(&stacks->symbols_lock);
-    for (size_t site = 0; site < batch->site_count; site++) {
-        for (; at < batch->ends[site]; at++) {
-            uint32_t number = gh_frame_module(batch->addresses[at]);
-            bool has_module = number != 0 && number <= batch->module_count;
-            struct gh_symbol_module module = {0};
-            if (has_module)
-                module = describe(&batch->modules[number - 1]);
-            const struct gh_frame *const *frames = NULL;
-            size_t count = gh_symbols_resolve(stacks->symbols, batch->pid, has_module ? &module : NULL,
-                                              gh_frame_address(batch->addresses[at]), &frames);
-            for (size_t i = 0; i < count; i++)
-                *GH_APPEND(batch->frames, frame_count, frame_capacity) = frames[i];
-        }
-        batch->ends[site] = frame_count;
+    if (batch->site_count == 0)
+        gh_symbols_tidy(stacks->symbols);
+    for (size_t i = 0; i < batch->place_count; i++) {
+        struct place *place = &batch->places[i];
+        uint32_t number = gh_frame_module(place->address);
+        bool has_module = number != 0 && number <= batch->module_count;
+        struct gh_symbol_module module = {0};
+        if (has_module)
+            module = describe(&batch->modules[number - 1]);
+        place->frame_count = gh_symbols_resolve(stacks->symbols, batch->pid, has_module ? &module : NULL,
+                                                gh_frame_address(place->address), &place->frames);
     }
     pthread_mutex_unlock(&stacks->symbols_lock);
 }
@@ -83,8 +90,12 @@ static void resolve_next(struct gh_stacks *stacks) {
     pthread_mutex_unlock(&stacks->lock);
     resolve_batch(stacks, batch);
     pthread_mutex_lock(&stacks->lock);
-    STAILQ_INSERT_TAIL(&stacks->done, batch, link);
-    stacks->unresolved_sites -= batch->site_count;
+    if (batch->site_count != 0) {
+        STAILQ_INSERT_TAIL(&stacks->done, batch, link);
+    } else {
+        stacks->is_tidying = false;
+        free_batch(batch);
+    }
     pthread_cond_broadcast(&stacks->changed);
 }
 
@@ -106,7 +117,8 @@ struct gh_stacks *gh_stacks_open(void) {
     *stacks = (struct gh_stacks){.symbols_lock = PTHREAD_MUTEX_INITIALIZER,
                                  .symbols = gh_symbols_open(false),
                                  .lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .changed = PTHREAD_COND_INITIALIZER};
+                                 .changed = PTHREAD_COND_INITIALIZER,
+                                 .tidied_ms = gh_now_ms()};
     STAILQ_INIT(&stacks->waiting);
     STAILQ_INIT(&stacks->done);
     return stacks;
@@ -114,7 +126,7 @@ struct gh_stacks *gh_stacks_open(void) {
 
 void gh_stacks_close(struct gh_stacks *stacks) {
     pthread_mutex_lock(&stacks->lock);
-    bool is_busy = stacks->unresolved_sites != 0 || !STAILQ_EMPTY(&stacks->done);
+    bool is_busy = stacks->queued_sites != 0;
     stacks->closing = true;
     pthread_cond_broadcast(&stacks->changed);
     pthread_mutex_unlock(&stacks->lock);
@@ -123,8 +135,30 @@ void gh_stacks_close(struct gh_stacks *stacks) {
         return;
     if (stacks->has_worker)
         pthread_join(stacks->worker, NULL);
+    if (!STAILQ_EMPTY(&stacks->waiting))
+        free_batch(STAILQ_FIRST(&stacks->waiting));
     gh_symbols_close(stacks->symbols);
     free(stacks);
+}
+
+/* Replaces each address by the index of its place. */
+static void index_places(struct batch *batch, const uint64_t *addresses, size_t count) {
+    size_t slot_count = 2, capacity = 0;
+    while (slot_count < 2 * count)
+        slot_count *= 2;
+    uint32_t *slots = xcalloc(slot_count, sizeof *slots); /* an index plus 1 */
+    batch->stacks = xcalloc(count, sizeof *batch->stacks);
+    for (size_t i = 0; i < count; i++) {
+        size_t at = (addresses[i] * 0x9e3779b97f4a7c15U >> 32) % slot_count;
+        while (slots[at] != 0 && batch->places[slots[at] - 1].address != addresses[i])
+            at = (at + 1) % slot_count;
+        if (slots[at] == 0) {
+            *GH_APPEND(batch->places, batch->place_count, capacity) = (struct place){.address = addresses[i]};
+            slots[at] = (uint32_t)batch->place_count;
+        }
+        batch->stacks[i] = (uint16_t)(slots[at] - 1);
+    }
+    free(slots);
 }
 
 static struct batch *make_batch(const struct gh_snapshot *snapshot, size_t first_site) {
@@ -139,18 +173,22 @@ static struct batch *make_batch(const struct gh_snapshot *snapshot, size_t first
         batch->modules[i] = profile->modules[i];
         batch->modules[i].path = xstrdup(profile->modules[i].path);
     }
-    size_t count = 0, capacity = 0;
+    uint64_t *addresses = xmalloc(batch->site_count * GH_MAX_FRAMES * sizeof *addresses);
+    size_t count = 0;
     for (size_t site = 0; site < batch->site_count; site++) {
-        batch->addresses = gh_grow(batch->addresses, &capacity, count + GH_MAX_FRAMES, sizeof(uint64_t));
-        count += gh_snapshot_frames(snapshot, (uint32_t)(first_site + site), batch->addresses + count);
-        batch->ends[site] = count;
+        count += gh_snapshot_frames(snapshot, (uint32_t)(first_site + site), addresses + count);
+        batch->ends[site] = (uint32_t)count;
     }
+    index_places(batch, addresses, count);
+    free(addresses);
     return batch;
 }
 
 /* Opens the files while the process lives. If the worker is busy they are opened later, which works unless
  * the process has gone and the file was deleted or in another namespace. */
-static void hold_modules(struct gh_stacks *stacks, const struct gh_snapshot *snapshot, size_t *held) {
+void gh_stacks_hold_modules(struct gh_stacks *stacks, const struct gh_snapshot *snapshot,
+                            struct gh_stacks_progress *progress) {
+    size_t *held = &progress->modules;
     if (*held >= snapshot->profile.module_count || pthread_mutex_trylock(&stacks->symbols_lock) != 0)
         return;
     for (; *held < snapshot->profile.module_count; (*held)++) {
@@ -160,50 +198,83 @@ static void hold_modules(struct gh_stacks *stacks, const struct gh_snapshot *sna
     pthread_mutex_unlock(&stacks->symbols_lock);
 }
 
-void gh_stacks_add(struct gh_stacks *stacks, uint64_t process_id, const struct gh_snapshot *snapshot,
-                   struct gh_stacks_progress *progress) {
-    hold_modules(stacks, snapshot, &progress->modules);
+static void enqueue(struct gh_stacks *stacks, struct batch *batch) {
+    if (!stacks->has_worker)
+        stacks->has_worker = pthread_create(&stacks->worker, NULL, work, stacks) == 0;
+    stacks->queued_sites += batch->site_count;
+    pthread_mutex_lock(&stacks->lock);
+    STAILQ_INSERT_TAIL(&stacks->waiting, batch, link);
+    stacks->is_tidying |= batch->site_count == 0;
+    pthread_cond_broadcast(&stacks->changed);
+    if (!stacks->has_worker)
+        resolve_next(stacks);
+    pthread_mutex_unlock(&stacks->lock);
+}
+
+void gh_stacks_add(struct gh_stacks *stacks, struct gh_writer *writer, uint64_t process_id,
+                   const struct gh_snapshot *snapshot, struct gh_stacks_progress *progress) {
     while (progress->sites < snapshot->profile.site_count) {
+        while (stacks->queued_sites >= MOST_QUEUED_SITES)
+            gh_stacks_store(stacks, writer, STORE_MS);
         struct batch *batch = make_batch(snapshot, progress->sites);
         batch->process_id = process_id;
         progress->sites += batch->site_count;
-        if (!stacks->has_worker)
-            stacks->has_worker = pthread_create(&stacks->worker, NULL, work, stacks) == 0;
-        pthread_mutex_lock(&stacks->lock);
-        STAILQ_INSERT_TAIL(&stacks->waiting, batch, link);
-        stacks->unresolved_sites += batch->site_count;
-        pthread_cond_broadcast(&stacks->changed);
-        if (!stacks->has_worker)
-            resolve_next(stacks);
-        pthread_mutex_unlock(&stacks->lock);
+        enqueue(stacks, batch);
     }
+}
+
+void gh_stacks_tidy(struct gh_stacks *stacks) {
+    pthread_mutex_lock(&stacks->lock);
+    bool is_tidying = stacks->is_tidying;
+    pthread_mutex_unlock(&stacks->lock);
+    if (is_tidying)
+        stacks->tidied_ms = gh_now_ms();
+    if (gh_now_ms() < stacks->tidied_ms + TIDY_MS)
+        return;
+    stacks->tidied_ms = gh_now_ms();
+    enqueue(stacks, xcalloc(1, sizeof(struct batch)));
 }
 
 static void store_batch(struct gh_writer *writer, const struct batch *batch) {
-    size_t start = 0;
-    for (size_t site = 0; site < batch->site_count; start = batch->ends[site++]) {
-        if (batch->ends[site] > start)
-            gh_writer_add_stack(writer, batch->process_id, (uint32_t)(batch->first_site + site),
-                                batch->frames + start, batch->ends[site] - start);
+    const struct gh_frame **frames = NULL;
+    size_t capacity = 0, at = 0;
+    for (size_t site = 0; site < batch->site_count; site++) {
+        size_t count = 0;
+        for (; at < batch->ends[site]; at++) {
+            const struct place *place = &batch->places[batch->stacks[at]];
+            for (size_t i = 0; i < place->frame_count; i++)
+                *GH_APPEND(frames, count, capacity) = place->frames[i];
+        }
+        if (count != 0)
+            gh_writer_add_stack(writer, batch->process_id, (uint32_t)(batch->first_site + site), frames,
+                                count);
     }
+    free(frames);
+}
+
+/* NULL if none is resolved by then. */
+static struct batch *take_done(struct gh_stacks *stacks, uint64_t until_ms) {
+    struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000 * 1000000)};
+    pthread_mutex_lock(&stacks->lock);
+    while (STAILQ_EMPTY(&stacks->done) && gh_now_ms() < until_ms &&
+           pthread_cond_clockwait(&stacks->changed, &stacks->lock, CLOCK_MONOTONIC, &until) == 0) {
+    }
+    struct batch *batch = STAILQ_FIRST(&stacks->done);
+    if (batch != NULL)
+        STAILQ_REMOVE_HEAD(&stacks->done, link);
+    pthread_mutex_unlock(&stacks->lock);
+    return batch;
 }
 
 size_t gh_stacks_store(struct gh_stacks *stacks, struct gh_writer *writer, uint64_t wait_ms) {
-    uint64_t until_ms = gh_now_ms() + wait_ms;
-    struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000 * 1000000)};
-    pthread_mutex_lock(&stacks->lock);
-    while (wait_ms != 0 && stacks->unresolved_sites != 0 &&
-           pthread_cond_clockwait(&stacks->changed, &stacks->lock, CLOCK_MONOTONIC, &until) == 0) {
-    }
-    size_t remaining = stacks->unresolved_sites;
-    struct batch *batch = STAILQ_FIRST(&stacks->done);
-    STAILQ_INIT(&stacks->done);
-    pthread_mutex_unlock(&stacks->lock);
-    while (batch != NULL) {
-        struct batch *next = STAILQ_NEXT(batch, link);
+    uint64_t began_ms = gh_now_ms();
+    while (stacks->queued_sites != 0 && gh_now_ms() - began_ms < GH_MAX(wait_ms, (uint64_t)STORE_MS)) {
+        struct batch *batch = take_done(stacks, began_ms + wait_ms);
+        if (batch == NULL)
+            break;
         store_batch(writer, batch);
+        stacks->queued_sites -= batch->site_count;
         free_batch(batch);
-        batch = next;
     }
-    return remaining;
+    return stacks->queued_sites;
 }

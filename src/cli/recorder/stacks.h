@@ -16,9 +16,15 @@ struct gh_stacks *gh_stacks_open(void);
 /* After the writer is closed, since that keeps the frames' addresses. Drops what is not done. */
 void gh_stacks_close(struct gh_stacks *stacks);
 
-void gh_stacks_add(struct gh_stacks *stacks, uint64_t process_id, const struct gh_snapshot *snapshot,
-                   struct gh_stacks_progress *progress);
-/* Waits for the rest for at most `wait_ms`, and writes what is done. Gives how many sites remain. */
+/* Quick. Call it while the process lives. */
+void gh_stacks_hold_modules(struct gh_stacks *stacks, const struct gh_snapshot *snapshot,
+                            struct gh_stacks_progress *progress);
+/* Where half a million sites are waiting already, it first writes some of those. */
+void gh_stacks_add(struct gh_stacks *stacks, struct gh_writer *writer, uint64_t process_id,
+                   const struct gh_snapshot *snapshot, struct gh_stacks_progress *progress);
+/* Lets go of the files of processes that have ended. Call it a few times a second. */
+void gh_stacks_tidy(struct gh_stacks *stacks);
+/* Writes what is done and what gets done, for `wait_ms` or a short while. Gives how many sites remain. */
 size_t gh_stacks_store(struct gh_stacks *stacks, struct gh_writer *writer, uint64_t wait_ms);
 
 #endif

@@ -186,6 +186,8 @@ static char *json_text(json_t *value) {
 static void store_reading(struct gh_recorder *recorder, struct gh_target *target, struct gh_reading reading) {
     struct gh_target_program *program = &target->program;
     const struct gh_snapshot *snapshot = reading.snapshot;
+    gh_stacks_add(recorder->stacks, recorder->writer, gh_writer_process_id(program->entry), snapshot,
+                  &program->stacks);
     if (snapshot->depth == GH_DEPTH_DEEP && snapshot->access != NULL) {
         if (recorder->types == NULL)
             recorder->types = gh_types_open();
@@ -213,8 +215,11 @@ static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_targe
                                    enum gh_depth depth) {
     struct gh_snapshot *snapshot = NULL;
     enum gh_inspect_error error = GH_INSPECT_OK;
-    if (target->collector == NULL)
+    if (target->collector == NULL) {
         error = gh_collector_open(target->pid, &target->collector);
+        if (error == GH_INSPECT_OK)
+            gh_collector_limit_stacks(target->collector);
+    }
     if (error == GH_INSPECT_OK)
         error = gh_collect(target->collector, depth, &snapshot);
     if (error != GH_INSPECT_OK) {
@@ -230,8 +235,7 @@ static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_targe
     keep_linked(recorder, target);
     if (depth != GH_DEPTH_TICK)
         look_for_socket(target);
-    gh_stacks_add(recorder->stacks, gh_writer_process_id(target->program.entry), snapshot,
-                  &target->program.stacks);
+    gh_stacks_hold_modules(recorder->stacks, snapshot, &target->program.stacks);
     return snapshot;
 }
 

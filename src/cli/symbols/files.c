@@ -241,6 +241,16 @@ bool gh_module_files_changed(const struct gh_module_files *files) {
            was_overwritten(&files->shared_debug);
 }
 
+static bool was_deleted(const struct gh_elf_file *file) {
+    struct stat now;
+    return file->elf && (stat(file->path, &now) != 0 || now.st_dev != file->status.st_dev ||
+                         now.st_ino != file->status.st_ino);
+}
+
+bool gh_module_files_deleted(const struct gh_module_files *files) {
+    return was_deleted(&files->code) || was_deleted(&files->debug) || was_deleted(&files->shared_debug);
+}
+
 void gh_module_files_close(struct gh_module_files *files) {
     struct gh_elf_file *all[] = {&files->code, &files->debug, &files->shared_debug};
     for (size_t i = 0; i < GH_COUNT_OF(all); i++) {

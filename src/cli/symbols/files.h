@@ -26,6 +26,9 @@ void gh_module_files_close(struct gh_module_files *files);
 /* True if one of them was overwritten in place, as cp does. Its mapping must not be read any more. */
 bool gh_module_files_changed(const struct gh_module_files *files);
 
+/* True if one of them no longer has its name, so that our mapping may be all that keeps it on the disk. */
+bool gh_module_files_deleted(const struct gh_module_files *files);
+
 /* NULL if the file has no such section, or only its header. */
 Elf_Scn *gh_elf_section(Elf *elf, const char *name);
 /* The one of `debug` and `code` that has DWARF, or NULL. */

@@ -1,24 +1,45 @@
 #include "cli/symbols/symbols.h"
 
 #include "base/clock.h"
+#include "cli/common/files.h"
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
 #include "cli/symbols/image.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <libiberty/hashtab.h>
+#include <signal.h>
 #include <unistd.h>
 
 enum { PROGRESS_AFTER_MS = 500, PROGRESS_EVERY_MS = 100, PLAIN_NOTICE_AFTER_MS = 3000 };
+enum { TIDY_MS = 1000, UNUSED_MS = 10000 };
 /* Opening a file this large can be slow, and cannot be interrupted to say so. */
 #define LARGE_FILE_BYTES (64 << 20)
 
+/* What tells files without a build id apart. All zeroes with one, and if the file was not found. */
+struct identity {
+    uint64_t device, inode, bytes, changed_ns;
+};
+
 struct module {
     const char *path, *build_id; /* interned */
-    pid_t pid; /* 0 with a build id; without one, a path means one file only in one process */
+    struct identity identity;
     struct gh_module_files files;
-    pid_t searched_in;
     struct gh_inflated inflated, shared_inflated;
     struct gh_image *image; /* NULL before the first look-up */
+    size_t use_count;
+    uint64_t used_ms; /* when the last use ended */
+    bool is_deleted;  /* at the last tidying */
+};
+
+/* A module as one process has it loaded. */
+struct use {
+    pid_t pid;
+    uintptr_t start;
+    const char *path, *build_id;
+    struct module *module;
+    bool is_over; /* at the last tidying, with no look-up since */
 };
 
 /* In one allocation, followed by the frames that `frames` points to. */
@@ -30,7 +51,8 @@ struct resolved {
 };
 
 struct gh_symbols {
-    htab_t texts, modules, addresses;
+    htab_t texts, modules, uses, addresses;
+    uint64_t tidied_ms;
     bool show_progress, on_terminal, progress_shown;
     uint64_t batch_ms, batch_count, shown_at_ms; /* the time spent, and the addresses looked up */
 };
@@ -42,12 +64,23 @@ static int same_text(const void *a, const void *b) {
 static hashval_t hash_module(const void *entry) {
     const struct module *module = entry;
     return htab_hash_pointer(module->path) ^ (hashval_t)((uintptr_t)module->build_id >> 4) ^
-           (hashval_t)module->pid;
+           (hashval_t)module->identity.inode;
 }
 
 static int same_module(const void *left, const void *right) {
     const struct module *a = left, *b = right;
-    return a->path == b->path && a->build_id == b->build_id && a->pid == b->pid;
+    return a->path == b->path && a->build_id == b->build_id &&
+           memcmp(&a->identity, &b->identity, sizeof a->identity) == 0;
+}
+
+static hashval_t hash_use(const void *entry) {
+    const struct use *use = entry;
+    return (hashval_t)(use->start >> 12) ^ (hashval_t)use->pid * 0x9e3779b9U;
+}
+
+static int same_use(const void *left, const void *right) {
+    const struct use *a = left, *b = right;
+    return a->pid == b->pid && a->start == b->start && a->path == b->path && a->build_id == b->build_id;
 }
 
 static void close_files(struct module *module) {
@@ -77,6 +110,7 @@ struct gh_symbols *gh_symbols_open(bool show_progress) {
     struct gh_symbols *symbols = xcalloc(1, sizeof *symbols);
     symbols->texts = htab_create(1024, htab_hash_string, same_text, free);
     symbols->modules = htab_create(64, hash_module, same_module, free_module);
+    symbols->uses = htab_create(64, hash_use, same_use, free);
     symbols->addresses = htab_create(1024, hash_resolved, same_resolved, free);
     symbols->show_progress = show_progress;
     symbols->on_terminal = isatty(STDERR_FILENO);
@@ -88,6 +122,7 @@ void gh_symbols_close(struct gh_symbols *symbols) {
         return;
     gh_symbols_end_progress(symbols);
     htab_delete(symbols->addresses);
+    htab_delete(symbols->uses);
     htab_delete(symbols->modules);
     htab_delete(symbols->texts);
     free(symbols);
@@ -145,25 +180,103 @@ static const char *intern_build_id(struct gh_symbols *symbols, const struct gh_s
     return bytes ? intern_and_free(symbols, gh_hexadecimal(loaded->build_id, bytes)) : NULL;
 }
 
-static struct module *hold(struct gh_symbols *symbols, pid_t pid, const struct gh_symbol_module *loaded) {
-    struct module key = {.path = intern(symbols, loaded->path), .build_id = intern_build_id(symbols, loaded)};
-    key.pid = key.build_id ? 0 : pid;
+static struct module *find_module(struct gh_symbols *symbols, const struct use *use,
+                                  const struct gh_symbol_module *loaded) {
+    struct module key = {.path = use->path, .build_id = use->build_id};
+    if (!key.build_id)
+        gh_module_files_open(&key.files, use->pid, loaded);
+    const struct stat *file = &key.files.code.status;
+    key.identity =
+        (struct identity){file->st_dev, file->st_ino, (uint64_t)file->st_size,
+                          (uint64_t)file->st_mtim.tv_sec * 1000000000 + (uint64_t)file->st_mtim.tv_nsec};
     void **slot = htab_find_slot(symbols->modules, &key, INSERT);
-    bool is_new = !*slot;
-    if (is_new)
-        *slot = xmemdup(&key, sizeof key, sizeof key);
+    if (!*slot)
+        *slot =
+            xmemdup(&(struct module){.path = key.path, .build_id = key.build_id, .identity = key.identity},
+                    sizeof key, sizeof key);
     struct module *module = *slot;
-    /* What was out of reach through one process may be in reach through the next. */
-    if (is_new || (!module->files.code.elf && !module->files.debug.elf && module->searched_in != pid)) {
-        close_files(module);
-        gh_module_files_open(&module->files, pid, loaded);
-        module->searched_in = pid;
+    if (module->files.code.elf || module->files.debug.elf) {
+        gh_module_files_close(&key.files);
+        return module;
     }
+    /* What was out of reach through one process may be in reach through the next. */
+    close_files(module);
+    if (key.build_id)
+        gh_module_files_open(&key.files, use->pid, loaded);
+    module->files = key.files;
     return module;
+}
+
+static struct module *hold(struct gh_symbols *symbols, pid_t pid, const struct gh_symbol_module *loaded) {
+    struct use key = {.pid = pid,
+                      .start = loaded->start,
+                      .path = intern(symbols, loaded->path),
+                      .build_id = intern_build_id(symbols, loaded)};
+    void **slot = htab_find_slot(symbols->uses, &key, INSERT);
+    if (!*slot) {
+        key.module = find_module(symbols, &key, loaded);
+        key.module->use_count++;
+        *slot = xmemdup(&key, sizeof key, sizeof key);
+    }
+    struct use *use = *slot;
+    use->is_over = false;
+    return use->module;
 }
 
 void gh_symbols_hold(struct gh_symbols *symbols, pid_t pid, const struct gh_symbol_module *module) {
     hold(symbols, pid, module);
+}
+
+/* ---- Tidying ---- */
+
+/* It may have called exec or dlclose, or wait to be reaped. */
+static bool is_still_mapped(const struct use *use) {
+    char *mappings = gh_read_file(NULL, "/proc/%d/maps", use->pid), *rest = mappings;
+    bool is_mapped = false;
+    for (const char *line = NULL; !is_mapped && (line = strsep(&rest, "\n"));) {
+        const char *path = strchr(line, '/');
+        is_mapped = path && strtoull(line, NULL, 16) == use->start;
+    }
+    free(mappings);
+    return is_mapped;
+}
+
+static int note_deletion(void **slot, void *unused) {
+    (void)unused;
+    struct module *module = *slot;
+    module->is_deleted = gh_module_files_deleted(&module->files);
+    return true;
+}
+
+static int end_use(void **slot, void *argument) {
+    struct gh_symbols *symbols = argument;
+    struct use *use = *slot;
+    if (use->is_over) {
+        use->module->use_count--;
+        use->module->used_ms = symbols->tidied_ms;
+        htab_clear_slot(symbols->uses, slot);
+    } else {
+        use->is_over =
+            (kill(use->pid, 0) != 0 && errno == ESRCH) || (use->module->is_deleted && !is_still_mapped(use));
+    }
+    return true;
+}
+
+static int close_if_unused(void **slot, void *argument) {
+    const struct gh_symbols *symbols = argument;
+    struct module *module = *slot;
+    if (module->use_count == 0 && (module->is_deleted || symbols->tidied_ms >= module->used_ms + UNUSED_MS))
+        close_files(module);
+    return true;
+}
+
+void gh_symbols_tidy(struct gh_symbols *symbols) {
+    if (gh_now_ms() < symbols->tidied_ms + TIDY_MS)
+        return;
+    symbols->tidied_ms = gh_now_ms();
+    htab_traverse(symbols->modules, note_deletion, NULL);
+    htab_traverse(symbols->uses, end_use, symbols);
+    htab_traverse(symbols->modules, close_if_unused, symbols);
 }
 
 /* ---- Addresses ---- */

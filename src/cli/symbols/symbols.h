@@ -1,9 +1,10 @@
 /* Turns the return addresses of a target into functions, files and lines.
  *
- * One table serves any number of processes. It knows a module by its build id, so a file is opened and each
- * address looked up only once. It reads local files only, and never one whose build id differs from that of
- * the module that was loaded. Frames and their texts stay valid until the table is closed. The texts are the
- * target's own bytes: clean them before they reach a terminal or a page. One thread at a time. */
+ * One table serves any number of processes. It knows a module by its build id, or else by its file, so a file
+ * is opened and each address looked up only once. It reads local files only, and never one whose build id
+ * differs from that of the module that was loaded. Frames and their texts stay valid until the table is
+ * closed. The texts are the target's own bytes: clean them before they reach a terminal or a page. One thread
+ * at a time. */
 #ifndef GH_CLI_SYMBOLS_SYMBOLS_H
 #define GH_CLI_SYMBOLS_SYMBOLS_H
 
@@ -44,6 +45,10 @@ void gh_symbols_hold(struct gh_symbols *symbols, pid_t pid, const struct gh_symb
  * `module` is NULL for generated code. Gives their number, which is at least 1. */
 size_t gh_symbols_resolve(struct gh_symbols *symbols, pid_t pid, const struct gh_symbol_module *module,
                           uintptr_t return_address, const struct gh_frame *const **frames);
+
+/* Closes the files that no running process uses: deleted ones within a few calls, and others after some more.
+ * Whatever was to be looked up for a process at one call must be done by the next. It acts once a second. */
+void gh_symbols_tidy(struct gh_symbols *symbols);
 
 /* Takes the progress line off the terminal. Call it after a batch of look-ups. */
 void gh_symbols_end_progress(struct gh_symbols *symbols);
