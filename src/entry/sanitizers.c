@@ -1,0 +1,133 @@
+/* Steps aside for a sanitizer. A shared runtime such as gcc's libasan must be the one that serves malloc, and
+ * behind a preloaded library it ends the program or misses its faults. No loaded library can be taken out of
+ * the search order, so the program is started again without ours in LD_PRELOAD.
+ *
+ * That happens while the loader relocates us, which is before any code of the program or the sanitizer has
+ * run. libc is not set up then, so nothing here calls it. Only glibc's loader has that hook, and such
+ * runtimes. */
+#include "base/sys.h"
+
+#include <elf.h>
+#include <fcntl.h>
+
+#ifdef __GLIBC__
+
+#define FOREIGN __attribute__((weak, visibility("default"))) extern
+FOREIGN char __interceptor_malloc[];
+FOREIGN uintptr_t *__libc_stack_end;
+FOREIGN char **__environ;
+
+/* What the kernel left on the stack. */
+struct start {
+    char **arguments, **environment;
+    const char *file;
+    const Elf64_Phdr *segments;
+    size_t segment_count;
+};
+
+static struct start read_start(uintptr_t *stack) {
+    struct start start = {.arguments = (char **)stack + 1, .environment = (char **)stack + stack[0] + 2};
+    char **end = start.environment;
+    while (*end != NULL)
+        end++;
+    for (const Elf64_auxv_t *entry = (const Elf64_auxv_t *)(end + 1); entry->a_type != AT_NULL; entry++) {
+        if (entry->a_type == AT_EXECFN)
+            start.file = (const char *)entry->a_un.a_val;
+        else if (entry->a_type == AT_PHDR)
+            start.segments = (const Elf64_Phdr *)entry->a_un.a_val;
+        else if (entry->a_type == AT_PHNUM)
+            start.segment_count = entry->a_un.a_val;
+    }
+    return start;
+}
+
+/* A runtime that is linked into the program comes before us anyway. */
+static bool is_in_program(const struct start *start, uintptr_t address) {
+    uintptr_t bias = 0;
+    for (const Elf64_Phdr *at = start->segments; at < start->segments + start->segment_count; at++) {
+        if (at->p_type == PT_PHDR)
+            bias = (uintptr_t)start->segments - at->p_vaddr;
+        if (at->p_type == PT_LOAD && address - bias - at->p_vaddr < at->p_memsz)
+            return true;
+    }
+    return false;
+}
+
+/* The length of `start` if the text begins with it, else 0. */
+static size_t matches(const char *text, const char *start) {
+    size_t length = 0;
+    for (; start[length] != '\0'; length++)
+        if (text[length] != start[length])
+            return 0;
+    return length;
+}
+
+/* Gives whether it was there. */
+static bool remove_from_list(char *list) {
+    bool was_there = false;
+    char *kept = list, *entry = list, *name = list;
+    for (const char *at = list;; at++) {
+        char next = *at;
+        *kept++ = next;
+        if (next == '/')
+            name = kept;
+        if (next != ':' && next != ' ' && next != '\0')
+            continue;
+        if (matches(name, "libglassheap") != 0) {
+            was_there = true;
+            kept = entry;
+        }
+        if (next == '\0') {
+            *(kept > list ? kept - 1 : kept) = '\0';
+            return was_there;
+        }
+        entry = name = kept;
+    }
+}
+
+/* For a script the kernel put its interpreter before the arguments, and will again. */
+static char **arguments_as_given(const struct start *start) {
+    char head[2] = {0};
+    long file = GH_SYSCALL(SYS_openat, AT_FDCWD, start->file, O_RDONLY | O_CLOEXEC);
+    GH_SYSCALL(SYS_read, file, head, sizeof head);
+    GH_SYSCALL(SYS_close, file);
+    for (char **at = start->arguments; head[0] == '#' && head[1] == '!' && *at != NULL; at++) {
+        size_t length = matches(*at, start->file);
+        if (length != 0 && (*at)[length] == '\0')
+            return at;
+    }
+    return start->arguments;
+}
+
+static void step_aside(void) {
+    /* Once libc has its environment, we are being loaded by dlopen. */
+    if (__interceptor_malloc == NULL || &__libc_stack_end == NULL || __libc_stack_end == NULL ||
+        __environ != NULL)
+        return;
+    struct start start = read_start(__libc_stack_end);
+    if (start.file == NULL || is_in_program(&start, (uintptr_t)__interceptor_malloc))
+        return;
+    bool was_preloaded = false;
+    for (char **variable = start.environment; *variable != NULL; variable++) {
+        size_t length = matches(*variable, "LD_PRELOAD=");
+        was_preloaded |= length != 0 && remove_from_list(*variable + length);
+    }
+    if (was_preloaded)
+        GH_SYSCALL(SYS_execve, start.file, arguments_as_given(&start), start.environment);
+}
+
+static void do_nothing(void) {}
+
+__attribute__((used)) static void (*at_relocation(void))(void) {
+    step_aside();
+    return do_nothing;
+}
+
+GH_HIDDEN void gh_relocated(void) __attribute__((ifunc("at_relocation")));
+
+/* The call is what makes the loader resolve it. */
+__attribute__((constructor)) static void require_resolver(void) {
+    gh_relocated();
+}
+
+#endif
