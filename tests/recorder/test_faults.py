@@ -52,6 +52,8 @@ def test_each_call_fails_in_turn(lab):
             assert result.returncode in (125, 126, 127) and result.stderr.startswith("glassheap: "), what
             continue
         assert result.stdout.startswith("finished") and result.returncode == 3, what
+        if "is not recorded" in result.stderr and not lab.path.exists():
+            continue
         assert lab.column("PRAGMA integrity_check") == ["ok"], what
         was_counted = lab.column("SELECT marks_skipped FROM recording") == [1]
         was_said = len(re.findall("^glassheap: ", result.stderr, re.MULTILINE)) > 1

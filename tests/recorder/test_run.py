@@ -74,7 +74,10 @@ def test_preloads_and_options_are_kept(lab, library):
     environment = {**os.environ, "LD_PRELOAD": "libm.so.6",
                    "GLASSHEAP_OPTIONS": "sample_bytes=9,huge_pages=0"}
     result = lab.run(["printenv", "LD_PRELOAD", "GLASSHEAP_OPTIONS"], "--sample-bytes", "4k", env=environment)
-    assert result.stdout.split() == [f"{library}:libm.so.6", "sample_bytes=9,huge_pages=0:sample_bytes=4096"]
+    preloads, options = result.stdout.split()
+    ours, theirs = preloads.replace("$PLATFORM", os.uname().machine).split(":")
+    assert os.path.samefile(ours, library) and theirs == "libm.so.6"
+    assert options == "sample_bytes=9,huge_pages=0:sample_bytes=4096"
     assert set(lab.column("SELECT sample_bytes FROM snapshots")) == {4096}
 
 

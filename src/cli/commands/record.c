@@ -82,7 +82,7 @@ static int record(int count, char **operands) {
         return gh_fail("cannot watch for signals: %s; check the limit on open files", strerror(errno));
     char *library = library_of(pid);
     options.library = library;
-    struct gh_recorder *recorder = gh_recorder_open(&options, name, command, false);
+    struct gh_recorder *recorder = gh_recorder_open(&options, name, command, false, &(bool){false});
     if (recorder == NULL) {
         free(library);
         return GH_EXIT_FAILURE;

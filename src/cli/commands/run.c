@@ -2,6 +2,7 @@
 #include "cli/commands/recorder_flags.h"
 #include "cli/launch/program.h"
 #include "cli/launch/supervisor.h"
+#include "cli/launch/systemd.h"
 #include "cli/outputs/report/report.h"
 #include "cli/probes/cold/cold.h"
 #include "inspect/recorder_link.h"
@@ -20,6 +21,7 @@ static bool sample_bytes_given, cold, follow;
 struct launch {
     char **arguments;
     char *path, *preload, *command;
+    struct gh_relay *relay;
     int *descriptors; /* that we were started with, but for standard error */
     size_t descriptor_count, descriptor_capacity;
 };
@@ -62,6 +64,15 @@ static void add_option(const char *name, uint64_t value) {
     free(after);
 }
 
+static void execute(const struct launch *launch) {
+    setenv("LD_PRELOAD", launch->preload, 1);
+    if (sample_bytes_given)
+        add_option("sample_bytes", sample_bytes);
+    if (options.cold_idle_ms != 0)
+        add_option("cold", 1);
+    execvp(launch->path, launch->arguments);
+}
+
 static void become_command(const struct launch *launch, const struct gh_supervisor *supervisor,
                            uint64_t token) {
     const char *outer = getenv(GH_RECORDER_VARIABLE);
@@ -69,13 +80,17 @@ static void become_command(const struct launch *launch, const struct gh_supervis
     setenv(GH_RECORDER_VARIABLE, recorders, 1);
     free(recorders);
     setenv(GH_BELL_VARIABLE, options.library, 1);
-    setenv("LD_PRELOAD", launch->preload, 1);
-    if (sample_bytes_given)
-        add_option("sample_bytes", sample_bytes);
-    if (options.cold_idle_ms != 0)
-        add_option("cold", 1);
+    gh_hand_over_service(launch->relay, getppid());
     gh_supervisor_restore_signals(supervisor);
-    execvp(launch->path, launch->arguments);
+    execute(launch);
+}
+
+/* A recording that cannot be made is no reason to keep a program from running. It takes our place. */
+static int run_unrecorded(const struct launch *launch, const struct gh_supervisor *supervisor) {
+    gh_say("%s runs on glassheap, but is not recorded", lbasename(launch->path));
+    gh_supervisor_cancel(supervisor);
+    execute(launch);
+    return gh_explain_exec_failure(launch->path, errno);
 }
 
 static int refuse_to_start(const char *name) {
@@ -123,9 +138,13 @@ static int run_recorded(struct launch *launch, int *wait_status) {
     list_descriptors(launch);
     if (!gh_supervisor_prepare(&supervisor))
         return refuse_to_start(launch->arguments[0]);
-    struct gh_recorder *recorder = gh_recorder_open(&options, lbasename(launch->path), launch->command, true);
+    bool is_refused = false;
+    struct gh_recorder *recorder = gh_check_proc() ? gh_recorder_open(&options, lbasename(launch->path),
+                                                                      launch->command, true, &is_refused)
+                                                   : NULL;
     if (recorder == NULL)
-        return GH_EXIT_NOT_STARTED;
+        return is_refused ? GH_EXIT_NOT_STARTED : run_unrecorded(launch, &supervisor);
+    launch->relay = gh_relay_open();
     bool takes_library = gh_program_takes_library(launch->path);
     pid_t child = 0;
     int failure = start_command(launch, &supervisor, gh_recorder_token(recorder), &child);
@@ -134,6 +153,7 @@ static int run_recorded(struct launch *launch, int *wait_status) {
         return failure;
     }
     gh_witness_start(&supervisor.witness);
+    gh_relay_start(launch->relay, child);
     gh_recorder_set_root(recorder, child, supervisor.witness.pid, takes_library);
     let_go_of_descriptors(launch);
     gh_supervisor_start(&supervisor, child, follow);
@@ -158,12 +178,13 @@ static int run(int count, char **arguments) {
     launch.command = xstrdup(arguments[0]);
     for (int i = 1; i < count && strlen(launch.command) < GH_COMMAND_TEXT; i++)
         launch.command = reconcat(launch.command, launch.command, " ", arguments[i], NULL);
-    if (launch.path != NULL && (launch.preload = gh_preload_list()) != NULL) {
-        char *library = xstrndup(launch.preload, strcspn(launch.preload, ":"));
-        options.library = library;
+    char *library =
+        launch.path != NULL ? gh_find_installed("libglassheap.so", "../lib/libglassheap.so") : NULL;
+    options.library = library;
+    if (library != NULL && (launch.preload = gh_preload_list(library)) != NULL)
         failure = run_recorded(&launch, &wait_status);
-        free(library);
-    }
+    gh_relay_close(launch.relay);
+    free(library);
     free(launch.descriptors);
     free(launch.command);
     free(launch.preload);

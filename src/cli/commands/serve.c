@@ -61,8 +61,11 @@ static int serve(struct gh_fleet *fleet, struct gh_listen_address *address) {
     (void)signal(SIGINT, stop);
     (void)signal(SIGTERM, stop);
     announce(address);
-    while (!stopping && gh_http.run_wait(server, GH_EXPIRY_CHECK_MS) == MHD_YES)
+    while (!stopping && gh_http.run_wait(server, GH_EXPIRY_CHECK_MS) == MHD_YES) {
         gh_connections_expire(&service.connections);
+        if (fleet->symbols)
+            gh_symbols_tidy(fleet->symbols);
+    }
     gh_http.stop_daemon(server);
     gh_routes_close(&service.routes);
     return stopping ? GH_EXIT_OK : gh_fail("the HTTP server can no longer wait for requests; start it again");
@@ -81,6 +84,8 @@ static int run(int operand_count, char **operands) {
                              operand_count == 0 && !cgroup && !pidfile
                                  ? "missing a process id, --cgroup or --pidfile"
                                  : "choose only one of process ids, --cgroup and --pidfile");
+    if (!gh_check_proc())
+        return GH_EXIT_FAILURE;
     struct gh_fleet fleet = {.limit = max_processes};
     bool readable = (!cgroup || gh_fleet_follow_cgroup(&fleet, cgroup)) &&
                     (!pidfile || gh_fleet_follow_pidfile(&fleet, pidfile));

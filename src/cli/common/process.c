@@ -27,6 +27,21 @@ static pid_t process_of_thread(pid_t thread) {
     return pid;
 }
 
+/* NSpid has our id in each namespace from that of /proc down to our own. */
+bool gh_check_proc(void) {
+    static const char label[] = "\nNSpid:\t";
+    char *status = gh_read_file(NULL, "/proc/self/status");
+    const char *ids = status != NULL ? strstr(status, label) : NULL;
+    bool is_foreign = status == NULL && errno == ENOENT;
+    if (ids != NULL)
+        is_foreign = ids[strlen(label) + strspn(ids + strlen(label), "0123456789")] != '\n';
+    free(status);
+    if (is_foreign)
+        gh_say("/proc is not of this PID namespace, so its ids name other processes; mount one that is, as "
+               "unshare --mount-proc does");
+    return !is_foreign;
+}
+
 bool gh_pid_operand(const char *text, pid_t *pid) {
     pid_t typed = 0;
     const char *problem = gh_parse_pid(text, &typed);
@@ -34,6 +49,8 @@ bool gh_pid_operand(const char *text, pid_t *pid) {
         gh_say("'%s' is %s; pgrep NAME finds one", text, problem);
         return false;
     }
+    if (!gh_check_proc())
+        return false;
     *pid = process_of_thread(typed);
     if (*pid == 0 && (errno == ENOENT || errno == ESRCH))
         gh_say("no such process: %d has ended or is in another PID namespace; pgrep NAME lists running ones",

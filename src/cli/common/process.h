@@ -44,4 +44,7 @@ struct gh_pid_list {
  * hidden process or what descends from it. */
 void gh_list_descendants(pid_t root, struct gh_pid_list *list);
 
+/* Whether /proc shows the processes of our own PID namespace. If not, says so. */
+bool gh_check_proc(void);
+
 #endif

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <gelf.h>
 #include <libiberty/hashtab.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
@@ -98,6 +99,12 @@ static bool has_our_note(Elf *elf, const GElf_Phdr *segment) {
     return false;
 }
 
+static bool is_for_musl(Elf *elf, const GElf_Phdr *interpreter) {
+    const Elf_Data *path =
+        elf_getdata_rawchunk(elf, (int64_t)interpreter->p_offset, interpreter->p_filesz, ELF_T_BYTE);
+    return path != NULL && memmem(path->d_buf, path->d_size, "/ld-musl-", strlen("/ld-musl-")) != NULL;
+}
+
 /* NULL, or why the library cannot be preloaded into this file. */
 static const char *linking_obstacle(Elf *elf) {
     size_t count = 0;
@@ -107,9 +114,11 @@ static const char *linking_obstacle(Elf *elf) {
         return "is a 32-bit program, and glassheap is for 64-bit ones; build it for 64 bits";
     for (size_t i = 0; i < count; i++) {
         GElf_Phdr segment;
-        if (gelf_getphdr(elf, (int)i, &segment) == NULL || segment.p_type == PT_INTERP ||
+        if (gelf_getphdr(elf, (int)i, &segment) == NULL ||
             (segment.p_type == PT_NOTE && has_our_note(elf, &segment)))
             return NULL;
+        if (segment.p_type == PT_INTERP)
+            return is_for_musl(elf, &segment) ? "is built for musl, and this library for glibc" : NULL;
     }
     return "is statically linked, so no library can be preloaded into it; link it dynamically, or with "
            "libglassheap.a";
@@ -170,19 +179,19 @@ static bool is_our_own_folder(const char *folder) {
 }
 
 /* The link stays behind, because a daemon may start programs long after `run` has ended. */
-static char *link_under_plain_name(const char *library) {
+static char *link_under_plain_name(const char *target) {
     const char *temporary = getenv("TMPDIR");
     if (temporary == NULL || temporary[0] != '/' || strpbrk(temporary, unusable_characters) != NULL)
         temporary = "/tmp";
-    char *folder = xasprintf("%s/glassheap-%u-%08x", temporary, geteuid(), htab_hash_string(library));
-    char *link = concat(folder, "/libglassheap.so", NULL);
-    bool is_made = is_our_own_folder(folder) && (symlink(library, link) == 0 || errno == EEXIST);
+    char *folder = xasprintf("%s/glassheap-%u-%08x", temporary, geteuid(), htab_hash_string(target));
+    char *link = concat(folder, "/", lbasename(target), NULL);
+    bool is_made = is_our_own_folder(folder) && (symlink(target, link) == 0 || errno == EEXIST);
     char *found = is_made ? realpath(link, NULL) : NULL;
-    if (found == NULL || strcmp(found, library) != 0) {
+    if (found == NULL || strcmp(found, target) != 0) {
         gh_say(
             "LD_PRELOAD cannot hold the path %s, which has a space, a colon or a dollar sign, and %s cannot "
             "be made a link to it: %s; set TMPDIR, or install glassheap under a plainer path",
-            library, link, strerror(errno));
+            target, link, strerror(errno));
         free(link);
         link = NULL;
     }
@@ -191,15 +200,44 @@ static char *link_under_plain_name(const char *library) {
     return link;
 }
 
-char *gh_preload_list(void) {
-    char *library = gh_find_installed("libglassheap.so", "../lib/libglassheap.so");
-    if (library != NULL && strpbrk(library, unusable_characters) != NULL) {
-        char *link = link_under_plain_name(library);
-        free(library);
-        library = link;
+static bool has_other_loaders(void) {
+    static const char *const loaders[] = {"/lib/ld-linux.so.2", "/lib32/ld-linux.so.2",
+                                          "/lib/ld-musl-x86_64.so.1", "/lib/ld-musl-aarch64.so.1"};
+    for (size_t i = 0; i < GH_COUNT_OF(loaders); i++)
+        if (access(loaders[i], F_OK) == 0)
+            return true;
+    return false;
+}
+
+/* The folder of cmake/preload.cmake, to free; or NULL. A path through it has each loader call readlink, which
+ * a sandbox may forbid, so it is used only on a machine that can run 32-bit or musl programs. */
+static char *platforms_folder(const char *library) {
+    static const char *const places[] = {"glassheap/preload", "preload"};
+    const char *platform = (const char *)getauxval(AT_PLATFORM);
+    if (platform == NULL || !has_other_loaders())
+        return NULL;
+    for (size_t i = 0; i < GH_COUNT_OF(places); i++) {
+        char *folder = xasprintf("%.*s%s", (int)(lbasename(library) - library), library, places[i]);
+        char *link = xasprintf("%s/%s/libglassheap.so", folder, platform);
+        bool is_there = access(link, R_OK) == 0;
+        free(link);
+        if (is_there)
+            return folder;
+        free(folder);
     }
+    return NULL;
+}
+
+char *gh_preload_list(const char *library) {
+    char *folder = platforms_folder(library);
+    const char *target = folder != NULL ? folder : library;
+    char *list =
+        strpbrk(target, unusable_characters) != NULL ? link_under_plain_name(target) : xstrdup(target);
+    if (list != NULL && folder != NULL)
+        list = reconcat(list, list, "/$PLATFORM/libglassheap.so", NULL);
+    free(folder);
     const char *others = getenv("LD_PRELOAD");
-    if (library == NULL || others == NULL || *others == '\0')
-        return library;
-    return reconcat(library, library, ":", others, NULL);
+    if (list == NULL || others == NULL || *others == '\0')
+        return list;
+    return reconcat(list, list, ":", others, NULL);
 }

@@ -29,6 +29,18 @@ void gh_supervisor_restore_signals(const struct gh_supervisor *supervisor) {
     sigprocmask(SIG_SETMASK, &supervisor->original_mask, NULL);
 }
 
+void gh_supervisor_cancel(const struct gh_supervisor *supervisor) {
+    /* Our own failed writes raised these. */
+    sigset_t ours;
+    sigemptyset(&ours);
+    sigaddset(&ours, SIGXFSZ);
+    sigaddset(&ours, SIGPIPE);
+    while (sigtimedwait(&ours, NULL, &(struct timespec){0}) > 0) {
+    }
+    prctl(PR_SET_CHILD_SUBREAPER, 0);
+    gh_supervisor_restore_signals(supervisor);
+}
+
 /* Lets the default action of a signal happen to this process. */
 static void suffer(int signal) {
     sigset_t only;

@@ -38,6 +38,8 @@ struct gh_child_end {
 bool gh_supervisor_prepare(struct gh_supervisor *supervisor);
 /* In the child, before exec. */
 void gh_supervisor_restore_signals(const struct gh_supervisor *supervisor);
+/* Undoes gh_supervisor_prepare, before an exec in this process. */
+void gh_supervisor_cancel(const struct gh_supervisor *supervisor);
 /* If no thread can be had, it supervises before it returns, and nothing is recorded meanwhile. */
 void gh_supervisor_start(struct gh_supervisor *supervisor, pid_t child, bool follow);
 void gh_supervisor_join(struct gh_supervisor *supervisor);

@@ -14,7 +14,8 @@ struct gh_witness {
     int questions;
 };
 
-/* Call it with all signals blocked and no other thread. A plain wait never reports this child. */
+/* Call it with all signals blocked, and no other thread that takes locks. A plain wait never reports this
+ * child. */
 void gh_witness_start(struct gh_witness *witness);
 bool gh_witness_saw(struct gh_witness *witness, int signal);
 void gh_witness_stop(struct gh_witness *witness);

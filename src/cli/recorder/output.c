@@ -45,7 +45,8 @@ static bool make_empty(const char *path) {
 }
 
 /* An empty file, as mktemp makes, holds nothing that could be lost. */
-static bool create_named(const char *path, bool force) {
+static bool create_named(const char *path, bool force, bool *is_refused) {
+    *is_refused = true;
     struct stat status;
     bool exists = stat(path, &status) == 0;
     if (strcmp(path, "-") == 0 || (exists && !S_ISREG(status.st_mode))) {
@@ -60,7 +61,9 @@ static bool create_named(const char *path, bool force) {
         gh_say("%s is in use by another process; choose another name", path);
         return false;
     }
-    if (exists ? make_empty(path) : create_new(path))
+    bool is_made = exists ? make_empty(path) : create_new(path);
+    *is_refused = !is_made && errno != ENOSPC && errno != EDQUOT && errno != EIO && errno != EROFS;
+    if (is_made)
         return true;
     gh_say("cannot create the recording %s: %s; choose another place with -o FILE", path, strerror(errno));
     return false;
@@ -88,23 +91,19 @@ static char *create_fresh(const char *folder, const char *name) {
     return path;
 }
 
-char *gh_create_output(const struct gh_recorder_options *options, const char *name) {
-    if (options->path != NULL)
-        return create_named(options->path, options->force) ? xstrdup(options->path) : NULL;
-    char *path = create_fresh("", name);
-    if (path != NULL)
-        return path;
-    char *cause = xstrdup(strerror(errno));
+char *gh_create_named_output(const struct gh_recorder_options *options, bool *is_refused) {
+    return create_named(options->path, options->force, is_refused) ? xstrdup(options->path) : NULL;
+}
+
+char *gh_create_fresh_output(const char *name, bool is_temporary) {
     const char *temporary = getenv("TMPDIR");
-    char *folder = concat(temporary != NULL && *temporary != '\0' ? temporary : "/tmp", "/", NULL);
-    path = create_fresh(folder, name);
-    if (path != NULL)
-        gh_say("cannot write in the working directory (%s), so the recording goes to %s", cause, path);
-    else
-        gh_say("cannot create a recording in the working directory (%s) or in %s (%s); choose a place with "
-               "-o FILE",
-               cause, folder, strerror(errno));
-    free(cause);
+    char *folder = is_temporary
+                       ? concat(temporary != NULL && *temporary != '\0' ? temporary : "/tmp", "/", NULL)
+                       : xstrdup("");
+    char *path = create_fresh(folder, name);
+    if (path == NULL)
+        gh_say("cannot create a recording in %s: %s; choose a place with -o FILE",
+               is_temporary ? folder : "the working directory", strerror(errno));
     free(folder);
     return path;
 }

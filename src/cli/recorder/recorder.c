@@ -37,9 +37,11 @@ static void free_recorder(struct gh_recorder *recorder) {
     free(recorder);
 }
 
-static bool open_file(struct gh_recorder *recorder) {
-    recorder->path = gh_create_output(&recorder->options, recorder->name);
-    if (recorder->path == NULL)
+/* Takes `path`, which may be NULL. */
+static bool start_writing(struct gh_recorder *recorder, char *path) {
+    free(recorder->path);
+    recorder->path = path;
+    if (path == NULL)
         return false;
     struct timespec now = {0};
     clock_gettime(CLOCK_REALTIME, &now);
@@ -56,8 +58,19 @@ static bool open_file(struct gh_recorder *recorder) {
     return recorder->writer != NULL;
 }
 
+static bool open_file(struct gh_recorder *recorder, bool *is_refused) {
+    if (recorder->options.path != NULL)
+        return start_writing(recorder, gh_create_named_output(&recorder->options, is_refused));
+    if (start_writing(recorder, gh_create_fresh_output(recorder->name, false)))
+        return true;
+    if (!start_writing(recorder, gh_create_fresh_output(recorder->name, true)))
+        return false;
+    gh_say("the recording goes to %s instead", recorder->path);
+    return true;
+}
+
 struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, const char *name,
-                                     const char *command, bool starts_root) {
+                                     const char *command, bool starts_root, bool *is_refused) {
     struct gh_recorder *recorder = xmalloc(sizeof *recorder);
     *recorder = (struct gh_recorder){.options = *options,
                                      .name = name,
@@ -70,7 +83,7 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
                                      .bell = gh_bell_open(options->library)};
     TAILQ_INIT(&recorder->targets);
     recorder->token = gh_bell_token(recorder->bell);
-    if (!open_file(recorder)) {
+    if (!open_file(recorder, is_refused)) {
         free_recorder(recorder);
         return NULL;
     }
@@ -135,6 +148,7 @@ static void visit_targets(struct gh_recorder *recorder) {
 }
 
 static void commit(struct gh_recorder *recorder) {
+    gh_stacks_tidy(recorder->stacks);
     gh_stacks_store(recorder->stacks, recorder->writer, 0);
     recorder->is_writing = gh_writer_commit(recorder->writer, elapsed_ms(recorder));
     recorder->committed_ms = gh_now_ms();

@@ -151,8 +151,10 @@ void gh_search_processes(struct gh_recorder *recorder, bool adopt);
 
 /* ---- output.c ---- */
 
-/* Creates an empty file and gives its path, to free. Says what is wrong and gives NULL on failure. */
-char *gh_create_output(const struct gh_recorder_options *options, const char *name);
+/* Each creates an empty file and gives its path, to free; or says what is wrong and gives NULL. `is_refused`
+ * tells a name that will not do from a disk that is full or failing. */
+char *gh_create_named_output(const struct gh_recorder_options *options, bool *is_refused);
+char *gh_create_fresh_output(const char *name, bool is_temporary);
 void gh_remove_output(const char *path);
 void gh_print_closing_lines(const struct gh_recorder *recorder);
 

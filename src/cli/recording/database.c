@@ -4,7 +4,9 @@
 #include "inspect/snapshot.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <unistd.h>
 
 struct gh_cached_statement {
     const struct gh_table *table;
@@ -12,11 +14,55 @@ struct gh_cached_statement {
     sqlite3_stmt *statement;
 };
 
+/* ---- Long paths: SQLite makes each one absolute, and has room for 512 bytes. ---- */
+
+#define VERBATIM_VFS "glassheap-verbatim"
+
+static int keep_path(sqlite3_vfs *vfs, const char *path, int capacity, char *kept) {
+    (void)vfs;
+    return snprintf(kept, (size_t)capacity, "%s", path) < capacity ? SQLITE_OK : SQLITE_CANTOPEN;
+}
+
+/* NULL if the path will do. Otherwise one through a descriptor of its folder, to free, for VERBATIM_VFS. */
+static char *shorten_path(struct gh_database *database, const char *path) {
+    enum { LONGEST_PATH = 480 };
+    static sqlite3_vfs verbatim;
+    char *here = path[0] != '/' ? getcwd(NULL, 0) : NULL, *shorter = NULL;
+    char *real = realpath(path, NULL);
+    bool is_long = real != NULL
+                       ? GH_MAX(strlen(real), strlen(path) + (here != NULL ? strlen(here) : 0)) > LONGEST_PATH
+                       : errno == ENAMETOOLONG;
+    const char *whole = real != NULL ? real : path, *name = lbasename(whole);
+    char *folder = xasprintf("%.*s.", (int)(name - whole), whole);
+    int descriptor = is_long ? open(folder, O_PATH | O_CLOEXEC) : -1;
+    if (descriptor >= 0) {
+        int above_standard = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        database->folder = GH_MAX(above_standard, 0);
+        close(descriptor);
+    }
+    if (database->folder != 0 && verbatim.zName == NULL) {
+        verbatim = *sqlite3_vfs_find(NULL);
+        verbatim.zName = VERBATIM_VFS;
+        verbatim.xFullPathname = keep_path;
+        sqlite3_vfs_register(&verbatim, false);
+    }
+    if (database->folder != 0)
+        shorter = xasprintf("/proc/self/fd/%d/%s", database->folder, name);
+    free(folder);
+    free(here);
+    free(real);
+    return shorter;
+}
+
+/* ---- Connections ---- */
+
 void gh_database_open(struct gh_database *database, const char *path, const char *parameters) {
     enum { LOCK_WAIT_MS = 2000 };
     *database = (struct gh_database){0};
     /* Spares a lock in each of SQLite's allocations. It is refused, harmlessly, after the first time. */
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    char *shorter = shorten_path(database, path);
+    path = shorter != NULL ? shorter : path;
     /* Escaped, and never bare, since names such as ":memory:" mean something else to SQLite. */
     sqlite3_str *uri = sqlite3_str_new(NULL);
     sqlite3_str_appendall(uri, path[0] == '/' ? "file:" : "file:./");
@@ -25,10 +71,13 @@ void gh_database_open(struct gh_database *database, const char *path, const char
     sqlite3_str_appendf(uri, "?%s", parameters);
     char *text = sqlite3_str_finish(uri);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
-    int code = text != NULL ? sqlite3_open_v2(text, &database->handle, flags, NULL) : SQLITE_NOMEM;
+    int code = text != NULL
+                   ? sqlite3_open_v2(text, &database->handle, flags, shorter != NULL ? VERBATIM_VFS : NULL)
+                   : SQLITE_NOMEM;
     if (gh_database_check(database, code))
         sqlite3_busy_timeout(database->handle, LOCK_WAIT_MS);
     sqlite3_free(text);
+    free(shorter);
 }
 
 void gh_database_close(struct gh_database *database) {
@@ -39,6 +88,8 @@ void gh_database_close(struct gh_database *database) {
     free(database->statements);
     free(database->texts);
     sqlite3_close(database->handle);
+    if (database->folder != 0)
+        close(database->folder);
     *database = (struct gh_database){0};
 }
 
@@ -293,6 +344,10 @@ bool gh_database_next(struct gh_rows *rows, void *head, void *body) {
 void gh_database_stop(struct gh_rows *rows) {
     sqlite3_reset(rows->statement);
     rows->statement = NULL;
+}
+
+void gh_database_free_last_text(struct gh_database *database) {
+    free(database->texts[--database->text_count]);
 }
 
 bool gh_database_get(struct gh_rows rows, void *head, void *body) {

@@ -20,6 +20,7 @@ struct gh_cached_statement;
 
 struct gh_database {
     sqlite3 *handle;
+    int folder;       /* a descriptor, if the path is too long for SQLite; else 0 */
     int error;        /* SQLite's code for the first failure, or 0 */
     int system_error; /* the errno behind it, or 0 */
     struct gh_cached_statement *statements;
@@ -59,6 +60,8 @@ struct gh_rows gh_database_select(struct gh_database *database, const struct gh_
 /* False after the last row. `head` or `body` may be NULL. */
 bool gh_database_next(struct gh_rows *rows, void *head, void *body);
 void gh_database_stop(struct gh_rows *rows);
+/* For a caller that is done with the GH_FIELD_TEXT value that it has just read. */
+void gh_database_free_last_text(struct gh_database *database);
 /* The first of those rows, if there is one. */
 bool gh_database_get(struct gh_rows rows, void *head, void *body);
 

@@ -240,7 +240,13 @@ size_t gh_recording_stack(struct gh_recording *recording, uint64_t process_id, u
         *GH_APPEND(items, count, capacity) = &recording->frames[id - 1];
         at = end;
     }
-    hand_out(recording, items);
-    *frames = items;
+    /* There can be hundreds of thousands of these, so each keeps no more than it needs. */
+    if (row.frame_ids != NULL)
+        gh_database_free_last_text(&recording->database);
+    const struct gh_frame **fitted =
+        items != NULL ? xmemdup(items, count * sizeof *items, count * sizeof *items) : NULL;
+    free(items);
+    hand_out(recording, fitted);
+    *frames = fitted;
     return count;
 }

@@ -20,6 +20,7 @@ static int same_frame(const void *a, const void *b) {
 }
 
 static void free_writer(struct gh_writer *writer) {
+    gh_database_close(&writer->log.prober);
     gh_database_close(&writer->database);
     htab_delete(writer->frame_ids);
     free(writer->path);
@@ -42,14 +43,14 @@ struct gh_writer *gh_writer_open(const char *path, const struct gh_recording_inf
                                  .max_periodic = MAX_PERIODIC};
     struct gh_database *database = &writer->database;
     gh_database_open(database, path, "mode=rw");
-    /* The recorder never waits for the disk: the program may be waiting for the recorder. The tables go into
-     * the file itself, before there is a log, so that the file alone is always a recording. */
+    /* The tables go into the file itself, before there is a log, so that the file alone is always a
+     * recording. */
     gh_database_execute(database, "PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY;"
                                   "PRAGMA journal_mode = MEMORY; BEGIN");
     gh_schema_create(database);
     put_info(writer);
-    gh_database_execute(database, "COMMIT; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 4194304;"
-                                  "PRAGMA wal_autocheckpoint = 1; BEGIN IMMEDIATE");
+    gh_database_execute(database, "COMMIT");
+    gh_writer_start_log(writer);
     if (database->error == 0)
         return writer;
     gh_say("cannot write the recording %s: %s; choose another place with -o FILE", path,
@@ -74,7 +75,7 @@ bool gh_writer_commit(struct gh_writer *writer, uint64_t time_ms) {
     gh_thin_recording(writer);
     writer->info.duration_ms = time_ms;
     put_info(writer);
-    gh_database_execute(&writer->database, "COMMIT; BEGIN IMMEDIATE");
+    gh_writer_commit_log(writer, time_ms);
     return still_writing(writer);
 }
 

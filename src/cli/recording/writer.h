@@ -1,6 +1,7 @@
 /* Makes a recording, and thins it so that its size is bounded however long it runs.
  *
- * What is added becomes visible to readers, and safe from SIGKILL, at the next commit. The first failure is
+ * What is added becomes visible to readers, and safe from SIGKILL, at the next commit, unless a reader has
+ * kept the log from being emptied for so long that it is full. The first failure is
  * said once; the file then stays as it was at the last commit, and later calls do nothing. The writer has no
  * clock: every time comes from the caller. One thread at a time. */
 #ifndef GH_CLI_RECORDING_WRITER_H

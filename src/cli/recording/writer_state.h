@@ -31,8 +31,17 @@ struct gh_writer_process {
     uint64_t periodic_gap_ms, periodic_age_ms; /* the second is the process's age at the last one */
 };
 
+/* The write-ahead log. */
+struct gh_writer_log {
+    int pages;          /* in it after the last commit */
+    uint64_t folded_ms; /* when it was last folded into the file */
+    bool is_synced, is_held, hold_said;
+    struct gh_database prober; /* a second connection, while commits are held back */
+};
+
 struct gh_writer {
     struct gh_database database;
+    struct gh_writer_log log;
     char *path;
     struct gh_recording_info info;
     bool failure_said, cascades;
@@ -43,6 +52,11 @@ struct gh_writer {
     uint64_t max_ticks, max_periodic; /* for each process */
     uint64_t service_tick_count;
 };
+
+/* Begins the first transaction. */
+void gh_writer_start_log(struct gh_writer *writer);
+/* Ends the transaction and begins the next, unless a reader keeps a full log from being used again. */
+void gh_writer_commit_log(struct gh_writer *writer, uint64_t time_ms);
 
 enum { GH_MOST_SERVICE_TICKS = 8192 };
 void gh_thin_service(struct gh_writer *writer);
