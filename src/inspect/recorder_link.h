@@ -1,7 +1,7 @@
 /* How a process calls its recorder: the library's side is src/entry/recorder.c, the other src/cli/recorder.
  *
  * A call lies in the process's own memory, which the recorder reads and writes anyway. The caller fills a
- * free entry, rings the bell of profile/bell_words.h, and sleeps until the entry is answered. It gives up
+ * free entry, rings the bell of base/bell_words.h, and sleeps until the entry is answered. It gives up
  * when the recorder is not at its post, or has twice looked at its whole tree without finding the call.
  *
  * A recorder is known by its token. `run` gives that in the environment, and `record` writes it in here. */

@@ -1,8 +1,8 @@
-/* The library's side of profile/bell_words.h. It takes no lock. */
+/* The library's side of base/bell_words.h. It takes no lock. */
 #ifndef GH_PROFILE_BELL_H
 #define GH_PROFILE_BELL_H
 
-#include "profile/bell_words.h"
+#include "base/bell_words.h"
 
 /* At start-up. A program that has the library linked in, or another copy of it, does not share our first page
  * with the recorder. So if nobody is there, this maps that of `library`, as the loader would. */

@@ -168,7 +168,7 @@ struct gh_watched_block {
 struct gh_high_marks {
     uint64_t fall_bytes; /* tell of a high above this when it begins to be freed */
     uint64_t rise_bytes; /* tell as soon as this is passed */
-    uint64_t token;      /* the recorder's, for profile/bell_words.h */
+    uint64_t token;      /* the recorder's, for base/bell_words.h */
     uint64_t until_ms;   /* by gh_now_ms; after that the recorder counts as gone */
     uint64_t answered;
 };

@@ -12,5 +12,6 @@ def test_the_recorders_memory_is_capped(lab, program):
     [(snapshot, stacks, dropped)] = lab.rows(
         "SELECT id, depot_stacks, depot_dropped FROM snapshots WHERE kind = 'mark' LIMIT 1")
     assert stacks > 1000000 and dropped == stacks - KEPT_STACKS
-    assert lab.column("SELECT sum(allocated_samples) FROM site_totals WHERE snapshot_id = ?", snapshot) == [stacks]
-    assert lab.column("SELECT live_bytes FROM site_totals WHERE snapshot_id = ? AND site_id = 0", snapshot) == [MIB]
+    totals = f"FROM site_totals WHERE snapshot_id = {snapshot}"
+    assert lab.column(f"SELECT sum(allocated_samples) {totals}") == [stacks]
+    assert lab.column(f"SELECT live_bytes {totals} AND site_id = 0") == [MIB]

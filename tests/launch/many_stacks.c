@@ -11,14 +11,17 @@ enum { DEPTH = 60 };
 
 static void *descend(unsigned long path, int depth, size_t bytes);
 
-#define STEP(name)                                                                             \
-    __attribute__((noinline)) static void *name(unsigned long path, int depth, size_t bytes) { \
-        void *block = descend(path >> 1, depth - 1, bytes);                                    \
-        __asm__ volatile("/* " #name " */" : "+r"(block));                                     \
-        return block;                                                                          \
-    }
-STEP(go_left)
-STEP(go_right)
+__attribute__((noinline)) static void *go_left(unsigned long path, int depth, size_t bytes) {
+    void *block = descend(path >> 1, depth - 1, bytes);
+    __asm__ volatile("/* left */" : "+r"(block));
+    return block;
+}
+
+__attribute__((noinline)) static void *go_right(unsigned long path, int depth, size_t bytes) {
+    void *block = descend(path >> 1, depth - 1, bytes);
+    __asm__ volatile("/* right */" : "+r"(block));
+    return block;
+}
 
 static void *descend(unsigned long path, int depth, size_t bytes) {
     if (depth == 0)

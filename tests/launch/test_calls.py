@@ -84,7 +84,8 @@ def count_waits(trace):
 def start_traced(lab):
     """A process that waits, then does all that calls a recorder, and has children that do so too."""
     script = f'"$0" hold 5 mark first say ready wait {BUSY}; "$0" {BUSY}; "$0" say through'
-    run = lab.start(["strace", "-f", "-o", "trace", "-e", "trace=futex,read", "sh", "-c", script, lab.program])
+    trace = ["strace", "-f", "-o", "trace", "-e", "trace=futex,read"]
+    run = lab.start([*trace, "sh", "-c", script, lab.program])
     said(run, "ready")
     assert count_waits((lab.folder / "trace").read_text()) > 0
     return run

@@ -50,7 +50,8 @@ def test_no_file_may_be_written(lab):
 def test_a_long_working_directory(lab, levels):
     script = 'for i in $(seq $1); do mkdir $2; cd -P $2; done; "$3" run -o r "$4" hold 3 mark m && ls && ' \
              '"$3" report r --at m && mv r "$5"'
-    result = lab.call(["sh", "-ec", script, "sh", str(levels), "d" * 200, lab.glassheap, lab.program, lab.path])
+    result = lab.call(["sh", "-ec", script, "sh", str(levels), "d" * 200,
+                       lab.glassheap, lab.program, lab.path])
     assert result.returncode == 0 and result.stdout.startswith("r\n"), result.stderr
     assert holds(lab.marks()["m"], 3)
 
@@ -76,6 +77,7 @@ def test_after_its_first_seconds_the_file_is_written_only_between_syncs(lab):
     lab.wait_for("SELECT 1 FROM recording WHERE duration_ms > 5500")
     run.communicate(b"\n", LIMIT_SECONDS)
     # One letter a call: the log's writes and syncs in small letters, and the file's in capitals.
-    calls = re.findall(r"^(\w+)\(\d+<[^>]*\.glassheap(-wal|-journal)?>", (lab.folder / "trace").read_text(), re.M)
+    text = (lab.folder / "trace").read_text()
+    calls = re.findall(r"^(\w+)\(\d+<[^>]*\.glassheap(-wal|-journal)?>", text, re.MULTILINE)
     letters = "".join(("ws" if log else "WS")["sync" in name] for name, log in calls)
     assert re.fullmatch("[wW]+(s[ws]*(?<=s)W+S[wS]*?)+", letters), letters

@@ -36,7 +36,8 @@ def test_deleted_programs_are_let_go(lab, without_id, has_id):
     run.communicate(b"\n", LIMIT_SECONDS)
     for pid, label in lab.rows("SELECT pid, label FROM snapshots JOIN processes p ON p.id = process_id "
                                "WHERE kind = 'mark'"):
-        assert lab.report("--pid", str(pid), "--at", label)["sites"][0]["frames"][0]["function"] == "hold_blocks"
+        site = lab.report("--pid", str(pid), "--at", label)["sites"][0]
+        assert site["frames"][0]["function"] == "hold_blocks"
     assert set(lab.marks()) == {"a", "b"}
 
 

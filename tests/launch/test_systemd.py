@@ -83,7 +83,8 @@ def manager(lab, request):
 
 def test_the_commands_notices_come_from_the_main_process(manager):
     run = manager.start('notify(f"READY=1\\nMAINPID={os.getpid()}\\nSTATUS=up"); kept = os.memfd_create("m");'
-                        'os.write(kept, b"state"); notify("FDSTORE=1", kept); notify("STOPPING=1"); os._exit(3)')
+                        'os.write(kept, b"state"); notify("FDSTORE=1", kept);'
+                        'notify("STOPPING=1"); os._exit(3)')
     assert run.wait(LIMIT_SECONDS) == 3
     assert manager.hear() == ("READY=1\nSTATUS=up", run.pid, [])
     text, sender, [descriptor] = manager.hear()

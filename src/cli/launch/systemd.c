@@ -225,8 +225,7 @@ void gh_relay_start(struct gh_relay *relay, pid_t command) {
 void gh_relay_close(struct gh_relay *relay) {
     if (relay == NULL)
         return;
-    shutdown(relay->socket, SHUT_RD);
-    if (relay->has_thread)
+    if (relay->has_thread && shutdown(relay->socket, SHUT_RD) == 0)
         pthread_join(relay->thread, NULL);
     if (relay->to_helper >= 0)
         close(relay->to_helper);

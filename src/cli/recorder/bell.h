@@ -1,11 +1,11 @@
-/* The recorder's side of profile/bell_words.h: one thread hears the rings, and another keeps the post.
+/* The recorder's side of base/bell_words.h: one thread hears the rings, and another keeps the post.
  *
  * Anyone on the machine can ring, so a ring only means that it is worth looking. A bell that could not be set
  * up is deaf: its functions do nothing, and calls are found by polling. */
 #ifndef GH_CLI_RECORDER_BELL_H
 #define GH_CLI_RECORDER_BELL_H
 
-#include "profile/bell_words.h"
+#include "base/bell_words.h"
 
 struct gh_bell;
 

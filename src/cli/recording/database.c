@@ -27,7 +27,7 @@ static int keep_path(sqlite3_vfs *vfs, const char *path, int capacity, char *kep
 static char *shorten_path(struct gh_database *database, const char *path) {
     enum { LONGEST_PATH = 480 };
     static sqlite3_vfs verbatim;
-    char *here = path[0] != '/' ? getcwd(NULL, 0) : NULL, *shorter = NULL;
+    char *here = path[0] != '/' ? get_current_dir_name() : NULL, *shorter = NULL;
     char *real = realpath(path, NULL);
     bool is_long = real != NULL
                        ? GH_MAX(strlen(real), strlen(path) + (here != NULL ? strlen(here) : 0)) > LONGEST_PATH

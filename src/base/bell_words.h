@@ -3,8 +3,8 @@
  * The kernel matches futexes on a file's pages across processes, whatever their users and namespaces, and
  * both sides have the first page of the library's file mapped. A recorder's token picks a channel of a few
  * words there. Nobody writes to them: all that is said is who sleeps on which. */
-#ifndef GH_PROFILE_BELL_WORDS_H
-#define GH_PROFILE_BELL_WORDS_H
+#ifndef GH_BASE_BELL_WORDS_H
+#define GH_BASE_BELL_WORDS_H
 
 #include "base/sys.h"
 
