@@ -19,7 +19,7 @@
 enum {
     ANSWER_WAIT_MS = 4000,   /* for the recorder to start reading */
     READING_WAIT_MS = 20000, /* for it to finish */
-    UNNOTICED_MS = 5,        /* before a caller asks for a look at the whole tree */
+    UNNOTICED_MS = 10,       /* before a caller asks for a look at the whole tree */
     NAP_MS = 20,
     POLL_MS = 1,
     COUNT_WAIT_MS = 100,
@@ -123,6 +123,7 @@ static struct gh_link_call *claim_entry(struct wait *wait) {
 }
 
 static enum outcome wait_for_answer(struct wait *wait, const struct gh_link_call *call, uint64_t number) {
+    bool was_heard = false;
     for (int looks = 0;;) {
         enum gh_presence recorder = presence(wait);
         bool is_taken = GH_LOAD(call->taken) == number;
@@ -134,16 +135,18 @@ static enum outcome wait_for_answer(struct wait *wait, const struct gh_link_call
             return TIMED_OUT;
         if (!is_taken && looks >= LOOKS_TO_BE_SURE)
             return UNSEEN;
-        if (!is_taken)
-            gh_word_wake(gh_bell_word(wait->token, GH_BELL_RING));
-        if (recorder == GH_RECORDER_POLLS)
-            nap(wait, GH_BELL_ANSWER, POLL_MS);
-        else if (GH_ACQUIRE(call->answered) == number)
+        bool queues = !is_taken && waited_ms(wait) >= UNNOTICED_MS;
+        if (!is_taken && (queues || !was_heard))
+            was_heard = gh_word_wake(gh_bell_word(wait->token, GH_BELL_RING)) > 0;
+        /* The ring may have let the recorder run at once. */
+        if (GH_ACQUIRE(call->answered) == number)
             return ANSWERED;
-        else if (is_taken || waited_ms(wait) < UNNOTICED_MS)
-            nap(wait, GH_BELL_ANSWER, is_taken ? NAP_MS : UNNOTICED_MS);
-        else
+        if (recorder == GH_RECORDER_POLLS || (!was_heard && !is_taken && !queues))
+            nap(wait, GH_BELL_ANSWER, POLL_MS);
+        else if (queues)
             looks += nap(wait, GH_BELL_QUEUE, NAP_MS);
+        else
+            nap(wait, GH_BELL_ANSWER, is_taken ? NAP_MS : UNNOTICED_MS);
     }
 }
 

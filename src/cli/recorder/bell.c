@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { CHECK_MS = 500, STUCK_MS = 2500, POST_WAIT_MS = 1000, RETRY_US = 50 };
+enum { CHECK_MS = 500, STUCK_MS = 2500, POST_WAIT_MS = 1000, RETRY_US = 50, JOIN_WAIT_NS = 500000 };
 
 struct gh_bell {
     uint64_t token;
@@ -91,8 +91,10 @@ static void make_deaf(struct gh_bell *bell) {
         gh_word_wake(&bell->off_post);
         for (int word = 0; word < (is_first ? GH_BELL_WORDS : GH_BELL_POST + 1); word++)
             gh_word_wake(bell->words + word);
-        usleep(RETRY_US);
-        while (bell->thread_count > 0 && pthread_tryjoin_np(bell->threads[bell->thread_count - 1], NULL) == 0)
+        uint64_t until_ns = gh_now_ns() + JOIN_WAIT_NS;
+        struct timespec until = {(time_t)(until_ns / 1000000000), (long)(until_ns % 1000000000)};
+        while (bell->thread_count > 0 && pthread_clockjoin_np(bell->threads[bell->thread_count - 1], NULL,
+                                                              CLOCK_MONOTONIC, &until) == 0)
             bell->thread_count--;
     }
     if (bell->page != NULL)
