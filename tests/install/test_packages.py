@@ -85,4 +85,4 @@ def test_the_deb_depends_on_each_library_that_the_command_needs(deb, unpacked_de
 
 def test_the_deb_is_owned_by_root_and_readable_by_all(deb):
     for entry in run("dpkg-deb", "--contents", deb).stdout.splitlines():
-        assert re.match(r"(drwxr-xr-x|-rwxr-xr-x|-rw-r--r--) root/root ", entry), entry
+        assert re.match(r"(drwxr-xr-x|-rwxr-xr-x|-rw-r--r--|lrwxrwxrwx) root/root ", entry), entry
