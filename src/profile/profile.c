@@ -5,6 +5,7 @@
 #include "profile/high.h"
 #include "profile/readable.h"
 #include "profile/samples.h"
+#include "profile/scratch.h"
 #include "profile/shortcuts.h"
 #include "profile/unwind.h"
 #include "profile/watch.h"
@@ -60,8 +61,11 @@ GH_INLINE uint32_t calling_stack(const void *caller) {
     uint32_t id = gh_shortcut_take(&registers, first);
     if (id != 0)
         return id;
-    uint64_t frames[GH_MAX_FRAMES];
-    id = gh_depot_put(frames, gh_unwind_frames(&registers, first, frames));
+    struct gh_scratch *scratch = gh_scratch_take();
+    if (GH_UNLIKELY(!scratch))
+        return 0;
+    id = gh_depot_put(scratch->frames, gh_unwind_frames(&registers, first, scratch->frames));
+    gh_scratch_give(scratch);
     gh_shortcut_offer(&registers, first, id);
     return id;
 }
@@ -71,11 +75,12 @@ void gh_profile_record(void *block, size_t size_bytes, size_t charged_bytes, con
         GH_ADD(gh_profile_books.samples_dropped, 1);
         return;
     }
+    uint32_t site = calling_stack(caller);
     struct gh_sample sample = {.block = (uintptr_t)block,
+                               .site = site & (2 * GH_DEPOT_MAX_STACKS - 1),
                                .generation = (uint8_t)gh_profile_books.generation,
                                .size_bytes = size_bytes,
                                .weight = weight_of(charged_bytes)};
-    sample.site = calling_stack(caller) & (2 * GH_DEPOT_MAX_STACKS - 1);
     if (!gh_site(sample.site) || !gh_samples_add(&sample))
         GH_ADD(gh_profile_books.samples_dropped, 1);
     else
@@ -99,6 +104,7 @@ void gh_profile_forget(void *block) {
 void gh_profile_restart_in_child(void) {
     gh_profile_books.generation++;
     gh_high_restart_in_child();
+    gh_scratch_restart_in_child();
 }
 
 size_t gh_profile_stack_of(const void *block, uintptr_t *frames, size_t capacity) {
