@@ -118,7 +118,9 @@ static const char *linking_obstacle(Elf *elf) {
             (segment.p_type == PT_NOTE && has_our_note(elf, &segment)))
             return NULL;
         if (segment.p_type == PT_INTERP)
-            return is_for_musl(elf, &segment) ? "is built for musl, and this library for glibc" : NULL;
+            return is_for_musl(elf, &segment) ? "is built for musl, and this library for glibc; start it "
+                                                "through env, with musl's build in LD_PRELOAD"
+                                              : NULL;
     }
     return "is statically linked, so no library can be preloaded into it; link it dynamically, or with "
            "libglassheap.a";
