@@ -122,6 +122,14 @@ static struct gh_link_call *claim_entry(struct wait *wait) {
     return NULL;
 }
 
+static long answer_nap_ms(enum gh_presence recorder, bool is_taken, bool was_heard) {
+    if (recorder == GH_RECORDER_POLLS)
+        return POLL_MS;
+    if (is_taken)
+        return NAP_MS;
+    return was_heard ? UNNOTICED_MS : POLL_MS;
+}
+
 static enum outcome wait_for_answer(struct wait *wait, const struct gh_link_call *call, uint64_t number) {
     bool was_heard = false;
     for (int looks = 0;;) {
@@ -141,12 +149,10 @@ static enum outcome wait_for_answer(struct wait *wait, const struct gh_link_call
         /* The ring may have let the recorder run at once. */
         if (GH_ACQUIRE(call->answered) == number)
             return ANSWERED;
-        if (recorder == GH_RECORDER_POLLS || (!was_heard && !is_taken && !queues))
-            nap(wait, GH_BELL_ANSWER, POLL_MS);
-        else if (queues)
+        if (recorder == GH_RECORDER_LISTENS && queues)
             looks += nap(wait, GH_BELL_QUEUE, NAP_MS);
         else
-            nap(wait, GH_BELL_ANSWER, is_taken ? NAP_MS : UNNOTICED_MS);
+            nap(wait, GH_BELL_ANSWER, answer_nap_ms(recorder, is_taken, was_heard));
     }
 }
 
