@@ -67,14 +67,16 @@ static void add_sums(struct gh_site_sums *sums, const struct gh_site_sums *more)
     sums->samples += more->samples;
 }
 
-/* The totals that were not copied go to site 0, a first chunk's worth at a time. */
+/* The totals that were not copied go to site 0. */
 static enum gh_inspect_error add_other_sites(struct gh_profile_reader *reader) {
+    enum { SITES_PER_READ = 4096 };
     const struct gh_log *log = &reader->books.sites;
     struct gh_site_totals *dropped = reader->totals.data;
     if (log->count > GH_DEPOT_MAX_STACKS + 1)
         return GH_INSPECT_CORRUPT;
     for (uint64_t at = GH_BUFFER_COUNT(reader->totals, struct gh_site_totals); at < log->count;) {
-        size_t count = GH_MIN(log->count, gh_align_up(at + 1, GH_LOG_FIRST_CHUNK)) - at;
+        uint64_t chunk_end = gh_log_chunk_start(gh_log_chunk_of(at, sizeof *dropped) + 1, sizeof *dropped);
+        size_t count = GH_MIN(GH_MIN(log->count, chunk_end) - at, (uint64_t)SITES_PER_READ);
         if (!gh_buffer_resize(&reader->samples, count * sizeof *dropped))
             return GH_INSPECT_NO_MEMORY;
         if (!gh_source_read(reader->source, entry_address(log, at, sizeof *dropped), reader->samples.data,

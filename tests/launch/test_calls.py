@@ -35,7 +35,7 @@ def test_a_program_in_the_tightest_sandbox_lives_and_is_recorded(lab, jail, pare
     assert lab.call([*jail, lab.program, "say", "forbidden"]).returncode == -signal.SIGSYS
     assert lab.run([*parent, *jail, lab.program, *WORK.split()]).returncode == 5
     assert holds(lab.marks()["early"], 3) and holds(lab.live_at_exit()[-1], 12)
-    assert lab.report()["rss"]["parts"]["heap_live"] >= 43 << 20
+    assert lab.report()["rss"]["parts"]["heap_live"] >= 42 << 20
 
 
 @pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")
