@@ -131,13 +131,13 @@ GH_EXPORT void *realloc(void *pointer, size_t size_bytes) {
     return reallocate(pointer, size_bytes, __builtin_return_address(0));
 }
 
+/* As in libc, it ends in whichever realloc the program has: its own, or valgrind's at the address of ours. */
 GH_EXPORT void *reallocarray(void *pointer, size_t count, size_t each_bytes) {
+    void *(*resize)(void *, size_t) = realloc;
+    GH_OPAQUE(resize);
     size_t size_bytes = multiply(count, each_bytes);
-    gh_start();
-    if (GH_UNLIKELY(gh_ahead.resize))
-        return size_bytes == SIZE_MAX ? refuse(GH_CALL("reallocarray"), size_bytes, ENOMEM)
-                                      : gh_ahead.resize(pointer, size_bytes);
-    return reallocate(pointer, size_bytes, __builtin_return_address(0));
+    return size_bytes == SIZE_MAX ? refuse(GH_CALL("reallocarray"), size_bytes, ENOMEM)
+                                  : resize(pointer, size_bytes);
 }
 
 /* An alignment that is no power of two counts as the next one. */
@@ -150,10 +150,6 @@ static void *allocate_aligned(struct gh_call call, size_t alignment, size_t size
 
 GH_EXPORT void *memalign(size_t alignment, size_t size_bytes) {
     return allocate_aligned(GH_CALL("memalign"), alignment, size_bytes);
-}
-
-GH_EXPORT void *aligned_alloc(size_t alignment, size_t size_bytes) {
-    return allocate_aligned(GH_CALL("aligned_alloc"), alignment, size_bytes);
 }
 
 GH_EXPORT int posix_memalign(void **result, size_t alignment, size_t size_bytes) {
@@ -198,6 +194,7 @@ GH_EXPORT size_t malloc_usable_size(void *pointer) {
 #define ALIAS(name, target) ALIAS_OF_EXPANDED(name, target)
 #define ALIAS_OF_EXPANDED(name, target) \
     __asm__(".globl " #name "\n.type " #name ", %function\n.set " #name ", " #target)
+ALIAS(aligned_alloc, memalign); /* valgrind 3.19 knows it only by that address */
 ALIAS(cfree, free);
 ALIAS(__libc_malloc, malloc);
 ALIAS(__libc_free, free);

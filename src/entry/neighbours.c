@@ -111,7 +111,7 @@ void gh_meet_neighbours(void) {
     if (!gh_root.malloc_from[0] ||
         (gh_file_holds(&survey.us, (uintptr_t)malloc) && gh_file_holds(&survey.us, (uintptr_t)free)))
         return;
-    gh_ahead = (struct gh_allocator_ahead){allocate_ahead, realloc, free};
+    gh_ahead = (struct gh_allocator_ahead){allocate_ahead, free};
     gh_mode_set_observed();
 }
 

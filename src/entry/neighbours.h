@@ -15,7 +15,6 @@
 /* All NULL unless a malloc is ahead of ours. The fast path of allocation is then closed. */
 extern GH_HIDDEN struct gh_allocator_ahead {
     void *(*allocate)(size_t size_bytes, size_t alignment);
-    void *(*resize)(void *block, size_t size_bytes);
     void (*release)(void *block);
 } gh_ahead;
 

@@ -178,6 +178,7 @@ GH_COLD static void allocate_when_short(const struct gh_request *request, struct
     }
     gh_pages_empty_cache();
     gh_release_now(GH_PURGE_CACHES);
+    gh_pages_unmap_top();
     try_to_allocate(request, block);
 }
 

@@ -90,3 +90,21 @@ SCENARIO(a_long_block_among_gaps) {
     glassheap_get_stats(&stats, sizeof stats);
     print_figure("unmaps", stats.large_unmaps);
 }
+
+SCENARIO(a_child_grows_an_inherited_block) {
+    forbid_huge_pages();
+    char *block = filled(size, 1);
+    pid_t child = fork();
+    if (child == 0) {
+        size_t faults = thread_page_faults();
+        for (size_t quarters = 5; quarters <= 8; quarters++)
+            CHECK((block = realloc(block, size / 4 * quarters)));
+        print_figure("faults", thread_page_faults() - faults);
+        CHECK(is_filled(block, size, 1));
+        memset(block, 2, 2 * size);
+        free(block);
+        exit(0);
+    }
+    CHECK(child_succeeds(child));
+    free(block);
+}

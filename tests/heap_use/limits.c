@@ -36,6 +36,35 @@ SCENARIO(a_daemon_locks_its_memory) {
     free(buffer);
 }
 
+SCENARIO(a_daemon_locks_after_a_large_block) {
+    limit_locked_memory(8 * MIB);
+    char *block = NULL;
+    for (size_t bytes = is_asked("GROWN") ? KIB : size; bytes <= size; bytes *= 2)
+        CHECK((block = realloc(block, bytes)));
+    free(block);
+    CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+    use_sizes_below(KIB);
+}
+
+static pthread_barrier_t all_started;
+
+static void *use_a_few_blocks(void *argument) {
+    use_sizes_below(400);
+    pthread_barrier_wait(&all_started);
+    return argument;
+}
+
+SCENARIO(a_locked_daemon_has_threads) {
+    limit_locked_memory(8 * MIB);
+    CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+    pthread_attr_t small;
+    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 32 * KIB) == 0);
+    CHECK(pthread_barrier_init(&all_started, NULL, (unsigned)size + 1) == 0);
+    for (size_t i = 0; i < size; i++)
+        CHECK(pthread_create(&(pthread_t){0}, &small, use_a_few_blocks, NULL) == 0);
+    use_a_few_blocks(NULL);
+}
+
 SCENARIO(a_locked_heap_grows) {
     CHECK(mlockall(MCL_FUTURE) == 0);
     for (size_t bytes = 0; bytes < size; bytes += 1000)

@@ -31,6 +31,19 @@ def test_a_daemon_can_lock_its_memory_under_8_mib(figures, on_glibc, flags, when
 
 
 @may_lock
+@pytest.mark.parametrize("how", [{}, {"GROWN": "1"}], ids=["at_once", "grown"])
+def test_a_freed_block_does_not_count_against_the_lock(figures, on_glibc, how):
+    for run in (on_glibc, figures):
+        run("a_daemon_locks_after_a_large_block", 8 * MIB, **how)
+
+
+@may_lock
+def test_a_locked_daemon_can_start_its_threads(figures, on_glibc):
+    for run in (on_glibc, figures):
+        run("a_locked_daemon_has_threads", 24)
+
+
+@may_lock
 def test_a_locked_heap_grows_as_one_mapping(figures):
     assert figures("a_locked_heap_grows", 2 * MIB).mappings <= 12
 

@@ -32,3 +32,7 @@ def test_a_lock_ends_with_its_block(figures, on_glibc, size):
 
 def test_gaps_between_arenas_do_not_keep_a_block_from_the_cache(figures):
     assert figures("a_long_block_among_gaps", 40 * MIB).unmaps == 0
+
+
+def test_a_child_grows_an_inherited_block_without_a_copy(figures):
+    assert figures("a_child_grows_an_inherited_block", 80 * MIB).faults < 200

@@ -150,3 +150,18 @@ SCENARIO(forks) {
         _exit(0);
     CHECK(child_succeeds(child));
 }
+
+SCENARIO(each_way_to_allocate) {
+    void *aligned = NULL;
+    CHECK(posix_memalign(&aligned, 64, size) == 0);
+    void *blocks[] = {aligned,
+                      calloc(1, size),
+                      reallocarray(filled(size, 1), size, 2),
+                      aligned_alloc(64, 64),
+                      memalign(64, size),
+                      valloc(size)};
+    for (size_t i = 0; i < COUNT_OF(blocks); i++) {
+        CHECK(blocks[i]);
+        free(hide(blocks[i]));
+    }
+}

@@ -54,3 +54,7 @@ def test_allow_inspect_asks_yama_in_each_process(passes, library, tmp_path, opti
            prefix=["strace", "-f", "-e", "prctl", "-o", trace, "-E", f"LD_PRELOAD={library}"])
     askers = {line.split()[0] for line in trace.read_text().splitlines() if "PR_SET_PTRACER_ANY" in line}
     assert len(askers) == processes
+
+
+def test_valgrind_finds_no_fault_in_a_correct_program(passes, on):
+    passes("runtimes_host", "each_way_to_allocate", 100, prefix=["valgrind", "-q", "--error-exitcode=9"], **on)

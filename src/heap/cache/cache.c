@@ -164,7 +164,8 @@ bool gh_cache_refill(struct gh_thread_cache *cache, unsigned size_class) {
     bin->ran_empty = true;
     struct gh_cached *slots = bin->floor;
     /* A span of several units is too much for each thread that has little use for it. */
-    bool shares = gh_slot_bytes(size_class) > GH_FAST_SLOT_BYTES && bin->popped < BUSY_SLOTS;
+    bool shares = (gh_slot_bytes(size_class) > GH_FAST_SLOT_BYTES && bin->popped < BUSY_SLOTS) ||
+                  GH_LOAD(gh_mode.coarse);
     unsigned count = gh_spans_take(cache, shares ? 0 : cache->shard, size_class, slots + wanted, wanted);
     if (count < wanted)
         memmove(slots, slots + wanted - count, count * sizeof *slots);

@@ -12,6 +12,8 @@
 enum {
     SHARED_CACHES = 16, /* the first entries of the table */
     FIRST_CAPACITY = 256,
+    /* While the heap is small and locked, only this many threads get a cache, and the rest share one. */
+    COARSE_CACHES = 3,
 };
 
 enum life { NEW, ATTACHED, ENDING, ENDED };
@@ -201,12 +203,14 @@ static struct gh_thread_cache *attach(void) {
 struct gh_thread_cache *gh_thread_find_cache(bool may_attach) {
     static uint32_t next_shared;
     GH_ASSERT(this_thread.life == NEW || this_thread.life == ENDED);
-    struct gh_thread_cache *cache = may_attach && this_thread.life == NEW ? attach() : NULL;
+    bool is_coarse = GH_LOAD(gh_mode.coarse);
+    may_attach &= this_thread.life == NEW && !(is_coarse && GH_LOAD(THREADS.live) >= COARSE_CACHES);
+    struct gh_thread_cache *cache = may_attach ? attach() : NULL;
     if (cache)
         return cache;
     if (!this_thread.shared_cache)
         this_thread.shared_cache = (uint8_t)(1 + GH_ADD(next_shared, 1) % SHARED_CACHES);
-    uint32_t index = this_thread.shared_cache - 1U;
+    uint32_t index = is_coarse ? 0 : this_thread.shared_cache - 1U;
     cache = GH_ACQUIRE(GH_ACQUIRE(caches)[index]);
     if (GH_UNLIKELY(!cache)) {
         gh_lock(&THREADS.lock);

@@ -203,3 +203,10 @@ bool gh_arena_commit(struct gh_pool *pool, uintptr_t start, uintptr_t end, uintp
             return false;
     return true;
 }
+
+void gh_arena_shorten(struct gh_arena *arena, unsigned end_unit) {
+    if (!arena->is_reserved && end_unit < arena->committed_end &&
+        gh_unmap((void *)(arena->base + gh_units_to_bytes(end_unit)),
+                 gh_units_to_bytes(arena->committed_end - end_unit)))
+        GH_STORE(arena->committed_end, (uint16_t)end_unit);
+}

@@ -20,6 +20,8 @@ void gh_arena_remove(struct gh_pool *pool, struct gh_arena *arena);
 /* Makes a range accessible, which may cross arenas. What is new of it gets no huge pages, except that the
  * part before `plain_end` follows the system's setting. On failure, an arena's `end_unit` may have fallen. */
 bool gh_arena_commit(struct gh_pool *pool, uintptr_t start, uintptr_t end, uintptr_t plain_end);
+/* Unmaps the committed units from `end_unit` on, which must be free. */
+void gh_arena_shorten(struct gh_arena *arena, unsigned end_unit);
 
 /* The bit of `huge_pages` for an address. */
 GH_INLINE uint32_t gh_huge_page_bit(uintptr_t address) {

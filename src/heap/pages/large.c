@@ -8,6 +8,8 @@
 
 #define LARGE (gh_heap_books.large)
 
+enum { SMALL_GROWING_BYTES = 8 << 20 };
+
 /* Of the mappings that the cache could take. A block that grows past this is no buffer that comes and goes,
  * so it gets a mapping of its own, which grows further without a copy. */
 static size_t largest_freed_bytes;
@@ -63,7 +65,10 @@ struct gh_unit *gh_large_allocate(const struct gh_request *request) {
         contents = GH_FRESH_PAGES;
     }
     bool is_growing = request->outgrown_bytes > 0 && !request->isolated;
-    bool is_own = is_growing && room_bytes > GH_LOAD(largest_freed_bytes) && !GH_LOAD(gh_mode.pools_all);
+    /* A mapping of its own needs a whole leaf of the page map, which a small heap does without. */
+    bool is_small = room_bytes <= SMALL_GROWING_BYTES && GH_LOAD(gh_page_map_hole.bytes) > 0;
+    bool is_own =
+        is_growing && !is_small && room_bytes > GH_LOAD(largest_freed_bytes) && !GH_LOAD(gh_mode.pools_all);
     /* Room to double, so that a block that grows by small steps is copied a few times in all. */
     if (is_growing && !is_own && room_bytes - request->outgrown_bytes < request->outgrown_bytes / 2)
         room_bytes =

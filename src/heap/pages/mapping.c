@@ -8,6 +8,8 @@
 #include "heap/pages/page_map.h"
 #include "heap/pages/pages.h"
 
+#include <errno.h>
+
 static uintptr_t outer_start(const struct gh_large_mapping *mapping) {
     return mapping->start - gh_page_bytes();
 }
@@ -84,6 +86,24 @@ static bool resize_pooled(struct gh_large_mapping *mapping, size_t bytes) {
 
 /* ---- Of its own ---- */
 
+/* After a fork, pages that were guards stay kernel mappings of their own. Gives the new outer start. */
+static char *move_without_guards(const struct gh_large_mapping *mapping, size_t bytes) {
+    size_t page_bytes = gh_page_bytes();
+    /* The kernel may unmap the target before it finds that the source is not one mapping, so ask first. */
+    if (bytes <= mapping->bytes ||
+        GH_SYSCALL(SYS_mremap, mapping->start, mapping->bytes, mapping->bytes + page_bytes, 0) != -ENOMEM)
+        return NULL;
+    char *start = gh_map(NULL, outer_bytes(bytes), PROT_READ | PROT_WRITE, 0);
+    if (!start)
+        return NULL;
+    bool moved = GH_SYSCALL(SYS_mremap, mapping->start, mapping->bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED,
+                            start + page_bytes) > 0;
+    /* What lies between these two may be somebody else's by now. */
+    gh_unmap(moved ? (char *)outer_start(mapping) : start, page_bytes);
+    gh_unmap(moved ? (char *)mapping->start + mapping->bytes : start + page_bytes + bytes, page_bytes);
+    return moved ? start : NULL;
+}
+
 static bool resize_own(struct gh_large_mapping *mapping, size_t bytes) {
     /* mremap takes one kernel mapping, and the old end must not stay a guard. */
     bool front_open = gh_guard_remove(outer_start(mapping), gh_page_bytes());
@@ -91,6 +111,8 @@ static bool resize_own(struct gh_large_mapping *mapping, size_t bytes) {
     char *start = front_open && back_open ? gh_remap((void *)outer_start(mapping),
                                                      outer_bytes(mapping->bytes), outer_bytes(bytes))
                                           : NULL;
+    if (!start && front_open && back_open)
+        start = move_without_guards(mapping, bytes);
     if (start) {
         GH_ADD(gh_heap_books.release.faulted_bytes, bytes - GH_MIN(bytes, mapping->bytes));
         mapping->start = (uintptr_t)start + gh_page_bytes();

@@ -217,6 +217,12 @@ size_t gh_pages_offer(struct gh_pool *pool) {
     return gh_units_to_bytes(extent.units);
 }
 
+void gh_pages_unmap_top(void) {
+    gh_lock(&BLOCKS->lock);
+    gh_pool_shorten(BLOCKS);
+    gh_unlock(&BLOCKS->lock);
+}
+
 void gh_pages_retry_refused(void) {
     if (!__atomic_exchange_n(&any_refused, false, __ATOMIC_RELAXED))
         return;

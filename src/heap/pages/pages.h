@@ -26,6 +26,8 @@ bool gh_pages_are_kept(void);
 /* Each handles at most 2 MiB of a pool's free units, and gives their bytes: 0 if there are none. */
 size_t gh_pages_release(struct gh_pool *pool, size_t wanted_bytes);
 size_t gh_pages_offer(struct gh_pool *pool);
+/* After a purge: gives up the addresses at the top of the heap too. */
+void gh_pages_unmap_top(void);
 /* Before a purge: pages that the kernel once refused to take are tried again. */
 void gh_pages_retry_refused(void);
 

@@ -298,6 +298,16 @@ bool gh_pool_has_dirty(struct gh_pool *pool, uintptr_t start, uintptr_t end) {
     return gh_bitmap_next(gh_pool_zone(pool, start), GH_DIRTY, index_of(start), limit, true) < limit;
 }
 
+void gh_pool_shorten(struct gh_pool *pool) {
+    for (struct gh_arena *arena = pool->arenas; arena; arena = arena->next) {
+        struct gh_zone *zone = gh_pool_zone(pool, arena->base);
+        unsigned base = index_of(arena->base), start = base + arena->first_unit,
+                 end = base + arena->committed_end;
+        start = gh_bitmap_previous(zone, GH_FREE, start, end, false);
+        gh_arena_shorten(arena, gh_bitmap_previous(zone, GH_DIRTY, start, end, true) - base);
+    }
+}
+
 void gh_pool_distrust(struct gh_pool *pool) {
     for (struct gh_arena *arena = pool->arenas; arena; arena = arena->next) {
         struct gh_zone *zone = gh_pool_zone(pool, arena->base);

@@ -38,6 +38,8 @@ bool gh_pool_take_dirty(struct gh_pool *pool, uintptr_t start, uintptr_t end, st
 void gh_pool_give(struct gh_pool *pool, uintptr_t base, unsigned units, enum gh_condition condition);
 
 bool gh_pool_has_dirty(struct gh_pool *pool, uintptr_t start, uintptr_t end);
+/* Unmaps the free units at the top of each arena, unless they are dirty. */
+void gh_pool_shorten(struct gh_pool *pool);
 /* Counts every accessible free unit as dirty, so that a purge asks the kernel about each. */
 void gh_pool_distrust(struct gh_pool *pool);
 
