@@ -57,4 +57,5 @@ def test_allow_inspect_asks_yama_in_each_process(passes, library, tmp_path, opti
 
 
 def test_valgrind_finds_no_fault_in_a_correct_program(passes, on):
-    passes("runtimes_host", "each_way_to_allocate", 100, prefix=["valgrind", "-q", "--error-exitcode=9"], **on)
+    valgrind = ["valgrind", "-q", "--error-exitcode=9"]
+    passes("runtimes_host", "each_way_to_allocate", 100, prefix=valgrind, **on)
