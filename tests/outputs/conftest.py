@@ -25,6 +25,9 @@ def start():
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+        # A child that has outlived it ends when this is closed.
+        if process.stdout:
+            process.stdout.close()
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@
  *   fork      a child that sleeps; the answer is its PID
  *
  * An argument becomes the name of the process. */
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,8 +48,10 @@ static pid_t start_child(void) {
     pid_t child = fork();
     if (child != 0)
         return child;
-    for (;;)
-        pause();
+    /* Until the test is gone, however it ends. */
+    while (poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, -1) <= 0)
+        continue;
+    _exit(0);
 }
 
 int main(int count, char **arguments) {

@@ -43,8 +43,10 @@ def top(glassheap):
 
         def open_top(*arguments, variables=("LC_ALL=C.UTF-8",)):
             command = shlex.join(["env", *variables, glassheap, "top", *map(str, arguments)])
+            # The watcher ends the server even if this test is killed.
+            watcher = f"tail --pid={os.getpid()} -s 0.2 -f /dev/null; tmux kill-server"
             terminal.tmux("new-session", "-d", "-x", 100, "-y", 30, "sh", "-c",
-                          f"{command}; echo status $?; read _")
+                          f"({watcher}) & {command}; echo status $?; read _")
             return terminal
 
         yield open_top

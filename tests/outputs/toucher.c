@@ -1,6 +1,7 @@
 /* Three mappings of 16 MiB, all resident: a quarter of one is read in a loop, half of one is written, and the
  * last is left alone. Prints their addresses. With an argument, the main thread ends and another does the
- * work. */
+ * work. It ends with its standard input, and so with the test, however that ends. */
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -25,12 +26,13 @@ static void *touch_for_ever(void *unused) {
     new_mapping();
     if (puts("") < 0 || fflush(stdout) != 0)
         return unused;
-    for (;; usleep(5000)) {
+    while (poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, 5) <= 0) {
         for (size_t at = 0; at < MAPPING_BYTES / 4; at += 4096)
             (void)read_only[at];
         for (size_t at = 0; at < MAPPING_BYTES / 2; at += 4096)
             written[at] = 2;
     }
+    _exit(0);
 }
 
 int main(int count, char **arguments) {
