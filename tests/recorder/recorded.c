@@ -6,12 +6,15 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -84,6 +87,64 @@ static void churn_large_blocks(void) {
         if (i == count)
             dprintf(STDOUT_FILENO, "churning %d\n", getpid());
     }
+}
+
+/* That many MiB of shared memory, which stay. */
+static void share_memory(void) {
+    size_t bytes = (size_t)take_number() << 20;
+    void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(start != MAP_FAILED, "mmap");
+    memset(start, 1, bytes);
+}
+
+static void *mapped_file;
+static size_t mapped_bytes;
+
+static void map_file(void) {
+    int file = open(take_text(), O_RDONLY);
+    mapped_bytes = (size_t)lseek(file, 0, SEEK_END);
+    mapped_file = mmap(NULL, mapped_bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, file, 0);
+    require(mapped_file != MAP_FAILED && close(file) == 0, "mmap");
+}
+
+static void unmap_file(void) {
+    require(munmap(mapped_file, mapped_bytes) == 0, "munmap");
+}
+
+static void open_socket(void) {
+    require(socket(AF_UNIX, SOCK_STREAM, 0) >= 0, "socket");
+}
+
+static void *do_steps(void *unused);
+
+/* Another thread does the remaining steps. */
+static void end_main_thread(void) {
+    pthread_t thread;
+    require(pthread_create(&thread, NULL, do_steps, NULL) == 0, "pthread_create");
+    pthread_exit(NULL);
+}
+
+static void *change_size_for_ever(void *unused) {
+    enum { BYTES = 4 << 20 };
+    for (;;)
+        munmap(mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0),
+               BYTES);
+    return unused;
+}
+
+static int linger(void *unused) {
+    (void)unused;
+    char byte = 0;
+    dprintf(STDOUT_FILENO, "borrowing %d\n", getppid());
+    return (int)read(STDIN_FILENO, &byte, 1);
+}
+
+/* As vfork: until there is input, a child runs in this process's memory, whose size keeps changing. */
+static void lend_memory(void) {
+    static _Alignas(16) char stack[1 << 16];
+    pthread_t thread;
+    require(pthread_create(&thread, NULL, change_size_for_ever, NULL) == 0, "pthread_create");
+    require(clone(linger, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, NULL) > 0, "clone");
 }
 
 /* What the kernel does to a cgroup's counter just before it kills. */
@@ -232,6 +293,12 @@ static const struct {
     {"spill", spill_blocks},
     {"spike", spike},
     {"churn", churn_large_blocks},
+    {"share", share_memory},
+    {"map", map_file},
+    {"unmap", unmap_file},
+    {"socket", open_socket},
+    {"end-main-thread", end_main_thread},
+    {"lend-memory", lend_memory},
     {"count-kill", count_a_kill},
     {"mark", mark},
     {"say", say},
@@ -260,14 +327,20 @@ static const struct {
     {"signals", report_signals},
 };
 
-int main(int argc, char **argv) {
-    (void)argc;
-    for (next_argument = argv + 1; *next_argument != NULL;) {
+static void *do_steps(void *unused) {
+    while (*next_argument != NULL) {
         const char *name = take_text();
         size_t at = 0;
         while (strcmp(steps[at].name, name) != 0)
             require(++at < sizeof steps / sizeof steps[0], name);
         steps[at].run();
     }
+    return unused;
+}
+
+int main(int argc, char **argv) {
+    (void)argc;
+    next_argument = argv + 1;
+    do_steps(NULL);
     return 0;
 }

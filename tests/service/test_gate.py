@@ -37,7 +37,7 @@ def test_the_whole_service_is_judged(lab, after, status):
 def test_what_a_worker_inherits_is_known_although_it_is_freed_at_once(lab):
     """The parent waits for at most 25 ms, in which a loaded machine may not run the recorder."""
     def is_exact():
-        lab.run("hold 100 mark loaded fork drop hold 120 end reap", "--force")
+        lab.run("hold 100 mark loaded fork drop share 120 end reap", "--force")
         [own_bytes] = lab.column("SELECT own_peak_bytes FROM processes WHERE NOT is_root")
         return 15 * MIB < own_bytes < 35 * MIB
     assert any(is_exact() for _ in range(10))

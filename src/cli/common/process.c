@@ -7,6 +7,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -61,7 +62,7 @@ static uint64_t stat_field(const char *name_end, int number) {
 }
 
 bool gh_process_status(pid_t pid, struct gh_process_status *status) {
-    enum { PARENT = 4, FLAGS = 9, THREADS = 20, START_TIME = 22, EXIT_SIGNAL = 38 };
+    enum { PARENT = 4, FLAGS = 9, THREADS = 20, START_TIME = 22, EXIT_SIGNAL = 38, EXIT_CODE = 52 };
     enum { NO_EXEC_YET = 0x40 };
     char *line = gh_read_file(NULL, "/proc/%d/stat", pid);
     const char *name = line != NULL ? strchr(line, '(') : NULL;
@@ -73,11 +74,17 @@ bool gh_process_status(pid_t pid, struct gh_process_status *status) {
                                              .threads = stat_field(name_end, THREADS),
                                              .start_ticks = stat_field(name_end, START_TIME),
                                              .is_forked = (stat_field(name_end, FLAGS) & NO_EXEC_YET) != 0,
+                                             .wait_status = (int)stat_field(name_end, EXIT_CODE),
                                              .is_hidden = stat_field(name_end, EXIT_SIGNAL) == 0};
         (void)snprintf(status->name, sizeof status->name, "%.*s", (int)(name_end - name - 1), name + 1);
     }
     free(line);
     return complete;
+}
+
+bool gh_is_crash(int signal) {
+    return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
+           signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS;
 }
 
 struct kinship {

@@ -29,10 +29,13 @@ struct gh_process_status {
     /* Its end sends its parent no signal. That marks a helper of a library's, which often shares the parent's
      * memory, such as the one that has a program's fields named. */
     bool is_hidden;
-    bool is_forked; /* and has not called exec since */
+    bool is_forked;  /* and has not called exec since */
+    int wait_status; /* of a zombie */
     char name[32];
 };
 bool gh_process_status(pid_t pid, struct gh_process_status *status);
+/* Whether the signal stands for a fault of the program's own, and not for a wish that it end. */
+bool gh_is_crash(int signal);
 
 /* Starts zeroed; free `items` at the end. */
 struct gh_pid_list {

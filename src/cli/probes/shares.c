@@ -3,9 +3,12 @@
 #include "base/print.h"
 #include "cli/common/files.h"
 #include "cli/common/memory.h"
+#include "cli/common/process.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/kcmp.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { ATTEMPTS = 3, MOST_DESCRIPTORS = 256 };
@@ -21,6 +24,33 @@ int gh_glance_open(pid_t pid) {
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
+static struct gh_glance parse_glance(const char *text) {
+    return (struct gh_glance){.resident_bytes = bytes_after(text, "\nVmRSS:"),
+                              .anonymous_bytes = bytes_after(text, "\nRssAnon:"),
+                              .file_bytes = bytes_after(text, "\nRssFile:"),
+                              .high_water_bytes = bytes_after(text, "\nVmHWM:")};
+}
+
+/* After pthread_exit in main, the first thread stays as a zombie whose files show no memory. Gives a thread
+ * that does show it, or 0. */
+static pid_t find_live_thread(pid_t pid, struct gh_glance *glance) {
+    char path[32];
+    gh_format(path, sizeof path, "/proc/%d/task", pid);
+    DIR *folder = opendir(path);
+    pid_t thread = 0;
+    *glance = (struct gh_glance){0};
+    if (folder == NULL)
+        return 0;
+    for (struct dirent *entry; glance->resident_bytes == 0 && (entry = readdir(folder)) != NULL;) {
+        thread = (pid_t)strtol(entry->d_name, NULL, 10);
+        char *text = thread > 0 ? gh_read_file(NULL, "%s/%d/status", path, thread) : NULL;
+        *glance = parse_glance(text != NULL ? text : "");
+        free(text);
+    }
+    closedir(folder);
+    return glance->resident_bytes != 0 ? thread : 0;
+}
+
 struct gh_glance gh_glance_at(pid_t pid, int file) {
     char text[16384];
     int opened = file >= 0 ? file : gh_glance_open(pid);
@@ -28,26 +58,48 @@ struct gh_glance gh_glance_at(pid_t pid, int file) {
         text[0] = '\0';
     if (opened != file)
         close(opened);
-    return (struct gh_glance){.resident_bytes = bytes_after(text, "\nVmRSS:"),
-                              .anonymous_bytes = bytes_after(text, "\nRssAnon:"),
-                              .high_water_bytes = bytes_after(text, "\nVmHWM:")};
+    struct gh_glance glance = parse_glance(text);
+    if (glance.resident_bytes == 0 && text[0] != '\0' && strstr(text, "\nThreads:\t1\n") == NULL)
+        find_live_thread(pid, &glance);
+    return glance;
+}
+
+bool gh_borrows_memory(pid_t child, pid_t parent) {
+    struct gh_process_status status;
+    struct gh_glance glance;
+    bool is_forked = gh_process_status(child, &status) && status.is_forked;
+    pid_t thread = is_forked ? find_live_thread(parent, &glance) : 0;
+    return thread != 0 && syscall(SYS_kcmp, child, thread, KCMP_VM, 0, 0) == 0;
 }
 
 /* `is_read` stays false for one that is there but may not be read. One that has ended reads as empty. */
 static void read_share(struct gh_share *share) {
     char *text = gh_read_file(NULL, "/proc/%d/smaps_rollup", share->pid);
+    struct gh_glance glance;
+    pid_t thread = text == NULL || text[0] == '\0' ? find_live_thread(share->pid, &glance) : 0;
+    if (thread != 0) {
+        free(text);
+        text = gh_read_file(NULL, "/proc/%d/task/%d/smaps_rollup", share->pid, thread);
+    }
     share->rss_bytes = text != NULL ? bytes_after(text, "\nRss:") : 0;
     share->pss_bytes = text != NULL ? bytes_after(text, "\nPss:") : 0;
     share->is_read = text != NULL || gh_glance_at(share->pid, -1).resident_bytes == 0;
     free(text);
 }
 
-/* Between vfork and exec, a child shows the very memory of its parent. A forked one maps fewer file pages. */
+/* Between vfork and exec, a child shows the very memory of its parent. Containers may forbid kcmp, and then
+ * only equal figures tell. One that has called exec since it was read has a new, low high-water mark. */
 static bool is_its_parents_memory(const struct gh_share *share, const struct gh_share *shares, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (shares[i].pid == share->parent)
-            return shares[i].rss_bytes == share->rss_bytes && shares[i].pss_bytes == share->pss_bytes;
-    return false;
+    const struct gh_share *parent = shares;
+    while (parent < shares + count && parent->pid != share->parent)
+        parent++;
+    if (parent == shares + count || share->rss_bytes == 0)
+        return false;
+    if ((parent->rss_bytes == share->rss_bytes && parent->pss_bytes == share->pss_bytes) ||
+        gh_borrows_memory(share->pid, share->parent))
+        return true;
+    uint64_t high_water_bytes = gh_glance_at(share->pid, -1).high_water_bytes;
+    return high_water_bytes != 0 && high_water_bytes < share->rss_bytes / 2;
 }
 
 /* Of the pages that it shared when it was read, those that it can no longer have. */

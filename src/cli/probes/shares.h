@@ -8,13 +8,17 @@
 
 /* From /proc/PID/status, in microseconds whatever the size. All zeroes if the process has no memory left. */
 struct gh_glance {
-    uint64_t resident_bytes, anonymous_bytes, high_water_bytes;
+    uint64_t resident_bytes, anonymous_bytes, file_bytes, high_water_bytes;
 };
 
 /* -1 on failure. */
 int gh_glance_open(pid_t pid);
 /* `file` is from gh_glance_open, or -1 to open it for this once. */
 struct gh_glance gh_glance_at(pid_t pid, int file);
+
+/* Whether the child runs in its parent's very memory, as between vfork and exec. False if the kernel will not
+ * say. */
+bool gh_borrows_memory(pid_t child, pid_t parent);
 
 /* One process's part in a sum. Unless `is_read`, the figures are read for it. */
 struct gh_share {

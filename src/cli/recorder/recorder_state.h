@@ -22,7 +22,6 @@ struct gh_target {
     struct gh_pace pace;
     struct gh_glance glance; /* the last one that found memory */
     uint64_t glance_count;
-    uint64_t backed_bytes;          /* of its RSS, when the high-water mark last rose */
     uint64_t bytes_at_fork;         /* anonymous, as its parent was found to have; or 0 */
     uint64_t inherited_bytes;       /* an estimate of that, for when it is 0 */
     uintptr_t parents_root;         /* where its root is if it has only forked, or 0 */
@@ -32,12 +31,22 @@ struct gh_target {
     uint64_t oom_kills;   /* in its control group, that it is known to have outlived */
     uint64_t oom_rose_ms; /* when a reading first showed more, or 0 */
     uint64_t gone_ms;     /* 0 while it runs */
+    int end_file;         /* a pidfd, or -1 */
+    /* The size of its mappings of files and shared memory, and that of its parent's at about the fork. */
+    uint64_t mapped_bytes, parents_mapped_bytes;
+    bool knows_parents_mappings;
+    uint64_t steady_bytes, steady_ms; /* anonymous: about what it has had since then */
+    uint64_t steady_parent_bytes;     /* that of its parent, if it was steady across the fork; or 0 */
 
     /* Of the program that it runs now. */
     struct gh_target_program {
         struct gh_writer_process *entry; /* NULL until it is first read */
         uint64_t image;
         struct gh_stacks_progress stacks;
+        uint64_t high_water_bytes; /* that its footprint was made from */
+        uint64_t borrowed_bytes;   /* resident in the mappings that it inherited, at the last reading */
+        uint64_t own_heap_bytes;   /* the most that it was seen to hold of blocks that it did not inherit */
+        bool is_in_parents_memory;
         char *structs;
         uintptr_t root_address;
         uint64_t marks_unsent;      /* that have been counted */
@@ -74,7 +83,7 @@ struct gh_recorder {
     /* For the summary. */
     int root_signal;
     size_t left_running, marks_lost;
-    uint64_t system_oom_kills; /* at the start */
+    uint64_t system_oom_kills; /* at the start, and those that have been put down to a process */
     uint64_t oom_limit_bytes;
     pid_t oom_pid; /* the root if it was killed for lack of memory, else the first that was */
 };
@@ -105,6 +114,24 @@ bool gh_target_answer_high(struct gh_recorder *recorder, struct gh_target *targe
 void gh_target_set_marks(struct gh_target *target, const struct gh_snapshot *snapshot);
 void gh_target_clear_marks(const struct gh_target *target);
 
+/* ---- footprint.c ---- */
+
+void gh_footprint_note_glance(struct gh_target *target, struct gh_glance glance);
+void gh_footprint_note_birth(struct gh_target *target, const struct gh_target *parent);
+/* After a reading. It stores the footprint too. */
+void gh_footprint_note(const struct gh_recorder *recorder, struct gh_target *target,
+                       const struct gh_snapshot *snapshot);
+void gh_footprint_store(struct gh_target *target);
+
+/* ---- ending.c ---- */
+
+/* For a new target. */
+void gh_await_end(const struct gh_recorder *recorder, struct gh_target *target);
+bool gh_has_crashed(const struct gh_target *target);
+/* Once for each target. `wait_status` is NULL unless it was our child. */
+struct gh_recorded_process gh_describe_end(struct gh_recorder *recorder, struct gh_target *target,
+                                           const int *wait_status);
+
 /* ---- sweep.c: the whole tree at one time ---- */
 
 void gh_sweep_if_due(struct gh_recorder *recorder);
@@ -119,6 +146,8 @@ struct gh_target *gh_target_find(const struct gh_recorder *recorder, pid_t pid);
 struct gh_target *gh_target_adopt(struct gh_recorder *recorder, pid_t pid);
 /* False if no process has started on the machine since the last search. */
 bool gh_search_may_find(struct gh_recorder *recorder);
+/* Adds the forked processes of the tree that are no targets yet. */
+void gh_list_unmet(struct gh_recorder *recorder, struct gh_pid_list *list);
 /* Lists the machine's processes. With `adopt`, those that are new and of the tree become targets. */
 void gh_search_processes(struct gh_recorder *recorder, bool adopt);
 

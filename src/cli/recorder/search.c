@@ -85,6 +85,27 @@ bool gh_search_may_find(struct gh_recorder *recorder) {
     return true;
 }
 
+void gh_list_unmet(struct gh_recorder *recorder, struct gh_pid_list *list) {
+    uint64_t id = newest_id(recorder);
+    bool is_quiet = id != 0 && id == recorder->newest_id && recorder->searches_left == 0;
+    DIR *processes = is_quiet ? NULL : opendir("/proc");
+    if (processes == NULL)
+        return;
+    const struct gh_pid_list *before = &recorder->searched;
+    size_t at = 0;
+    for (struct dirent *entry = readdir(processes); entry != NULL; entry = readdir(processes)) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        while (at < before->count && before->items[at] < pid)
+            at++;
+        struct gh_process_status status;
+        if (pid > 0 && pid != recorder->helper && (at == before->count || before->items[at] != pid) &&
+            gh_target_find(recorder, pid) == NULL && gh_process_status(pid, &status) && status.is_forked &&
+            !status.is_hidden && descends_from_tree(recorder, status.parent))
+            *GH_APPEND(list->items, list->count, list->capacity) = pid;
+    }
+    closedir(processes);
+}
+
 /* /proc lists processes by rising id, so one pass tells which are new, and only those are looked at. */
 void gh_search_processes(struct gh_recorder *recorder, bool adopt) {
     uint64_t began_us = gh_thread_time_us();

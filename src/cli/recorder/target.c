@@ -5,7 +5,6 @@
 #include "cli/recorder/recorder_state.h"
 
 #include <signal.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -20,8 +19,7 @@ enum {
 static bool keep_glance(struct gh_target *target, struct gh_glance glance) {
     if (glance.resident_bytes == 0)
         return false;
-    if (glance.high_water_bytes != target->glance.high_water_bytes)
-        target->backed_bytes = gh_minus_or_zero(glance.resident_bytes, glance.anonymous_bytes);
+    gh_footprint_note_glance(target, glance);
     target->glance = glance;
     target->glance_count++;
     return true;
@@ -37,19 +35,6 @@ static void take_last_glance(struct gh_recorder *recorder, struct gh_target *tar
     struct gh_glance last = gh_lookout_take(recorder->lookout, target->pid);
     if (target->status.is_forked && last.high_water_bytes > target->glance.high_water_bytes)
         keep_glance(target, last);
-}
-
-static void store_footprint(const struct gh_target *target) {
-    uint64_t high_bytes = target->glance.high_water_bytes;
-    uint64_t inherited_bytes = target->bytes_at_fork != 0 ? target->bytes_at_fork : target->inherited_bytes;
-    /* Nothing of a root is counted elsewhere. */
-    if (!target->status.is_forked || target->is_root)
-        inherited_bytes = 0;
-    if (high_bytes != 0)
-        gh_writer_set_footprint(
-            target->program.entry, high_bytes,
-            (struct gh_footprint){gh_minus_or_zero(high_bytes, target->backed_bytes + inherited_bytes),
-                                  target->backed_bytes});
 }
 
 uint64_t gh_system_oom_kills(void) {
@@ -93,6 +78,8 @@ struct gh_target *gh_target_add(struct gh_recorder *recorder, pid_t pid,
             parent->program.root_address != 0 ? parent->program.root_address : parent->parents_root;
     }
     target->pace.glance_bytes = 0;
+    gh_footprint_note_birth(target, parent);
+    gh_await_end(recorder, target);
     if (status->is_forked && target->glance.resident_bytes >= GH_SMALL_PROCESS_BYTES / 2)
         gh_lookout_watch(recorder->lookout, pid);
     TAILQ_INSERT_TAIL(&recorder->targets, target, link);
@@ -283,7 +270,7 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
         gh_caller_release(caller);
     }
     if (reading.snapshot != NULL) {
-        store_footprint(target);
+        gh_footprint_note(recorder, target, reading.snapshot);
         store_reading(recorder, target, reading);
     }
     target->program.has_called_exit |= is_exit;
@@ -314,7 +301,7 @@ void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
     if (gh_target_answer_high(recorder, target))
         return;
     if ((!gh_target_glance(target) || target->program.has_called_exit) && has_ended(target))
-        target->gone_ms = gh_now_ms();
+        target->gone_ms = GH_MAX(recorder->glanced_ms, target->pace.read_ms);
     if (target->gone_ms != 0)
         take_last_glance(recorder, target);
     else if (target->status.is_forked &&
@@ -333,51 +320,6 @@ void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
 
 /* ---- The end ---- */
 
-/* The kernel does not say whom it killed, only how many. The machine's own count serves where there is no
- * memory controller, and only for a process that is known to have died of SIGKILL. */
-static bool was_out_of_memory(struct gh_recorder *recorder, struct gh_target *target,
-                              const struct gh_recorded_process *end, uint64_t *limit_bytes) {
-    bool was_killed = end->ending == GH_ENDING_SIGNAL && end->signal == SIGKILL;
-    *limit_bytes = GH_UNMEASURED;
-    if (!was_killed && end->ending != GH_ENDING_GONE)
-        return false;
-    if (target->collector != NULL && gh_is_measured(target->oom_kills)) {
-        struct gh_cgroup cgroup = gh_collector_cgroup(target->collector);
-        *limit_bytes = cgroup.limit_bytes;
-        return gh_is_measured(cgroup.oom_kills) && cgroup.oom_kills > target->oom_kills;
-    }
-    uint64_t kills = was_killed ? gh_system_oom_kills() : GH_UNMEASURED;
-    return gh_is_measured(kills) && kills > recorder->system_oom_kills;
-}
-
-static struct gh_recorded_process describe_end(struct gh_recorder *recorder, struct gh_target *target,
-                                               const int *wait_status) {
-    struct gh_recorded_process end = {.last_ms = (target->gone_ms != 0 ? target->gone_ms : gh_now_ms()) -
-                                                 recorder->started_ms,
-                                      .exit_status = GH_UNMEASURED,
-                                      .signal = GH_UNMEASURED};
-    if (wait_status != NULL && WIFSIGNALED(*wait_status)) {
-        end.ending = GH_ENDING_SIGNAL;
-        end.signal = (uint64_t)WTERMSIG(*wait_status);
-    } else if (wait_status != NULL) {
-        end.ending = GH_ENDING_EXIT;
-        end.exit_status = (uint64_t)WEXITSTATUS(*wait_status);
-    } else if (target->program.has_called_exit) {
-        end.ending = GH_ENDING_EXIT;
-    } else if (target->gone_ms != 0) {
-        end.ending = GH_ENDING_GONE;
-    }
-    uint64_t limit_bytes = 0;
-    end.oom_killed = was_out_of_memory(recorder, target, &end, &limit_bytes);
-    if (end.oom_killed && (recorder->oom_pid == 0 || target->is_root)) {
-        recorder->oom_pid = target->pid;
-        recorder->oom_limit_bytes = limit_bytes;
-    }
-    if (target->is_root && end.ending == GH_ENDING_SIGNAL)
-        recorder->root_signal = (int)end.signal;
-    return end;
-}
-
 void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, const int *wait_status) {
     if (!recorder->starts_root && target->gone_ms == 0)
         gh_link_detach(target->pid, target->program.root_address, gh_recorder_token(recorder));
@@ -388,12 +330,13 @@ void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, co
         gh_target_clear_marks(target);
     /* Whether there was time to read it must not decide whether its peak counts. At one glance alone, a child
      * may have been showing its parent's memory. */
-    if (target->program.entry == NULL && target->glance.high_water_bytes >= GH_SMALL_PROCESS_BYTES &&
-        (!target->status.is_forked || target->glance_count > 2))
+    bool is_large = target->glance.high_water_bytes >= GH_SMALL_PROCESS_BYTES &&
+                    (!target->status.is_forked || target->glance_count > 2);
+    if (target->program.entry == NULL && (is_large || gh_has_crashed(target)))
         begin_entry(recorder, target, target->pace.found_ms, GH_INSPECT_OK);
     if (target->program.entry != NULL) {
-        store_footprint(target);
-        struct gh_recorded_process end = describe_end(recorder, target, wait_status);
+        gh_footprint_store(target);
+        struct gh_recorded_process end = gh_describe_end(recorder, target, wait_status);
         end_entry(target, &end);
     } else {
         gh_writer_count_skipped_process(recorder->writer);
@@ -404,6 +347,8 @@ void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, co
         gh_cold_close(target->cold);
     if (target->collector != NULL)
         gh_collector_close(target->collector);
+    if (target->end_file >= 0)
+        close(target->end_file);
     if (target->sizes_file >= 0)
         close(target->sizes_file);
     TAILQ_REMOVE(&recorder->targets, target, link);

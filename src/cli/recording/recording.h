@@ -26,10 +26,10 @@ struct gh_recording_info {
 
 #define GH_ENDINGS(X)                                                                        \
     X(GH_ENDING_RUNNING, "running") /* when it was last seen */                              \
-    X(GH_ENDING_EXIT, "exit")       /* with `exit_status`, if the recorder was its parent */ \
+    X(GH_ENDING_EXIT, "exit")       /* with `exit_status`, if the recorder could learn it */ \
     X(GH_ENDING_SIGNAL, "signal")                                                            \
     X(GH_ENDING_EXEC, "exec") /* another entry has the same pid */                           \
-    X(GH_ENDING_GONE, "gone") /* by _exit or a signal, which only its parent was told */
+    X(GH_ENDING_GONE, "gone") /* by _exit or a signal, and only its parent was told which */
 
 #define GH_MOMENT_KINDS(X)                                                    \
     X(GH_MOMENT_PERIODIC, "periodic")                                         \
@@ -50,8 +50,9 @@ extern const char *const gh_moment_kind_names[GH_MOMENT_KIND_COUNT];
 /* A process's highest RSS by the kernel's own record, which no reading can miss, without what it inherited.
  */
 struct gh_footprint {
-    uint64_t own_bytes;    /* anonymous memory */
-    uint64_t backed_bytes; /* files and shared memory, which other processes may map too */
+    uint64_t own_bytes;
+    uint64_t
+        backed_bytes; /* in a worker's inherited mappings, or in a program's files: others map them too */
 };
 
 /* One program in one process: exec ends an entry and begins another. */
