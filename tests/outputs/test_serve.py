@@ -115,11 +115,37 @@ def test_a_service_is_followed_across_restarts_by_the_same_series(serve, subject
 
 
 @pytest.mark.parametrize("arguments, message", [
-    (["--cgroup", "/no/such.service"], "is no cgroup"), (["--pidfile", "/etc/passwd"], "not a process id"),
+    (["--cgroup", "/etc/passwd"], "is no cgroup"), (["--pidfile", "/etc/passwd"], "not a process id"),
     (["--pidfile", "/"], "not a small regular file"), (["1", "--pidfile", "x"], "only one"), ([], "missing")])
 def test_a_service_that_cannot_be_followed(cli, arguments, message):
     result = cli("serve", *arguments)
     assert result.returncode in (1, 2) and message in result.stderr
+
+
+def test_a_group_is_waited_for_and_its_own_charge_is_given_without_a_member(serve, tmp_path):
+    address = serve("--cgroup", tmp_path / "group")
+    assert scrape(address).values("service_processes") == [0]
+    (tmp_path / "made").mkdir()
+    for name, content in {"cgroup.procs": "", "memory.max": 900, "memory.current": 700,
+                          "memory.events": "oom_kill 2"}.items():
+        (tmp_path / "made" / name).write_text(f"{content}\n")
+    (tmp_path / "made").rename(tmp_path / "group")
+    eventually(lambda: scrape(address).values("service_cgroup_limit_bytes") == [900])
+    assert scrape(address).values("service_cgroup_oom_kills_total") == [2]
+
+
+def test_a_workers_counter_does_not_fall_when_its_parent_allocates(serve, subject):
+    parent = subject()
+    child = parent.tell("churn", "fork")
+    address = serve(parent.pid)
+
+    def churned():
+        return {int(labels["pid"]): value for name, labels, value in scrape(address).series
+                if name.endswith("site_allocated_bytes_total") and labels["function"] == "churn_buffers"}
+
+    assert churned() == {parent.pid: 64 * MIB, child: 64 * MIB}
+    parent.tell("churn")
+    eventually(lambda: churned() == {parent.pid: 128 * MIB, child: 64 * MIB})
 
 
 def test_children_come_and_go_and_outlive_their_parent(serve, subject):

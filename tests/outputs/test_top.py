@@ -156,3 +156,12 @@ def test_a_tree_opens_with_the_service(top, subject):
     terminal = top(target.pid)
     terminal.shows(r"\(2 processes\): \d+ MiB, each page counted once")
     terminal.shows(rf"^ .*iB .* {child} +outputs_subject")
+
+
+def test_n_goes_through_the_processes_of_a_live_service(top, subject):
+    parent = subject()
+    child = parent.tell("fork")
+    terminal = top(parent.pid, "--interval", "100ms")
+    for pid in parent.pid, child, parent.pid:
+        terminal.shows(rf"pid {pid}\)")
+        terminal.press("n")

@@ -4,6 +4,7 @@ endif()
 
 gh_add_cmocka(reports_test_names SOURCES test_names.c LIBRARIES gh_cli)
 gh_add_cmocka(reports_test_findings SOURCES test_findings.c LIBRARIES gh_cli)
+gh_add_cmocka(reports_test_trees SOURCES test_trees.c LIBRARIES gh_cli)
 # It reads the DWARF of gh_cli, and needs the list of units that gcc writes.
 if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE MATCHES "Deb")
   gh_add_cmocka(reports_test_inflate SOURCES test_inflate.c LIBRARIES gh_cli)

@@ -1,5 +1,5 @@
 /* Findings that depend on time, on recordings whose every figure and instant is made up here. */
-#include "cli/analysis/view.h"
+#include "cli/analysis/service.h"
 #include "cli/common/memory.h"
 #include "cli/recording/writer.h"
 
@@ -16,10 +16,14 @@ static enum gh_ending ending = GH_ENDING_EXIT;
 static uint32_t stacks = 8;
 /* The share of its life for which it works, and how much of a CPU that takes. */
 static double works_until = 1, busy_share = 0.05;
+/* Of the last report: the first finding's title, or else its first note. */
+static char said[512];
 
 /* What the process holds, in MiB, when it has run for the share `t` of its life. */
 struct heap {
-    double live, pinned, retained;
+    double live, pinned, retained, mapped;
+    double sampling_error; /* what the sites have more than `live` */
+    bool is_unsteady;
 };
 typedef struct heap story(double t);
 
@@ -31,20 +35,26 @@ static void fill_snapshot(struct gh_snapshot *snapshot, struct gh_site *sites, s
     parts[GH_PART_HEAP_RETAINED] = (uint64_t)(heap.retained * GH_MIB);
     snapshot->rss.total_bytes = snapshot->rss.heap_bytes =
         parts[GH_PART_HEAP_LIVE] + parts[GH_PART_HEAP_PINNED] + parts[GH_PART_HEAP_RETAINED];
+    parts[GH_PART_OTHER_ANONYMOUS] = (uint64_t)(heap.mapped * GH_MIB);
+    snapshot->rss.total_bytes += parts[GH_PART_OTHER_ANONYMOUS];
+    snapshot->is_unsteady = heap.is_unsteady;
+    if (heap.is_unsteady)
+        snapshot->heap.live_bytes = GH_UNMEASURED;
     snapshot->profile = (struct gh_profile_snapshot){.sample_bytes = 512 * GH_KIB,
                                                      .cold_idle_ms = GH_UNMEASURED,
                                                      .site_count = stacks + 1,
                                                      .sites = sites};
     for (uint32_t id = 1; id <= stacks; id++)
-        sites[id] = (struct gh_site){.id = id,
-                                     .live_bytes = parts[GH_PART_HEAP_LIVE] / stacks,
-                                     .live_blocks = 9,
-                                     .live_samples = 1,
-                                     .allocated_bytes = (uint64_t)(work * GH_GIB),
-                                     .allocated_blocks = 1 << 20,
-                                     .allocated_samples = 2048,
-                                     .pinned_bytes = parts[GH_PART_HEAP_PINNED] / stacks,
-                                     .cold_bytes = GH_UNMEASURED};
+        sites[id] =
+            (struct gh_site){.id = id,
+                             .live_bytes = (uint64_t)((heap.live + heap.sampling_error) * GH_MIB) / stacks,
+                             .live_blocks = 9,
+                             .live_samples = 1,
+                             .allocated_bytes = (uint64_t)(work * GH_GIB),
+                             .allocated_blocks = 1 << 20,
+                             .allocated_samples = 2048,
+                             .pinned_bytes = parts[GH_PART_HEAP_PINNED] / stacks,
+                             .cold_bytes = GH_UNMEASURED};
 }
 
 /* As the recorder does it: ticks, a deep snapshot each second, and one at exit. One function has all the
@@ -90,15 +100,20 @@ static void expect(story *tell, uint64_t duration_ms, const char *kind) {
     unlink(path);
     free(path);
     assert_non_null(viewer);
-    size_t count;
-    struct gh_finding *findings = gh_view_findings(gh_viewer_load_at(viewer, 0, NULL, &error), &count);
+    struct gh_service *service = gh_service_open(gh_viewer_load_at(viewer, 0, NULL, &error));
+    const struct gh_finding *findings = service->findings;
+    size_t count = service->finding_count;
+    snprintf(said, sizeof said, "%s",
+             count                   ? findings[0].title
+             : service->is_undecided ? service->notes[0]
+                                     : "");
     if (count != (kind != NULL))
         fail_msg("after %lu ms: %s", duration_ms, count ? findings[0].title : "no finding");
     if (kind) {
         assert_string_equal(findings[0].kind, kind);
         assert_true(strstr(kind, "_site") == NULL || strncmp(findings[0].title, "remember ", 9) == 0);
     }
-    gh_findings_free(findings, count);
+    gh_service_close(service);
     gh_viewer_close(viewer);
 }
 
@@ -187,6 +202,63 @@ static struct heap cycle(double t) {
     return (int)(t * 15) % 2 ? (struct heap){.live = 200} : (struct heap){.retained = 200};
 }
 
+static struct heap full_cache_whose_samples_drift(double t) {
+    return (struct heap){.live = 40, .sampling_error = 30 * t - 15};
+}
+static struct heap leak_that_ends_unsteady(double t) {
+    return (struct heap){.live = 100 + 100 * t, .is_unsteady = t > 0.9};
+}
+static struct heap overestimated_leak(double t) {
+    return (struct heap){.live = 30 * t, .sampling_error = 7 * t};
+}
+static struct heap underestimated_leak_after_loading(double t) {
+    double loaded = 400 * GH_MIN(t, 0.15);
+    return (struct heap){.live = loaded + 45 * t, .sampling_error = -loaded - 45 * GH_MIN(t, 0.15)};
+}
+static struct heap leak_until_a_slow_shutdown(double t) {
+    return (struct heap){.live = t < 0.8 ? 56 + 40 * GH_MIN(t, 0.68) : 400 * (1 - t)};
+}
+static struct heap collector_warms_up(double t) {
+    return (struct heap){.live = 1, .mapped = 12 * t};
+}
+static struct heap collected_heap_leaks(double t) {
+    return (struct heap){.live = 1, .mapped = 24 * t};
+}
+
+static void the_exact_heap_overrules_the_samples(void **state) {
+    (void)state;
+    expect(full_cache_whose_samples_drift, 30000, NULL);
+    expect(leak_that_ends_unsteady, 30000, "growing_site");
+    expect(overestimated_leak, 30000, "growing_site");
+    assert_non_null(strstr(said, "holds 30 MiB"));
+    expect(underestimated_leak_after_loading, 30000, "growing_site");
+}
+
+static void a_slow_shutdown_hides_nothing(void **state) {
+    (void)state;
+    expect(leak_until_a_slow_shutdown, 30000, "growing_site");
+}
+
+static void growth_that_is_set_aside_is_named(void **state) {
+    (void)state;
+    expect(build_and_hold, 30000, NULL);
+    assert_string_equal(said, "");
+    expect(collector_warms_up, 30000, NULL);
+    assert_non_null(strstr(said, "garbage collector"));
+    expect(collected_heap_leaks, 30000, "growing_part");
+    busy_share = 1;
+    expect(collected_heap_leaks, 30000, NULL);
+    assert_non_null(strstr(said, "batch job"));
+    expect(build_and_free, 30000, NULL);
+    assert_non_null(strstr(said, "remember grew by"));
+}
+
+static void a_server_on_a_loaded_machine_is_no_batch_job(void **state) {
+    (void)state;
+    busy_share = 0.8;
+    expect(build_and_free, 30000, "growing_site");
+}
+
 static void steady_growth_is_found(void **state) {
     (void)state;
     expect_at_any_length(leak, "growing_site");
@@ -265,6 +337,10 @@ static void growth_by_many_paths_is_a_jobs_data_if_the_job_finished(void **state
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(steady_growth_is_found, reset),
+        cmocka_unit_test_setup(the_exact_heap_overrules_the_samples, reset),
+        cmocka_unit_test_setup(a_slow_shutdown_hides_nothing, reset),
+        cmocka_unit_test_setup(growth_that_is_set_aside_is_named, reset),
+        cmocka_unit_test_setup(a_server_on_a_loaded_machine_is_no_batch_job, reset),
         cmocka_unit_test_setup(a_heap_that_is_built_is_no_leak, reset),
         cmocka_unit_test_setup(growth_of_any_shape_is_found, reset),
         cmocka_unit_test_setup(growth_that_stops_with_the_traffic_is_found, reset),

@@ -1,11 +1,14 @@
 """`diff --fail-over` on whole runs of several processes."""
 
+import json
 import os
 import signal
+import sqlite3
+from contextlib import closing
 
 import pytest
 
-from recorder.support import MIB, said
+from recorder.support import LIMIT_SECONDS, MIB, eventually, go_on, said, state
 
 
 def record(lab, name, steps):
@@ -69,3 +72,109 @@ def test_two_moments_are_judged_by_the_service_with_each_page_once(lab):
     record(lab, "r", "hold 60 mark alone fork mark forked spill 30 mark grown end reap")
     assert gate(lab, "r@alone", "r@forked").returncode == 0
     assert gate(lab, "r@alone", "r@grown").returncode == 1
+
+
+def judged(lab, before, after):
+    result = lab.call([lab.glassheap, "diff", before, after, "--json"])
+    return json.loads(result.stdout)["judged_bytes"]["change"] / MIB
+
+
+@pytest.mark.parametrize("steps", [
+    "hold 100 mark loaded fork mark born drop spill {} mark grown end reap",
+    "share 128 mark loaded fork mark born share {} mark grown end reap",
+    "fork mark born hold {} mark grown exec true end reap",
+    "fork mark born hold {} mark grown exec PROGRAM mark new exit 0 end reap",
+    "hold {} mark grown exec PROGRAM mark new"],
+    ids=["frees its inheritance", "shared memory", "then an unseen program", "then another", "the root too"])
+def test_what_a_process_gains_counts_wherever_it_could_hide(lab, steps):
+    steps = steps.replace("PROGRAM", lab.program)
+    runs = record(lab, "a", steps.format(10)), record(lab, "b", steps.format(60))
+    assert judged(lab, *runs) == pytest.approx(50, abs=6) and gate(lab, *runs).returncode == 1
+
+
+def test_a_file_counts_the_same_whether_or_not_a_reading_saw_it(lab):
+    (lab.folder / "blob").write_bytes(bytes(40 * MIB))
+    seen, unseen = (record(lab, name, "mark m " + f"fork mark born map blob {mark} unmap end reap " * 3)
+                    for name, mark in [("a", "mark mapped"), ("b", "")])
+    assert abs(judged(lab, seen, unseen)) < 4
+
+
+def test_workers_that_replace_one_another_count_as_one(lab):
+    def serve(name, *sizes):
+        life = "mark born sleep 550 mark listening sleep 550 mark listening"
+        return record(lab, name, "".join(f"fork socket hold {size} {life} end reap " for size in sizes))
+
+    one = serve("a", 30)
+    assert gate(lab, one, serve("b", 30, 30)).returncode == 0
+    assert gate(lab, one, serve("c", 50)).returncode == 1
+
+
+@pytest.mark.parametrize("number, status", [(signal.SIGSEGV, 2), (signal.SIGABRT, 2), (signal.SIGKILL, 0)])
+def test_a_worker_that_crashed_fails_the_run(lab, number, status):
+    """Its parent leaves it a zombie, which any kernel lets the recorder ask."""
+    good = record(lab, "a", "hold 5")
+    lab.path = lab.folder / "b"
+    run = lab.start(f"fork mark born raise {number:d} end wait reap")
+    lab.wait_for("SELECT 1 FROM processes WHERE signal = ?", number)
+    run.communicate(timeout=LIMIT_SECONDS)
+    result = gate(lab, good, "b")
+    assert result.returncode == status and (status == 0 or f"signal {number:d}" in result.stderr)
+
+
+@pytest.mark.skipif(tuple(map(int, os.uname().release.split(".")[:2])) < (6, 15), reason="needs Linux 6.15")
+def test_a_crash_counts_although_the_parent_reaps_it_at_once(lab):
+    result = gate(lab, record(lab, "a", "hold 5"), record(lab, "b", "fork mark born raise 11 end reap"))
+    assert result.returncode == 2 and "signal 11" in result.stderr
+
+
+@pytest.mark.parametrize("end, status", [("exit 0", 0), ("raise 6", 2)])
+def test_a_crash_counts_under_record(lab, preloaded, end, status):
+    target = lab.spawn([lab.program, *f"say up wait {end}".split()], env=preloaded("allow_inspect=1"))
+    pid = said(target, "up")
+    recorder = lab.spawn([lab.glassheap, "record", str(pid), "-o", lab.path])
+    lab.wait_until_read(pid)
+    go_on(target)
+    eventually(lambda: state(pid) == "Z")
+    recorder.communicate(timeout=LIMIT_SECONDS)
+    assert gate(lab, lab.path, lab.path).returncode == status
+    change(lab.path, "UPDATE processes SET ending = 'gone'")
+    assert "may have crashed" in gate(lab, lab.path, lab.path).stderr
+
+
+def change(path, sql):
+    with closing(sqlite3.connect(path)) as file:
+        file.executescript(sql)
+
+
+def test_a_recording_that_dropped_processes_cannot_be_judged(lab):
+    record(lab, "a", job(10, 20))
+    change(lab.path, "DELETE FROM processes WHERE id = 2")
+    result = gate(lab, "a", "a")
+    assert result.returncode == 2 and "dropped" in result.stderr
+
+
+def test_a_time_is_the_services_although_its_largest_process_has_ended(lab):
+    record(lab, "r", "fork hold 150 mark full end reap sleep 100 mark alone sleep 1500 spill 80 mark grown")
+    [time_ms] = lab.column("SELECT time_ms FROM snapshots WHERE label = 'alone'")
+    [root] = lab.column("SELECT pid FROM processes WHERE is_root")
+    assert gate(lab, f"r@{time_ms}ms", "r@end").returncode == 1
+    assert [lab.report("--at", when)["pid"] for when in (f"{time_ms}ms", "end", "1h")] == [root] * 3
+    assert lab.report()["pid"] != root
+
+
+def compared(lab, *operands):
+    report = json.loads(lab.call([lab.glassheap, "diff", *operands, "--json"]).stdout)
+    return report["before"]["pid"], report["after"]["pid"]
+
+
+def test_a_worker_is_set_beside_a_worker(lab):
+    record(lab, "b", "fork hold 80 mark full end reap")
+    record(lab, "a", "fork hold 10 mark full end reap hold 50")
+    assert [compared(lab, "a", "b")[0]] == lab.column("SELECT pid FROM processes WHERE NOT is_root")
+
+
+def test_a_tree_without_a_sum_is_compared_by_its_largest_process(lab):
+    record(lab, "a", "fork hold 10 mark small end reap hold 50")
+    change(lab.path, "UPDATE processes SET own_peak_bytes = NULL, oom_killed = NOT is_root")
+    [root] = lab.column("SELECT pid FROM processes WHERE is_root")
+    assert lab.report()["pid"] != root and compared(lab, "a", "a") == (root, root)

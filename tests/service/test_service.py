@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from recorder.support import FAKE_CGROUP, LIMIT_SECONDS, MIB, can_unshare, eventually, go_on, said
+from web.test_html import data_of
 
 needs_namespaces = pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")
 
@@ -187,3 +188,75 @@ def test_a_killed_recorder_leaves_a_file_that_says_so(lab):
     run.wait()
     assert lab.report()["finished"] is False
     assert re.search("unfinished.* charged 295 MiB of its limit of 300 MiB", " ".join(text(lab).split()))
+
+
+@needs_namespaces
+@pytest.mark.parametrize("others_end", ["raise 15", "raise 9", "_exit 2"])
+def test_one_kill_is_put_down_to_one_process(lab, others_end):
+    other = f"fork hold 40 mark born say other wait {others_end} end "
+    run = start_in_cgroup(lab, f"{other * 2} fork hold 10 mark born say victim sleep 600000 end reap", 200, 0)
+    [victim] = [int(pid) for word, pid in (run.stdout.readline().split() for _ in range(3)) if word == b"victim"]
+    with open(lab.folder / "events", "r+") as events:
+        events.write("oom_kill 1\n")
+    os.kill(victim, signal.SIGKILL)
+    lab.wait_for("SELECT 1 FROM service_ticks WHERE processes = 3 AND cgroup_oom_kills = 1")
+    run.communicate(timeout=LIMIT_SECONDS)
+    assert lab.column("SELECT pid FROM processes WHERE oom_killed") == [victim]
+
+
+def test_a_process_whose_main_thread_has_ended_counts(lab):
+    run = lab.start("say parent fork end-main-thread hold 100 mark full say full wait end reap",
+                    env={**os.environ, "GLASSHEAP_OPTIONS": "allow_inspect=1"})
+    parent, _ = said(run, "parent"), said(run, "full")
+    live = json.loads(text(lab, "--json", subject=parent))["service"]
+    run.communicate(timeout=LIMIT_SECONDS)
+    assert live["processes"] == 2 and live["pss_bytes"] > 100 * MIB
+    assert lab.report()["service"]["peak_pss_bytes"] > 100 * MIB
+    assert lab.column("SELECT own_peak_bytes FROM processes WHERE NOT is_root")[0] > 99 * MIB
+
+
+def test_a_child_that_runs_in_its_parents_memory_adds_nothing(lab, preloaded):
+    parent = lab.spawn([lab.program, "hold", "100", "lend-memory"], env=preloaded("allow_inspect=1"))
+    pid = said(parent, "borrowing")
+    for _ in range(8):
+        assert json.loads(text(lab, "--json", subject=pid))["service"]["pss_bytes"] < 150 * MIB
+
+
+def test_the_sum_does_not_dip_at_a_fork(lab):
+    forks = "fork sleep 600000 end mark forked " * 4
+    run = lab.start(f"hold 100 mark loaded {forks} say done wait")
+    said(run, "done")
+    lab.wait_for("SELECT 1 FROM service_ticks WHERE processes = 5")
+    sums = lab.column("SELECT pss_bytes FROM service_ticks WHERE time_ms >= "
+                      "(SELECT time_ms FROM snapshots WHERE label = 'loaded')")
+    assert len(sums) >= 2 and min(sums) > 100 * MIB
+
+
+def test_what_a_parent_allocates_after_a_fork_is_not_taken_from_the_child(lab):
+    lab.run("spike 10 mark forking fork mark born spike 50 mark spent sleep 3000 end "
+            f"sleep 1500 {'spike 20 ' * 5} mark all reap", "--sample-bytes", "1")
+    lines = text(lab, "--all", "--at", "all", "--folded", "--by", "allocated")
+    assert f";spike {160 * MIB}\n" in lines
+
+
+def test_the_launcher_of_a_daemon_is_not_the_process_shown(lab):
+    lab.run("fork mark born sleep 1200 end mark forked hold 2 mark held", "--follow")
+    assert [lab.report()["pid"]] == lab.column("SELECT pid FROM processes WHERE NOT is_root")
+
+
+def test_the_parent_is_marked_and_a_tree_has_the_services_metrics(lab):
+    run = lab.start("fork mark born say up wait end reap")
+    said(run, "up")
+    assert text(lab, "--at", "born").count("(parent) recorded") == 1
+    both, alone = (text(lab, "--at", "born", "--prometheus", *flags) for flags in ([], ["--all"]))
+    assert "\nglassheap_service_processes 2\n" in alone and alone in both and "pid=" not in alone
+
+
+def test_the_page_of_a_live_tree_has_its_workers(lab, preloaded):
+    run = lab.spawn([lab.program, *"fork hold 20 say up wait end reap".split()], env=preloaded("allow_inspect=1"))
+    worker = said(run, "up")
+    data = data_of(text(lab, "--html", "-", subject=run.pid))
+    assert [(process["pid"], len(process["moments"])) for process in data["processes"]] == [(run.pid, 1), (worker, 1)]
+    assert ({(member["process"], member["pid"]) for member in data["service"]["members"]}
+            == {(process["id"], process["pid"]) for process in data["processes"]})
+    assert len({process["id"] for process in data["processes"]}) == 2

@@ -50,7 +50,7 @@ export interface StackData {
 export type Service = ServiceFigures & {
     name: string;
     is_tree: boolean;
-    is_too_soon: boolean;
+    is_undecided: boolean;
     peak_pss_bytes: Figure;
     /** The time, the memory with each page counted once, and the cgroup's charge. */
     ticks: [number, Figure, Figure][];
@@ -60,6 +60,7 @@ export type Service = ServiceFigures & {
 };
 
 export interface Member {
+    is_master: boolean;
     /** The `id` of a process, which the page may have left out. */
     process: number;
     pid: number;

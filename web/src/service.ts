@@ -56,9 +56,8 @@ export function serviceOpening(page: Page, choose: (process: Process) => void): 
     const { service } = page;
     const opener = (member: Member) => {
         const process = page.processes.find(({ id, pid }) => id === member.process && pid === member.pid);
-        return process === undefined
-            ? member.command
-            : button(member.command, () => choose(process), { class: "link title" });
+        const title = `${member.is_master ? "(parent) " : ""}${member.command}`;
+        return process === undefined ? title : button(title, () => choose(process), { class: "link title" });
     };
     const growth = ({ growth_bytes_per_second: rate }: Member) =>
         rate === null ? bytes(null) : Math.abs(rate) < 1024 ? "0" : `${change(rate)}/s`;

@@ -72,8 +72,9 @@ export function findingsSection(
     openerOf: (finding: Finding) => (() => void) | null,
     choose: (moment: Moment) => void,
 ): HTMLElement {
+    const isOfService = ({ kind }: Finding) => kind === "growing_charge" || kind === "growing_service";
     const isOwn = (finding: Finding) =>
-        finding.pid === process.pid && finding.process === process.id && finding.kind !== "growing_charge";
+        finding.pid === process.pid && finding.process === process.id && !isOfService(finding);
     const ofOthers = service.findings.filter((finding) => !isOwn(finding));
     const rank = (finding: Finding) => {
         const at = service.findings.findIndex((other) => findingKey(other) === findingKey(finding));
@@ -82,12 +83,14 @@ export function findingsSection(
     const findings = [...moment.findings, ...ofOthers].sort((a, b) => rank(a) - rank(b));
     const card = (finding: Finding) => {
         const member = service.members.find(({ pid }) => pid === finding.pid);
-        const open = openerOf(finding);
+        const open = isOfService(finding) ? null : openerOf(finding);
         return element(
             "article",
             { class: "finding" },
             element("h3", {}, finding.title),
-            service.is_tree ? note(`In process ${finding.pid}`, member ? `: ${member.command}` : null) : null,
+            service.is_tree && !isOfService(finding)
+                ? note(`In process ${finding.pid}`, member ? `: ${member.command}` : null)
+                : null,
             element("p", {}, finding.evidence),
             element("p", {}, element("b", {}, "Try: "), ...prose(finding.advice)),
             open === null
@@ -108,7 +111,7 @@ export function findingsSection(
         "findings",
         "Findings",
         ...service.notes.map((text) => element("p", { class: "problem" }, text)),
-        ...(findings.length > 0 || service.is_too_soon ? findings.map(card) : [none]),
+        ...(findings.length > 0 || service.is_undecided ? findings.map(card) : [none]),
         elsewhere(process, findings, choose),
     );
 }

@@ -6,7 +6,17 @@
 
 enum { MAX_LISTED = 8 };
 
+/* Such as the launcher of a daemon, which may well be as large as what it leaves behind. */
+static bool is_fleeting(const struct gh_view_process *process) {
+    enum { BRIEF_MS = 1000 };
+    return !gh_is_measured(process->peak_bytes) ||
+           (process->peak_bytes < GH_SMALL_PROCESS_BYTES && process->last_ms - process->first_ms < BRIEF_MS &&
+            process->ending != GH_ENDING_RUNNING);
+}
+
 static bool is_higher(const struct gh_view_process *process, const struct gh_view_process *best) {
+    if (best && is_fleeting(process) != is_fleeting(best))
+        return is_fleeting(best);
     return !best || gh_or_zero(process->peak_bytes) >= gh_or_zero(best->peak_bytes);
 }
 
@@ -35,8 +45,7 @@ const struct gh_view_process *gh_viewer_find_process(const struct gh_viewer *vie
     size_t best = SIZE_MAX;
     for (size_t i = 0; i < viewer->process_count; i++)
         if ((pid == 0 || processes[i].pid == pid) &&
-            (best == SIZE_MAX ||
-             gh_or_zero(processes[i].peak_bytes) >= gh_or_zero(processes[best].peak_bytes)))
+            (best == SIZE_MAX || is_higher(&processes[i], &processes[best])))
             best = i;
     return best != SIZE_MAX ? &processes[best] : refuse_pid(viewer, pid, error);
 }
@@ -99,12 +108,71 @@ static void *refuse_moment(const struct gh_viewer *viewer, const char *when, str
     return NULL;
 }
 
+/* An entry ends at its last reading when the process calls exec, and lasts until the next one begins. */
+static bool runs_within(const struct gh_viewer *viewer, const struct gh_view_process *process,
+                        uint64_t from_ms, uint64_t to_ms) {
+    uint64_t last_ms = process->ending == GH_ENDING_RUNNING ? UINT64_MAX : process->last_ms;
+    for (const struct gh_view_process *next = process + 1;
+         process->ending == GH_ENDING_EXEC && next < viewer->processes + viewer->process_count; next++)
+        if (next->pid == process->pid) {
+            last_ms = next->first_ms;
+            break;
+        }
+    return gh_is_measured(process->peak_bytes) && process->first_ms <= to_ms && last_ms >= from_ms;
+}
+
+/* Of those that ran in that time, the one with the weightiest finding, or else the highest; or NULL. */
+static const struct gh_view_process *foremost_within(const struct gh_viewer *viewer, uint64_t from_ms,
+                                                     uint64_t to_ms) {
+    const struct gh_view_process *best = NULL;
+    size_t best_rank = viewer->finding_count;
+    for (const struct gh_view_process *process = viewer->processes;
+         process < viewer->processes + viewer->process_count; process++) {
+        size_t rank = 0;
+        while (rank < viewer->finding_count && viewer->findings[rank].process_id != process->id)
+            rank++;
+        if ((rank < best_rank || (rank == best_rank && is_higher(process, best))) &&
+            runs_within(viewer, process, from_ms, to_ms)) {
+            best = process;
+            best_rank = rank;
+        }
+    }
+    return best;
+}
+
+/* A service takes a moment to wind down, and the last to go is mostly a script that holds nothing. */
+static const struct gh_view_process *foremost_at_end(const struct gh_viewer *viewer) {
+    enum { WINDING_DOWN_MS = 1000 };
+    uint64_t end_ms = 0;
+    for (size_t i = 0; i < viewer->process_count; i++)
+        if (gh_is_measured(viewer->processes[i].peak_bytes))
+            end_ms = GH_MAX(end_ms, viewer->processes[i].last_ms);
+    return foremost_within(viewer, gh_minus_or_zero(end_ms, WINDING_DOWN_MS), end_ms);
+}
+
+/* Without a pid, the time is the service's, and the process is one that ran then. UINT64_MAX is the end. */
+static const struct gh_view *load_at_time(struct gh_viewer *viewer, const struct gh_view_process *process,
+                                          bool is_of_service, uint64_t time_ms, struct gh_view_error *error) {
+    bool is_within = time_ms < gh_recording_info(viewer->recording)->duration_ms;
+    const struct gh_view_process *then = NULL;
+    if (is_of_service)
+        then = is_within ? foremost_within(viewer, time_ms, time_ms) : foremost_at_end(viewer);
+    process = then ? then : process;
+    gh_recorded_select(viewer, process);
+    const struct gh_view *view =
+        gh_viewer_load(viewer, process, gh_nearest_moment(&viewer->timeline, time_ms), error);
+    if (view && then && is_within)
+        viewer->current.view.asked_ms = time_ms;
+    return view;
+}
+
 const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, const char *when,
                                         struct gh_view_error *error) {
     const struct gh_view_process *process = gh_viewer_find_process(viewer, pid, error);
     if (!process)
         return NULL;
-    if (pid == 0 && viewer->process_count > 1) {
+    bool is_of_service = pid == 0 && viewer->process_count > 1;
+    if (is_of_service) {
         gh_viewer_find_all(viewer);
         for (size_t i = 0; i < viewer->process_count && viewer->finding_count > 0; i++)
             if (viewer->processes[i].id == viewer->findings[0].process_id)
@@ -121,9 +189,8 @@ const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, con
         return gh_viewer_load(viewer, process, GH_VIEW_PEAK, error);
 
     gh_recorded_select(viewer, process);
-    const struct gh_timeline *timeline = &viewer->timeline;
     if (compare_loosely(when, "end") == 0)
-        return gh_viewer_load(viewer, process, timeline->moment_count - 1, error);
+        return load_at_time(viewer, process, is_of_service, UINT64_MAX, error);
     struct place mark = find_mark(viewer, pid, when, strcmp);
     if (!mark.process)
         mark = find_mark(viewer, pid, when, compare_loosely);
@@ -131,6 +198,6 @@ const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, con
         return gh_viewer_load(viewer, mark.process, mark.moment_index, error);
     uint64_t time_ms;
     if (gh_parse_duration(when, strlen(when), 0, &time_ms) == NULL)
-        return gh_viewer_load(viewer, process, gh_nearest_moment(timeline, time_ms), error);
+        return load_at_time(viewer, process, is_of_service, time_ms, error);
     return refuse_moment(viewer, when, error);
 }

@@ -1,12 +1,12 @@
 /* Finds the stacks and the parts of RSS that keep growing. shape.h judges each curve; this file makes the
  * curves, sets aside what a batch job builds, and finds the words. */
 #include "cli/analysis/findings.h"
-#include "cli/analysis/shape.h"
 
 #include <math.h>
 
 enum { MOST_SITE_FINDINGS = 5, START_SLACK_MS = 500 };
 #define LEAST_SITE_BYTES GH_MIB
+#define WARM_UP_BYTES (16 * GH_MIB)
 _Static_assert(GH_CURVE_POINTS >= GH_HISTORY_POINTS + 1, "a curve has room for the start too");
 
 /* The history of one process as a curve without its bytes. */
@@ -46,32 +46,58 @@ static void recall(struct past *past, const struct gh_view *last) {
         add_point(past, &timeline->history[i]);
 }
 
-/* It had nobody to wait for, worked flat out, and ended by itself. An old recording does not say how busy. */
+/* A job hardly ever sleeps. Waiting for a CPU counts as busy, so on a loaded machine even a server is busy
+ * for most of the time. A job may dismiss its workers with a signal. An old recording does not say how busy.
+ */
 static bool is_a_batch_job(const struct gh_view *last, double busy_share) {
     const struct gh_view_process *process = last->process;
-    bool finished =
-        process->ending == GH_ENDING_EXIT || (process->ending == GH_ENDING_GONE && !process->oom_killed);
+    bool was_dismissed =
+        process->ending == GH_ENDING_SIGNAL && !process->is_root && !gh_is_crash(process->status);
+    bool finished = !process->oom_killed &&
+                    (process->ending == GH_ENDING_EXIT || process->ending == GH_ENDING_GONE || was_dismissed);
     return finished && !process->had_socket &&
-           (busy_share >= 0.6 || !gh_is_measured(last->snapshot->busy_ms));
+           (busy_share >= 0.9 || !gh_is_measured(last->snapshot->busy_ms));
+}
+
+bool gh_is_a_batch_job(const struct gh_view *view) {
+    return is_a_batch_job(view, (double)gh_or_zero(view->snapshot->busy_ms) /
+                                    (double)GH_MAX(view->snapshot->uptime_ms, 1U));
+}
+
+static const char as_a_jobs_data[] = "That is taken for a batch job's data, since the process worked flat "
+                                     "out, had no socket and ended by itself. "
+                                     "If it is meant to run on, this is a leak.";
+static const char as_warming_up[] =
+    "A garbage collector takes as much to warm up; record for longer to tell.";
+
+/* Takes over `subject`. */
+static void set_aside(const struct past *past, const struct gh_growth *growth, char *subject,
+                      const char *why) {
+    uint64_t bytes = (uint64_t)(growth->last_bytes - growth->first_bytes);
+    char *note = xasprintf("%s grew by %s in pid %d. %s", subject, gh_size_words(bytes).text,
+                           past->last->process->pid, why);
+    gh_keep_larger(&past->timeline->set_aside, &(struct gh_set_aside){note, bytes});
+    free(note);
+    free(subject);
 }
 
 /* ---- Words ---- */
 
-static char *title_of(const struct gh_trend *trend, uint64_t held_bytes) {
-    double bytes_per_second = 1000 * trend->bytes_per_ms;
+char *gh_growth_title(const char *subject, double bytes_per_ms, uint64_t held_bytes) {
+    double bytes_per_second = 1000 * bytes_per_ms;
     bool is_slow = bytes_per_second < 100 * 1024;
-    return xasprintf("%s keeps growing: it holds %s, and gains %s %s.", trend->subject,
+    return xasprintf("%s keeps growing: it holds %s, and gains %s %s.", subject,
                      gh_size_words(held_bytes).text,
                      gh_size_words((uint64_t)(bytes_per_second * (is_slow ? 3600 : 1))).text,
                      is_slow ? "an hour" : "a second");
 }
 
-static char *evidence_of(const struct gh_curve *curve, const struct gh_growth *growth) {
+char *gh_growth_evidence(const struct gh_curve *curve, const struct gh_growth *growth) {
     const char *end = growth->is_in_steps ? "" : ", and was still rising at the last reading";
     if (growth->stopped_with_the_work)
         end = ", and stopped only when the process went idle";
     else if (growth->was_freed_at_the_end)
-        end = ", and was freed only at shutdown";
+        end = ", and was freed only at the end";
     return xasprintf("It rose %s from %s at %s to %s at %s%s.", growth->is_in_steps ? "in steps" : "steadily",
                      gh_size_words((uint64_t)growth->first_bytes).text,
                      gh_duration_words((uint64_t)curve->points[growth->from].time_ms).text,
@@ -90,11 +116,15 @@ static struct gh_trend *add_trend(const struct past *past, const struct gh_curve
         .first_bytes = (uint64_t)growth->first_bytes,
         .bytes_per_ms = gained / (curve->points[growth->to].time_ms - curve->points[growth->from].time_ms)};
     trend->subject = subject;
+    uint64_t held_bytes = (uint64_t)curve->points[growth->to].bytes;
+    /* An estimate may be more than the whole heap, which is exact. */
+    if (curve->sample_bytes > 0 && !past->points[growth->to]->is_unsteady)
+        held_bytes = GH_MIN(held_bytes, past->points[growth->to]->parts[GH_PART_HEAP_LIVE]);
     trend->finding =
         gh_finding_at(past->last, NULL, GH_BY_LIVE,
                       (struct gh_finding){.kind = kind,
-                                          .title = title_of(trend, (uint64_t)curve->points[growth->to].bytes),
-                                          .evidence = evidence_of(curve, growth),
+                                          .title = gh_growth_title(subject, trend->bytes_per_ms, held_bytes),
+                                          .evidence = gh_growth_evidence(curve, growth),
                                           .advice = xstrdup(advice),
                                           .bytes = (uint64_t)gained});
     if (past->last->moment) {
@@ -114,9 +144,11 @@ struct gh_finding gh_growth_at(const struct gh_trend *trend, const struct gh_vie
     if (trend->finding.site_count == 0)
         held_bytes =
             trend->part == GH_PART_HEAP_LIVE ? snapshot->heap.live_bytes : snapshot->rss.parts[trend->part];
+    else
+        held_bytes = GH_MIN(held_bytes, snapshot->heap.live_bytes);
     struct gh_finding finding = gh_finding_at(view, NULL, GH_BY_LIVE, gh_finding_copy(&trend->finding));
     free(finding.title);
-    finding.title = title_of(trend, held_bytes);
+    finding.title = gh_growth_title(trend->subject, trend->bytes_per_ms, held_bytes);
     finding.bytes = gh_minus_or_zero(gh_or_zero(held_bytes), trend->first_bytes);
     return finding;
 }
@@ -132,7 +164,9 @@ static bool is_drift(const struct past *past, const struct gh_curve *curve, cons
     double gained = growth->last_bytes - growth->first_bytes;
     double heap_gained = (double)past->points[growth->to]->parts[GH_PART_HEAP_LIVE] -
                          (double)past->points[growth->from]->parts[GH_PART_HEAP_LIVE];
-    return curve->sample_bytes > 0 && gained < growth->first_bytes * 2 && heap_gained < gained / 4;
+    bool is_exact = !past->points[growth->from]->is_unsteady && !past->points[growth->to]->is_unsteady;
+    return is_exact && curve->sample_bytes > 0 && gained < growth->first_bytes * 2 &&
+           heap_gained < gained / 4;
 }
 
 static bool sites_grow(const struct past *past, const struct gh_site_group *group, struct gh_curve *curve,
@@ -205,8 +239,8 @@ static bool is_a_jobs_data(const struct past *past, const struct gh_site_group *
            (growth->was_freed_at_the_end || by_few_stacks < growth->last_bytes * 0.75 || keeps_most);
 }
 
-/* Gives the bytes that its findings gained. */
-static uint64_t find_growing_sites(const struct past *past) {
+/* Gives the bytes that its findings gained, and the point at which the first of them began. */
+static uint64_t find_growing_sites(const struct past *past, size_t *since) {
     /* By what they allocated, since they may hold nothing any more. */
     struct gh_site_groups groups = gh_group_sites(past->last, GH_BY_ALLOCATED);
     struct gh_timeline *timeline = past->timeline;
@@ -223,6 +257,7 @@ static uint64_t find_growing_sites(const struct past *past) {
             continue;
         if (is_a_jobs_data(past, group, &growth)) {
             jobs_bytes = GH_MAX(jobs_bytes, (uint64_t)(growth.last_bytes - growth.first_bytes));
+            set_aside(past, &growth, gh_site_name(group->sites[0]), as_a_jobs_data);
             continue;
         }
         struct gh_finding *finding =
@@ -234,6 +269,7 @@ static uint64_t find_growing_sites(const struct past *past) {
         finding->site_ids = xcalloc(group->site_count, sizeof *finding->site_ids);
         for (; finding->site_count < group->site_count; finding->site_count++)
             finding->site_ids[finding->site_count] = group->sites[finding->site_count]->totals.id;
+        *since = gained_bytes ? GH_MIN(*since, growth.from) : growth.from;
         gained_bytes += finding->bytes;
     }
     gh_site_groups_free(&groups);
@@ -289,9 +325,8 @@ static bool part_grows(const struct past *past, enum gh_part part, struct gh_cur
     curve->least_bytes = (double)GH_MAX(part_rules[part].least_mebibytes * GH_MIB,
                                         gh_or_zero(past->last->process->peak_bytes) / 100);
     for (size_t i = 0; i < curve->count; i++)
-        curve->points[i].bytes = past->points[i]->is_unsteady && i > 0 ? curve->points[i - 1].bytes
-                                                                       : (double)past->points[i]->parts[part];
-    if (!gh_curve_grows(curve, growth) || is_a_batch_job(past->last, growth->busy_share))
+        curve->points[i].bytes = (double)past->points[i]->parts[part];
+    if (!gh_curve_grows(curve, growth))
         return false;
     /* A fixed segment or file that is touched bit by bit is a bounded cache. */
     size_t early = growth->from + 1;
@@ -304,14 +339,23 @@ static bool part_grows(const struct past *past, enum gh_part part, struct gh_cur
 void gh_find_growth(const struct gh_view *last) {
     struct past past;
     recall(&past, last);
-    uint64_t explained_bytes = gh_view_has_sites(last) ? find_growing_sites(&past) : 0;
+    size_t since = 0;
+    uint64_t explained_bytes = gh_view_has_sites(last) ? find_growing_sites(&past, &since) : 0;
     for (enum gh_part part = 0; part < GH_PART_COUNT; part++) {
         struct gh_curve curve;
         struct gh_growth growth;
         if (!part_rules[part].subject || !part_grows(&past, part, &curve, &growth))
             continue;
-        /* The heap's other parts and the profiler grow along with a leak. */
-        double gained = growth.last_bytes - growth.first_bytes;
+        bool is_a_jobs = is_a_batch_job(last, growth.busy_share);
+        if (is_a_jobs ||
+            (part == GH_PART_OTHER_ANONYMOUS && growth.last_bytes - growth.first_bytes < WARM_UP_BYTES)) {
+            if (!past.timeline->set_aside.note)
+                set_aside(&past, &growth, xstrdup(part_rules[part].subject),
+                          is_a_jobs ? as_a_jobs_data : as_warming_up);
+            continue;
+        }
+        /* The heap's other parts and the profiler grow along with a leak. What came before it is start-up. */
+        double gained = growth.last_bytes - GH_MAX(growth.first_bytes, since ? curve.points[since].bytes : 0);
         if (gained > (double)explained_bytes * (part == GH_PART_HEAP_LIVE ? 2 : 0.5)) {
             add_trend(&past, &curve, &growth, "growing_part", xstrdup(part_rules[part].subject),
                       part_rules[part].advice)
@@ -339,42 +383,4 @@ bool gh_is_too_soon_to_tell(const struct gh_view *view) {
             highest_bytes[quarter] = GH_MAX(highest_bytes[quarter], tick->rss.total_bytes);
     return highest_bytes[2] > highest_bytes[1] && highest_bytes[3] > highest_bytes[2] &&
            highest_bytes[3] >= highest_bytes[1] + GH_MIB;
-}
-
-void gh_find_growing_charge(struct gh_findings *findings, const struct gh_view *view,
-                            const struct gh_service_tick *ticks, size_t count) {
-    struct gh_curve curve = {.count = GH_MIN(count, (size_t)GH_CURVE_POINTS), .has_clients = true};
-    /* A group without a limit is mostly a whole session or machine, and a little growth may be a neighbour's.
-     */
-    if (count < 2 || !gh_is_measured(ticks[count - 1].cgroup.limit_bytes))
-        return;
-    curve.least_bytes = (double)ticks[count - 1].cgroup.limit_bytes / 10;
-    for (size_t i = 0; i < curve.count; i++) {
-        const struct gh_service_tick *tick = &ticks[i * (count - 1) / (curve.count - 1)];
-        curve.points[i] = (struct gh_curve_point){.time_ms = (double)tick->time_ms,
-                                                  .busy_ms = (double)tick->time_ms,
-                                                  .bytes = (double)gh_or_zero(tick->cgroup.tmpfs_bytes)};
-    }
-    struct gh_growth growth;
-    if (!gh_curve_grows(&curve, &growth))
-        return;
-    /* What processes map is theirs to show. */
-    double gained = growth.last_bytes - growth.first_bytes;
-    const struct gh_service_tick *from = &ticks[growth.from * (count - 1) / (curve.count - 1)],
-                                 *to = &ticks[growth.to * (count - 1) / (curve.count - 1)];
-    if ((double)gh_or_zero(to->pss_bytes) - (double)gh_or_zero(from->pss_bytes) > gained / 2)
-        return;
-    struct gh_trend trend = {.subject = (char[]){"The cgroup's tmpfs and shared memory"},
-                             .bytes_per_ms = gained / (double)GH_MAX(to->time_ms - from->time_ms, 1U)};
-    gh_findings_add(
-        findings,
-        gh_finding_at(
-            view, NULL, GH_BY_LIVE,
-            (struct gh_finding){
-                .kind = "growing_charge",
-                .title = title_of(&trend, (uint64_t)growth.last_bytes),
-                .evidence = evidence_of(&curve, &growth),
-                .advice = xstrdup("No process maps it, so RSS does not show it. Look for files in /dev/shm "
-                                  "or another tmpfs, and in /proc/PID/fd for memfd and deleted ones."),
-                .bytes = (uint64_t)gained}));
 }

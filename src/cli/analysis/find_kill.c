@@ -116,7 +116,12 @@ void gh_find_kill(const struct gh_view *last) {
                 .title = xasprintf(
                     "The kernel killed it for lack of memory%s%s.",
                     is_tmpfs ? ", with most of the cgroup's charge in tmpfs and shared memory" : "", cause),
-                .evidence = concat(evidence, group, NULL),
+                .evidence = concat(evidence, group,
+                                   last->process->ending == GH_ENDING_GONE
+                                       ? " The kernel does not say whom it kills: this process was the first "
+                                         "to go when it counted a kill."
+                                       : "",
+                                   NULL),
                 .advice =
                     xstrdup(is_tmpfs ? "Look for files in /dev/shm or another tmpfs, and in /proc/PID/fd for "
                                        "memfd and deleted ones. They count against the limit, and not in RSS."

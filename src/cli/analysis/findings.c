@@ -166,6 +166,13 @@ static bool is_worth_searching(const struct gh_view_process *process) {
             process->last_ms - process->first_ms >= BRIEF_MS || process->peak_bytes >= 64 * GH_MIB);
 }
 
+void gh_keep_larger(struct gh_set_aside *kept, const struct gh_set_aside *other) {
+    if (other->bytes <= kept->bytes)
+        return;
+    free(kept->note);
+    *kept = (struct gh_set_aside){xstrdup(other->note), other->bytes};
+}
+
 void gh_viewer_find_all(struct gh_viewer *viewer) {
     if (viewer->has_findings)
         return;
@@ -188,6 +195,7 @@ void gh_viewer_find_all(struct gh_viewer *viewer) {
         for (size_t at = 0; at < found_count; at++)
             gh_findings_add(&all, found[at]);
         free(found);
+        gh_keep_larger(&viewer->set_aside, &other->timeline.set_aside);
     }
     gh_viewer_close(other);
     free((void *)searched);

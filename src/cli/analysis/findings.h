@@ -3,6 +3,8 @@
 #define GH_CLI_ANALYSIS_FINDINGS_H
 
 #include "cli/analysis/groups.h"
+#include "cli/analysis/service.h"
+#include "cli/analysis/shape.h"
 #include "cli/analysis/viewer.h"
 
 struct gh_findings {
@@ -33,9 +35,19 @@ void gh_find_kill(const struct gh_view *last);
 struct gh_finding gh_growth_at(const struct gh_trend *trend, const struct gh_view *view);
 /* Whether the process was still growing, and was not watched for long enough to tell why. */
 bool gh_is_too_soon_to_tell(const struct gh_view *view);
+/* It had nobody to wait for, worked flat out, and ended by itself. */
+bool gh_is_a_batch_job(const struct gh_view *view);
+/* Copies `other` if it is the larger. */
+void gh_keep_larger(struct gh_set_aside *kept, const struct gh_set_aside *other);
+/* To free. `subject` stands before "keeps growing". */
+char *gh_growth_title(const char *subject, double bytes_per_ms, uint64_t held_bytes);
+char *gh_growth_evidence(const struct gh_curve *curve, const struct gh_growth *growth);
+
 /* For memory that the cgroup is charged and no process maps. */
-void gh_find_growing_charge(struct gh_findings *findings, const struct gh_view *view,
-                            const struct gh_service_tick *ticks, size_t count);
+void gh_find_growing_charge(struct gh_findings *findings, const struct gh_service *service);
+/* For growth that no one process shows. Gives a note to free if the sum grew and it found no fault, or NULL.
+ */
+char *gh_find_growing_service(struct gh_findings *findings, const struct gh_service *service);
 
 /* Each of these judges the moment that it is given. */
 void gh_find_pinning(struct gh_findings *findings, const struct gh_view *view);

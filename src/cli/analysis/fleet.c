@@ -7,6 +7,7 @@
 #include "cli/common/process.h"
 #include "cli/probes/shares.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* A reading is shared for a second, or for a multiple of its own cost if that is longer, so that no number of
@@ -73,8 +74,17 @@ static void drop_ended(struct gh_fleet *fleet) {
 }
 
 bool gh_fleet_follow_cgroup(struct gh_fleet *fleet, const char *path) {
-    fleet->cgroup = gh_cgroup_folder(path);
-    return fleet->cgroup != NULL;
+    struct stat file;
+    char *folder = gh_cgroup_folder(path);
+    bool is_a_file = !folder && stat(path, &file) == 0 && !S_ISDIR(file.st_mode);
+    if (is_a_file)
+        gh_say("%s is no cgroup; `systemctl show -P ControlGroup UNIT` names a running service's", path);
+    else if (!folder)
+        gh_say("%s is no cgroup that can be read yet, here or under /sys/fs/cgroup; waiting until it is",
+               path);
+    free(folder);
+    fleet->cgroup = xstrdup(path);
+    return !is_a_file;
 }
 
 bool gh_fleet_follow_pidfile(struct gh_fleet *fleet, const char *path) {
@@ -90,7 +100,7 @@ static bool is_listed(const struct gh_pid_list *list, pid_t pid) {
 }
 
 /* Those for which there is no room go in `omitted`. */
-static void add_newcomers(struct gh_fleet *fleet, struct gh_pid_list *omitted) {
+static void add_newcomers(struct gh_fleet *fleet, const char *group_folder, struct gh_pid_list *omitted) {
     struct gh_pid_list found = {0};
     struct gh_process_status status;
     pid_t above = fleet->above ? fleet->above->process->pid : 0,
@@ -99,8 +109,8 @@ static void add_newcomers(struct gh_fleet *fleet, struct gh_pid_list *omitted) {
         *GH_APPEND(found.items, found.count, found.capacity) = named;
     if (above != 0 || named != 0)
         gh_list_descendants(above != 0 ? above : named, &found);
-    if (fleet->cgroup)
-        gh_list_cgroup(fleet->cgroup, &found);
+    if (group_folder)
+        gh_list_cgroup(group_folder, &found);
     for (size_t i = 0; i < fleet->count && !fleet->cgroup; i++)
         if (!is_listed(&found, fleet->members[i].pid) && gh_process_status(fleet->members[i].pid, &status) &&
             !gh_fleet_find(fleet, status.parent))
@@ -122,23 +132,37 @@ static void add_newcomers(struct gh_fleet *fleet, struct gh_pid_list *omitted) {
     free(found.items);
 }
 
+/* At once after the listing, since a child that is forked later takes a share of its parent's pages. */
 static void add_up(struct gh_fleet *fleet, const struct gh_pid_list *omitted) {
     struct gh_share *shares = xcalloc(1 + fleet->count + omitted->count, sizeof *shares);
     size_t count = 0;
-    const struct gh_view *first = fleet->above;
-    if (first)
-        shares[count++].pid = first->process->pid;
-    for (size_t at = 0; at < fleet->count; at++) {
-        const struct gh_member *member = &fleet->members[at];
-        shares[count++] = (struct gh_share){.pid = member->pid,
-                                            .parent = member->view ? member->view->snapshot->parent_pid : 0};
-        first = first ? first : member->view;
+    if (fleet->above)
+        shares[count++].pid = fleet->above->process->pid;
+    for (size_t at = 0; at < fleet->count + omitted->count; at++) {
+        pid_t pid = at < fleet->count ? fleet->members[at].pid : omitted->items[at - fleet->count];
+        struct gh_process_status status = {0};
+        gh_process_status(pid, &status);
+        shares[count++] = (struct gh_share){.pid = pid, .parent = status.parent};
     }
-    for (size_t i = 0; i < omitted->count; i++)
-        shares[count++].pid = omitted->items[i];
-    fleet->sum = first && count == 1 ? gh_service_tick_of(first->snapshot, 0) : gh_sum_shares(shares, count);
-    fleet->sum.cgroup = first ? first->snapshot->cgroup : GH_NO_CGROUP;
+    /* A lone process's own reading has its share. */
+    fleet->sum = count == 1 ? (struct gh_service_tick){.processes = 1,
+                                                       .unread_processes = 1,
+                                                       .pss_bytes = GH_UNMEASURED,
+                                                       .rss_bytes = GH_UNMEASURED}
+                            : gh_sum_shares(shares, count);
     free(shares);
+}
+
+/* With both versions mounted, the named group may have no memory controller, while its members have. */
+static void complete_sum(struct gh_fleet *fleet, const char *group_folder) {
+    const struct gh_view *first = fleet->above;
+    for (size_t at = 0; at < fleet->count && !first; at++)
+        first = fleet->members[at].view;
+    if (first && (fleet->above != NULL) + fleet->count + fleet->omitted == 1)
+        fleet->sum = gh_service_tick_of(first->snapshot, 0);
+    fleet->sum.cgroup = group_folder ? gh_read_cgroup(group_folder) : GH_NO_CGROUP;
+    if (first && !gh_is_measured(fleet->sum.cgroup.current_bytes))
+        fleet->sum.cgroup = first->snapshot->cgroup;
 }
 
 /* Once for each process, and not for what is ordinary in a tree: helpers come and go, and need no library. */
@@ -155,7 +179,9 @@ void gh_fleet_refresh(struct gh_fleet *fleet) {
         return;
     drop_ended(fleet);
     struct gh_pid_list omitted = {0};
-    add_newcomers(fleet, &omitted);
+    char *group_folder = fleet->cgroup ? gh_cgroup_folder(fleet->cgroup) : NULL;
+    add_newcomers(fleet, group_folder, &omitted);
+    add_up(fleet, &omitted);
     uint64_t cost_us = 0;
     for (size_t at = 0; at < fleet->count; at++) {
         struct gh_member *member = &fleet->members[at];
@@ -165,7 +191,8 @@ void gh_fleet_refresh(struct gh_fleet *fleet) {
             report_problem(member, was_read ? member->view->snapshot->books : error.cause);
         cost_us += was_read ? member->view->snapshot->took_us : 0;
     }
-    add_up(fleet, &omitted);
+    complete_sum(fleet, group_folder);
+    free(group_folder);
     free(omitted.items);
     fleet->readings++;
     fleet->fresh_until_ms = gh_now_ms() + GH_MAX(SHARED_FOR_MS, SHARED_FOR_COSTS * cost_us / 1000);

@@ -22,7 +22,7 @@ struct gh_fleet {
      * fleet says nothing, borrows `symbols`, and reads only as deeply as the collector's budget allows. */
     const struct gh_view *above;
 
-    char *cgroup, *pidfile;     /* a group's folder and a file, read again each time; or NULL */
+    char *cgroup, *pidfile;     /* a group's path and a file, read again each time; or NULL */
     struct gh_service_tick sum; /* of all of them, also those past the limit */
     struct gh_member *members;  /* those that were given come first */
     size_t count, capacity;

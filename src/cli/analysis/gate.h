@@ -18,6 +18,6 @@ void gh_read_gauges(const struct gh_service *service, bool whole_tree, bool whol
                     struct gh_gauge gauges[GH_GAUGE_COUNT]);
 
 /* NULL if the run is sound, or else a phrase to free that says how it failed. */
-char *gh_why_run_is_unsound(const struct gh_service *service);
+char *gh_why_run_is_unsound(const struct gh_service *service, bool whole_tree);
 
 #endif

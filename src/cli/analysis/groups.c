@@ -19,7 +19,7 @@ static int compare_texts(const char *a, const char *b) {
     return a == b ? 0 : strcmp(a ? a : "", b ? b : "");
 }
 
-static int compare_own_frames(const struct gh_view_site *left, const struct gh_view_site *right) {
+int gh_compare_own_frames(const struct gh_view_site *left, const struct gh_view_site *right) {
     const struct gh_frame *a = gh_own_frame(left), *b = gh_own_frame(right);
     if (a == b || !a || !b)
         return compare_numbers(a != NULL, b != NULL);
@@ -38,7 +38,7 @@ static int heavier_first(const struct gh_site *a, const struct gh_site *b, const
 static int order_members(const void *left, const void *right, void *weight) {
     const struct gh_view_site *a = *(const struct gh_view_site *const *)left;
     const struct gh_view_site *b = *(const struct gh_view_site *const *)right;
-    int order = compare_own_frames(a, b);
+    int order = gh_compare_own_frames(a, b);
     return order ? order : heavier_first(&a->totals, &b->totals, weight);
 }
 
@@ -76,7 +76,7 @@ struct gh_site_groups gh_group_sites(const struct gh_view *view, enum gh_weight 
         const struct gh_view_site *site = groups.members[i];
         uint64_t bytes = gh_site_weight(&site->totals, weight);
         groups.total_bytes += bytes;
-        if (group && compare_own_frames(group->sites[0], site) == 0) {
+        if (group && gh_compare_own_frames(group->sites[0], site) == 0) {
             gh_site_add(&group->totals, &site->totals);
             group->site_count++;
         } else if (bytes > 0) {

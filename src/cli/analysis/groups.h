@@ -12,6 +12,9 @@ uint64_t gh_site_weight(const struct gh_site *totals, enum gh_weight weight);
 
 void gh_site_add(struct gh_site *sum, const struct gh_site *site);
 
+/* 0 for two sites of one group. */
+int gh_compare_own_frames(const struct gh_view_site *left, const struct gh_view_site *right);
+
 struct gh_site_group {
     struct gh_site totals; /* pinned and cold bytes are unmeasured if they are so for all its sites */
     const struct gh_view_site **sites; /* the heaviest first */

@@ -40,7 +40,8 @@ bool gh_live_open(struct gh_viewer *viewer, pid_t pid, struct gh_symbols *shared
     live->types = gh_types_open();
     viewer->process_count = 1;
     viewer->processes = xmalloc(sizeof *viewer->processes);
-    *viewer->processes = (struct gh_view_process){.pid = pid,
+    *viewer->processes = (struct gh_view_process){.id = pid,
+                                                  .pid = pid,
                                                   .name = live->name,
                                                   .command = live->command,
                                                   .is_root = true,

@@ -1,8 +1,10 @@
 #include "cli/analysis/roots.h"
 
+#include "base/print.h"
 #include "cli/common/files.h"
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
+#include "inspect/cgroup.h"
 
 #include <errno.h>
 #include <fts.h>
@@ -20,10 +22,33 @@ char *gh_cgroup_folder(const char *path) {
         if (is_group)
             return concat(mounts[i], path, NULL);
     }
-    gh_say("%s is no cgroup that can be read, here or under /sys/fs/cgroup; `systemctl show -P ControlGroup "
-           "UNIT` names a running service's",
-           path);
     return NULL;
+}
+
+static bool has_file(const char *folder, size_t length, const char *name) {
+    char *path = xasprintf("%.*s/%s", (int)length, folder, name);
+    bool is_there = access(path, F_OK) == 0;
+    free(path);
+    return is_there;
+}
+
+struct gh_cgroup gh_read_cgroup(const char *folder) {
+    struct gh_cgroup_place place = {0};
+    char *real = realpath(folder, NULL);
+    bool fits = real && gh_format(place.folder, sizeof place.folder, "%s", real) == strlen(real);
+    free(real);
+    if (!fits)
+        return GH_NO_CGROUP;
+    place.mount_length = strlen(place.folder);
+    place.version = has_file(place.folder, place.mount_length, "memory.usage_in_bytes") ? 1 : 2;
+    /* A group above it may have the tighter limit. */
+    for (const char *slash; (slash = memrchr(place.folder, '/', place.mount_length)) > place.folder &&
+                            has_file(place.folder, (size_t)(slash - place.folder), "cgroup.procs");)
+        place.mount_length = (size_t)(slash - place.folder);
+    struct gh_source source;
+    struct gh_lines lines;
+    gh_source_of_self(&source);
+    return gh_cgroup_read(&place, &source, &lines);
 }
 
 void gh_list_cgroup(const char *folder, struct gh_pid_list *list) {

@@ -4,10 +4,12 @@
 #define GH_CLI_ANALYSIS_ROOTS_H
 
 #include "cli/common/process.h"
+#include "inspect/snapshot.h"
 
-/* The folder, to free, for a path as systemd and /proc/PID/cgroup give it, or for the folder's own. Says what
- * is wrong and gives NULL if there is no such group. */
+/* The folder, to free, for a path as systemd and /proc/PID/cgroup give it, or for the folder's own. NULL if
+ * there is no such group just now. */
 char *gh_cgroup_folder(const char *path);
+struct gh_cgroup gh_read_cgroup(const char *folder);
 /* Adds those of the group and of all groups below it. */
 void gh_list_cgroup(const char *folder, struct gh_pid_list *list);
 

@@ -31,6 +31,7 @@ static struct gh_service_member member_of(const struct gh_view_process *process,
         .process = process,
         .rss_bytes = now->rss.total_bytes,
         .private_bytes = now->private_bytes,
+        .anonymous_bytes = anonymous_bytes(now),
         .bytes_per_second = span_ms >= SHORTEST_TREND_MS
                                 ? (anonymous_bytes(now) - anonymous_bytes(earlier)) * 1000 / (double)span_ms
                                 : NAN};
@@ -41,8 +42,9 @@ static struct gh_service_member member_of(const struct gh_view_process *process,
 static void add_live_view(struct gh_service *service, struct gh_findings *findings,
                           const struct gh_view *view) {
     const struct gh_tick *last = &view->ticks[view->tick_count - 1];
-    service->members[service->member_count++] =
-        member_of(view->process, &view->ticks[(view->tick_count - 1) / 2], last);
+    struct gh_service_member *member = &service->members[service->member_count++];
+    *member = member_of(view->process, &view->ticks[(view->tick_count - 1) / 2], last);
+    member->live_view = view;
     take_findings(findings, view);
 }
 
@@ -72,17 +74,48 @@ static void read_live(struct gh_service *service, struct gh_findings *findings) 
 
 /* ---- A recording ---- */
 
+/* Workers that free their objects as they exit first copy the pages that they shared, so the sum rises while
+ * their RSS falls. Gives the last tick before such a rise at the end of the run, or else the peak. */
+static const struct gh_service_tick *before_shutdown(const struct gh_service *service,
+                                                     const struct gh_service_tick *peak) {
+    const struct gh_service_tick *first = service->ticks, *fullest = peak;
+    uint64_t from_ms = first[service->tick_count - 1].time_ms / 4 * 3;
+    if (service->root->ending == GH_ENDING_RUNNING || service->root->oom_killed)
+        return peak;
+    for (const struct gh_service_tick *tick = peak; tick > first && tick->time_ms >= from_ms; tick--)
+        if (gh_or_zero(tick->rss_bytes) > fullest->rss_bytes && tick->processes == peak->processes)
+            fullest = tick;
+    const struct gh_service_tick *tick = fullest;
+    while (tick > first && tick[-1].time_ms >= from_ms && tick[-1].processes == peak->processes &&
+           tick[-1].pss_bytes < tick->pss_bytes - tick->pss_bytes / 50)
+        tick--;
+    return peak->rss_bytes < fullest->rss_bytes / 10 * 9 && tick->pss_bytes < peak->pss_bytes / 10 * 9 ? tick
+                                                                                                       : peak;
+}
+
 static void choose_sum(struct gh_service *service) {
     const struct gh_view_moment *moment = service->view->moment;
     const struct gh_service_tick *peak = NULL, *then = NULL;
+    uint64_t time_ms =
+        service->view->asked_ms && service->is_tree ? service->view->asked_ms : moment->time_ms;
     for (size_t at = 0; at < service->tick_count; at++) {
         const struct gh_service_tick *tick = &service->ticks[at];
         if (gh_is_measured(tick->pss_bytes) && (!peak || tick->pss_bytes >= peak->pss_bytes))
             peak = tick;
-        then = !then || tick->time_ms <= moment->time_ms ? tick : then;
+        then = !then || tick->time_ms <= time_ms ? tick : then;
     }
     service->peak_pss_bytes = peak ? peak->pss_bytes : GH_UNMEASURED;
-    then = service->view->speaks_for_run && peak && service->is_tree ? peak : then;
+    const struct gh_service_tick *running = peak && service->is_tree ? before_shutdown(service, peak) : peak;
+    service->running_tick_count =
+        running != peak ? (size_t)(running - service->ticks) + 1 : service->tick_count;
+    if (service->view->speaks_for_run && peak && service->is_tree) {
+        then = running;
+        if (then != peak)
+            add_note(service,
+                     xasprintf("The peak of %s came %s in, as processes that were ending copied the pages "
+                               "that they had shared. The service is shown as it ran before that.",
+                               gh_size_words(peak->pss_bytes).text, gh_duration_words(peak->time_ms).text));
+    }
     if (then)
         service->sum = *then;
     else
@@ -94,7 +127,7 @@ static void choose_sum(struct gh_service *service) {
                                                 .cgroup = service->view->snapshot->cgroup};
 }
 
-static void list_recorded_members(struct gh_service *service) {
+void gh_list_recorded_members(struct gh_service *service) {
     const struct gh_viewer *viewer = service->view->viewer;
     uint64_t time_ms = service->sum.time_ms;
     service->members = xcalloc(viewer->process_count, sizeof *service->members);
@@ -125,9 +158,12 @@ static void find_in_recording(struct gh_service *service, struct gh_findings *fi
     const struct gh_view *view = service->view;
     struct gh_viewer *viewer = view->viewer, *other = gh_viewer_borrow(viewer);
     take_findings(findings, view);
-    service->is_too_soon = gh_is_too_soon_to_tell(view);
+    bool is_too_soon = gh_is_too_soon_to_tell(view);
+    struct gh_set_aside set_aside = {0};
+    gh_keep_larger(&set_aside, &viewer->timeline.set_aside);
     if (view->speaks_for_run && viewer->process_count > 1) {
         gh_viewer_find_all(viewer);
+        gh_keep_larger(&set_aside, &viewer->set_aside);
         for (size_t i = 0; i < viewer->finding_count; i++)
             if (viewer->findings[i].process_id != view->process->id)
                 gh_findings_add(findings, gh_finding_copy(&viewer->findings[i]));
@@ -144,10 +180,27 @@ static void find_in_recording(struct gh_service *service, struct gh_findings *fi
         if (then && !view->speaks_for_run)
             take_findings(findings, then);
         gh_recorded_read_history(other);
-        service->is_too_soon |= then && gh_is_too_soon_to_tell(then);
+        gh_keep_larger(&set_aside, &other->timeline.set_aside);
+        is_too_soon |= then && gh_is_too_soon_to_tell(then);
     }
     gh_viewer_close(other);
-    gh_find_growing_charge(findings, view, service->ticks, service->tick_count);
+    gh_find_growing_charge(findings, service);
+    char *doubt = gh_find_growing_service(findings, service);
+    if (set_aside.note) {
+        free(doubt);
+        doubt = xstrdup(set_aside.note);
+    } else if (is_too_soon) {
+        free(doubt);
+        doubt =
+            xstrdup("Too short to tell: memory was still growing at the end, but so brief a run cannot tell "
+                    "a leak from start-up. Record for 30 s or more.");
+    }
+    free(set_aside.note);
+    service->is_undecided = doubt && findings->count == 0;
+    if (service->is_undecided)
+        add_note(service, doubt);
+    else
+        free(doubt);
 }
 
 static void note_unfinished(struct gh_service *service) {
@@ -186,9 +239,8 @@ static void read_recorded(struct gh_service *service, struct gh_findings *findin
     service->tick_count = gh_recording_service_ticks(viewer->recording, &service->ticks);
     service->finished = gh_recording_info(viewer->recording)->finished;
     choose_sum(service);
-    list_recorded_members(service);
+    gh_list_recorded_members(service);
     qsort(service->members, service->member_count, sizeof *service->members, most_private_first);
-    find_in_recording(service, findings);
     if (!service->finished)
         note_unfinished(service);
     uint64_t marks_skipped = gh_or_zero(gh_recording_info(viewer->recording)->marks_skipped);
@@ -197,6 +249,7 @@ static void read_recorded(struct gh_service *service, struct gh_findings *findin
                                     gh_count_of_words(marks_skipped, "mark").text));
     if (service->is_tree && service->tick_count == 0)
         add_note(service, xstrdup("This recording has no sum over its processes; record again for one."));
+    find_in_recording(service, findings);
 }
 
 struct gh_service *gh_service_open(const struct gh_view *view) {
@@ -212,10 +265,6 @@ struct gh_service *gh_service_open(const struct gh_view *view) {
     gh_findings_sort(&findings);
     service->findings = findings.items;
     service->finding_count = findings.count;
-    service->is_too_soon &= findings.count == 0;
-    if (service->is_too_soon)
-        add_note(service, xstrdup("Too short to tell: memory was still growing at the end, but so brief a "
-                                  "run cannot tell a leak from start-up. Record for 30 s or more."));
     if (gh_or_zero(service->sum.unread_processes))
         add_note(service, xasprintf("The sum leaves out %s of the processes, which could not be read.",
                                     gh_count_words(service->sum.unread_processes).text));
@@ -229,6 +278,15 @@ void gh_service_close(struct gh_service *service) {
     free(service->members);
     gh_findings_free(service->findings, service->finding_count);
     free(service);
+}
+
+bool gh_is_master(const struct gh_service *service, const struct gh_view_process *process) {
+    for (size_t i = 0; i < service->member_count; i++) {
+        const struct gh_view_process *other = service->members[i].process;
+        if (other->parent_pid == process->pid && strcmp(other->command, process->command) == 0)
+            return true;
+    }
+    return false;
 }
 
 const struct gh_view_process *gh_finding_process(const struct gh_service *service,

@@ -7,7 +7,9 @@
 
 struct gh_service_member {
     const struct gh_view_process *process;
+    const struct gh_view *live_view; /* NULL in a recording */
     uint64_t rss_bytes, private_bytes;
+    double anonymous_bytes;
     double bytes_per_second; /* of its anonymous memory, over the later half of its life so far; NAN if
                                 unknown */
 };
@@ -19,14 +21,15 @@ struct gh_service {
     uint64_t peak_pss_bytes;    /* unmeasured for a live process */
     const struct gh_service_tick *ticks;
     size_t tick_count;
-    bool is_tree;  /* it ever had more than one process */
-    bool finished; /* false for a recording whose recorder did not end it */
+    size_t running_tick_count; /* without those of a shutdown that raised the sum */
+    bool is_tree;              /* it ever had more than one process */
+    bool finished;             /* false for a recording whose recorder did not end it */
 
     struct gh_service_member *members; /* those that ran then, by falling private memory */
     size_t member_count;
     struct gh_finding *findings; /* the weightiest first */
     size_t finding_count;
-    bool is_too_soon; /* to tell why something grows; a note says so */
+    bool is_undecided; /* something grew that is no finding; a note says what */
     /* Sentences, already safe, on what limits the report. */
     char **notes;
     size_t note_count, note_capacity;
@@ -35,6 +38,10 @@ struct gh_service {
 /* It lasts no longer than the view. For a live process this reads the descendants. */
 struct gh_service *gh_service_open(const struct gh_view *view);
 void gh_service_close(struct gh_service *service);
+/* Fills `members`, to free, with those that ran at the time of `sum`. */
+void gh_list_recorded_members(struct gh_service *service);
+/* Whether another member is its child and has the same title. */
+bool gh_is_master(const struct gh_service *service, const struct gh_view_process *process);
 /* NULL if it is none of the service's. */
 const struct gh_view_process *gh_finding_process(const struct gh_service *service,
                                                  const struct gh_finding *finding);

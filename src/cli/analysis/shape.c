@@ -20,12 +20,16 @@ static double time_between(const struct course *course, size_t from, size_t to) 
     return course->points[to].time_ms - course->points[from].time_ms;
 }
 
+/* A runtime that frees its objects one by one takes seconds over it, and falls all that time. */
 static size_t last_before_shutdown(const struct gh_curve *curve) {
     const struct gh_curve_point *points = curve->points;
     size_t last = curve->count - 1, highest = last - 1;
-    double shutdown_ms = GH_MAX(1500, (points[last].time_ms - points[0].time_ms) / 10);
+    double span_ms = points[last].time_ms - points[0].time_ms, shutdown_ms = GH_MAX(1500, span_ms / 10);
     for (size_t i = highest; i > 0 && points[last].time_ms - points[i].time_ms <= shutdown_ms; i--)
         highest = points[i].bytes > points[highest].bytes ? i : highest;
+    while (highest > 1 && points[highest - 1].bytes > points[highest].bytes &&
+           points[last].time_ms - points[highest - 1].time_ms <= span_ms / 3)
+        highest--;
     return curve->has_ended && points[last].bytes < points[highest].bytes * 0.75 ? highest : last;
 }
 
@@ -180,7 +184,12 @@ static bool goes_on(const struct course *course, struct gh_growth *growth) {
     /* An array that doubles pauses twice as long each time, while it is filled. */
     bool is_filling = to->untouched_bytes - last->untouched_bytes >
                       (growth->last_bytes - growth->first_bytes) * flat_share / 4;
-    if (flat_share <= 0.125 || (growth->is_in_steps && flat_ms <= pause_ms * (is_filling ? 2.5 : 1.25)))
+    /* A slow shutdown is also slow to begin freeing. */
+    bool is_shutting_down = course->is_freed_at_the_end &&
+                            flat_ms <= time_between(course, course->last, course->curve->count - 1) &&
+                            flat_share <= 0.25;
+    if (flat_share <= 0.125 || is_shutting_down ||
+        (growth->is_in_steps && flat_ms <= pause_ms * (is_filling ? 2.5 : 1.25)))
         return true;
     bool was_loading = growth->busy_share >= 0.6 && !course->curve->has_clients;
     growth->stopped_with_the_work = true;

@@ -11,13 +11,47 @@ enum { MOST_SUMMED = 256 };
 /* One stack, over the views so far. */
 struct ledger {
     struct gh_view_site merged;
-    uint64_t most_live_bytes;    /* in any one process: so much of what another inherited has been counted */
-    struct gh_site first_totals; /* in the first process that has it */
-    pid_t first_pid;
+    uint64_t most_live_bytes; /* in any one process: so much of what another inherited has been counted */
+    uint32_t first_id;        /* in the first process that has it */
 };
 
 static uint64_t scaled(uint64_t figure, double share) {
     return gh_is_measured(figure) ? (uint64_t)((double)figure * share + 0.5) : figure;
+}
+
+/* Its parent, or failing that an older child of that parent. */
+static const struct gh_view *nearest_kin(const struct gh_view *const *views, size_t index) {
+    const struct gh_view *kin = NULL;
+    pid_t parent = views[index]->snapshot->parent_pid;
+    for (size_t i = index; i-- > 0;) {
+        if (views[i]->snapshot->pid == parent)
+            return views[i];
+        kin = views[i]->snapshot->parent_pid == parent && views[i]->snapshot->is_forked ? views[i] : kin;
+    }
+    return kin;
+}
+
+/* A child's counts of allocations go on from its parent's. Those are taken from the reading nearest to the
+ * fork, and only once, so that what the parent allocates later takes nothing from the child. */
+static void recall_fork(const struct gh_view *view, const struct gh_view *kin) {
+    struct gh_timeline *timeline = &view->viewer->timeline;
+    if (timeline->at_fork || !kin || !view->snapshot->is_forked)
+        return;
+    struct gh_snapshot *loaded = NULL;
+    if (kin->moment) {
+        size_t then = gh_nearest_moment(&kin->viewer->timeline, view->process->first_ms);
+        loaded = gh_recording_load(kin->viewer->recording, (uint64_t)kin->moments[then].id);
+    }
+    const struct gh_profile_snapshot *profile = loaded ? &loaded->profile : &kin->snapshot->profile;
+    timeline->at_fork_count = GH_MIN(profile->site_count, view->snapshot->profile.site_count);
+    timeline->at_fork = xcalloc(timeline->at_fork_count, sizeof *timeline->at_fork);
+    for (size_t id = 0; id < timeline->at_fork_count; id++) {
+        const struct gh_site *theirs = &profile->sites[id], *own = &view->snapshot->profile.sites[id];
+        const struct gh_site *lower = theirs->allocated_bytes < own->allocated_bytes ? theirs : own;
+        timeline->at_fork[id] =
+            (struct gh_allocated){lower->allocated_bytes, lower->allocated_blocks, lower->allocated_samples};
+    }
+    gh_recording_free_snapshot(loaded);
 }
 
 static struct gh_site without_what_is_counted(struct gh_site site, const struct gh_view *view,
@@ -32,15 +66,15 @@ static struct gh_site without_what_is_counted(struct gh_site site, const struct 
     site.live_samples = scaled(site.live_samples, share);
     site.pinned_bytes = scaled(site.pinned_bytes, share);
     site.cold_bytes = scaled(site.cold_bytes, share);
-    /* A child's count of allocations goes on from its parent's. */
-    if (view->snapshot->is_forked && (counted_bytes > 0 || ledger->first_pid == view->snapshot->parent_pid)) {
-        const struct gh_site *before = &ledger->first_totals;
-        site.allocated_bytes =
-            GH_MAX(gh_minus_or_zero(site.allocated_bytes, before->allocated_bytes), site.live_bytes);
+    /* A stack that is older than the fork has the same id on both sides of it. */
+    const struct gh_timeline *timeline = &view->viewer->timeline;
+    if (site.id < timeline->at_fork_count && (counted_bytes > 0 || site.id == ledger->first_id)) {
+        const struct gh_allocated *before = &timeline->at_fork[site.id];
+        site.allocated_bytes = GH_MAX(gh_minus_or_zero(site.allocated_bytes, before->bytes), site.live_bytes);
         site.allocated_blocks =
-            GH_MAX(gh_minus_or_zero(site.allocated_blocks, before->allocated_blocks), site.live_blocks);
+            GH_MAX(gh_minus_or_zero(site.allocated_blocks, before->blocks), site.live_blocks);
         site.allocated_samples =
-            GH_MAX(gh_minus_or_zero(site.allocated_samples, before->allocated_samples), site.live_samples);
+            GH_MAX(gh_minus_or_zero(site.allocated_samples, before->samples), site.live_samples);
     }
     return site;
 }
@@ -64,13 +98,14 @@ struct gh_summed gh_sum_views(const struct gh_view *const *views, size_t count) 
         const struct gh_view *view = views[i];
         struct gh_view_site *sites = xcalloc(view->site_count, sizeof *sites);
         size_t kept = 0;
+        recall_fork(view, nearest_kin(views, i));
         for (const struct gh_view_site *site = view->sites; site < view->sites + view->site_count; site++) {
             size_t index = gh_key_index(&stacks, site->frame_count ? (const void *)site->frames : "",
                                         site->frame_count * sizeof(void *));
             struct gh_view_site own = *site;
             if (index == ledger_count) {
                 *GH_APPEND(ledgers, ledger_count, ledger_capacity) =
-                    (struct ledger){*site, 0, site->totals, view->snapshot->pid};
+                    (struct ledger){*site, 0, site->totals.id};
                 ledgers[index].merged.totals.id = (uint32_t)index + 1;
             } else {
                 own.totals = without_what_is_counted(site->totals, view, &ledgers[index]);
@@ -81,6 +116,7 @@ struct gh_summed gh_sum_views(const struct gh_view *const *views, size_t count) 
                 sites[kept++] = own;
         }
         summed.copies[i] = *view;
+        summed.copies[i].whole = view;
         summed.copies[i].sites = sites;
         summed.copies[i].site_count = kept;
         summed.views[i] = &summed.copies[i];

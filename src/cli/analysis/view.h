@@ -56,9 +56,12 @@ struct gh_view {
     const struct gh_view_process *process;
     const struct gh_view_moment *moment; /* one of `moments`; NULL for a live process */
     bool speaks_for_run; /* it was asked for as the peak, and not as a moment that happens to be that */
+    uint64_t asked_ms;   /* the time of the service that it stands for; 0 for that of its moment */
 
     const struct gh_view_site *sites; /* by falling live bytes */
     size_t site_count;
+    const struct gh_view
+        *whole; /* if the sites leave out what other processes have, the view with all of it */
     const struct gh_tick *ticks; /* the whole life of the process; if it is live, one for each refresh */
     size_t tick_count;
     const struct gh_view_moment *moments; /* by time; none for a live process */
@@ -91,7 +94,8 @@ const struct gh_view_process *gh_viewer_find_process(const struct gh_viewer *vie
                                                      struct gh_view_error *error);
 
 /* As --pid and --at, where 0 is the process with the weightiest finding, or else with the highest peak, and
- * NULL is "peak". A live process gets a deep snapshot now. */
+ * NULL is "peak". At a time or the end, 0 is one of those that ran then. A live process gets a deep snapshot
+ * now. */
 const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, const char *when,
                                         struct gh_view_error *error);
 /* Moment `moment_index` of a recorded process, or its peak for GH_VIEW_PEAK. */
@@ -130,8 +134,9 @@ size_t gh_find_own_frame(const struct gh_frame *const *frames, size_t count);
 struct gh_finding {
     const char *kind; /* docs/json.md lists them */
     char *title, *evidence, *advice;
-    uint64_t bytes; /* at stake */
-    bool is_fatal;  /* it ended the process, and so comes before all others */
+    uint64_t bytes;     /* at stake */
+    bool is_fatal;      /* it ended the process, and so comes before all others */
+    bool is_of_service; /* and of no one process: the next members are then those of the view */
     pid_t pid;
     int64_t process_id, moment_id; /* whose figures it gives; the moment's is 0 for a live process */
     uint64_t time_ms;              /* of that moment */

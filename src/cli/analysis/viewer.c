@@ -51,6 +51,7 @@ void gh_viewer_close(struct gh_viewer *viewer) {
     gh_view_clear(&viewer->current);
     gh_timeline_clear(&viewer->timeline);
     gh_findings_free(viewer->findings, viewer->finding_count);
+    free(viewer->set_aside.note);
     if (viewer->is_borrowed) {
         free(viewer);
         return;
@@ -152,6 +153,8 @@ void gh_timeline_forget_trends(struct gh_timeline *timeline) {
         free(timeline->trends[i].subject);
     }
     timeline->trend_count = 0;
+    free(timeline->set_aside.note);
+    timeline->set_aside = (struct gh_set_aside){0};
     timeline->has_trends = false;
 }
 
@@ -181,6 +184,9 @@ void gh_timeline_add_point(struct gh_timeline *timeline, const struct gh_snapsho
     for (size_t part = 0; part < GH_PART_COUNT; part++)
         point->parts[part] = gh_or_zero(snapshot->rss.parts[part]);
     point->parts[GH_PART_HEAP_LIVE] = gh_or_zero(snapshot->heap.live_bytes);
+    /* What could not be read consistently has not fallen to nothing. */
+    if (point->is_unsteady && timeline->history_count > 1)
+        memcpy(point->parts, point[-1].parts, sizeof point->parts);
     for (size_t id = 0; id < profile->site_count; id++) {
         point->live_bytes[id] = profile->sites[id].live_bytes;
         point->allocated_bytes += profile->sites[id].allocated_bytes;
@@ -194,6 +200,7 @@ void gh_timeline_clear(struct gh_timeline *timeline) {
     gh_timeline_forget_trends(timeline);
     free(timeline->trends);
     free(timeline->stacks);
+    free(timeline->at_fork);
     free(timeline->ticks);
     free(timeline->moments);
     *timeline = (struct gh_timeline){0};

@@ -39,6 +39,17 @@ struct gh_trend {
     double bytes_per_ms;
 };
 
+/* The largest growth that is no finding, since it has a likelier cause. */
+struct gh_set_aside {
+    char *note; /* NULL if there was none */
+    uint64_t bytes;
+};
+
+/* What a site had allocated when a fork made this process. */
+struct gh_allocated {
+    uint64_t bytes, blocks, samples;
+};
+
 struct gh_stack {
     const struct gh_frame *const *frames;
     size_t count;
@@ -56,6 +67,9 @@ struct gh_timeline {
     struct gh_trend *trends; /* from that history, once `has_trends` */
     size_t trend_count, trend_capacity;
     bool has_trends;
+    struct gh_set_aside set_aside;
+    struct gh_allocated *at_fork; /* by site id; NULL until a sum has asked */
+    size_t at_fork_count;
     struct gh_stack *stacks; /* of a recording, by site id */
     size_t stack_capacity;
 };
@@ -76,6 +90,7 @@ struct gh_viewer {
     /* Of every recorded process, over its whole life; once `has_findings`. */
     struct gh_finding *findings;
     size_t finding_count;
+    struct gh_set_aside set_aside;
     bool has_findings;
 };
 

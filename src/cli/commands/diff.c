@@ -83,6 +83,41 @@ static bool open_side(const char *operand, struct side *side) {
     return side->view != NULL;
 }
 
+/* A mark may be another process's, and then that one stays. */
+static bool turn_to(struct side *side, const struct gh_view_process *process) {
+    struct gh_view_error error;
+    if (process == side->view->process)
+        return true;
+    gh_service_close(side->service);
+    side->view = gh_viewer_load_at(side->viewer, process->pid, side->when, &error);
+    if (!side->view)
+        side->view = gh_viewer_load_at(side->viewer, 0, side->when, &error);
+    side->service = side->view ? gh_service_open(side->view) : NULL;
+    if (!side->view)
+        gh_view_fail(&error);
+    return side->view != NULL;
+}
+
+static bool turn_to_largest(struct side *side) {
+    struct gh_view_error error;
+    return chosen.pid != 0 || turn_to(side, gh_viewer_find_process(side->viewer, 0, &error));
+}
+
+/* A master's parts say nothing beside a worker's. */
+static bool turn_to_the_like_of(struct side *side, const struct gh_view_process *other) {
+    size_t count = 0;
+    const struct gh_view_process *all = gh_viewer_processes(side->viewer, &count), *best = NULL;
+    for (const struct gh_view_process *process = all; process < all + count; process++) {
+        if (process->is_root != other->is_root || strcmp(process->name, other->name) != 0 ||
+            !gh_is_measured(process->peak_bytes))
+            continue;
+        if (process == side->view->process)
+            return true;
+        best = !best || process->peak_bytes > best->peak_bytes ? process : best;
+    }
+    return !best || turn_to(side, best);
+}
+
 static bool grew_too_much(const char *what, uint64_t before, uint64_t after) {
     if (!gh_is_measured(before) || !gh_is_measured(after) || after <= before ||
         after - before <= chosen.limit_bytes)
@@ -104,7 +139,7 @@ static json_t *stack_json(const void *diff, size_t index, const struct gh_view_s
 static bool are_sound(const struct side sides[2]) {
     bool is_one_run = strcmp(sides[0].path, sides[1].path) == 0 && (sides[0].when || sides[1].when);
     for (int side = 0; side < 2 && !is_one_run; side++) {
-        char *why = gh_why_run_is_unsound(sides[side].service);
+        char *why = gh_why_run_is_unsound(sides[side].service, chosen.pid == 0);
         if (why) {
             fflush(stdout);
             gh_say("%s cannot be judged: %s; record a whole run", sides[side].path, why);
@@ -132,12 +167,16 @@ static int compare(struct side sides[2], char **operands) {
         gh_read_gauges(sides[side].service, whole_tree, whole_run, gauges[side]);
     if (!gh_is_measured(gauges[0][GH_GAUGE_RESIDENT].bytes) ||
         !gh_is_measured(gauges[1][GH_GAUGE_RESIDENT].bytes)) {
-        gh_say("one side has no sum over its processes, so only one process of each is compared; record it "
+        gh_say("one side has no sum over its processes, so only the largest of each is compared; record it "
                "again");
         whole_tree = false;
+        if (!turn_to_largest(&sides[0]) || !turn_to_largest(&sides[1]))
+            return EXIT_TROUBLE;
         for (int side = 0; side < 2; side++)
             gh_read_gauges(sides[side].service, false, whole_run, gauges[side]);
     }
+    if (whole_tree && whole_run && !turn_to_the_like_of(&sides[0], sides[1].view->process))
+        return EXIT_TROUBLE;
     struct gh_view views[2] = {*sides[0].view, *sides[1].view};
     struct gh_diff_sides about = {.names = operands,
                                   .gauge = {gauges[0][GH_GAUGE_RESIDENT], gauges[1][GH_GAUGE_RESIDENT]},

@@ -116,7 +116,9 @@ const struct gh_command gh_record_command = {
     .summary = "record a process that is already running",
     .description =
         "Records a running process and its descendants, until they have all ended, the duration is over, or "
-        "glassheap is interrupted. The processes are not stopped, and run on afterwards.\n"
+        "glassheap is interrupted. They are read while they run, and run on afterwards. A thread waits for "
+        "its reading at a mark, at exit, for at most 100 ms at a new high of the heap, and for at most 25 ms "
+        "at a fork.\n"
         "It takes the rights that a debugger needs, or a process that was started with "
         "GLASSHEAP_OPTIONS=allow_inspect=1. Of a process without the library, only the kernel's figures are "
         "recorded.",

@@ -85,13 +85,14 @@ static int write_service(const struct gh_service *service, const struct gh_summe
 }
 
 static int write_report(const struct gh_view *view) {
-    if (chosen.prometheus)
-        return gh_export_prometheus(view, stdout);
     bool is_export = chosen.pprof_path || chosen.folded;
     struct gh_service *service = chosen.all || !is_export ? gh_service_open(view) : NULL;
-    struct gh_summed summed = chosen.all ? gh_sum_service(service, false) : (struct gh_summed){0};
+    struct gh_summed summed =
+        chosen.all && !chosen.prometheus ? gh_sum_service(service, false) : (struct gh_summed){0};
     int status = GH_EXIT_OK;
-    if (chosen.pprof_path)
+    if (chosen.prometheus)
+        status = gh_export_prometheus(service, chosen.all, stdout);
+    else if (chosen.pprof_path)
         status = chosen.all ? gh_export_pprof(summed.views, summed.count, chosen.pprof_path)
                             : gh_export_pprof(&view, 1, chosen.pprof_path);
     else if (chosen.folded)
@@ -125,8 +126,9 @@ static int run(int operand_count, char **operands) {
                              "choose only one of --json, --html, --pprof, --folded and --prometheus");
     if (chosen.measure && !chosen.folded)
         return gh_fail_usage(&gh_report_command, "--by says what --folded counts; add --folded");
-    if (chosen.all && (chosen.html_path || chosen.prometheus))
-        return gh_fail_usage(&gh_report_command, "--all is for the text, --json, --pprof and --folded");
+    if (chosen.all && chosen.html_path)
+        return gh_fail_usage(&gh_report_command,
+                             "--all is for the text, --json, --pprof, --folded and --prometheus");
     const char *out_path = chosen.html_path ? chosen.html_path : chosen.pprof_path;
     if (out_path && is_recording(out_path))
         return gh_fail(

@@ -24,13 +24,38 @@ static const struct {
 struct top {
     struct gh_viewer *viewer;
     struct gh_board board;
+    /* In a live service: the process that the user has turned to, or 0, and whether to turn to the next */
+    pid_t picked_pid;
+    bool wants_next;
     /* The place in a recording */
     const struct gh_view_process *process;
     size_t moment_index, moment_count;
 };
 
+/* Until the user picks one, it is the process with the weightiest finding. They take turns by pid. */
+static const struct gh_view *choose_live(struct top *top, const struct gh_service *service) {
+    const struct gh_view *chosen = service->view, *lowest = chosen, *next = NULL;
+    pid_t wanted =
+        top->picked_pid == 0 && service->finding_count > 0 ? service->findings[0].pid : top->picked_pid;
+    for (size_t i = 0; i < service->member_count; i++) {
+        const struct gh_view *view = service->members[i].live_view;
+        pid_t pid = view->process->pid;
+        chosen = pid == wanted ? view : chosen;
+        lowest = pid < lowest->process->pid ? view : lowest;
+        next = pid > top->board.snapshot.pid && (!next || pid < next->process->pid) ? view : next;
+    }
+    if (top->wants_next) {
+        chosen = next ? next : lowest;
+        top->picked_pid = chosen->process->pid;
+        top->wants_next = false;
+    }
+    return chosen;
+}
+
 static void show(struct top *top, const struct gh_view *view) {
-    gh_board_show(&top->board, view);
+    struct gh_service *service = gh_service_open(view);
+    gh_board_show(&top->board, service, view->moment ? view : choose_live(top, service));
+    gh_service_close(service);
     top->process = view->process;
     top->moment_index = view->moment ? (size_t)(view->moment - view->moments) : 0;
     top->moment_count = view->moment_count;
@@ -75,6 +100,11 @@ static void move_in_recording(struct top *top, int key) {
         load(top, top->process, top->moment_index + 1);
     else if (key == 'n')
         load_next_process(top);
+}
+
+static void show_next_live(struct top *top) {
+    top->wants_next = true;
+    read_again(top);
 }
 
 static void sort_by(struct gh_board *board, enum gh_measure order) {
@@ -182,6 +212,8 @@ static void press(struct top *top, int key) {
         board->paused = !board->paused && !board->is_recording;
     else if (board->is_recording && (key == KEY_LEFT || key == KEY_RIGHT || key == 'n'))
         move_in_recording(top, key);
+    else if (key == 'n' && !board->ended)
+        show_next_live(top);
     else if (board->page == GH_PAGE_SITES)
         press_on_sites(board, key);
     else if (key == ESCAPE || is_enter(key) || is_backspace(key))
@@ -263,7 +295,7 @@ const struct gh_command gh_top_command = {
     .description =
         "Shows the parts of resident memory, their history and the allocation sites. Enter opens a site's "
         "stack, s sorts by the next column, / filters, ? lists every key and q quits.\n"
-        "In a recording, Left and Right step through the moments and n goes to the next process. When "
+        "n goes to the next process, and in a recording Left and Right step through the moments. When "
         "a live process ends, its last reading stays on the screen.",
     .examples = "glassheap top 4120\nglassheap top server.ghr --at end",
     .flags = flags,

@@ -170,7 +170,10 @@ static void write_sites(struct writer *writer) {
     enum gh_measure measure = (enum gh_measure)writer->metric->source;
     if (gh_why_no_profile(writer->view->snapshot) || !gh_view_has_measure(writer->view, measure))
         return;
-    struct gh_tally tally = gh_tally_sites(writer->view, measure, add_function);
+    /* A counter is the process's own, since what others have of it changes. */
+    bool is_counter = ends_with(writer->metric->name, "_total");
+    const struct gh_view *view = is_counter && writer->view->whole ? writer->view->whole : writer->view;
+    struct gh_tally tally = gh_tally_sites(view, measure, add_function);
     uint64_t others_sum = 0;
     for (size_t i = 0; i < tally.count; i++) {
         if (i < SITES_PER_METRIC && strcmp(tally.entries[i].name, others) != 0)
@@ -179,7 +182,7 @@ static void write_sites(struct writer *writer) {
             others_sum += tally.entries[i].sum;
     }
     /* That sum falls when a function leaves it, which a counter must never do. */
-    if (!ends_with(writer->metric->name, "_total"))
+    if (!is_counter)
         add_series(writer, "function", others, others_sum);
     gh_tally_free(&tally);
 }
@@ -257,9 +260,15 @@ void gh_encode_service_metrics(struct gh_bytes *text, const struct gh_service_ti
             .text = text, .metric = &service_metrics[i], .view = sites, .is_of_service = true});
 }
 
-int gh_export_prometheus(const struct gh_view *view, FILE *out) {
+int gh_export_prometheus(const struct gh_service *service, bool service_only, FILE *out) {
     struct gh_bytes text = {0};
-    gh_encode_metrics(&text, &view, 1);
+    if (!service_only)
+        gh_encode_metrics(&text, &service->view, 1);
+    if (service_only || service->is_tree) {
+        struct gh_summed summed = gh_sum_service(service, false);
+        gh_encode_service_metrics(&text, &service->sum, &summed.merged);
+        gh_summed_free(&summed);
+    }
     (void)fwrite(text.data, 1, text.length, out);
     free(text.data);
     return GH_EXIT_OK;

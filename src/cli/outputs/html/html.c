@@ -1,6 +1,7 @@
 /* `report --html`: chooses the processes and moments that a page has room for, and writes it. */
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
+#include "cli/common/words.h"
 #include "cli/outputs/html/bundle.h"
 #include "cli/outputs/html/page_json.h"
 #include "cli/outputs/report/report.h"
@@ -21,7 +22,8 @@ struct listed_moment {
 
 struct listed_process {
     const struct gh_view_process *process;
-    json_t *json; /* NULL until the page has the process */
+    const struct gh_view *live_view; /* NULL in a recording */
+    json_t *json;                    /* NULL until the page has the process */
     struct listed_moment *moments;
     size_t moment_count;
 };
@@ -58,11 +60,17 @@ static bool has_finding(const struct page *page, const struct gh_view_process *p
 static void list_processes(struct page *page, const struct gh_view_process *chosen) {
     size_t count = 0;
     const struct gh_view_process *all = gh_viewer_processes(page->viewer, &count);
-    page->processes = xcalloc(count + 1, sizeof *page->processes);
+    page->processes = xcalloc(count + page->service->member_count + 1, sizeof *page->processes);
     page->processes[page->process_count++].process = chosen;
     for (size_t i = 0; i < count; i++) {
         if (all[i].id != chosen->id)
             page->processes[page->process_count++].process = &all[i];
+    }
+    for (size_t i = 0; i < page->service->member_count; i++) {
+        const struct gh_service_member *member = &page->service->members[i];
+        if (member->live_view != NULL && member->process != chosen)
+            page->processes[page->process_count++] =
+                (struct listed_process){.process = member->process, .live_view = member->live_view};
     }
     qsort(page->processes + 1, page->process_count - 1, sizeof *page->processes, by_falling_peak);
     for (size_t i = 1, first = 1; i < page->process_count; i++) {
@@ -107,7 +115,9 @@ static void add_first_view(struct page *page, struct listed_process *listed, con
 static void add_process(struct page *page, struct listed_process *listed) {
     listed->json = gh_page_process_json(listed->process);
     struct gh_view_error error;
-    const struct gh_view *view = gh_viewer_load(page->viewer, listed->process, GH_VIEW_PEAK, &error);
+    const struct gh_view *view = listed->live_view != NULL
+                                     ? listed->live_view
+                                     : gh_viewer_load(page->viewer, listed->process, GH_VIEW_PEAK, &error);
     if (view != NULL)
         add_first_view(page, listed, view);
     else if (listed->process->unreadable == NULL)
@@ -183,8 +193,10 @@ static json_t *page_data(const struct gh_service *service) {
         free(listed->moments);
     }
     json_t *data = gh_page_json(page.viewer);
+    /* A live sum also counts those that were not read. */
+    uint64_t known = gh_viewer_path(page.viewer) ? 0 : gh_or_zero(service->sum.processes);
     json_object_set_new(data, "processes_left_out",
-                        gh_json_figure(page.process_count - json_array_size(processes)));
+                        gh_json_figure(GH_MAX(page.process_count, known) - json_array_size(processes)));
     json_object_set_new(data, "service", service_json);
     json_object_set_new(data, "processes", processes);
     json_object_set_new(data, "stacks", gh_stack_tree_close(page.tree));

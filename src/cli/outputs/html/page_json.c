@@ -54,6 +54,8 @@ json_t *gh_page_service_json(const struct gh_service *service) {
     for (size_t i = 0; i < service->member_count; i++) {
         json_t *member = json_array_get(json_object_get(json, "members"), i);
         json_object_set_new(member, "command", gh_page_text(service->members[i].process->command));
+        json_object_set_new(member, "is_master",
+                            json_boolean(gh_is_master(service, service->members[i].process)));
         json_object_set_new(member, "process", json_integer(service->members[i].process->id));
     }
     for (size_t i = 0; i < service->note_count; i++)
@@ -61,7 +63,7 @@ json_t *gh_page_service_json(const struct gh_service *service) {
     json_object_set_new(json, "notes", notes);
     json_object_set_new(json, "name", gh_page_text(service->root->name));
     json_object_set_new(json, "is_tree", json_boolean(service->is_tree));
-    json_object_set_new(json, "is_too_soon", json_boolean(service->is_too_soon));
+    json_object_set_new(json, "is_undecided", json_boolean(service->is_undecided));
     json_object_set_new(json, "ticks", service_ticks_json(service));
     json_object_set_new(json, "findings", gh_page_findings_json(service->findings, service->finding_count));
     return json;

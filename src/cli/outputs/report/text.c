@@ -84,7 +84,7 @@ static void print_opening(FILE *out, const struct gh_service *service) {
     }
     gh_print_notes(out, service);
     gh_print_findings(out, service, true);
-    if (service->finding_count == 0 && !service->is_too_soon && view->snapshot->books == GH_INSPECT_OK) {
+    if (service->finding_count == 0 && !service->is_undecided && view->snapshot->books == GH_INSPECT_OK) {
         fputs("\n  No findings.", out);
         if (!view->moment)
             fprintf(out, " Growth shows only over time: glassheap record %d --duration 30s",

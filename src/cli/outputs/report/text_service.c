@@ -28,7 +28,11 @@ void gh_print_service_headline(FILE *out, const struct gh_service *service) {
     if (gh_is_measured(sum->pss_bytes)) {
         fprintf(out, ": %s", gh_size_words(sum->pss_bytes).text);
         if (moment)
-            fprintf(out, "%s, %s in", service->view->speaks_for_run ? " at its peak" : "",
+            fprintf(out, "%s, %s in",
+                    service->view->speaks_for_run &&
+                            (!service->is_tree || sum->pss_bytes == service->peak_pss_bytes)
+                        ? " at its peak"
+                        : "",
                     gh_duration_words(sum->time_ms).text);
         fputs(", each page counted once", out);
     }
@@ -83,9 +87,9 @@ void gh_print_service(FILE *out, const struct gh_service *service, size_t limit)
     for (size_t i = 0; i < GH_MIN(service->member_count, limit); i++) {
         const struct gh_service_member *member = &service->members[i];
         char *title = gh_process_title(member->process);
-        fprintf(out, "  %9s %12s %9s  %-7d  %s\n", gh_size_words(member->private_bytes).text,
+        fprintf(out, "  %9s %12s %9s  %-7d  %s%s\n", gh_size_words(member->private_bytes).text,
                 growth_words(member->bytes_per_second).text, gh_size_words(member->rss_bytes).text,
-                member->process->pid, title);
+                member->process->pid, gh_is_master(service, member->process) ? "(parent) " : "", title);
         free(title);
     }
     if (service->member_count > limit)
@@ -99,22 +103,63 @@ void gh_print_notes(FILE *out, const struct gh_service *service) {
     }
 }
 
+/* One site or part that grows in two processes of one program. */
+static bool is_the_same_fault(const struct gh_service *service, const struct gh_finding *a,
+                              const struct gh_finding *b) {
+    const char *end = strstr(a->title, " keeps growing: ");
+    if (!end || a->process_id == b->process_id || strcmp(a->kind, b->kind) != 0 ||
+        strncmp(a->title, b->title, (size_t)(end - a->title) + strlen(" keeps")) != 0)
+        return false;
+    const struct gh_view_process *one = gh_finding_process(service, a),
+                                 *other = gh_finding_process(service, b);
+    return one && other && strcmp(one->name, other->name) == 0;
+}
+
+static void print_repeats(FILE *out, const struct gh_service *service, size_t first, bool *is_told) {
+    enum { MOST_PIDS = 6 };
+    size_t count = 0;
+    uint64_t bytes = 0;
+    char *pids = xstrdup("");
+    for (size_t i = first + 1; i < service->finding_count; i++) {
+        if (is_told[i] || !is_the_same_fault(service, &service->findings[first], &service->findings[i]))
+            continue;
+        is_told[i] = true;
+        bytes += service->findings[i].bytes;
+        char *pid = xasprintf("%s%d", count ? ", " : "", service->findings[i].pid);
+        pids = reconcat(pids, pids, count < MOST_PIDS ? pid : count == MOST_PIDS ? ", ..." : "", NULL);
+        free(pid);
+        count++;
+    }
+    if (count > 0)
+        gh_print_wrapped(out, "     ", "The same grows in %zu more process%s (%s), by %s in all.", count,
+                         count == 1 ? "" : "es", pids, gh_size_words(bytes).text);
+    free(pids);
+}
+
 void gh_print_findings(FILE *out, const struct gh_service *service, bool with_advice) {
-    for (size_t i = 0; i < GH_MIN(service->finding_count, (size_t)MOST_FINDINGS); i++) {
+    bool *is_told = xcalloc(service->finding_count, sizeof *is_told);
+    size_t shown = 0, left_out = 0;
+    const char *advice = "";
+    for (size_t i = 0; i < service->finding_count; i++) {
+        left_out += !is_told[i] && shown == MOST_FINDINGS;
+        if (is_told[i] || shown == MOST_FINDINGS)
+            continue;
         const struct gh_finding *finding = &service->findings[i];
         const struct gh_view_process *process =
-            service->is_tree ? gh_finding_process(service, finding) : NULL;
-        fprintf(out, "\n  %zu. %s\n", i + 1, finding->title);
+            service->is_tree && !finding->is_of_service ? gh_finding_process(service, finding) : NULL;
+        fprintf(out, "\n  %zu. %s\n", ++shown, finding->title);
         if (process) {
             char *title = gh_process_title(process);
             fprintf(out, "     In pid %d: %s\n", finding->pid, title);
             free(title);
         }
         gh_print_wrapped(out, "     ", "%s", finding->evidence);
-        if (with_advice && (i == 0 || strcmp(finding->advice, finding[-1].advice) != 0))
+        print_repeats(out, service, i, is_told);
+        if (with_advice && strcmp(finding->advice, advice) != 0)
             gh_print_wrapped(out, "     Try: ", "%s", finding->advice);
+        advice = finding->advice;
     }
-    if (service->finding_count > MOST_FINDINGS)
-        fprintf(out, "\n  and %zu more findings; --json lists them\n",
-                service->finding_count - MOST_FINDINGS);
+    if (left_out > 0)
+        fprintf(out, "\n  and %zu more findings; --json lists them\n", left_out);
+    free(is_told);
 }

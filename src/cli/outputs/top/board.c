@@ -12,11 +12,10 @@ static char *name_moment(const struct gh_view *view) {
     return name;
 }
 
-static void describe_service(struct gh_board *board, const struct gh_view *view) {
-    struct gh_service *service = gh_service_open(view);
+static void describe_service(struct gh_board *board, const struct gh_service *service) {
     const struct gh_finding *finding = service->finding_count > 0 ? service->findings : NULL;
     board->finding = finding ? xstrdup(finding->title) : NULL;
-    if (finding && service->is_tree) {
+    if (finding && service->is_tree && !finding->is_of_service) {
         char *pid = xasprintf("pid %d: ", finding->pid);
         board->finding = reconcat(board->finding, pid, board->finding, NULL);
         free(pid);
@@ -28,7 +27,6 @@ static void describe_service(struct gh_board *board, const struct gh_view *view)
         gh_print_service(text, service, GH_BOARD_MEMBERS);
         fclose(text);
     }
-    gh_service_close(service);
 }
 
 static void *copy_of(const void *items, size_t bytes) {
@@ -43,7 +41,7 @@ static void free_view(struct gh_board *board) {
     free(board->moment_name);
 }
 
-void gh_board_show(struct gh_board *board, const struct gh_view *view) {
+void gh_board_show(struct gh_board *board, const struct gh_service *service, const struct gh_view *view) {
     /* A site's id means nothing in another program. */
     if (view->snapshot->pid != board->snapshot.pid || view->snapshot->image != board->snapshot.image)
         board->follows_site = false;
@@ -53,7 +51,7 @@ void gh_board_show(struct gh_board *board, const struct gh_view *view) {
     board->site_count = view->site_count;
     board->ticks = copy_of(view->ticks, view->tick_count * sizeof *view->ticks);
     board->tick_count = view->tick_count;
-    describe_service(board, view);
+    describe_service(board, service);
     board->is_recording = view->moment != NULL;
     board->time_ms = view->moment ? view->moment->time_ms : view->snapshot->uptime_ms;
     board->moment_name = view->moment ? name_moment(view) : NULL;

@@ -3,6 +3,7 @@
 #ifndef GH_CLI_OUTPUTS_TOP_BOARD_H
 #define GH_CLI_OUTPUTS_TOP_BOARD_H
 
+#include "cli/analysis/service.h"
 #include "cli/outputs/export/export.h"
 
 enum gh_page { GH_PAGE_SITES, GH_PAGE_STACK, GH_PAGE_HELP };
@@ -41,7 +42,7 @@ struct gh_board {
     char *notice; /* replaces the line of keys; may be NULL */
 };
 
-void gh_board_show(struct gh_board *board, const struct gh_view *view);
+void gh_board_show(struct gh_board *board, const struct gh_service *service, const struct gh_view *view);
 /* Call it after changing `order` or `filter`. */
 void gh_board_arrange(struct gh_board *board);
 /* Moves the selection, or scrolls the page that is open. */

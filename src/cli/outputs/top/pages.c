@@ -28,7 +28,7 @@ static const char *const help_lines[] = {
     "/             filter by a function or file anywhere in the stack",
     "Space         pause a live process's view",
     "Left Right    the moment before or after, in a recording",
-    "n             the next process of a recording",
+    "n             the next process",
     "q             quit",
     "",
     "LIVE       bytes that were allocated here and not yet freed",
