@@ -102,6 +102,7 @@ static size_t mapped_bytes;
 
 static void map_file(void) {
     int file = open(take_text(), O_RDONLY);
+    require(file >= 0, "open");
     mapped_bytes = (size_t)lseek(file, 0, SEEK_END);
     mapped_file = mmap(NULL, mapped_bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, file, 0);
     require(mapped_file != MAP_FAILED && close(file) == 0, "mmap");

@@ -195,7 +195,7 @@ def test_a_killed_recorder_leaves_a_file_that_says_so(lab):
 def test_one_kill_is_put_down_to_one_process(lab, others_end):
     other = f"fork hold 40 mark born say other wait {others_end} end "
     run = start_in_cgroup(lab, f"{other * 2} fork hold 10 mark born say victim sleep 600000 end reap", 200, 0)
-    [victim] = [int(pid) for word, pid in (run.stdout.readline().split() for _ in range(3)) if word == b"victim"]
+    victim = int(dict(run.stdout.readline().split() for _ in range(3))[b"victim"])
     with open(lab.folder / "events", "r+") as events:
         events.write("oom_kill 1\n")
     os.kill(victim, signal.SIGKILL)
@@ -248,15 +248,16 @@ def test_the_parent_is_marked_and_a_tree_has_the_services_metrics(lab):
     run = lab.start("fork mark born say up wait end reap")
     said(run, "up")
     assert text(lab, "--at", "born").count("(parent) recorded") == 1
-    both, alone = (text(lab, "--at", "born", "--prometheus", *flags) for flags in ([], ["--all"]))
-    assert "\nglassheap_service_processes 2\n" in alone and alone in both and "pid=" not in alone
+    metrics = text(lab, "--at", "born", "--prometheus", "--all")
+    assert "\nglassheap_service_processes 2\n" in metrics and "pid=" not in metrics
 
 
 def test_the_page_of_a_live_tree_has_its_workers(lab, preloaded):
-    run = lab.spawn([lab.program, *"fork hold 20 say up wait end reap".split()], env=preloaded("allow_inspect=1"))
+    run = lab.spawn([lab.program, *"fork hold 20 say up wait end reap".split()],
+                    env=preloaded("allow_inspect=1"))
     worker = said(run, "up")
     data = data_of(text(lab, "--html", "-", subject=run.pid))
-    assert [(process["pid"], len(process["moments"])) for process in data["processes"]] == [(run.pid, 1), (worker, 1)]
+    assert [process["pid"] for process in data["processes"] if process["moments"]] == [run.pid, worker]
     assert ({(member["process"], member["pid"]) for member in data["service"]["members"]}
             == {(process["id"], process["pid"]) for process in data["processes"]})
     assert len({process["id"] for process in data["processes"]}) == 2

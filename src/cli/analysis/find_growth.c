@@ -341,6 +341,7 @@ void gh_find_growth(const struct gh_view *last) {
     recall(&past, last);
     size_t since = 0;
     uint64_t explained_bytes = gh_view_has_sites(last) ? find_growing_sites(&past, &since) : 0;
+    bool has_set_a_site_aside = past.timeline->set_aside.note != NULL;
     for (enum gh_part part = 0; part < GH_PART_COUNT; part++) {
         struct gh_curve curve;
         struct gh_growth growth;
@@ -349,7 +350,7 @@ void gh_find_growth(const struct gh_view *last) {
         bool is_a_jobs = is_a_batch_job(last, growth.busy_share);
         if (is_a_jobs ||
             (part == GH_PART_OTHER_ANONYMOUS && growth.last_bytes - growth.first_bytes < WARM_UP_BYTES)) {
-            if (!past.timeline->set_aside.note)
+            if (!has_set_a_site_aside)
                 set_aside(&past, &growth, xstrdup(part_rules[part].subject),
                           is_a_jobs ? as_a_jobs_data : as_warming_up);
             continue;

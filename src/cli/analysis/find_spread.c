@@ -14,7 +14,7 @@ struct series {
 
 static bool series_grows(struct series *series, const struct gh_service *service, size_t offset) {
     const struct gh_service_tick *ticks = service->ticks, *last = ticks + service->running_tick_count - 1;
-    const struct gh_service_tick *chosen[GH_CURVE_POINTS];
+    const struct gh_service_tick *chosen[GH_CURVE_POINTS] = {0};
     struct gh_curve *curve = &series->curve;
     uint64_t gap_ms = (last->time_ms - ticks->time_ms) / (GH_CURVE_POINTS - 2) + 1, due_ms = 0;
     for (const struct gh_service_tick *tick = ticks; tick <= last && curve->count < GH_CURVE_POINTS; tick++) {
@@ -26,7 +26,7 @@ static bool series_grows(struct series *series, const struct gh_service *service
         curve->points[curve->count++] = (struct gh_curve_point){
             .time_ms = (double)tick->time_ms, .busy_ms = (double)tick->time_ms, .bytes = (double)bytes};
     }
-    if (!gh_curve_grows(curve, &series->growth))
+    if (curve->count == 0 || !gh_curve_grows(curve, &series->growth))
         return false;
     series->from = chosen[series->growth.from];
     series->middle = chosen[(series->growth.from + series->growth.to) / 2];

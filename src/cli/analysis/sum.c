@@ -35,7 +35,8 @@ static const struct gh_view *nearest_kin(const struct gh_view *const *views, siz
  * fork, and only once, so that what the parent allocates later takes nothing from the child. */
 static void recall_fork(const struct gh_view *view, const struct gh_view *kin) {
     struct gh_timeline *timeline = &view->viewer->timeline;
-    if (timeline->at_fork || !kin || !view->snapshot->is_forked)
+    if (timeline->at_fork || !kin || !view->snapshot->is_forked || !gh_view_has_sites(view) ||
+        !gh_view_has_sites(kin))
         return;
     struct gh_snapshot *loaded = NULL;
     if (kin->moment) {

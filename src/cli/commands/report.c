@@ -85,13 +85,13 @@ static int write_service(const struct gh_service *service, const struct gh_summe
 }
 
 static int write_report(const struct gh_view *view) {
-    bool is_export = chosen.pprof_path || chosen.folded;
+    bool is_export = chosen.pprof_path || chosen.folded || chosen.prometheus;
     struct gh_service *service = chosen.all || !is_export ? gh_service_open(view) : NULL;
-    struct gh_summed summed =
-        chosen.all && !chosen.prometheus ? gh_sum_service(service, false) : (struct gh_summed){0};
+    struct gh_summed summed = chosen.all ? gh_sum_service(service, false) : (struct gh_summed){0};
     int status = GH_EXIT_OK;
     if (chosen.prometheus)
-        status = gh_export_prometheus(service, chosen.all, stdout);
+        status = chosen.all ? gh_export_prometheus(&summed.merged, &service->sum, stdout)
+                            : gh_export_prometheus(view, NULL, stdout);
     else if (chosen.pprof_path)
         status = chosen.all ? gh_export_pprof(summed.views, summed.count, chosen.pprof_path)
                             : gh_export_pprof(&view, 1, chosen.pprof_path);

@@ -8,8 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MOST_END_FILES = 512 }; /* a large tree must not use up our descriptors */
-
 /* struct pidfd_info of Linux 6.15, which older headers lack. */
 struct end_info {
     uint64_t mask, cgroup;
@@ -20,7 +18,9 @@ enum { INFO_OF_EXIT = 8 };
 #define GET_END_INFO _IOWR(0xFF, 11, struct end_info)
 
 void gh_await_end(const struct gh_recorder *recorder, struct gh_target *target) {
-    bool is_wanted = target->status.parent != getpid() && recorder->budget.process_count < MOST_END_FILES;
+    /* A large tree must not use up our descriptors. */
+    bool is_wanted =
+        target->status.parent != getpid() && (long)recorder->budget.process_count < sysconf(_SC_OPEN_MAX) / 4;
     target->end_file = is_wanted ? (int)syscall(SYS_pidfd_open, target->pid, 0) : -1;
 }
 

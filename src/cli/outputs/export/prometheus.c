@@ -260,15 +260,12 @@ void gh_encode_service_metrics(struct gh_bytes *text, const struct gh_service_ti
             .text = text, .metric = &service_metrics[i], .view = sites, .is_of_service = true});
 }
 
-int gh_export_prometheus(const struct gh_service *service, bool service_only, FILE *out) {
+int gh_export_prometheus(const struct gh_view *view, const struct gh_service_tick *sum, FILE *out) {
     struct gh_bytes text = {0};
-    if (!service_only)
-        gh_encode_metrics(&text, &service->view, 1);
-    if (service_only || service->is_tree) {
-        struct gh_summed summed = gh_sum_service(service, false);
-        gh_encode_service_metrics(&text, &service->sum, &summed.merged);
-        gh_summed_free(&summed);
-    }
+    if (sum)
+        gh_encode_service_metrics(&text, sum, view);
+    else
+        gh_encode_metrics(&text, &view, 1);
     (void)fwrite(text.data, 1, text.length, out);
     free(text.data);
     return GH_EXIT_OK;

@@ -48,7 +48,8 @@ json_t *gh_json_moment(const struct gh_view_moment *moment);
 
 /* The exports. Each says what went wrong and gives an exit status. gh_export_html may load other views. */
 int gh_export_pprof(const struct gh_view *const *views, size_t count, const char *path);
-int gh_export_prometheus(const struct gh_service *service, bool service_only, FILE *out);
+/* With `sum`, the series of a service, whose summed sites the view has. */
+int gh_export_prometheus(const struct gh_view *view, const struct gh_service_tick *sum, FILE *out);
 int gh_export_html(const struct gh_service *service, const char *path);
 
 #endif
