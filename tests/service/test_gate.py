@@ -46,6 +46,27 @@ def test_what_a_worker_inherits_is_known_although_it_is_freed_at_once(lab):
     assert any(is_exact() for _ in range(10))
 
 
+@pytest.mark.parametrize("before, after", [("sleep 100 mark steady", ""),
+                                           ("fork mark born sleep 600000 end", "hold 30")],
+                         ids=["its parent is steady", "it has a sibling"])
+def test_what_a_worker_inherits_is_known_although_its_fork_could_not_wait(lab, before, after):
+    """It shares no page any more when it is first read. A loaded machine may spoil an attempt."""
+    def is_exact():
+        run = lab.start(f"hold 40 mark loaded {before} sleep 100 say ready wait fork drop hold 40 say copied "
+                        f"sleep 600000 end {after} wait mark end", "--force", "--sample-bytes", "0")
+        said(run, "ready")
+        os.kill(run.pid, signal.SIGSTOP)
+        go_on(run)
+        worker = said(run, "copied")
+        os.kill(run.pid, signal.SIGCONT)
+        lab.wait_until_read(worker)
+        go_on(run)
+        run.wait(LIMIT_SECONDS)
+        os.killpg(run.pid, signal.SIGKILL)
+        return lab.column("SELECT own_peak_bytes FROM processes WHERE pid = ?", worker)[0] < 10 * MIB
+    assert any(is_exact() for _ in range(10))
+
+
 @pytest.mark.parametrize("end, status, words",
                          [("raise 6", 2, "signal 6"), ("exit 3", 2, "status 3"), ("raise 15", 0, "")])
 def test_a_run_that_failed_cannot_be_judged(lab, end, status, words):

@@ -41,6 +41,21 @@ void gh_footprint_note_birth(struct gh_target *target, const struct gh_target *p
         target->steady_parent_bytes = anonymous_bytes;
 }
 
+/* Failing that, a worker inherited what another did that was forked just before it. The pages that it still
+ * shares say too little, once it has written to some. */
+static void note_siblings(const struct gh_recorder *recorder, struct gh_target *target) {
+    const struct gh_target *other = NULL, *latest = NULL;
+    uint64_t born = target->status.start_ticks, second = (uint64_t)sysconf(_SC_CLK_TCK);
+    TAILQ_FOREACH(other, &recorder->targets, link) {
+        if (other->status.parent == target->status.parent && other->bytes_at_fork != 0 &&
+            other->status.start_ticks <= born && other->status.start_ticks + second >= born)
+            latest = other;
+    }
+    if (latest != NULL)
+        target->inherited_bytes =
+            GH_MAX(target->inherited_bytes, GH_MIN(latest->bytes_at_fork, target->glance.anonymous_bytes));
+}
+
 /* The parent may have mapped more since its last reading, so the first one after the fork decides. */
 static void note_parents_mappings(const struct gh_recorder *recorder, struct gh_target *target) {
     const struct gh_target *parent =
@@ -78,8 +93,10 @@ void gh_footprint_note(const struct gh_recorder *recorder, struct gh_target *tar
                                  : 0;
         program->borrowed_bytes = gh_minus_or_zero(backed_bytes, new_bytes);
         program->own_heap_bytes = GH_MAX(program->own_heap_bytes, own_heap_bytes(snapshot));
-        if (program->high_water_bytes == 0)
+        if (program->high_water_bytes == 0) {
             program->is_in_parents_memory = gh_borrows_memory(target->pid, target->status.parent);
+            note_siblings(recorder, target);
+        }
     }
     gh_footprint_store(target);
 }
