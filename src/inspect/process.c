@@ -48,6 +48,9 @@ enum gh_inspect_error gh_process_explain(const struct gh_source *source, struct 
     if (error != -ENOENT || source->is_self ||
         gh_read_proc_file(source, "/proc/self/stat", lines->text, 8) < 0)
         return GH_INSPECT_NO_PROC;
+    /* The process is there, so its kernel lacks the file that was asked for. */
+    if (gh_read_proc_file(source, "stat", lines->text, 8) > 0)
+        return GH_INSPECT_NO_PROC;
     /* A /proc mounted with hidepid hides other users' processes. Signal 0 is never sent. */
     return GH_SYSCALL(SYS_kill, source->pid, 0) == -EPERM ? GH_INSPECT_NO_PERMISSION : GH_INSPECT_DEAD;
 }
@@ -115,13 +118,13 @@ bool gh_process_list_threads(const struct gh_source *source, struct gh_lines *li
     long bytes;
     while ((bytes = GH_SYSCALL(SYS_getdents64, descriptor, lines->text, sizeof lines->text)) > 0) {
         for (char *entry = lines->text; entry < lines->text + bytes;) {
-            char *name = entry + offsetof(struct dirent64, d_name);
+            char *name = entry + offsetof(struct dirent, d_name);
             uint64_t id = gh_take_number(&name, 10);
             uint64_t *added = id != 0 ? gh_buffer_extend(ids, sizeof id) : NULL;
             if (added)
                 *added = id;
             unsigned short entry_bytes;
-            memcpy(&entry_bytes, entry + offsetof(struct dirent64, d_reclen), sizeof entry_bytes);
+            memcpy(&entry_bytes, entry + offsetof(struct dirent, d_reclen), sizeof entry_bytes);
             entry += entry_bytes;
         }
     }
