@@ -43,8 +43,10 @@ def top(glassheap):
 
         def open_top(*arguments, variables=("LC_ALL=C.UTF-8",)):
             command = shlex.join(["env", *variables, glassheap, "top", *map(str, arguments)])
+            # The watcher ends the server even if this test is killed.
+            watcher = f"tail --pid={os.getpid()} -s 0.2 -f /dev/null; tmux kill-server"
             terminal.tmux("new-session", "-d", "-x", 100, "-y", 30, "sh", "-c",
-                          f"{command}; echo status $?; read _")
+                          f"({watcher}) & {command}; echo status $?; read _")
             return terminal
 
         yield open_top
@@ -154,3 +156,12 @@ def test_a_tree_opens_with_the_service(top, subject):
     terminal = top(target.pid)
     terminal.shows(r"\(2 processes\): \d+ MiB, each page counted once")
     terminal.shows(rf"^ .*iB .* {child} +outputs_subject")
+
+
+def test_n_goes_through_the_processes_of_a_live_service(top, subject):
+    parent = subject()
+    child = parent.tell("fork")
+    terminal = top(parent.pid, "--interval", "100ms")
+    for pid in parent.pid, child, parent.pid:
+        terminal.shows(rf"pid {pid}\)")
+        terminal.press("n")
