@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from recorder.support import LIMIT_SECONDS, eventually, go_on, read_line
+from recorder.support import LIMIT_SECONDS, can_unshare, eventually, go_on, read_line
 
 # Checks what sd_listen_fds and sd_watchdog_enabled check, with libsystemd itself.
 ACTIVATED = """
@@ -62,9 +62,9 @@ class Manager:
         self.socket.bind(name.replace("@", "\0", 1))
         self.socket.settimeout(LIMIT_SECONDS)
 
-    def start(self, command):
+    def start(self, command, **variables):
         command = [sys.executable, "-uc", NOTIFY + command] if isinstance(command, str) else command
-        return self.lab.start(command, env={**os.environ, "NOTIFY_SOCKET": self.name})
+        return self.lab.start(command, env={**os.environ, "NOTIFY_SOCKET": self.name, **variables})
 
     def hear(self):
         """Gives the text, the sender and the descriptors."""
@@ -120,3 +120,16 @@ def test_systemd_notify_gets_through_its_barrier(manager):
     assert text == "BARRIER=1"
     os.close(descriptor)
     assert run.wait(LIMIT_SECONDS) == 0
+
+
+@pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")
+@pytest.mark.parametrize("manager", ["path"], indirect=True)
+@pytest.mark.parametrize("variables", [{}, {"RUNTIME_DIRECTORY": "/missing:/too", "TMPDIR": "/" + "t" * 200}])
+def test_a_notice_from_another_network_namespace(manager, variables):
+    script = NOTIFY + 'print(os.environ["NOTIFY_SOCKET"]); notify("READY=1"); input()'
+    run = manager.start(["unshare", "-Urn", sys.executable, "-uc", script], **variables)
+    path = read_line(run.stdout).strip()
+    assert os.stat(path).st_mode & 0o222 == 0o222
+    assert manager.hear() == ("READY=1", run.pid, [])
+    go_on(run)
+    assert run.wait(LIMIT_SECONDS) == 0 and not os.path.exists(path)

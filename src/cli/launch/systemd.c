@@ -5,9 +5,12 @@
 #include "cli/common/process.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -147,6 +150,35 @@ static int open_socket(void) {
     return result;
 }
 
+/* Open to all, as systemd's is: the command may change its user. */
+static bool bind_in_folder(struct gh_relay *relay, const char *folders) {
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    uint64_t number = 0;
+    if (folders == NULL || folders[0] != '/' || getentropy(&number, sizeof number) != 0 ||
+        snprintf(name.sun_path, sizeof name.sun_path, "%.*s/glassheap-notify-%016" PRIx64,
+                 (int)strcspn(folders, ":"), folders, number) >= (int)sizeof name.sun_path)
+        return false;
+    mode_t mask = umask(0);
+    bool is_bound = bind(relay->socket, (struct sockaddr *)&name, sizeof name) == 0;
+    umask(mask);
+    if (is_bound)
+        relay->own.name = name;
+    return is_bound;
+}
+
+/* A path can be reached from another network namespace, and an abstract name from another root. So ours is of
+ * the manager's kind, where it can be. */
+static bool bind_like_manager(struct gh_relay *relay) {
+    if (relay->manager.name.sun_path[0] == '/' &&
+        (bind_in_folder(relay, getenv("RUNTIME_DIRECTORY")) || bind_in_folder(relay, getenv("TMPDIR")) ||
+         bind_in_folder(relay, "/tmp")))
+        return true;
+    /* With no name, the kernel picks an abstract one. */
+    struct sockaddr *own = (struct sockaddr *)&relay->own.name;
+    return bind(relay->socket, own, sizeof(sa_family_t)) == 0 &&
+           getsockname(relay->socket, own, &relay->own.bytes) == 0;
+}
+
 struct gh_relay *gh_relay_open(void) {
     const char *name = getenv("NOTIFY_SOCKET");
     struct address manager = {.name.sun_family = AF_UNIX};
@@ -160,12 +192,9 @@ struct gh_relay *gh_relay_open(void) {
                                .own = {.name.sun_family = AF_UNIX, .bytes = sizeof(struct sockaddr_un)},
                                .socket = open_socket(),
                                .to_helper = -1};
-    /* With no name, the kernel picks an abstract one. */
-    struct sockaddr *own = (struct sockaddr *)&relay->own.name;
     if (relay->socket >= 0 &&
         setsockopt(relay->socket, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) == 0 &&
-        bind(relay->socket, own, sizeof(sa_family_t)) == 0 &&
-        getsockname(relay->socket, own, &relay->own.bytes) == 0)
+        bind_like_manager(relay))
         return relay;
     gh_say("cannot pass notifications on to systemd: %s; the service needs NotifyAccess=all",
            strerror(errno));
@@ -186,7 +215,8 @@ void gh_hand_over_service(const struct gh_relay *relay, pid_t run) {
     /* It names us too, and is optional. */
     unsetenv("LISTEN_PIDFDID");
     if (relay != NULL) {
-        char *name = xasprintf("@%s", relay->own.name.sun_path + 1);
+        const char *path = relay->own.name.sun_path;
+        char *name = xasprintf("%c%s", path[0] == '/' ? '/' : '@', path + 1);
         setenv("NOTIFY_SOCKET", name, 1);
         free(name);
     }
@@ -233,5 +263,7 @@ void gh_relay_close(struct gh_relay *relay) {
         waitpid(relay->helper, NULL, (int)__WCLONE);
     if (relay->socket >= 0)
         close(relay->socket);
+    if (relay->own.name.sun_path[0] == '/')
+        unlink(relay->own.name.sun_path);
     free(relay);
 }
