@@ -10,7 +10,8 @@ endif()
 
 set(built ${PROJECT_BINARY_DIR}/preload)
 set(staged ${PROJECT_BINARY_DIR}/packaging/preload)
-set(platforms ${CMAKE_SYSTEM_PROCESSOR})
+# The second is what make leaves of the variable, which it takes for $P.
+set(platforms ${CMAKE_SYSTEM_PROCESSOR} LATFORM)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   list(APPEND platforms haswell xeon_phi)
   file(MAKE_DIRECTORY ${built}/i686)

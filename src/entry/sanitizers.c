@@ -23,6 +23,7 @@ struct start {
     const char *file;
     const Elf64_Phdr *segments;
     size_t segment_count;
+    bool is_by_loader; /* as in `ld.so --library-path lib PROGRAM` */
 };
 
 static struct start read_start(uintptr_t *stack) {
@@ -37,6 +38,8 @@ static struct start read_start(uintptr_t *stack) {
             start.segments = (const Elf64_Phdr *)entry->a_un.a_val;
         else if (entry->a_type == AT_PHNUM)
             start.segment_count = entry->a_un.a_val;
+        else if (entry->a_type == AT_BASE)
+            start.is_by_loader = entry->a_un.a_val == 0;
     }
     return start;
 }
@@ -99,6 +102,57 @@ static char **arguments_as_given(const struct start *start) {
     return start->arguments;
 }
 
+/* The loader takes its own name and flags off the stack's list, but the kernel still has them. NULL on
+ * failure. */
+static char **read_command_line(long file, size_t *mapped_bytes) {
+    char piece[256];
+    size_t bytes = 0;
+    for (long got = 0; (got = GH_SYSCALL(SYS_read, file, piece, sizeof piece)) > 0;)
+        bytes += (size_t)got;
+    *mapped_bytes = (bytes + 1) * (sizeof(char *) + 1);
+    long memory =
+        GH_SYSCALL(SYS_mmap, NULL, *mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory < 0)
+        return NULL;
+    char **arguments = (char **)memory, *text = (char *)(arguments + bytes + 1);
+    long got = GH_SYSCALL(SYS_pread64, file, text, bytes, 0);
+    for (long at = 0, count = 0; got == (long)bytes && at < got; at++)
+        if (at == 0 || text[at - 1] == '\0')
+            arguments[count++] = text + at;
+    return arguments;
+}
+
+/* Repeats what the kernel ran. The link comes last, since it would name the process "exe". */
+static void restart_through_proc(const struct start *start) {
+    static const char link[] = "/proc/self/exe";
+    long file = GH_SYSCALL(SYS_openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return;
+    size_t mapped_bytes = 0;
+    char **arguments = read_command_line(file, &mapped_bytes);
+    GH_SYSCALL(SYS_close, file);
+    if (arguments == NULL)
+        return;
+    char path[512];
+    long length = start->is_by_loader ? GH_SYSCALL(SYS_readlinkat, AT_FDCWD, link, path, sizeof path) : 0;
+    if (arguments[0] != NULL && length > 0 && length < (long)sizeof path) {
+        path[length] = '\0';
+        GH_SYSCALL(SYS_execve, path, arguments, start->environment);
+    }
+    if (arguments[0] != NULL)
+        GH_SYSCALL(SYS_execve, link, arguments, start->environment);
+    GH_SYSCALL(SYS_munmap, arguments, mapped_bytes);
+}
+
+/* By its own name where it can be, which keeps the process's name and needs no /proc. That name may be gone,
+ * as after fexecve. */
+static void restart(const struct start *start) {
+    if (start->is_by_loader)
+        restart_through_proc(start);
+    GH_SYSCALL(SYS_execve, start->file, arguments_as_given(start), start->environment);
+    restart_through_proc(start);
+}
+
 static void step_aside(void) {
     /* Once libc has its environment, we are being loaded by dlopen. */
     if (__interceptor_malloc == NULL || &__libc_stack_end == NULL || __libc_stack_end == NULL ||
@@ -113,7 +167,7 @@ static void step_aside(void) {
         was_preloaded |= length != 0 && remove_from_list(*variable + length);
     }
     if (was_preloaded)
-        GH_SYSCALL(SYS_execve, start.file, arguments_as_given(&start), start.environment);
+        restart(&start);
 }
 
 static void do_nothing(void) {}

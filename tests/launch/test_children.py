@@ -1,12 +1,14 @@
 """Children that cannot take the library run as they do without `run`."""
 
 import os
+import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 
-from recorder.support import holds
+from recorder.support import WITHOUT_MUSL, can_unshare, holds
 
 GREETER = r"""
 #include <stdio.h>
@@ -81,6 +83,22 @@ def test_a_script_with_a_sanitized_interpreter(lab, with_us):
     assert outcome(lab, with_us, "./script one") == "[./child][-x][./script][one]status 3\n"
 
 
+def test_a_sanitized_program_that_is_started_by_the_loader(lab, with_us):
+    (lab.folder / "lib").mkdir()
+    lab.call(["gcc", "-shared", "-x", "c", "/dev/null", "-o", "lib/libneeded.so"], check=True)
+    compile_child(lab, GREETER, "gcc", "-fsanitize=address", f"-L{lab.folder}/lib", "-Wl,--no-as-needed",
+                  "-lneeded")
+    loader = re.search(r"interpreter: (.*)]", lab.call(["readelf", "-l", "child"]).stdout)[1]
+    script = f"{loader} --library-path lib ./child '' {'a' * 9000} ''"
+    assert outcome(lab, with_us, script) == f"[./child][][{'a' * 9000}][]status 3\n"
+
+
+def test_a_sanitized_program_that_is_started_by_a_descriptor(lab, with_us):
+    compile_child(lab, GREETER, "gcc", "-fsanitize=address")
+    script = f"""{sys.executable} -c 'import os; os.execve(os.open("child", 0), ["a", "b"], os.environ)'"""
+    assert outcome(lab, with_us, script) == "[a][b]status 3\n"
+
+
 @pytest.mark.skipif(not os.path.exists("/lib32/libc.so.6"), reason="needs the 32-bit libc")
 def test_a_32_bit_child_runs_and_its_own_children_are_recorded(lab):
     compile_child(lab, GREETER_32, "gcc", "-m32", "-nostdlib", "-fno-pie", "-no-pie", "/lib32/libc.so.6",
@@ -100,4 +118,18 @@ def test_a_musl_child(lab):
 
 def test_a_script_may_expand_the_preload(lab):
     result = lab.run(["sh", "-c", f'eval "LD_PRELOAD=$LD_PRELOAD {lab.program} hold 3 mark inside"'])
+    assert "ld.so" not in result.stderr and holds(lab.marks()["inside"], 3)
+
+
+def test_make_may_expand_the_preload(lab):
+    (lab.folder / "Makefile").write_text("PLATFORM = linux\nexport LD_PRELOAD := $(LD_PRELOAD)\n"
+                                         f"all:\n\t{lab.program} hold 3 mark inside\n")
+    result = lab.run(["make"])
+    assert "ld.so" not in result.stderr and holds(lab.marks()["inside"], 3)
+
+
+@pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")
+def test_a_script_with_a_platform_of_its_own_may_expand_the_preload(lab):
+    script = f'eval "LD_PRELOAD=$LD_PRELOAD {lab.program} hold 3 mark inside"'
+    result = lab.call([*WITHOUT_MUSL, "env", "PLATFORM=linux", *lab.command(["sh", "-c", script])])
     assert "ld.so" not in result.stderr and holds(lab.marks()["inside"], 3)

@@ -202,13 +202,13 @@ static char *link_under_plain_name(const char *target) {
     return link;
 }
 
-static bool has_other_loaders(void) {
-    static const char *const loaders[] = {"/lib/ld-linux.so.2", "/lib32/ld-linux.so.2",
-                                          "/lib/ld-musl-x86_64.so.1", "/lib/ld-musl-aarch64.so.1"};
-    for (size_t i = 0; i < GH_COUNT_OF(loaders); i++)
-        if (access(loaders[i], F_OK) == 0)
-            return true;
-    return false;
+/* The glibc library ends a musl program, but only makes a 32-bit loader print a warning. A shell that has
+ * PLATFORM set and evaluates the list makes every loader print one, and loses the library too. */
+static bool needs_platforms(void) {
+    if (access("/lib/ld-musl-x86_64.so.1", F_OK) == 0 || access("/lib/ld-musl-aarch64.so.1", F_OK) == 0)
+        return true;
+    return getenv("PLATFORM") == NULL &&
+           (access("/lib/ld-linux.so.2", F_OK) == 0 || access("/lib32/ld-linux.so.2", F_OK) == 0);
 }
 
 /* The folder of cmake/preload.cmake, to free; or NULL. A path through it has each loader call readlink, which
@@ -216,7 +216,7 @@ static bool has_other_loaders(void) {
 static char *platforms_folder(const char *library) {
     static const char *const places[] = {"glassheap/preload", "preload"};
     const char *platform = (const char *)getauxval(AT_PLATFORM);
-    if (platform == NULL || !has_other_loaders())
+    if (platform == NULL || !needs_platforms())
         return NULL;
     for (size_t i = 0; i < GH_COUNT_OF(places); i++) {
         char *folder = xasprintf("%.*s%s", (int)(lbasename(library) - library), library, places[i]);
