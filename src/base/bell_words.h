@@ -31,14 +31,9 @@ GH_INLINE long gh_word_wake(const uint32_t *word) {
     return GH_MAX(count, 0);
 }
 
-/* Moves the sleepers without waking them, and gives their number. */
-GH_INLINE long gh_word_move(const uint32_t *from, const uint32_t *to) {
-    long count = GH_SYSCALL(SYS_futex, from, FUTEX_CMP_REQUEUE, 0, INT32_MAX, to, *from);
-    return GH_MAX(count, 0);
-}
-
+/* Moving the sleepers to where they are counts them, and wakes none. */
 GH_INLINE bool gh_word_has_sleeper(const uint32_t *word) {
-    return gh_word_move(word, word) > 0;
+    return GH_SYSCALL(SYS_futex, word, FUTEX_CMP_REQUEUE, 0, INT32_MAX, word, *word) > 0;
 }
 
 /* Gives 0 if it was woken, or a negated error. */

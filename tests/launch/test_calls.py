@@ -9,7 +9,8 @@ import subprocess
 
 import pytest
 
-from recorder.support import LIMIT_SECONDS, can_unshare, eventually, go_on, holds, read_line, said, state
+from recorder.support import (LIMIT_SECONDS, WITHOUT_MUSL, can_unshare, eventually, go_on, holds, read_line,
+                              said, state)
 
 WORK = "hold 3 mark early spike 40 hold 9 exit 5"
 MALLOCS_CALLS = {"mmap", "munmap", "mremap", "mprotect", "madvise", "brk", "futex", "getrandom",
@@ -18,22 +19,26 @@ MALLOCS_CALLS = {"mmap", "munmap", "mremap", "mprotect", "madvise", "brk", "fute
 LOADERS_CALLS = {"readlink", "readlinkat"}
 
 
-@pytest.fixture
-def jail(lab, program):
-    """Starts a program with no calls but malloc's and those that it makes on glibc."""
+def jail(lab, program, more_calls=frozenset()):
+    """Starts a program with no calls but those, malloc's and the ones that it makes on glibc."""
     lab.call(["strace", "-o", "trace", lab.program, *WORK.split()])
     names = set(re.findall(r"^(\w+)\(", (lab.folder / "trace").read_text(), re.MULTILINE))
     assert "execve" in names and not names & {"socket", "prctl", "getpid", "getrusage"}
     macros = lab.call(["cc", "-dM", "-E", "-include", "sys/syscall.h", "-"]).stdout
     numbers = dict(re.findall(r"__NR(?:3264)?_(\w+) (\d+)", macros))
-    allowed = (names | MALLOCS_CALLS | LOADERS_CALLS) & set(numbers)
+    allowed = (names | MALLOCS_CALLS | more_calls) & set(numbers)
     return [program("jail"), ",".join(numbers[name] for name in allowed)]
 
 
+@pytest.mark.parametrize("path", ["plain", "by platform"])
 @pytest.mark.parametrize("parent", [[], ["sh", "-c", '"$@"; exit $?', "sh"]], ids=["root", "child"])
-def test_a_program_in_the_tightest_sandbox_lives_and_is_recorded(lab, jail, parent):
-    assert lab.call([*jail, lab.program, "say", "forbidden"]).returncode == -signal.SIGSYS
-    assert lab.run([*parent, *jail, lab.program, *WORK.split()]).returncode == 5
+def test_a_program_in_the_tightest_sandbox_lives_and_is_recorded(lab, program, parent, path):
+    if path == "plain" and not can_unshare():
+        pytest.skip("needs user namespaces")
+    machine = [*WITHOUT_MUSL, "env", "PLATFORM=linux"] if path == "plain" else []
+    jailed = [*jail(lab, program, set() if path == "plain" else LOADERS_CALLS), lab.program]
+    assert lab.call([*jailed, "say", "forbidden"]).returncode == -signal.SIGSYS
+    assert lab.call([*machine, *lab.command([*parent, *jailed, *WORK.split()])]).returncode == 5
     assert holds(lab.marks()["early"], 3) and holds(lab.live_at_exit()[-1], 12)
     assert lab.report()["rss"]["parts"]["heap_live"] >= 42 << 20
 
@@ -138,3 +143,9 @@ def test_calls_are_answered_again_once_the_recorder_goes_on(lab):
     lab.wait_for("SELECT 1 FROM recording WHERE marks_skipped = 1")
     run.communicate(b"\n", LIMIT_SECONDS)
     assert list(lab.marks()) == ["before", "after"] and holds(lab.live_at_exit()[0], 4)
+
+
+def test_run_ends_though_its_keeper_cannot_be_woken(lab, program, library):
+    lab.glassheap = shutil.copy(lab.glassheap, lab.folder)
+    shutil.copy(library, lab.folder)
+    assert lab.run([program("keeper_mover")]).returncode == 3

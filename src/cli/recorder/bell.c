@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 enum { CHECK_MS = 500, STUCK_MS = 2500, POST_WAIT_MS = 1000, RETRY_US = 50, JOIN_WAIT_NS = 500000 };
+enum { CLOSE_WAIT_MS = 1000 };
 
 struct gh_bell {
     uint64_t token;
@@ -19,16 +20,24 @@ struct gh_bell {
     int rings;
     clockid_t owners_clock;
     uint32_t off_post; /* where the keeper sleeps while the owner is stuck */
+    bool is_stuck, has_left_post;
     pthread_t threads[2];
     size_t thread_count;
     bool closing;
 };
 
+/* It sleeps there without a timeout, since a caller would take each gap for the recorder's end. */
 static void *keep_post(void *argument) {
     struct gh_bell *bell = argument;
     const uint32_t *post = bell->words + GH_BELL_POST;
-    for (long result = 0; !GH_LOAD(bell->closing) && (result == 0 || result == -EINTR);)
-        result = GH_SYSCALL(SYS_futex, post, FUTEX_WAIT, *post);
+    for (long result = 0; !GH_LOAD(bell->closing) && (result == 0 || result == -EINTR);) {
+        bool is_stuck = GH_LOAD(bell->is_stuck);
+        GH_STORE(bell->has_left_post, is_stuck);
+        if (is_stuck)
+            gh_word_sleep(&bell->off_post, CHECK_MS);
+        else
+            result = GH_SYSCALL(SYS_futex, post, FUTEX_WAIT, *post);
+    }
     return NULL;
 }
 
@@ -49,10 +58,11 @@ static void *listen_for_rings(void *argument) {
         bool is_idle = used.tv_sec == used_before.tv_sec && used.tv_nsec == used_before.tv_nsec;
         idle_checks = is_idle ? idle_checks + 1 : 0;
         used_before = used;
-        if (idle_checks >= STUCK_MS / CHECK_MS)
-            gh_word_move(bell->words + GH_BELL_POST, &bell->off_post);
-        else
-            gh_word_move(&bell->off_post, bell->words + GH_BELL_POST);
+        bool is_stuck = idle_checks >= STUCK_MS / CHECK_MS;
+        GH_STORE(bell->is_stuck, is_stuck);
+        /* Another recorder's keeper may sleep there too, and goes back to sleep. */
+        if (is_stuck != GH_LOAD(bell->has_left_post))
+            gh_word_wake(is_stuck ? bell->words + GH_BELL_POST : &bell->off_post);
     }
     return NULL;
 }
@@ -72,7 +82,9 @@ static const uint32_t *map_first_page(const char *library) {
 static bool choose_channel(struct gh_bell *bell) {
     for (size_t tried = 0; tried < GH_BELL_CHANNELS; tried++, bell->token++) {
         bell->words = gh_bell_channel(bell->page, bell->token);
-        if (!gh_word_has_sleeper(bell->words + GH_BELL_POST))
+        /* A recorder that is stuck has left its post, but still listens. */
+        if (!gh_word_has_sleeper(bell->words + GH_BELL_POST) &&
+            !gh_word_has_sleeper(bell->words + GH_BELL_RING))
             return true;
     }
     return false;
@@ -84,10 +96,14 @@ static bool start_thread(struct gh_bell *bell, void *(*run)(void *)) {
     return has_started;
 }
 
-static void make_deaf(struct gh_bell *bell) {
+/* False if a thread is left, which still uses the bell: any process can move a sleeper out of our reach. */
+static bool make_deaf(struct gh_bell *bell) {
+    uint64_t give_up_ms = gh_now_ms() + CLOSE_WAIT_MS;
     GH_STORE(bell->closing, true);
     /* One may be just about to go to sleep. */
     for (bool is_first = true; bell->thread_count > 0; is_first = false) {
+        if (!is_first && gh_now_ms() >= give_up_ms)
+            return false;
         gh_word_wake(&bell->off_post);
         for (int word = 0; word < (is_first ? GH_BELL_WORDS : GH_BELL_POST + 1); word++)
             gh_word_wake(bell->words + word);
@@ -103,6 +119,7 @@ static void make_deaf(struct gh_bell *bell) {
         close(bell->rings);
     bell->page = bell->words = NULL;
     bell->rings = -1;
+    return true;
 }
 
 struct gh_bell *gh_bell_open(const char *library) {
@@ -126,8 +143,8 @@ void gh_bell_await_post(const struct gh_bell *bell) {
 }
 
 void gh_bell_close(struct gh_bell *bell) {
-    make_deaf(bell);
-    free(bell);
+    if (make_deaf(bell))
+        free(bell);
 }
 
 uint64_t gh_bell_token(const struct gh_bell *bell) {
