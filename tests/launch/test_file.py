@@ -46,6 +46,24 @@ def test_no_file_may_be_written(lab):
     check_ran_unrecorded(result, "File too large")
 
 
+@pytest.mark.parametrize("limit", [4, 6, 9, 12, 13, 15, 16, 17, 18, 24])
+def test_few_descriptors(lab, limit):
+    result = lab.run("say started exit 3", env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"},
+                     preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit)))
+    assert result.returncode == 3 and result.stdout.startswith("started"), result.stderr
+    assert lab.path.exists() != ("is not recorded" in result.stderr)
+    assert lab.live_at_exit() if lab.path.exists() else limit < 24
+
+
+def test_no_room_for_a_thread(lab):
+    """Each would get a stack as large as the limit."""
+    result = lab.run("say started exit 3",
+                     preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_STACK, (1 << 46, 1 << 46)))
+    assert result.returncode == 3 and result.stdout.startswith("started"), result.stderr
+    assert "is not recorded" in result.stderr and "check the PID" not in result.stderr
+    assert not lab.path.exists()
+
+
 @pytest.mark.parametrize("levels", [3, 25])
 def test_a_long_working_directory(lab, levels):
     script = 'for i in $(seq $1); do mkdir $2; cd -P $2; done; "$3" run -o r "$4" hold 3 mark m && ls && ' \

@@ -93,18 +93,31 @@ static int run_unrecorded(const struct launch *launch, const struct gh_superviso
     return gh_explain_exec_failure(launch->path, errno);
 }
 
-static int refuse_to_start(const char *name) {
-    gh_say("cannot start %s: %s; check the limits on processes, open files and memory", name,
+enum { NO_ROOM = -1 };
+
+static int say_no_room(void) {
+    gh_say("cannot start the recorder: %s; check the limits on processes, open files and memory",
            strerror(errno));
-    return GH_EXIT_NOT_STARTED;
+    return NO_ROOM;
 }
 
-/* Returns once the command has been loaded. Gives 0, or the exit status of a failure. */
+/* Without these, no process could be read. */
+static bool has_spare_descriptors(void) {
+    int spare[6];
+    size_t count = 0;
+    while (count < GH_COUNT_OF(spare) && (spare[count] = dup(STDERR_FILENO)) >= 0)
+        count++;
+    for (size_t i = 0; i < count; i++)
+        close(spare[i]);
+    return count == GH_COUNT_OF(spare);
+}
+
+/* Returns once the command has been loaded. Gives 0, NO_ROOM, or the exit status of a failure. */
 static int start_command(const struct launch *launch, const struct gh_supervisor *supervisor, uint64_t token,
                          pid_t *child) {
     int failures[2];
-    if (pipe2(failures, O_CLOEXEC) != 0)
-        return refuse_to_start(launch->arguments[0]);
+    if (!has_spare_descriptors() || pipe2(failures, O_CLOEXEC) != 0)
+        return say_no_room();
     *child = fork();
     if (*child == 0) {
         become_command(launch, supervisor, token);
@@ -112,7 +125,7 @@ static int start_command(const struct launch *launch, const struct gh_supervisor
         _exit(write(failures[1], &error, sizeof error) == sizeof error ? GH_EXIT_NOT_STARTED
                                                                        : GH_EXIT_NOT_EXECUTABLE);
     }
-    int status = *child < 0 ? refuse_to_start(launch->arguments[0]) : 0;
+    int status = *child < 0 ? say_no_room() : 0;
     int error = 0;
     if (close(failures[1]) == 0 && read(failures[0], &error, sizeof error) == sizeof error) {
         waitpid(*child, NULL, 0);
@@ -136,8 +149,10 @@ static void record_until_over(struct gh_recorder *recorder, int endings) {
 static int run_recorded(struct launch *launch, int *wait_status) {
     struct gh_supervisor supervisor;
     list_descriptors(launch);
-    if (!gh_supervisor_prepare(&supervisor))
-        return refuse_to_start(launch->arguments[0]);
+    if (!gh_supervisor_prepare(&supervisor)) {
+        say_no_room();
+        return run_unrecorded(launch, &supervisor);
+    }
     bool is_refused = false;
     struct gh_recorder *recorder = gh_check_proc() ? gh_recorder_open(&options, lbasename(launch->path),
                                                                       launch->command, true, &is_refused)
@@ -150,7 +165,9 @@ static int run_recorded(struct launch *launch, int *wait_status) {
     int failure = start_command(launch, &supervisor, gh_recorder_token(recorder), &child);
     if (failure != 0) {
         gh_recorder_discard(recorder);
-        return failure;
+        gh_relay_close(launch->relay);
+        launch->relay = NULL;
+        return failure == NO_ROOM ? run_unrecorded(launch, &supervisor) : failure;
     }
     gh_witness_start(&supervisor.witness);
     gh_relay_start(launch->relay, child);
@@ -160,7 +177,10 @@ static int run_recorded(struct launch *launch, int *wait_status) {
     record_until_over(recorder, supervisor.endings[0]);
     gh_supervisor_join(&supervisor);
     gh_recorder_note_end(recorder, child, supervisor.wait_status);
-    gh_recorder_finish(recorder, gh_print_run_summary);
+    if (supervisor.has_thread)
+        gh_recorder_finish(recorder, gh_print_run_summary);
+    else
+        gh_recorder_discard(recorder);
     gh_witness_reap(&supervisor.witness);
     *wait_status = supervisor.wait_status;
     return 0;

@@ -44,6 +44,11 @@ static bool make_empty(const char *path) {
     return descriptor >= 0;
 }
 
+static bool is_the_machines_fault(int error) {
+    return error == ENOSPC || error == EDQUOT || error == EIO || error == EROFS || error == EMFILE ||
+           error == ENFILE || error == ENOMEM;
+}
+
 /* An empty file, as mktemp makes, holds nothing that could be lost. */
 static bool create_named(const char *path, bool force, bool *is_refused) {
     *is_refused = true;
@@ -62,7 +67,7 @@ static bool create_named(const char *path, bool force, bool *is_refused) {
         return false;
     }
     bool is_made = exists ? make_empty(path) : create_new(path);
-    *is_refused = !is_made && errno != ENOSPC && errno != EDQUOT && errno != EIO && errno != EROFS;
+    *is_refused = !is_made && !is_the_machines_fault(errno);
     if (is_made)
         return true;
     gh_say("cannot create the recording %s: %s; choose another place with -o FILE", path, strerror(errno));
