@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import shutil
 import subprocess
 import urllib.request
@@ -49,6 +50,30 @@ def test_a_deleted_program_is_let_go_after_exec(lab):
     assert "/job" in mappings(run)
     go_on(run)
     eventually(lambda: "/job" not in mappings(run))
+
+
+def test_top_lets_go_of_a_deleted_program(lab, preloaded):
+    copy = shutil.copy(lab.program, lab.folder / "job")
+    target = lab.spawn([copy, *"hold 9 say ready wait".split()], env=preloaded("allow_inspect=1"))
+    ours, theirs = os.openpty()
+    with open(ours, "r+b", buffering=0) as terminal:
+        top = lab.spawn([lab.glassheap, "top", str(said(target, "ready"))], stdin=theirs, stdout=theirs,
+                        env={**os.environ, "TERM": "vt100", "COLUMNS": "100", "LINES": "30"})
+        os.close(theirs)
+
+        def wait_until_it_shows(word):
+            screen = b""
+            while word not in screen:
+                assert select.select([terminal], [], [], LIMIT_SECONDS)[0]
+                screen += terminal.read(65536)
+
+        wait_until_it_shows(b"hold_blocks")
+        assert "/job" in mappings(top)
+        Path(copy).unlink()
+        target.communicate(b"\n", LIMIT_SECONDS)
+        eventually(lambda: "/job" not in mappings(top))
+        terminal.write(b"\n")
+        wait_until_it_shows(b"recorded.c")
 
 
 def test_serve_shares_one_copy_among_workers_without_a_build_id(lab, preloaded, without_id):

@@ -1,11 +1,12 @@
 /* `glassheap top`: the keys, and when to read again. */
 #include "base/clock.h"
+#include "cli/analysis/viewer.h"
 #include "cli/commands/command.h"
 #include "cli/outputs/top/screen.h"
 
 #include <unistd.h>
 
-enum { ESCAPE = 27, DELETE = 127, CONTROL_L = 12 };
+enum { ESCAPE = 27, DELETE = 127, CONTROL_L = 12, TIDY_MS = 1000 };
 
 static uint64_t interval_ms;
 static const char *when;
@@ -198,9 +199,12 @@ static void interact(struct top *top) {
             read_again(top);
             due_ms = gh_now_ms() + interval_ms;
         }
+        if (!board->is_recording)
+            gh_symbols_tidy(gh_live_symbols(top->viewer->live));
         gh_draw_board(board);
         uint64_t now_ms = gh_now_ms();
-        timeout(is_moving ? (int)(due_ms - GH_MIN(due_ms, now_ms)) : -1);
+        uint64_t wait_ms = is_moving ? due_ms - GH_MIN(due_ms, now_ms) : TIDY_MS;
+        timeout(board->is_recording ? -1 : (int)GH_MIN(wait_ms, (uint64_t)TIDY_MS));
         int key = getch();
         if ((key == 'q' || key == 'Q') && !board->editing_filter)
             return;
