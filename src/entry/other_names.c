@@ -136,6 +136,96 @@ static size_t size_of_either(void *block) {
     return !block || find_ours(block, &size_bytes) ? size_bytes : gh_displaced.size_of(block);
 }
 
+/* TCMallocImplementation::GetAllocatedSize, which tc_malloc_size calls too. */
+#define SIZE_METHOD "_ZN22TCMallocImplementation16GetAllocatedSizeEPKv"
+static size_t (*size_method)(void *extension, void *block);
+
+static size_t size_of_either_by_method(void *extension, void *block) {
+    size_t size_bytes = 0;
+    return !block || find_ours(block, &size_bytes) ? size_bytes : size_method(extension, block);
+}
+
+/* Any further arguments are a size and an alignment. */
+static void delete_either(void *block) {
+    gh_deallocate_somehow(GH_CALL("delete"), block, (struct gh_claim){.family = GH_FAMILY_NEW});
+}
+
+static void delete_either_array(void *block) {
+    gh_deallocate_somehow(GH_CALL("delete[]"), block, (struct gh_claim){.family = GH_FAMILY_NEW_ARRAY});
+}
+
+/* mimalloc's many ways to resize, each with the place of its block among up to six integer arguments, and
+ * whether it frees that on failure. */
+#define MIMALLOC_RESIZERS(X)                 \
+    X(mi_reallocn, 0, false)                 \
+    X(mi_reallocf, 0, true)                  \
+    X(mi_reallocarray, 0, false)             \
+    X(mi_realloc_aligned, 0, false)          \
+    X(mi_realloc_aligned_at, 0, false)       \
+    X(mi_rezalloc, 0, false)                 \
+    X(mi_rezalloc_aligned, 0, false)         \
+    X(mi_rezalloc_aligned_at, 0, false)      \
+    X(mi_recalloc, 0, false)                 \
+    X(mi_recalloc_aligned, 0, false)         \
+    X(mi_recalloc_aligned_at, 0, false)      \
+    X(mi_aligned_recalloc, 0, false)         \
+    X(mi_aligned_offset_recalloc, 0, false)  \
+    X(mi_new_realloc, 0, false)              \
+    X(mi_new_reallocn, 0, false)             \
+    X(mi_heap_realloc, 1, false)             \
+    X(mi_heap_reallocn, 1, false)            \
+    X(mi_heap_reallocf, 1, true)             \
+    X(mi_heap_realloc_aligned, 1, false)     \
+    X(mi_heap_realloc_aligned_at, 1, false)  \
+    X(mi_heap_rezalloc, 1, false)            \
+    X(mi_heap_rezalloc_aligned, 1, false)    \
+    X(mi_heap_rezalloc_aligned_at, 1, false) \
+    X(mi_heap_recalloc, 1, false)            \
+    X(mi_heap_recalloc_aligned, 1, false)    \
+    X(mi_heap_recalloc_aligned_at, 1, false)
+
+typedef void *resizer(void *, void *, void *, void *, void *, void *);
+
+static struct {
+    void *(*allocate_zeroed)(size_t size_bytes);
+    void *(*expand)(void *block, size_t size_bytes);
+#define X(name, place, frees) resizer *name;
+    MIMALLOC_RESIZERS(X)
+#undef X
+} mimalloc;
+
+/* A block of ours is first copied into its heap. */
+static void *resize_in_mimalloc(resizer *resize, void *words[6], size_t place, bool frees_on_failure) {
+    void *block = words[place];
+    size_t old_bytes;
+    if (!block || !find_ours(block, &old_bytes))
+        return resize(words[0], words[1], words[2], words[3], words[4], words[5]);
+    void *resized = NULL, *copy = mimalloc.allocate_zeroed(old_bytes);
+    if (copy) {
+        words[place] = memcpy(copy, block, old_bytes);
+        resized = resize(words[0], words[1], words[2], words[3], words[4], words[5]);
+    }
+    if (resized || frees_on_failure)
+        free_either(block);
+    else if (copy)
+        gh_displaced.release(copy);
+    return resized;
+}
+
+#define X(name, place, frees)                                                                 \
+    static void *our_##name(void *a, void *b, void *c, void *d, void *e, void *f) {           \
+        return resize_in_mimalloc(mimalloc.name, (void *[]){a, b, c, d, e, f}, place, frees); \
+    }
+MIMALLOC_RESIZERS(X)
+#undef X
+
+static void *expand_either(void *block, size_t size_bytes) {
+    size_t old_bytes;
+    if (!block || !find_ours(block, &old_bytes))
+        return mimalloc.expand(block, size_bytes);
+    return size_bytes <= old_bytes ? block : NULL;
+}
+
 /* ---- Binding ---- */
 
 struct takeover {
@@ -183,24 +273,65 @@ static bool take_over_jemalloc(const struct gh_loaded_file *allocator) {
     return true;
 }
 
-/* These have scores of functions that allocate, which stay theirs. Those that take a block serve both heaps.
- */
-static bool take_over_prefixed(const struct gh_loaded_file *allocator, const char *release_name,
-                               const char *sized_name, const char *resize_name, const char *size_name) {
-    if (!FETCH(gh_displaced.resize, resize_name) || !FETCH(gh_displaced.size_of, size_name) ||
-        !FETCH(gh_displaced.release, release_name))
+/* These two have scores of functions that allocate, which stay theirs. Those that take a block serve both
+ * heaps. */
+static bool take_over_tcmalloc(const struct gh_loaded_file *allocator) {
+    if (!FETCH(gh_displaced.resize, "tc_realloc") || !FETCH(gh_displaced.size_of, "tc_malloc_size") ||
+        !FETCH(gh_displaced.release, "tc_free"))
         return false;
+    FETCH(size_method, SIZE_METHOD);
     const struct gh_definition definitions[] = {
-        {release_name, (uintptr_t)free_either},  {sized_name, (uintptr_t)free_either_sized},
-        {resize_name, (uintptr_t)resize_either}, {size_name, (uintptr_t)size_of_either},
+        {"tc_free", (uintptr_t)free_either},
+        {"tc_cfree", (uintptr_t)free_either},
+        {"tc_free_sized", (uintptr_t)free_either_sized},
+        {"tc_realloc", (uintptr_t)resize_either},
+        {"tc_malloc_size", (uintptr_t)size_of_either},
         {"nallocx", (uintptr_t)our_nallocx},
+        {"MallocExtension_GetAllocatedSize", (uintptr_t)size_of_either},
+        {SIZE_METHOD, (uintptr_t)size_of_either_by_method},
+        {"tc_delete", (uintptr_t)delete_either},
+        {"tc_delete_sized", (uintptr_t)delete_either},
+        {"tc_delete_nothrow", (uintptr_t)delete_either},
+        {"tc_delete_aligned", (uintptr_t)delete_either},
+        {"tc_delete_sized_aligned", (uintptr_t)delete_either},
+        {"tc_delete_aligned_nothrow", (uintptr_t)delete_either},
+        {"tc_deletearray", (uintptr_t)delete_either_array},
+        {"tc_deletearray_sized", (uintptr_t)delete_either_array},
+        {"tc_deletearray_nothrow", (uintptr_t)delete_either_array},
+        {"tc_deletearray_aligned", (uintptr_t)delete_either_array},
+        {"tc_deletearray_sized_aligned", (uintptr_t)delete_either_array},
+        {"tc_deletearray_aligned_nothrow", (uintptr_t)delete_either_array},
     };
     take_over(allocator, definitions, GH_COUNT_OF(definitions));
     return true;
 }
 
+static void take_over_mimalloc(const struct gh_loaded_file *allocator) {
+    if (!FETCH(gh_displaced.resize, "mi_realloc") || !FETCH(gh_displaced.size_of, "mi_usable_size") ||
+        !FETCH(mimalloc.allocate_zeroed, "mi_zalloc") || !FETCH(mimalloc.expand, "mi_expand") ||
+        !FETCH(gh_displaced.release, "mi_free"))
+        return;
+#define X(name, place, frees) FETCH(mimalloc.name, #name);
+    MIMALLOC_RESIZERS(X)
+#undef X
+#define X(name, place, frees) {#name, (uintptr_t)our_##name},
+    const struct gh_definition definitions[] = {{"mi_free", (uintptr_t)free_either},
+                                                {"mi_free_size", (uintptr_t)free_either_sized},
+                                                {"mi_free_aligned", (uintptr_t)free_either_sized},
+                                                {"mi_free_size_aligned", (uintptr_t)free_either_sized},
+                                                {"mi_realloc", (uintptr_t)resize_either},
+                                                {"mi_usable_size", (uintptr_t)size_of_either},
+                                                {"mi_malloc_size", (uintptr_t)size_of_either},
+                                                {"mi_malloc_usable_size", (uintptr_t)size_of_either},
+                                                {"mi_expand", (uintptr_t)expand_either},
+                                                {"mi__expand", (uintptr_t)expand_either},
+                                                {"nallocx", (uintptr_t)our_nallocx},
+                                                MIMALLOC_RESIZERS(X)};
+#undef X
+    take_over(allocator, definitions, GH_COUNT_OF(definitions));
+}
+
 void gh_take_over_other_names(const struct gh_loaded_file *allocator) {
-    if (!take_over_jemalloc(allocator) &&
-        !take_over_prefixed(allocator, "tc_free", "tc_free_sized", "tc_realloc", "tc_malloc_size"))
-        take_over_prefixed(allocator, "mi_free", "mi_free_size", "mi_realloc", "mi_usable_size");
+    if (!take_over_jemalloc(allocator) && !take_over_tcmalloc(allocator))
+        take_over_mimalloc(allocator);
 }

@@ -74,6 +74,7 @@ def test_misuse_is_still_caught_beside_jemalloc(scenario, name, opening):
 @pytest.mark.parametrize("allocator", ["tcmalloc", "mimalloc"])
 def test_prefixed_functions(passes, on, allocator, size):
     passes(f"runtimes_{allocator}", "blocks_cross_over", size, **on)
+    passes(f"runtimes_{allocator}", "rarer_functions_take_either_block", size, **on)
 
 
 def test_the_report_says_that_jemalloc_was_replaced(recorded, program):
