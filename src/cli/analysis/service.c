@@ -214,7 +214,8 @@ static void read_recorded(struct gh_service *service, struct gh_findings *findin
         note_unfinished(service);
     uint64_t marks_skipped = gh_or_zero(gh_recording_info(viewer->recording)->marks_skipped);
     if (marks_skipped > 0)
-        add_note(service, xasprintf("The recording lacks %s, which came too fast or did not fit.",
+        add_note(service, xasprintf("The recording lacks %s: the process could not be read or had stopped "
+                                    "waiting, or the file had no room.",
                                     gh_count_of_words(marks_skipped, "mark").text));
     if (service->is_tree && service->tick_count == 0)
         add_note(service, xstrdup("This recording has no sum over its processes; record again for one."));
