@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import sqlite3
+from pathlib import Path
 
 import pytest
 
@@ -57,6 +58,8 @@ def test_few_descriptors(lab, limit):
 
 def test_no_room_for_a_thread(lab):
     """Each would get a stack as large as the limit."""
+    if b"__asan_init" in Path(lab.glassheap).read_bytes():
+        pytest.skip("with this limit, the kernel maps files where ASan needs its shadow")
     result = lab.run("say started exit 3",
                      preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_STACK, (1 << 46, 1 << 46)))
     assert result.returncode == 3 and result.stdout.startswith("started"), result.stderr
