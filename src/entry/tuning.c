@@ -1,13 +1,11 @@
-/* What a program can ask of the heap while it runs: mallopt, purges, locks and fills. */
+/* What a program can ask of the heap while it runs: mallopt, purges and fills. */
 #define GLASSHEAP_BUILDING
 #include "base/libc.h"
-#include "base/sys.h"
 #include "entry/start.h"
 #include "heap/common/mode.h"
 #include "heap/pages/pages.h"
 #include "heap/release.h"
 
-#include <errno.h>
 #include <glassheap.h>
 
 __attribute__((weak)) void __scudo_print_stats(void);
@@ -21,20 +19,6 @@ GH_EXPORT int malloc_trim(size_t kept_bytes) {
     (void)kept_bytes; /* glibc keeps that much at the top of its heap, and this heap has no top */
     gh_start();
     return gh_release_now(GH_PURGE_SPANS);
-}
-
-/* RLIMIT_MEMLOCK counts the addresses of free pages, which glibc would have given up. */
-GH_EXPORT int mlockall(int flags) {
-    long result = GH_SYSCALL(SYS_mlockall, flags);
-    if (result == -ENOMEM) {
-        gh_start();
-        gh_release_now(GH_PURGE_CACHES);
-        gh_pages_unmap_top();
-        result = GH_SYSCALL(SYS_mlockall, flags);
-    }
-    if (result != 0)
-        errno = (int)-result;
-    return result == 0 ? 0 : -1;
 }
 
 GH_EXPORT int mallopt(int parameter, int value) {

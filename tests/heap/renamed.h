@@ -17,7 +17,6 @@
 #define malloc_usable_size our_malloc_usable_size
 #define malloc_trim our_malloc_trim
 #define mallopt our_mallopt
-#define mlockall our_mlockall
 #define cfree our_cfree
 #define __libc_malloc our_libc_malloc
 #define __libc_free our_libc_free

@@ -45,7 +45,7 @@ def test_a_locked_daemon_can_start_its_threads(figures, on_glibc):
 
 @may_lock
 def test_a_locked_heap_grows_as_one_mapping(figures):
-    assert figures("a_locked_heap_grows", 2 * MIB).mappings <= 12
+    assert figures("a_locked_heap_grows", 2 * MIB, options="sample_bytes=0").mappings <= 4
 
 
 @may_lock

@@ -1,8 +1,6 @@
 /* Wrappers of the memory and string functions. Each records the bytes that the function had to look at. */
 #include "wrap.h"
 
-#include <sys/mman.h>
-
 #define COPIES(to, from, bytes) READS(from, bytes), WRITES(to, bytes)
 #define READS_BOTH(a, b, bytes)  \
     size_t both_bytes = (bytes); \
@@ -111,9 +109,6 @@ WRAP(char *, __strcat_chk, (char *to, const char *from, size_t room), (to, from,
      WRITES(to, gh_text_bytes(to)))
 WRAP(char *, __strncat_chk, (char *to, const char *from, size_t n, size_t room), (to, from, n, room),
      READS(from, text_bytes_within(from, n)), WRITES(to, gh_text_bytes(to)))
-
-/* Locking all that is mapped would fault in the whole shadow. */
-WRAP(int, mlockall, (int flags), (flags ? flags | MCL_ONFAULT : flags), (void)0)
 // clang-format on
 
 /* clang turns the copies and fills that it generates into these. */

@@ -8,11 +8,16 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* glibc sets a handler for this signal when it starts a first thread, and hides it from sigaction. */
+enum { SET_ID_SIGNAL = __SIGRTMIN + 1, KERNEL_MASK_BYTES = 8 };
+
 bool gh_supervisor_prepare(struct gh_supervisor *supervisor) {
     *supervisor = (struct gh_supervisor){0};
+    syscall(SYS_rt_sigaction, SET_ID_SIGNAL, NULL, supervisor->original_set_id_action, KERNEL_MASK_BYTES);
     sigset_t all;
     sigfillset(&all);
     /* Where SIGCHLD is ignored, the kernel throws the command's status away. Without a subreaper, only
@@ -26,6 +31,7 @@ bool gh_supervisor_prepare(struct gh_supervisor *supervisor) {
 
 void gh_supervisor_restore_signals(const struct gh_supervisor *supervisor) {
     sigaction(SIGCHLD, &supervisor->original_child_action, NULL);
+    syscall(SYS_rt_sigaction, SET_ID_SIGNAL, supervisor->original_set_id_action, NULL, KERNEL_MASK_BYTES);
     sigprocmask(SIG_SETMASK, &supervisor->original_mask, NULL);
 }
 

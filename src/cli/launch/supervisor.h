@@ -14,6 +14,7 @@ struct gh_supervisor {
     /* As `run` was started, for the command to inherit. */
     sigset_t original_mask;
     struct sigaction original_child_action;
+    unsigned long original_set_id_action[4]; /* as the kernel has it */
 
     pid_t child;
     bool follow;

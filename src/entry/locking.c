@@ -1,0 +1,25 @@
+/* mlockall, which counts and faults in addresses that the program does not know that it has. */
+#include "access/layout.h"
+#include "base/sys.h"
+#include "entry/start.h"
+#include "heap/pages/pages.h"
+#include "heap/release.h"
+
+#include <errno.h>
+
+GH_EXPORT __attribute__((weak)) int mlockall(int flags) {
+    /* Locking all that is mapped would fault in an instrumented program's whole shadow. */
+    if (flags != 0 && gh_access_books.ranges[0].start)
+        flags |= MCL_ONFAULT;
+    long result = GH_SYSCALL(SYS_mlockall, flags);
+    /* RLIMIT_MEMLOCK counts the addresses of free pages, which glibc would have given up. */
+    if (result == -ENOMEM) {
+        gh_start();
+        gh_release_now(GH_PURGE_CACHES);
+        gh_pages_unmap_top();
+        result = GH_SYSCALL(SYS_mlockall, flags);
+    }
+    if (result != 0)
+        errno = (int)-result;
+    return result == 0 ? 0 : -1;
+}
