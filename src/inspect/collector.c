@@ -17,6 +17,7 @@
 #include <string.h>
 
 enum { ATTEMPTS = 4, SITES_PERIOD_MS = 1000, DEEP_PERIOD_MS = 1000, DEEP_COST_FACTOR = 20 };
+enum { MOST_THREADS_LOST = 64 };
 
 struct gh_collector {
     struct gh_buffer memory; /* that it is in */
@@ -375,6 +376,7 @@ enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth d
                                  struct gh_snapshot **snapshot) {
     uint64_t began_ns = gh_now_ns();
     bool seemed_corrupt = false;
+    int threads_lost = 0;
     uint64_t large_blocks = UINT64_MAX;
     *snapshot = NULL;
     enum gh_inspect_error error = follow_process(collector);
@@ -386,7 +388,11 @@ enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth d
             describe(collector, depth);
         /* A process that ended or ran another program meanwhile left a reading that is cut short. */
         error = follow_process(collector);
-        if (error || image != collector->snapshot.image || task != collector->source.task)
+        /* So did the end of the thread that it was read through. Those of a pool end one after another. */
+        bool has_lost_thread = task != collector->source.task;
+        if (has_lost_thread && ++threads_lost < MOST_THREADS_LOST)
+            attempt--;
+        if (error || image != collector->snapshot.image || has_lost_thread)
             continue;
         if (failure && failure != GH_INSPECT_DEAD)
             return failure;

@@ -104,10 +104,17 @@ static enum gh_inspect_error read_other_thread(struct gh_process *process, struc
 
 enum gh_inspect_error gh_process_read(struct gh_process *process, struct gh_source *source,
                                       struct gh_lines *lines) {
-    source->task = source->pid;
-    enum gh_inspect_error error = read_stat(process, source, lines);
-    return error == GH_INSPECT_DEAD && process->threads > 1 ? read_other_thread(process, source, lines)
-                                                            : error;
+    /* The kernel cuts a list of threads short at one that ends just then. */
+    enum { MOST_LISTS = 4 };
+    enum gh_inspect_error error = GH_INSPECT_DEAD;
+    for (int lists = 0; lists < MOST_LISTS && error == GH_INSPECT_DEAD; lists++) {
+        source->task = source->pid;
+        error = read_stat(process, source, lines);
+        if (error != GH_INSPECT_DEAD || process->threads <= 1)
+            break;
+        error = read_other_thread(process, source, lines);
+    }
+    return error;
 }
 
 bool gh_process_list_threads(const struct gh_source *source, struct gh_lines *lines, struct gh_buffer *ids) {

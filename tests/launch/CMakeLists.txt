@@ -1,3 +1,4 @@
+gh_add_program(ending_threads ending_threads.c)
 gh_add_program(jail jail.c)
 gh_add_program(keeper_mover keeper_mover.c)
 gh_add_program(marking_threads marking_threads.c)

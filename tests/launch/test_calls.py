@@ -54,6 +54,11 @@ def test_threads_mark_at_one_time(lab, program):
     assert set(lab.marks()) == {f"{thread}.{mark}" for thread in range(16) for mark in range(5)}
 
 
+def test_no_mark_is_lost_with_the_thread_that_it_was_read_through(lab, program):
+    assert lab.run([program("ending_threads")]).returncode == 0
+    assert list(lab.marks()) == [str(mark) for mark in range(60)]
+
+
 @pytest.mark.parametrize("flags", [[], ["-static"]], ids=["dynamic", "static"])
 def test_a_child_with_the_library_linked_in(lab, root, build, flags):
     subprocess.run(["cc", "-D_GNU_SOURCE", f"-I{root}/include", root / "tests/recorder/recorded.c", *flags,

@@ -41,14 +41,27 @@ static pid_t find_live_thread(pid_t pid, struct gh_glance *glance) {
     *glance = (struct gh_glance){0};
     if (folder == NULL)
         return 0;
-    for (struct dirent *entry; glance->resident_bytes == 0 && (entry = readdir(folder)) != NULL;) {
-        thread = (pid_t)strtol(entry->d_name, NULL, 10);
-        char *text = thread > 0 ? gh_read_file(NULL, "%s/%d/status", path, thread) : NULL;
-        *glance = parse_glance(text != NULL ? text : "");
-        free(text);
+    /* The kernel cuts the list short at a thread that ends just then. */
+    enum { MOST_LISTS = 4 };
+    bool has_others = true;
+    for (int lists = 0; lists < MOST_LISTS && has_others && glance->resident_bytes == 0; lists++) {
+        has_others = false;
+        rewinddir(folder);
+        for (struct dirent *entry; glance->resident_bytes == 0 && (entry = readdir(folder)) != NULL;) {
+            thread = (pid_t)strtol(entry->d_name, NULL, 10);
+            char *text = thread > 0 ? gh_read_file(NULL, "%s/%d/status", path, thread) : NULL;
+            *glance = parse_glance(text != NULL ? text : "");
+            has_others |= text != NULL && strstr(text, "\nThreads:\t1\n") == NULL;
+            free(text);
+        }
     }
     closedir(folder);
     return glance->resident_bytes != 0 ? thread : 0;
+}
+
+pid_t gh_live_thread(pid_t pid) {
+    struct gh_glance glance;
+    return find_live_thread(pid, &glance);
 }
 
 struct gh_glance gh_glance_at(pid_t pid, int file) {

@@ -16,6 +16,9 @@ int gh_glance_open(pid_t pid);
 /* `file` is from gh_glance_open, or -1 to open it for this once. */
 struct gh_glance gh_glance_at(pid_t pid, int file);
 
+/* A thread through which the process's memory can be reached, or 0. */
+pid_t gh_live_thread(pid_t pid);
+
 /* Whether the child runs in its parent's very memory, as between vfork and exec. False if the kernel will not
  * say. */
 bool gh_borrows_memory(pid_t child, pid_t parent);

@@ -1,12 +1,15 @@
 #include "cli/recorder/link.h"
 
 #include "cli/common/memory.h"
+#include "cli/probes/shares.h"
 #include "inspect/facts.h"
 #include "inspect/locate.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
+
+enum { MOST_THREADS_TRIED = 64 };
 
 static bool is_ours(const struct gh_root *root) {
     return root->magic == GH_ROOT_MAGIC && root->layout == GH_LAYOUT_STAMP;
@@ -26,13 +29,26 @@ struct gh_link_place gh_link_locate(pid_t pid, bool *is_closed) {
     gh_mappings_free(&mappings);
     free(lines);
     *is_closed = found == -EACCES || found == -EPERM;
-    return (struct gh_link_place){source.task, found > 0 ? (uintptr_t)found : 0};
+    return (struct gh_link_place){pid, source.task, found > 0 ? (uintptr_t)found : 0};
+}
+
+/* After a failure. The thread that we go through may end at any moment, and the process live on. */
+static bool change_thread(struct gh_link_place *place, int *tried) {
+    pid_t failed = place->task;
+    place->task = ++*tried < MOST_THREADS_TRIED ? gh_live_thread(place->pid) : 0;
+    return place->task != 0 && place->task != failed;
 }
 
 static bool read_memory(struct gh_link_place place, uintptr_t address, void *copy, size_t bytes) {
-    struct gh_source source;
-    gh_source_of_process(&source, place.task);
-    return gh_source_read(&source, address, copy, bytes);
+    struct gh_piece piece = {address, copy, bytes};
+    long result = 0;
+    int tried = 0;
+    do {
+        struct gh_source source;
+        gh_source_of_process(&source, place.task);
+        result = source.read(&source, &piece, 1);
+    } while ((result == -ESRCH || (result != 1 && place.task != place.pid)) && change_thread(&place, &tried));
+    return result == 1;
 }
 
 static bool read_root(struct gh_link_place place, struct gh_root *root) {
@@ -63,10 +79,10 @@ bool gh_link_read_label(struct gh_link_place place, const struct gh_link_call *c
 
 /* A descriptor of /proc/PID/mem stays with the address space that it was opened on. So once the root has been
  * found through it, no exec and no reuse of the pid can lead a write astray. */
-static bool write_books(struct gh_link_place place, bool in_profile, size_t offset, const void *data,
-                        size_t bytes) {
-    char *path = xasprintf("/proc/%d/mem", place.task);
-    int memory = place.root != 0 ? open(path, O_RDWR | O_CLOEXEC) : -1;
+static bool write_through_thread(struct gh_link_place place, bool in_profile, size_t offset, const void *data,
+                                 size_t bytes) {
+    char *path = xasprintf("/proc/%d/task/%d/mem", place.pid, place.task);
+    int memory = open(path, O_RDWR | O_CLOEXEC);
     free(path);
     if (memory < 0)
         return false;
@@ -77,6 +93,16 @@ static bool write_books(struct gh_link_place place, bool in_profile, size_t offs
             (ssize_t)bytes;
     close(memory);
     return written;
+}
+
+static bool write_books(struct gh_link_place place, bool in_profile, size_t offset, const void *data,
+                        size_t bytes) {
+    if (place.root == 0)
+        return false;
+    for (int tried = 0; !write_through_thread(place, in_profile, offset, data, bytes);)
+        if (!change_thread(&place, &tried))
+            return false;
+    return true;
 }
 
 bool gh_link_write(struct gh_link_place place, size_t offset, const void *data, size_t bytes) {

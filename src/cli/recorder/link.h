@@ -9,7 +9,8 @@
 #include <sys/types.h>
 
 struct gh_link_place {
-    pid_t task;     /* a thread of the process that has not ended */
+    pid_t pid;
+    pid_t task;     /* the thread to go through; if it has ended, another is found */
     uintptr_t root; /* 0 if it is not known */
 };
 

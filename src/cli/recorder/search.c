@@ -38,7 +38,7 @@ static bool has_inherited_token(const struct gh_recorder *recorder, pid_t pid,
     const struct gh_target *target = NULL;
     TAILQ_FOREACH(target, &recorder->targets, link) {
         if (strcmp(target->status.name, status->name) == 0 &&
-            gh_holds_lease(recorder, (struct gh_link_place){pid, target->program.root_address}))
+            gh_holds_lease(recorder, (struct gh_link_place){pid, pid, target->program.root_address}))
             return true;
     }
     return false;

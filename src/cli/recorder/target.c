@@ -67,7 +67,7 @@ struct gh_target *gh_target_add(struct gh_recorder *recorder, pid_t pid,
     *target = (struct gh_target){
         .pid = pid,
         .status = *status,
-        .place = {.task = pid},
+        .place = {.pid = pid, .task = pid},
         .pace = {.found_ms = now_ms, .first_reading_ms = now_ms + SETTLE_MS},
         .sizes_file = recorder->budget.process_count < MOST_OPEN_SIZES ? gh_glance_open(pid) : -1,
         .oom_kills = GH_UNMEASURED};
@@ -137,7 +137,8 @@ static void keep_linked(struct gh_recorder *recorder, struct gh_target *target) 
     if (root_address == 0)
         return;
     program->root_address = root_address;
-    target->place = (struct gh_link_place){gh_collector_source(target->collector)->task, root_address};
+    target->place =
+        (struct gh_link_place){target->pid, gh_collector_source(target->collector)->task, root_address};
     target->is_closed = false;
     if (!is_new || recorder->starts_root)
         return;
