@@ -31,7 +31,8 @@ GIT_HISTORY = """set -e
 export GIT_CONFIG_GLOBAL=/dev/null GIT_AUTHOR_DATE='1000000000 +0000' GIT_COMMITTER_DATE='1000000000 +0000'
 git init -q -b main . && cp -r "$ROOT/src/base" "$ROOT/src/heap" .
 for word in size span slot; do
-    sed -i "s/$word/$word$word/" */*.[ch] && git add . && git -c user.name=t -c user.email=t@t commit -qm $word
+    sed -i "s/$word/$word$word/" */*.[ch] && git add .
+    git -c user.name=t -c user.email=t@t commit -qm $word
 done
 git gc -q --aggressive && git fsck && git log -p --histogram && git blame base/sys.h && git grep -c span
 """
