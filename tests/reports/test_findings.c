@@ -1,5 +1,6 @@
 /* Findings that depend on time, on recordings whose every figure and instant is made up here. */
 #include "cli/analysis/service.h"
+#include "cli/analysis/shape.h"
 #include "cli/common/memory.h"
 #include "cli/recording/writer.h"
 
@@ -234,6 +235,25 @@ static void the_exact_heap_overrules_the_samples(void **state) {
     expect(underestimated_leak_after_loading, 30000, "growing_site");
 }
 
+/* Lua's collector over a full cache, as a recorder on an overloaded machine read it: seconds and MiB. */
+static void a_saw_that_is_seldom_read_is_no_leak(void **state) {
+    (void)state;
+    static const double readings[][2] = {{0.2, 0},     {1.7, 3.2},   {2.2, 4.6},   {3, 7.4},     {3.9, 9},
+                                         {4.5, 10.5},  {5, 11.9},    {5.4, 8.8},   {7.2, 14.2},  {7.3, 15.2},
+                                         {8, 15.4},    {8.7, 9.3},   {10.3, 13.7}, {12.3, 11.3}, {13.3, 13.7},
+                                         {14.7, 18.5}, {16.3, 13.6}, {17, 0}};
+    struct gh_curve curve = {.count = GH_COUNT_OF(readings), .least_bytes = 4 * GH_MIB, .has_ended = true};
+    for (size_t i = 0; i < curve.count; i++)
+        curve.points[i] = (struct gh_curve_point){.time_ms = readings[i][0] * 1000,
+                                                  .bytes = readings[i][1] * GH_MIB,
+                                                  .allocated_bytes = readings[i][0] * 6 * GH_MIB};
+    struct gh_growth growth;
+    assert_false(gh_curve_grows(&curve, &growth));
+    for (size_t i = 0; i + 1 < curve.count; i++)
+        curve.points[i].bytes += readings[i][0] * 3 * GH_MIB;
+    assert_true(gh_curve_grows(&curve, &growth));
+}
+
 static void a_slow_shutdown_hides_nothing(void **state) {
     (void)state;
     expect(leak_until_a_slow_shutdown, 30000, "growing_site");
@@ -317,10 +337,13 @@ static void pinning_after_the_peak_is_found_unless_it_is_teardown(void **state) 
 
 static void an_allowance_is_reported_only_when_it_lies_idle(void **state) {
     (void)state;
-    expect(idle_with_allowance, 30000, "release_skipped");
-    expect(idle_with_allowance, 4000, NULL);
     expect(threads_go_idle, 1800, "release_skipped");
     expect(cycle, 30000, NULL);
+    /* It works on, so its rounds fall between the readings. */
+    expect(idle_with_allowance, 30000, NULL);
+    works_until = 0.3;
+    expect(idle_with_allowance, 30000, "release_skipped");
+    expect(idle_with_allowance, 4000, NULL);
 }
 
 static void growth_by_many_paths_is_a_jobs_data_if_the_job_finished(void **state) {
@@ -339,6 +362,7 @@ int main(void) {
         cmocka_unit_test_setup(steady_growth_is_found, reset),
         cmocka_unit_test_setup(the_exact_heap_overrules_the_samples, reset),
         cmocka_unit_test_setup(a_slow_shutdown_hides_nothing, reset),
+        cmocka_unit_test_setup(a_saw_that_is_seldom_read_is_no_leak, reset),
         cmocka_unit_test_setup(growth_that_is_set_aside_is_named, reset),
         cmocka_unit_test_setup(a_server_on_a_loaded_machine_is_no_batch_job, reset),
         cmocka_unit_test_setup(a_heap_that_is_built_is_no_leak, reset),

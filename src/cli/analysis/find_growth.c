@@ -169,6 +169,24 @@ static bool is_drift(const struct past *past, const struct gh_curve *curve, cons
            heap_gained < gained / 4;
 }
 
+/* A site that is most of the heap, and frees more than it holds, has a truer curve in the heap's exact one.
+ */
+static bool is_garbage(const struct past *past, const struct gh_curve *curve,
+                       const struct gh_growth *growth) {
+    double heap_bytes = (double)past->points[growth->to]->parts[GH_PART_HEAP_LIVE];
+    if (curve->sample_bytes == 0 || curve->freed_bytes < heap_bytes || growth->last_bytes < heap_bytes * 0.75)
+        return false;
+    struct gh_curve heap = past->curve;
+    heap.least_bytes = curve->least_bytes;
+    for (size_t i = 0; i < heap.count; i++) {
+        if (past->points[i]->is_unsteady)
+            return false;
+        heap.points[i].bytes = (double)past->points[i]->parts[GH_PART_HEAP_LIVE];
+    }
+    struct gh_growth heap_growth;
+    return !gh_curve_grows(&heap, &heap_growth);
+}
+
 static bool sites_grow(const struct past *past, const struct gh_site_group *group, struct gh_curve *curve,
                        struct gh_growth *growth) {
     *curve = past->curve;
@@ -189,7 +207,7 @@ static bool sites_grow(const struct past *past, const struct gh_site_group *grou
     /* Large blocks are nearly all sampled. */
     curve->sample_bytes *= blocks > samples ? 1 - samples / blocks : 0;
     return highest_bytes >= LEAST_SITE_BYTES && gh_curve_grows(curve, growth) &&
-           !is_drift(past, curve, growth);
+           !is_drift(past, curve, growth) && !is_garbage(past, curve, growth);
 }
 
 static int most_live_first(const void *left, const void *right, void *point) {

@@ -11,16 +11,28 @@ static bool reaches_share(uint64_t part, uint64_t whole, unsigned percent) {
     return (double)part * 100 >= (double)whole * percent;
 }
 
-/* Whether the part stayed about as large for that long around the view's moment. */
-static bool lasts(const struct gh_view *view, enum gh_part part, uint64_t duration_ms) {
+static uint64_t allocated_so_far(const struct gh_snapshot *snapshot) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < snapshot->profile.site_count; i++)
+        bytes += snapshot->profile.sites[i].allocated_bytes;
+    return bytes;
+}
+
+/* Whether the part stayed about as large for that long around the view's moment, and the program allocated
+ * at most `most_allocated` on either side of it. */
+static bool lasts(const struct gh_view *view, enum gh_part part, uint64_t duration_ms,
+                  uint64_t most_allocated) {
     const struct gh_timeline *timeline = &view->viewer->timeline;
     uint64_t now_ms = view->moment ? view->moment->time_ms : view->snapshot->uptime_ms;
     uint64_t from_ms = now_ms, to_ms = now_ms, now_bytes = view->snapshot->rss.parts[part];
+    uint64_t allocated = allocated_so_far(view->snapshot);
     bool before_is_unbroken = false;
     for (size_t i = 0; i < timeline->history_count; i++) {
         const struct gh_history_point *point = &timeline->history[i];
         uint64_t bytes = point->parts[part];
-        bool holds = reaches_share(GH_MIN(bytes, now_bytes), GH_MAX(bytes, now_bytes), 75);
+        bool holds = reaches_share(GH_MIN(bytes, now_bytes), GH_MAX(bytes, now_bytes), 75) &&
+                     GH_MAX(allocated, point->allocated_bytes) - GH_MIN(allocated, point->allocated_bytes) <=
+                         most_allocated;
         if (point->time_ms > now_ms && !holds)
             break;
         if (point->time_ms > now_ms)
@@ -38,7 +50,7 @@ static bool lasts(const struct gh_view *view, enum gh_part part, uint64_t durati
 static bool is_more_than_teardown(const struct gh_view *view) {
     enum { LASTING_MS = 500 };
     const struct gh_view_moment *moment = view->moment;
-    if (!moment || moment->label || lasts(view, GH_PART_HEAP_PINNED, LASTING_MS))
+    if (!moment || moment->label || lasts(view, GH_PART_HEAP_PINNED, LASTING_MS, UINT64_MAX))
         return true;
     if (moment->is_exit)
         return reaches_share(view->snapshot->rss.parts[GH_PART_HEAP_PINNED], view->process->peak_bytes, 50);
@@ -179,7 +191,8 @@ static bool lies_idle(const struct gh_view *view) {
     if (!view->moment && view->viewer->timeline.history_count == 1)
         return snapshot->state == 'S' &&
                reaches_share(snapshot->rss.parts[GH_PART_HEAP_RETAINED], snapshot->rss.total_bytes, 75);
-    return lasts(view, GH_PART_HEAP_RETAINED, IDLE_MS);
+    /* A round may fall between two readings, but it shows in what was allocated. */
+    return lasts(view, GH_PART_HEAP_RETAINED, IDLE_MS, snapshot->rss.parts[GH_PART_HEAP_RETAINED] / 2);
 }
 
 /* Why the free pages stay, or GH_SKIP_REASON_COUNT if that is as it should be. */

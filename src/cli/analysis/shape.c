@@ -33,14 +33,28 @@ static size_t last_before_shutdown(const struct gh_curve *curve) {
     return curve->has_ended && points[last].bytes < points[highest].bytes * 0.75 ? highest : last;
 }
 
-/* A curve that saws is judged up to its last trough, since the tooth after that has yet to fall. */
+/* How far the curve fell, over any number of readings, to a trough at `at`; 0 if none is there. */
+static double fall_to(const struct gh_curve_point *points, size_t at, size_t last) {
+    if (at < last && points[at + 1].bytes < points[at].bytes)
+        return 0;
+    size_t top = at;
+    while (top > 0 && points[top - 1].bytes > points[top].bytes)
+        top--;
+    return points[top].bytes - points[at].bytes;
+}
+
+/* A curve that saws is judged up to its last trough, since the tooth after that has yet to fall. Few readings
+ * may show only a part of one tooth, and then the tallest is the measure. */
 static size_t last_trough(const struct gh_curve *curve, size_t last) {
     const struct gh_curve_point *points = curve->points;
-    double third_ms = (points[last].time_ms - points[0].time_ms) / 3;
-    for (size_t i = last; i > 1 && points[last].time_ms - points[i].time_ms <= third_ms; i--)
-        if (points[i].bytes < points[i - 1].bytes &&
-            points[last].bytes - points[i].bytes <= 2 * (points[i - 1].bytes - points[i].bytes))
+    double third_ms = (points[last].time_ms - points[0].time_ms) / 3, tallest = 0;
+    for (size_t i = 1; i <= last; i++)
+        tallest = GH_MAX(tallest, fall_to(points, i, last));
+    for (size_t i = last; i > 1 && points[last].time_ms - points[i].time_ms <= third_ms; i--) {
+        double fall = fall_to(points, i, last), tooth = fall * 5 >= tallest ? tallest : fall;
+        if (fall > 0 && points[last].bytes - points[i].bytes <= 2 * tooth)
             return i;
+    }
     return last;
 }
 
@@ -71,15 +85,16 @@ static bool sets_a_record(const struct course *course, const struct gh_growth *g
     return highest[true] > highest[false] + (1 - share) * gained / 3;
 }
 
-/* Readings catch the troughs of a saw only roughly, so a rise of those means little beside its teeth. */
+/* Readings catch the troughs of a saw only roughly, so a rise of those means little beside its teeth. One
+ * fall that dwarfs all others is no tooth. */
 static double height_of_teeth(const struct course *course, size_t from) {
     double largest = 0, second = 0;
-    for (size_t i = from; i < course->last; i++) {
-        double fall = course->points[i].bytes - course->points[i + 1].bytes;
+    for (size_t i = GH_MAX(from, 1U); i <= course->last; i++) {
+        double fall = fall_to(course->points, i, course->last);
         second = GH_MAX(second, GH_MIN(largest, fall));
         largest = GH_MAX(largest, fall);
     }
-    return second;
+    return GH_MIN(largest, 3 * second);
 }
 
 /* Up to its first trough a saw only fills. Returns the time of that, or 0 if the teeth are small or come
@@ -90,7 +105,7 @@ static double first_trough_ms(const struct course *course) {
         return 0;
     for (size_t i = 1;
          i < course->last && time_between(course, 0, i) * 3 <= time_between(course, 0, course->last) * 2; i++)
-        if (course->points[i - 1].bytes - course->points[i].bytes >= tooth / 2)
+        if (fall_to(course->points, i, course->last) >= tooth / 3)
             return course->points[i].time_ms;
     return 0;
 }
@@ -219,7 +234,7 @@ static bool grows_after(const struct course *course, double start_ms, struct gh_
     double shortest_ms = growth->was_freed_at_the_end ? SHORTEST_STOPPED_MS : SHORTEST_GROWTH_MS;
     if (time_between(course, from, to) < GH_MAX(shortest_ms, time_between(course, 0, course->last) / 10) ||
         gained < GH_MAX(course->curve->least_bytes, LEAST_DEVIATIONS * sampling_error(course, gained)) ||
-        gained < height_of_teeth(course, from) / 2 || !sets_a_record(course, growth, 0.25) ||
+        gained < height_of_teeth(course, from) || !sets_a_record(course, growth, 0.25) ||
         !sets_a_record(course, growth, 0.6) || !repeats(course, growth) || is_two_loads(course, growth) ||
         levels_off(course, growth) || !goes_on(course, growth))
         return false;
