@@ -169,8 +169,7 @@ static bool is_drift(const struct past *past, const struct gh_curve *curve, cons
            heap_gained < gained / 4;
 }
 
-/* A site that is most of the heap, and frees more than it holds, has a truer curve in the heap's exact one.
- */
+/* For a site that is most of the heap and frees more than it holds, the heap's exact curve is truer. */
 static bool is_garbage(const struct past *past, const struct gh_curve *curve,
                        const struct gh_growth *growth) {
     double heap_bytes = (double)past->points[growth->to]->parts[GH_PART_HEAP_LIVE];
