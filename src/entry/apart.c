@@ -60,13 +60,16 @@ static void serve(void) {
     }
 }
 
+static struct gh_helper_thread helper = {.name = "glassheap-files", .run = serve, .is_joinable = true};
+
 bool gh_apart_start(void) {
-    static struct gh_helper_thread thread = {.name = "glassheap-files", .run = serve};
     sem_init(&apart.asked, 0, 0);
     sem_init(&apart.done, 0, 0);
-    if (gh_start_helper_thread(&thread) != 0)
+    if (gh_start_helper_thread(&helper) != 0)
         return false;
     wait_for(&apart.done);
+    if (!apart.has_own_table)
+        pthread_join(helper.thread, NULL);
     return apart.has_own_table;
 }
 
@@ -79,4 +82,5 @@ void gh_run_apart(void (*work)(void)) {
 void gh_apart_end(void) {
     apart.work = NULL;
     sem_post(&apart.asked);
+    pthread_join(helper.thread, NULL);
 }

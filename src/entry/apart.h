@@ -10,6 +10,8 @@
 bool gh_apart_start(void);
 /* Waits until the thread has run `work`, which finds no descriptor open. */
 void gh_run_apart(void (*work)(void));
+/* Waits until the thread has ended. The last thread of a process runs `exit`, and in this one the program's
+ * buffers and exit handlers would find no descriptor to write to. */
 void gh_apart_end(void);
 
 #endif

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -65,15 +64,15 @@ static uint32_t id_of(pthread_t thread) {
 int gh_start_helper_thread(struct gh_helper_thread *helper) {
     int saved_errno = errno;
     sigset_t all, before;
-    pthread_t thread;
     watch_starter();
     sem_init(&helper->listed, 0, 0);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, run_once_listed, helper);
+    int error = pthread_create(&helper->thread, NULL, run_once_listed, helper);
     if (error == 0) {
-        gh_root_add_helper_thread(id_of(thread));
-        pthread_detach(thread);
+        gh_root_add_helper_thread(id_of(helper->thread));
+        if (!helper->is_joinable)
+            pthread_detach(helper->thread);
         sem_post(&helper->listed);
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -1,8 +1,9 @@
-/* Starts the library's own threads. Each is detached, blocks every signal, and is in the root's list, so that
- * it is not counted among the program's. */
+/* Starts the library's own threads. Each blocks every signal, and is in the root's list, so that it is not
+ * counted among the program's. */
 #ifndef GH_ENTRY_HELPER_THREAD_H
 #define GH_ENTRY_HELPER_THREAD_H
 
+#include <pthread.h>
 #include <semaphore.h>
 #include <stdbool.h>
 
@@ -10,6 +11,8 @@
 struct gh_helper_thread {
     const char *name; /* at most 15 characters */
     void (*run)(void);
+    bool is_joinable; /* else it is detached */
+    pthread_t thread;
     sem_t listed;
 };
 

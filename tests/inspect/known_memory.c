@@ -232,6 +232,10 @@ static void end_main_thread(void) {
     pthread_exit(NULL);
 }
 
+static void buffer_text(void) {
+    require(fputs("buffered", stdout) >= 0);
+}
+
 static void run_again(void) {
     execv(arguments[0], arguments);
     abort();
@@ -311,35 +315,21 @@ static const struct command {
     void (*with_numbers)(long, long);
     void (*plain)(void);
 } commands[] = {
-    COMMAND(written),
-    COMMAND(dense),
-    COMMAND(untouched),
-    COMMAND(only_read),
-    COMMAND(huge),
-    COMMAND(thin),
-    COMMAND(tune),
-    COMMAND(map_anonymous),
-    COMMAND(map_memfd),
-    COMMAND(map_system_v),
-    COMMAND(map_file),
-    COMMAND(stacks),
-    COMMAND(marked_stacks),
-    COMMAND(passing_threads),
-    COMMAND(churn),
-    PLAIN(fork_and_wait),
-    PLAIN(fork_from_thread),
-    PLAIN(end_main_thread),
-    PLAIN(run_again),
-    PLAIN(become_nobody),
-    PLAIN(lose_proc),
-    PLAIN(forbid_dumps),
-    PLAIN(close_descriptors),
-    PLAIN(report),
-    PLAIN(report_on_small_stack),
-    PLAIN(scudo_statistics),
-    PLAIN(malloc_stats),
-    PLAIN(print_sizes),
-    PLAIN(answer_mallinfo),
+    COMMAND(written),        COMMAND(dense),
+    COMMAND(untouched),      COMMAND(only_read),
+    COMMAND(huge),           COMMAND(thin),
+    COMMAND(tune),           COMMAND(map_anonymous),
+    COMMAND(map_memfd),      COMMAND(map_system_v),
+    COMMAND(map_file),       COMMAND(stacks),
+    COMMAND(marked_stacks),  COMMAND(passing_threads),
+    COMMAND(churn),          PLAIN(fork_and_wait),
+    PLAIN(fork_from_thread), PLAIN(end_main_thread),
+    PLAIN(buffer_text),      PLAIN(run_again),
+    PLAIN(become_nobody),    PLAIN(lose_proc),
+    PLAIN(forbid_dumps),     PLAIN(close_descriptors),
+    PLAIN(report),           PLAIN(report_on_small_stack),
+    PLAIN(scudo_statistics), PLAIN(malloc_stats),
+    PLAIN(print_sizes),      PLAIN(answer_mallinfo),
     PLAIN(answer_stats),
 };
 

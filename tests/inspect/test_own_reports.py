@@ -210,6 +210,17 @@ def test_the_profile_thread_lets_the_program_end(start):
     assert target.end() == 0
 
 
+def test_buffered_output_is_written_whichever_thread_ends_last(program, preloaded):
+    targets = [subprocess.Popen([program("known_memory")], env=preloaded("profile_memory=/dev/null"),
+                                stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) for _ in range(40)]
+    for command in (b"buffer_text 0 0\n", b"end_main_thread 0 0\n"):
+        for target in targets:
+            target.stdout.readline()
+            target.stdin.write(command)
+    outputs = [target.communicate(timeout=60)[0] for target in targets]
+    assert all(output.endswith(b"buffered") for output in outputs), outputs
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="chroot needs root")
 def test_the_profile_thread_lets_the_program_end_without_proc(start):
     target = start("profile_memory=stderr")
