@@ -1,6 +1,7 @@
 """The gate gives the same answer on every run of a job with a brief peak."""
 
 import itertools
+import sqlite3
 import subprocess
 
 import pytest
@@ -40,3 +41,20 @@ def test_identical_runs_pass_and_one_larger_worker_fails(glassheap, record):
     assert {status(*pair) for pair in itertools.permutations(same, 2)} == {0}
     larger = [record(f"larger{worker}", worker, 20) for worker in range(3)]
     assert {status(*pair) for pair in itertools.product(same, larger)} == {1}
+
+
+WORKERS_IN_TURN = """
+import os, time
+for worker in range(12):
+    if os.fork() == 0:
+        time.sleep(0.25)
+        os._exit(0)
+    os.wait()
+"""
+
+
+def test_a_recorder_that_is_held_up_in_a_search_misses_no_worker(glassheap, tmp_path):
+    held_up = ["strace", "-e", "trace=getdents64", "-e", "inject=getdents64:delay_exit=2000"]
+    subprocess.run([*held_up, glassheap, "run", "-o", tmp_path / "job", "--", "/usr/bin/python3", "-c",
+                    WORKERS_IN_TURN], check=True, capture_output=True)
+    assert sqlite3.connect(tmp_path / "job").execute("SELECT count(*) FROM processes").fetchone() == (13,)

@@ -15,7 +15,7 @@ enum {
     EARLY_MS = 200,
     GLANCE_MS_PER_TARGET = 2,
     SEARCH_MS = 50,
-    SEARCH_REST = 200, /* times its own duration, on a machine with many processes */
+    SEARCH_REST = 200, /* times its own CPU time, on a machine with many processes */
     COMMIT_MS = 200,
     START_CALL_MS = 100,
     STATUS_WAIT_MS = 1000, /* for the status of a process that has gone, in case it was our child */
@@ -126,12 +126,13 @@ static uint64_t elapsed_ms(const struct gh_recorder *recorder) {
 }
 
 static void search_if_due(struct gh_recorder *recorder) {
-    uint64_t began_ns = gh_now_ns();
     if (gh_now_ms() < recorder->next_search_ms)
         return;
-    if (gh_search_may_find(recorder))
+    uint64_t rest_ms = 0;
+    if (gh_search_may_find(recorder)) {
         gh_search_processes(recorder, true);
-    uint64_t rest_ms = (gh_now_ns() - began_ns) * SEARCH_REST / 1000000;
+        rest_ms = recorder->search_us * SEARCH_REST / 1000;
+    }
     recorder->next_search_ms = gh_now_ms() + GH_MIN(GH_MAX(rest_ms, SEARCH_MS), STATUS_WAIT_MS / 2);
 }
 

@@ -106,7 +106,8 @@ void gh_list_unmet(struct gh_recorder *recorder, struct gh_pid_list *list) {
     closedir(processes);
 }
 
-/* /proc lists processes by rising id, so one pass tells which are new, and only those are looked at. */
+/* /proc lists processes by rising id, so one pass tells which are new, and only those are looked at. The time
+ * for taking in the tree's own is not the search's: a rest for it would hide the sibling that comes next. */
 void gh_search_processes(struct gh_recorder *recorder, bool adopt) {
     uint64_t began_us = gh_thread_time_us();
     DIR *processes = opendir("/proc");
@@ -121,8 +122,11 @@ void gh_search_processes(struct gh_recorder *recorder, bool adopt) {
         *GH_APPEND(now.items, now.count, now.capacity) = pid;
         while (at < before.count && before.items[at] < pid)
             at++;
-        if (adopt && (at == before.count || before.items[at] != pid))
-            gh_target_adopt(recorder, pid);
+        if (!adopt || (at < before.count && before.items[at] == pid))
+            continue;
+        uint64_t found_us = gh_thread_time_us();
+        if (gh_target_adopt(recorder, pid) != NULL)
+            began_us += gh_thread_time_us() - found_us;
     }
     closedir(processes);
     free(before.items);
