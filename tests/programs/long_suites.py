@@ -1,5 +1,6 @@
 """Other projects' own tests, on the library. They take minutes, so `make test-long` runs them."""
 
+import signal
 import subprocess
 
 import pytest
@@ -12,7 +13,9 @@ pytestmark = pytest.mark.parametrize("options", ["", "hardening=strict"])
 
 def output_of(command, folder, environment):
     done = subprocess.run(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL,
-                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=3600)
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=3600,
+                          # A shell's background job ignores SIGINT, and CPython's tests need it.
+                          preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     assert done.returncode == 0 and "glassheap:" not in done.stdout, done.stdout
     return done.stdout
 
