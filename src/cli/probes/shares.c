@@ -121,6 +121,37 @@ static uint64_t handed_on_bytes(const struct gh_share *share) {
     return has_let_go ? GH_MIN(share->pss_bytes, gh_minus_or_zero(share->rss_bytes, share->pss_bytes)) : 0;
 }
 
+static uint64_t left_to_others(const struct gh_share *share) {
+    return gh_minus_or_zero(share->rss_bytes, share->pss_bytes);
+}
+
+/* One that ends shows no memory from the start, and has its share of a page until it has unmapped it. */
+static bool is_any_unmapping(const struct gh_share *shares, size_t count) {
+    struct gh_process_status status;
+    for (const struct gh_share *share = shares; share < shares + count; share++)
+        if (share->is_read && share->rss_bytes == 0 && gh_process_status(share->pid, &status) &&
+            status.state == 'R')
+            return true;
+    return false;
+}
+
+/* What the sum may lack for a share that /proc does not show: that of a process that ends, or of a child that
+ * a fork has not listed yet. The first process that shares much is the witness, and is read again. */
+static uint64_t unlisted_bytes(const struct gh_share *shares, size_t count, uint64_t sum_bytes) {
+    for (size_t i = 0; i + 1 < count; i++) {
+        uint64_t before = left_to_others(&shares[i]);
+        if (before <= sum_bytes / 25)
+            continue;
+        if (is_any_unmapping(shares, count))
+            return before;
+        struct gh_share again = {.pid = shares[i].pid};
+        read_share(&again);
+        uint64_t after = again.rss_bytes != 0 ? left_to_others(&again) : before;
+        return (GH_MAX(before, after) - GH_MIN(before, after)) * (count - 1 - i);
+    }
+    return 0;
+}
+
 struct gh_service_tick gh_sum_shares(struct gh_share *shares, size_t count) {
     struct gh_service_tick sum = {0};
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
@@ -140,7 +171,7 @@ struct gh_service_tick gh_sum_shares(struct gh_share *shares, size_t count) {
         }
         if (sum.unread_processes == sum.processes && sum.processes != 0)
             break;
-        if (doubtful_bytes <= sum.pss_bytes / 50)
+        if (doubtful_bytes + unlisted_bytes(shares, count, sum.pss_bytes) <= sum.pss_bytes / 50)
             return sum;
     }
     sum.pss_bytes = sum.rss_bytes = GH_UNMEASURED;

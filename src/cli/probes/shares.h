@@ -31,8 +31,8 @@ struct gh_share {
 };
 
 /* Sums the processes, with each page counted once. A process that ends hands its share of a page to the
- * others, so the sum is made again if one did meanwhile, and in the end left unmeasured. The time and the
- * cgroup are the caller's to fill. */
+ * others, and a fork takes some, so the sum is made again if either happened meanwhile, and in the end left
+ * unmeasured. The time and the cgroup are the caller's to fill. */
 struct gh_service_tick gh_sum_shares(struct gh_share *shares, size_t count);
 
 /* The inode of its first socket other than a standard stream, or 0. */
