@@ -60,13 +60,20 @@ class Target:
         return all(task.read_text().rpartition(") ")[2][0] in "STZ" for task in tasks)
 
     def report(self):
-        """The report on an idle target, whose parts must add up to the kernel's own total."""
-        wait_for(self.is_idle)
-        report = self.busy_report()
-        task = max(Path(f"/proc/{self.pid}/task").iterdir(), key=lambda task: task.name != str(self.pid))
-        kernel_kib = int(re.search(r"^Rss: +(\d+)", (task / "smaps_rollup").read_text(), re.M)[1])
-        assert (report["rss"]["total"], report["rss"]["skew_bytes"]) == (kernel_kib * 1024, 0)
+        """The report on an idle target, whose parts must add up to the kernel's own total. The kernel
+        may move or reclaim one of its pages just then, so a report that differs is made once more."""
+        for _ in range(2):
+            wait_for(self.is_idle)
+            report = self.busy_report()
+            figures = report["rss"]["total"], report["rss"]["skew_bytes"]
+            if figures == (expected := (self.kernel_rss(), 0)):
+                break
+        assert figures == expected
         return report
+
+    def kernel_rss(self):
+        task = max(Path(f"/proc/{self.pid}/task").iterdir(), key=lambda task: task.name != str(self.pid))
+        return int(re.search(r"^Rss: +(\d+)", (task / "smaps_rollup").read_text(), re.M)[1]) * 1024
 
     def parts(self):
         return self.report()["rss"]["parts"]
