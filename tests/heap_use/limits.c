@@ -48,20 +48,30 @@ SCENARIO(a_daemon_locks_after_a_large_block) {
 
 static pthread_barrier_t all_started;
 
-static void *use_a_few_blocks(void *argument) {
+static void *use_a_few_blocks(void *inherited) {
+    pthread_barrier_wait(&all_started);
+    free(inherited);
     use_sizes_below(400);
     pthread_barrier_wait(&all_started);
-    return argument;
+    return NULL;
 }
 
+/* The threads make their first calls together. */
 SCENARIO(a_locked_daemon_has_threads) {
     limit_locked_memory(8 * MIB);
+    /* What pthread_create allocates then needs no new pages. */
+    if (is_asked("LATE"))
+        free(filled(300 * KIB, 1));
+    char **inherited = is_asked("INHERITED") ? pointer_array(size) : NULL;
+    for (size_t i = 0; inherited && i < size; i++)
+        inherited[i] = filled(10, 1);
     CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
     pthread_attr_t small;
     CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 32 * KIB) == 0);
     CHECK(pthread_barrier_init(&all_started, NULL, (unsigned)size + 1) == 0);
     for (size_t i = 0; i < size; i++)
-        CHECK(pthread_create(&(pthread_t){0}, &small, use_a_few_blocks, NULL) == 0);
+        CHECK(pthread_create(&(pthread_t){0}, &small, use_a_few_blocks, inherited ? inherited[i] : NULL) ==
+              0);
     use_a_few_blocks(NULL);
 }
 

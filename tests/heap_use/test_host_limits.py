@@ -38,9 +38,11 @@ def test_a_freed_block_does_not_count_against_the_lock(figures, on_glibc, how):
 
 
 @may_lock
-def test_a_locked_daemon_can_start_its_threads(figures, on_glibc):
-    for run in (on_glibc, figures):
-        run("a_locked_daemon_has_threads", 24)
+@pytest.mark.parametrize("how", [{}, {"LATE": "1"}, {"LATE": "1", "INHERITED": "1"}],
+                         ids=["early", "late", "first_call_is_free"])
+def test_a_locked_daemon_can_start_its_threads(figures, on_glibc, how):
+    for run in [on_glibc] + [figures] * 30:
+        run("a_locked_daemon_has_threads", 24, **how)
 
 
 @may_lock

@@ -178,10 +178,19 @@ static uint32_t vacant_index(void) GH_REQUIRES(THREADS.lock) {
     return vacant;
 }
 
+/* This and shared_index are asked again under the lock, where threads that start together wait in line. */
+static bool must_share(void) {
+    return GH_LOAD(gh_mode.coarse) && GH_LOAD(THREADS.live) >= COARSE_CACHES;
+}
+
+static uint32_t shared_index(void) {
+    return GH_LOAD(gh_mode.coarse) ? 0 : this_thread.shared_cache - 1U;
+}
+
 static struct gh_thread_cache *attach(void) {
     gh_lock(&THREADS.lock);
     uint32_t index = vacant_index();
-    struct gh_thread_cache *cache = index < GH_MAX_THREAD_CACHES ? create(index) : NULL;
+    struct gh_thread_cache *cache = index < GH_MAX_THREAD_CACHES && !must_share() ? create(index) : NULL;
     if (cache) {
         homes[index] = home() | 1;
         GH_STORE(THREADS.live, THREADS.live + 1);
@@ -203,17 +212,16 @@ static struct gh_thread_cache *attach(void) {
 struct gh_thread_cache *gh_thread_find_cache(bool may_attach) {
     static uint32_t next_shared;
     GH_ASSERT(this_thread.life == NEW || this_thread.life == ENDED);
-    bool is_coarse = GH_LOAD(gh_mode.coarse);
-    may_attach &= this_thread.life == NEW && !(is_coarse && GH_LOAD(THREADS.live) >= COARSE_CACHES);
+    may_attach &= this_thread.life == NEW && !must_share();
     struct gh_thread_cache *cache = may_attach ? attach() : NULL;
     if (cache)
         return cache;
     if (!this_thread.shared_cache)
         this_thread.shared_cache = (uint8_t)(1 + GH_ADD(next_shared, 1) % SHARED_CACHES);
-    uint32_t index = is_coarse ? 0 : this_thread.shared_cache - 1U;
-    cache = GH_ACQUIRE(GH_ACQUIRE(caches)[index]);
+    cache = GH_ACQUIRE(GH_ACQUIRE(caches)[shared_index()]);
     if (GH_UNLIKELY(!cache)) {
         gh_lock(&THREADS.lock);
+        uint32_t index = shared_index();
         cache = caches[index] ? caches[index] : create(index);
         gh_unlock(&THREADS.lock);
     }

@@ -163,9 +163,11 @@ static size_t step_bytes(const struct gh_pool *pool) {
 }
 
 /* After mlockall(MCL_FUTURE) every new page counts against a limit, and the kernel refuses this advice. */
-static void note_locking(const struct gh_pool *pool, uintptr_t fresh_page) {
-    bool is_tight = gh_units_to_bytes(pool->used_units + pool->dirty_units) < SMALL_BYTES &&
-                    GH_SYSCALL(SYS_madvise, fresh_page, gh_page_bytes(), MADV_DONTNEED) == -EINVAL;
+static void note_locking(uintptr_t fresh_page) {
+    const struct gh_pool *blocks = &gh_heap_books.blocks;
+    uint64_t bytes = gh_units_to_bytes(GH_LOAD(blocks->used_units) + GH_LOAD(blocks->dirty_units));
+    bool is_tight =
+        bytes < SMALL_BYTES && GH_SYSCALL(SYS_madvise, fresh_page, gh_page_bytes(), MADV_DONTNEED) == -EINVAL;
     if (is_tight != GH_LOAD(gh_mode.coarse))
         gh_mode_set_coarse(is_tight);
 }
@@ -192,8 +194,7 @@ static bool commit(struct gh_pool *pool, struct gh_arena *arena, uintptr_t start
         return false;
     }
     GH_STORE(arena->committed_end, (uint16_t)((end - arena->base) / GH_UNIT_BYTES));
-    if (pool == &gh_heap_books.blocks)
-        note_locking(pool, from);
+    note_locking(from);
     return true;
 }
 
