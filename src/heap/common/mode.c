@@ -5,24 +5,32 @@
 struct gh_mode gh_mode;
 
 /* Two threads may change the mode at once, so it looks again after it has written. */
-static void set_gates(void) {
+static void derive(void (*write)(void)) {
     static uint32_t changes;
     for (uint32_t seen = __atomic_add_fetch(&changes, 1, __ATOMIC_SEQ_CST), before = seen - 1; seen != before;
          seen = __atomic_add_fetch(&changes, 0, __ATOMIC_SEQ_CST)) {
         before = seen;
-        bool open = !GH_LOAD(gh_mode.paused);
-        bool plain = open && !GH_LOAD(gh_mode.observed) && GH_LOAD(gh_mode.fill) == GH_FILL_NONE;
-        GH_PUBLISH(gh_mode.plain, plain);
-        GH_PUBLISH(gh_mode.fast_end, open ? GH_ACQUIRE(gh_mode.covered_end) : 0);
-        GH_PUBLISH(gh_mode.fast_below_bytes,
-                   plain && !gh_mode.strict ? GH_FAST_SLOT_BYTES - GH_CANARY_BYTES + 1 : 0);
+        write();
     }
+}
+
+static void write_gates(void) {
+    bool open = !GH_LOAD(gh_mode.paused);
+    bool plain = open && !GH_LOAD(gh_mode.observed) && GH_LOAD(gh_mode.fill) == GH_FILL_NONE;
+    GH_PUBLISH(gh_mode.plain, plain);
+    GH_PUBLISH(gh_mode.fast_end, open ? GH_ACQUIRE(gh_mode.covered_end) : 0);
+    GH_PUBLISH(gh_mode.fast_below_bytes,
+               plain && !gh_mode.strict ? GH_FAST_SLOT_BYTES - GH_CANARY_BYTES + 1 : 0);
+}
+
+static void write_bin_offsets(void) {
+    for (size_t step = 0, bytes = 0; step < GH_FAST_STEPS; step++, bytes += GH_MIN_ALIGNMENT)
+        GH_POKE(gh_mode.bin_offsets[step], gh_bin_offset(gh_serving_class(gh_class_of_size(bytes), bytes)));
 }
 
 void gh_mode_set_coarse(bool coarse) {
     GH_STORE(gh_mode.coarse, coarse);
-    for (size_t step = 0, bytes = 0; step < GH_FAST_STEPS; step++, bytes += GH_MIN_ALIGNMENT)
-        GH_POKE(gh_mode.bin_offsets[step], gh_bin_offset(gh_serving_class(gh_class_of_size(bytes), bytes)));
+    derive(write_bin_offsets);
 }
 
 void gh_mode_start(void) {
@@ -40,20 +48,20 @@ void gh_mode_start(void) {
 
 void gh_mode_set_covered_end(uintptr_t end) {
     GH_PUBLISH(gh_mode.covered_end, end);
-    set_gates();
+    derive(write_gates);
 }
 
 void gh_mode_set_fill(enum gh_fill fill) {
     GH_STORE(gh_mode.fill, fill);
-    set_gates();
+    derive(write_gates);
 }
 
 void gh_mode_set_paused(bool paused) {
     GH_STORE(gh_mode.paused, paused);
-    set_gates();
+    derive(write_gates);
 }
 
 void gh_mode_set_observed(void) {
     GH_STORE(gh_mode.observed, true);
-    set_gates();
+    derive(write_gates);
 }
