@@ -125,12 +125,21 @@ static uint64_t left_to_others(const struct gh_share *share) {
     return gh_minus_or_zero(share->rss_bytes, share->pss_bytes);
 }
 
-/* One that ends shows no memory from the start, and has its share of a page until it has unmapped it. */
+static bool has_child_among(pid_t pid, const struct gh_share *shares, size_t count) {
+    for (const struct gh_share *share = shares; share < shares + count; share++)
+        if (share->parent == pid && share->rss_bytes != 0)
+            return true;
+    return false;
+}
+
+/* One that ends shows no memory from the start, and has its share of a page until its last thread has
+ * unmapped it. Only the two sides of a fork are taken to share much. */
 static bool is_any_unmapping(const struct gh_share *shares, size_t count) {
     struct gh_process_status status;
     for (const struct gh_share *share = shares; share < shares + count; share++)
         if (share->is_read && share->rss_bytes == 0 && gh_process_status(share->pid, &status) &&
-            status.state == 'R')
+            (status.state == 'R' || (status.state == 'Z' && status.threads > 1)) &&
+            (status.is_forked || has_child_among(share->pid, shares, count)))
             return true;
     return false;
 }
@@ -138,7 +147,7 @@ static bool is_any_unmapping(const struct gh_share *shares, size_t count) {
 /* What the sum may lack for a share that /proc does not show: that of a process that ends, or of a child that
  * a fork has not listed yet. The first process that shares much is the witness, and is read again. */
 static uint64_t unlisted_bytes(const struct gh_share *shares, size_t count, uint64_t sum_bytes) {
-    for (size_t i = 0; i + 1 < count; i++) {
+    for (size_t i = 0; i < count && count > 1; i++) {
         uint64_t before = left_to_others(&shares[i]);
         if (before <= sum_bytes / 25)
             continue;
@@ -147,7 +156,7 @@ static uint64_t unlisted_bytes(const struct gh_share *shares, size_t count, uint
         struct gh_share again = {.pid = shares[i].pid};
         read_share(&again);
         uint64_t after = again.rss_bytes != 0 ? left_to_others(&again) : before;
-        return (GH_MAX(before, after) - GH_MIN(before, after)) * (count - 1 - i);
+        return (GH_MAX(before, after) - GH_MIN(before, after)) * GH_MAX(count - 1 - i, (size_t)1);
     }
     return 0;
 }

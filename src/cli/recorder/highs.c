@@ -85,7 +85,7 @@ bool gh_target_answer_high(struct gh_recorder *recorder, struct gh_target *targe
 }
 
 bool gh_answer_highs(struct gh_recorder *recorder) {
-    enum { SEARCH_REST = 20 }; /* times its own duration */
+    enum { SEARCH_REST = 20 }; /* times its own CPU time */
     bool was_waiting = false;
     struct gh_target *target = NULL;
     TAILQ_FOREACH(target, &recorder->targets, link) {

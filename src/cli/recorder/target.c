@@ -188,14 +188,25 @@ static void store_reading(struct gh_recorder *recorder, struct gh_target *target
     free(working_set);
 }
 
+static bool has_ended(const struct gh_target *target) {
+    struct gh_process_status status;
+    if (!gh_process_status(target->pid, &status))
+        return kill(target->pid, 0) != 0;
+    return (status.state == 'Z' && status.threads <= 1) ||
+           (target->status.start_ticks != 0 && status.start_ticks != target->status.start_ticks);
+}
+
+/* One that is still unmapping has no memory to read, but stays in the service's sum. */
 static void note_failure(struct gh_recorder *recorder, struct gh_target *target,
                          enum gh_inspect_error error) {
-    if (error == GH_INSPECT_DEAD)
-        target->gone_ms = gh_now_ms();
-    else if (target->program.entry == NULL)
+    if (error == GH_INSPECT_DEAD) {
+        if (has_ended(target))
+            target->gone_ms = gh_now_ms();
+    } else if (target->program.entry == NULL) {
         begin_entry(recorder, target, target->pace.found_ms, error);
-    else
+    } else {
         gh_writer_set_problem(target->program.entry, error);
+    }
 }
 
 /* Does all that needs the process to be there. NULL if it could not be read. */
@@ -283,14 +294,6 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
                          gh_thread_time_us() - began_us);
     if (is_mark)
         finish_mark(recorder, caller, reading.snapshot != NULL);
-}
-
-static bool has_ended(const struct gh_target *target) {
-    struct gh_process_status status;
-    if (!gh_process_status(target->pid, &status))
-        return kill(target->pid, 0) != 0;
-    return (status.state == 'Z' && status.threads <= 1) ||
-           (target->status.start_ticks != 0 && status.start_ticks != target->status.start_ticks);
 }
 
 void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
