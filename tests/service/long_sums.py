@@ -22,7 +22,6 @@ for turn in range(200):
     for worker in range(3):
         os.wait()
 """
-# The shell stays to the end, since `cat` waits for the last heir.
 HEIRS = """
 for turn in range(200):
     time.sleep(0.07)
@@ -31,14 +30,25 @@ for turn in range(200):
 """
 
 
-@pytest.mark.parametrize("job", [WORKERS.format(threads=0), WORKERS.format(threads=2), HEIRS],
-                         ids=["worker", "worker_with_threads", "parent"])
-def test_the_sum_does_not_dip_while_a_process_ends(glassheap, tmp_path, job):
-    subprocess.run([glassheap, "run", "--interval", "10ms", "-o", tmp_path / "job", "--",
-                    "sh", "-c", '/usr/bin/python3 -c "$0" | cat', START + job],
+def recorded_sums(glassheap, recording, *command):
+    subprocess.run([glassheap, "run", "--interval", "10ms", "-o", recording, "--", *command],
                    env={**os.environ, "GLASSHEAP_OPTIONS": "huge_pages=0"}, check=True, capture_output=True)
-    sums = [pss for pss, in sqlite3.connect(tmp_path / "job").execute(
-        "SELECT pss_bytes FROM service_ticks WHERE pss_bytes IS NOT NULL ORDER BY time_ms")]
+    return [pss for pss, in sqlite3.connect(recording).execute(
+        "SELECT pss_bytes FROM service_ticks WHERE processes > 1 AND pss_bytes IS NOT NULL ORDER BY time_ms")]
+
+
+@pytest.mark.parametrize("threads", [0, 2])
+def test_the_sum_does_not_dip_while_a_worker_ends(glassheap, tmp_path, threads):
+    job = START + WORKERS.format(threads=threads)
+    sums = recorded_sums(glassheap, tmp_path / "job", "/usr/bin/python3", "-c", job)
+    assert len(sums) >= 50
+    assert [pss >> 20 for pss in sums if pss < HELD_BYTES] == []
+
+
+def test_the_sum_does_not_dip_while_a_parent_ends(glassheap, tmp_path):
+    # The shell stays to the end, since `cat` waits for the last heir.
+    sums = recorded_sums(glassheap, tmp_path / "job", "sh", "-c", '/usr/bin/python3 -c "$0" | cat',
+                         START + HEIRS)
     full = [index for index, pss in enumerate(sums) if pss >= HELD_BYTES]
     assert len(full) >= 50
     # A sum with up to a fiftieth in doubt is kept.
