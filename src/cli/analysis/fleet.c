@@ -22,7 +22,7 @@ const struct gh_member *gh_fleet_find(const struct gh_fleet *fleet, pid_t pid) {
 }
 
 static bool is_running(pid_t pid, struct gh_process_status *status) {
-    return gh_process_status(pid, status) && (status->state != 'Z' || status->threads > 1);
+    return gh_process_status(pid, status) && !gh_is_zombie(status);
 }
 
 static struct gh_member *join(struct gh_fleet *fleet, pid_t pid, uint64_t start_ticks) {

@@ -99,6 +99,10 @@ bool gh_process_status(pid_t pid, struct gh_process_status *status) {
     return complete;
 }
 
+bool gh_is_zombie(const struct gh_process_status *status) {
+    return status->state == 'Z' && status->threads <= 1;
+}
+
 bool gh_is_crash(int signal) {
     return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
            signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS;

@@ -34,6 +34,8 @@ struct gh_process_status {
     char name[32];
 };
 bool gh_process_status(pid_t pid, struct gh_process_status *status);
+/* Whether all its threads have ended, and not only the main one. */
+bool gh_is_zombie(const struct gh_process_status *status);
 /* Whether the signal stands for a fault of the program's own, and not for a wish that it end. */
 bool gh_is_crash(int signal);
 

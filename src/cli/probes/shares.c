@@ -138,7 +138,7 @@ static bool is_any_unmapping(const struct gh_share *shares, size_t count) {
     struct gh_process_status status;
     for (const struct gh_share *share = shares; share < shares + count; share++)
         if (share->is_read && share->rss_bytes == 0 && gh_process_status(share->pid, &status) &&
-            (status.state == 'R' || (status.state == 'Z' && status.threads > 1)) &&
+            (status.state == 'R' || status.state == 'Z') && !gh_is_zombie(&status) &&
             (status.is_forked || has_child_among(share->pid, shares, count)))
             return true;
     return false;
@@ -147,7 +147,9 @@ static bool is_any_unmapping(const struct gh_share *shares, size_t count) {
 /* What the sum may lack for a share that /proc does not show: that of a process that ends, or of a child that
  * a fork has not listed yet. The first process that shares much is the witness, and is read again. */
 static uint64_t unlisted_bytes(const struct gh_share *shares, size_t count, uint64_t sum_bytes) {
-    for (size_t i = 0; i < count && count > 1; i++) {
+    if (count < 2)
+        return 0;
+    for (size_t i = 0; i < count; i++) {
         uint64_t before = left_to_others(&shares[i]);
         if (before <= sum_bytes / 25)
             continue;

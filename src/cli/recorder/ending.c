@@ -30,8 +30,7 @@ static bool ask_for_status(const struct gh_target *target, int *wait_status) {
     if (gh_process_status(target->pid, &status) && status.start_ticks == target->status.start_ticks) {
         *wait_status = status.wait_status;
         /* It also shows 0 to those who may not know. */
-        return status.state == 'Z' && status.threads <= 1 &&
-               (status.wait_status != 0 || target->program.image != 0);
+        return gh_is_zombie(&status) && (status.wait_status != 0 || target->program.image != 0);
     }
     struct end_info info = {.mask = INFO_OF_EXIT};
     bool is_known = ioctl(target->end_file, GET_END_INFO, &info) == 0 && (info.mask & INFO_OF_EXIT) != 0;

@@ -192,7 +192,7 @@ static bool has_ended(const struct gh_target *target) {
     struct gh_process_status status;
     if (!gh_process_status(target->pid, &status))
         return kill(target->pid, 0) != 0;
-    return (status.state == 'Z' && status.threads <= 1) ||
+    return gh_is_zombie(&status) ||
            (target->status.start_ticks != 0 && status.start_ticks != target->status.start_ticks);
 }
 
