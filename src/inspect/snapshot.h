@@ -193,6 +193,10 @@ struct gh_site {
         inherited_bytes; /* of the live bytes, those that were allocated before a fork made this process */
 };
 
+enum { GH_COMMAND_TEXT = 1024, GH_NAME_TEXT = 32 };
+
+struct gh_script_snapshot; /* the functions, files and lines of interpreted frames */
+
 /* Sites and modules only ever join the end of their arrays, as long as `image` stays the same. */
 struct gh_profile_snapshot {
     uint64_t sample_bytes; /* the mean gap; 0 when sampling is off */
@@ -206,6 +210,8 @@ struct gh_profile_snapshot {
     const struct gh_module *modules;
     size_t watched_count; /* no entry is empty */
     const struct gh_watched_block *watched;
+    const struct gh_script_snapshot *scripts; /* may be NULL */
+    char python_unread[GH_NAME_TEXT]; /* the version of a CPython whose frames cannot be read, or empty */
 
     /* The depot, for gh_snapshot_frames. */
     size_t start_count, word_count;
@@ -214,8 +220,6 @@ struct gh_profile_snapshot {
 };
 
 struct gh_access_snapshot; /* the working set and field counts */
-
-enum { GH_COMMAND_TEXT = 1024, GH_NAME_TEXT = 32 };
 
 struct gh_snapshot {
     enum gh_depth depth;

@@ -122,6 +122,7 @@ const struct gh_model_field gh_snapshot_fields[] = {
     BOOKS("sample_bytes", profile.sample_bytes, "sampling.sample_bytes", ),
     BOOKS("samples_dropped", profile.samples_dropped, "sampling.dropped", ),
     BOOKS("cold_idle_ms", profile.cold_idle_ms, "sampling.cold_idle_ms", ),
+    ROW(CHARS, "python_unread", profile.python_unread, NULL, ),
     BOOKS("site_count", profile.site_count, NULL, ),
     {0},
 };

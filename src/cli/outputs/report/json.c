@@ -121,6 +121,8 @@ json_t *gh_snapshot_json(const struct gh_view *view) {
     set(report, "malloc_from", gh_json_text(snapshot->malloc_from[0] ? snapshot->malloc_from : NULL));
     set(report, "malloc_replaced",
         gh_json_text(snapshot->malloc_replaced[0] ? snapshot->malloc_replaced : NULL));
+    set(report, "python_unread",
+        gh_json_text(snapshot->profile.python_unread[0] ? snapshot->profile.python_unread : NULL));
     set(report, "problem", has_books ? NULL : json_string(gh_inspect_error_names[snapshot->books].name));
     gh_json_fields(report, gh_snapshot_fields, snapshot);
     if (has_books)

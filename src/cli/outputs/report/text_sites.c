@@ -109,6 +109,11 @@ static void print_notes(FILE *out, const struct gh_view *view, size_t limit) {
         gh_print_wrapped(out, "  ", "%s and %s were dropped, so some sites are too low.",
                          gh_count_of_words(profile->samples_dropped, "sample").text,
                          gh_count_of_words(profile->depot_dropped, "stack").text);
+    if (profile->python_unread[0])
+        gh_print_wrapped(out, "  ",
+                         "This glassheap cannot read the frames of Python %s, so stacks have native frames "
+                         "only. A later glassheap may know that version.",
+                         profile->python_unread);
     char *advice = gh_missing_names_advice(view, limit);
     if (advice)
         gh_print_wrapped(out, "  ", "%s", advice);
