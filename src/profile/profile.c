@@ -88,6 +88,14 @@ void gh_profile_record(void *block, size_t size_bytes, size_t charged_bytes, con
     leave();
 }
 
+uint32_t gh_profile_site(const void *caller) {
+    if (!enter())
+        return 0;
+    uint32_t site = calling_stack(caller);
+    leave();
+    return site;
+}
+
 void gh_profile_forget(void *block) {
     struct gh_sample sample;
     if (!enter())

@@ -17,6 +17,11 @@ void gh_profile_record(void *block, size_t size_bytes, size_t charged_bytes, con
 /* Before a sampled block is freed, moved or resized. A block that is not recorded is ignored. */
 void gh_profile_forget(void *block);
 
+/* The site of the calling thread's stack, for memory that is not a block. It is 0, the site without frames,
+ * when the depot is full or the thread is inside the profiler already. gh_site(id) may still be NULL for 0.
+ */
+uint32_t gh_profile_site(const void *caller);
+
 /* These two give return addresses, innermost first, and how many there are. */
 size_t gh_profile_stack_of(const void *block, uintptr_t *frames, size_t capacity);
 /* Takes no lock and maps nothing. With a NULL `caller` it starts at the function that calls it. */
