@@ -123,6 +123,7 @@ static const struct gh_model_field frame_columns[] = {
     COLUMN("module", TEXT, module),
     COLUMN("build_id", TEXT, build_id),
     FIGURE(address),
+    COLUMN("language", TEXT, language),
     {0},
 };
 const struct gh_table gh_frames_table = {"frames", by_id, frame_columns, "id", NULL};

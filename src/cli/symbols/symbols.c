@@ -51,7 +51,7 @@ struct resolved {
 };
 
 struct gh_symbols {
-    htab_t texts, modules, uses, addresses;
+    htab_t texts, modules, uses, addresses, named;
     uint64_t tidied_ms;
     bool show_progress, on_terminal, progress_shown;
     uint64_t batch_ms, batch_count, shown_at_ms; /* the time spent, and the addresses looked up */
@@ -106,12 +106,30 @@ static int same_resolved(const void *left, const void *right) {
     return a->module == b->module && a->address == b->address;
 }
 
+struct named {
+    struct gh_frame frame;
+    const struct gh_frame *self;
+};
+
+static hashval_t hash_named(const void *entry) {
+    const struct gh_frame *frame = entry;
+    return htab_hash_pointer(frame->function) ^ (hashval_t)((uintptr_t)frame->file >> 4) ^
+           frame->line * 0x9e3779b9U;
+}
+
+static int same_named(const void *left, const void *right) {
+    const struct gh_frame *a = left, *b = right;
+    return a->function == b->function && a->file == b->file && a->line == b->line &&
+           a->language == b->language;
+}
+
 struct gh_symbols *gh_symbols_open(bool show_progress) {
     struct gh_symbols *symbols = xcalloc(1, sizeof *symbols);
     symbols->texts = htab_create(1024, htab_hash_string, same_text, free);
     symbols->modules = htab_create(64, hash_module, same_module, free_module);
     symbols->uses = htab_create(64, hash_use, same_use, free);
     symbols->addresses = htab_create(1024, hash_resolved, same_resolved, free);
+    symbols->named = htab_create(64, hash_named, same_named, free);
     symbols->show_progress = show_progress;
     symbols->on_terminal = isatty(STDERR_FILENO);
     return symbols;
@@ -121,6 +139,7 @@ void gh_symbols_close(struct gh_symbols *symbols) {
     if (!symbols)
         return;
     gh_symbols_end_progress(symbols);
+    htab_delete(symbols->named);
     htab_delete(symbols->addresses);
     htab_delete(symbols->uses);
     htab_delete(symbols->modules);
@@ -331,4 +350,20 @@ size_t gh_symbols_resolve(struct gh_symbols *symbols, pid_t pid, const struct gh
     const struct resolved *resolved = *slot;
     *frames = resolved->frames;
     return resolved->count;
+}
+
+size_t gh_symbols_intern(struct gh_symbols *symbols, pid_t pid, const struct gh_frame *named,
+                         const struct gh_frame *const **frames) {
+    (void)pid;
+    struct named key = {.frame = {.function = named->function ? intern(symbols, named->function) : NULL,
+                                  .file = named->file ? intern(symbols, named->file) : NULL,
+                                  .language = named->language ? intern(symbols, named->language) : NULL,
+                                  .line = named->line}};
+    void **slot = htab_find_slot(symbols->named, &key, INSERT);
+    if (!*slot)
+        *slot = xmemdup(&key, sizeof key, sizeof key);
+    struct named *kept = *slot;
+    kept->self = &kept->frame;
+    *frames = &kept->self;
+    return 1;
 }

@@ -17,6 +17,7 @@ struct gh_frame {
     const char *file;     /* NULL if unknown */
     const char *module;   /* its path in the target; NULL for generated code */
     const char *build_id; /* of the module, in hexadecimal; NULL if it has none */
+    const char *language; /* "python", "java", "javascript" or "go"; NULL for other native code */
     uint64_t address;     /* of the call: in the module's file, or in memory if there is no module */
     uint32_t line;        /* 0 if unknown */
     bool inlined;         /* into the next frame, which has the same address */
@@ -45,6 +46,11 @@ void gh_symbols_hold(struct gh_symbols *symbols, pid_t pid, const struct gh_symb
  * `module` is NULL for generated code. Gives their number, which is at least 1. */
 size_t gh_symbols_resolve(struct gh_symbols *symbols, pid_t pid, const struct gh_symbol_module *module,
                           uintptr_t return_address, const struct gh_frame *const **frames);
+
+/* The same for a frame that process `pid` has named itself, as an interpreter does. It takes `function`,
+ * `file`, `line` and `language`, and copies the texts. Gives 1. */
+size_t gh_symbols_intern(struct gh_symbols *symbols, pid_t pid, const struct gh_frame *named,
+                         const struct gh_frame *const **frames);
 
 /* Closes the files that no running process uses: deleted ones within a few calls, and others after some more.
  * Whatever was to be looked up for a process at one call must be done by the next. It acts once a second. */
