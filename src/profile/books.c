@@ -1,9 +1,18 @@
 #include "profile/books.h"
 
 #include "base/sys.h"
+#include "profile/brief_lock.h"
 
 struct gh_profile_books gh_profile_books;
 struct gh_lock gh_profile_log_lock;
+_Thread_local bool gh_profile_is_impatient;
+
+bool gh_profile_lock_log(void) GH_UNCHECKED_LOCKS {
+    if (gh_profile_is_impatient)
+        return gh_lock_briefly(&gh_profile_log_lock);
+    gh_lock(&gh_profile_log_lock);
+    return true;
+}
 
 void *gh_profile_map(size_t bytes) {
     bytes = gh_align_up(bytes, gh_page_bytes());

@@ -11,6 +11,11 @@
 
 extern GH_HIDDEN struct gh_lock gh_profile_log_lock;
 
+/* Set while this thread serves a caller that must not be held up: see profile/brief_lock.h. */
+extern GH_HIDDEN _Thread_local bool gh_profile_is_impatient;
+/* Takes gh_profile_log_lock. Only an impatient thread can fail, and then goes on as without memory. */
+bool gh_profile_lock_log(void) GH_LOCK_NOTE(try_acquire_capability(true, gh_profile_log_lock));
+
 /* Zeroed memory, or NULL. */
 void *gh_profile_map(size_t bytes);
 void gh_profile_unmap(void *memory);

@@ -181,11 +181,13 @@ GH_INLINE uint32_t id_of(uint64_t entry) {
 }
 
 GH_NOINLINE static uint32_t put_new(uint32_t hash, const uint64_t *frames, size_t depth) {
-    gh_lock(&gh_profile_log_lock);
-    uint64_t entry = find(&stack_index, hash, frames, depth);
-    if (entry == 0)
-        entry = append(hash, frames, depth);
-    gh_unlock(&gh_profile_log_lock);
+    uint64_t entry = 0;
+    if (gh_profile_lock_log()) {
+        entry = find(&stack_index, hash, frames, depth);
+        if (entry == 0)
+            entry = append(hash, frames, depth);
+        gh_unlock(&gh_profile_log_lock);
+    }
     if (entry != 0)
         return id_of(entry);
     GH_ADD(books->dropped, 1);

@@ -142,8 +142,7 @@ uint32_t gh_module_number(const struct gh_loaded_module *module) {
     if (number != 0 && is_same(gh_logged_module(number), module))
         return number;
     number = search_log(module);
-    if (number == 0) {
-        gh_lock(&gh_profile_log_lock);
+    if (number == 0 && gh_profile_lock_log()) {
         number = search_log(module);
         if (number == 0)
             number = append(module);

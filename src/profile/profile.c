@@ -91,7 +91,11 @@ void gh_profile_record(void *block, size_t size_bytes, size_t charged_bytes, con
 uint32_t gh_profile_site(const void *caller) {
     if (!enter())
         return 0;
+    gh_profile_is_impatient = true;
     uint32_t site = calling_stack(caller);
+    if (!gh_site(site))
+        site = 0;
+    gh_profile_is_impatient = false;
     leave();
     return site;
 }

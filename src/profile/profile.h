@@ -17,8 +17,8 @@ void gh_profile_record(void *block, size_t size_bytes, size_t charged_bytes, con
 /* Before a sampled block is freed, moved or resized. A block that is not recorded is ignored. */
 void gh_profile_forget(void *block);
 
-/* The site of the calling thread's stack, for memory that is not a block. It is 0, the site without frames,
- * when the depot is full or the thread is inside the profiler already. gh_site(id) may still be NULL for 0.
+/* The site of the calling thread's stack, for memory that is not a block. It waits only briefly for a lock.
+ * It gives 0, the site without frames, if that is not enough, if the depot is full, or inside the profiler.
  */
 uint32_t gh_profile_site(const void *caller);
 

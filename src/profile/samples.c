@@ -15,7 +15,8 @@ GH_INLINE struct gh_site_totals *existing_site(uint32_t id) {
 GH_COLD static bool add_sites_through(uint32_t id) {
     struct gh_log *sites = &gh_profile_books.sites;
     uint64_t index = 0;
-    gh_lock(&gh_profile_log_lock);
+    if (!gh_profile_lock_log())
+        return false;
     while (sites->count <= id && gh_log_reserve(sites, 1, sizeof(struct gh_site_totals), &index))
         GH_PUBLISH(sites->count, index + 1);
     bool exists = id < sites->count;

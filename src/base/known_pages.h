@@ -1,0 +1,27 @@
+/* Pages that the kernel has lately said can be read, so that it need not be asked again.
+ *
+ * Whoever takes pages away says so first: the library's own calls, and those of the program that pass through
+ * it. What libc unmaps for itself is not seen, so this suits only memory that a program allocated. No lock.
+ */
+#ifndef GH_BASE_KNOWN_PAGES_H
+#define GH_BASE_KNOWN_PAGES_H
+
+#include "base/compiler.h"
+
+/* The smallest page there is. */
+enum { GH_KNOWN_PAGE_SHIFT = 12, GH_KNOWN_PAGE_SETS = 1024 };
+
+/* The last address of each page, so that 0 is none. */
+extern GH_HIDDEN uintptr_t gh_known_pages[GH_KNOWN_PAGE_SETS][2];
+
+GH_INLINE bool gh_page_is_known(uintptr_t address) {
+    const uintptr_t *set = gh_known_pages[(address >> GH_KNOWN_PAGE_SHIFT) % GH_KNOWN_PAGE_SETS];
+    uintptr_t last = address | gh_low_bits(GH_KNOWN_PAGE_SHIFT);
+    return GH_LOAD(set[0]) == last || GH_LOAD(set[1]) == last;
+}
+
+void gh_know_page(uintptr_t address);
+/* Before the range is unmapped, moved, replaced or made inaccessible. */
+void gh_forget_pages(uintptr_t start, size_t bytes);
+
+#endif
