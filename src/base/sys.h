@@ -48,6 +48,9 @@ void *gh_remap(void *address, size_t old_bytes, size_t new_bytes);
  * it never merges with a mapping of the host's. It gets no huge pages. NULL on failure. */
 void *gh_map_books(size_t bytes);
 void gh_unmap_books(void *books, size_t bytes);
+/* From now on, books are asked for within `bytes` from that address. The kernel's own choice may be a hole
+ * that the program has just made, and is about to map over. */
+void gh_place_books(uintptr_t address, size_t bytes);
 
 /* Writes all of it, across interruptions. False if the descriptor takes no more. */
 bool gh_write_all(int descriptor, const void *data, size_t bytes);

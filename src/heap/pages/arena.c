@@ -32,6 +32,9 @@ void gh_arenas_start(struct gh_random *random) {
     gh_heap_books.blocks.next_address = first_leaf + GH_ARENA_BYTES;
     uintptr_t apart = gh_align_down(gh_random_next(random) % (LEAF_BYTES / 2), GH_UNIT_BYTES);
     gh_page_map_start(first_leaf, 2 * (size_t)GH_ARENA_BYTES, first_leaf - 2 * LEAF_BYTES + apart);
+    /* The leaf below that one, or in a small address space what there is of it. */
+    gh_place_books(first_leaf - 2 * LEAF_BYTES - GH_MIN(LEAF_BYTES, quarter / 8) + apart / 8,
+                   GH_MIN(LEAF_BYTES, quarter / 8) / 2);
 }
 
 /* ---- Adding and removing ---- */
