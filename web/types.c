@@ -42,6 +42,7 @@ int main(int argc, char **argv) {
     write_type(out, "ClassFigures", gh_class_fields, false);
     write_type(out, "CachedMappingFigures", gh_cached_mapping_fields, false);
     write_type(out, "SiteFigures", gh_site_fields, false);
+    write_type(out, "MappingFigures", gh_mapping_row_fields, false);
     write_type(out, "ServiceFigures", gh_service_tick_fields, false);
     return fclose(out) != 0;
 }

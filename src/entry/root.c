@@ -5,6 +5,7 @@
 #include "base/sys.h"
 #include "entry/start.h"
 #include "profile/high.h"
+#include "profile/mappings.h"
 #include "profile/profile.h"
 
 #include <pthread.h>
@@ -15,6 +16,7 @@ __attribute__((used)) struct gh_root gh_root = {
     .version = GH_VERSION,
     .heap = &gh_heap_books,
     .profile = &gh_profile_books,
+    .mappings = &gh_mapping_books,
 };
 
 #define TEXT_OF(value) #value
@@ -52,6 +54,7 @@ static void forget_parents_helpers(void) {
 static void restart_in_child(void) {
     forget_parents_helpers();
     gh_profile_restart_in_child();
+    gh_mappings_restart_in_child();
 }
 
 __attribute__((constructor)) static void start_root(void) {

@@ -281,6 +281,10 @@ static bool count_arena(struct gh_census *census, const struct gh_arena_place *p
             index++;
             continue;
         }
+        if (census->pins)
+            gh_pins_measure_units(census->pins, start, unit->units,
+                                  &census->resident[index * GH_UNIT_BYTES >> census->page_shift],
+                                  census->page_shift);
         if (unit->kind == GH_UNIT_SPAN)
             add_to_batch(census, index);
         else
@@ -305,7 +309,10 @@ static void count_large(struct gh_census *census, const struct gh_large_block *b
     }
     census->heap->live_blocks++;
     census->heap->live_bytes += block->size_bytes;
-    add_block(census, resident_outside(census, block->base, block_end),
+    uint64_t resident_bytes = resident_outside(census, block->base, block_end);
+    if (census->pins)
+        gh_pins_measure_block(census->pins, block->base, resident_bytes);
+    add_block(census, resident_bytes,
               resident_outside(census, block->mapping, block->base) +
                   resident_outside(census, block_end, end),
               block->isolated);

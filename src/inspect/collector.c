@@ -11,6 +11,7 @@
 #include "inspect/locate.h"
 #include "inspect/parts.h"
 #include "inspect/profile_reader.h"
+#include "inspect/region_reader.h"
 #include "inspect/threads.h"
 
 #include <errno.h>
@@ -37,6 +38,7 @@ struct gh_collector {
     struct gh_pins pins;
     struct gh_heap_reader heap;
     struct gh_profile_reader profile;
+    struct gh_region_reader regions;
     struct gh_access_reader access;
     struct gh_lines lines;
     struct gh_residency residency;
@@ -47,6 +49,8 @@ static void forget_books(struct gh_collector *collector) {
     gh_heap_snapshot_clear(&collector->snapshot.heap);
     gh_profile_snapshot_clear(&collector->snapshot.profile);
     gh_profile_reader_free(&collector->profile);
+    gh_pins_free(&collector->pins);
+    collector->snapshot.mapping_row_count = 0;
     gh_access_reader_close(&collector->access);
     collector->snapshot.access = NULL;
     collector->sites_ms = collector->deep_ms = 0;
@@ -118,6 +122,7 @@ void gh_collector_close(struct gh_collector *collector) {
     gh_pins_free(&collector->pins);
     gh_heap_reader_free(&collector->heap);
     gh_profile_reader_free(&collector->profile);
+    gh_region_reader_free(&collector->regions);
     gh_access_reader_close(&collector->access);
     struct gh_buffer memory = collector->memory;
     gh_buffer_free(&memory);
@@ -225,6 +230,14 @@ static enum gh_inspect_error claim_library(struct gh_collector *collector) {
     return has_room ? GH_INSPECT_OK : GH_INSPECT_NO_MEMORY;
 }
 
+/* Without the books, `address` is 0. */
+static bool name_mappings(struct gh_collector *collector, uintptr_t address) {
+    return gh_regions_read(&collector->regions, &collector->source, address,
+                           collector->profile.books.generation) &&
+           gh_regions_charge(&collector->regions, &collector->claims, &collector->residency,
+                             &collector->snapshot);
+}
+
 static enum gh_inspect_error read_figures(struct gh_collector *collector, enum gh_depth depth) {
     struct gh_snapshot *snapshot = &collector->snapshot;
     bool is_deep = depth == GH_DEPTH_DEEP;
@@ -243,7 +256,11 @@ static enum gh_inspect_error read_figures(struct gh_collector *collector, enum g
         error = gh_profile_read_sites(&collector->profile, &collector->mappings, &snapshot->profile);
     if (!error && is_deep && !gh_pins_charge(&collector->pins, &snapshot->heap, &snapshot->profile))
         error = GH_INSPECT_NO_MEMORY;
-    return error;
+    if (error || depth < GH_DEPTH_SITES)
+        return error;
+    gh_pins_set_resident(&collector->pins, &snapshot->profile);
+    return name_mappings(collector, (uintptr_t)collector->root.mappings) ? GH_INSPECT_OK
+                                                                         : GH_INSPECT_NO_MEMORY;
 }
 
 static uint64_t split_mappings(struct gh_collector *collector) {
@@ -307,6 +324,7 @@ static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh
         forget_books(collector);
         collector->claims.used_bytes = 0;
         kernel_bytes = split_mappings(collector);
+        name_mappings(collector, 0);
     }
     gh_residency_close(&collector->residency);
     snapshot->books = books;

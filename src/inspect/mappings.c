@@ -130,7 +130,7 @@ bool gh_mappings_begin(struct gh_mappings *mappings) {
 
 bool gh_mappings_add(struct gh_mappings *mappings, const struct gh_mapping *mapping, const char *path) {
     struct gh_mapping *added = append(mappings, mapping);
-    return added && (mapping->kind != GH_MAPPING_FILE || keep_path(mappings, added, path));
+    return added && (!*path || keep_path(mappings, added, path));
 }
 
 /* The totals are made only at the end, since a mapping may come twice. */
@@ -197,5 +197,9 @@ struct gh_mapping *gh_mapping_at(const struct gh_mappings *mappings, uint64_t ad
 }
 
 const char *gh_mapping_path(const struct gh_mappings *mappings, const struct gh_mapping *mapping) {
+    return mapping->kind == GH_MAPPING_FILE ? gh_mapping_name(mappings, mapping) : "";
+}
+
+const char *gh_mapping_name(const struct gh_mappings *mappings, const struct gh_mapping *mapping) {
     return (const char *)mappings->paths.data + mapping->path_at;
 }

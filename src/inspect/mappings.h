@@ -55,5 +55,7 @@ struct gh_mapping *gh_mapping_from(const struct gh_mappings *mappings, uint64_t 
 struct gh_mapping *gh_mapping_at(const struct gh_mappings *mappings, uint64_t address);
 /* Empty unless the mapping is of a file. Without " (deleted)". */
 const char *gh_mapping_path(const struct gh_mappings *mappings, const struct gh_mapping *mapping);
+/* The same for any kind: also "[heap]", "/dev/shm/cache" and the like. */
+const char *gh_mapping_name(const struct gh_mappings *mappings, const struct gh_mapping *mapping);
 
 #endif

@@ -13,7 +13,9 @@ enum { ATTEMPTS = 3, SAMPLES_PER_READ = 2048, MAX_SAMPLES = 1 << 30 };
 struct pin {
     uint64_t block;
     double bytes; /* its weighted share */
+    uint64_t size_bytes;
     float weight;
+    float resident_share; /* negative until the census has come by */
     uint32_t site;
     uint32_t next; /* in its chain, as in `chains` */
     uint8_t size_class;
@@ -22,6 +24,7 @@ struct pin {
 
 struct site_sums {
     double bytes, weight, isolated_weight;
+    double measured_bytes, resident_bytes;
 };
 
 static bool keep_samples(struct gh_pins *pins, const struct gh_sample *samples, size_t count) {
@@ -33,7 +36,9 @@ static bool keep_samples(struct gh_pins *pins, const struct gh_sample *samples, 
         if (!pin)
             return false;
         *pin = (struct pin){.block = sample->block,
+                            .size_bytes = sample->size_bytes,
                             .weight = sample->weight,
+                            .resident_share = -1,
                             .site = sample->site,
                             .isolated = sample->isolation != 0};
     }
@@ -94,8 +99,6 @@ bool gh_pins_read(struct gh_pins *pins, const struct gh_source *source, uintptr_
         return false;
     for (size_t i = 0; i < count; i++) {
         pins->has_isolated |= samples[i].isolated;
-        if (samples[i].isolated)
-            continue;
         uint32_t *chain = chain_of(pins, samples[i].block);
         samples[i].next = *chain;
         *chain = (uint32_t)i + 1;
@@ -117,8 +120,43 @@ void gh_pins_share(struct gh_pins *pins, const struct gh_pinned_span *span) {
     for (uint64_t unit = span->start; unit < span->start + (uint64_t)span->units * GH_UNIT_BYTES;
          unit += GH_UNIT_BYTES)
         for (uint32_t link = *chain_of(pins, unit); link != 0; link = samples[link - 1].next)
-            if (samples[link - 1].block - unit < GH_UNIT_BYTES)
+            if (samples[link - 1].block - unit < GH_UNIT_BYTES && !samples[link - 1].isolated)
                 share_with(pins, span, &samples[link - 1]);
+}
+
+static void set_share(struct pin *pin, uint64_t resident_bytes) {
+    pin->resident_share =
+        resident_bytes < pin->size_bytes ? (float)resident_bytes / (float)pin->size_bytes : 1;
+}
+
+/* Of the bytes from `low` to `high`, counted from the first page. */
+static uint64_t resident_between(const bool *resident, unsigned page_shift, uint64_t low, uint64_t high) {
+    uint64_t bytes = 0;
+    for (uint64_t page = low >> page_shift; page << page_shift < high; page++)
+        if (resident[page])
+            bytes += GH_MIN((page + 1) << page_shift, high) - GH_MAX(page << page_shift, low);
+    return bytes;
+}
+
+void gh_pins_measure_units(struct gh_pins *pins, uint64_t start, size_t units, const bool *resident,
+                           unsigned page_shift) {
+    struct pin *samples = pins->samples.data;
+    uint64_t length = units * GH_UNIT_BYTES;
+    for (uint64_t unit = start; unit < start + length; unit += GH_UNIT_BYTES)
+        for (uint32_t link = *chain_of(pins, unit); link != 0; link = samples[link - 1].next) {
+            struct pin *pin = &samples[link - 1];
+            uint64_t offset = pin->block - start;
+            if (pin->block - unit < GH_UNIT_BYTES)
+                set_share(pin, resident_between(resident, page_shift, offset,
+                                                GH_MIN(offset + pin->size_bytes, length)));
+        }
+}
+
+void gh_pins_measure_block(struct gh_pins *pins, uint64_t block, uint64_t resident_bytes) {
+    struct pin *samples = pins->samples.data;
+    for (uint32_t link = *chain_of(pins, block); link != 0; link = samples[link - 1].next)
+        if (samples[link - 1].block == block)
+            set_share(&samples[link - 1], resident_bytes);
 }
 
 static double scale_of(const struct gh_pins *pins, const struct gh_heap_snapshot *heap, unsigned size_class) {
@@ -135,6 +173,21 @@ static uint64_t pinned_bytes_of(const struct site_sums *sums, uint64_t all_pinne
     return bytes < (double)all_pinned_bytes ? (uint64_t)bytes : all_pinned_bytes;
 }
 
+/* A site without a measured sample keeps the share that it had. */
+static bool note_shares(struct gh_pins *pins, const struct site_sums *sums, size_t count) {
+    size_t known = GH_BUFFER_COUNT(pins->resident_shares, float);
+    if (!gh_buffer_resize(&pins->resident_shares, count * sizeof(float)))
+        return false;
+    float *shares = pins->resident_shares.data;
+    for (size_t site = 0; site < count; site++) {
+        if (sums[site].measured_bytes > 0)
+            shares[site] = (float)(sums[site].resident_bytes / sums[site].measured_bytes);
+        else if (site >= known)
+            shares[site] = -1;
+    }
+    return true;
+}
+
 bool gh_pins_charge(struct gh_pins *pins, const struct gh_heap_snapshot *heap,
                     struct gh_profile_snapshot *profile) {
     if (!gh_buffer_reset(&pins->copy, profile->site_count * sizeof(struct site_sums)))
@@ -146,6 +199,10 @@ bool gh_pins_charge(struct gh_pins *pins, const struct gh_heap_snapshot *heap,
         if (pin->site >= profile->site_count)
             continue;
         *(pin->isolated ? &sums[pin->site].isolated_weight : &sums[pin->site].weight) += pin->weight;
+        if (pin->resident_share >= 0) {
+            sums[pin->site].measured_bytes += (double)pin->size_bytes * pin->weight;
+            sums[pin->site].resident_bytes += (double)pin->size_bytes * pin->weight * pin->resident_share;
+        }
         if (pin->bytes > 0)
             sums[pin->site].bytes += pin->bytes * scale_of(pins, heap, pin->size_class);
     }
@@ -154,11 +211,26 @@ bool gh_pins_charge(struct gh_pins *pins, const struct gh_heap_snapshot *heap,
         all_pinned_bytes += heap->classes[i].pinned_bytes;
     for (size_t site = 0; site < profile->site_count; site++)
         profile->sites[site].pinned_bytes = pinned_bytes_of(&sums[site], all_pinned_bytes);
-    return true;
+    return note_shares(pins, sums, profile->site_count);
+}
+
+void gh_pins_set_resident(const struct gh_pins *pins, struct gh_profile_snapshot *profile) {
+    for (size_t id = 0; id < profile->site_count; id++) {
+        struct gh_site *site = &profile->sites[id];
+        bool is_known = id < GH_BUFFER_COUNT(pins->resident_shares, float);
+        float share = is_known ? ((const float *)pins->resident_shares.data)[id] : -1;
+        site->pss_bytes = GH_UNMEASURED;
+        if (share >= 1 || (site->live_bytes == 0 && pins->resident_shares.data))
+            site->resident_bytes = site->live_bytes;
+        else
+            site->resident_bytes =
+                share < 0 ? GH_UNMEASURED : (uint64_t)((double)site->live_bytes * share + 0.5);
+    }
 }
 
 void gh_pins_free(struct gh_pins *pins) {
     gh_buffer_free(&pins->samples);
     gh_buffer_free(&pins->chains);
     gh_buffer_free(&pins->copy);
+    gh_buffer_free(&pins->resident_shares);
 }

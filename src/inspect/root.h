@@ -10,6 +10,7 @@
 #include "heap/layout.h"
 #include "inspect/recorder_link.h"
 #include "profile/layout.h"
+#include "profile/mappings/layout.h"
 
 /* The note holds an int64_t: the distance from itself to the root. */
 #define GH_NOTE_NAME "glassheap"
@@ -47,6 +48,7 @@ struct gh_root {
 
     const struct gh_heap_books *heap;
     const struct gh_profile_books *profile;
+    const struct gh_mapping_books *mappings;
     const void *access; /* the books of an instrumented build, which sets this; otherwise NULL */
 
     uint64_t

@@ -182,15 +182,39 @@ struct gh_module {
     uint8_t build_id[GH_MAX_BUILD_ID_BYTES];
 };
 
-/* All blocks that one stack allocated. Bytes and blocks are estimates from the samples. */
+/* All blocks that one stack allocated, or all mappings that it made. Bytes and blocks are estimates from the
+ * samples. A mapping's length counts as its bytes, whether its pages are there or not. */
 struct gh_site {
     uint32_t id; /* the stack's, and its index in `sites`; 0 has the samples whose stack was dropped */
+    bool is_mapping;
     uint64_t live_bytes, live_blocks, live_samples;
+    /* Of the live bytes. For blocks, their share at the last deep reading; unmeasured if that saw none. */
+    uint64_t resident_bytes;
+    uint64_t pss_bytes; /* of mappings only: the same, with each shared page divided among its users */
     uint64_t allocated_bytes, allocated_blocks, allocated_samples;
     uint64_t pinned_bytes; /* deep */
     uint64_t cold_bytes;   /* the collector leaves it unmeasured, for the CLI to fill */
     uint64_t
         inherited_bytes; /* of the live bytes, those that were allocated before a fork made this process */
+};
+
+/* What a site is ranked by where RSS is explained. */
+GH_INLINE uint64_t gh_site_held_bytes(const struct gh_site *site) {
+    return gh_is_measured(site->resident_bytes) ? site->resident_bytes : site->live_bytes;
+}
+
+enum { GH_MAPPING_NAME_TEXT = 256, GH_MAX_MAPPING_ROWS = 256 };
+#define GH_ANONYMOUS_MAPPING "[anonymous]"
+#define GH_OTHER_MAPPINGS "[others]"
+
+/* The mappings of one part that have one site and one name. The rows of a part add up to it. The library's
+ * own parts have none. */
+struct gh_mapping_row {
+    enum gh_part part;
+    uint64_t site_id; /* unmeasured where no sampled call made them */
+    uint64_t address; /* the lowest; unmeasured for GH_OTHER_MAPPINGS, the sum of a part's smaller rows */
+    uint64_t pieces, mapped_bytes, resident_bytes;
+    char name[GH_MAPPING_NAME_TEXT]; /* the kernel's, or one of ours in square brackets */
 };
 
 enum { GH_COMMAND_TEXT = 1024, GH_NAME_TEXT = 32 };
@@ -259,6 +283,9 @@ struct gh_snapshot {
     struct gh_rss rss;
     struct gh_heap_snapshot heap;
     struct gh_profile_snapshot profile;
+    /* Read with the sites, also without the library. The most resident come first, and the sums last. */
+    size_t mapping_row_count;
+    struct gh_mapping_row *mapping_rows;
     const struct gh_access_snapshot *access; /* NULL unless the build is instrumented */
 };
 

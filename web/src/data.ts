@@ -6,6 +6,7 @@ import type {
     Figure,
     KernelFigures,
     LibraryFigures,
+    MappingFigures,
     ServiceFigures,
     SiteFigures,
 } from "../generated/figures";
@@ -120,7 +121,7 @@ export interface Finding {
     sites: number[];
 }
 
-export type Metric = "live_bytes" | "allocated_bytes" | "pinned_bytes" | "cold_bytes";
+export type Metric = "resident_bytes" | "live_bytes" | "allocated_bytes" | "pinned_bytes" | "cold_bytes";
 
 /** One array a column. A column that no site has a figure for is null. */
 export interface Sites extends Record<Exclude<keyof SiteFigures, "id">, Figure[] | null> {
@@ -128,16 +129,20 @@ export interface Sites extends Record<Exclude<keyof SiteFigures, "id">, Figure[]
     node: number[];
     /** How many callers above its node the program's own frame is. */
     own_frame: number[];
+    /** For a site of mappings, its file or an empty text. It is null for a site of blocks. */
+    maps: (string | null)[] | null;
 }
 
 /** What `glassheap report --json` says of one moment. */
 export type Report = KernelFigures & {
     sampling: LibraryFigures["sampling"] | null;
     heap: Heap | null;
+    mappings: Mapping[] | null;
     working_set?: WorkingSet | null;
     structs?: Struct[] | null;
 };
 
+export type Mapping = MappingFigures & { part: string; name: string };
 export type Heap = LibraryFigures["heap"] & { classes: SizeClass[]; large: LargeBlocks };
 export type SizeClass = ClassFigures & { releases_skipped: Record<string, Figure> };
 export type LargeBlocks = LibraryFigures["heap"]["large"] & {

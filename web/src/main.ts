@@ -9,6 +9,7 @@ import { type Finding, type Metric, type Moment, type Page, type Process, readPa
 import { button, code, element, fill, note, refreshDrawings } from "./dom";
 import { bytes, counted, duration } from "./format";
 import { largeSection } from "./large";
+import { mappingsSection } from "./mappings";
 import { byTime, momentName } from "./moments";
 import { residentSection } from "./resident";
 import { serviceOpening } from "./service";
@@ -19,6 +20,7 @@ import { findingKey, findingsSection, headline } from "./summary";
 import { workingSetSection } from "./working_set";
 
 const METRIC_OF_FINDING: Record<string, Metric | undefined> = {
+    growing_site: "live_bytes",
     pinning_site: "pinned_bytes",
     cold_site: "cold_bytes",
     large_cache_thrashing: "allocated_bytes",
@@ -40,6 +42,7 @@ class ReportPage {
     private readonly momentPicker = element("select", { id: "moment" });
     private readonly above = element("div");
     private readonly below = element("div");
+    private readonly stacks: Stacks;
     private readonly sites: SitesSection;
     private process: Process;
     private moment: Moment | null = null;
@@ -49,9 +52,8 @@ class ReportPage {
         private readonly page: Page,
         holder: Element,
     ) {
-        this.sites = new SitesSection(new Stacks(page.stacks), this.comparisons(), (changes) =>
-            this.go(changes),
-        );
+        this.stacks = new Stacks(page.stacks);
+        this.sites = new SitesSection(this.stacks, this.comparisons(), (changes) => this.go(changes));
         this.process = page.processes[0];
         fill(holder, this.header(), element("main", {}, this.above, this.sites.element, this.below));
         this.show();
@@ -203,7 +205,9 @@ class ReportPage {
         fill(this.below, this.provenance());
         if (moment !== null) {
             this.above.append(residentSection(page, process, moment, choose));
+            const mappings = mappingsSection(page, this.stacks, moment);
             this.below.prepend(
+                ...(mappings === null ? [] : [mappings]),
                 classesSection(page, process, moment),
                 largeSection(page, moment),
                 workingSetSection(moment),

@@ -2,7 +2,7 @@
 
 import type { Figure, Metric, Moment, Sites } from "./data";
 
-export type SiteColumn = Exclude<keyof Sites, "id" | "node" | "own_frame">;
+export type SiteColumn = Exclude<keyof Sites, "id" | "node" | "own_frame" | "maps">;
 
 /** Stacks are numbered from 0: first the moment's own, then those that only the other moment has. */
 export class Selection {
@@ -39,6 +39,11 @@ export class Selection {
 
     figure(column: SiteColumn, stack: number): Figure {
         return this.sites[column]?.[stack] ?? null;
+    }
+
+    /** Of a site of mappings: its file, or an empty text. */
+    maps(stack: number): string | null {
+        return this.sites.maps?.[stack] ?? null;
     }
 
     readonly after = (stack: number): number => this.figure(this.metric, stack) ?? 0;

@@ -12,7 +12,12 @@ const MORE_ROWS = 100;
 const FIRST_STACKS = 3;
 
 export const METRICS: Record<Metric, { label: string; colour: string; meaning: string }> = {
-    live_bytes: { label: "Live", colour: partColour("heap_live"), meaning: "allocated and not yet freed" },
+    resident_bytes: { label: "Resident", colour: partColour("heap_live"), meaning: "live, and in memory" },
+    live_bytes: {
+        label: "Live",
+        colour: partColour("heap_live"),
+        meaning: "allocated or mapped, and not yet freed",
+    },
     allocated_bytes: {
         label: "Allocated",
         colour: "var(--muted)",
@@ -71,7 +76,8 @@ export class SiteTable {
         const { change: weigh } = this.selection;
         const byLine = new Map<string, number[]>();
         for (const stack of [...stacks].sort((a, b) => Math.abs(weigh(b)) - Math.abs(weigh(a)))) {
-            const key = this.stacks.lineKey(this.ownNode(stack));
+            const kind = this.selection.maps(stack) === null ? "heap" : "mapping";
+            const key = kind + this.stacks.lineKey(this.ownNode(stack));
             const members = byLine.get(key) ?? [];
             members.push(stack);
             byLine.set(key, members);
@@ -155,6 +161,7 @@ export class SiteTable {
         const shown = deepMatch === undefined ? callers.slice(0, 3) : [deepMatch];
         const place = this.stacks.shortPlace(own);
         const isPlaceNews = own !== ROOT && !this.stacks.name(own).startsWith(`${place}+`);
+        const maps = this.selection.maps(first);
         let stacks: HTMLElement | null = null;
         const opener = button(
             "",
@@ -177,6 +184,7 @@ export class SiteTable {
                 "span",
                 {},
                 isPlaceNews ? ` ${place}` : null,
+                maps === null ? null : ` [mapping${maps === "" ? "" : ` of ${maps}`}]`,
                 site.stacks.length > 1 ? `, by ${counted(site.stacks.length, "stack")}` : null,
                 ...shown.map((node) => ` ← ${node === deepMatch ? "… " : ""}${this.stacks.name(node)}`),
             ),

@@ -11,6 +11,10 @@ import { METRICS, SiteTable } from "./site_table";
 import { ROOT, type Stacks } from "./stacks";
 
 const HOW_TO_COLLECT: Record<Metric, [string, string]> = {
+    resident_bytes: [
+        "Resident bytes by site need a deep snapshot. Choose the peak or a mark, which this records:",
+        "glassheap run -- COMMAND",
+    ],
     live_bytes: [
         "No live block was sampled. For a small heap, sample more often:",
         "glassheap run --sample-bytes 4k -- COMMAND",
@@ -78,7 +82,9 @@ export class SitesSection {
 
     /** With a finding, it shows only the stacks behind that. */
     show(address: Address, moment: Moment, against: Moment | null, finding: Finding | null): void {
-        const metric = Object.hasOwn(METRICS, address.measure) ? (address.measure as Metric) : "live_bytes";
+        const hasResident = [moment, against].every((each) => each?.sites.resident_bytes !== null);
+        const usual = hasResident ? "resident_bytes" : "live_bytes";
+        const metric = Object.hasOwn(METRICS, address.measure) ? (address.measure as Metric) : usual;
         const direction = address.order === "allocators first" ? address.order : "callers first";
         this.controls.querySelectorAll<HTMLInputElement>("[type=radio]").forEach((radio) => {
             radio.checked = radio.value === metric || radio.value === direction;
@@ -158,7 +164,8 @@ export class SitesSection {
         if (report.sampling?.sample_bytes === 0) {
             return missing("Sampling was off. Turn it on:", "glassheap run --sample-bytes 512k -- COMMAND");
         }
-        if (sites.node.length === 0 && metric === "pinned_bytes") {
+        const isMeasured = sites.node.length === 0 || sites.resident_bytes !== null;
+        if (metric === "resident_bytes" ? isMeasured : sites.node.length === 0 && metric === "pinned_bytes") {
             return missing(...HOW_TO_COLLECT.live_bytes);
         }
         if (sites[metric] !== null && (metric === "pinned_bytes" || metric === "cold_bytes")) {

@@ -20,12 +20,14 @@ static htab_t build_ids_of(const struct gh_view *view) {
 }
 
 /* An address identifies a frame without a name only if the other side ran the same build. */
-static char *stack_key(const struct gh_frame *const *frames, size_t count, htab_t other_build_ids) {
+static char *stack_key(const struct gh_frame *const *frames, size_t count, bool is_mapping,
+                       htab_t other_build_ids) {
     char *key = NULL;
     size_t length;
     FILE *stream = open_memstream(&key, &length);
     if (!stream)
         xmalloc_failed(0);
+    fputc(is_mapping ? 'm' : 'h', stream);
     for (const struct gh_frame *const *at = frames; at < frames + count; at++) {
         const struct gh_frame *frame = *at;
         if (frame->function)
@@ -43,7 +45,12 @@ static void add_side(struct gh_diff *diff, int side) {
     const struct gh_view *view = diff->views[side], *other = diff->views[!side];
     htab_t other_build_ids = build_ids_of(other);
     /* A site that one side lacks has none of what that side measured. */
+    bool has_resident = other->site_count == 0;
+    for (size_t i = 0; i < other->site_count; i++)
+        has_resident |= gh_is_measured(other->sites[i].totals.resident_bytes);
     struct gh_site absent = {
+        .resident_bytes = has_resident ? 0 : GH_UNMEASURED,
+        .pss_bytes = GH_UNMEASURED,
         .pinned_bytes = gh_is_measured(other->snapshot->rss.parts[GH_PART_HEAP_PINNED]) ? 0 : GH_UNMEASURED,
         .cold_bytes = gh_is_measured(other->snapshot->profile.cold_idle_ms) ? 0 : GH_UNMEASURED};
     for (const struct gh_view_site *site = view->sites; site < view->sites + view->site_count; site++) {
@@ -51,9 +58,10 @@ static void add_side(struct gh_diff *diff, int side) {
         size_t count = site->frame_count - site->own_frame;
         const struct gh_frame *const *frames = count ? site->frames + site->own_frame : site->frames;
         struct gh_site_change *change = &diff->stacks[diff->stack_count++];
-        *change = (struct gh_site_change){.site = site,
-                                          .own_key = stack_key(frames, GH_MIN(count, 1U), other_build_ids),
-                                          .stack_key = stack_key(frames, count, other_build_ids)};
+        *change = (struct gh_site_change){
+            .site = site,
+            .own_key = stack_key(frames, GH_MIN(count, 1U), site->totals.is_mapping, other_build_ids),
+            .stack_key = stack_key(frames, count, site->totals.is_mapping, other_build_ids)};
         change->totals[side] = site->totals;
         change->totals[!side] = absent;
     }
@@ -66,16 +74,29 @@ static uint64_t distance(uint64_t a, uint64_t b) {
     return a > b ? a - b : b - a;
 }
 
+static uint64_t live_change(const struct gh_site_change *change) {
+    return distance(change->totals[0].live_bytes, change->totals[1].live_bytes);
+}
+
 uint64_t gh_change_bytes(const struct gh_site_change *change) {
     const struct gh_site *before = &change->totals[0], *after = &change->totals[1];
-    return distance(before->live_bytes, after->live_bytes) +
+    bool has_resident = gh_is_measured(before->resident_bytes) && gh_is_measured(after->resident_bytes);
+    return (has_resident ? distance(before->resident_bytes, after->resident_bytes) : live_change(change)) +
            distance(before->pinned_bytes, after->pinned_bytes) +
            distance(before->cold_bytes, after->cold_bytes);
+}
+
+bool gh_has_changed(const struct gh_site_change *change) {
+    return gh_change_bytes(change) != 0 || live_change(change) != 0;
 }
 
 static int largest_first(const void *left, const void *right) {
     const struct gh_site_change *a = left, *b = right;
     uint64_t a_bytes = gh_change_bytes(a), b_bytes = gh_change_bytes(b);
+    if (a_bytes == b_bytes) {
+        a_bytes = live_change(a);
+        b_bytes = live_change(b);
+    }
     return a_bytes != b_bytes ? (a_bytes < b_bytes) - (a_bytes > b_bytes)
                               : strcmp(a->stack_key, b->stack_key);
 }

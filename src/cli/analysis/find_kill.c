@@ -17,11 +17,17 @@ char *gh_charge_words(const struct gh_cgroup *cgroup) {
 static uint64_t sampled_bytes(const struct gh_history_point *point) {
     uint64_t bytes = 0;
     for (size_t id = 0; id < point->site_count; id++)
-        bytes += point->live_bytes[id];
+        bytes += point->resident_bytes[id];
     return bytes;
 }
 
-/* The latest point at which the heap was clearly smaller, provided that it was still rising when the sites
+/* The heap, and the parts in which mappings take memory that the kernel cannot drop. */
+static uint64_t allocated_part(const struct gh_rss *rss) {
+    return gh_or_zero(rss->heap_bytes) + gh_or_zero(rss->parts[GH_PART_OTHER_ANONYMOUS]) +
+           gh_or_zero(rss->parts[GH_PART_SHARED]);
+}
+
+/* The latest point at which that was clearly smaller, provided that it was still rising when the sites
  * were last read. Otherwise the last code to allocate may have finished long before. */
 static const struct gh_history_point *before_last_rise(const struct gh_view *last) {
     const struct gh_timeline *timeline = &last->viewer->timeline;
@@ -34,7 +40,7 @@ static const struct gh_history_point *before_last_rise(const struct gh_view *las
         before = !before || tick->time_ms + LATELY_MS <= end->time_ms ? tick : before;
         then = tick;
     }
-    if (!then || gh_or_zero(then->rss.heap_bytes) < gh_or_zero(before->rss.heap_bytes) + GH_MIB)
+    if (!then || allocated_part(&then->rss) < allocated_part(&before->rss) + GH_MIB)
         return NULL;
     uint64_t end_bytes = sampled_bytes(end);
     for (size_t i = timeline->history_count - 1; i-- > 0;)
@@ -53,8 +59,9 @@ static const struct gh_site_group *find_gainer(struct gh_site_groups *groups,
         size_t kept = 0;
         for (size_t i = 0; i < group->site_count; i++) {
             const struct gh_site *site = &group->sites[i]->totals;
-            uint64_t bytes = gh_minus_or_zero(
-                site->live_bytes, site->id < before->site_count ? before->live_bytes[site->id] : 0);
+            uint64_t bytes =
+                gh_minus_or_zero(gh_site_held_bytes(site),
+                                 site->id < before->site_count ? before->resident_bytes[site->id] : 0);
             gained_bytes += bytes;
             if (bytes > 0)
                 group->sites[kept++] = group->sites[i];
@@ -91,7 +98,7 @@ void gh_find_kill(const struct gh_view *last) {
         return;
     const struct gh_cgroup *cgroup = &last->snapshot->cgroup;
     const struct gh_history_point *before = before_last_rise(last);
-    struct gh_site_groups groups = gh_group_sites(last, GH_BY_LIVE);
+    struct gh_site_groups groups = gh_group_sites(last, GH_BY_RESIDENT);
     uint64_t gained_bytes = 0;
     const struct gh_site_group *gainer = find_gainer(&groups, before, &gained_bytes);
     bool is_tmpfs = gh_or_zero(cgroup->tmpfs_bytes) > gh_or_zero(cgroup->current_bytes) / 2;
@@ -110,7 +117,7 @@ void gh_find_kill(const struct gh_view *last) {
     struct gh_timeline *timeline = &last->viewer->timeline;
     *GH_APPEND(timeline->trends, timeline->trend_count, timeline->trend_capacity) = (struct gh_trend){
         .finding = gh_finding_at(
-            last, gainer, GH_BY_LIVE,
+            last, gainer, GH_BY_RESIDENT,
             (struct gh_finding){
                 .kind = "out_of_memory",
                 .title = xasprintf(

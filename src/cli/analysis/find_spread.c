@@ -123,15 +123,17 @@ static struct gains gains_between(const struct scene *before, const struct scene
 /* To free: a sentence on the line that gained a third of `gained` over all processes; or NULL. */
 static char *name_gainer(const struct scene *before, const struct scene *after, double gained) {
     const struct gh_view *earlier = &before->summed.merged;
-    struct gh_site_groups groups = gh_group_sites(&after->summed.merged, GH_BY_LIVE);
+    struct gh_site_groups groups = gh_group_sites(&after->summed.merged, GH_BY_RESIDENT);
     double most = gained / 3;
     char *text = NULL;
     for (const struct gh_site_group *group = groups.items;
-         group < groups.items + groups.count && (double)group->totals.live_bytes > most; group++) {
-        double bytes = (double)group->totals.live_bytes;
+         group < groups.items + groups.count && (double)gh_site_held_bytes(&group->totals) > most; group++) {
+        double bytes = (double)gh_site_held_bytes(&group->totals);
         for (const struct gh_view_site *site = earlier->sites; site < earlier->sites + earlier->site_count;
              site++)
-            bytes -= gh_compare_own_frames(site, group->sites[0]) == 0 ? (double)site->totals.live_bytes : 0;
+            bytes -= gh_compare_own_frames(site, group->sites[0]) == 0
+                         ? (double)gh_site_held_bytes(&site->totals)
+                         : 0;
         if (bytes <= most)
             continue;
         char *name = gh_site_name(group->sites[0]);

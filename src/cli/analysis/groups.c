@@ -4,7 +4,8 @@
 #include "cli/common/words.h"
 
 uint64_t gh_site_weight(const struct gh_site *totals, enum gh_weight weight) {
-    const uint64_t weights[] = {[GH_BY_LIVE] = totals->live_bytes,
+    const uint64_t weights[] = {[GH_BY_RESIDENT] = gh_site_held_bytes(totals),
+                                [GH_BY_LIVE] = totals->live_bytes,
                                 [GH_BY_PINNED] = totals->pinned_bytes,
                                 [GH_BY_COLD] = totals->cold_bytes,
                                 [GH_BY_ALLOCATED] = totals->allocated_bytes};
@@ -21,6 +22,8 @@ static int compare_texts(const char *a, const char *b) {
 
 int gh_compare_own_frames(const struct gh_view_site *left, const struct gh_view_site *right) {
     const struct gh_frame *a = gh_own_frame(left), *b = gh_own_frame(right);
+    if (left->totals.is_mapping != right->totals.is_mapping)
+        return left->totals.is_mapping ? 1 : -1;
     if (a == b || !a || !b)
         return compare_numbers(a != NULL, b != NULL);
     int order = compare_numbers(a->line, b->line);
@@ -53,6 +56,9 @@ static void add_measured(uint64_t *sum, uint64_t figure) {
 }
 
 void gh_site_add(struct gh_site *sum, const struct gh_site *site) {
+    if (gh_is_measured(sum->resident_bytes) || gh_is_measured(site->resident_bytes))
+        sum->resident_bytes = gh_site_held_bytes(sum) + gh_site_held_bytes(site);
+    add_measured(&sum->pss_bytes, site->pss_bytes);
     sum->live_bytes += site->live_bytes;
     sum->live_blocks += site->live_blocks;
     sum->live_samples += site->live_samples;

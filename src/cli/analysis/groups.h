@@ -5,14 +5,14 @@
 
 #include "cli/analysis/view.h"
 
-enum gh_weight { GH_BY_LIVE, GH_BY_PINNED, GH_BY_COLD, GH_BY_ALLOCATED };
+enum gh_weight { GH_BY_RESIDENT, GH_BY_LIVE, GH_BY_PINNED, GH_BY_COLD, GH_BY_ALLOCATED };
 
-/* 0 where it was not measured. */
+/* 0 where it was not measured, except that live bytes stand in for resident ones. */
 uint64_t gh_site_weight(const struct gh_site *totals, enum gh_weight weight);
 
 void gh_site_add(struct gh_site *sum, const struct gh_site *site);
 
-/* 0 for two sites of one group. */
+/* 0 for two sites of one group. Blocks and mappings are never in one. */
 int gh_compare_own_frames(const struct gh_view_site *left, const struct gh_view_site *right);
 
 struct gh_site_group {

@@ -65,6 +65,7 @@ static struct gh_site without_what_is_counted(struct gh_site site, const struct 
     site.inherited_bytes -= counted_bytes;
     site.live_blocks = scaled(site.live_blocks, share);
     site.live_samples = scaled(site.live_samples, share);
+    site.resident_bytes = site.is_mapping ? site.resident_bytes : scaled(site.resident_bytes, share);
     site.pinned_bytes = scaled(site.pinned_bytes, share);
     site.cold_bytes = scaled(site.cold_bytes, share);
     /* A stack that is older than the fork has the same id on both sides of it. */
@@ -80,11 +81,11 @@ static struct gh_site without_what_is_counted(struct gh_site site, const struct 
     return site;
 }
 
-static int most_live_first(const void *left, const void *right) {
-    const struct gh_site *a = &((const struct gh_view_site *)left)->totals,
-                         *b = &((const struct gh_view_site *)right)->totals;
-    return a->live_bytes != b->live_bytes ? (a->live_bytes < b->live_bytes) - (a->live_bytes > b->live_bytes)
-                                          : (a->id > b->id) - (a->id < b->id);
+/* Processes share the pages of mappings in many ways besides fork, and the kernel knows how. */
+static struct gh_site with_its_share(struct gh_site site) {
+    if (site.is_mapping && gh_is_measured(site.pss_bytes))
+        site.resident_bytes = site.pss_bytes;
+    return site;
 }
 
 struct gh_summed gh_sum_views(const struct gh_view *const *views, size_t count) {
@@ -104,16 +105,17 @@ struct gh_summed gh_sum_views(const struct gh_view *const *views, size_t count) 
             size_t index = gh_key_index(&stacks, site->frame_count ? (const void *)site->frames : "",
                                         site->frame_count * sizeof(void *));
             struct gh_view_site own = *site;
+            own.totals = count > 1 ? with_its_share(own.totals) : own.totals;
             if (index == ledger_count) {
-                *GH_APPEND(ledgers, ledger_count, ledger_capacity) =
-                    (struct ledger){*site, 0, site->totals.id};
+                *GH_APPEND(ledgers, ledger_count, ledger_capacity) = (struct ledger){own, 0, site->totals.id};
                 ledgers[index].merged.totals.id = (uint32_t)index + 1;
             } else {
-                own.totals = without_what_is_counted(site->totals, view, &ledgers[index]);
+                own.totals = without_what_is_counted(own.totals, view, &ledgers[index]);
                 gh_site_add(&ledgers[index].merged.totals, &own.totals);
             }
             ledgers[index].most_live_bytes = GH_MAX(ledgers[index].most_live_bytes, site->totals.live_bytes);
-            if (own.totals.allocated_bytes != 0 || own.totals.allocated_samples != 0)
+            if (gh_site_held_bytes(&own.totals) != 0 || own.totals.allocated_bytes != 0 ||
+                own.totals.allocated_samples != 0)
                 sites[kept++] = own;
         }
         summed.copies[i] = *view;
@@ -127,7 +129,7 @@ struct gh_summed gh_sum_views(const struct gh_view *const *views, size_t count) 
     struct gh_view_site *merged = xcalloc(ledger_count, sizeof *merged);
     for (size_t i = 0; i < ledger_count; i++)
         merged[i] = ledgers[i].merged;
-    qsort(merged, ledger_count, sizeof *merged, most_live_first);
+    qsort(merged, ledger_count, sizeof *merged, gh_most_resident_first);
     summed.merged.sites = merged;
     summed.merged.site_count = ledger_count;
     free(ledgers);

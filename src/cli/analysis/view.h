@@ -16,6 +16,7 @@
 /* One stack that has samples. */
 struct gh_view_site {
     struct gh_site totals;
+    const char *file; /* of what a site has mapped, the file with most resident; or NULL */
     const struct gh_frame *const *frames; /* innermost first; none for the samples whose stack was dropped */
     size_t frame_count;
     size_t own_frame; /* the innermost frame of the program's own: past operator new, strdup and the like */
@@ -58,7 +59,7 @@ struct gh_view {
     bool speaks_for_run; /* it was asked for as the peak, and not as a moment that happens to be that */
     uint64_t asked_ms;   /* the time of the service that it stands for; 0 for that of its moment */
 
-    const struct gh_view_site *sites; /* by falling live bytes */
+    const struct gh_view_site *sites; /* by falling resident bytes */
     size_t site_count;
     const struct gh_view
         *whole; /* if the sites leave out what other processes have, the view with all of it */

@@ -79,9 +79,11 @@ const struct gh_view_process *gh_viewer_processes(const struct gh_viewer *viewer
 
 /* ---- Views ---- */
 
-static int by_live_bytes(const void *left, const void *right) {
+int gh_most_resident_first(const void *left, const void *right) {
     const struct gh_site *a = &((const struct gh_view_site *)left)->totals;
     const struct gh_site *b = &((const struct gh_view_site *)right)->totals;
+    if (gh_site_held_bytes(a) != gh_site_held_bytes(b))
+        return gh_site_held_bytes(a) > gh_site_held_bytes(b) ? -1 : 1;
     if (a->live_bytes != b->live_bytes)
         return a->live_bytes > b->live_bytes ? -1 : 1;
     if (a->allocated_bytes != b->allocated_bytes)
@@ -89,21 +91,35 @@ static int by_live_bytes(const void *left, const void *right) {
     return (a->id > b->id) - (a->id < b->id);
 }
 
+/* Memory that is shared and has no file goes by this name. */
+static bool is_a_files(const struct gh_mapping_row *row) {
+    return row->name[0] != '[' && strcmp(row->name, "/dev/zero") != 0;
+}
+
+static const char *file_of(const struct gh_site *site, const struct gh_mapping_row *rows, size_t count) {
+    for (size_t i = 0; i < count && site->is_mapping; i++)
+        if (rows[i].site_id == site->id && is_a_files(&rows[i]))
+            return rows[i].name;
+    return NULL;
+}
+
 void gh_view_fill(struct gh_owned_view *owned, struct gh_viewer *viewer, const struct gh_snapshot *snapshot,
                   gh_stack_reader *read_stack) {
     const struct gh_profile_snapshot *profile = &snapshot->profile;
     struct gh_view_site *sites = xcalloc(profile->site_count, sizeof *sites);
-    size_t count = 0;
+    size_t count = 0, row_bytes = snapshot->mapping_row_count * sizeof *owned->rows;
+    owned->rows = row_bytes ? xmemdup(snapshot->mapping_rows, row_bytes, row_bytes) : NULL;
     for (size_t id = 0; id < profile->site_count; id++) {
         if (profile->sites[id].allocated_samples == 0)
             continue;
         struct gh_view_site *site = &sites[count++];
         site->totals = profile->sites[id];
         site->totals.id = (uint32_t)id;
+        site->file = file_of(&site->totals, owned->rows, snapshot->mapping_row_count);
         site->frame_count = read_stack(viewer, snapshot, site->totals.id, &site->frames);
         site->own_frame = gh_find_own_frame(site->frames, site->frame_count);
     }
-    qsort(sites, count, sizeof *sites, by_live_bytes);
+    qsort(sites, count, sizeof *sites, gh_most_resident_first);
 
     const struct gh_timeline *timeline = &viewer->timeline;
     owned->sites = sites;
@@ -120,6 +136,7 @@ void gh_view_fill(struct gh_owned_view *owned, struct gh_viewer *viewer, const s
 
 void gh_view_clear(struct gh_owned_view *owned) {
     free(owned->sites);
+    free(owned->rows);
     json_decref(owned->view.working_set);
     json_decref(owned->view.structs);
     if (owned->loaded)
@@ -180,7 +197,8 @@ void gh_timeline_add_point(struct gh_timeline *timeline, const struct gh_snapsho
                                        .busy_ms = snapshot->busy_ms,
                                        .is_unsteady = snapshot->is_unsteady,
                                        .site_count = profile->site_count,
-                                       .live_bytes = xcalloc(profile->site_count, sizeof(uint64_t))};
+                                       .live_bytes = xcalloc(profile->site_count, 2 * sizeof(uint64_t))};
+    point->resident_bytes = point->live_bytes + profile->site_count;
     for (size_t part = 0; part < GH_PART_COUNT; part++)
         point->parts[part] = gh_or_zero(snapshot->rss.parts[part]);
     point->parts[GH_PART_HEAP_LIVE] = gh_or_zero(snapshot->heap.live_bytes);
@@ -189,7 +207,8 @@ void gh_timeline_add_point(struct gh_timeline *timeline, const struct gh_snapsho
         memcpy(point->parts, point[-1].parts, sizeof point->parts);
     for (size_t id = 0; id < profile->site_count; id++) {
         point->live_bytes[id] = profile->sites[id].live_bytes;
-        point->allocated_bytes += profile->sites[id].allocated_bytes;
+        point->resident_bytes[id] = gh_site_held_bytes(&profile->sites[id]);
+        point->allocated_bytes += profile->sites[id].is_mapping ? 0 : profile->sites[id].allocated_bytes;
         point->cold_bytes += gh_or_zero(profile->sites[id].cold_bytes);
     }
 }

@@ -11,7 +11,8 @@
 struct gh_owned_view {
     struct gh_view view;
     struct gh_view_site *sites;
-    struct gh_snapshot *loaded; /* NULL if the snapshot is the collector's */
+    struct gh_mapping_row *rows; /* a copy, since the sites point to its names and outlast a failed refresh */
+    struct gh_snapshot *loaded;  /* NULL if the snapshot is the collector's */
 };
 
 /* What findings need to know of an earlier or later snapshot. */
@@ -21,10 +22,11 @@ struct gh_history_point {
     uint64_t parts[GH_PART_COUNT], cold_bytes; /* 0 where unmeasured; `heap_live` is as requested */
     uint64_t rss_bytes, heap_bytes;            /* resident */
     uint64_t backed_mapped_bytes, busy_ms;     /* may be unmeasured */
-    uint64_t allocated_bytes;                  /* by all sites so far */
+    uint64_t allocated_bytes;                  /* by all heap sites so far */
     bool is_unsteady;
     size_t site_count;
-    uint64_t *live_bytes; /* by site id */
+    uint64_t *live_bytes;     /* by site id; of a mapping site, the length */
+    uint64_t *resident_bytes; /* likewise, and part of the same block; the live bytes where unmeasured */
 };
 
 enum { GH_HISTORY_POINTS = 32 };
@@ -34,7 +36,8 @@ struct gh_trend {
     struct gh_finding finding;
     /* For growth, what it takes to give the figures of another moment. */
     char *subject;
-    enum gh_part part; /* where there are no sites */
+    enum gh_part part;   /* where there are no sites */
+    bool is_of_mappings; /* its sites count by what is resident */
     uint64_t first_bytes;
     double bytes_per_ms;
 };
@@ -111,6 +114,8 @@ typedef size_t gh_stack_reader(struct gh_viewer *viewer, const struct gh_snapsho
 /* Makes a view of the snapshot and of the viewer's timeline. */
 void gh_view_fill(struct gh_owned_view *owned, struct gh_viewer *viewer, const struct gh_snapshot *snapshot,
                   gh_stack_reader *read_stack);
+/* The order of a view's sites, for qsort. */
+int gh_most_resident_first(const void *left, const void *right);
 void gh_view_clear(struct gh_owned_view *owned);
 
 void gh_timeline_add_tick(struct gh_timeline *timeline, struct gh_tick tick);

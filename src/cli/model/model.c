@@ -4,6 +4,10 @@ const char *gh_problem_name(unsigned problem) {
     return problem < GH_INSPECT_ERROR_COUNT ? gh_inspect_error_names[problem].name : NULL;
 }
 
+static const char *part_name(unsigned part) {
+    return part < GH_PART_COUNT ? gh_part_names[part].name : NULL;
+}
+
 struct gh_tick gh_tick_of(const struct gh_snapshot *snapshot, uint64_t time_ms) {
     return (struct gh_tick){.time_ms = time_ms,
                             .rss = snapshot->rss,
@@ -175,6 +179,22 @@ const struct gh_model_field gh_site_fields[] = {
     SAME(pinned_bytes, ),
     SAME(cold_bytes, ),
     SAME(inherited_bytes, ),
+    SAME(resident_bytes, ),
+    SAME(pss_bytes, ),
+    ROW(BOOL, "is_mapping", is_mapping, NULL, ),
+    {0},
+};
+#undef RECORD
+
+#define RECORD gh_mapping_row
+const struct gh_model_field gh_mapping_row_fields[] = {
+    ROW(NAME, "part", part, NULL, .name_of = part_name),
+    ROW(CHARS, "name", name, NULL, ),
+    FIGURE("site_id", site_id, "site", ),
+    SAME(address, ),
+    SAME(pieces, ),
+    SAME(mapped_bytes, ),
+    SAME(resident_bytes, ),
     {0},
 };
 #undef RECORD

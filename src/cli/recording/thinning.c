@@ -98,7 +98,8 @@ static uint64_t weigh_snapshots(struct gh_database *database, const char *condit
     return gh_database_number(
         database,
         "SELECT total(300 + 60 * (SELECT count(*) FROM classes WHERE snapshot_id = id) +"
-        " 35 * (SELECT count(*) FROM site_totals WHERE snapshot_id = id) +"
+        " 40 * (SELECT count(*) FROM site_totals WHERE snapshot_id = id) +"
+        " (SELECT total(45 + length(name)) FROM mappings WHERE snapshot_id = id) +"
         " (SELECT total(length(working_set)) + total(length(structs)) FROM access_reports"
         " WHERE snapshot_id = id))"
         " FROM snapshots WHERE %s",

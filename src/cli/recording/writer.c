@@ -157,6 +157,8 @@ void gh_writer_end_process(struct gh_writer_process *process, const struct gh_re
     process->row.oom_killed = end->oom_killed;
     put_process(process);
     LIST_REMOVE(process, link);
+    free(process->peak.rows);
+    free(process->latest.rows);
     free(process->peak.sites);
     free(process->latest.sites);
     free(process);

@@ -10,13 +10,15 @@
 #include <libiberty/hashtab.h>
 #include <sys/queue.h>
 
-/* A snapshot that is replaced again and again. Only the sites that changed are written. */
+/* A snapshot that is replaced again and again. Only the sites and rows that changed are written. */
 struct gh_stored_snapshot {
     uint64_t id; /* 0 if there is none */
     bool has_class[GH_CLASS_COUNT];
     size_t cache_count;
     struct gh_site *sites;
     size_t site_count, site_capacity;
+    struct gh_mapping_row *rows;
+    size_t row_count, row_capacity;
 };
 
 struct gh_writer_process {

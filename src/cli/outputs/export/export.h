@@ -11,6 +11,7 @@
 
 /* What a site is weighed by. */
 enum gh_measure {
+    GH_MEASURE_RESIDENT,
     GH_MEASURE_LIVE,
     GH_MEASURE_PINNED,
     GH_MEASURE_COLD,

@@ -42,7 +42,7 @@ int gh_export_folded_by(const struct gh_view *view, const char *measure_name, FI
     for (enum gh_measure measure = 0; measure < GH_MEASURE_COUNT; measure++)
         if (gh_text_is(gh_text_trim(gh_text_of(measure_name)), gh_measure_names[measure]))
             return print_folded(view, measure, out);
-    gh_say("cannot weigh stacks by '%s'; use live, pinned, cold, allocated, blocks or allocations",
+    gh_say("cannot weigh stacks by '%s'; use live, resident, pinned, cold, allocated, blocks or allocations",
            measure_name);
     return GH_EXIT_USAGE;
 }

@@ -1,14 +1,19 @@
 #include "cli/outputs/export/export.h"
 
 const char *const gh_measure_names[GH_MEASURE_COUNT] = {
-    [GH_MEASURE_LIVE] = "live",          [GH_MEASURE_PINNED] = "pinned",
-    [GH_MEASURE_COLD] = "cold",          [GH_MEASURE_ALLOCATED] = "allocated",
-    [GH_MEASURE_LIVE_BLOCKS] = "blocks", [GH_MEASURE_ALLOCATED_BLOCKS] = "allocations",
+    [GH_MEASURE_RESIDENT] = "resident",
+    [GH_MEASURE_LIVE] = "live",
+    [GH_MEASURE_PINNED] = "pinned",
+    [GH_MEASURE_COLD] = "cold",
+    [GH_MEASURE_ALLOCATED] = "allocated",
+    [GH_MEASURE_LIVE_BLOCKS] = "blocks",
+    [GH_MEASURE_ALLOCATED_BLOCKS] = "allocations",
 };
 
 uint64_t gh_site_measure(const struct gh_view_site *site, enum gh_measure measure) {
     const struct gh_site *totals = &site->totals;
     const uint64_t figures[GH_MEASURE_COUNT] = {
+        [GH_MEASURE_RESIDENT] = totals->resident_bytes,
         [GH_MEASURE_LIVE] = totals->live_bytes,
         [GH_MEASURE_PINNED] = totals->pinned_bytes,
         [GH_MEASURE_COLD] = totals->cold_bytes,

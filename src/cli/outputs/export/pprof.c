@@ -47,6 +47,7 @@ static const struct sample_type {
     {GH_MEASURE_LIVE, "inuse_space", "bytes"},
     {GH_MEASURE_PINNED, "pinned_space", "bytes"},
     {GH_MEASURE_COLD, "cold_space", "bytes"},
+    {GH_MEASURE_RESIDENT, "resident_space", "bytes"},
 };
 
 struct encoder {
@@ -197,6 +198,10 @@ static void add_samples(struct encoder *encoder, const struct gh_view *view, boo
         add_message(&sample, SAMPLE_LOCATIONS, encode_stack(encoder, &view->sites[i]));
         add_message(&sample, SAMPLE_VALUES, encode_values(encoder, &view->sites[i]));
         gh_bytes_add(&sample, labels.data, labels.length);
+        if (view->sites[i].totals.is_mapping)
+            add_message(&sample, SAMPLE_LABEL, encode_pair(encoder, "kind", "mapping"));
+        if (view->sites[i].file)
+            add_message(&sample, SAMPLE_LABEL, encode_pair(encoder, "file", view->sites[i].file));
         add_message(&encoder->profile, PROFILE_SAMPLE, sample);
     }
     free(labels.data);
@@ -245,12 +250,27 @@ static struct gh_bytes gzip(struct gh_bytes plain) {
     return packed;
 }
 
+/* Whether a tenth of the live bytes are in mappings and not resident. They would hide what is. */
+static bool has_reservations(const struct gh_view *const *views, size_t count) {
+    uint64_t live_bytes = 0, reserved_bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        for (size_t at = 0; at < views[i]->site_count; at++) {
+            const struct gh_site *site = &views[i]->sites[at].totals;
+            live_bytes += site->live_bytes;
+            reserved_bytes +=
+                site->is_mapping ? gh_minus_or_zero(site->live_bytes, gh_site_held_bytes(site)) : 0;
+        }
+    return reserved_bytes > live_bytes / 10;
+}
+
 struct gh_bytes gh_encode_pprof(const struct gh_view *const *views, size_t count,
                                 enum gh_measure shown_first) {
     struct encoder encoder = {0};
     for (size_t i = 0; i < count; i++)
         for (enum gh_measure measure = 0; measure < GH_MEASURE_COUNT; measure++)
             encoder.has_measure[measure] |= gh_view_has_measure(views[i], measure);
+    if (shown_first == GH_MEASURE_LIVE && has_reservations(views, count))
+        shown_first = GH_MEASURE_RESIDENT;
     add_header(&encoder, views[0]->snapshot, shown_first);
     add_main_mapping(&encoder, views[0]);
     for (size_t i = 0; i < count; i++)

@@ -205,6 +205,8 @@ static const struct metric metrics[] = {
     {"touched_bytes_total", write_touched, 0, true,
      "Distinct cache lines ever touched, in an instrumented build."},
 
+    {"site_resident_bytes", SITES(GH_MEASURE_RESIDENT),
+     "Resident bytes by the function that allocated or mapped them, estimated from samples."},
     {"site_live_bytes", SITES(GH_MEASURE_LIVE), "Live bytes by allocating function, estimated from samples."},
     {"site_pinned_bytes", SITES(GH_MEASURE_PINNED),
      "Free bytes that a function's live blocks keep resident, estimated."},
@@ -215,6 +217,8 @@ static const struct metric metrics[] = {
 };
 
 static const struct metric service_metrics[] = {
+    {"service_site_resident_bytes", SITES(GH_MEASURE_RESIDENT),
+     "Resident bytes of the service by the function that allocated or mapped them, each page counted once."},
     {"service_site_live_bytes", SITES(GH_MEASURE_LIVE),
      "Live bytes of the service by allocating function, with what was inherited counted once."},
     {"service_site_pinned_bytes", SITES(GH_MEASURE_PINNED),

@@ -16,8 +16,22 @@ static json_t *column_json(const struct gh_view *view, size_t offset) {
     if (measured == view->site_count)
         return json_null();
     json_t *column = json_array();
+    bool is_resident = offset == offsetof(struct gh_site, resident_bytes);
+    for (const struct gh_view_site *site = view->sites; site < view->sites + view->site_count; site++)
+        json_array_append_new(column, gh_json_figure(is_resident ? gh_site_held_bytes(&site->totals)
+                                                                 : site_figure(site, offset)));
+    return column;
+}
+
+static json_t *maps_json(const struct gh_view *view) {
+    bool has_mappings = false;
     for (size_t i = 0; i < view->site_count; i++)
-        json_array_append_new(column, gh_json_figure(site_figure(&view->sites[i], offset)));
+        has_mappings |= view->sites[i].totals.is_mapping;
+    if (!has_mappings)
+        return json_null();
+    json_t *column = json_array();
+    for (const struct gh_view_site *site = view->sites; site < view->sites + view->site_count; site++)
+        json_array_append_new(column, gh_page_text(site->totals.is_mapping && !site->file ? "" : site->file));
     return column;
 }
 
@@ -30,7 +44,8 @@ static json_t *sites_json(const struct gh_view *view, struct gh_stack_tree *tree
         json_array_append_new(nodes, json_integer(gh_stack_tree_add(tree, &view->sites[i])));
         json_array_append_new(own_frames, gh_json_figure(view->sites[i].own_frame));
     }
-    json_t *sites = json_pack("{so so so}", "id", ids, "node", nodes, "own_frame", own_frames);
+    json_t *sites = json_pack("{so so so so}", "id", ids, "node", nodes, "own_frame", own_frames, "maps",
+                              maps_json(view));
     for (const struct gh_model_field *field = gh_site_fields; field->column; field++)
         if (field->key && field->type == GH_FIELD_FIGURE)
             json_object_set_new(sites, field->key, column_json(view, field->offset));
@@ -55,7 +70,11 @@ json_t *gh_page_moment_json(const struct gh_view *view, struct gh_stack_tree *tr
     json_object_set_new(json, "time_ms", gh_json_figure(moment->time_ms));
     json_object_set_new(json, "label", gh_page_text(moment->label));
     json_object_set_new(json, "sites", sites_json(view, tree));
-    json_object_set_new(json, "report", gh_snapshot_json(view));
+    json_t *report = gh_snapshot_json(view), *rows = json_object_get(report, "mappings");
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        json_object_set_new(json_array_get(rows, i), "name",
+                            gh_page_text(view->snapshot->mapping_rows[i].name));
+    json_object_set_new(json, "report", report);
     json_object_set_new(json, "id", json_integer(moment->id));
     size_t count = 0;
     struct gh_finding *findings = gh_view_findings(view, &count);

@@ -39,8 +39,9 @@ static uint32_t add_frame(struct gh_stack_tree *tree, const struct gh_frame *fra
     if (index == json_array_size(tree->frame_names)) {
         append_text_index(tree, tree->frame_names, gh_frame_name(frame));
         append_text_index(tree, tree->frame_files, gh_safe_text(frame->file != NULL ? frame->file : ""));
-        append_text_index(tree, tree->frame_modules,
-                          gh_safe_text(frame->module != NULL ? frame->module : ""));
+        /* A frame that no file holds gets its colour and its place from its language. */
+        const char *module = frame->module != NULL ? frame->module : frame->language;
+        append_text_index(tree, tree->frame_modules, gh_safe_text(module != NULL ? module : ""));
         json_array_append_new(tree->frame_lines, json_integer(frame->line));
         tree->page_bytes += FRAME_PAGE_BYTES;
     }

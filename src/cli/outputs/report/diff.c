@@ -58,19 +58,20 @@ static void print_change(FILE *out, const struct gh_site_change *change, bool no
     const struct gh_site *before = &change->totals[0], *after = &change->totals[1];
     fputc(' ', out);
     print_bytes(out, before->live_bytes, after->live_bytes);
-    fprintf(out, "%c %7s %10s", noise ? '~' : ' ',
+    fprintf(out, "%c %10s %7s %10s", noise ? '~' : ' ',
+            change_words(before->resident_bytes, after->resident_bytes, gh_size_words).text,
             change_words(before->live_blocks, after->live_blocks, gh_count_words).text,
             change_words(before->pinned_bytes, after->pinned_bytes, gh_size_words).text);
     if (with_cold)
         fprintf(out, " %10s", change_words(before->cold_bytes, after->cold_bytes, gh_size_words).text);
-    char *name = gh_site_name(change->site);
+    char *name = gh_site_title(change->site);
     fprintf(out, "  %s\n", name);
     free(name);
 }
 
 static void print_sites(FILE *out, const struct gh_diff *diff, size_t limit) {
     size_t count = 0;
-    while (count < diff->function_count && gh_change_bytes(&diff->functions[count]))
+    while (count < diff->function_count && gh_has_changed(&diff->functions[count]))
         count++;
     if (count == 0) {
         fputs(diff->has_sites ? "\nNo site changed.\n"
@@ -80,8 +81,10 @@ static void print_sites(FILE *out, const struct gh_diff *diff, size_t limit) {
     }
     bool with_cold = gh_is_measured(diff->views[0]->snapshot->profile.cold_idle_ms) &&
                      gh_is_measured(diff->views[1]->snapshot->profile.cold_idle_ms);
-    fprintf(out, "\nLive bytes by function, the largest change first\n  %9s %9s %10s  %7s %10s%s  site\n",
-            "before", "after", "change", "blocks", "pinned", with_cold ? "       cold" : "");
+    fprintf(out,
+            "\nLive bytes by function, the largest change in memory first\n  %9s %9s %10s  %10s %7s %10s%s  "
+            "site\n",
+            "before", "after", "change", "resident", "blocks", "pinned", with_cold ? "       cold" : "");
     bool has_noise = false;
     for (size_t i = 0; i < GH_MIN(count, limit); i++) {
         bool noise = is_noise(diff, &diff->functions[i]);
@@ -141,6 +144,9 @@ json_t *gh_site_change_json(const struct gh_site_change *change) {
     const struct gh_site *before = &change->totals[0], *after = &change->totals[1];
 
     json_t *object = json_object();
+    json_object_set_new(object, "kind", gh_site_kind_json(&change->site->totals));
+    json_object_set_new(object, "file", gh_json_text(change->site->file));
+    json_object_set_new(object, "resident_bytes", change_json(before->resident_bytes, after->resident_bytes));
     json_object_set_new(object, "live_bytes", change_json(before->live_bytes, after->live_bytes));
     json_object_set_new(object, "live_blocks", change_json(before->live_blocks, after->live_blocks));
     json_object_set_new(object, "live_samples", change_json(before->live_samples, after->live_samples));

@@ -24,6 +24,21 @@ static void add_heap_lists(json_t *object, const struct gh_heap_snapshot *heap) 
     set(json_object_get(object, "large"), "cache", cache);
 }
 
+static json_t *mappings_json(const struct gh_snapshot *snapshot) {
+    json_t *list = snapshot->mapping_row_count ? json_array() : NULL;
+    for (size_t i = 0; i < snapshot->mapping_row_count; i++) {
+        const struct gh_mapping_row *row = &snapshot->mapping_rows[i];
+        json_t *object =
+            json_pack("{s:s, s:o}", "part", gh_part_names[row->part].name, "name", gh_json_text(row->name));
+        json_array_append_new(list, gh_json_fields(object, gh_mapping_row_fields, row));
+    }
+    return list;
+}
+
+json_t *gh_site_kind_json(const struct gh_site *site) {
+    return json_string(site->is_mapping ? "mapping" : "heap");
+}
+
 json_t *gh_json_moment(const struct gh_view_moment *moment) {
     if (!moment)
         return json_null();
@@ -130,6 +145,7 @@ json_t *gh_snapshot_json(const struct gh_view *view) {
     for (const struct gh_model_field *field = gh_snapshot_fields; field->column && !has_books; field++)
         if (field->of_library && field->key)
             json_object_setn_new_nocheck(report, field->key, strcspn(field->key, "."), json_null());
+    set(report, "mappings", mappings_json(snapshot));
     set(report, "working_set", json_incref(view->working_set));
     set(report, "structs", json_incref(view->structs));
     return report;
@@ -137,7 +153,10 @@ json_t *gh_snapshot_json(const struct gh_view *view) {
 
 static json_t *figures_of_site(const void *view, size_t index, const struct gh_view_site **site) {
     *site = &((const struct gh_view *)view)->sites[index];
-    return gh_json_fields(json_object(), gh_site_fields, &(*site)->totals);
+    json_t *figures = gh_json_fields(json_object(), gh_site_fields, &(*site)->totals);
+    set(figures, "kind", gh_site_kind_json(&(*site)->totals));
+    set(figures, "file", gh_json_text((*site)->file));
+    return figures;
 }
 
 void gh_print_report_json(FILE *out, const struct gh_service *service, const struct gh_view *sites) {
@@ -156,6 +175,9 @@ void gh_print_report_json(FILE *out, const struct gh_service *service, const str
             set(json_array_get(findings, i), "site", NULL);
     }
     set(report, "findings", findings);
+    json_t *rows = json_object_get(report, "mappings");
+    for (size_t i = 0; i < json_array_size(rows) && sites != view; i++)
+        set(json_array_get(rows, i), "site", NULL);
     for (size_t i = 0; i < service->note_count; i++)
         json_array_append_new(notes, gh_json_text(service->notes[i]));
     set(report, "notes", notes);

@@ -38,6 +38,8 @@ void gh_print_json_with_sites(FILE *out, json_t *document, gh_site_maker *make_s
 
 enum { GH_JSON_FORMAT = 1 };
 
+/* "heap" or "mapping". */
+json_t *gh_site_kind_json(const struct gh_site *site);
 /* null for GH_UNMEASURED. */
 json_t *gh_json_figure(uint64_t figure);
 /* null for NULL. Bytes that are not UTF-8 become U+FFFD. */

@@ -118,6 +118,7 @@ void gh_print_report(FILE *out, const struct gh_service *service, const struct g
         fputs("\nThe sites are summed over all processes, with what they inherited counted once.\n", out);
     if (sites->snapshot->books == GH_INSPECT_OK)
         gh_print_sites(out, sites, options);
+    gh_print_mappings(out, view, options->site_limit);
     if (has_books) {
         gh_print_classes(out, &snapshot->heap, MAX_CLASSES);
         gh_print_large_blocks(out, &snapshot->heap.large);

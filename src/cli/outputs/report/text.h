@@ -18,7 +18,7 @@ void gh_print_headline(FILE *out, const struct gh_view *view);
 void gh_print_split(FILE *out, const struct gh_view *view, const struct gh_view *end);
 /* The high-water mark, swap, the cgroup and the threads, and what limits the figures above. */
 void gh_print_kernel_figures(FILE *out, const struct gh_view *view, const struct gh_view *end);
-/* Sentences on who holds the most pinned and the most live memory, where there is much of it. */
+/* Sentences on who holds the most pinned, live and mapped memory, where there is much of it. */
 void gh_print_holders(FILE *out, const struct gh_view *view);
 /* "postgres (7 processes): 253 MiB at its peak, ...", and a new line. */
 void gh_print_service_headline(FILE *out, const struct gh_service *service);
@@ -30,6 +30,10 @@ void gh_print_findings(FILE *out, const struct gh_service *service, bool with_ad
 char *gh_process_title(const struct gh_view_process *process);
 
 void gh_print_sites(FILE *out, const struct gh_view *view, const struct gh_text_options *options);
+/* To free, and safe: its name, and for a site of mappings, that it is one and of which file. */
+char *gh_site_title(const struct gh_view_site *site);
+/* At most `limit` rows for each part. */
+void gh_print_mappings(FILE *out, const struct gh_view *view, size_t limit);
 /* The frames around a site's own, each on a line after `indent` spaces. */
 void gh_print_callers(FILE *out, const struct gh_view_site *site, int indent, bool whole_stack);
 

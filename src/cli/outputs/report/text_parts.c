@@ -206,44 +206,64 @@ void gh_print_kernel_figures(FILE *out, const struct gh_view *view, const struct
 
 /* ---- Who holds it ---- */
 
-static void print_holders_of(FILE *out, const struct gh_view *view, enum gh_weight weight, const char *kind,
-                             uint64_t whole_bytes) {
+/* Of the groups, those of one kind. */
+static void print_holders_of(FILE *out, const struct gh_site_groups *groups, enum gh_weight weight,
+                             bool of_mappings, const char *kind, uint64_t whole_bytes) {
     enum { MAX_HOLDERS = 3, SMALLEST_SHARE = 20 };
-    struct gh_site_groups groups = gh_group_sites(view, weight);
-    whole_bytes = GH_MAX(whole_bytes, groups.total_bytes);
-    for (size_t i = 0; i < GH_MIN(groups.count, (size_t)MAX_HOLDERS); i++) {
-        const struct gh_site_group *group = &groups.items[i];
+    size_t shown = 0;
+    for (const struct gh_site_group *group = groups->items; group < groups->items + groups->count; group++) {
         uint64_t bytes = gh_site_weight(&group->totals, weight);
-        if (i > 0 && bytes < whole_bytes / SMALLEST_SHARE)
+        if (group->totals.is_mapping != of_mappings)
+            continue;
+        if (shown == MAX_HOLDERS || (shown > 0 && bytes < whole_bytes / SMALLEST_SHARE))
             break;
-        if (i > 0)
+        if (shown++ > 0)
             fprintf(out, "  Another %s", gh_share_words(bytes, whole_bytes).text);
         else if (bytes > whole_bytes / 2)
-            fprintf(out, "  Most %s memory", kind);
+            fprintf(out, "  Most %s", kind);
         else
-            fprintf(out, "  Of the %s memory, %s", kind, gh_share_words(bytes, whole_bytes).text);
-        char *name = gh_site_name(group->sites[0]);
-        fprintf(out, " is held by %s from %s.\n", gh_count_of_words(group->totals.live_blocks, "block").text,
-                name);
+            fprintf(out, "  Of the %s, %s", kind, gh_share_words(bytes, whole_bytes).text);
+        const char *path = group->sites[0]->file;
+        char *name = gh_site_name(group->sites[0]), *file = gh_safe_text(path ? path : "");
+        fprintf(out, " is held by %s from %s%s%s.\n",
+                gh_count_of_words(group->totals.live_blocks, of_mappings ? "mapping" : "block").text, name,
+                path ? ", which maps " : "", file);
+        free(file);
         free(name);
     }
-    gh_site_groups_free(&groups);
 }
 
 void gh_print_holders(FILE *out, const struct gh_view *view) {
     enum { MIN_SAMPLES = 4 };
     const struct gh_snapshot *snapshot = view->snapshot;
-    uint64_t live_bytes = gh_or_zero(snapshot->heap.live_bytes);
-    uint64_t pinned_bytes = gh_or_zero(snapshot->rss.parts[GH_PART_HEAP_PINNED]);
-    if (view->site_count == 0 || view->sites[0].totals.live_bytes == 0)
-        return;
-    bool has_pinned = pinned_bytes >= GH_MAX(GH_MIB, snapshot->rss.total_bytes / 10);
-    bool has_live = live_bytes / MIN_SAMPLES >= snapshot->profile.sample_bytes &&
-                    (!has_pinned || live_bytes >= pinned_bytes / 4);
-    if (has_live || has_pinned)
+    const uint64_t *parts = snapshot->rss.parts;
+    uint64_t sampled_bytes = 0, mapped_bytes = 0; /* both resident */
+    for (size_t i = 0; i < view->site_count; i++)
+        *(view->sites[i].totals.is_mapping ? &mapped_bytes : &sampled_bytes) +=
+            gh_site_held_bytes(&view->sites[i].totals);
+    uint64_t live_bytes = gh_or_zero(parts[GH_PART_HEAP_LIVE]),
+             pinned_bytes = gh_or_zero(parts[GH_PART_HEAP_PINNED]);
+    uint64_t much_bytes = GH_MAX(GH_MIB, snapshot->rss.total_bytes / 10);
+    bool has_pinned = sampled_bytes > 0 && pinned_bytes >= much_bytes,
+         has_mapped = mapped_bytes >= much_bytes;
+    bool has_live = sampled_bytes > 0 && live_bytes / MIN_SAMPLES >= snapshot->profile.sample_bytes &&
+                    (!has_pinned || live_bytes >= pinned_bytes / 4) && live_bytes >= mapped_bytes / 10;
+    if (has_live || has_pinned || has_mapped)
         fputc('\n', out);
-    if (has_pinned)
-        print_holders_of(out, view, GH_BY_PINNED, "pinned", pinned_bytes);
+    if (has_pinned) {
+        struct gh_site_groups groups = gh_group_sites(view, GH_BY_PINNED);
+        print_holders_of(out, &groups, GH_BY_PINNED, false, "pinned memory",
+                         GH_MAX(pinned_bytes, groups.total_bytes));
+        gh_site_groups_free(&groups);
+    }
+    struct gh_site_groups groups = gh_group_sites(view, GH_BY_RESIDENT);
     if (has_live)
-        print_holders_of(out, view, GH_BY_LIVE, "live", live_bytes);
+        print_holders_of(out, &groups, GH_BY_RESIDENT, false, "live memory",
+                         GH_MAX(live_bytes, sampled_bytes));
+    uint64_t outside_bytes = gh_or_zero(parts[GH_PART_FILES]) + gh_or_zero(parts[GH_PART_SHARED]) +
+                             gh_or_zero(parts[GH_PART_OTHER_ANONYMOUS]);
+    if (has_mapped)
+        print_holders_of(out, &groups, GH_BY_RESIDENT, true, "memory outside the heap",
+                         GH_MAX(outside_bytes, mapped_bytes));
+    gh_site_groups_free(&groups);
 }

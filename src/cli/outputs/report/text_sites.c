@@ -21,9 +21,18 @@ void gh_print_callers(FILE *out, const struct gh_view_site *site, int indent, bo
     }
 }
 
+char *gh_site_title(const struct gh_view_site *site) {
+    char *name = gh_site_name(site), *file = site->file ? gh_safe_text(site->file) : NULL;
+    if (site->totals.is_mapping)
+        name = reconcat(name, name, file ? " [mapping of " : " [mapping", file ? file : "", "]", NULL);
+    free(file);
+    return name;
+}
+
 static int print_figures(FILE *out, const struct gh_site *totals, bool with_cold) {
-    int width = fprintf(out, "  %9s %7s %9s", gh_size_words(totals->live_bytes).text,
-                        gh_count_words(totals->live_blocks).text, gh_size_words(totals->pinned_bytes).text);
+    int width = fprintf(out, "  %9s %9s %7s %9s", gh_size_words(totals->resident_bytes).text,
+                        gh_size_words(totals->live_bytes).text, gh_count_words(totals->live_blocks).text,
+                        gh_size_words(totals->pinned_bytes).text);
     if (with_cold)
         width += fprintf(out, " %9s", gh_size_words(totals->cold_bytes).text);
     return width + fprintf(out, " %9s %7s  ", gh_size_words(totals->allocated_bytes).text,
@@ -33,7 +42,7 @@ static int print_figures(FILE *out, const struct gh_site *totals, bool with_cold
 static void print_site(FILE *out, const struct gh_view_site *site, const struct gh_site *totals,
                        size_t stack_count, bool with_cold, bool whole_stack) {
     int width = print_figures(out, totals, with_cold);
-    char *name = gh_site_name(site);
+    char *name = gh_site_title(site);
     fputs(name, out);
     free(name);
     if (stack_count > 1)
@@ -48,7 +57,7 @@ static void print_table(FILE *out, const struct gh_view *view, const struct gh_t
     struct gh_site_groups groups = gh_group_sites(view, weight);
     if (groups.count) {
         fprintf(out, "\nSites by %s bytes\n", kind);
-        fprintf(out, "  %9s %7s %9s%s %9s %7s  %s\n", "live", "blocks", "pinned",
+        fprintf(out, "  %9s %9s %7s %9s%s %9s %7s  %s\n", "resident", "live", "blocks", "pinned",
                 with_cold ? "      cold" : "", "allocated", "samples", "site");
     }
     uint64_t rest_bytes = groups.total_bytes;
@@ -102,6 +111,11 @@ static void print_notes(FILE *out, const struct gh_view *view, size_t limit) {
             out, "  ",
             "Estimated from one sample for each %s: 100 samples give about 10%% error, 4 about 50%%.",
             gh_size_words(profile->sample_bytes).text);
+    bool has_mappings = false;
+    for (size_t i = 0; i < view->site_count; i++)
+        has_mappings |= view->sites[i].totals.is_mapping;
+    if (has_mappings && profile->sample_bytes != 1)
+        gh_print_wrapped(out, "  ", "A site of mappings with as many samples as blocks is exact.");
     gh_print_wrapped(out, "  ", "The stack depot holds %s in %s.",
                      gh_count_of_words(profile->depot_stacks, "stack").text,
                      gh_size_words(profile->depot_bytes).text);
@@ -128,13 +142,25 @@ void gh_print_sites(FILE *out, const struct gh_view *view, const struct gh_text_
                                                     : "they had not been read yet");
         return;
     }
-    print_table(out, view, options, GH_BY_LIVE, "live");
+    uint64_t held_bytes = 0, live_bytes = 0;
+    bool has_resident = false, has_live = false;
+    for (size_t i = 0; i < view->site_count; i++) {
+        const struct gh_site *totals = &view->sites[i].totals;
+        held_bytes += totals->is_mapping ? 0 : gh_site_held_bytes(totals);
+        live_bytes += totals->is_mapping ? 0 : totals->live_bytes;
+        has_live |= totals->live_bytes > 0;
+        has_resident |= gh_is_measured(totals->resident_bytes);
+    }
+    print_table(out, view, options, GH_BY_RESIDENT, has_resident ? "resident" : "live");
+    /* Blocks that are untouched or in swap would otherwise go unseen. */
+    if (live_bytes > 2 * held_bytes)
+        print_table(out, view, options, GH_BY_LIVE, "live");
     if (gh_or_zero(snapshot->rss.parts[GH_PART_HEAP_PINNED]) >=
         GH_MAX(GH_MIB, snapshot->rss.total_bytes / 20))
         print_table(out, view, options, GH_BY_PINNED, "pinned");
     print_table(out, view, options, GH_BY_COLD, "cold");
     /* With next to nothing live, what was allocated is all there is to see. */
-    if (view->site_count && view->sites[0].totals.live_bytes == 0)
+    if (view->site_count && !has_live)
         print_table(out, view, options, GH_BY_ALLOCATED, "allocated");
     print_notes(out, view, options->site_limit);
 }

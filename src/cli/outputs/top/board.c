@@ -34,6 +34,8 @@ static void *copy_of(const void *items, size_t bytes) {
 }
 
 static void free_view(struct gh_board *board) {
+    for (size_t i = 0; i < board->site_count; i++)
+        free((void *)board->sites[i].file);
     free(board->sites);
     free(board->ticks);
     free(board->finding);
@@ -49,6 +51,8 @@ void gh_board_show(struct gh_board *board, const struct gh_service *service, con
     board->snapshot = *view->snapshot;
     board->sites = copy_of(view->sites, view->site_count * sizeof *view->sites);
     board->site_count = view->site_count;
+    for (size_t i = 0; i < board->site_count; i++)
+        board->sites[i].file = view->sites[i].file ? xstrdup(view->sites[i].file) : NULL;
     board->ticks = copy_of(view->ticks, view->tick_count * sizeof *view->ticks);
     board->tick_count = view->tick_count;
     describe_service(board, service);
@@ -57,6 +61,8 @@ void gh_board_show(struct gh_board *board, const struct gh_service *service, con
     board->moment_name = view->moment ? name_moment(view) : NULL;
     for (enum gh_measure measure = 0; measure < GH_MEASURE_COUNT; measure++)
         board->has_measure[measure] = gh_view_has_measure(view, measure);
+    if (board->order == GH_MEASURE_RESIDENT && !board->has_measure[GH_MEASURE_RESIDENT])
+        board->order = GH_MEASURE_LIVE;
     gh_board_arrange(board);
 }
 
@@ -71,15 +77,20 @@ static bool passes(const struct gh_view_site *site, const char *filter) {
             (frame->file && mentions(lbasename(frame->file), filter)))
             return true;
     }
-    return !*filter;
+    return !*filter || mentions(site->file, filter);
+}
+
+/* Adding 1 wraps GH_UNMEASURED round to the lowest. */
+static uint64_t weight_of(const struct gh_view_site *site, enum gh_measure order) {
+    return (order == GH_MEASURE_RESIDENT ? gh_site_held_bytes(&site->totals) : gh_site_measure(site, order)) +
+           1;
 }
 
 static int heaviest_first(const void *left, const void *right, void *order) {
     const struct gh_view_site *a = *(const struct gh_view_site *const *)left;
     const struct gh_view_site *b = *(const struct gh_view_site *const *)right;
-    /* Adding 1 wraps GH_UNMEASURED round to the lowest. */
-    uint64_t a_weight = gh_site_measure(a, *(enum gh_measure *)order) + 1;
-    uint64_t b_weight = gh_site_measure(b, *(enum gh_measure *)order) + 1;
+    uint64_t a_weight = weight_of(a, *(enum gh_measure *)order);
+    uint64_t b_weight = weight_of(b, *(enum gh_measure *)order);
     if (a_weight != b_weight)
         return a_weight > b_weight ? -1 : 1;
     return a < b ? -1 : 1;

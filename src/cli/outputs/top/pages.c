@@ -1,6 +1,7 @@
 /* The pages of `top`: the table of sites, one site's stack, and the help. */
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
+#include "cli/outputs/report/text.h"
 #include "cli/outputs/top/screen.h"
 
 #include <inttypes.h>
@@ -13,9 +14,9 @@ static const struct column {
     const char *heading;
     bool is_size;
 } columns[] = {
-    {GH_MEASURE_LIVE, "LIVE", true},           {GH_MEASURE_PINNED, "PINNED", true},
-    {GH_MEASURE_COLD, "COLD", true},           {GH_MEASURE_ALLOCATED, "ALLOCATED", true},
-    {GH_MEASURE_LIVE_BLOCKS, "BLOCKS", false},
+    {GH_MEASURE_RESIDENT, "RESIDENT", true},   {GH_MEASURE_LIVE, "LIVE", true},
+    {GH_MEASURE_PINNED, "PINNED", true},       {GH_MEASURE_COLD, "COLD", true},
+    {GH_MEASURE_ALLOCATED, "ALLOCATED", true}, {GH_MEASURE_LIVE_BLOCKS, "BLOCKS", false},
 };
 
 static const char *const help_lines[] = {
@@ -24,14 +25,15 @@ static const char *const help_lines[] = {
     "Enter         open the site's stack, or close it",
     "Esc           go back, or drop the filter",
     "s Tab         sort by the next column",
-    "l p c a b     sort by live, pinned, cold, allocated, blocks",
+    "r l p c a b   sort by resident, live, pinned, cold, allocated, blocks",
     "/             filter by a function or file anywhere in the stack",
     "Space         pause a live process's view",
     "Left Right    the moment before or after, in a recording",
     "n             the next process",
     "q             quit",
     "",
-    "LIVE       bytes that were allocated here and not yet freed",
+    "RESIDENT   of the live bytes, those that are in memory",
+    "LIVE       bytes that were allocated or mapped here and not yet freed",
     "PINNED     free bytes on pages that these blocks keep resident",
     "COLD       live bytes not touched lately (glassheap run --cold)",
     "ALLOCATED  all bytes ever allocated here",
@@ -65,7 +67,7 @@ static size_t choose_columns(const struct gh_board *board, const struct column *
 
 /* Sites often share their own frame, and only their callers tell them apart. */
 static void draw_site_name(const struct gh_view_site *site, int row, int column) {
-    char *name = gh_site_name(site);
+    char *name = gh_site_title(site);
     column = gh_screen_print(row, column, A_NORMAL, "  %s", name);
     free(name);
     for (size_t i = site->own_frame + 1; i < site->frame_count && column < COLS; i++) {
@@ -149,13 +151,15 @@ static void draw_frame(const struct gh_view_site *site, size_t index, int row) {
         column = gh_screen_print(row, column, A_NORMAL, "  %s:%u", lbasename(frame->file), frame->line);
     if (frame->inlined)
         gh_screen_print(row, column, A_DIM, "  inlined");
+    else if (frame->language)
+        gh_screen_print(row, column, A_DIM, "  %s", frame->language);
     else if (frame->function && frame->module)
         gh_screen_print(row, column, A_DIM, "  in %s", lbasename(frame->module));
 }
 
 static void draw_stack(struct gh_board *board, int bottom) {
     const struct gh_view_site *site = board->rows[board->selected_row];
-    char *name = gh_site_name(site);
+    char *name = gh_site_title(site);
     gh_screen_print(1, 0, A_BOLD, "%s", name);
     free(name);
     struct gh_bytes figures = {0};
