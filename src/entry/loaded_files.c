@@ -26,15 +26,8 @@ static void *table_at(const struct gh_loaded_file *file, uintptr_t entry) {
 static void read_tables(struct gh_loaded_file *file, const Elf64_Dyn *entry) {
     for (; entry->d_tag != DT_NULL; entry++) {
         uintptr_t value = entry->d_un.d_ptr;
-        if (entry->d_tag == DT_SYMTAB)
-            file->symbols = table_at(file, value);
-        else if (entry->d_tag == DT_STRTAB)
-            file->names = table_at(file, value);
-        else if (entry->d_tag == DT_GNU_HASH)
-            file->gnu_hash = table_at(file, value);
-        else if (entry->d_tag == DT_HASH)
-            file->hash = table_at(file, value);
-        else if (entry->d_tag == DT_RELA || entry->d_tag == DT_JMPREL)
+        gh_note_symbol_table(&file->tables, entry->d_tag, table_at(file, value));
+        if (entry->d_tag == DT_RELA || entry->d_tag == DT_JMPREL)
             file->relocations[entry->d_tag == DT_JMPREL].entries = table_at(file, value);
         else if (entry->d_tag == DT_RELASZ || entry->d_tag == DT_PLTRELSZ)
             file->relocations[entry->d_tag == DT_PLTRELSZ].bytes = value;
@@ -56,7 +49,7 @@ static int visit_file(struct dl_phdr_info *info, size_t info_bytes, void *contex
     for (size_t i = 0; i < file.segment_count; i++)
         if (file.segments[i].p_type == PT_DYNAMIC)
             read_tables(&file, (const Elf64_Dyn *)(file.bias + file.segments[i].p_vaddr));
-    return file.symbols && file.names && !walk->visit(&file, walk->context);
+    return file.tables.symbols && file.tables.names && !walk->visit(&file, walk->context);
 }
 
 void gh_each_loaded_file(bool (*visit)(const struct gh_loaded_file *file, void *context), void *context) {
@@ -65,58 +58,8 @@ void gh_each_loaded_file(bool (*visit)(const struct gh_loaded_file *file, void *
 
 /* ---- Symbols ---- */
 
-/* Not strcmp, which a sanitizer wraps with code that cannot run this early. */
-bool gh_names_are_equal(const char *a, const char *b) {
-    for (; *a && *a == *b; a++)
-        b++;
-    return *a == *b;
-}
-
-/* A program that is not position-independent gives a value to the undefined functions whose address it takes.
- */
-static bool defines(const struct gh_loaded_file *file, uint32_t index, const char *name) {
-    const Elf64_Sym *symbol = &file->symbols[index];
-    return symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
-           gh_names_are_equal(file->names + symbol->st_name, name);
-}
-
-static Elf64_Sym *find_by_gnu_hash(const struct gh_loaded_file *file, const char *name) {
-    uint32_t bucket_count = file->gnu_hash[0], first_hashed = file->gnu_hash[1], hash = 5381;
-    const uint32_t *buckets = file->gnu_hash + 4 + 2 * (size_t)file->gnu_hash[2];
-    for (const char *letter = name; *letter; letter++)
-        hash = hash * 33 + (unsigned char)*letter;
-    for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index != 0; index++) {
-        uint32_t link = buckets[bucket_count + index - first_hashed];
-        if ((link | 1) == (hash | 1) && defines(file, index, name))
-            return &file->symbols[index];
-        if (link & 1)
-            break;
-    }
-    return NULL;
-}
-
-static Elf64_Sym *find_by_hash(const struct gh_loaded_file *file, const char *name) {
-    uint32_t bucket_count = file->hash[0], hash = 0;
-    const uint32_t *buckets = file->hash + 2;
-    for (const char *letter = name; *letter; letter++) {
-        hash = (hash << 4) + (unsigned char)*letter;
-        hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
-    }
-    for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index != 0;
-         index = buckets[bucket_count + index])
-        if (defines(file, index, name))
-            return &file->symbols[index];
-    return NULL;
-}
-
-static Elf64_Sym *find(const struct gh_loaded_file *file, const char *name) {
-    if (file->gnu_hash)
-        return find_by_gnu_hash(file, name);
-    return file->hash ? find_by_hash(file, name) : NULL;
-}
-
 uintptr_t gh_file_function(const struct gh_loaded_file *file, const char *name) {
-    const Elf64_Sym *symbol = find(file, name);
+    const Elf64_Sym *symbol = gh_find_symbol(&file->tables, name, STT_FUNC);
     return symbol ? file->bias + symbol->st_value : 0;
 }
 
@@ -131,7 +74,8 @@ void gh_each_reference(const struct gh_loaded_file *file,
             uintptr_t word = file->bias + entries[i].r_offset;
             if (index != 0 && word % sizeof word == 0)
                 visit(file,
-                      (struct gh_reference){file->names + file->symbols[index].st_name, (uintptr_t *)word},
+                      (struct gh_reference){file->tables.names + file->tables.symbols[index].st_name,
+                                            (uintptr_t *)word},
                       context);
         }
     }
@@ -185,7 +129,7 @@ static bool has_only_tables_below(const struct gh_loaded_file *file, const Elf64
 }
 
 void gh_redefine(const struct gh_loaded_file *file, const struct gh_definition *definitions, size_t count) {
-    uintptr_t symbols = (uintptr_t)file->symbols, names = (uintptr_t)file->names;
+    uintptr_t symbols = (uintptr_t)file->tables.symbols, names = (uintptr_t)file->tables.names;
     const Elf64_Phdr *segment = segment_at(file, PT_LOAD, symbols);
     struct window window = window_on_data(file, segment, symbols);
     int protection = PROT_READ;
@@ -201,7 +145,8 @@ void gh_redefine(const struct gh_loaded_file *file, const struct gh_definition *
     if (!set_access(window, protection | PROT_WRITE))
         return;
     for (size_t i = 0; i < count; i++) {
-        Elf64_Sym *symbol = definitions[i].function ? find(file, definitions[i].name) : NULL;
+        Elf64_Sym *symbol =
+            definitions[i].function ? gh_find_symbol(&file->tables, definitions[i].name, STT_FUNC) : NULL;
         if (symbol)
             GH_STORE(symbol->st_value, definitions[i].function - file->bias);
     }

@@ -3,9 +3,7 @@
 #ifndef GH_ENTRY_LOADED_FILES_H
 #define GH_ENTRY_LOADED_FILES_H
 
-#include "base/compiler.h"
-
-#include <elf.h>
+#include "base/dynamic_symbols.h"
 
 /* A table that the file lacks is NULL. */
 struct gh_loaded_file {
@@ -13,9 +11,7 @@ struct gh_loaded_file {
     uintptr_t bias;
     const Elf64_Phdr *segments;
     size_t segment_count;
-    Elf64_Sym *symbols;
-    const char *names;
-    const uint32_t *gnu_hash, *hash;
+    struct gh_symbol_tables tables;
     struct {
         const Elf64_Rela *entries;
         size_t bytes;
@@ -25,7 +21,6 @@ struct gh_loaded_file {
 /* In the order in which the loader searches them, while `visit` gives true. */
 void gh_each_loaded_file(bool (*visit)(const struct gh_loaded_file *file, void *context), void *context);
 
-bool gh_names_are_equal(const char *a, const char *b);
 bool gh_file_holds(const struct gh_loaded_file *file, uintptr_t address);
 /* The address of a function that the file defines, or 0. */
 uintptr_t gh_file_function(const struct gh_loaded_file *file, const char *name);

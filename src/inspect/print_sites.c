@@ -1,4 +1,5 @@
 #include "inspect/inspect.h"
+#include "inspect/scripts.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -26,6 +27,26 @@ static const struct gh_site *next_site(const struct gh_profile_snapshot *profile
     return next;
 }
 
+static void print_frame(struct gh_printer *printer, const struct gh_snapshot *snapshot, uint64_t frame) {
+    if (gh_frame_is_python(frame)) {
+        struct gh_script_frame place = gh_snapshot_script_frame(snapshot, frame);
+        if (!place.function) {
+            gh_print(printer, "Python code\n");
+            return;
+        }
+        gh_print_text(printer, place.function, strlen(place.function));
+        gh_print(printer, " (");
+        gh_print_text(printer, place.file, strlen(place.file));
+        gh_print(printer, ":%" PRIu32 ")\n", place.line);
+        return;
+    }
+    const struct gh_module *module = gh_snapshot_module(snapshot, frame);
+    uint64_t call = gh_frame_address(frame) - 1;
+    if (module)
+        gh_print_text(printer, module->path, strlen(module->path));
+    gh_print(printer, "%s0x%" PRIx64 "\n", module ? "+" : "", module ? call - module->bias : call);
+}
+
 static void print_site(struct gh_printer *printer, const struct gh_snapshot *snapshot,
                        const struct gh_site *site) {
     char size[GH_SIZE_TEXT];
@@ -36,13 +57,13 @@ static void print_site(struct gh_printer *printer, const struct gh_snapshot *sna
 
     uint64_t frames[GH_MAX_FRAMES];
     size_t depth = gh_snapshot_frames(snapshot, site->id, frames);
-    for (size_t i = 0; i < GH_MIN(depth, (size_t)SHOWN_FRAMES); i++) {
-        const struct gh_module *module = gh_snapshot_module(snapshot, frames[i]);
-        uint64_t call = gh_frame_address(frames[i]) - 1;
+    /* The innermost frames, and as many of Python's, however far out they begin. */
+    for (size_t i = 0, python_frames = 0; i < depth; i++) {
+        python_frames += gh_frame_is_python(frames[i]);
+        if (i >= SHOWN_FRAMES && (!gh_frame_is_python(frames[i]) || python_frames > SHOWN_FRAMES))
+            continue;
         gh_print(printer, "    #%zu ", i);
-        if (module)
-            gh_print_text(printer, module->path, strlen(module->path));
-        gh_print(printer, "%s0x%" PRIx64 "\n", module ? "+" : "", module ? call - module->bias : call);
+        print_frame(printer, snapshot, frames[i]);
     }
 }
 

@@ -18,6 +18,9 @@ enum gh_inspect_error gh_profile_read_counters(struct gh_profile_reader *reader,
     profile->depot_stacks = books->depot.starts.count;
     profile->depot_bytes = books->depot.bytes;
     profile->depot_dropped = books->depot.dropped + stacks_left_out(reader);
+    _Static_assert(sizeof books->scripts.python_unread < sizeof profile->python_unread,
+                   "a zero byte follows");
+    memcpy(profile->python_unread, books->scripts.python_unread, sizeof books->scripts.python_unread);
     return GH_INSPECT_OK;
 }
 
@@ -90,11 +93,21 @@ static enum gh_inspect_error add_other_sites(struct gh_profile_reader *reader) {
     return GH_INSPECT_OK;
 }
 
+/* After the depot's counts, and places before texts, so that each has all that the one before refers to. */
+static bool read_scripts(const struct gh_profile_reader *reader, struct gh_script_books *scripts) {
+    uintptr_t at = reader->address + offsetof(struct gh_profile_books, scripts);
+    return gh_source_read(reader->source, at + offsetof(struct gh_script_books, places), &scripts->places,
+                          sizeof scripts->places) &&
+           gh_source_read(reader->source, at + offsetof(struct gh_script_books, texts), &scripts->texts,
+                          sizeof scripts->texts);
+}
+
 static enum gh_inspect_error copy_logs(struct gh_profile_reader *reader) {
     const struct gh_profile_books *books = &reader->books;
     struct gh_log sites = books->sites;
     struct gh_depot_books depot = books->depot;
-    if (!cut_logs(reader, &sites, &depot))
+    struct gh_script_books scripts;
+    if (!cut_logs(reader, &sites, &depot) || !read_scripts(reader, &scripts))
         return GH_INSPECT_CORRUPT;
     const struct {
         const struct gh_log *log;
@@ -107,6 +120,8 @@ static enum gh_inspect_error copy_logs(struct gh_profile_reader *reader) {
         {&depot.words, sizeof(uint64_t), GH_DEPOT_MAX_WORDS, &reader->words},
         {&books->modules, sizeof(struct gh_profile_module), GH_MAX_MODULES, &reader->raw_modules},
         {&books->paths, 1, MAX_PATH_BYTES, &reader->raw_paths},
+        {&scripts.places, sizeof(struct gh_script_place), GH_MAX_PLACES, &reader->places},
+        {&scripts.texts, 1, GH_MAX_SCRIPT_TEXT_BYTES, &reader->texts},
     };
     reader->totals.used_bytes = 0;
     enum gh_inspect_error error = GH_INSPECT_OK;
@@ -287,6 +302,10 @@ enum gh_inspect_error gh_profile_read_sites(struct gh_profile_reader *reader,
     profile->start_count = GH_BUFFER_COUNT(reader->starts, uint32_t);
     profile->words = reader->words.data;
     profile->word_count = GH_BUFFER_COUNT(reader->words, uint64_t);
+    reader->scripts = (struct gh_script_snapshot){reader->places.data, reader->texts.data,
+                                                  GH_BUFFER_COUNT(reader->places, struct gh_script_place),
+                                                  reader->texts.used_bytes};
+    profile->scripts = &reader->scripts;
     profile->cold_idle_ms = GH_UNMEASURED;
     if (!build_sites(reader, profile) || !count_inherited(reader, profile) ||
         !build_modules(reader, mappings, profile))
@@ -300,7 +319,8 @@ void gh_profile_reader_free(struct gh_profile_reader *reader) {
                                    &reader->totals,      &reader->sites,
                                    &reader->modules,     &reader->watched,
                                    &reader->full_paths,  &reader->full_path_offsets,
-                                   &reader->samples};
+                                   &reader->samples,     &reader->places,
+                                   &reader->texts};
     for (size_t i = 0; i < GH_COUNT_OF(buffers); i++)
         gh_buffer_free(buffers[i]);
 }

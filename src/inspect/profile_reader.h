@@ -3,7 +3,7 @@
 #define GH_INSPECT_PROFILE_READER_H
 
 #include "inspect/mappings.h"
-#include "inspect/snapshot.h"
+#include "inspect/scripts.h"
 
 /* All zeroes, with a source and an address, is a new one. */
 struct gh_profile_reader {
@@ -12,8 +12,10 @@ struct gh_profile_reader {
     uint64_t most_stacks; /* 0 for no limit */
     struct gh_profile_books books;
     struct gh_buffer starts, words, raw_modules, raw_paths, totals; /* flat copies of the logs */
-    struct gh_buffer samples;                                       /* a piece of a table */
-    struct gh_buffer sites, modules, watched;                       /* as the snapshot has them */
+    struct gh_buffer places, texts;                                 /* the same */
+    struct gh_script_snapshot scripts;
+    struct gh_buffer samples;                       /* a piece of a table */
+    struct gh_buffer sites, modules, watched;       /* as the snapshot has them */
     struct gh_buffer full_paths, full_path_offsets; /* where the loader's path is not enough */
 };
 

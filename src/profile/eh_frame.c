@@ -84,26 +84,39 @@ static bool read_common_part(struct gh_cursor entry, struct gh_frame_description
 }
 
 /* Not inlined, so that its variables are off the stack while the instructions run. */
-GH_NOINLINE static bool describe(const struct gh_unwind_tables *tables, uintptr_t address,
+GH_NOINLINE static bool describe(const struct gh_unwind_tables *tables, uintptr_t entry_address,
                                  struct gh_frame_description *description) {
-    struct gh_cursor entry = entry_at(tables, search(tables, address));
+    struct gh_cursor entry = entry_at(tables, entry_address);
     uintptr_t here = (uintptr_t)entry.next;
     uint64_t back_bytes = gh_cursor_fixed(&entry, 4);
     if (back_bytes == 0 || !read_common_part(entry_at(tables, here - back_bytes), description))
         return false;
     description->start = gh_cursor_pointer(&entry, description->pointer_encoding);
-    uint64_t code_bytes = gh_cursor_pointer(&entry, description->pointer_encoding & GH_POINTER_FORMAT);
+    description->bytes = gh_cursor_pointer(&entry, description->pointer_encoding & GH_POINTER_FORMAT);
     if (description->has_augmentation_data)
         gh_cursor_take(&entry, gh_cursor_uleb(&entry));
     description->program = entry;
-    return !entry.failed && address - description->start < code_bytes;
+    return !entry.failed;
 }
 
 union gh_rule gh_eh_frame_rule(const struct gh_unwind_tables *tables, uintptr_t address) {
     struct gh_frame_description description = {0};
-    if (!describe(tables, address, &description))
+    if (!describe(tables, search(tables, address), &description) ||
+        address - description.start >= description.bytes)
         return (union gh_rule){.kind = GH_RULE_NONE};
     if (description.is_signal_frame)
         return (union gh_rule){.kind = GH_RULE_SIGNAL};
     return gh_cfi_rule(&description, address);
+}
+
+/* Its entry follows the function's own. Unlike another function, it has a frame at its first instruction. */
+struct gh_code_range gh_eh_frame_cold_part(const struct gh_unwind_tables *tables, uintptr_t address) {
+    struct gh_frame_description description = {0};
+    struct gh_cursor own = entry_at(tables, search(tables, address));
+    if (own.failed || !describe(tables, (uintptr_t)own.end, &description))
+        return (struct gh_code_range){0};
+    union gh_rule rule = gh_cfi_rule(&description, description.start);
+    bool has_frame = rule.kind == GH_RULE_FROM_FP || rule.kind == GH_RULE_REALIGNED ||
+                     (rule.kind == GH_RULE_FROM_SP && rule.cfa_words > 1);
+    return (struct gh_code_range){description.start, has_frame ? description.bytes : 0};
 }

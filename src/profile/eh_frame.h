@@ -38,9 +38,16 @@ struct gh_unwind_tables {
 /* The rule in force at the instruction that holds `address`. */
 union gh_rule gh_eh_frame_rule(const struct gh_unwind_tables *tables, uintptr_t address);
 
+struct gh_code_range {
+    uintptr_t start, bytes;
+};
+
+/* The rarely run part that gcc has split off the function at `address`. Empty if there is none. */
+struct gh_code_range gh_eh_frame_cold_part(const struct gh_unwind_tables *tables, uintptr_t address);
+
 /* A function's entry (FDE) together with the part that it shares with others (CIE). */
 struct gh_frame_description {
-    uintptr_t start;
+    uintptr_t start, bytes;
     uint64_t code_factor, data_factor, return_register;
     unsigned pointer_encoding;
     bool has_augmentation_data, is_signal_frame;

@@ -43,7 +43,7 @@ GH_INLINE uint64_t gh_log_chunk_start(unsigned chunk, size_t entry_bytes) {
 /* A frame is one word: a return address, with the number of the module that held it at that time in the top
  * 16 bits. Module n is entry n - 1 of the module log, and 0 is none (generated code). Look symbols up at the
  * address minus 1. That holds for a frame that a signal interrupted too, which is stored plus 1. */
-enum { GH_FRAME_ADDRESS_BITS = 48, GH_MAX_MODULES = 0xffff, GH_MAX_FRAMES = 128, GH_MAX_BUILD_ID_BYTES = 32 };
+enum { GH_FRAME_ADDRESS_BITS = 48, GH_MAX_MODULES = 0xfffe, GH_MAX_FRAMES = 128, GH_MAX_BUILD_ID_BYTES = 32 };
 
 GH_INLINE uintptr_t gh_frame_address(uint64_t frame) {
     return frame & gh_low_bits(GH_FRAME_ADDRESS_BITS);
@@ -63,8 +63,35 @@ struct gh_profile_module {
     uint32_t path_at; /* index in the `paths` log; the text ends with a zero byte */
     uint32_t build_id_bytes;
     uint8_t build_id[GH_MAX_BUILD_ID_BYTES];
-    uintptr_t build_id_address; /* this and the next are the library's own */
+    uintptr_t build_id_address; /* this and the rest are the library's own */
     bool permanent;
+    uint32_t python; /* its number in profile/python_runtime.h, or 0 */
+};
+
+/* ---- Python's frames ---- */
+
+/* Such a frame has this in place of a module, and the number of a place in place of an address. Place n is
+ * entry n - 1 of `places`, and 0 is one that there was no room for. */
+enum { GH_PYTHON_MODULE = GH_MAX_MODULES + 1 };
+enum { GH_MAX_PLACES = 1 << 20, GH_MAX_SCRIPT_TEXT_BYTES = 1 << 25, GH_VERSION_TEXT = 16 };
+
+GH_INLINE bool gh_frame_is_python(uint64_t frame) {
+    return gh_frame_module(frame) == GH_PYTHON_MODULE;
+}
+
+/* A line of a function. It outlives the code object. */
+struct gh_script_place {
+    uint32_t function_at, file_at; /* indexes in `texts`; each text is UTF-8 and ends with a zero byte */
+    uint32_t line;
+    /* Before Python 3.11, a function's name lacks its classes and outer functions, and this is the line where
+     * its definition starts. Otherwise 0. */
+    uint32_t unqualified_line;
+};
+
+struct gh_script_books {
+    struct gh_log places;                /* struct gh_script_place */
+    struct gh_log texts;                 /* char */
+    char python_unread[GH_VERSION_TEXT]; /* the version of a CPython whose frames cannot be read, or empty */
 };
 
 /* ---- The stack depot ---- */
@@ -214,6 +241,7 @@ struct gh_profile_books {
     uint64_t generation;      /* forks since the program started */
     struct gh_high_books high;
     struct gh_depot_books depot;
+    struct gh_script_books scripts;
     struct gh_log modules;            /* struct gh_profile_module */
     struct gh_log paths;              /* char */
     struct gh_log sites;              /* struct gh_site_totals */

@@ -3,7 +3,9 @@
 #include "base/libc.h"
 #include "base/sys.h"
 #include "profile/loader.h"
+#include "profile/places.h"
 #include "profile/profile.h"
+#include "profile/python_runtime.h"
 
 #include <string.h>
 #include <sys/auxv.h>
@@ -57,6 +59,8 @@ static void read_segments(struct gh_segments segments, struct gh_loaded_module *
         } else if (header->p_type == PT_GNU_EH_FRAME) {
             struct gh_cursor segment = segment_at(segments, module->bias, start);
             module->tables = (struct gh_unwind_tables){segment.next, segment.end, start};
+        } else if (header->p_type == PT_DYNAMIC) {
+            module->dynamic = (const Elf64_Dyn *)start;
         } else if (header->p_type == PT_LOAD) {
             module->start = GH_MIN(module->start, gh_align_down(start, gh_page_bytes()));
             module->end = GH_MAX(module->end, start + header->p_memsz);
@@ -131,6 +135,7 @@ static uint32_t append(const struct gh_loaded_module *module) GH_REQUIRES(gh_pro
                                         .permanent = is_permanent(module)};
     if (module->build_id)
         memcpy(entry->build_id, module->build_id, module->build_id_bytes);
+    entry->python = gh_python_meet(module, (uint32_t)older_modules + 1);
     GH_PUBLISH(gh_profile_books.paths.count, path_at + path_bytes);
     GH_PUBLISH(gh_profile_books.modules.count, older_modules + 1);
     return (uint32_t)older_modules + 1;
@@ -174,6 +179,10 @@ static void print_main_program(struct gh_printer *printer) {
 }
 
 void gh_profile_print_frame(struct gh_printer *printer, uintptr_t address) {
+    if (gh_frame_is_python(address)) {
+        gh_place_print(printer, (uint32_t)address);
+        return;
+    }
     /* One byte back is inside the call, so addr2line names its line and not the next. */
     uintptr_t call = address - 1;
     struct gh_loaded_module module;

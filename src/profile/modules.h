@@ -6,6 +6,7 @@
 #ifndef GH_PROFILE_MODULES_H
 #define GH_PROFILE_MODULES_H
 
+#include "base/dynamic_symbols.h"
 #include "profile/books.h"
 #include "profile/eh_frame.h"
 
@@ -16,6 +17,7 @@ struct gh_loaded_module {
     const uint8_t *build_id;
     uint32_t build_id_bytes;
     struct gh_unwind_tables tables;
+    const Elf64_Dyn *dynamic; /* NULL in a static program */
 };
 
 bool gh_module_at(uintptr_t address, struct gh_loaded_module *module);

@@ -3,6 +3,8 @@
 #include "base/options.h"
 #include "profile/depot.h"
 #include "profile/high.h"
+#include "profile/python_runtime.h"
+#include "profile/python_stack.h"
 #include "profile/readable.h"
 #include "profile/samples.h"
 #include "profile/scratch.h"
@@ -58,15 +60,22 @@ static float weight_of(size_t charged_bytes) {
 GH_INLINE uint32_t calling_stack(const void *caller) {
     struct gh_registers registers = gh_capture_registers();
     uintptr_t first = gh_strip_signature((uintptr_t)caller);
-    uint32_t id = gh_shortcut_take(&registers, first);
+    /* One native stack serves many Python stacks, so a shortcut cannot tell them apart. */
+    uint32_t id = gh_python_is_present() ? 0 : gh_shortcut_take(&registers, first);
     if (id != 0)
         return id;
     struct gh_scratch *scratch = gh_scratch_take();
     if (GH_UNLIKELY(!scratch))
         return 0;
-    id = gh_depot_put(scratch->frames, gh_unwind_frames(&registers, first, scratch->frames));
+    scratch->rest = registers;
+    size_t depth = gh_unwind_frames(&scratch->rest, first, scratch->frames);
+    if (gh_python_is_present()) {
+        id = gh_depot_put(scratch->with_python, gh_python_weave(scratch, depth));
+    } else {
+        id = gh_depot_put(scratch->frames, depth);
+        gh_shortcut_offer(&registers, first, id);
+    }
     gh_scratch_give(scratch);
-    gh_shortcut_offer(&registers, first, id);
     return id;
 }
 
@@ -127,7 +136,7 @@ size_t gh_profile_stack_of(const void *block, uintptr_t *frames, size_t capacity
         gh_samples_find((uintptr_t)block, &sample) ? gh_depot_get(sample.site, frames, capacity) : 0;
     leave();
     for (size_t i = 0; i < depth; i++)
-        frames[i] = gh_frame_address(frames[i]);
+        frames[i] = gh_frame_is_python(frames[i]) ? frames[i] : gh_frame_address(frames[i]);
     return depth;
 }
 

@@ -22,12 +22,14 @@ void gh_profile_forget(void *block);
  */
 uint32_t gh_profile_site(const void *caller);
 
-/* These two give return addresses, innermost first, and how many there are. */
+/* These two give return addresses, innermost first, and how many there are. The first has Python's frames
+ * among them, as layout.h describes. */
 size_t gh_profile_stack_of(const void *block, uintptr_t *frames, size_t capacity);
 /* Takes no lock and maps nothing. With a NULL `caller` it starts at the function that calls it. */
 size_t gh_unwind(uintptr_t *frames, size_t capacity, const void *caller);
 
-/* "/usr/bin/server+0x1a2b4", as addr2line takes it, or the bare address outside any module. */
+/* "/usr/bin/server+0x1a2b4", as addr2line takes it, or the bare address outside any module. A Python frame is
+ * "load (/srv/app.py:12)". */
 void gh_profile_print_frame(struct gh_printer *printer, uintptr_t address);
 
 /* Under the option `cold`, asked before each sampled block is allocated. On true, the heap gives the block

@@ -29,6 +29,19 @@ static struct gh_window page_of(uintptr_t address) {
     return (struct gh_window){low, low + STEP_BYTES};
 }
 
+bool gh_ask_about_object(uintptr_t address, size_t bytes) {
+    if (address + bytes < address)
+        return false;
+    for (uintptr_t at = address; at - address < bytes; at = page_of(at).high) {
+        if (gh_page_is_known(at) || gh_window_holds(gh_own_stack, at))
+            continue;
+        if (!gh_is_readable(at))
+            return false;
+        gh_know_page(at);
+    }
+    return true;
+}
+
 /* Above the main thread's frames is what exec put there. Above any other thread's is its static TLS. */
 void gh_note_own_stack(void) {
     uintptr_t here = (uintptr_t)__builtin_frame_address(0);

@@ -4,10 +4,13 @@
 #define GH_PROFILE_SCRATCH_H
 
 #include "profile/layout.h"
+#include "profile/machine.h"
 
 struct gh_scratch {
     _Alignas(64) bool is_taken;
+    struct gh_registers rest; /* of the stack, beyond `frames` */
     uint64_t frames[GH_MAX_FRAMES];
+    uint64_t with_python[GH_MAX_FRAMES];
 };
 
 /* NULL if there is no memory, or about 1,000 threads have one at this moment. */

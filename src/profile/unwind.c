@@ -224,8 +224,10 @@ GH_INLINE void walk_stack(struct walk *walk) {
     while (walk->next < walk->end && may_be_code(walk->at.pc)) {
         struct gh_step step = walk->cache ? cached_step(walk) : look_up(walk->at.pc, false);
         *walk->next++ = step.frame;
-        if (!leave(&walk->at, &walk->window, step.rule))
+        if (!leave(&walk->at, &walk->window, step.rule)) {
+            walk->at.pc = 0;
             return;
+        }
         if (walk->cache && walk->module != 0)
             walk_quickly(walk);
     }
@@ -241,33 +243,44 @@ GH_INLINE bool skip_own_frames(struct walk *walk, uintptr_t caller) {
     return true;
 }
 
-GH_INLINE size_t unwind(struct gh_registers at, uintptr_t caller, uint64_t *frames, size_t capacity,
-                        struct cache_set *cache) {
-    struct walk walk = {at, gh_window_at(at.sp, true), cache, .next = frames, .end = frames + capacity};
+GH_INLINE size_t unwind(struct gh_registers *at, bool is_current, uintptr_t caller, uint64_t *frames,
+                        size_t capacity, struct cache_set *cache) {
+    struct walk walk = {*at, gh_window_at(at->sp, is_current), cache, .next = frames,
+                        .end = frames + capacity};
     if (!skip_own_frames(&walk, caller)) {
         frames[0] = look_up(gh_frame_address(caller), cache != NULL).frame;
         return 1;
     }
     walk_stack(&walk);
+    *at = walk.at;
     return walk.next == walk.end ? capacity : without_dead_end(frames, (size_t)(walk.next - frames));
 }
 
-size_t gh_unwind_frames(const struct gh_registers *registers, uintptr_t caller,
-                        uint64_t frames[GH_MAX_FRAMES]) {
+GH_NOINLINE static size_t unwind_with_cache(struct gh_registers *at, bool is_current, uintptr_t caller,
+                                            uint64_t frames[GH_MAX_FRAMES]) {
     struct cache_set *cache = GH_ACQUIRE(rule_cache);
     if (GH_UNLIKELY(!cache))
         cache = gh_profile_map_once(&rule_cache, sizeof *cache << CACHE_BITS);
     if (GH_LIKELY(cache))
-        return unwind(*registers, caller, frames, GH_MAX_FRAMES, cache);
+        return unwind(at, is_current, caller, frames, GH_MAX_FRAMES, cache);
     frames[0] = look_up(gh_frame_address(caller), true).frame;
     return 1;
+}
+
+size_t gh_unwind_frames(struct gh_registers *at, uintptr_t caller, uint64_t frames[GH_MAX_FRAMES]) {
+    return unwind_with_cache(at, true, caller, frames);
+}
+
+size_t gh_unwind_further(struct gh_registers *at, uint64_t frames[GH_MAX_FRAMES]) {
+    return unwind_with_cache(at, false, at->pc, frames);
 }
 
 GH_NOINLINE size_t gh_unwind(uintptr_t *frames, size_t capacity, const void *caller) {
     if (capacity == 0)
         return 0;
     uintptr_t first = gh_strip_signature((uintptr_t)(caller ? caller : __builtin_return_address(0)));
-    size_t depth = unwind(gh_capture_registers(), first, frames, capacity, NULL);
+    struct gh_registers at = gh_capture_registers();
+    size_t depth = unwind(&at, true, first, frames, capacity, NULL);
     for (size_t i = 0; i < depth; i++)
         frames[i] = gh_frame_address(frames[i]);
     return depth;

@@ -10,10 +10,12 @@
 #include "profile/layout.h"
 #include "profile/machine.h"
 
-/* Gives the frames from `caller` outwards, with their module numbers; always at least that one. `registers`
- * were captured in a frame that is still active. Logs a module that is new, so it must not be re-entered. */
-size_t gh_unwind_frames(const struct gh_registers *registers, uintptr_t caller,
-                        uint64_t frames[GH_MAX_FRAMES]);
+/* Gives the frames from `caller` outwards, with their module numbers; always at least that one. `at` was
+ * captured in a frame that is still active, and is moved past those that are given. Logs a module that is
+ * new, so it must not be re-entered. */
+size_t gh_unwind_frames(struct gh_registers *at, uintptr_t caller, uint64_t frames[GH_MAX_FRAMES]);
+/* After either has given GH_MAX_FRAMES: the next frames, possibly none. */
+size_t gh_unwind_further(struct gh_registers *at, uint64_t frames[GH_MAX_FRAMES]);
 
 /* A return address with its module number, and how to get past it. */
 struct gh_step {

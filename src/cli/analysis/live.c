@@ -1,6 +1,7 @@
 /* Views of a running process. What it keeps between refreshes is bounded, however long it is watched. */
 #include "cli/analysis/viewer.h"
 #include "cli/probes/fields/fields.h"
+#include "cli/symbols/python_frames.h"
 #include "inspect/inspect.h"
 
 enum { MAX_TICKS = 4096, FIRST_HISTORY_GAP_MS = 500 };
@@ -13,6 +14,7 @@ struct stack {
 struct gh_live {
     struct gh_collector *collector;
     struct gh_symbols *symbols, *own_symbols;
+    struct gh_python_frames python;
     struct gh_types *types;
     uint64_t image;       /* the program that the stacks and the timeline belong to */
     struct stack *stacks; /* by site id */
@@ -67,6 +69,7 @@ static void forget_stacks(struct gh_live *live) {
 
 void gh_live_close(struct gh_live *live) {
     forget_stacks(live);
+    gh_python_frames_free(&live->python);
     gh_types_close(live->types);
     gh_symbols_close(live->own_symbols);
     gh_collector_close(live->collector);
@@ -75,6 +78,10 @@ void gh_live_close(struct gh_live *live) {
 
 static size_t resolve_frame(struct gh_live *live, const struct gh_snapshot *snapshot, uint64_t frame,
                             const struct gh_frame *const **frames) {
+    if (gh_frame_is_python(frame)) {
+        struct gh_script_frame place = gh_snapshot_script_frame(snapshot, frame);
+        return gh_python_frames_resolve(&live->python, live->symbols, snapshot->pid, &place, frames);
+    }
     const struct gh_module *module = gh_snapshot_module(snapshot, frame);
     if (!module)
         return gh_symbols_resolve(live->symbols, snapshot->pid, NULL, gh_frame_address(frame), frames);

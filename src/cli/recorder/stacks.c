@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/common/memory.h"
+#include "cli/symbols/python_frames.h"
 
 #include <pthread.h>
 #include <sys/queue.h>
@@ -13,6 +14,7 @@ _Static_assert(BATCH_FRAMES <= UINT16_MAX + 1, "an index of a place has 16 bits"
 /* A return address, which most stacks of a batch share with others. */
 struct place {
     uint64_t address;
+    struct gh_script_frame script;        /* of a Python frame, with its own texts */
     const struct gh_frame *const *frames; /* this and the next once it is resolved */
     size_t frame_count;
 };
@@ -36,6 +38,7 @@ STAILQ_HEAD(batch_queue, batch);
 struct gh_stacks {
     pthread_mutex_t symbols_lock;
     struct gh_symbols *symbols;
+    struct gh_python_frames python;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
@@ -60,6 +63,10 @@ static struct gh_symbol_module describe(const struct gh_module *module) {
 static void free_batch(struct batch *batch) {
     for (size_t i = 0; i < batch->module_count; i++)
         free((void *)batch->modules[i].path);
+    for (size_t i = 0; i < batch->place_count; i++) {
+        free((void *)batch->places[i].script.function);
+        free((void *)batch->places[i].script.file);
+    }
     free(batch->modules);
     free(batch->places);
     free(batch->stacks);
@@ -72,6 +79,11 @@ static void resolve_batch(struct gh_stacks *stacks, struct batch *batch) {
         gh_symbols_tidy(stacks->symbols);
     for (size_t i = 0; i < batch->place_count; i++) {
         struct place *place = &batch->places[i];
+        if (gh_frame_is_python(place->address)) {
+            place->frame_count = gh_python_frames_resolve(&stacks->python, stacks->symbols, batch->pid,
+                                                          &place->script, &place->frames);
+            continue;
+        }
         uint32_t number = gh_frame_module(place->address);
         bool has_module = number != 0 && number <= batch->module_count;
         struct gh_symbol_module module = {0};
@@ -137,6 +149,7 @@ void gh_stacks_close(struct gh_stacks *stacks) {
         pthread_join(stacks->worker, NULL);
     if (!STAILQ_EMPTY(&stacks->waiting))
         free_batch(STAILQ_FIRST(&stacks->waiting));
+    gh_python_frames_free(&stacks->python);
     gh_symbols_close(stacks->symbols);
     free(stacks);
 }
@@ -161,6 +174,18 @@ static void index_places(struct batch *batch, const uint64_t *addresses, size_t 
     free(slots);
 }
 
+static void copy_script_frames(struct batch *batch, const struct gh_snapshot *snapshot) {
+    for (size_t i = 0; i < batch->place_count; i++) {
+        struct place *place = &batch->places[i];
+        if (gh_frame_is_python(place->address))
+            place->script = gh_snapshot_script_frame(snapshot, place->address);
+        if (place->script.function) {
+            place->script.function = xstrdup(place->script.function);
+            place->script.file = xstrdup(place->script.file);
+        }
+    }
+}
+
 static struct batch *make_batch(const struct gh_snapshot *snapshot, size_t first_site) {
     const struct gh_profile_snapshot *profile = &snapshot->profile;
     struct batch *batch = xcalloc(1, sizeof *batch);
@@ -180,6 +205,7 @@ static struct batch *make_batch(const struct gh_snapshot *snapshot, size_t first
         batch->ends[site] = (uint32_t)count;
     }
     index_places(batch, addresses, count);
+    copy_script_frames(batch, snapshot);
     free(addresses);
     return batch;
 }
