@@ -15,6 +15,7 @@ enum gh_rule_kind {
     GH_RULE_REALIGNED, /* stored at fp + cfa_words; the caller's fp is at fp + fp_words */
     GH_RULE_SIGNAL,    /* the kernel saved the interrupted registers on the stack */
     GH_RULE_END,       /* the outermost frame, or one that needs more than we follow */
+    GH_RULE_CGO,       /* a call from Go: see cgo.h */
 };
 
 /* The caller's fp and the return address are stored at the CFA plus so many words; 0 means that the value is

@@ -1,5 +1,6 @@
 #include "profile/unwind.h"
 
+#include "profile/cgo.h"
 #include "profile/modules.h"
 #include "profile/profile.h"
 #include "profile/readable.h"
@@ -46,6 +47,8 @@ GH_NOINLINE static struct gh_step look_up(uintptr_t pc, bool log_module) {
         step.rule.kind = GH_RULE_SIGNAL;
     if (step.rule.kind == GH_RULE_NONE && in_module && gh_module_lacks_frame_pointers(&module))
         step.rule.kind = GH_RULE_END;
+    if (step.rule.kind == GH_RULE_NONE && in_module)
+        step.rule = gh_cgo_rule(pc);
     return step;
 }
 
@@ -163,6 +166,9 @@ GH_INLINE bool leave(struct gh_registers *at, struct gh_window *window, union gh
         return leave_realigned_frame(at, window, rule);
     case GH_RULE_SIGNAL:
         return leave_signal_frame(at, window);
+    case GH_RULE_CGO:
+        *at = gh_cgo_caller(at->sp, at->fp, rule);
+        return true;
     case GH_RULE_NONE: /* generated code mostly keeps a frame record: the caller's fp, then the return address
                         */
         return at->fp - at->sp < MAX_GUESSED_FRAME_BYTES &&
