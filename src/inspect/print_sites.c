@@ -7,7 +7,7 @@
 enum { SHOWN_SITES = 5, SHOWN_FRAMES = 6 };
 
 static uint64_t held_bytes(const struct gh_site *site) {
-    return site->live_bytes + (gh_is_measured(site->pinned_bytes) ? site->pinned_bytes : 0);
+    return gh_site_held_bytes(site) + (gh_is_measured(site->pinned_bytes) ? site->pinned_bytes : 0);
 }
 
 static bool comes_before(const struct gh_site *left, const struct gh_site *right) {
@@ -50,7 +50,10 @@ static void print_frame(struct gh_printer *printer, const struct gh_snapshot *sn
 static void print_site(struct gh_printer *printer, const struct gh_snapshot *snapshot,
                        const struct gh_site *site) {
     char size[GH_SIZE_TEXT];
-    gh_print(printer, "  %s live", gh_format_size(size, site->live_bytes));
+    gh_print(printer, "  %s %s", gh_format_size(size, site->live_bytes),
+             site->is_mapping ? "mapped" : "live");
+    if (gh_site_held_bytes(site) != site->live_bytes)
+        gh_print(printer, ", %s resident", gh_format_size(size, site->resident_bytes));
     if (gh_is_measured(site->pinned_bytes) && site->pinned_bytes > 0)
         gh_print(printer, ", %s pinned", gh_format_size(size, site->pinned_bytes));
     gh_print(printer, " (%" PRIu64 " sample%s)\n", site->live_samples, site->live_samples == 1 ? "" : "s");

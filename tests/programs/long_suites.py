@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 CPYTHON_TESTS = ["test_thread", "test_threading", "test_threading_local", "test_threadedtempfile",
-                 "test_fork1", "test_wait4", "test_subprocess", "test_ctypes", "test_mmap"]
+                 "test_fork1", "test_wait4", "test_subprocess", "test_ctypes", "test_mmap", "test_asyncio"]
 
-pytestmark = pytest.mark.parametrize("options", ["", "hardening=strict"])
+MODES = ["", "hardening=strict"]
 
 
 def output_of(command, folder, environment):
@@ -20,13 +20,16 @@ def output_of(command, folder, environment):
     return done.stdout
 
 
+@pytest.mark.parametrize("options, allocator", [*((mode, "malloc") for mode in MODES),
+                                                ("sample_bytes=1", "malloc"), ("sample_bytes=1", "pymalloc")])
 @pytest.mark.parametrize("name", CPYTHON_TESTS)
-def test_cpython(preloaded, tmp_path, name, options):
+def test_cpython(preloaded, tmp_path, name, options, allocator):
     output = output_of(["/usr/bin/python3", "-m", "test", "-W", name], tmp_path,
-                       preloaded(options, PYTHONMALLOC="malloc"))
+                       preloaded(options, PYTHONMALLOC=allocator))
     assert "1 test OK" in output
 
 
+@pytest.mark.parametrize("options", MODES)
 @pytest.mark.parametrize("largest", ["1k", "64k", "8m"])
 def test_stress_ng(for_stress_ng, tmp_path, largest, options):
     output = output_of(["stress-ng", "--malloc", "2", "--malloc-pthreads", "4", "--malloc-bytes", largest,

@@ -1,0 +1,36 @@
+"""Python's frames on every version, from conda-forge. micromamba fetches them into the build folder."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+from each_python import *  # noqa: F401,F403
+from each_python import TARGET, in_python, site_of
+
+VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.13t", "3.14t"]
+
+
+def fetch(build, version, *packages):
+    folder = build / f"python-{version}"
+    if not (folder / "bin/python").exists():
+        if not shutil.which("micromamba"):
+            pytest.skip("other versions of Python need micromamba on the PATH")
+        wanted = [f"python-freethreading={version[:-1]}"] if version[-1] == "t" else [f"python={version}", *packages]
+        subprocess.run(["micromamba", "create", "--yes", "--quiet", "--prefix", folder, "--channel", "conda-forge",
+                        *wanted], check=True)
+    return str(folder / "bin/python")
+
+
+@pytest.fixture(params=VERSIONS)
+def python(request, build):
+    return fetch(build, request.param, "greenlet", "numpy", "lxml")
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.15"])
+def test_an_unknown_version_gives_native_frames_and_says_so(waiting, build, program, version):
+    expected, report = waiting(fetch(build, version), TARGET, program("python_helper.so"), "forked")
+    document = json.loads(report("--json"))
+    site = site_of(document, expected["in the child"])
+    assert document["python_unread"] == version and f"Python {version}" in report()
+    assert not in_python(site) and "_PyEval_EvalFrameDefault" in [frame["function"] for frame in site["frames"]]
