@@ -16,11 +16,8 @@ static pid_t chosen_pid;
 static const struct {
     int key;
     enum gh_measure order;
-} orders[] = {{'l', GH_MEASURE_LIVE},
-              {'p', GH_MEASURE_PINNED},
-              {'c', GH_MEASURE_COLD},
-              {'a', GH_MEASURE_ALLOCATED},
-              {'b', GH_MEASURE_LIVE_BLOCKS}};
+} orders[] = {{'r', GH_MEASURE_RESIDENT}, {'l', GH_MEASURE_LIVE},      {'p', GH_MEASURE_PINNED},
+              {'c', GH_MEASURE_COLD},     {'a', GH_MEASURE_ALLOCATED}, {'b', GH_MEASURE_LIVE_BLOCKS}};
 
 struct top {
     struct gh_viewer *viewer;

@@ -1,4 +1,5 @@
 /* The lists, snapshots and stacks of an open recording. Every count and index in the file is checked. */
+#include "cli/recording/mapping_rows.h"
 #include "cli/recording/reader_state.h"
 
 #include <inttypes.h>
@@ -189,6 +190,7 @@ struct gh_snapshot *gh_recording_load(struct gh_recording *recording, uint64_t m
     load_identity(recording, &moment, snapshot);
     load_heap(recording, moment_id, &snapshot->heap);
     load_sites(recording, moment_id, snapshot);
+    gh_load_mapping_rows(&recording->database, moment_id, snapshot);
     if (gh_recording_check(recording))
         return snapshot;
     gh_recording_free_snapshot(snapshot);
@@ -196,8 +198,10 @@ struct gh_snapshot *gh_recording_load(struct gh_recording *recording, uint64_t m
 }
 
 void gh_recording_free_snapshot(struct gh_snapshot *snapshot) {
-    if (snapshot != NULL)
-        free(snapshot->profile.sites);
+    if (snapshot == NULL)
+        return;
+    free(snapshot->profile.sites);
+    free(snapshot->mapping_rows);
     free(snapshot);
 }
 

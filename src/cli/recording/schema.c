@@ -1,5 +1,7 @@
 #include "cli/recording/schema.h"
 
+#include "cli/recording/mapping_rows.h"
+
 #define NAME_OF(constant, name) [constant] = (name),
 const char *const gh_ending_names[GH_ENDING_COUNT] = {GH_ENDINGS(NAME_OF)};
 const char *const gh_moment_kind_names[GH_MOMENT_KIND_COUNT] = {GH_MOMENT_KINDS(NAME_OF)};
@@ -132,7 +134,7 @@ const struct gh_table gh_frames_table = {"frames", by_id, frame_columns, "id", N
 static const struct gh_table *const tables[] = {
     &gh_recording_table, &gh_processes_table,   &gh_ticks_table,         &gh_snapshots_table,
     &gh_classes_table,   &gh_large_cache_table, &gh_site_totals_table,   &gh_access_table,
-    &gh_sites_table,     &gh_frames_table,      &gh_service_ticks_table,
+    &gh_sites_table,     &gh_frames_table,      &gh_service_ticks_table, &gh_mappings_table,
 };
 
 void gh_schema_create(struct gh_database *database) {
