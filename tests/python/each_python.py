@@ -30,7 +30,7 @@ def need(python, module):
 
 
 def in_python(site):
-    return [[frame["function"], frame["file"], frame["line"]] for frame in site["frames"]
+    return [[frame["function"], frame["file"], frame["line"] or 0] for frame in site["frames"]
             if frame["language"] == "python"]
 
 
@@ -144,10 +144,10 @@ def test_the_librarys_own_texts(python, program, preloaded):
     assert re.search(r"#\d+ keep \(<string>:4\)\n", done.stderr)
 
 
-def test_totals_by_function(waiting, python):
+def test_totals_by_function(waiting, python, root):
     if setting(python, "Py_GIL_DISABLED") == "1":
         pytest.skip("its objects share mappings of 1 GiB")
-    expected, report = waiting(python, HERE / "known_sizes.py")
+    expected, report = waiting(python, root / "bench/workloads/known_sizes.py")
     sites = json.loads(report("--json"))["sites"]
     totals = {name: sum(site["live_bytes"] for site in sites if name in functions(site)) for name in expected}
     assert abs(totals["blocks"] - expected["blocks"]) < 5 * math.sqrt(expected["blocks"] * 512 * 1024)

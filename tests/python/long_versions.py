@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from each_python import *  # noqa: F401,F403
-from each_python import TARGET, in_python, site_of
+from each_python import TARGET, in_python
 
 VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.13t", "3.14t"]
 
@@ -31,6 +31,7 @@ def python(request, build):
 def test_an_unknown_version_gives_native_frames_and_says_so(waiting, build, program, version):
     expected, report = waiting(fetch(build, version), TARGET, program("python_helper.so"), "forked")
     document = json.loads(report("--json"))
-    site = site_of(document, expected["in the child"])
+    site = max(document["sites"], key=lambda site: site["live_bytes"])
+    assert site["live_bytes"] >= expected["in the child"]["bytes"]
     assert document["python_unread"] == version and f"Python {version}" in report()
     assert not in_python(site) and "_PyEval_EvalFrameDefault" in [frame["function"] for frame in site["frames"]]

@@ -19,6 +19,8 @@ expected = {}
 def qualified(code):
     if hasattr(code, "co_qualname"):
         return code.co_qualname
+    if code.co_filename.startswith("<"):  # there is no source to tell more
+        return code.co_name
     owners = [owner for owner in gc.get_referrers(code) if isinstance(owner, types.FunctionType)]
     return owners[0].__qualname__ if owners else code.co_name
 
