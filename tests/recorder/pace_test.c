@@ -152,6 +152,39 @@ static void a_flood_of_brief_children_neither_costs_more_nor_starves_their_paren
     assert_in_range(replay.longest_unread_ms, 0, 5000);
 }
 
+static void a_short_build_spends_little_of_the_savings(void **state) {
+    (void)state;
+    struct replay replay;
+    for (begin(&replay, 1); replay.now_ms < START_MS + 1000; replay.now_ms += GLANCE_MS) {
+        struct gh_pace child = {.found_ms = replay.now_ms, .glance_bytes = 30 * GH_MIB};
+        gh_pace_note_upkeep(&replay.budget, 400);
+        replay.spent_us += 400;
+        if (gh_pace_affords(&replay.budget, &child, GH_OCCASION_LAST_CHANCE, replay.now_ms))
+            read_once(&replay, &child, true);
+    }
+    assert_in_range(replay.spent_us / 1000, 30, 60);
+    struct gh_pace large_child = {.found_ms = replay.now_ms, .glance_bytes = 200 * GH_MIB};
+    assert_true(gh_pace_affords(&replay.budget, &large_child, GH_OCCASION_ROUTINE, replay.now_ms));
+}
+
+static void upkeep_starves_no_lasting_process(void **state) {
+    (void)state;
+    struct replay replay;
+    for (begin(&replay, 1); replay.now_ms < START_MS + MINUTE_MS; replay.now_ms += GLANCE_MS) {
+        gh_pace_note_upkeep(&replay.budget, 5000);
+        visit(&replay, &replay.paces[0], 10);
+    }
+    assert_in_range(replay.readings, 580, 600);
+}
+
+static void a_reading_that_is_late_does_not_put_off_the_next_deep_one(void **state) {
+    (void)state;
+    struct replay replay;
+    for (begin(&replay, 2); replay.now_ms < START_MS + MINUTE_MS; replay.now_ms += GLANCE_MS + 3)
+        visit(&replay, &replay.paces[0], 10);
+    assert_int_equal(replay.deep_readings, 60);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_lone_process_is_read_at_every_interval),
@@ -161,6 +194,9 @@ int main(void) {
         cmocka_unit_test(the_top_is_read_deeply),
         cmocka_unit_test(a_process_that_waits_is_read_when_pauses_have_used_up_their_part),
         cmocka_unit_test(a_flood_of_brief_children_neither_costs_more_nor_starves_their_parent),
+        cmocka_unit_test(a_short_build_spends_little_of_the_savings),
+        cmocka_unit_test(upkeep_starves_no_lasting_process),
+        cmocka_unit_test(a_reading_that_is_late_does_not_put_off_the_next_deep_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -226,9 +226,17 @@ static struct heap collected_heap_leaks(double t) {
     return (struct heap){.live = 1, .mapped = 24 * t};
 }
 
+/* From the middle of its life on it has one saw, and each reading falls a little later in a tooth. */
+static struct heap saw_in_step_with_the_readings(double t) {
+    double top = 20 * GH_MIN(2 * t, 1), tooth = 30.5 * t - (int)(30.5 * t);
+    double live = top * (0.4 + 0.4 * t + 0.2 * tooth);
+    return (struct heap){.live = live, .retained = top - live};
+}
+
 static void the_exact_heap_overrules_the_samples(void **state) {
     (void)state;
     expect(full_cache_whose_samples_drift, 30000, NULL);
+    expect(saw_in_step_with_the_readings, 30000, NULL);
     expect(leak_that_ends_unsteady, 30000, "growing_site");
     expect(overestimated_leak, 30000, "growing_site");
     assert_non_null(strstr(said, "holds 30 MiB"));

@@ -153,6 +153,15 @@ struct gh_finding gh_growth_at(const struct gh_trend *trend, const struct gh_vie
     return finding;
 }
 
+/* The resident heap follows the tops of a collector's saw, wherever in a tooth it is read. */
+static bool live_heap_grows(const struct past *past, const struct gh_curve *live, struct gh_growth *growth) {
+    struct gh_curve resident = *live;
+    for (size_t i = 0; i < resident.count; i++)
+        resident.points[i].bytes = (double)past->points[i]->heap_bytes;
+    return gh_curve_grows(live, growth) &&
+           (!growth->saws || gh_curve_grows(&resident, &(struct gh_growth){0}));
+}
+
 /* ---- Sites ---- */
 
 static uint64_t live_bytes_at(const struct gh_history_point *point, const struct gh_view_site *site) {
@@ -173,7 +182,7 @@ static bool is_drift(const struct past *past, const struct gh_curve *curve, cons
 static bool is_garbage(const struct past *past, const struct gh_curve *curve,
                        const struct gh_growth *growth) {
     double heap_bytes = (double)past->points[growth->to]->parts[GH_PART_HEAP_LIVE];
-    if (curve->sample_bytes == 0 || curve->freed_bytes < heap_bytes || growth->last_bytes < heap_bytes * 0.75)
+    if (curve->sample_bytes == 0 || curve->freed_bytes < heap_bytes || growth->last_bytes < heap_bytes / 2)
         return false;
     struct gh_curve heap = past->curve;
     heap.least_bytes = curve->least_bytes;
@@ -183,7 +192,7 @@ static bool is_garbage(const struct past *past, const struct gh_curve *curve,
         heap.points[i].bytes = (double)past->points[i]->parts[GH_PART_HEAP_LIVE];
     }
     struct gh_growth heap_growth;
-    return !gh_curve_grows(&heap, &heap_growth);
+    return !live_heap_grows(past, &heap, &heap_growth);
 }
 
 static bool sites_grow(const struct past *past, const struct gh_site_group *group, struct gh_curve *curve,
@@ -343,6 +352,8 @@ static bool part_grows(const struct past *past, enum gh_part part, struct gh_cur
                                         gh_or_zero(past->last->process->peak_bytes) / 100);
     for (size_t i = 0; i < curve->count; i++)
         curve->points[i].bytes = (double)past->points[i]->parts[part];
+    if (part == GH_PART_HEAP_LIVE)
+        return live_heap_grows(past, curve, growth);
     if (!gh_curve_grows(curve, growth))
         return false;
     /* A fixed segment or file that is touched bit by bit is a bounded cache. */

@@ -238,6 +238,7 @@ static bool grows_after(const struct course *course, double start_ms, struct gh_
         !sets_a_record(course, growth, 0.6) || !repeats(course, growth) || is_two_loads(course, growth) ||
         levels_off(course, growth) || !goes_on(course, growth))
         return false;
+    growth->saws = height_of_teeth(course, 0) * 10 > gained;
     /* The last twentieth was left out only to find where the flat end begins. */
     if (!growth->stopped_with_the_work && !growth->is_in_steps)
         growth->to = course->last;

@@ -28,6 +28,7 @@ struct gh_growth {
     size_t from, to; /* points */
     double first_bytes, last_bytes;
     double busy_share; /* of that time */
+    bool saws;         /* so readings that fall ever later in a tooth can look like growth */
     bool is_in_steps, stopped_with_the_work, was_freed_at_the_end;
 };
 

@@ -83,7 +83,7 @@ static int record(int count, char **operands) {
     char *library = library_of(pid);
     options.library = library;
     struct gh_recorder *recorder = gh_recorder_open(&options, name, command, false, &(bool){false});
-    if (recorder == NULL) {
+    if (recorder == NULL || !gh_recorder_start_writing(recorder)) {
         free(library);
         return GH_EXIT_FAILURE;
     }

@@ -85,9 +85,13 @@ static void become_command(const struct launch *launch, const struct gh_supervis
     execute(launch);
 }
 
+static void say_unrecorded(const struct launch *launch) {
+    gh_say("%s runs on glassheap, but is not recorded", lbasename(launch->path));
+}
+
 /* A recording that cannot be made is no reason to keep a program from running. It takes our place. */
 static int run_unrecorded(const struct launch *launch, const struct gh_supervisor *supervisor) {
-    gh_say("%s runs on glassheap, but is not recorded", lbasename(launch->path));
+    say_unrecorded(launch);
     gh_supervisor_cancel(supervisor);
     execute(launch);
     return gh_explain_exec_failure(launch->path, errno);
@@ -112,7 +116,7 @@ static bool has_spare_descriptors(void) {
     return count == GH_COUNT_OF(spare);
 }
 
-/* Returns once the command has been loaded. Gives 0, NO_ROOM, or the exit status of a failure. */
+/* Gives a pipe for await_exec, or NO_ROOM. */
 static int start_command(const struct launch *launch, const struct gh_supervisor *supervisor, uint64_t token,
                          pid_t *child) {
     int failures[2];
@@ -125,24 +129,38 @@ static int start_command(const struct launch *launch, const struct gh_supervisor
         _exit(write(failures[1], &error, sizeof error) == sizeof error ? GH_EXIT_NOT_STARTED
                                                                        : GH_EXIT_NOT_EXECUTABLE);
     }
-    int status = *child < 0 ? say_no_room() : 0;
-    int error = 0;
-    if (close(failures[1]) == 0 && read(failures[0], &error, sizeof error) == sizeof error) {
-        waitpid(*child, NULL, 0);
-        status = gh_explain_exec_failure(launch->path, error);
-    }
-    close(failures[0]);
-    return status;
+    int result = *child < 0 ? say_no_room() : failures[0];
+    close(failures[1]);
+    if (*child < 0)
+        close(failures[0]);
+    return result;
 }
 
-static void record_until_over(struct gh_recorder *recorder, int endings) {
+/* Gives 0, or the exit status of a failure. */
+static int await_exec(const struct launch *launch, int failures, pid_t child) {
+    int error = 0;
+    bool has_failed = read(failures, &error, sizeof error) == sizeof error;
+    close(failures);
+    if (!has_failed)
+        return 0;
+    waitpid(child, NULL, 0);
+    return gh_explain_exec_failure(launch->path, error);
+}
+
+static void record_until_over(struct gh_recorder *recorder, struct gh_supervisor *supervisor) {
     for (ssize_t got = -1; got != 0;) {
         struct gh_child_end end;
-        if (!gh_recorder_step(recorder, endings))
+        if (!gh_recorder_step(recorder, supervisor->endings[0]))
             continue;
-        while ((got = read(endings, &end, sizeof end)) == sizeof end)
+        while ((got = read(supervisor->endings[0], &end, sizeof end)) == sizeof end)
             gh_recorder_note_end(recorder, end.pid, end.wait_status);
     }
+    gh_supervisor_join(supervisor);
+    gh_recorder_note_end(recorder, supervisor->child, supervisor->wait_status);
+    if (supervisor->has_thread)
+        gh_recorder_finish(recorder, gh_print_run_summary);
+    else
+        gh_recorder_discard(recorder);
 }
 
 /* Gives 0 and the command's status from wait, or the exit status of a failure to start it. */
@@ -162,25 +180,32 @@ static int run_recorded(struct launch *launch, int *wait_status) {
     launch->relay = gh_relay_open();
     bool takes_library = gh_program_takes_library(launch->path);
     pid_t child = 0;
-    int failure = start_command(launch, &supervisor, gh_recorder_token(recorder), &child);
-    if (failure != 0) {
+    int failures = start_command(launch, &supervisor, gh_recorder_token(recorder), &child);
+    if (failures == NO_ROOM) {
         gh_recorder_discard(recorder);
         gh_relay_close(launch->relay);
         launch->relay = NULL;
-        return failure == NO_ROOM ? run_unrecorded(launch, &supervisor) : failure;
+        return run_unrecorded(launch, &supervisor);
+    }
+    bool is_recorded = gh_recorder_start_writing(recorder);
+    int failure = await_exec(launch, failures, child);
+    if (failure != 0) {
+        if (is_recorded)
+            gh_recorder_discard(recorder);
+        return failure;
     }
     gh_witness_start(&supervisor.witness);
     gh_relay_start(launch->relay, child);
-    gh_recorder_set_root(recorder, child, supervisor.witness.pid, takes_library);
+    if (is_recorded)
+        gh_recorder_set_root(recorder, child, supervisor.witness.pid, takes_library);
+    else
+        say_unrecorded(launch);
     let_go_of_descriptors(launch);
     gh_supervisor_start(&supervisor, child, follow);
-    record_until_over(recorder, supervisor.endings[0]);
-    gh_supervisor_join(&supervisor);
-    gh_recorder_note_end(recorder, child, supervisor.wait_status);
-    if (supervisor.has_thread)
-        gh_recorder_finish(recorder, gh_print_run_summary);
+    if (is_recorded)
+        record_until_over(recorder, &supervisor);
     else
-        gh_recorder_discard(recorder);
+        gh_supervisor_join(&supervisor);
     gh_witness_reap(&supervisor.witness);
     *wait_status = supervisor.wait_status;
     return 0;

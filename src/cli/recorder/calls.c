@@ -140,7 +140,9 @@ static bool answer_targets(struct gh_recorder *recorder, bool locates) {
             continue;
         bool is_read = gh_link_read(target->place, &link);
         if (!is_read && locates) {
+            uint64_t began_us = gh_thread_time_us();
             target->place = gh_link_locate(target->pid, &target->is_closed);
+            gh_pace_note_upkeep(&recorder->budget, gh_thread_time_us() - began_us);
             is_read = gh_link_read(target->place, &link);
         }
         if (is_read)

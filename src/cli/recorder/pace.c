@@ -7,7 +7,10 @@ enum {
     /* Routine deep readings wait for this many times their cost, which leaves a third for ticks. */
     DEEP_REST = 50,
     SECOND_MS = 1000,
+    FULL_STAKE_MS = 2000,
+    LEAST_STEP_US = SAVINGS_US / 16,
 };
+static const uint64_t full_stake_bytes = 256 * GH_MIB;
 static const uint64_t least_move_bytes = 512 * GH_KIB;
 /* Below this a process has no peak to speak of. */
 static const uint64_t small_bytes = 8 * GH_MIB;
@@ -29,6 +32,13 @@ bool gh_pace_is_new_high(const struct gh_pace *pace) {
            GH_MAX(pace->peak_bytes + GH_MAX(pace->peak_bytes / 50, least_move_bytes), small_bytes);
 }
 
+/* A build starts small, brief processes by the hundred, and they must not spend what a service needs. */
+static int64_t step_of(const struct gh_pace *pace, uint64_t now_ms) {
+    double stake = GH_MAX((double)(now_ms - pace->found_ms) / FULL_STAKE_MS,
+                          (double)pace->glance_bytes / (double)full_stake_bytes);
+    return GH_MAX((int64_t)(GH_MIN(stake, 1) * SAVINGS_US / 2), LEAST_STEP_US);
+}
+
 bool gh_pace_affords(struct gh_budget *budget, const struct gh_pace *pace, enum gh_occasion occasion,
                      uint64_t now_ms) {
     int64_t rate = budget->interval_given ? ASKED_US_PER_MS : EARNED_US_PER_MS;
@@ -36,10 +46,17 @@ bool gh_pace_affords(struct gh_budget *budget, const struct gh_pace *pace, enum 
         GH_MIN(budget->balance_us + (int64_t)(now_ms - budget->balance_ms) * rate, SAVINGS_US);
     budget->balance_ms = now_ms;
     /* A step down is never less than one reading of this process, or a large one could not take it. */
-    int64_t step_us = GH_MAX(SAVINGS_US / 2, 2 * (int64_t)pace->deep_cost_us);
-    int64_t floor_us = SAVINGS_US / 2 - step_us * ((int64_t)occasion - GH_OCCASION_ROUTINE);
+    int64_t step_us = GH_MAX(step_of(pace, now_ms), 2 * (int64_t)pace->deep_cost_us);
+    int64_t floor_us =
+        SAVINGS_US - step_of(pace, now_ms) - step_us * ((int64_t)occasion - GH_OCCASION_ROUTINE);
     int64_t unread_ms = (int64_t)(now_ms - GH_MAX(pace->read_ms, pace->found_ms));
     return occasion != GH_OCCASION_NONE && budget->balance_us + unread_ms * rate > floor_us;
+}
+
+/* Counted in whole periods, so that the lateness of one reading does not put off the next. */
+static bool has_period_passed(const struct gh_pace *pace, uint64_t then_ms, uint64_t now_ms,
+                              uint64_t period_ms) {
+    return (now_ms - pace->found_ms) / period_ms != (then_ms - pace->found_ms) / period_ms;
 }
 
 static bool has_interval_passed(const struct gh_budget *budget, const struct gh_pace *pace, uint64_t now_ms) {
@@ -48,8 +65,7 @@ static bool has_interval_passed(const struct gh_budget *budget, const struct gh_
                     pace->read_bytes < pace->glance_bytes + least_move_bytes;
     bool can_wait = is_still && budget->process_count > 1 && !budget->interval_given;
     uint64_t interval_ms = can_wait ? GH_MAX(budget->interval_ms, SECOND_MS) : budget->interval_ms;
-    /* Counted in whole intervals, so that the lateness of one tick does not add to the next. */
-    return (now_ms - pace->found_ms) / interval_ms != (pace->read_ms - pace->found_ms) / interval_ms;
+    return has_period_passed(pace, pace->read_ms, now_ms, interval_ms);
 }
 
 bool gh_pace_is_due(struct gh_budget *budget, const struct gh_pace *pace, uint64_t now_ms, bool *deep) {
@@ -63,7 +79,8 @@ bool gh_pace_is_due(struct gh_budget *budget, const struct gh_pace *pace, uint64
         occasion = GH_OCCASION_PAUSE;
     } else if (pace->deep_ms != 0 && !(is_high && pace->glance_bytes >= pace->peak_bytes / 2 * 3)) {
         occasion = has_interval_passed(budget, pace, now_ms) ? GH_OCCASION_ROUTINE : GH_OCCASION_NONE;
-        *deep = now_ms - pace->deep_ms >= GH_MAX(budget->deep_costs_us * DEEP_REST / 1000, SECOND_MS);
+        *deep = now_ms - pace->deep_ms >= budget->deep_costs_us * DEEP_REST / 1000 &&
+                has_period_passed(pace, pace->deep_ms, now_ms, SECOND_MS);
     }
     return gh_pace_affords(budget, pace, occasion, now_ms);
 }
@@ -79,6 +96,11 @@ void gh_pace_note_reading(struct gh_budget *budget, struct gh_pace *pace, bool d
         pace->deep_ms = now_ms;
         pace->peak_bytes = GH_MAX(pace->peak_bytes, pace->glance_bytes);
     }
+}
+
+void gh_pace_note_upkeep(struct gh_budget *budget, uint64_t cost_us) {
+    int64_t floor_us = GH_MIN(budget->balance_us, SAVINGS_US - LEAST_STEP_US * (GH_OCCASION_LAST_CHANCE + 1));
+    budget->balance_us = GH_MAX(budget->balance_us - (int64_t)cost_us, floor_us);
 }
 
 void gh_pace_join(struct gh_budget *budget) {

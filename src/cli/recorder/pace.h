@@ -2,7 +2,8 @@
  *
  * One budget pays for every reading of every process: it earns a share of one core, and saves up a little.
  * One rule spends it: a reading is taken if the budget stands above the floor for its occasion. The floor is
- * the lower, the less likely the chance is to come again, and it sinks for a process while that goes unread.
+ * the lower, the less likely the chance is to come again and the larger or older the process is, and it sinks
+ * for a process while that goes unread.
  */
 #ifndef GH_CLI_RECORDER_PACE_H
 #define GH_CLI_RECORDER_PACE_H
@@ -45,6 +46,10 @@ bool gh_pace_affords(struct gh_budget *budget, const struct gh_pace *pace, enum 
 bool gh_pace_is_due(struct gh_budget *budget, const struct gh_pace *pace, uint64_t now_ms, bool *deep);
 void gh_pace_note_reading(struct gh_budget *budget, struct gh_pace *pace, bool deep, uint64_t now_ms,
                           uint64_t cost_us);
+/* Finding processes and writing the file cannot be refused. They are paid from what the briefest processes
+ * may spend, and starve no other.
+ */
+void gh_pace_note_upkeep(struct gh_budget *budget, uint64_t cost_us);
 /* When a process has been found, and when it has ended. */
 void gh_pace_join(struct gh_budget *budget);
 void gh_pace_leave(struct gh_budget *budget, const struct gh_pace *pace);

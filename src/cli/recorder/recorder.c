@@ -37,35 +37,38 @@ static void free_recorder(struct gh_recorder *recorder) {
     free(recorder);
 }
 
-/* Takes `path`, which may be NULL. */
-static bool start_writing(struct gh_recorder *recorder, char *path) {
-    free(recorder->path);
-    recorder->path = path;
-    if (path == NULL)
+/* A fresh name that cannot be used here is tried in the folder for temporary files. */
+static bool move_output(struct gh_recorder *recorder) {
+    if (recorder->options.path != NULL || recorder->has_moved)
         return false;
-    struct timespec now = {0};
-    clock_gettime(CLOCK_REALTIME, &now);
+    recorder->has_moved = true;
+    free(recorder->path);
+    recorder->path = gh_create_fresh_output(recorder->name, true);
+    return recorder->path != NULL;
+}
+
+static bool create_output(struct gh_recorder *recorder, bool *is_refused) {
+    recorder->path = recorder->options.path != NULL ? gh_create_named_output(&recorder->options, is_refused)
+                                                    : gh_create_fresh_output(recorder->name, false);
+    return recorder->path != NULL || move_output(recorder);
+}
+
+bool gh_recorder_start_writing(struct gh_recorder *recorder) {
     gethostname(recorder->host, sizeof recorder->host - 1);
     struct gh_recording_info info = {.version = GH_VERSION,
                                      .command = recorder->command,
                                      .host = recorder->host,
-                                     .started_unix_ms =
-                                         (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000,
+                                     .started_unix_ms = recorder->started_unix_ms,
                                      .interval_ms = recorder->options.interval_ms};
-    recorder->writer = gh_writer_open(recorder->path, &info, GH_RECORDING_BUDGET_BYTES);
-    if (recorder->writer == NULL)
+    while ((recorder->writer = gh_writer_open(recorder->path, &info, GH_RECORDING_BUDGET_BYTES)) == NULL) {
         gh_remove_output(recorder->path);
-    return recorder->writer != NULL;
-}
-
-static bool open_file(struct gh_recorder *recorder, bool *is_refused) {
-    if (recorder->options.path != NULL)
-        return start_writing(recorder, gh_create_named_output(&recorder->options, is_refused));
-    if (start_writing(recorder, gh_create_fresh_output(recorder->name, false)))
-        return true;
-    if (!start_writing(recorder, gh_create_fresh_output(recorder->name, true)))
-        return false;
-    gh_say("the recording goes to %s instead", recorder->path);
+        if (!move_output(recorder)) {
+            free_recorder(recorder);
+            return false;
+        }
+    }
+    if (recorder->has_moved)
+        gh_say("the recording goes to %s instead", recorder->path);
     return true;
 }
 
@@ -83,7 +86,7 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
                                      .bell = gh_bell_open(options->library)};
     TAILQ_INIT(&recorder->targets);
     recorder->token = gh_bell_token(recorder->bell);
-    if (!open_file(recorder, is_refused)) {
+    if (!create_output(recorder, is_refused)) {
         free_recorder(recorder);
         return NULL;
     }
@@ -92,6 +95,9 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
     if (starts_root)
         gh_search_processes(recorder, false);
     gh_bell_await_post(recorder->bell);
+    struct timespec now = {0};
+    clock_gettime(CLOCK_REALTIME, &now);
+    recorder->started_unix_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
     recorder->started_ms = recorder->committed_ms = gh_now_ms();
     /* The root calls first, and waits meanwhile. */
     recorder->next_search_ms = starts_root ? recorder->started_ms + SEARCH_MS / 2 : 0;
@@ -149,9 +155,11 @@ static void visit_targets(struct gh_recorder *recorder) {
 }
 
 static void commit(struct gh_recorder *recorder) {
+    uint64_t began_us = gh_thread_time_us();
     gh_stacks_tidy(recorder->stacks);
     gh_stacks_store(recorder->stacks, recorder->writer, 0);
     recorder->is_writing = gh_writer_commit(recorder->writer, elapsed_ms(recorder));
+    gh_pace_note_upkeep(&recorder->budget, gh_thread_time_us() - began_us);
     recorder->committed_ms = gh_now_ms();
 }
 
@@ -259,7 +267,8 @@ bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(cons
 }
 
 void gh_recorder_discard(struct gh_recorder *recorder) {
-    gh_writer_close(recorder->writer, 0);
+    if (recorder->writer != NULL)
+        gh_writer_close(recorder->writer, 0);
     gh_remove_output(recorder->path);
     free_recorder(recorder);
 }

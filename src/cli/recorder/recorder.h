@@ -24,11 +24,14 @@ struct gh_recorder_options {
 
 struct gh_recorder;
 
-/* Creates the file. With `starts_root`, the root will be a child of this process and is given the token; else
- * the recorder attaches to processes by writing to them. Says what is wrong and gives NULL on failure, with
- * `is_refused` set if the fault is in the file's name. */
+/* Creates the file, empty. With `starts_root`, the root will be a child of this process and is given the
+ * token; else the recorder attaches to processes by writing to them. Says what is wrong and gives NULL on
+ * failure, with `is_refused` set if the fault is in the file's name. */
 struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, const char *name,
                                      const char *command, bool starts_root, bool *is_refused);
+/* Makes the tables, for which a command need not wait to be loaded. On failure it says what is wrong, removes
+ * the file and frees the recorder. */
+bool gh_recorder_start_writing(struct gh_recorder *recorder);
 uint64_t gh_recorder_token(const struct gh_recorder *recorder);
 const char *gh_recorder_path(const struct gh_recorder *recorder);
 

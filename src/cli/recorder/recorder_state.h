@@ -69,11 +69,12 @@ struct gh_caller {
 struct gh_recorder {
     struct gh_recorder_options options;
     char *path;
+    bool has_moved; /* to the folder for temporary files */
     char host[256];
     const char *name, *command;
     bool starts_root;
     pid_t root, helper;
-    uint64_t started_ms, glanced_ms, committed_ms, next_search_ms;
+    uint64_t started_unix_ms, started_ms, glanced_ms, committed_ms, next_search_ms;
 
     struct gh_writer *writer;
     bool is_writing; /* false once the file takes no more */
@@ -89,7 +90,8 @@ struct gh_recorder {
     TAILQ_HEAD(, gh_target) targets;
     struct gh_pid_list searched; /* all processes of the machine at the last search, in order */
     uint64_t searched_ms, search_us, newest_id, searches_left;
-    int newest_id_file; /* or -1 */
+    uint64_t listed_ms, listed_id; /* when /proc was last listed, and the newest id then */
+    int newest_id_file;            /* or -1 */
 
     /* For the summary. */
     int root_signal;

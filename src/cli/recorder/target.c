@@ -296,6 +296,14 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
         finish_mark(recorder, caller, reading.snapshot != NULL);
 }
 
+/* One that is seldom read may have called exec long ago. */
+static bool is_still_forked(struct gh_target *target) {
+    struct gh_process_status status;
+    if (target->status.is_forked && target->program.entry == NULL && gh_process_status(target->pid, &status))
+        target->status.is_forked = status.is_forked;
+    return target->status.is_forked;
+}
+
 void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
     gh_target_tend_link(recorder, target);
     if (gh_target_answer_high(recorder, target))
@@ -304,8 +312,8 @@ void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
         target->gone_ms = GH_MAX(recorder->glanced_ms, target->pace.read_ms);
     if (target->gone_ms != 0)
         take_last_glance(recorder, target);
-    else if (target->status.is_forked &&
-             target->pace.glance_bytes >= target->pace.earlier_glance_bytes + GH_MIB)
+    else if (target->pace.glance_bytes >= target->pace.earlier_glance_bytes + GH_MIB &&
+             is_still_forked(target))
         gh_lookout_watch(recorder->lookout, target->pid);
     bool deep = false;
     if (target->gone_ms != 0 || target->program.has_called_exit ||
