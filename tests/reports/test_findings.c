@@ -233,9 +233,16 @@ static struct heap saw_in_step_with_the_readings(double t) {
     return (struct heap){.live = live, .retained = top - live};
 }
 
+/* A queue beside a larger heap is full after two thirds, and its estimate wanders on. */
+static struct heap full_queue_whose_samples_drift(double t) {
+    return (struct heap){.live = 500 + 110 * GH_MIN(t, 0.67),
+                         .sampling_error = -500 + 80 * GH_MAX(t - 0.67, 0)};
+}
+
 static void the_exact_heap_overrules_the_samples(void **state) {
     (void)state;
     expect(full_cache_whose_samples_drift, 30000, NULL);
+    expect(full_queue_whose_samples_drift, 30000, NULL);
     expect(saw_in_step_with_the_readings, 30000, NULL);
     expect(leak_that_ends_unsteady, 30000, "growing_site");
     expect(overestimated_leak, 30000, "growing_site");

@@ -168,6 +168,11 @@ static uint64_t live_bytes_at(const struct gh_history_point *point, const struct
     return site->totals.id < point->site_count ? point->live_bytes[site->totals.id] : 0;
 }
 
+/* The point after the first quarter, which may have start-up in it too. */
+static size_t past_the_start(const struct gh_growth *growth) {
+    return growth->from + (growth->to - growth->from + 3) / 4;
+}
+
 /* The samples of a full cache drift, while the exact figure for the whole heap stays where it is. */
 static bool is_drift(const struct past *past, const struct gh_curve *curve, const struct gh_growth *growth) {
     double gained = growth->last_bytes - growth->first_bytes;
@@ -178,21 +183,27 @@ static bool is_drift(const struct past *past, const struct gh_curve *curve, cons
            heap_gained < gained / 4;
 }
 
-/* For a site that is most of the heap and frees more than it holds, the heap's exact curve is truer. */
-static bool is_garbage(const struct past *past, const struct gh_curve *curve,
-                       const struct gh_growth *growth) {
-    double heap_bytes = (double)past->points[growth->to]->parts[GH_PART_HEAP_LIVE];
-    if (curve->sample_bytes == 0 || curve->freed_bytes < heap_bytes || growth->last_bytes < heap_bytes / 2)
+/* The samples of a site that frees blocks wander. The heap's exact curve is truer where it is that site's:
+ * the site is most of the heap, or made most of its rise while nothing else made it fall. */
+static bool is_overruled(const struct past *past, const struct gh_curve *curve,
+                         const struct gh_growth *growth) {
+    if (curve->sample_bytes == 0 || curve->freed_bytes < growth->last_bytes / 8)
         return false;
     struct gh_curve heap = past->curve;
     heap.least_bytes = curve->least_bytes;
+    size_t early = past_the_start(growth);
+    double fallen = 0, gained = growth->last_bytes - curve->points[early].bytes;
     for (size_t i = 0; i < heap.count; i++) {
         if (past->points[i]->is_unsteady)
             return false;
         heap.points[i].bytes = (double)past->points[i]->parts[GH_PART_HEAP_LIVE];
+        if (i > early && i <= growth->to)
+            fallen += GH_MAX(heap.points[i - 1].bytes - heap.points[i].bytes, 0);
     }
-    struct gh_growth heap_growth;
-    return !live_heap_grows(past, &heap, &heap_growth);
+    double heap_bytes = heap.points[growth->to].bytes;
+    bool is_the_sites = growth->last_bytes >= heap_bytes / 2 ||
+                        (gained >= (heap_bytes - heap.points[early].bytes) / 2 && fallen < gained / 10);
+    return is_the_sites && !live_heap_grows(past, &heap, &(struct gh_growth){0});
 }
 
 static bool sites_grow(const struct past *past, const struct gh_site_group *group, struct gh_curve *curve,
@@ -215,7 +226,7 @@ static bool sites_grow(const struct past *past, const struct gh_site_group *grou
     /* Large blocks are nearly all sampled. */
     curve->sample_bytes *= blocks > samples ? 1 - samples / blocks : 0;
     return highest_bytes >= LEAST_SITE_BYTES && gh_curve_grows(curve, growth) &&
-           !is_drift(past, curve, growth) && !is_garbage(past, curve, growth);
+           !is_drift(past, curve, growth) && !is_overruled(past, curve, growth);
 }
 
 static int most_live_first(const void *left, const void *right, void *point) {
@@ -228,7 +239,7 @@ static int most_live_first(const void *left, const void *right, void *point) {
  */
 static void keep_stacks_that_grew(const struct past *past, struct gh_site_group *group,
                                   const struct gh_growth *growth) {
-    const struct gh_history_point *early = past->points[growth->from + (growth->to - growth->from + 3) / 4],
+    const struct gh_history_point *early = past->points[past_the_start(growth)],
                                   *last = past->points[growth->to];
     double sample_bytes = (double)past->last->snapshot->profile.sample_bytes;
     double group_held = 0, group_gained = 0;
