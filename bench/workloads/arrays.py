@@ -11,13 +11,14 @@ def predict(key: int) -> float:
     return float(numpy.sqrt(features * features + 1).sum())
 
 
-def layer(inner: Callable[[int], float]) -> Callable[[int], float]:
+def layer(number: int, inner: Callable[[int], float]) -> Callable[[int], float]:
     def handle(key: int) -> float:
         return inner(key) + 1
+    handle.__code__ = handle.__code__.replace(co_name=f"handle_{number}")  # so that no two frames are alike
     return handle
 
 
 serve: Callable[[int], float] = predict
-for _ in range(30):
-    serve = layer(serve)
+for depth in range(30):
+    serve = layer(depth, serve)
 print(round(sum(map(serve, range(15_000)))))

@@ -64,6 +64,7 @@ struct gh_profile_module {
     uint32_t build_id_bytes;
     uint8_t build_id[GH_MAX_BUILD_ID_BYTES];
     uintptr_t build_id_address; /* this and the rest are the library's own */
+    uintptr_t tables_end;
     bool permanent;
     uint32_t python; /* its number in profile/python_runtime.h, or 0 */
 };

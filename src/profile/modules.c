@@ -88,6 +88,7 @@ static const char *path_of(const struct gh_profile_module *logged) {
 
 static bool is_same(const struct gh_profile_module *logged, const struct gh_loaded_module *module) {
     return logged->start == module->start && logged->end == module->end &&
+           logged->tables_end == (uintptr_t)module->tables.end &&
            logged->build_id_bytes == module->build_id_bytes &&
            (!module->build_id || memcmp(logged->build_id, module->build_id, module->build_id_bytes) == 0) &&
            strcmp(path_of(logged), module->path) == 0;
@@ -132,6 +133,7 @@ static uint32_t append(const struct gh_loaded_module *module) GH_REQUIRES(gh_pro
                                         .path_at = (uint32_t)path_at,
                                         .build_id_bytes = module->build_id_bytes,
                                         .build_id_address = (uintptr_t)module->build_id,
+                                        .tables_end = (uintptr_t)module->tables.end,
                                         .permanent = is_permanent(module)};
     if (module->build_id)
         memcpy(entry->build_id, module->build_id, module->build_id_bytes);
@@ -155,6 +157,10 @@ uint32_t gh_module_number(const struct gh_loaded_module *module) {
     }
     GH_PUBLISH(*hint, (uint16_t)number);
     return number;
+}
+
+bool gh_module_is_recognisable(const struct gh_profile_module *logged) {
+    return logged->permanent || logged->build_id_bytes != 0 || gh_python_is_present();
 }
 
 bool gh_module_still_holds(const struct gh_profile_module *logged, uintptr_t address) {

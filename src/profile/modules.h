@@ -30,10 +30,9 @@ GH_INLINE const struct gh_profile_module *gh_logged_module(uint32_t number) {
     return gh_log_entry(&gh_profile_books.modules, number - 1, sizeof(struct gh_profile_module));
 }
 
-/* Without a build id, a rebuilt file that is loaded in its predecessor's place looks just the same. */
-GH_INLINE bool gh_module_is_recognisable(const struct gh_profile_module *logged) {
-    return logged->permanent || logged->build_id_bytes != 0;
-}
+/* Without a build id, a rebuilt file that is loaded in its predecessor's place may look just the same. Python
+ * never unloads its extensions, and conda's have no build id, so there its path and extents must do. */
+bool gh_module_is_recognisable(const struct gh_profile_module *logged);
 
 /* Whether this very build of a recognisable module is still what `address` lies in. */
 bool gh_module_still_holds(const struct gh_profile_module *logged, uintptr_t address);

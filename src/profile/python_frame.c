@@ -24,57 +24,79 @@ struct cached_place {
 
 static void *cache; /* struct cached_place[1 << CACHE_BITS] */
 
+/* These two are for an object that is known to be readable. */
+GH_INLINE uintptr_t word_in(uintptr_t object, size_t offset) {
+    uintptr_t word = 0;
+    memcpy(&word, (const void *)(object + offset), sizeof word);
+    return word;
+}
+
+GH_INLINE int32_t int_in(uintptr_t object, size_t offset) {
+    int32_t value = 0;
+    memcpy(&value, (const void *)(object + offset), sizeof value);
+    return value;
+}
+
 /* A program that embeds libpython may have its own copy of the type. */
-static bool is_code(const struct gh_python *python, uintptr_t object) {
-    uintptr_t type = gh_object_word(object, python->layout.ob_type);
+GH_INLINE bool is_code(const struct gh_python *python, uintptr_t object) {
+    if (!gh_object_is_readable(object, python->layout.code_bytes))
+        return false;
+    uintptr_t type = word_in(object, python->layout.ob_type);
     if (GH_LIKELY(type == python->code_type))
         return true;
     uintptr_t name = gh_object_word(type, python->layout.tp_name);
     return name != 0 && name == gh_object_word(python->code_type, python->layout.tp_name);
 }
 
-static bool read_string(const struct gh_python_layout *layout, uintptr_t string, struct gh_wide_text *text) {
+/* The rest of an object, whose first byte is known to be readable. */
+GH_INLINE bool can_read_on(uintptr_t object, uintptr_t start, size_t bytes) {
+    return ((object ^ start) | (object ^ (start + bytes))) >> GH_KNOWN_PAGE_SHIFT == 0 ||
+           gh_object_is_readable(start, bytes);
+}
+
+GH_INLINE bool read_string(const struct gh_python_layout *layout, uintptr_t string,
+                           struct gh_wide_text *text) {
     enum { KIND = 7, COMPACT = 8, ASCII = 16 };
-    uint32_t state = (uint32_t)gh_object_int(string, layout->state) >> layout->kind_shift;
-    uintptr_t points = !(state & COMPACT) ? gh_object_word(string, layout->compact_bytes)
-                       : state & ASCII    ? string + layout->ascii_bytes
-                                          : string + layout->compact_bytes;
-    uintptr_t length = gh_object_word(string, layout->length);
-    *text = (struct gh_wide_text){(const void *)points,
-                                  (uint32_t)GH_MIN(length, (uintptr_t)GH_PLACE_TEXT_BYTES), state & KIND};
-    return gh_is_power_of_two(text->width) &&
-           gh_object_is_readable(points, (size_t)text->length * text->width);
+    if (!gh_object_is_readable(string, layout->ascii_bytes))
+        return false;
+    uint32_t state = (uint32_t)int_in(string, layout->state) >> layout->kind_shift;
+    uintptr_t points = string + layout->ascii_bytes;
+    if (GH_UNLIKELY(~state & (COMPACT | ASCII)))
+        points =
+            state & COMPACT ? string + layout->compact_bytes : gh_object_word(string, layout->compact_bytes);
+    uintptr_t length = GH_MIN(word_in(string, layout->length), (uintptr_t)GH_PLACE_TEXT_BYTES);
+    *text = (struct gh_wide_text){(const void *)points, (uint32_t)length, state & KIND};
+    return gh_is_power_of_two(text->width) && can_read_on(string, points, length * text->width);
 }
 
 /* In free-threaded 3.14, each thread runs its own copy of the bytecode. An array of them follows its length.
  */
-static uintptr_t bytecode_of(const struct gh_python_layout *layout, uintptr_t frame, uintptr_t code) {
-    uint32_t copy = layout->tlbc ? (uint32_t)gh_object_int(frame, layout->tlbc_index) : 0;
+GH_INLINE uintptr_t bytecode_of(const struct gh_python_layout *layout, uintptr_t frame, uintptr_t code) {
+    uint32_t copy = layout->tlbc ? (uint32_t)int_in(frame, layout->tlbc_index) : 0;
     if (copy == 0)
         return code + layout->bytecode;
     return gh_object_word(gh_object_word(code, layout->tlbc), ((size_t)copy + 1) * sizeof(uintptr_t));
 }
 
-static int64_t offset_in(const struct gh_python_layout *layout, uintptr_t frame, uintptr_t code) {
+GH_INLINE int64_t offset_in(const struct gh_python_layout *layout, uintptr_t frame, uintptr_t code) {
     if (layout->minor < 11)
-        return (int64_t)gh_object_int(frame, layout->instruction) * (layout->minor == 10 ? 2 : 1);
-    uintptr_t offset = gh_object_word(frame, layout->instruction) - bytecode_of(layout, frame, code);
+        return (int64_t)int_in(frame, layout->instruction) * (layout->minor == 10 ? 2 : 1);
+    uintptr_t offset = word_in(frame, layout->instruction) - bytecode_of(layout, frame, code);
     return offset <= INT32_MAX ? (int64_t)offset : -1;
 }
 
-static bool read_source(const struct gh_python_layout *layout, uintptr_t frame, uintptr_t code,
-                        struct source *source) {
-    uintptr_t name = gh_object_word(code, layout->name), file = gh_object_word(code, layout->filename);
-    uintptr_t table = gh_object_word(code, layout->linetable),
-              table_bytes = gh_object_word(table, layout->ob_size);
-    source->table = (const uint8_t *)(table + layout->ob_sval);
-    source->table_bytes = (uint32_t)table_bytes;
-    source->first_line = (uint32_t)gh_object_int(code, layout->firstlineno);
-    source->offset = offset_in(layout, frame, code);
+GH_INLINE bool read_source(const struct gh_python_layout *layout, uintptr_t code, struct source *source) {
+    uintptr_t name = word_in(code, layout->name), file = word_in(code, layout->filename);
+    uintptr_t table = word_in(code, layout->linetable);
+    source->first_line = (uint32_t)int_in(code, layout->firstlineno);
     /* From 3.13, the interpreter has such a frame of its own around a call of __init__. */
     bool is_trampoline = source->first_line == 0 && name == file;
-    return !is_trampoline && table_bytes <= MAX_TABLE_BYTES &&
-           gh_object_is_readable((uintptr_t)source->table, table_bytes) &&
+    if (is_trampoline || !gh_object_is_readable(table, layout->ob_sval))
+        return false;
+    uintptr_t table_bytes = word_in(table, layout->ob_size);
+    source->table = (const uint8_t *)(table + layout->ob_sval);
+    source->table_bytes = (uint32_t)table_bytes;
+    return table_bytes <= MAX_TABLE_BYTES && can_read_on(table, (uintptr_t)source->table, table_bytes) &&
            read_string(layout, name, &source->function) && read_string(layout, file, &source->file);
 }
 
@@ -85,32 +107,31 @@ GH_INLINE uint64_t mix(uint64_t hash, uint64_t first, uint64_t second) {
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-static uint64_t mix_bytes(uint64_t hash, const uint8_t *bytes, size_t count) {
-    uint64_t pair[2] = {0, 0};
-    if (count < sizeof pair) {
-        for (size_t i = 0; i < count; i++) {
-            pair[1] = pair[1] << 8 | pair[0] >> 56;
-            pair[0] = pair[0] << 8 | bytes[i];
-        }
-        return mix(hash, pair[0], pair[1]);
-    }
-    /* The last two words overlap those before. */
-    for (size_t at = 0; at < count; at += sizeof pair) {
-        memcpy(pair, bytes + GH_MIN(at, count - sizeof pair), sizeof pair);
-        hash = mix(hash, pair[0], pair[1]);
-    }
-    return hash;
+/* The last words may overlap those before. */
+GH_INLINE uint64_t hash_bytes(const void *bytes, size_t count) {
+    uintptr_t at = (uintptr_t)bytes, end = at + count;
+    uint64_t hash = gh_spread(count);
+    if (count < 4)
+        return count == 0
+                   ? 0
+                   : mix(hash, (uint64_t)*(const uint8_t *)at << 8 | *(const uint8_t *)(at + count / 2),
+                         *(const uint8_t *)(end - 1));
+    if (count < 8)
+        return mix(hash, (uint32_t)int_in(at, 0), (uint32_t)int_in(end - 4, 0));
+    for (; end - at > 16; at += 16)
+        hash = mix(hash, word_in(at, 0), word_in(at, 8));
+    return mix(hash, word_in(GH_MIN(at, end - 8), 0), word_in(end - 8, 0));
 }
 
-static uint64_t mix_text(uint64_t hash, struct gh_wide_text text) {
-    return mix_bytes(mix(hash, text.length, text.width), text.points, (size_t)text.length * text.width);
+GH_INLINE uint64_t hash_text(struct gh_wide_text text) {
+    return hash_bytes(text.points, (size_t)text.length * text.width) + text.width;
 }
 
-static uint64_t seal_of(const struct source *source, uint64_t found) {
-    size_t used_bytes = GH_MIN(found >> 32, (uint64_t)source->table_bytes);
-    uint64_t hash =
-        mix(found, (uint64_t)source->offset, (uint64_t)source->first_line << 32 | source->table_bytes);
-    return mix_bytes(mix_text(mix_text(hash, source->function), source->file), source->table, used_bytes);
+GH_INLINE uint64_t seal_of(const struct source *source, uint64_t found) {
+    uint64_t figures = mix(gh_spread(found), (uint64_t)source->offset,
+                           (uint64_t)source->first_line << 32 | source->table_bytes);
+    uint64_t table = hash_bytes(source->table, GH_MIN(found >> 32, (uint64_t)source->table_bytes));
+    return mix(figures, hash_text(source->function), 0) + mix(0, hash_text(source->file), table);
 }
 
 GH_NOINLINE static uint32_t look_up(unsigned minor, const struct source *source, struct cached_place *entry) {
@@ -126,7 +147,7 @@ GH_NOINLINE static uint32_t look_up(unsigned minor, const struct source *source,
     return number;
 }
 
-static uint32_t place_of(unsigned minor, uintptr_t code, const struct source *source) {
+GH_INLINE uint32_t place_of(unsigned minor, uintptr_t code, const struct source *source) {
     struct cached_place *entry = GH_ACQUIRE(cache);
     if (GH_UNLIKELY(!entry))
         entry = gh_profile_map_once(&cache, sizeof *entry << CACHE_BITS);
@@ -139,11 +160,18 @@ static uint32_t place_of(unsigned minor, uintptr_t code, const struct source *so
     return look_up(minor, source, entry);
 }
 
-uint64_t gh_python_frame_word(const struct gh_python *python, uintptr_t frame) {
-    uintptr_t code = gh_object_word(frame, python->layout.code) & ~(uintptr_t)TAG_BITS;
-    struct source source;
-    if (!is_code(python, code) || !read_source(&python->layout, frame, code, &source))
+uint64_t gh_python_frame_word(const struct gh_python *python, uintptr_t frame, struct gh_python_memo *last) {
+    const struct gh_python_layout *layout = &python->layout;
+    if (!gh_object_is_readable(frame, layout->frame_bytes))
         return 0;
-    return (uint64_t)GH_PYTHON_MODULE << GH_FRAME_ADDRESS_BITS |
-           place_of(python->layout.minor, code, &source);
+    uintptr_t code = word_in(frame, layout->code) & ~(uintptr_t)TAG_BITS;
+    struct source source = {.offset = offset_in(layout, frame, code)};
+    if (code == last->code && source.offset == last->offset)
+        return last->word;
+    if (!is_code(python, code) || !read_source(layout, code, &source))
+        return 0;
+    *last = (struct gh_python_memo){code, source.offset,
+                                    (uint64_t)GH_PYTHON_MODULE << GH_FRAME_ADDRESS_BITS |
+                                        place_of(layout->minor, code, &source)};
+    return last->word;
 }

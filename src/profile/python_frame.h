@@ -9,7 +9,14 @@
 
 #include "profile/python_runtime.h"
 
+/* The frame before, in one walk, during which no code on the stack can die. It starts zeroed. */
+struct gh_python_memo {
+    uintptr_t code;
+    int64_t offset;
+    uint64_t word;
+};
+
 /* The frame as a stack holds it, or 0 for one that runs no code of the program's. */
-uint64_t gh_python_frame_word(const struct gh_python *python, uintptr_t frame);
+uint64_t gh_python_frame_word(const struct gh_python *python, uintptr_t frame, struct gh_python_memo *last);
 
 #endif

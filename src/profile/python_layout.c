@@ -65,6 +65,12 @@ bool gh_python_find_layout(unsigned minor, uintptr_t runtime, uintptr_t code_typ
             return false;
         *(uint16_t *)((char *)layout + fields[i].at) = (uint16_t)value;
     }
+    layout->frame_bytes = (uint16_t)(GH_MAX(GH_MAX(layout->previous, layout->code),
+                                            GH_MAX(layout->instruction, layout->tlbc_index)) +
+                                     sizeof(uintptr_t));
+    layout->code_bytes = (uint16_t)(GH_MAX(GH_MAX(layout->name, layout->filename),
+                                           GH_MAX(layout->linetable, layout->firstlineno)) +
+                                    sizeof(uintptr_t));
     layout->minor = (uint16_t)minor;
     layout->kind_shift = minor >= 14 && gh_object_word(runtime, FREE_THREADED_AT) ? 8 : 2;
     layout->compact_bytes = (uint16_t)(layout->ascii_bytes + (minor >= 12 ? 16 : 24));

@@ -19,6 +19,7 @@ struct gh_python_layout {
     uint16_t linetable, bytecode, tlbc;   /* in a code object */
     uint16_t ob_type, tp_name, ob_size, ob_sval;
     uint16_t length, state, kind_shift;  /* of a string; its flags `compact` and `ascii` follow `kind` */
+    uint16_t frame_bytes, code_bytes;    /* of each, enough to hold those fields */
     uint16_t ascii_bytes, compact_bytes; /* the sizes of a string's two headers */
 };
 

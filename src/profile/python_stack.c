@@ -20,6 +20,7 @@ struct weave {
     size_t python_end;        /* the depth just after the last Python frame; 0 before the first */
     struct gh_python *python; /* once its loop was met */
     uintptr_t next;           /* Python's frame, or 0 */
+    struct gh_python_memo last;
     unsigned visits;
     bool is_finished;
 };
@@ -45,7 +46,8 @@ static void add_one_call(struct weave *weave) {
         uintptr_t frame = weave->next;
         uint8_t mark = layout->minor < 11 ? 1 : gh_object_byte(frame, layout->entry_mark);
         is_entry = mark >= (layout->minor < 12 ? 1 : OWNED_BY_LOOP);
-        uint64_t word = is_entry && layout->minor >= 12 ? 0 : gh_python_frame_word(weave->python, frame);
+        uint64_t word =
+            is_entry && layout->minor >= 12 ? 0 : gh_python_frame_word(weave->python, frame, &weave->last);
         if (word != 0)
             add_python_frame(weave, word);
         weave->next = ++weave->visits < MAX_VISITS ? gh_object_word(frame, layout->previous) : 0;

@@ -46,13 +46,6 @@ GH_INLINE uintptr_t gh_object_word(uintptr_t object, size_t offset) {
     return word;
 }
 
-GH_INLINE int32_t gh_object_int(uintptr_t object, size_t offset) {
-    int32_t value = 0;
-    if (object != 0 && gh_object_is_readable(object + offset, sizeof value))
-        __builtin_memcpy(&value, (const void *)(object + offset), sizeof value);
-    return value;
-}
-
 GH_INLINE uint8_t gh_object_byte(uintptr_t object, size_t offset) {
     return object != 0 && gh_object_is_readable(object + offset, 1) ? *(const uint8_t *)(object + offset) : 0;
 }
