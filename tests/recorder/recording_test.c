@@ -64,8 +64,17 @@ static uint64_t finish(struct gh_writer_process *root) {
 static void set_sites(size_t count, uint64_t bytes) {
     snapshot.profile.site_count = count;
     for (uint32_t id = 0; id < count; id++)
-        sites[id] =
-            (struct gh_site){id, bytes + id, 5000, 40, 9 * bytes, 90000, 700, bytes / 2, GH_UNMEASURED, 0};
+        sites[id] = (struct gh_site){.id = id,
+                                     .live_bytes = bytes + id,
+                                     .live_blocks = 5000,
+                                     .live_samples = 40,
+                                     .resident_bytes = bytes,
+                                     .pss_bytes = GH_UNMEASURED,
+                                     .allocated_bytes = 9 * bytes,
+                                     .allocated_blocks = 90000,
+                                     .allocated_samples = 700,
+                                     .pinned_bytes = bytes / 2,
+                                     .cold_bytes = GH_UNMEASURED};
 }
 
 /* A deep reading has a heap that is three quarters live and one quarter pinned. */

@@ -1,4 +1,5 @@
 /* What the writer keeps of each reading. */
+#include "cli/recording/mapping_rows.h"
 #include "cli/recording/writer_state.h"
 
 static bool class_was_used(const struct gh_class_snapshot *class) {
@@ -29,7 +30,8 @@ static bool same_totals(const struct gh_site *a, const struct gh_site *b) {
     return a->allocated_samples == b->allocated_samples && a->live_samples == b->live_samples &&
            a->allocated_bytes == b->allocated_bytes && a->live_bytes == b->live_bytes &&
            a->pinned_bytes == b->pinned_bytes && a->cold_bytes == b->cold_bytes &&
-           a->inherited_bytes == b->inherited_bytes;
+           a->inherited_bytes == b->inherited_bytes && a->resident_bytes == b->resident_bytes &&
+           a->pss_bytes == b->pss_bytes;
 }
 
 static void store_sites(struct gh_database *database, const struct gh_stored_snapshot *stored,
@@ -43,10 +45,31 @@ static void store_sites(struct gh_database *database, const struct gh_stored_sna
     }
 }
 
+static bool same_row(const struct gh_mapping_row *a, const struct gh_mapping_row *b) {
+    return a->part == b->part && a->site_id == b->site_id && a->address == b->address &&
+           a->pieces == b->pieces && a->mapped_bytes == b->mapped_bytes &&
+           a->resident_bytes == b->resident_bytes && strcmp(a->name, b->name) == 0;
+}
+
+static void store_rows(struct gh_database *database, const struct gh_stored_snapshot *stored,
+                       const struct gh_snapshot *snapshot) {
+    for (struct gh_row_key key = {.parent_id = stored->id}; key.number < snapshot->mapping_row_count;
+         key.number++) {
+        const struct gh_mapping_row *row = &snapshot->mapping_rows[key.number];
+        if (key.number >= stored->row_count || !same_row(row, &stored->rows[key.number]))
+            gh_database_put(database, &gh_mappings_table, &key, row);
+    }
+    if (stored->row_count > snapshot->mapping_row_count)
+        gh_database_execute(database,
+                            "DELETE FROM mappings WHERE snapshot_id = %" PRIu64 " AND position >= %zu",
+                            stored->id, snapshot->mapping_row_count);
+}
+
 static void drop_snapshot(struct gh_writer *writer, struct gh_stored_snapshot *stored) {
     if (stored->id != 0)
         gh_database_execute(&writer->database, "DELETE FROM snapshots WHERE id = %" PRIu64, stored->id);
     free(stored->sites);
+    free(stored->rows);
     *stored = (struct gh_stored_snapshot){0};
 }
 
@@ -66,6 +89,7 @@ static void store_snapshot(struct gh_writer_process *process, struct gh_stored_s
     gh_database_put(database, &gh_snapshots_table, &moment, snapshot);
     store_heap(database, stored, &snapshot->heap);
     store_sites(database, stored, &snapshot->profile);
+    store_rows(database, stored, snapshot);
     if (reading->access.working_set != NULL || reading->access.structs != NULL)
         gh_database_put(database, &gh_access_table, &(struct gh_row_key){.parent_id = stored->id},
                         &reading->access);
@@ -87,6 +111,10 @@ static void replace_snapshot(struct gh_writer_process *process, struct gh_stored
     stored->site_count = profile->site_count;
     if (profile->site_count != 0)
         memcpy(stored->sites, profile->sites, profile->site_count * sizeof *stored->sites);
+    stored->row_count = reading->snapshot->mapping_row_count;
+    stored->rows = gh_grow(stored->rows, &stored->row_capacity, stored->row_count, sizeof *stored->rows);
+    if (stored->row_count != 0)
+        memcpy(stored->rows, reading->snapshot->mapping_rows, stored->row_count * sizeof *stored->rows);
 }
 
 /* Splits the heap of a shallow reading as the last deep one was split. Growth counts as live, since pages
