@@ -39,7 +39,9 @@ static void in_child(void) {
 
 __attribute__((constructor(101))) static void register_handlers(void) {
     static bool registered;
-    gh_start();
+    /* Our first call to libc may start a sanitizer, which then registers handlers of its own. */
+    if (!gh_is_starting())
+        gh_start();
     if (!__atomic_exchange_n(&registered, true, __ATOMIC_RELAXED))
         (void)pthread_atfork(before_fork, in_parent, in_child);
 }

@@ -15,6 +15,10 @@ bool gh_started;
 
 static struct gh_lock start_lock;
 
+bool gh_is_starting(void) {
+    return GH_LOAD(start_lock.word) != GH_UNLOCKED;
+}
+
 GH_COLD void gh_start_now(void) {
     int saved_errno = errno;
     /* Asked once and outside the lock: it is the host's code, and may allocate. */

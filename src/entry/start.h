@@ -7,6 +7,9 @@
 extern GH_HIDDEN bool gh_started;
 void gh_start_now(void);
 
+/* Whether a thread is in the middle of that. */
+bool gh_is_starting(void);
+
 /* Loads the options and starts the heap, once. Every constructor and exported function of ours calls it. */
 GH_INLINE void gh_start(void) {
     if (GH_UNLIKELY(!GH_ACQUIRE(gh_started)))
