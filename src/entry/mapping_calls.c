@@ -7,7 +7,6 @@
 #include "base/sys.h"
 #include "entry/loaded_files.h"
 #include "entry/start.h"
-#include "profile/layout.h"
 #include "profile/mappings.h"
 
 #include <errno.h>
@@ -79,8 +78,12 @@ static long as_libc_gives(long result) {
 
 /* ---- The calls ---- */
 
-GH_INLINE bool is_profiling(void) {
-    return GH_ACQUIRE(gh_started) && gh_profile_books.sample_bytes != 0;
+GH_INLINE unsigned draw(size_t bytes, const void *caller) {
+    return GH_ACQUIRE(gh_started) ? gh_mappings_draw(bytes, caller) : GH_NOT_SAMPLED;
+}
+
+GH_INLINE bool holds_no_region(const void *start, size_t bytes) {
+    return gh_mappings_stamp() == 0 || gh_mappings_miss((uintptr_t)start, (uintptr_t)start + bytes);
 }
 
 GH_INLINE uintptr_t end_of(const void *start, size_t bytes) {
@@ -95,18 +98,36 @@ GH_INLINE enum gh_backing backing_of(int flags) {
     return flags & MAP_SHARED ? GH_BACKING_SHARED : GH_BACKING_PRIVATE;
 }
 
+static void *map_raw(void *address, size_t bytes, int protection, int flags, int file, off_t offset) {
+    return (void *)as_libc_gives(GH_SYSCALL(SYS_mmap, address, bytes, protection, flags, file, offset));
+}
+
+static int unmap_raw(void *address, size_t bytes) {
+    return (int)as_libc_gives(GH_SYSCALL(SYS_munmap, address, bytes));
+}
+
+GH_NOINLINE static void note_map(void *start, size_t bytes, int flags, off_t offset, unsigned thinning,
+                                 const void *caller) {
+    gh_mappings_note(&(struct gh_region){.start = (uintptr_t)start,
+                                         .end = end_of(start, bytes),
+                                         .origin = (uintptr_t)start - (uintptr_t)offset,
+                                         .backing = (uint8_t)backing_of(flags)},
+                     thinning, caller);
+}
+
+/* With nothing to note, this and munmap end in a jump: a return that follows a system call is dear. */
 GH_INLINE void *map(size_t call, void *address, size_t bytes, int protection, int flags, int file,
                     off_t offset, const void *caller) {
     map_function *function = (map_function *)next_of(call);
+    function = function ? function : map_raw;
+    unsigned thinning = draw(bytes, caller);
     if (flags & MAP_FIXED)
         gh_forget_pages((uintptr_t)address, bytes);
-    void *start =
-        function
-            ? function(address, bytes, protection, flags, file, offset)
-            : (void *)as_libc_gives(GH_SYSCALL(SYS_mmap, address, bytes, protection, flags, file, offset));
-    if (start != MAP_FAILED && is_profiling())
-        gh_mappings_note((uintptr_t)start, end_of(start, bytes), backing_of(flags),
-                         (uintptr_t)start - (uintptr_t)offset, caller);
+    if (thinning == GH_NOT_SAMPLED && (!(flags & MAP_FIXED) || holds_no_region(address, bytes)))
+        return function(address, bytes, protection, flags, file, offset);
+    void *start = function(address, bytes, protection, flags, file, offset);
+    if (start != MAP_FAILED)
+        note_map(start, bytes, flags, offset, thinning, caller);
     return start;
 }
 
@@ -124,10 +145,12 @@ WRAPPER void *mmap64(void *address, size_t bytes, int protection, int flags, int
 WRAPPER int munmap(void *address, size_t bytes) {
     unmap_function *function = (unmap_function *)next_of(MUNMAP);
     gh_forget_pages((uintptr_t)address, bytes);
+    function = function ? function : unmap_raw;
+    if (holds_no_region(address, bytes))
+        return function(address, bytes);
     uint64_t stamp = gh_mappings_stamp();
-    int result =
-        function ? function(address, bytes) : (int)as_libc_gives(GH_SYSCALL(SYS_munmap, address, bytes));
-    if (result == 0 && stamp != 0)
+    int result = function(address, bytes);
+    if (result == 0)
         gh_mappings_forget((uintptr_t)address, end_of(address, bytes), stamp);
     return result;
 }
@@ -146,11 +169,12 @@ WRAPPER void *mremap(void *address, size_t old_bytes, size_t bytes, int flags, .
     void *start =
         function ? function(address, old_bytes, bytes, flags, target)
                  : (void *)as_libc_gives(GH_SYSCALL(SYS_mremap, address, old_bytes, bytes, flags, target));
-    if (start == MAP_FAILED || !is_profiling())
+    if (start == MAP_FAILED || !GH_ACQUIRE(gh_started))
         return start;
     if (!(flags & KEEPS_OLD_RANGE))
         gh_mappings_forget((uintptr_t)address, end_of(address, old_bytes), stamp);
-    gh_mappings_note((uintptr_t)start, end_of(start, bytes), GH_BACKING_ANY, 0, CALLER);
+    gh_mappings_note(&(struct gh_region){.start = (uintptr_t)start, .end = end_of(start, bytes)},
+                     draw(bytes, CALLER), CALLER);
     return start;
 }
 
@@ -161,10 +185,11 @@ WRAPPER void *mremap(void *address, size_t old_bytes, size_t bytes, int flags, .
 void *__sbrk(intptr_t change);
 
 static void note_break(uintptr_t before, uintptr_t after, uint64_t stamp, const void *caller) {
-    if (!is_profiling())
-        return;
-    gh_mappings_forget(after, before, stamp);
-    gh_mappings_note(before, after, GH_BACKING_PRIVATE, 0, caller);
+    if (after < before)
+        gh_mappings_forget(after, before, stamp);
+    else if (after > before)
+        gh_mappings_note(&(struct gh_region){.start = before, .end = after, .backing = GH_BACKING_PRIVATE},
+                         draw(after - before, caller), caller);
 }
 
 WRAPPER void *sbrk(intptr_t change) {

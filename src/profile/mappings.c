@@ -12,14 +12,13 @@
 struct gh_mapping_books gh_mapping_books;
 static struct gh_mapping_books *const books = &gh_mapping_books;
 
-static _Thread_local struct {
-    /* A range in which this thread found no region, at that version of the books. A signal handler may mix
-     * two of them up, which at worst leaves a stale region. */
-    uint64_t hole_version;
-    uintptr_t hole_start, hole_end;
-    uint32_t draws;
-    bool is_changing; /* it may hold the lock, so its signal handlers must keep out */
-} own;
+/* The thread that holds the lock, known by the address of a variable of its own. Its signal handlers keep
+ * out. */
+static const bool *changer;
+
+GH_INLINE bool is_changing(void) {
+    return GH_LOAD(changer) == &gh_holds_all_locks;
+}
 
 /* ---- Sampling ----
  *
@@ -29,26 +28,29 @@ static _Thread_local struct {
 enum { BUCKET_BITS = 8, SAMPLE_MS = 2, FREE_SAMPLES = 1024, HALVING_SAMPLES = 128 };
 enum { FULLEST_MS = (FREE_SAMPLES + GH_MAX_THINNING * HALVING_SAMPLES) * SAMPLE_MS };
 
-static uint64_t empty_at_ms[1 << BUCKET_BITS];
+/* Threads may lose each other's updates, which only changes the rate. */
+static struct bucket {
+    uint64_t empty_at_ms, random;
+} buckets[1 << BUCKET_BITS];
 
 GH_INLINE unsigned thinning_at(uint64_t level_ms) {
     uint64_t samples = GH_MIN(level_ms, (uint64_t)FULLEST_MS) / SAMPLE_MS;
     return samples < FREE_SAMPLES ? 0 : (unsigned)(samples - FREE_SAMPLES) / HALVING_SAMPLES;
 }
 
-GH_INLINE bool draw(uintptr_t start, uint64_t bytes, const void *caller, unsigned *thinning) {
-    *thinning = 0;
-    if (gh_profile_books.sample_bytes == 1)
-        return true;
-    uint64_t key = (uintptr_t)caller * 32 + gh_highest_bit(bytes) / 2;
-    uint64_t *bucket = &empty_at_ms[gh_spread(key) >> (64 - BUCKET_BITS)];
-    uint64_t now_ms = gh_coarse_ms(), empty_ms = GH_MAX(GH_LOAD(*bucket), now_ms);
-    *thinning = thinning_at(empty_ms - now_ms);
-    uint64_t random = gh_spread(gh_spread(start + empty_ms) + ++own.draws);
-    if ((gh_spread(random ^ random >> 32) >> 32 & gh_low_bits(*thinning)) != 0)
-        return false;
-    GH_STORE(*bucket, GH_MIN(empty_ms + SAMPLE_MS, now_ms + FULLEST_MS));
-    return true;
+unsigned gh_mappings_draw(size_t bytes, const void *caller) {
+    if (gh_profile_books.sample_bytes <= 1)
+        return gh_profile_books.sample_bytes == 1 ? 0 : GH_NOT_SAMPLED;
+    uint64_t key = (uintptr_t)caller * 32 + gh_highest_bit(bytes | 1) / 2;
+    struct bucket *bucket = &buckets[gh_spread(key) >> (64 - BUCKET_BITS)];
+    uint64_t now_ms = gh_coarse_ms(), empty_ms = GH_MAX(GH_LOAD(bucket->empty_at_ms), now_ms);
+    unsigned thinning = thinning_at(empty_ms - now_ms);
+    uint64_t random = (GH_LOAD(bucket->random) + empty_ms) * 6364136223846793005U + 1;
+    GH_STORE(bucket->random, random);
+    if ((random >> (64 - GH_MAX_THINNING) & gh_low_bits(thinning)) != 0)
+        return GH_NOT_SAMPLED;
+    GH_STORE(bucket->empty_at_ms, GH_MIN(empty_ms + SAMPLE_MS, now_ms + FULLEST_MS));
+    return thinning;
 }
 
 /* ---- Searching, with or without the lock ---- */
@@ -67,41 +69,38 @@ GH_INLINE size_t regions_above(const struct gh_region *regions, size_t count, ui
     return low;
 }
 
-GH_NOINLINE static bool search_finds_hole(uintptr_t start, uintptr_t end, uint64_t version) {
+/* By address: the result of the last search near it, which is usually right again. */
+enum { HINT_COUNT = 64, HINT_SHIFT = 21 };
+static uint32_t hints[HINT_COUNT];
+
+GH_INLINE bool lies_between(const struct gh_region *regions, size_t count, size_t above, uintptr_t start,
+                            uintptr_t end) {
+    return above <= count && (above == 0 || GH_LOAD(regions[above - 1].start) >= end) &&
+           (above == count || GH_LOAD(regions[above].end) <= start);
+}
+
+bool gh_mappings_miss(uintptr_t start, uintptr_t end) {
+    uint64_t version = GH_ACQUIRE(books->version);
     /* In this order, since an array is published before a count that needs it. */
     size_t count = GH_ACQUIRE(books->regions.count);
     const struct gh_region *regions = GH_ACQUIRE(books->regions.items);
-    size_t above = regions_above(regions, count, end);
-    uintptr_t low = above < count ? GH_LOAD(regions[above].end) : 0;
-    uintptr_t high = above > 0 ? GH_LOAD(regions[above - 1].start) : UINTPTR_MAX;
+    uint32_t *hint = &hints[(start >> HINT_SHIFT) % HINT_COUNT];
+    if (!lies_between(regions, count, GH_LOAD(*hint), start, end)) {
+        size_t above = regions_above(regions, count, end);
+        if (!lies_between(regions, count, above, start, end))
+            return false;
+        GH_STORE(*hint, (uint32_t)above);
+    }
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    if (version % 2 != 0 || GH_LOAD(books->version) != version || low > start)
-        return false;
-    own.hole_start = low;
-    own.hole_end = high;
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    own.hole_version = version;
-    return true;
-}
-
-/* False if the range may hold a region. */
-GH_INLINE bool is_hole(uintptr_t start, uintptr_t end) {
-    uint64_t version = GH_ACQUIRE(books->version);
-    return (version == own.hole_version && start >= own.hole_start && end <= own.hole_end) ||
-           search_finds_hole(start, end, version);
+    return version % 2 == 0 && GH_LOAD(books->version) == version;
 }
 
 /* ---- Changing ---- */
 
 static bool begin_change(void) GH_UNCHECKED_LOCKS {
-    if (own.is_changing)
+    if (is_changing() || !gh_lock_briefly(&books->lock))
         return false;
-    own.is_changing = true;
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    if (!gh_lock_briefly(&books->lock)) {
-        own.is_changing = false;
-        return false;
-    }
+    GH_STORE(changer, &gh_holds_all_locks);
     GH_STORE(books->version, books->version | 1);
     __atomic_thread_fence(__ATOMIC_RELEASE);
     return true;
@@ -109,9 +108,8 @@ static bool begin_change(void) GH_UNCHECKED_LOCKS {
 
 static void end_change(void) GH_UNCHECKED_LOCKS {
     GH_PUBLISH(books->version, books->version + 1);
+    GH_PUBLISH(changer, NULL);
     gh_unlock(&books->lock);
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    own.is_changing = false;
 }
 
 /* An outgrown array stays mapped, since a search may still be in it. That finds zeroes and a new version. */
@@ -208,10 +206,10 @@ static bool add(const struct gh_region *region) {
     return true;
 }
 
-GH_NOINLINE static void sample(struct gh_region *region, const void *caller) {
+static void sample(struct gh_region *region, const void *caller) {
     int saved_errno = errno;
     bool is_added = false;
-    region->site = own.is_changing ? 0 : gh_profile_site(caller);
+    region->site = is_changing() ? 0 : gh_profile_site(caller);
     region->generation = (uint8_t)gh_profile_books.generation;
     if (begin_change()) {
         cut(region->start, region->end, UINT64_MAX);
@@ -223,32 +221,19 @@ GH_NOINLINE static void sample(struct gh_region *region, const void *caller) {
     errno = saved_errno;
 }
 
-GH_NOINLINE static void remove_range(uintptr_t start, uintptr_t end, uint64_t stamp) {
-    if (!begin_change())
-        return;
-    cut(start, end, stamp);
-    end_change();
-}
-
-void gh_mappings_note(uintptr_t start, uintptr_t end, enum gh_backing backing, uintptr_t origin,
-                      const void *caller) {
-    unsigned thinning;
-    if (start >= end)
-        return;
-    if (draw(start, end - start, caller, &thinning))
-        sample(&(struct gh_region){.start = start,
-                                   .end = end,
-                                   .origin = origin,
-                                   .backing = (uint8_t)backing,
-                                   .thinning = (uint8_t)thinning},
-               caller);
-    else if (!is_hole(start, end))
-        remove_range(start, end, UINT64_MAX);
+void gh_mappings_note(struct gh_region *region, unsigned thinning, const void *caller) {
+    region->thinning = (uint8_t)thinning;
+    if (thinning == GH_NOT_SAMPLED)
+        gh_mappings_forget(region->start, region->end, UINT64_MAX);
+    else if (region->start < region->end)
+        sample(region, caller);
 }
 
 void gh_mappings_forget(uintptr_t start, uintptr_t end, uint64_t stamp) {
-    if (start < end && !is_hole(start, end))
-        remove_range(start, end, stamp);
+    if (start >= end || gh_mappings_miss(start, end) || !begin_change())
+        return;
+    cut(start, end, stamp);
+    end_change();
 }
 
 /* ---- Fork ---- */
@@ -271,9 +256,10 @@ static void mend(void) {
 
 void gh_mappings_restart_in_child(void) {
     /* After a fork in a signal handler, this thread goes on with its change. */
-    if (own.is_changing || books->lock.word == GH_UNLOCKED)
+    if (is_changing() || books->lock.word == GH_UNLOCKED)
         return;
     mend();
+    changer = NULL;
     books->version = (books->version | 1) + 1;
     books->lock.word = GH_UNLOCKED;
 }

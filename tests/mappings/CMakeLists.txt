@@ -1,0 +1,13 @@
+gh_add_scenarios(mappings_calls calls.c)
+gh_add_scenarios(mappings_linked calls.c)
+target_link_libraries(mappings_linked PRIVATE glassheap_static)
+gh_add_scenarios(mappings_static calls.c)
+target_link_libraries(mappings_static PRIVATE glassheap_static -static)
+gh_add_plugin(mappings_wrapper wrapper.c)
+gh_add_program(mappings_churn churn.c)
+
+if(GLASSHEAP_CLI)
+  gh_add_scenarios(mappings_known known.c)
+  target_compile_options(mappings_known PRIVATE -g -O1 -fno-inline)
+  gh_add_pytests(CLI)
+endif()

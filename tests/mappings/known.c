@@ -1,0 +1,201 @@
+/* Mappings of known sizes, each from a function of its own. A scenario says that it is ready and waits for
+ * its input to end, or grows for a few seconds and exits. */
+#include "scenario.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+enum { ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS, WRITABLE = PROT_READ | PROT_WRITE };
+
+static char *touched(void *start, size_t bytes) {
+    CHECK(start != MAP_FAILED);
+    /* Which pages are resident must not depend on the system's setting. */
+    madvise(start, bytes + 2 * MIB, MADV_NOHUGEPAGE);
+    return memset(start, 1, bytes);
+}
+
+static void hold(void) {
+    CHECK(puts("ready") >= 0 && fflush(stdout) == 0);
+    while (getchar() != EOF)
+        continue;
+}
+
+static int file_of(const char *name, size_t bytes) {
+    int file = open(name, O_RDWR | O_CREAT, 0600);
+    CHECK(file >= 0 && ftruncate(file, (off_t)bytes) == 0);
+    return file;
+}
+
+#define MAPPER(name, ...)                        \
+    static char *name(char *address) {           \
+        return hide(mmap(address, __VA_ARGS__)); \
+    }
+
+MAPPER(half_touched, 16 * MIB, WRITABLE, ANONYMOUS, -1, 0)
+MAPPER(cut_up, 16 * MIB, WRITABLE, ANONYMOUS, -1, 0)
+MAPPER(reserve, GIB, PROT_NONE, ANONYMOUS | MAP_NORESERVE, -1, 0)
+MAPPER(commit, 4 * MIB, WRITABLE, ANONYMOUS | MAP_FIXED, -1, 0)
+MAPPER(before_remap, 2 * MIB, WRITABLE, ANONYMOUS, -1, 0)
+MAPPER(unmapped, 5 * MIB, WRITABLE, ANONYMOUS, -1, 0)
+MAPPER(unmapped_raw, 6 * MIB, WRITABLE, ANONYMOUS, -1, 0)
+MAPPER(replaced_raw, 2 * MIB, WRITABLE, ANONYMOUS, -1, 0)
+MAPPER(share, 3 * MIB, WRITABLE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)
+MAPPER(copy_file, 2 * MIB, WRITABLE, MAP_PRIVATE, file_of("copied.bin", 2 * MIB), 0)
+MAPPER(grow_arena, MIB, WRITABLE, ANONYMOUS, -1, 0)
+
+static char *map_file(const char *name, size_t bytes) {
+    int file = file_of(name, bytes + MIB);
+    char *start = mmap64(NULL, bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, file, MIB);
+    CHECK(start != MAP_FAILED && close(file) == 0);
+    return start;
+}
+
+static char *remap(char *start) {
+    return hide(mremap(start, 2 * MIB, 9 * MIB, MREMAP_MAYMOVE));
+}
+
+static char *move_break(void) {
+    CHECK(sbrk(-(intptr_t)sbrk(0) & (getpagesize() - 1)) != (void *)-1);
+    return hide(sbrk(8 * MIB));
+}
+
+static void set_break(char *end) {
+    CHECK(brk(end) == 0);
+}
+
+SCENARIO(every_kind) {
+    touched(half_touched(NULL), 8 * MIB);
+    char *start = touched(cut_up(NULL), 16 * MIB);
+    CHECK(munmap(start, MIB) == 0 && munmap(start + 4 * MIB, 2 * MIB) == 0 &&
+          munmap(start + 13 * MIB, 3 * MIB) == 0);
+    CHECK(munmap(start + 8 * MIB + 1, MIB) == -1);
+    start = reserve(NULL);
+    touched(commit(start + 64 * MIB), 4 * MIB);
+    CHECK(mprotect(start, 2 * MIB, WRITABLE) == 0);
+    touched(start, 2 * MIB);
+    touched(remap(before_remap(NULL)), 9 * MIB);
+    touched(share(NULL), 3 * MIB);
+    touched(copy_file(NULL), 2 * MIB);
+    map_file("data <b>.bin", 7 * MIB);
+    start = touched(move_break(), 8 * MIB);
+    CHECK(sbrk(-(intptr_t)(3 * MIB)) != (void *)-1);
+    set_break(start + 6 * MIB);
+    touched(start + 5 * MIB, MIB);
+
+    touched((void *)syscall(SYS_mmap, NULL, 11 * MIB, WRITABLE, ANONYMOUS | MAP_NORESERVE, -1, 0), 11 * MIB);
+    start = replaced_raw(NULL);
+    CHECK(syscall(SYS_mmap, start, 2 * MIB, PROT_READ, MAP_SHARED | MAP_FIXED | MAP_POPULATE,
+                  file_of("raw.bin", 2 * MIB), 0) == (long)start);
+    CHECK(munmap(touched(unmapped(NULL), 5 * MIB), 5 * MIB) == 0);
+    CHECK(syscall(SYS_munmap, touched(unmapped_raw(NULL), 6 * MIB), 6 * MIB) == 0);
+    hold();
+}
+
+/* The parent keeps 16 MiB of its own and 3 MiB that are shared, and each of two children adds 1 MiB. */
+SCENARIO(family) {
+    int ready[2];
+    char letter;
+    touched(cut_up(NULL), 16 * MIB);
+    char *shared = touched(share(NULL), 3 * MIB);
+    CHECK(pipe(ready) == 0);
+    for (int i = 0; i < 2; i++) {
+        if (fork() == 0) {
+            touched(shared, 3 * MIB);
+            touched(grow_arena(NULL), MIB);
+            CHECK(write(ready[1], "", 1) == 1);
+            _exit(read(0, &letter, 1) != 0);
+        }
+        CHECK(read(ready[0], &letter, 1) == 1);
+    }
+    hold();
+}
+
+static char *busy(void) {
+    return hide(mmap(NULL, 4 * KIB, WRITABLE, ANONYMOUS, -1, 0));
+}
+
+/* One call in ten keeps its page. */
+SCENARIO(churn) {
+    for (size_t i = 0; i < 200000; i++) {
+        char *start = busy();
+        if (i % 10 == 0)
+            start[0] = 1;
+        else
+            CHECK(munmap(start, 4 * KIB) == 0);
+        if (i % 40000 == 0)
+            touched(grow_arena(NULL), MIB);
+    }
+    hold();
+}
+
+/* Pieces of one reservation go to three sites at random. Prints how many pages each should have. */
+MAPPER(first, 256 * KIB, WRITABLE, ANONYMOUS | MAP_FIXED, -1, 0)
+MAPPER(second, 64 * KIB, PROT_READ, ANONYMOUS | MAP_FIXED, -1, 0)
+
+SCENARIO(at_random) {
+    enum { STEP = 64 * KIB, STEPS = GIB / STEP / 8 };
+    static char owners[STEPS];
+    char *base = reserve(NULL);
+    uint64_t state = size;
+    for (int round = 0; round < 3000; round++) {
+        size_t at = next_random(&state) % (STEPS - 8), kind = 1 + next_random(&state) % 3;
+        size_t steps = kind == 1 ? 4 : kind == 2 ? 1 : 1 + next_random(&state) % 8;
+        char *start = base + at * STEP;
+        CHECK(kind == 3 ? munmap(start, steps * STEP) == 0 : (kind == 1 ? first : second)(start) == start);
+        memset(owners + at, (int)kind, steps);
+    }
+    size_t bytes[4] = {GIB - (size_t)STEPS * STEP};
+    for (size_t at = 0; at < STEPS; at++)
+        bytes[(int)owners[at]] += STEP;
+    FILE *answer = fopen("answer", "we");
+    CHECK(answer && fprintf(answer, "%zu %zu %zu", bytes[0], bytes[1], bytes[2]) > 0 && fclose(answer) == 0);
+    hold();
+}
+
+static void reserve_untouched(void) {
+    for (int i = 0; i < 100; i++)
+        hide(malloc(8 * MIB));
+}
+
+static void real_hog(void) {
+    for (int i = 0; i < 50000; i++)
+        memset(hide(malloc(2000)), 1, 2000);
+}
+
+static void quarter_touched(size_t bytes) {
+    touched(hide(valloc(bytes)), bytes / 4);
+}
+
+SCENARIO(untouched_blocks) {
+    reserve_untouched();
+    real_hog();
+    quarter_touched(32 * MIB);
+    for (int i = 0; i < 16; i++)
+        quarter_touched(2 * MIB);
+    hold();
+}
+
+SCENARIO(leak_arenas) {
+    reserve(NULL);
+    for (int i = 0; i < 80; i++) {
+        touched(grow_arena(NULL), MIB);
+        usleep(50000);
+    }
+}
+
+SCENARIO(leak_files) {
+    for (int i = 0; i < 80; i++) {
+        map_file("index.bin", MIB);
+        usleep(50000);
+    }
+}
+
+/* Addresses pile up, and memory does not. */
+SCENARIO(only_reserve) {
+    for (int i = 0; i < 80; i++) {
+        CHECK(munmap(touched(unmapped(NULL), 5 * MIB), 5 * MIB) == 0);
+        half_touched(NULL);
+        usleep(50000);
+    }
+}
