@@ -1,5 +1,7 @@
 #include "base/sys.h"
 
+#include "base/known_pages.h"
+
 #include <errno.h>
 #include <sys/auxv.h>
 
@@ -56,6 +58,8 @@ static void *as_address(long result) {
 }
 
 void *gh_map(void *address, size_t bytes, int protection, int flags) {
+    if (flags & MAP_FIXED)
+        gh_forget_pages((uintptr_t)address, bytes);
     return as_address(
         GH_SYSCALL(SYS_mmap, address, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1));
 }
@@ -72,10 +76,13 @@ enum gh_placed gh_map_at(uintptr_t address, size_t bytes, int protection) {
 }
 
 bool gh_unmap(void *address, size_t bytes) {
+    gh_forget_pages((uintptr_t)address, bytes);
     return GH_SYSCALL(SYS_munmap, address, bytes) == 0;
 }
 
 bool gh_protect(void *address, size_t bytes, int protection) {
+    if (protection == PROT_NONE)
+        gh_forget_pages((uintptr_t)address, bytes);
     return GH_SYSCALL(SYS_mprotect, address, bytes, protection) == 0;
 }
 
@@ -84,6 +91,7 @@ bool gh_advise(void *address, size_t bytes, int advice) {
 }
 
 void *gh_remap(void *address, size_t old_bytes, size_t new_bytes) {
+    gh_forget_pages((uintptr_t)address, old_bytes);
     return as_address(GH_SYSCALL(SYS_mremap, address, old_bytes, new_bytes, MREMAP_MAYMOVE));
 }
 

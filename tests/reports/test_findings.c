@@ -226,11 +226,12 @@ static struct heap collected_heap_leaks(double t) {
     return (struct heap){.live = 1, .mapped = 24 * t};
 }
 
-/* From the middle of its life on it has one saw, and each reading falls a little later in a tooth. */
+/* Lua's collector over a full cache. It falls to 9 MiB every 3 s, and the later readings miss that. */
 static struct heap saw_in_step_with_the_readings(double t) {
-    double top = 20 * GH_MIN(2 * t, 1), tooth = 30.5 * t - (int)(30.5 * t);
-    double live = top * (0.4 + 0.4 * t + 0.2 * tooth);
-    return (struct heap){.live = live, .retained = top - live};
+    static const double live[] = {0,    2.5,  5.2,  7.7,  11.6, 8.9,  12.4, 15.6, 13.6,
+                                  14.1, 14.5, 12.0, 13.5, 15.9, 17.7, 14.8, 0};
+    double now = live[lround(t * 16)];
+    return (struct heap){.live = now, .retained = GH_MAX(20 * GH_MIN(t / 0.6, 1) - now, 0)};
 }
 
 /* A queue beside a larger heap is full after two thirds, and its estimate wanders on. */
@@ -243,7 +244,7 @@ static void the_exact_heap_overrules_the_samples(void **state) {
     (void)state;
     expect(full_cache_whose_samples_drift, 30000, NULL);
     expect(full_queue_whose_samples_drift, 30000, NULL);
-    expect(saw_in_step_with_the_readings, 30000, NULL);
+    expect(saw_in_step_with_the_readings, 16000, NULL);
     expect(leak_that_ends_unsteady, 30000, "growing_site");
     expect(overestimated_leak, 30000, "growing_site");
     assert_non_null(strstr(said, "holds 30 MiB"));

@@ -1,6 +1,7 @@
 /* Finds the stacks and the parts of RSS that keep growing. shape.h judges each curve; this file makes the
  * curves, sets aside what a batch job builds, and finds the words. */
 #include "cli/analysis/findings.h"
+#include "cli/analysis/mapping_growth.h"
 
 #include <math.h>
 
@@ -140,11 +141,13 @@ struct gh_finding gh_growth_at(const struct gh_trend *trend, const struct gh_vie
     uint64_t held_bytes = 0;
     for (size_t i = 0; i < trend->finding.site_count; i++)
         if (trend->finding.site_ids[i] < snapshot->profile.site_count)
-            held_bytes += snapshot->profile.sites[trend->finding.site_ids[i]].live_bytes;
+            held_bytes += trend->is_of_mappings
+                              ? gh_site_held_bytes(&snapshot->profile.sites[trend->finding.site_ids[i]])
+                              : snapshot->profile.sites[trend->finding.site_ids[i]].live_bytes;
     if (trend->finding.site_count == 0)
         held_bytes =
             trend->part == GH_PART_HEAP_LIVE ? snapshot->heap.live_bytes : snapshot->rss.parts[trend->part];
-    else
+    else if (!trend->is_of_mappings)
         held_bytes = GH_MIN(held_bytes, snapshot->heap.live_bytes);
     struct gh_finding finding = gh_finding_at(view, NULL, GH_BY_LIVE, gh_finding_copy(&trend->finding));
     free(finding.title);
@@ -287,7 +290,7 @@ static uint64_t find_growing_sites(const struct past *past, size_t *since) {
          group < groups.items + groups.count && group->totals.allocated_bytes >= LEAST_SITE_BYTES; group++) {
         struct gh_curve curve;
         struct gh_growth growth;
-        if (!sites_grow(past, group, &curve, &growth))
+        if (group->totals.is_mapping || !sites_grow(past, group, &curve, &growth))
             continue;
         keep_stacks_that_grew(past, group, &growth);
         if (!sites_grow(past, group, &curve, &growth))
@@ -347,13 +350,14 @@ static const struct {
     [GH_PART_STACKS] = {8, "The memory of thread stacks",
                         "Look for threads that start and never end, or for recursion that gets ever deeper."},
     [GH_PART_FILES] = {8, "The memory of mapped files",
-                       "Look in /proc/PID/maps for files that are mapped and never unmapped."},
+                       "The report lists them: look for files that are mapped and never unmapped."},
     [GH_PART_SHARED] = {8, "Shared memory",
-                        "Look in /proc/PID/maps for segments that are attached and never detached."},
-    [GH_PART_OTHER_ANONYMOUS] = {8, "Memory that the program maps itself",
-                                 "This is not malloc's: look at calls of mmap, at threads that are never "
-                                 "joined, or at the heap of an interpreter or a garbage collector. "
-                                 "For Python, PYTHONMALLOC=malloc makes it sites."},
+                        "The report lists it: look for segments that are attached and never detached."},
+    [GH_PART_OTHER_ANONYMOUS] =
+        {8, "Memory that the program maps itself",
+         "This is not malloc's, and no one caller of mmap stands out. The report lists it "
+         "by mapping: look for threads that are never joined, or at the heap of an "
+         "interpreter or a garbage collector."},
 };
 
 static bool part_grows(const struct past *past, enum gh_part part, struct gh_curve *curve,
@@ -375,12 +379,29 @@ static bool part_grows(const struct past *past, enum gh_part part, struct gh_cur
            (double)mapped_bytes > (growth->last_bytes - curve->points[early].bytes) / 2;
 }
 
+/* Names the sites of mappings behind a part that grows. Gives what they gained while it did. */
+static double name_growing_mappings(const struct past *past, const struct gh_growth *growth,
+                                    struct gh_mapping_growers *growers) {
+    double named_bytes = 0;
+    for (struct gh_mapping_grower grower;
+         gh_next_mapping_grower(growers, &past->curve, past->points, growth, &grower);) {
+        struct gh_trend *trend =
+            add_trend(past, &grower.curve, &grower.growth, "growing_site", grower.subject, grower.advice);
+        trend->is_of_mappings = true;
+        trend->finding.site_ids = grower.site_ids;
+        trend->finding.site_count = grower.site_count;
+        named_bytes += grower.gained_bytes;
+    }
+    return named_bytes;
+}
+
 void gh_find_growth(const struct gh_view *last) {
     struct past past;
     recall(&past, last);
     size_t since = 0;
     uint64_t explained_bytes = gh_view_has_sites(last) ? find_growing_sites(&past, &since) : 0;
     bool has_set_a_site_aside = past.timeline->set_aside.note != NULL;
+    struct gh_mapping_growers growers = gh_mapping_growers_of(last);
     for (enum gh_part part = 0; part < GH_PART_COUNT; part++) {
         struct gh_curve curve;
         struct gh_growth growth;
@@ -396,13 +417,17 @@ void gh_find_growth(const struct gh_view *last) {
         }
         /* The heap's other parts and the profiler grow along with a leak. What came before it is start-up. */
         double gained = growth.last_bytes - GH_MAX(growth.first_bytes, since ? curve.points[since].bytes : 0);
-        if (gained > (double)explained_bytes * (part == GH_PART_HEAP_LIVE ? 2 : 0.5)) {
+        bool has_mappings =
+            part == GH_PART_FILES || part == GH_PART_SHARED || part == GH_PART_OTHER_ANONYMOUS;
+        if (gained > (double)explained_bytes * (part == GH_PART_HEAP_LIVE ? 2 : 0.5) &&
+            (!has_mappings || name_growing_mappings(&past, &growth, &growers) < gained / 2)) {
             add_trend(&past, &curve, &growth, "growing_part", xstrdup(part_rules[part].subject),
                       part_rules[part].advice)
                 ->part = part;
             explained_bytes = part == GH_PART_HEAP_LIVE ? (uint64_t)gained : explained_bytes;
         }
     }
+    gh_mapping_growers_free(&growers);
 }
 
 bool gh_is_too_soon_to_tell(const struct gh_view *view) {

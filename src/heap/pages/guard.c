@@ -1,5 +1,6 @@
 #include "heap/pages/guard.h"
 
+#include "base/known_pages.h"
 #include "base/sys.h"
 #include "heap/common/mode.h"
 
@@ -18,6 +19,7 @@ static bool install_marker(uintptr_t address, size_t bytes) {
     enum markers known = GH_LOAD(markers);
     if (known == MARKERS_MISSING)
         return false;
+    gh_forget_pages(address, bytes);
     long result = GH_SYSCALL(SYS_madvise, address, bytes, GH_MADV_GUARD_INSTALL);
     if (known == MARKERS_WORK || (result != 0 && result != -EINVAL))
         return result == 0;

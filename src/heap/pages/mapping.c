@@ -1,5 +1,6 @@
 #include "heap/pages/mapping.h"
 
+#include "base/known_pages.h"
 #include "base/sys.h"
 #include "heap/common/canary.h"
 #include "heap/pages/guard.h"
@@ -96,6 +97,7 @@ static char *move_without_guards(const struct gh_large_mapping *mapping, size_t 
     char *start = gh_map(NULL, outer_bytes(bytes), PROT_READ | PROT_WRITE, 0);
     if (!start)
         return NULL;
+    gh_forget_pages(mapping->start, mapping->bytes);
     bool moved = GH_SYSCALL(SYS_mremap, mapping->start, mapping->bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED,
                             start + page_bytes) > 0;
     /* What lies between these two may be somebody else's by now. */
