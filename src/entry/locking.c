@@ -4,8 +4,11 @@
 #include "entry/start.h"
 #include "heap/pages/pages.h"
 #include "heap/release.h"
+#include "heap/spans/shard.h"
 
 #include <errno.h>
+
+enum { SMALL_HEAP_BYTES = 64 << 20 };
 
 GH_EXPORT __attribute__((weak)) int mlockall(int flags) {
     /* Locking all that is mapped would fault in an instrumented program's whole shadow. */
@@ -17,6 +20,11 @@ GH_EXPORT __attribute__((weak)) int mlockall(int flags) {
         gh_start();
         gh_release_now(GH_PURGE_CACHES);
         gh_pages_unmap_top();
+        result = GH_SYSCALL(SYS_mlockall, flags);
+    }
+    /* A small heap has a span of each class, and uses little of most. */
+    if (result == -ENOMEM && gh_mapped_bytes(&gh_heap_books) < SMALL_HEAP_BYTES) {
+        gh_spans_cut_all();
         result = GH_SYSCALL(SYS_mlockall, flags);
     }
     if (result != 0)

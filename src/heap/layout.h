@@ -140,7 +140,10 @@ struct gh_unit {
         bool isolated; /* a sampled block on fresh pages, with an unused page after it */
     };
     union {
-        uint8_t halvings;     /* of the count of used slots at which a span is sparse */
+        struct {
+            uint8_t halvings : 7; /* of the count of used slots at which a span is sparse */
+            uint8_t is_cut : 1;   /* its pages after the last slot are unmapped, and it never ends */
+        };
         bool resets;          /* a run's pages get their default settings back when it is freed */
         uint8_t unmap_reason; /* why a large block has a mapping of its own, or GH_UNMAP_REASON_COUNT */
     };

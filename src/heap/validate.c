@@ -59,7 +59,8 @@ static const char *validate_span(struct gh_unit *span, struct totals *totals) {
             totals->cached_slots += state != GH_STATE_QUARANTINED;
         }
     }
-    REQUIRE(span->free_slots == free_slots && (free_slots < span->slots || totals->has_orphans));
+    REQUIRE(span->free_slots == free_slots &&
+            (free_slots < span->slots || span->is_cut || totals->has_orphans));
     totals->listed_spans += span->place < GH_PLACE_FULL;
     totals->sparse_bytes += span->place == GH_PLACE_SPARSE ? gh_units_to_bytes(span->units) : 0;
     return NULL;

@@ -36,6 +36,24 @@ SCENARIO(a_daemon_locks_its_memory) {
     free(buffer);
 }
 
+/* It has a block of every size, and `size` bytes of its own. */
+SCENARIO(a_daemon_locks_after_reading_its_settings) {
+    enum { BLOCKS = 400 };
+    char *blocks[BLOCKS];
+    limit_locked_memory(8 * MIB);
+    CHECK(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+    for (int round = 0; round < 3; round++) {
+        for (size_t i = 0; i < BLOCKS; i++)
+            blocks[i] = filled(1 + i * i / 64, (int)i % 100);
+        CHECK(round > 0 || mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+        for (size_t i = 0; i < BLOCKS; i++)
+            CHECK(is_filled(blocks[i], 1 + i * i / 64, (int)i % 100));
+        for (size_t i = 0; i < BLOCKS; i++)
+            free(blocks[i]);
+        malloc_trim(0);
+    }
+}
+
 SCENARIO(a_daemon_locks_after_a_large_block) {
     limit_locked_memory(8 * MIB);
     char *block = NULL;

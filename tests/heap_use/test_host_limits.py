@@ -46,6 +46,12 @@ def test_a_locked_daemon_can_start_its_threads(figures, on_glibc, how):
 
 
 @may_lock
+def test_unused_slots_do_not_count_against_the_lock(figures, on_glibc):
+    for run in (on_glibc, figures):
+        run("a_daemon_locks_after_reading_its_settings", 2 * MIB)
+
+
+@may_lock
 def test_a_locked_heap_grows_as_one_mapping(figures):
     assert figures("a_locked_heap_grows", 2 * MIB, options="sample_bytes=0").mappings <= 4
 

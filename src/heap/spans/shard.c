@@ -385,6 +385,19 @@ void gh_spans_sweep_all(void) {
                     sweep(shard, shelf, places[i], true);
 }
 
+void gh_spans_cut_all(void) GH_UNCHECKED_LOCKS {
+    for (unsigned shard = 0; shard < GH_LOAD(shards_used); shard++) {
+        gh_lock(lock_of(shard));
+        for (const struct shelf *shelf = shelves[shard]; shelf < shelves[shard] + GH_CLASS_COUNT; shelf++)
+            for (unsigned place = 0; place < GH_PLACE_FULL; place++)
+                for (uint32_t left = shelf->counts[place], at = shelf->lists[place]; left > 0; left--) {
+                    gh_span_cut(gh_unit_numbered(at));
+                    at = gh_unit_numbered(at)->next;
+                }
+        gh_unlock(lock_of(shard));
+    }
+}
+
 #ifdef GH_CHECKED
 uint32_t gh_spans_first(unsigned shard, unsigned size_class, enum gh_place place) {
     return shelves[shard][size_class].lists[place];

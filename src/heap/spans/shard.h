@@ -4,7 +4,8 @@
  * every change of a state to or from 0. Threads refill from different shards, so that they share no cache
  * lines, and take another shard's spans before they make new ones if it has some to spare.
  *
- *   A span is on the list that its `place` names, and ends with the flush that brings its last slot back.
+ *   A span is on the list that its `place` names, and ends with the flush that brings its last slot back,
+ *   unless it has been cut.
  *   It is SPARSE from when 3/8 of its slots are free until a sweep has looked for free pages in it, and again
  *   each time that its used slots have halved. Between those times a free makes it STIRRED.
  *
@@ -34,6 +35,8 @@ bool gh_spans_mark_stirred(void);
 size_t gh_spans_sweep_stirred(void);
 /* Returns the free pages of every span that is on a list. */
 void gh_spans_sweep_all(void);
+/* Gives up the addresses of their unused ends too, for good. */
+void gh_spans_cut_all(void);
 
 #ifdef GH_CHECKED
 /* The number of the first span on a list, or 0. */

@@ -77,6 +77,7 @@ struct gh_unit *gh_span_create(unsigned size_class, unsigned shard, unsigned oth
     span->units = (uint8_t)units;
     span->place = GH_PLACE_FULL;
     span->halvings = 0;
+    span->is_cut = false;
     GH_STORE(span->shard, (uint8_t)shard);
     for (unsigned i = units; i-- > 0;) {
         span[i].base = base;
@@ -98,7 +99,7 @@ bool gh_span_end_if_empty(struct gh_unit *span) {
             used += gh_count_bits(in_use);
     }
     span->free_slots = (uint16_t)(span->slots - used);
-    if (used)
+    if (used || span->is_cut)
         return false;
     GH_STORE(span->fast_reciprocal, 0);
     GH_STORE(span->stamp, 0);
@@ -135,6 +136,33 @@ bool gh_span_destroy(struct gh_unit *span, bool may_discard) {
     return false;
 }
 
+/* From its first unit to its guard, or to where it was cut. */
+static size_t usable_bytes(const struct gh_unit *span) {
+    if (!span->is_cut)
+        return gh_units_to_bytes(span->units) - guard_bytes();
+    return gh_align_up(span->base + (size_t)span->slots * gh_slot_bytes(span->size_class), gh_page_bytes()) -
+           gh_unit_start(span);
+}
+
+void gh_span_cut(struct gh_unit *span) {
+    unsigned used_end = span->slots;
+    while (used_end > 1 && GH_LOAD(span->states[used_end - 1]) == 0)
+        used_end--;
+    size_t slot_bytes = gh_slot_bytes(span->size_class);
+    uintptr_t start = gh_unit_start(span), end = start + usable_bytes(span);
+    uintptr_t cut = gh_align_up(span->base + used_end * slot_bytes, gh_page_bytes());
+    if (gh_mode.strict || cut >= end || !gh_unmap((void *)cut, end - cut))
+        return;
+    unsigned slots = GH_MIN((unsigned)((cut - span->base) / slot_bytes), span->slots);
+    uint64_t gone_pages = span->released_pages & ~gh_low_bits((unsigned)((cut - start) / gh_page_bytes()));
+    GH_SUBTRACT(RELEASE.thinned_bytes, gh_count_bits(gone_pages) * gh_page_bytes());
+    span->released_pages &= ~gone_pages;
+    span->open_groups &= gh_low_bits(gh_groups_of(slots));
+    span->free_slots = (uint16_t)(span->free_slots - GH_MIN(span->free_slots, span->slots - slots));
+    GH_STORE(span->slots, (uint16_t)slots);
+    span->is_cut = true;
+}
+
 void gh_span_regain_pages(struct gh_unit *span, unsigned others) {
     /* These pages could have served no other class, so only now can their release be regretted. */
     size_t bytes = stop_counting_as_thinned(span);
@@ -142,7 +170,7 @@ void gh_span_regain_pages(struct gh_unit *span, unsigned others) {
         GH_ADD(RELEASE.released_bytes, bytes);
     GH_ADD(RELEASE.faulted_bytes, bytes);
     if (will_be_dense(gh_slot_bytes(span->size_class), others))
-        gh_kernel_populate(gh_unit_start(span), gh_units_to_bytes(span->units) - guard_bytes());
+        gh_kernel_populate(gh_unit_start(span), usable_bytes(span));
 }
 
 /* Bit n is set if a slot in use lies on the span's nth page. */
@@ -165,9 +193,7 @@ static uint64_t pinned_pages(const struct gh_unit *span, unsigned page_shift) {
 
 bool gh_span_release_pages(struct gh_unit *span, bool all) {
     unsigned page_shift = gh_lowest_bit(gh_page_bytes());
-    uint64_t resident =
-        gh_low_bits((unsigned)((gh_units_to_bytes(span->units) - guard_bytes()) >> page_shift)) &
-        ~span->released_pages;
+    uint64_t resident = gh_low_bits((unsigned)(usable_bytes(span) >> page_shift)) & ~span->released_pages;
     uint64_t free_pages = resident & ~pinned_pages(span, page_shift);
     if (!free_pages || (!all && gh_count_bits(free_pages) * 2 < gh_count_bits(resident))) {
         gh_count_skip(span->size_class, free_pages ? GH_SKIP_TOO_FEW_PAGES : GH_SKIP_NO_FREE_PAGE);

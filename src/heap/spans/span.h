@@ -18,6 +18,8 @@ bool gh_span_release_pages(struct gh_unit *span, bool all);
 /* For a span whose count says that it is empty. A double free that went unnoticed counts twice, so only the
  * states decide; if they disagree, the count is put right. */
 bool gh_span_end_if_empty(struct gh_unit *span);
+/* Unmaps the pages after the last slot that is in use. Not under strict hardening, whose guard is there. */
+void gh_span_cut(struct gh_unit *span);
 /* For a span with released pages that is about to be refilled from. */
 void gh_span_regain_pages(struct gh_unit *span, unsigned others);
 
