@@ -17,7 +17,7 @@ STEADY = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"}
 SCRIPTS = [("documents", "documents.py", "pymalloc"), ("documents-malloc", "documents.py", "malloc"),
            ("arrays", "arrays.py", "pymalloc"), ("recursion", "recursion.py", "pymalloc")]
 MAPPERS = [("map-one-size", "150000 1"), ("map-many-sizes", "150000 1024")]
-MEMRAY_FLAGS = {"memray": [], "memray-native": ["--native"]}
+MEMRAY_FLAGS: dict[str, list[str]] = {"memray": [], "memray-native": ["--native"]}
 
 
 def python_with_memray(bench: Bench) -> Path | None:
@@ -89,7 +89,8 @@ def run(bench: Bench) -> None:
     python = with_memray or SYSTEM_PYTHON
     versions = [subprocess.check_output([python, "--version"], text=True).strip()]
     if with_memray:
-        versions += ["memray " + subprocess.check_output([python, "-m", "memray", "--version"], text=True).strip()]
+        version = subprocess.check_output([python, "-m", "memray", "--version"], text=True)
+        versions.append(f"memray {version.strip()}")
     print(" and ".join(versions) + (".\n" if with_memray else "; memray needs micromamba on the PATH.\n"))
 
     scripts = [Workload(name, command_of(python, script), {**STEADY, "PYTHONMALLOC": allocator})

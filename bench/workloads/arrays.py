@@ -1,4 +1,4 @@
-"""Serves requests under 30 layers of calls, as a web framework has them. Each makes arrays of 16 to 160 KB."""
+"""Serves requests under 30 layers of calls, as in a web framework. Each makes arrays of 16 to 160 KB."""
 
 import importlib
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Recurses across the end of the interpreter's own stack, which from Python 3.11 maps and unmaps a piece each time."""
+"""Recurses across the end of Python's own stack, which from 3.11 maps and unmaps a piece each time."""
 
 
 def depth_of(levels: int) -> int:

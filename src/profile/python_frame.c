@@ -66,7 +66,8 @@ GH_INLINE bool read_string(const struct gh_python_layout *layout, uintptr_t stri
             state & COMPACT ? string + layout->compact_bytes : gh_object_word(string, layout->compact_bytes);
     uintptr_t length = GH_MIN(word_in(string, layout->length), (uintptr_t)GH_PLACE_TEXT_BYTES);
     *text = (struct gh_wide_text){(const void *)points, (uint32_t)length, state & KIND};
-    return gh_is_power_of_two(text->width) && can_read_on(string, points, length * text->width);
+    return points != 0 && gh_is_power_of_two(text->width) &&
+           can_read_on(string, points, length * text->width);
 }
 
 /* In free-threaded 3.14, each thread runs its own copy of the bytecode. An array of them follows its length.

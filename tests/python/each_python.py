@@ -1,9 +1,8 @@
-"""What must hold on every version. test_frames.py runs these on the system's Python, and long_versions.py on all."""
+"""What must hold on every version. test_frames.py runs it on the system's, and long_versions.py on all."""
 
 import contextlib
 import json
 import math
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -16,7 +15,8 @@ MAX_FRAMES = 128
 
 
 def ask(python, expression):
-    return subprocess.check_output([python, "-c", f"import sys, sysconfig; print({expression})"], text=True).strip()
+    code = f"import ctypes, sys, sysconfig; print({expression})"
+    return subprocess.check_output([python, "-c", code], text=True).strip()
 
 
 def setting(python, name):
@@ -54,7 +54,7 @@ def check_stacks(report, expected):
 
 @pytest.fixture
 def waiting(glassheap, preloaded):
-    """Starts a program with only the library. Gives what it expects, and a function that runs `report` on it."""
+    """Starts a program with only the library. Gives what it expects, and a function that runs `report`."""
     with contextlib.ExitStack() as started:
         def start(*command, options="", **environment):
             process = started.enter_context(subprocess.Popen(
@@ -84,8 +84,8 @@ def test_stacks_are_those_that_python_reports(case):
 
     def order(label, *names):
         return [name for name in functions(site_of(report, expected[label])) if name in names]
-    for label, *names in [("callback", "allocate", "hold", "stacks.<locals>.<lambda>", "call_back", "stacks", "<module>",
-                           "Py_RunMain"),
+    for label, *names in [("callback", "allocate", "hold", "stacks.<locals>.<lambda>", "call_back", "stacks",
+                           "<module>", "Py_RunMain"),
                           ("no tables", "allocate_without_tables", "stacks", "<module>")]:
         assert order(label, *names) == names
     assert "_PyEval_EvalFrameDefault" not in functions(site_of(report, expected["with the GIL"]))
@@ -134,8 +134,8 @@ def test_libpython_that_is_loaded_late_and_again(waiting, python, program):
 
 
 def test_the_librarys_own_texts(python, program, preloaded):
-    done = subprocess.run([python, TARGET, program("python_helper.so"), "overflow"], env=preloaded("sample_bytes=1"),
-                          stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    done = subprocess.run([python, TARGET, program("python_helper.so"), "overflow"],
+                          env=preloaded("sample_bytes=1"), stdin=subprocess.DEVNULL, capture_output=True, text=True)
     line = TARGET.read_text().splitlines().index("    without_gil.overflow(100)") + 1
     assert f" overflow ({TARGET}:{line})\n" in done.stderr.partition("allocated at")[2]
     code = ("import ctypes\nc = ctypes.CDLL(None)\nc.malloc.restype = ctypes.c_void_p\n"
@@ -151,8 +151,9 @@ def test_totals_by_function(waiting, python, root):
     sites = json.loads(report("--json"))["sites"]
     totals = {name: sum(site["live_bytes"] for site in sites if name in functions(site)) for name in expected}
     assert abs(totals["blocks"] - expected["blocks"]) < 5 * math.sqrt(expected["blocks"] * 512 * 1024)
-    # Arenas of up to 1 MiB lose up to 3% to their pools' headers and alignment.
-    assert -2 << 20 < totals["small_objects"] - expected["small_objects"] < (1 << 20) + 0.07 * expected["small_objects"]
+    # Arenas of up to 1 MiB lose a few per cent to their pools' headers and alignment.
+    small = expected["small_objects"]
+    assert small - (2 << 20) < totals["small_objects"] < 1.07 * small + (1 << 20)
     assert 0 <= totals["mappings"] - expected["mappings"] <= 2 << 20
 
 
@@ -164,7 +165,7 @@ def test_the_line_that_leaks_is_named(glassheap, python, tmp_path):
                              stderr=subprocess.DEVNULL) for leak in leaks]
     assert [run.wait() for run in runs] == [0, 0, 0]
     for leak, function in leaks.items():
-        [line] = [n for n, text in enumerate(service.read_text().splitlines(), 1) if text.endswith(f"# {leak}")]
+        line = service.read_text().partition(f"  # {leak}\n")[0].count("\n") + 1
         report = json.loads(subprocess.check_output([glassheap, "report", tmp_path / leak, "--json"]))
         titles = [finding["title"] for finding in report["findings"]]
         assert titles and f"{function} (service.py:{line})" in titles[0], titles
@@ -172,9 +173,10 @@ def test_the_line_that_leaks_is_named(glassheap, python, tmp_path):
 
 def test_offsets_are_those_of_its_headers(python, root, tmp_path):
     headers = ask(python, "sysconfig.get_path('include')")
-    sources = [root / "src/profile/python_layout.c", root / "src/profile/readable.c", root / "src/base/known_pages.c",
-               root / "src/base/sys.c"]
+    sources = [root / f"src/{name}.c"
+               for name in ("profile/python_layout", "profile/readable", "base/known_pages", "base/sys")]
+    plugin = str(tmp_path / "layout.so")
     subprocess.run(["gcc", "-shared", "-fPIC", "-w", "-D_GNU_SOURCE", f"-I{root}/src", f"-I{headers}",
-                    f"-I{headers}/internal", f"-I{headers}/internal/mimalloc", "-o", tmp_path / "layout.so", *sources,
+                    f"-I{headers}/internal", f"-I{headers}/internal/mimalloc", "-o", plugin, *sources,
                     "-xc", HERE / "layout.c.in"], check=True)
-    assert ask(python, f"__import__('ctypes').PyDLL({os.fspath(tmp_path / 'layout.so')!r}).count_wrong_offsets()") == "0"
+    assert ask(python, f"ctypes.PyDLL({plugin!r}).count_wrong_offsets()") == "0"

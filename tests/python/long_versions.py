@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from each_python import *  # noqa: F401,F403
-from each_python import TARGET, in_python
+from each_python import TARGET, functions, in_python
 
 VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.13t", "3.14t"]
 
@@ -16,9 +16,10 @@ def fetch(build, version, *packages):
     if not (folder / "bin/python").exists():
         if not shutil.which("micromamba"):
             pytest.skip("other versions of Python need micromamba on the PATH")
-        wanted = [f"python-freethreading={version[:-1]}"] if version[-1] == "t" else [f"python={version}", *packages]
-        subprocess.run(["micromamba", "create", "--yes", "--quiet", "--prefix", folder, "--channel", "conda-forge",
-                        *wanted], check=True)
+        is_free_threaded = version.endswith("t")
+        wanted = [f"python-freethreading={version[:-1]}"] if is_free_threaded else [f"python={version}"]
+        subprocess.run(["micromamba", "create", "--yes", "--quiet", "--prefix", folder, "--channel",
+                        "conda-forge", *wanted, *([] if is_free_threaded else packages)], check=True)
     return str(folder / "bin/python")
 
 
@@ -34,4 +35,4 @@ def test_an_unknown_version_gives_native_frames_and_says_so(waiting, build, prog
     site = max(document["sites"], key=lambda site: site["live_bytes"])
     assert site["live_bytes"] >= expected["in the child"]["bytes"]
     assert document["python_unread"] == version and f"Python {version}" in report()
-    assert not in_python(site) and "_PyEval_EvalFrameDefault" in [frame["function"] for frame in site["frames"]]
+    assert not in_python(site) and "_PyEval_EvalFrameDefault" in functions(site)

@@ -1,10 +1,12 @@
 """Usage: target.py HELPER CASE
-Runs on any Python from 3.8. Each case leaves blocks of sizes of their own. Then it prints what Python itself says of
-their stacks, and waits to be read."""
+Runs on any Python from 3.8. Each case leaves blocks of sizes of their own. Then it prints what Python itself
+says of their stacks, and waits to be read."""
 
 import asyncio
 import ctypes
-import gc
+import dis
+import functools
+import inspect
 import json
 import os
 import sys
@@ -16,21 +18,35 @@ with_gil, without_gil = ctypes.PyDLL(HELPER), ctypes.CDLL(HELPER)
 expected = {}
 
 
+def names_within(code):
+    """Before 3.11, a function's qualified name is loaded after its code. A class has it as a constant."""
+    loaded = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_CONST"]
+    for inner, following in zip(loaded, loaded[1:]):
+        if isinstance(inner, types.CodeType):
+            is_function = inner.co_flags & inspect.CO_OPTIMIZED
+            yield (inner.co_name, inner.co_firstlineno), following if is_function else inner.co_consts[0]
+            yield from names_within(inner)
+
+
+@functools.lru_cache(maxsize=None)
+def names_in(path):
+    if not os.path.exists(path):
+        return {}
+    with open(path, "rb") as file:
+        return dict(names_within(compile(file.read(), path, "exec")))
+
+
 def qualified(code):
     if hasattr(code, "co_qualname"):
         return code.co_qualname
-    if code.co_filename.startswith("<"):  # there is no source to tell more
-        return code.co_name
-    owners = [owner for owner in gc.get_referrers(code) if isinstance(owner, types.FunctionType)]
-    return owners[0].__qualname__ if owners else code.co_name
+    return names_in(code.co_filename).get((code.co_name, code.co_firstlineno), code.co_name)
 
 
 def size(label):
     """A size that is always sampled. Call it on the line that allocates."""
     frame, stack = sys._getframe(1), []
     while frame:
-        name = qualified(frame.f_code) if len(stack) < 130 else ""
-        stack.append([name, frame.f_code.co_filename, frame.f_lineno])
+        stack.append([qualified(frame.f_code), frame.f_code.co_filename, frame.f_lineno])
         frame = frame.f_back
     expected[label] = {"bytes": (16 << 20) + 24 * len(expected) + 8, "stack": stack}
     return expected[label]["bytes"]
@@ -115,7 +131,7 @@ def stacks():
     größe_計算_𠮷()
     for i in range(200):
         Hot(i == 199)
-    for label, name in [("Latin-1", "/é.py"), ("two bytes", "/計.py"), ("odd string", Name("/sub<class>\x1b.py"))]:
+    for label, name in [("Latin-1", "/é.py"), ("two bytes", "/計.py"), ("subclass", Name("/<b>\x1b.py"))]:
         exec(compile("hold(label)", "", "exec").replace(co_filename=name), {"hold": hold, "label": label})
     exec("\n" * 70000 + "x = 1\n" * 3000 + "hold('long')", {"hold": hold})
     thread = threading.Thread(target=lambda: hold("thread"))
@@ -174,14 +190,12 @@ def every_line():
 
     def note_line(frame, event, argument):
         if event == "line":
-            line = (qualified_names.get(frame.f_code) or qualified_names.setdefault(frame.f_code, qualified(frame.f_code)),
-                    frame.f_code.co_filename, frame.f_lineno)
+            line = (qualified(frame.f_code), frame.f_code.co_filename, frame.f_lineno)
             if line not in lines:
                 lines.add(line)
                 with_gil.allocate(1)
         return note_line
 
-    qualified_names = {}
     sys.settrace(note_line)
     parser = argparse.ArgumentParser()
     parser.add_argument("--size", type=int, help="how large")
@@ -199,9 +213,10 @@ def damaged():
     code = frame.f_code
     api = ctypes.pythonapi
     api.PyThreadState_Get.restype = ctypes.c_void_p
-    inner = id(frame) if sys.version_info < (3, 11) else ctypes.c_void_p.from_address(id(frame) + header + 8).value
+    is_old = sys.version_info < (3, 11)
+    inner = id(frame) if is_old else ctypes.c_void_p.from_address(id(frame) + header + 8).value
     words(api.PyThreadState_Get(), 24)
-    words(inner, 14 if sys.version_info < (3, 11) else 10)
+    words(inner, 14 if is_old else 10)
     words(id(code), types.CodeType.__basicsize__ // 8)
     for part in code.co_filename, code.co_name, getattr(code, "co_linetable", None) or code.co_lnotab:
         words(id(part), header // 8 + 4)
