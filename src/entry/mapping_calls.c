@@ -64,7 +64,7 @@ __attribute__((constructor(101))) static void search_at_start(void) {
 }
 
 GH_INLINE uintptr_t next_of(size_t call) {
-    if (GH_UNLIKELY(!GH_LOAD(search_has_begun)))
+    if (GH_UNLIKELY(!GH_LOAD(next[call])) && !GH_LOAD(search_has_begun))
         search();
     return GH_LOAD(next[call]);
 }
@@ -79,11 +79,12 @@ static long as_libc_gives(long result) {
 /* ---- The calls ---- */
 
 GH_INLINE unsigned draw(size_t bytes, const void *caller) {
-    return GH_ACQUIRE(gh_started) ? gh_mappings_draw(bytes, caller) : GH_NOT_SAMPLED;
+    size_t bucket = gh_mapping_bucket(bytes, caller);
+    return gh_mappings_skip(bucket) || !GH_ACQUIRE(gh_started) ? GH_NOT_SAMPLED : gh_mappings_draw(bucket);
 }
 
 GH_INLINE bool holds_no_region(const void *start, size_t bytes) {
-    return gh_mappings_stamp() == 0 || gh_mappings_miss((uintptr_t)start, (uintptr_t)start + bytes);
+    return gh_mappings_miss((uintptr_t)start, (uintptr_t)start + bytes);
 }
 
 GH_INLINE uintptr_t end_of(const void *start, size_t bytes) {

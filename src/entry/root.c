@@ -16,7 +16,7 @@ __attribute__((used)) struct gh_root gh_root = {
     .version = GH_VERSION,
     .heap = &gh_heap_books,
     .profile = &gh_profile_books,
-    .mappings = &gh_mapping_books,
+    .mappings = &gh_mapping_state.books,
 };
 
 #define TEXT_OF(value) #value

@@ -2,15 +2,14 @@
 
 #include "base/clock.h"
 #include "base/sys.h"
-#include "profile/books.h"
 #include "profile/brief_lock.h"
 #include "profile/profile.h"
 
 #include <errno.h>
 #include <string.h>
 
-struct gh_mapping_books gh_mapping_books;
-static struct gh_mapping_books *const books = &gh_mapping_books;
+struct gh_mapping_state gh_mapping_state;
+static struct gh_mapping_books *const books = &gh_mapping_state.books;
 
 /* The thread that holds the lock, known by the address of a variable of its own. Its signal handlers keep
  * out. */
@@ -23,34 +22,51 @@ GH_INLINE bool is_changing(void) {
 /* ---- Sampling ----
  *
  * A leaky bucket for each caller and size. A sample adds SAMPLE_MS to it, and it drains with the clock. The
- * first FREE_SAMPLES in it cost nothing, and each HALVING_SAMPLES more halve the chance of the next. */
+ * first FREE_SAMPLES in it cost nothing, and each HALVING_SAMPLES more halve the chance of the next.
+ *
+ * The first halvings are made blind, by counting calls down, which spares those the clock. They are few,
+ * because they still apply to the first calls after a pause. */
 
-enum { BUCKET_BITS = 8, SAMPLE_MS = 2, FREE_SAMPLES = 1024, HALVING_SAMPLES = 128 };
+enum { SAMPLE_MS = 4, FREE_SAMPLES = 1024, HALVING_SAMPLES = 128, MOST_BLIND_THINNING = 4 };
 enum { FULLEST_MS = (FREE_SAMPLES + GH_MAX_THINNING * HALVING_SAMPLES) * SAMPLE_MS };
 
 /* Threads may lose each other's updates, which only changes the rate. */
 static struct bucket {
-    uint64_t empty_at_ms, random;
-} buckets[1 << BUCKET_BITS];
+    uint64_t empty_at_ms;
+    uint32_t random, blind_thinning;
+} buckets[1 << GH_MAPPING_BUCKET_BITS];
 
 GH_INLINE unsigned thinning_at(uint64_t level_ms) {
     uint64_t samples = GH_MIN(level_ms, (uint64_t)FULLEST_MS) / SAMPLE_MS;
     return samples < FREE_SAMPLES ? 0 : (unsigned)(samples - FREE_SAMPLES) / HALVING_SAMPLES;
 }
 
-unsigned gh_mappings_draw(size_t bytes, const void *caller) {
-    if (gh_profile_books.sample_bytes <= 1)
+/* True once in 2 to that power. */
+static bool wins(uint64_t *random, unsigned halvings) {
+    *random = *random * 6364136223846793005U + 1;
+    return (*random >> (64 - GH_MAX_THINNING) & gh_low_bits(halvings)) == 0;
+}
+
+unsigned gh_mappings_draw(size_t index) {
+    if (gh_profile_books.sample_bytes <= 1) {
+        GH_STORE(gh_mapping_state.skips[index], gh_profile_books.sample_bytes == 1 ? 0 : UINT8_MAX);
         return gh_profile_books.sample_bytes == 1 ? 0 : GH_NOT_SAMPLED;
-    uint64_t key = (uintptr_t)caller * 32 + gh_highest_bit(bytes | 1) / 2;
-    struct bucket *bucket = &buckets[gh_spread(key) >> (64 - BUCKET_BITS)];
+    }
+    struct bucket *bucket = &buckets[index];
     uint64_t now_ms = gh_coarse_ms(), empty_ms = GH_MAX(GH_LOAD(bucket->empty_at_ms), now_ms);
-    unsigned thinning = thinning_at(empty_ms - now_ms);
-    uint64_t random = (GH_LOAD(bucket->random) + empty_ms) * 6364136223846793005U + 1;
-    GH_STORE(bucket->random, random);
-    if ((random >> (64 - GH_MAX_THINNING) & gh_low_bits(thinning)) != 0)
-        return GH_NOT_SAMPLED;
-    GH_STORE(bucket->empty_at_ms, GH_MIN(empty_ms + SAMPLE_MS, now_ms + FULLEST_MS));
-    return thinning;
+    uint64_t random = GH_LOAD(bucket->random) + gh_spread(empty_ms);
+    unsigned wanted = thinning_at(empty_ms - now_ms), passed = GH_LOAD(bucket->blind_thinning);
+    unsigned thinning = GH_MAX(wanted, passed), blind = GH_MIN(wanted, (unsigned)MOST_BLIND_THINNING);
+    bool is_sampled = wins(&random, thinning - passed);
+    uint8_t skips = 0;
+    while (skips < UINT8_MAX && !wins(&random, blind))
+        skips++;
+    GH_STORE(gh_mapping_state.skips[index], skips);
+    GH_STORE(bucket->blind_thinning, blind);
+    GH_STORE(bucket->random, (uint32_t)(random >> 32));
+    if (is_sampled)
+        GH_STORE(bucket->empty_at_ms, GH_MIN(empty_ms + SAMPLE_MS, now_ms + FULLEST_MS));
+    return is_sampled ? thinning : GH_NOT_SAMPLED;
 }
 
 /* ---- Searching, with or without the lock ---- */
@@ -69,36 +85,24 @@ GH_INLINE size_t regions_above(const struct gh_region *regions, size_t count, ui
     return low;
 }
 
-/* By address: the result of the last search near it, which is usually right again. */
-enum { HINT_COUNT = 64, HINT_SHIFT = 21 };
-static uint32_t hints[HINT_COUNT];
-
-GH_INLINE bool lies_between(const struct gh_region *regions, size_t count, size_t above, uintptr_t start,
-                            uintptr_t end) {
-    return above <= count && (above == 0 || GH_LOAD(regions[above - 1].start) >= end) &&
-           (above == count || GH_LOAD(regions[above].end) <= start);
-}
-
-bool gh_mappings_miss(uintptr_t start, uintptr_t end) {
-    uint64_t version = GH_ACQUIRE(books->version);
-    /* In this order, since an array is published before a count that needs it. */
+bool gh_mappings_search(uintptr_t start, uintptr_t end) {
     size_t count = GH_ACQUIRE(books->regions.count);
     const struct gh_region *regions = GH_ACQUIRE(books->regions.items);
-    uint32_t *hint = &hints[(start >> HINT_SHIFT) % HINT_COUNT];
-    if (!lies_between(regions, count, GH_LOAD(*hint), start, end)) {
-        size_t above = regions_above(regions, count, end);
-        if (!lies_between(regions, count, above, start, end))
-            return false;
-        GH_STORE(*hint, (uint32_t)above);
-    }
-    __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    return version % 2 == 0 && GH_LOAD(books->version) == version;
+    /* A hint is most often wrong by the few regions that have come or gone since. */
+    enum { NEAR = 3 };
+    size_t hint = GH_LOAD(*gh_region_hint(start));
+    size_t high = GH_MIN(hint + NEAR, count), low = high > 2 * (size_t)NEAR ? high - 2 * (size_t)NEAR : 0;
+    low = low > 0 && GH_LOAD(regions[low - 1].start) >= end ? low : 0;
+    high = high < count && GH_LOAD(regions[high].start) < end ? high : count;
+    size_t above = low + regions_above(regions ? regions + low : NULL, high - low, end);
+    GH_STORE(*gh_region_hint(start), (uint32_t)above);
+    return gh_regions_spare(start, end, above);
 }
 
 /* ---- Changing ---- */
 
 static bool begin_change(void) GH_UNCHECKED_LOCKS {
-    if (is_changing() || !gh_lock_briefly(&books->lock))
+    if (is_changing() || !gh_lock_briefly(&gh_mapping_state.lock))
         return false;
     GH_STORE(changer, &gh_holds_all_locks);
     GH_STORE(books->version, books->version | 1);
@@ -109,7 +113,7 @@ static bool begin_change(void) GH_UNCHECKED_LOCKS {
 static void end_change(void) GH_UNCHECKED_LOCKS {
     GH_PUBLISH(books->version, books->version + 1);
     GH_PUBLISH(changer, NULL);
-    gh_unlock(&books->lock);
+    gh_unlock(&gh_mapping_state.lock);
 }
 
 /* An outgrown array stays mapped, since a search may still be in it. That finds zeroes and a new version. */
@@ -256,10 +260,10 @@ static void mend(void) {
 
 void gh_mappings_restart_in_child(void) {
     /* After a fork in a signal handler, this thread goes on with its change. */
-    if (is_changing() || books->lock.word == GH_UNLOCKED)
+    if (is_changing() || gh_mapping_state.lock.word == GH_UNLOCKED)
         return;
     mend();
     changer = NULL;
     books->version = (books->version | 1) + 1;
-    books->lock.word = GH_UNLOCKED;
+    gh_mapping_state.lock.word = GH_UNLOCKED;
 }

@@ -6,7 +6,7 @@
 #ifndef GH_PROFILE_MAPPINGS_LAYOUT_H
 #define GH_PROFILE_MAPPINGS_LAYOUT_H
 
-#include "base/lock.h"
+#include "base/compiler.h"
 
 enum { GH_MAX_REGIONS = 1 << 18, GH_MAX_MAPPING_SITES = 1 << 18, GH_MAX_THINNING = 12 };
 
@@ -46,9 +46,6 @@ struct gh_mapping_books {
     /* struct gh_region: apart, and by falling address, which is how the kernel hands addresses out */
     struct gh_mapping_array regions;
     struct gh_mapping_array sites; /* struct gh_mapping_site, by rising site */
-    struct gh_lock lock;
 };
-
-extern GH_HIDDEN struct gh_mapping_books gh_mapping_books;
 
 #endif
