@@ -3,22 +3,18 @@
 #include "base/sys.h"
 
 uintptr_t gh_known_pages[GH_KNOWN_PAGE_SETS][2];
-
-/* Most programs never touch the table. */
-static bool is_used;
+bool gh_any_page_is_known;
 
 /* An entry never moves within its set, since it could so escape gh_forget_pages. */
 void gh_know_page(uintptr_t address) {
     static unsigned turn;
     uintptr_t *set = gh_known_pages[(address >> GH_KNOWN_PAGE_SHIFT) % GH_KNOWN_PAGE_SETS];
     unsigned way = GH_LOAD(set[0]) == 0 ? 0 : GH_LOAD(set[1]) == 0 ? 1 : GH_ADD(turn, 1) % 2;
-    GH_STORE(is_used, true);
+    GH_STORE(gh_any_page_is_known, true);
     GH_STORE(set[way], address | gh_low_bits(GH_KNOWN_PAGE_SHIFT));
 }
 
-void gh_forget_pages(uintptr_t start, size_t bytes) {
-    if (!GH_LOAD(is_used))
-        return;
+void gh_forget_known_pages(uintptr_t start, size_t bytes) {
     uintptr_t first = start >> GH_KNOWN_PAGE_SHIFT;
     size_t count = gh_align_up(bytes, gh_page_bytes()) >> GH_KNOWN_PAGE_SHIFT;
     for (size_t i = 0; i < GH_MIN(count, (size_t)GH_KNOWN_PAGE_SETS); i++) {

@@ -13,6 +13,8 @@ enum { GH_KNOWN_PAGE_SHIFT = 12, GH_KNOWN_PAGE_SETS = 1024 };
 
 /* The last address of each page, so that 0 is none. */
 extern GH_HIDDEN uintptr_t gh_known_pages[GH_KNOWN_PAGE_SETS][2];
+/* Most programs never touch the table. */
+extern GH_HIDDEN bool gh_any_page_is_known;
 
 GH_INLINE bool gh_page_is_known(uintptr_t address) {
     const uintptr_t *set = gh_known_pages[(address >> GH_KNOWN_PAGE_SHIFT) % GH_KNOWN_PAGE_SETS];
@@ -21,7 +23,12 @@ GH_INLINE bool gh_page_is_known(uintptr_t address) {
 }
 
 void gh_know_page(uintptr_t address);
+void gh_forget_known_pages(uintptr_t start, size_t bytes);
+
 /* Before the range is unmapped, moved, replaced or made inaccessible. */
-void gh_forget_pages(uintptr_t start, size_t bytes);
+GH_INLINE void gh_forget_pages(uintptr_t start, size_t bytes) {
+    if (GH_LOAD(gh_any_page_is_known))
+        gh_forget_known_pages(start, bytes);
+}
 
 #endif

@@ -5,10 +5,10 @@
 
 struct gh_profile_books gh_profile_books;
 struct gh_lock gh_profile_log_lock;
-_Thread_local bool gh_profile_is_impatient;
+_Thread_local uint8_t gh_profile_stay;
 
 bool gh_profile_lock_log(void) GH_UNCHECKED_LOCKS {
-    if (gh_profile_is_impatient)
+    if (gh_profile_stay == GH_INSIDE_IMPATIENT)
         return gh_lock_briefly(&gh_profile_log_lock);
     gh_lock(&gh_profile_log_lock);
     return true;

@@ -11,8 +11,12 @@
 
 extern GH_HIDDEN struct gh_lock gh_profile_log_lock;
 
-/* Set while this thread serves a caller that must not be held up: see profile/brief_lock.h. */
-extern GH_HIDDEN _Thread_local bool gh_profile_is_impatient;
+/* Inside, this thread may hold a lock of the profiler's. A signal handler that allocates then goes
+ * unrecorded, where it would otherwise wait for ever. An impatient thread serves a caller that must not be
+ * held up. */
+enum gh_profile_stay { GH_OUTSIDE, GH_INSIDE, GH_INSIDE_IMPATIENT };
+extern GH_HIDDEN _Thread_local uint8_t gh_profile_stay;
+
 /* Takes gh_profile_log_lock. Only an impatient thread can fail, and then goes on as without memory. */
 bool gh_profile_lock_log(void) GH_LOCK_NOTE(try_acquire_capability(true, gh_profile_log_lock));
 

@@ -12,21 +12,17 @@
 #include "profile/unwind.h"
 #include "profile/watch.h"
 
-/* Set while this thread may hold a lock of the profiler's. A signal handler that allocates then goes
- * unrecorded, where it would otherwise wait for ever. */
-static _Thread_local bool is_inside;
-
 GH_INLINE bool enter(void) {
-    if (GH_UNLIKELY(is_inside))
+    if (GH_UNLIKELY(gh_profile_stay != GH_OUTSIDE))
         return false;
-    is_inside = true;
+    gh_profile_stay = GH_INSIDE;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     return true;
 }
 
 GH_INLINE void leave(void) {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    is_inside = false;
+    gh_profile_stay = GH_OUTSIDE;
 }
 
 void gh_profile_start(void) {
@@ -100,11 +96,10 @@ void gh_profile_record(void *block, size_t size_bytes, size_t charged_bytes, con
 uint32_t gh_profile_site(const void *caller) {
     if (!enter())
         return 0;
-    gh_profile_is_impatient = true;
+    gh_profile_stay = GH_INSIDE_IMPATIENT;
     uint32_t site = calling_stack(caller);
     if (!gh_site(site))
         site = 0;
-    gh_profile_is_impatient = false;
     leave();
     return site;
 }
