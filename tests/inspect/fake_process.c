@@ -96,6 +96,7 @@ static void build_file_start(struct fake_memory *memory) {
                                     .version = GH_VERSION,
                                     .heap = &memory->heap,
                                     .profile = &memory->profile,
+.mappings = &memory->mappings,
                                     .loaded_ns = 1};
 }
 
@@ -169,12 +170,23 @@ static void build_profile(struct fake_memory *memory) {
     profile->shards[0] = (struct gh_sample_shard){.table = memory->samples, .capacity = 4, .count = 1};
 }
 
+/* The kernel lists nothing at the first region, and an arena at the second. So both are stale, and their
+ * site is one that the depot does not have yet. */
+static void build_mappings(struct fake_memory *memory) {
+    uintptr_t file = (uintptr_t)memory;
+    memory->regions[0] = (struct gh_region){.start = file - 8192, .end = file, .site = 2};
+    memory->regions[1] = (struct gh_region){.start = FAKE_ARENA, .end = FAKE_ARENA + 8192, .site = 2};
+    memory->mapping_sites[0] = (struct gh_mapping_site){2, 16384, 2, 2};
+    memory->mappings = (struct gh_mapping_books){.regions = {memory->regions, 2, 2}, .sites = {memory->mapping_sites, 1, 1}};
+}
+
 void fake_reset(void) {
     static char smaps[512];
     memset(&fake_memory, 0, offsetof(struct fake_memory, leaf));
     build_file_start(&fake_memory);
     build_heap(&fake_memory);
     build_profile(&fake_memory);
+    build_mappings(&fake_memory);
 
     snprintf(
         smaps, sizeof smaps,
@@ -214,6 +226,12 @@ static void check_snapshot(const struct gh_snapshot *snapshot) {
         check(heap_bytes == sum_of_measured(rss->parts, GH_HEAP_PART_COUNT));
     for (size_t part = 0; part < GH_PART_COUNT; part++)
         check(!gh_is_measured(rss->parts[part]) || rss->parts[part] <= rss->total_bytes);
+    check(snapshot->mapping_row_count <= GH_MAX_MAPPING_ROWS);
+    for (size_t i = 0; i < snapshot->mapping_row_count; i++) {
+        const struct gh_mapping_row *row = &snapshot->mapping_rows[i];
+        check(!gh_is_measured(row->site_id) || row->site_id < snapshot->profile.site_count);
+        check(strlen(row->name) < sizeof row->name);
+    }
     check(snapshot->threads_live <= snapshot->threads_seen);
     check(strlen(snapshot->command) < sizeof snapshot->command);
 

@@ -39,6 +39,9 @@ struct fake_memory {
     char paths[16];
     struct gh_site_totals sites[2];
     struct gh_sample samples[4];
+    struct gh_mapping_books mappings;
+    struct gh_region regions[2];
+    struct gh_mapping_site mapping_sites[1];
     struct gh_leaf leaf;
 };
 

@@ -40,6 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         REGION(thread_cache.self, thread_cache.bins[2]),
         REGION(states[0], states[63]),
         REGION(starts, samples),
+        REGION(mappings, mapping_sites),
         REGION(leaf.units[0], leaf.units[2]),
         REGION(leaf.units[FAKE_LARGE_UNIT], leaf.units[FAKE_LARGE_UNIT]),
         REGION(leaf.arenas[0].base, leaf.arenas[0].huge_pages),

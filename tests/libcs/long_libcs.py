@@ -24,6 +24,7 @@ PROGRAMS = {
     "field_forks": "scenario.c field/forks.c",
     "profile_sites": "profile/sites.c",
     "profile_unwind_cases": "profile/unwind_cases.c",
+    "mappings_calls": "scenario.c mappings/calls.c",
     "loading": "libcs/loading.c",
 }
 # file: which of its tests
@@ -31,6 +32,7 @@ SUITES = {
     "library/test_contracts.py": "not linked",
     "misuse": "",
     "field/test_threads.py": "",
+    "mappings/test_hosts.py": "test_preloaded or holes",
     "profile/test_unwind.py": "test_situation and built or test_another_library",
     "profile/test_sites.py": "every_block or sampling_error or unloaded",
 }

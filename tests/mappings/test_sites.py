@@ -118,6 +118,14 @@ def test_on_a_kernel_without_the_scan_of_pages(held, program):
     assert_every_kind(older.json(cli.glassheap, "report", pid))
 
 
+@pytest.mark.parametrize("flags", ["", "-static"])
+def test_linked_with_the_archive(cli, root, build, flags):
+    cli.shell(f"gcc -g -D_GNU_SOURCE -w -I{root}/tests {root}/tests/mappings/known.c {root}/tests/scenario.c "
+              f"{build}/libglassheap.a {flags} -o known")
+    with cli.live("env", "-u", "LD_PRELOAD", "./known", "every_kind", options="") as pid:
+        assert_every_kind(cli.json("report", pid))
+
+
 @pytest.mark.parametrize("seed", [1, 2])
 def test_pieces_at_random(cli, program, seed):
     with cli.live(program("mappings_known"), "at_random", seed) as pid:
@@ -190,3 +198,12 @@ def test_a_diff_ranks_by_resident_bytes(recorded):
     assert (first["frames"][0]["function"], first["kind"]) == ("grow_arena", "mapping")
     assert first["resident_bytes"] == {"before": 0, "after": 80 * MIB, "change": 80 * MIB}
     assert re.search(r"site\n.*\+80 MiB +\+80 MiB .* grow_arena", recorded.text("diff", "only_reserve@end", "leak_arenas@end"))
+
+
+def test_pymallocs_arenas(cli):
+    script = "d = [{'id': i} for i in range(300000)]; print(flush=True); input()"
+    with cli.live("/usr/bin/python3", "-c", script, options="") as pid:
+        report = cli.json("report", pid)
+    assert report["sites"][0]["kind"] == "mapping"
+    mapped = sum(site["resident_bytes"] for site in report["sites"] if site["kind"] == "mapping")
+    assert 0.9 < mapped / report["rss"]["parts"]["other_anonymous"] <= 1

@@ -41,7 +41,7 @@ def test_the_profile_has_gos_types_and_whole_frames(report, tmp_path):
     assert b"contents of a block" not in gzip.decompress(path.read_bytes())
     raw = pprof("-raw", path)
     assert ("alloc_objects/count alloc_space/bytes inuse_objects/count inuse_space/bytes[dflt] "
-            "pinned_space/bytes\n") in raw
+            "pinned_space/bytes resident_space/bytes\n") in raw
     assert re.search(r"new_entry \S+/subject.c:\d+.*\n +grow_cache \S+/subject.c:\d+", raw)
     assert re.search(r"/outputs_subject [0-9a-f]{16,} \[FN\]", raw)
     # Without these two, pprof cuts each path at the name of the folder that it runs in.

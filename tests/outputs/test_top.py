@@ -80,7 +80,7 @@ def test_a_live_process_until_it_ends(top, subject):
 def test_sites_sort_filter_and_open(top, recording):
     terminal = top(recording, "--at", "end")
     terminal.shows(first_site("new_entry"))
-    for key, heading, function in [("s", "PINNED", "keep_sessions"), ("s", "ALLOCATED", "churn_buffers"),
+    for key, heading, function in [("s", "LIVE", "new_entry"), ("s", "PINNED", "keep_sessions"), ("s", "ALLOCATED", "churn_buffers"),
                                    ("b", "BLOCKS", "new_entry")]:
         terminal.press(key)
         terminal.shows(rf"\*{heading}.*" + first_site(function))
@@ -116,7 +116,7 @@ def test_every_page_survives_any_size(top, recording):
     terminal = top(recording, "--at", "end")
     terminal.shows("ALLOCATED")
     terminal.resize(40, 12)
-    terminal.shows(r"^ +\*LIVE +SITE.*\n +16 MiB +new_entry")
+    terminal.shows(r"^ +\*RESIDENT +SITE.*\n +16 MiB +new_entry")
     for key in ["End", "Enter", "?", "?", "Home"]:
         terminal.press(key)
         for columns, rows in [(1, 1), (9, 3), (20, 7), (2, 50), (300, 2)]:

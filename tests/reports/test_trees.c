@@ -31,6 +31,7 @@ static void add_reading(struct gh_writer_process *entry, struct holding held, ui
     struct gh_site sites[] = {{0},
                               {.id = 1,
                                .live_bytes = bytes_of(held.heap),
+                               .resident_bytes = bytes_of(held.heap),
                                .live_samples = 1,
                                .allocated_bytes = bytes_of(held.heap),
                                .allocated_blocks = 1 << 20,

@@ -37,6 +37,7 @@ void describe("the report page", () => {
                 "Findings",
                 "Resident memory",
                 "Allocation sites",
+                "Outside the heap",
                 "Size classes",
                 "Large blocks and their cache",
                 "Working set",
@@ -55,6 +56,18 @@ void describe("the report page", () => {
             assert.match(await textOf(page, "#sites"), /glassheap run --cold/);
             assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
         }));
+
+    void it("ranks mappings by resident bytes, and names their files as text", () => {
+        const known = `cd '${folder}' && exec '${program("mappings_known")}' every_kind < /dev/null`;
+        return visit(browser, record("mappings", "--", "sh", "-c", known), async (page) => {
+            assert.match(await textOf(page, ".sites tbody tr"), /cut_up.*\[mapping\].*10 MiB/s);
+            assert.match(await textOf(page, ".sites"), /map_file.*\[mapping of \S+data <b>\.bin\]/);
+            assert.match(await textOf(page, "#mappings tbody tr"), /\[anonymous\] at 0x.*11 MiB/s);
+            assert.match(await textOf(page, "#mappings"), /data <b>\.bin\s+map_file known\.c/);
+            await page.getByLabel("Live", { exact: true }).check();
+            assert.equal((await siteNames(page))[0], "reserve");
+        });
+    });
 
     void it("follows the moment, the metric and the process", () =>
         visit(browser, server, async (page) => {
