@@ -135,7 +135,8 @@ def test_libpython_that_is_loaded_late_and_again(waiting, python, program):
 
 def test_the_librarys_own_texts(python, program, preloaded):
     done = subprocess.run([python, TARGET, program("python_helper.so"), "overflow"],
-                          env=preloaded("sample_bytes=1"), stdin=subprocess.DEVNULL, capture_output=True, text=True)
+                          env=preloaded("sample_bytes=1"), stdin=subprocess.DEVNULL, capture_output=True,
+                          text=True)
     line = TARGET.read_text().splitlines().index("    without_gil.overflow(100)") + 1
     assert f" overflow ({TARGET}:{line})\n" in done.stderr.partition("allocated at")[2]
     code = ("import ctypes\nc = ctypes.CDLL(None)\nc.malloc.restype = ctypes.c_void_p\n"
