@@ -81,5 +81,5 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS libmicrohttpd12) # loaded by `serve`, where the scan does not see it
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gcc | clang, lld, bash-completion")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gcc | clang, lld, bash-completion, libdebuginfod1")
 include(CPack)

@@ -11,6 +11,8 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # Many tests make a program abort. The one that wants a core file raises this limit again.
 resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+# Some distributions set this for every shell.
+os.environ.pop("DEBUGINFOD_URLS", None)
 
 
 @pytest.fixture(scope="session")

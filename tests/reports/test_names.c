@@ -43,6 +43,7 @@ static void helpers_are_passed_over(void **state) {
         if (!is_passed_over((struct gh_frame){.function = helpers[i]}))
             fail_msg("%s was taken for the program's own", helpers[i]);
     assert_true(is_passed_over((struct gh_frame){.function = "getline", .module = "/lib/libc.so.6"}));
+    assert_true(is_passed_over((struct gh_frame){.module = "/lib/libcurl.so.4"}));
     assert_true(is_passed_over((struct gh_frame){.module = "/usr/lib/libstdc++.so.6.0.30"}));
     assert_true(is_passed_over((struct gh_frame){.function = "f", .file = "/usr/include/c++/12/bits/a.h"}));
 }
@@ -65,7 +66,8 @@ static void own_functions_are_kept(void **state) {
     for (size_t i = 0; i < GH_COUNT_OF(own); i++)
         if (is_passed_over((struct gh_frame){.function = own[i], .module = "/bin/app", .file = "app.cc"}))
             fail_msg("%s was taken for a helper", own[i]);
-    assert_false(is_passed_over((struct gh_frame){.module = "/lib/libcurl.so.4"}));
+    assert_false(is_passed_over((struct gh_frame){.module = "/opt/shop/libcart.so"}));
+    assert_false(is_passed_over((struct gh_frame){.module = "/usr/lib/nginx/modules/cart.so"}));
 }
 
 static void a_stack_of_helpers_keeps_its_innermost(void **state) {

@@ -1,5 +1,6 @@
 """Names, files and lines, for each way in which a program can be built, stripped and moved."""
 
+import json
 import os
 import random
 import shutil
@@ -201,15 +202,123 @@ def test_an_unloaded_library_is_named_but_never_from_another_build(cli):
         cli.shell("mv second.so first.so")
         frame = site_of(cli.json("report", pid))["frames"][0]
         assert frame["function"] is None and frame["module"].endswith("first.so")
+        assert frame["why_unnamed"] == "other_build"
+        assert "another build has replaced the file" in " ".join(cli.text("report", pid).split())
 
 
-def test_a_loaded_library_that_was_replaced_is_read_only_by_root(cli):
+def without_capabilities(cli, *arguments):
+    """Only a capable reader may follow /proc/PID/map_files."""
+    drop = ["setpriv", "--bounding-set=-sys_admin,-checkpoint_restore"] if os.geteuid() == 0 else []
+    return subprocess.run([*drop, cli.glassheap, *map(str, arguments)], capture_output=True, text=True,
+                          check=True).stdout
+
+
+def test_a_loaded_library_that_was_replaced_has_lines_only_for_root(cli):
     build_plugins(cli)
     with cli.live("./host", cli.folder / "first.so") as pid:
         cli.shell("mv second.so first.so")
         links = f"/proc/{pid}/map_files"
         may_follow = os.path.exists(os.path.join(links, os.listdir(links)[0]))
-        assert places(cli.json("report", pid))[0][0] == ("first" if may_follow else None)
+        assert places(cli.json("report", pid))[0][:2] == ("first", "first.c" if may_follow else "")
+        assert places(json.loads(without_capabilities(cli, "report", pid, "--json")))[0][:2] == ("first", "")
+
+
+@pytest.mark.parametrize("flags", ["--hash-style=gnu", "--hash-style=sysv", "--build-id=none"])
+def test_a_deleted_library_is_named_from_its_loaded_symbols(cli, flags):
+    build(cli, "gcc host.c -o host -ldl", HOST, "host.c")
+    names = [f"step{n}" for n in range(12)]
+    chain = "".join(f"void {name}(void) {{ {callee}(); }}\n"
+                    for callee, name in zip(["hidden", *names], names))
+    source = f"""#include <stdlib.h>
+        static void hidden(void) {{ static void *kept; kept = malloc(12345); }}
+        {chain} void work(void) {{ {names[-1]}(); }}"""
+    build(cli, f"gcc -shared -fPIC -Wl,{flags} gone.c -o gone.so", source, "gone.c")
+    with cli.live("./host", cli.folder / "gone.so") as pid:
+        cli.shell("rm gone.so")
+        frames = site_of(json.loads(without_capabilities(cli, "report", pid, "--json")))["frames"]
+        assert [frame["function"] for frame in frames[:15]] == [None, *names, "work", "main"]
+        assert [frame["why_unnamed"] for frame in frames[:2]] == ["no_file", None]
+        assert "gone.so: the file is deleted" in " ".join(without_capabilities(cli, "report", pid).split())
+
+
+# As Fedora makes it: the functions that are not exported.
+MINI = """gcc -O2 -rdynamic app.c -o app; objcopy --only-keep-debug app mini
+    objcopy -S --keep-symbol=outer mini; xz mini; strip app"""
+
+
+def test_gnu_debugdata_adds_to_the_exported_symbols(cli):
+    build(cli, MINI + "; objcopy --add-section .gnu_debugdata=mini.xz app")
+    assert [place[0] for place in places(live_report(cli, "./app"))[:2]] == ["outer", "main"]
+
+
+@pytest.mark.parametrize("damage", ["head -c 200 mini.xz", "echo text | xz",
+                                    "head -c 300M /dev/zero | xz -0"])
+def test_damaged_gnu_debugdata_is_passed_over(cli, damage):
+    build(cli, MINI + f"; {damage} > bad; objcopy --add-section .gnu_debugdata=bad app")
+    frames = site_of(live_report(cli, "./app"))["frames"]
+    assert [(frame["function"], frame["why_unnamed"]) for frame in frames[:2]] == [
+        (None, "no_symbol"), ("main", None)]
+
+
+VECTORS = """#include <cstdio>
+#include <vector>
+static std::vector<char> *volatile kept;
+volatile int bytes = 12345;
+__attribute__((noinline)) void fill_cache() { kept = new std::vector<char>(bytes, 'x'); }
+int main() { fill_cache(); %s }
+""" % WAIT
+OTHER_UNIT = """#include <string>
+static inline int twice(int n) { return n > 5 ? std::stoi(std::to_string(n)) : 2; }
+int other(int n) { return twice(n) + twice(n + 1); }
+"""
+PACK = "llvm-dwp-19 app.dwo other.dwo -o app.dwp; rm *.dwo"
+
+
+def build_split(cli, compiler, script):
+    (cli.folder / "other.cc").write_text(OTHER_UNIT)
+    build(cli, f"{compiler} -g -O2 -gsplit-dwarf -c other.cc app.cc; g++ other.o app.o -o app; {script}",
+          VECTORS, "app.cc")
+
+
+@pytest.mark.parametrize("compiler, script", [
+    ("g++ -gdwarf-4", "dwp -e app -o app.dwp; rm *.dwo"),
+    ("g++ -gdwarf-5", PACK),
+    ("clang++-19 -gdwarf-4", PACK),
+    ("clang++-19 -gdwarf-5", PACK + "; mkdir debug; mv app.dwp debug"),
+    ("clang++-19 -gdwarf-5 -fno-exceptions -ffunction-sections", PACK),
+    ("g++ -gdwarf-5 -gz", "mkdir debug; mv *.dwo debug")])
+def test_split_dwarf_that_was_packed_or_moved_gives_the_same_frames(cli, compiler, script):
+    build_split(cli, compiler, ":")
+    in_place = site_of(live_report(cli, "./app"))
+    own = in_place["frames"][in_place["own_frame"]]
+    assert (own["function"], own["line"]) == ("fill_cache", 5) and in_place["frames"][1]["inlined"]
+    cli.shell(script)
+    env = {**os.environ, "GLASSHEAP_DEBUG_PATH": f"{cli.folder}/debug"}
+    assert site_of(live_report(cli, "./app", env=env))["frames"] == in_place["frames"]
+
+
+@pytest.mark.parametrize("script", [
+    "rm *.dwo", "rm *.dwo; sed s/fill_cache/wrong/ app.cc > b.cc; g++ -gdwarf-4 -O2 -gsplit-dwarf -c b.cc; "
+    "dwp b.dwo -o app.dwp"])
+def test_without_its_split_dwarf_a_function_keeps_its_name_and_gets_no_wrong_line(cli, script):
+    build_split(cli, "g++ -gdwarf-4", script)
+    site = site_of(live_report(cli, "./app"))
+    own = site["frames"][site["own_frame"]]
+    assert (own["function"], own["line"]) == ("fill_cache", None)
+
+
+def test_a_damaged_package_does_no_harm(cli):
+    build_split(cli, "g++ -gdwarf-4", "dwp -e app -o whole; rm *.dwo; "
+                "objcopy --dump-section .debug_cu_index=index whole copy")
+    whole, index = (cli.folder / "whole").read_bytes(), (cli.folder / "index").read_bytes()
+    chance = random.Random(1)
+    with cli.live("./app") as pid:
+        for _ in range(24):
+            damaged = bytearray(index)
+            for _ in range(len(index) // 30):
+                damaged[chance.randrange(len(index))] = chance.randrange(256)
+            (cli.folder / "app.dwp").write_bytes(whole.replace(index, damaged))
+            assert "fill_cache" in [frame["function"] for frame in site_of(cli.json("report", pid))["frames"]]
 
 
 def test_a_target_in_another_mount_namespace(cli):
@@ -222,10 +331,10 @@ def test_a_target_in_another_mount_namespace(cli):
         assert places(cli.json("report", pid)) == EXPECTED
 
 
-def test_missing_symbols_are_not_looked_for_on_the_network(cli):
+def test_missing_symbols_are_not_looked_for_on_the_network_unasked(cli):
     build(cli, "gcc -s app.c -o app")
     with cli.live("./app") as pid:
-        env = {**os.environ, "DEBUGINFOD_URLS": f"file://{cli.folder}", "ASAN_OPTIONS": "detect_leaks=0"}
+        env = {**os.environ, "DEBUGINFOD_URLS": "", "ASAN_OPTIONS": "detect_leaks=0"}
         command = ["strace", "-f", "-e", "trace=network,openat", cli.glassheap, "report", str(pid)]
         trace = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stderr
     assert "/app" in trace and "socket(" not in trace and "debuginfod" not in trace

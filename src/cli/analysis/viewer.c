@@ -2,6 +2,7 @@
 #include "cli/analysis/viewer.h"
 
 #include "cli/analysis/fleet.h"
+#include "cli/analysis/owners.h"
 
 void *gh_view_refuse(struct gh_view_error *error, const char *format, ...) {
     va_list arguments;
@@ -21,8 +22,11 @@ struct gh_viewer *gh_viewer_open(const struct gh_subject *subject, bool show_pro
     struct gh_viewer *viewer = xcalloc(1, sizeof *viewer);
     viewer->path = subject->path ? xstrdup(subject->path) : NULL;
     if (viewer->path ? gh_recorded_open(viewer, error)
-                     : gh_live_open(viewer, subject->pid, NULL, show_progress, error))
+                     : gh_live_open(viewer, subject->pid, NULL, show_progress, error)) {
+        if (viewer->recording)
+            gh_study_recording(viewer->recording);
         return viewer;
+    }
     gh_viewer_close(viewer);
     return NULL;
 }
@@ -117,8 +121,8 @@ void gh_view_fill(struct gh_owned_view *owned, struct gh_viewer *viewer, const s
         site->totals.id = (uint32_t)id;
         site->file = file_of(&site->totals, owned->rows, snapshot->mapping_row_count);
         site->frame_count = read_stack(viewer, snapshot, site->totals.id, &site->frames);
-        site->own_frame = gh_find_own_frame(site->frames, site->frame_count);
     }
+    gh_name_sites(viewer, sites, count);
     qsort(sites, count, sizeof *sites, gh_most_resident_first);
 
     const struct gh_timeline *timeline = &viewer->timeline;

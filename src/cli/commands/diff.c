@@ -1,9 +1,10 @@
 /* glassheap diff */
 #include "cli/outputs/report/diff.h"
 #include "cli/analysis/gate.h"
-#include "cli/commands/command.h"
+#include "cli/commands/reader_flags.h"
 #include "cli/common/words.h"
 #include "cli/outputs/report/report.h"
+#include "cli/symbols/debuginfod.h"
 
 #include <unistd.h>
 
@@ -36,6 +37,7 @@ static const struct gh_flag flags[] = {
      .default_text = "20",
      .minimum = 1,
      .help = "how many sites the text shows"},
+    GH_HELPER_FLAG,
 };
 
 struct side {
@@ -202,8 +204,12 @@ static int run(int operand_count, char **operands) {
     (void)operand_count;
     struct side sides[2] = {0};
     int status = EXIT_TROUBLE;
-    if (open_side(operands[0], &sides[0]) && open_side(operands[1], &sides[1]))
+    gh_debuginfod_allow(false);
+    if (open_side(operands[0], &sides[0]) && open_side(operands[1], &sides[1])) {
+        gh_rename_sites(sides[0].viewer);
+        gh_rename_sites(sides[1].viewer);
         status = compare(sides, operands);
+    }
     for (int side = 0; side < 2; side++) {
         gh_summed_free(&sides[side].summed);
         if (sides[side].service)

@@ -1,7 +1,7 @@
 /* The text of --help, from the tables of commands and flags. */
 #include "cli/commands/command.h"
 
-enum { LINE_COLUMNS = 80, FLAG_COLUMNS = 26, COMMAND_COLUMNS = 10 };
+enum { LINE_COLUMNS = 80, FLAG_COLUMNS = 26, COMMAND_COLUMNS = 13 };
 
 /* Prints one paragraph, given that the cursor is at column `indent`. */
 static void print_wrapped(FILE *out, const char *text, size_t length, int indent) {

@@ -1,7 +1,8 @@
 /* glassheap report */
 #include "cli/outputs/report/report.h"
-#include "cli/commands/command.h"
+#include "cli/commands/reader_flags.h"
 #include "cli/outputs/export/export.h"
+#include "cli/symbols/debuginfod.h"
 
 #include <sys/stat.h>
 
@@ -59,13 +60,14 @@ static const struct gh_flag flags[] = {
      .kind = GH_FLAG_TEXT,
      .value = &chosen.measure,
      .value_name = "MEASURE",
-     .suggestions = "live pinned cold allocated blocks allocations",
-     .help =
-         "what --folded counts: live (the default), pinned, cold or allocated bytes, blocks or allocations"},
+     .suggestions = "live resident pinned cold allocated blocks allocations",
+     .help = "what --folded counts: live (the default), resident, pinned, cold or allocated bytes, blocks or "
+             "allocations"},
     {.name = "prometheus",
      .kind = GH_FLAG_SWITCH,
      .value = &chosen.prometheus,
      .help = "print metrics in Prometheus's text format"},
+    GH_HELPER_FLAG,
 };
 
 /* `summed` is NULL without --all. */
@@ -137,6 +139,7 @@ static int run(int operand_count, char **operands) {
     struct gh_subject subject;
     if (!gh_subject_operand(operands[0], &subject))
         return GH_EXIT_FAILURE;
+    gh_debuginfod_allow(false);
     struct gh_view_error error;
     struct gh_viewer *viewer = gh_viewer_open(&subject, true, &error);
     const struct gh_view *view = viewer ? gh_viewer_load_at(viewer, chosen.pid, chosen.when, &error) : NULL;
@@ -159,8 +162,8 @@ const struct gh_command gh_report_command = {
                    "the kernel's "
                    "parts are known.\n"
                    "Separate debug files are looked for in the folders of GLASSHEAP_DEBUG_PATH and in "
-                   "/usr/lib/debug, never "
-                   "on the network.",
+                   "/usr/lib/debug, and on the network only if DEBUGINFOD_URLS is set. `glassheap symbolize` "
+                   "adds them to a recording.",
     .examples = "glassheap report 4120\n"
                 "glassheap report server" GH_RECORDING_SUFFIX " --at end --stacks\n"
                 "glassheap report server" GH_RECORDING_SUFFIX " --html report.html",

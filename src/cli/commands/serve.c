@@ -1,8 +1,9 @@
 /* `glassheap serve`: one thread that waits for requests and reads the processes when one comes. */
-#include "cli/commands/command.h"
+#include "cli/commands/reader_flags.h"
 #include "cli/outputs/serve/connections.h"
 #include "cli/outputs/serve/listen.h"
 #include "cli/outputs/serve/routes.h"
+#include "cli/symbols/debuginfod.h"
 
 #include <signal.h>
 
@@ -43,6 +44,10 @@ static void announce(const struct gh_listen_address *address) {
         gh_say("whoever can reach this address can read the programs' function names and source paths");
 }
 
+static bool is_member(const void *fleet, pid_t pid) {
+    return gh_fleet_find(fleet, pid) != NULL;
+}
+
 static int serve(struct gh_fleet *fleet, struct gh_listen_address *address) {
     if (!gh_http_load())
         return GH_EXIT_FAILURE;
@@ -63,8 +68,8 @@ static int serve(struct gh_fleet *fleet, struct gh_listen_address *address) {
     announce(address);
     while (!stopping && gh_http.run_wait(server, GH_EXPIRY_CHECK_MS) == MHD_YES) {
         gh_connections_expire(&service.connections);
-        if (fleet->symbols)
-            gh_symbols_tidy(fleet->symbols);
+        gh_symbols_tidy(fleet->symbols);
+        gh_symbols_forget(fleet->symbols, is_member, fleet);
     }
     gh_http.stop_daemon(server);
     gh_routes_close(&service.routes);
@@ -86,7 +91,8 @@ static int run(int operand_count, char **operands) {
                                  : "choose only one of process ids, --cgroup and --pidfile");
     if (!gh_check_proc())
         return GH_EXIT_FAILURE;
-    struct gh_fleet fleet = {.limit = max_processes};
+    gh_debuginfod_allow(false);
+    struct gh_fleet fleet = {.limit = max_processes, .symbols = gh_symbols_open_lasting()};
     bool readable = (!cgroup || gh_fleet_follow_cgroup(&fleet, cgroup)) &&
                     (!pidfile || gh_fleet_follow_pidfile(&fleet, pidfile));
     for (int i = 0; i < operand_count && readable; i++) {
@@ -123,6 +129,7 @@ static const struct gh_flag flags[] = {
      .minimum = 1,
      .maximum = 4096,
      .help = "how many processes to serve, descendants included"},
+    GH_HELPER_FLAG,
 };
 
 const struct gh_command gh_serve_command = {

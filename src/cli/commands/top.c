@@ -1,8 +1,9 @@
 /* `glassheap top`: the keys, and when to read again. */
 #include "base/clock.h"
 #include "cli/analysis/viewer.h"
-#include "cli/commands/command.h"
+#include "cli/commands/reader_flags.h"
 #include "cli/outputs/top/screen.h"
+#include "cli/symbols/debuginfod.h"
 
 #include <unistd.h>
 
@@ -249,6 +250,7 @@ static int run(int operand_count, char **operands) {
         return GH_EXIT_FAILURE;
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return gh_fail("top needs a terminal; for text, use: glassheap report %s", operands[0]);
+    gh_debuginfod_allow(false);
     struct gh_view_error error;
     struct top top = {.viewer = gh_viewer_open(&subject, true, &error)};
     if (!top.viewer)
@@ -256,6 +258,7 @@ static int run(int operand_count, char **operands) {
     const struct gh_view *view = gh_viewer_load_at(top.viewer, chosen_pid, when, &error);
     int status = view ? GH_EXIT_FAILURE : gh_view_fail(&error);
     if (view && gh_screen_open()) {
+        gh_debuginfod_allow(true);
         show(&top, view);
         interact(&top);
         gh_screen_close();
@@ -287,6 +290,7 @@ static const struct gh_flag flags[] = {
      .value = &chosen_pid,
      .value_name = "PID",
      .help = "the process of a recording to open on; by default the one with the weightiest finding"},
+    GH_HELPER_FLAG,
 };
 
 const struct gh_command gh_top_command = {
@@ -294,7 +298,8 @@ const struct gh_command gh_top_command = {
     .synopsis = "PID|FILE [OPTION]...",
     .summary = "watch a process's memory live, or browse a recording",
     .description =
-        "Shows the parts of resident memory, their history and the allocation sites. Enter opens a site's "
+        "Shows the parts of resident memory, their history and the allocation sites, the most resident "
+        "first. Enter opens a site's "
         "stack, s sorts by the next column, / filters, ? lists every key and q quits.\n"
         "n goes to the next process, and in a recording Left and Right step through the moments. When "
         "a live process ends, its last reading stays on the screen.",

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "cli/probes/fields/fields.h"
 #include "cli/recorder/recorder_state.h"
+#include "cli/recording/symbolize.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -255,7 +256,10 @@ bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(cons
     uint64_t time_ms = elapsed_ms(recorder);
     if (gh_writer_commit(recorder->writer, time_ms))
         wait_for_symbols(recorder, time_ms);
+    bool has_all_stacks = gh_stacks_finish(recorder->stacks, recorder->writer);
     bool complete = gh_writer_close(recorder->writer, time_ms);
+    if (complete && has_all_stacks)
+        gh_fetch_missing_names(recorder->path);
     /* In one write, and not in a hundred. */
     static char summary[BUFSIZ];
     (void)setvbuf(stderr, summary, _IOFBF, sizeof summary);

@@ -131,6 +131,7 @@ struct gh_stacks *gh_stacks_open(void) {
                                  .lock = PTHREAD_MUTEX_INITIALIZER,
                                  .changed = PTHREAD_COND_INITIALIZER,
                                  .tidied_ms = gh_now_ms()};
+    gh_symbols_spare_libc(stacks->symbols);
     STAILQ_INIT(&stacks->waiting);
     STAILQ_INIT(&stacks->done);
     return stacks;
@@ -292,6 +293,20 @@ static struct batch *take_done(struct gh_stacks *stacks, uint64_t until_ms) {
     return batch;
 }
 
+static void update_frame(void *writer, const struct gh_frame *frame) {
+    gh_writer_update_frame(writer, frame);
+}
+
+bool gh_stacks_finish(struct gh_stacks *stacks, struct gh_writer *writer) {
+    if (stacks->queued_sites != 0)
+        return false;
+    pthread_mutex_lock(&stacks->symbols_lock);
+    gh_symbols_read_maps(stacks->symbols, true);
+    gh_symbols_rename(stacks->symbols, update_frame, writer);
+    pthread_mutex_unlock(&stacks->symbols_lock);
+    return true;
+}
+
 size_t gh_stacks_store(struct gh_stacks *stacks, struct gh_writer *writer, uint64_t wait_ms) {
     uint64_t began_ms = gh_now_ms();
     while (stacks->queued_sites != 0 && gh_now_ms() - began_ms < GH_MAX(wait_ms, (uint64_t)STORE_MS)) {
@@ -301,6 +316,10 @@ size_t gh_stacks_store(struct gh_stacks *stacks, struct gh_writer *writer, uint6
         store_batch(writer, batch);
         stacks->queued_sites -= batch->site_count;
         free_batch(batch);
+    }
+    if (pthread_mutex_trylock(&stacks->symbols_lock) == 0) {
+        gh_symbols_rename(stacks->symbols, update_frame, writer);
+        pthread_mutex_unlock(&stacks->symbols_lock);
     }
     return stacks->queued_sites;
 }

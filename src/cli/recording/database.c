@@ -93,6 +93,31 @@ void gh_database_close(struct gh_database *database) {
     *database = (struct gh_database){0};
 }
 
+void gh_database_move_to_memory(struct gh_database *database) {
+    if (database->error != 0)
+        return;
+    struct gh_database copy;
+    gh_database_open(&copy, "copy", "mode=memory");
+    sqlite3_backup *backup =
+        copy.error == 0 ? sqlite3_backup_init(copy.handle, "main", database->handle, "main") : NULL;
+    int code = backup != NULL ? sqlite3_backup_step(backup, -1) : SQLITE_NOMEM;
+    sqlite3_backup_finish(backup);
+    if (gh_database_check(database, code & 0xff)) {
+        gh_database_close(database);
+        *database = copy;
+    } else {
+        gh_database_close(&copy);
+    }
+}
+
+void gh_database_distrust(struct gh_database *database) {
+    if (database->error == 0) {
+        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    }
+    gh_database_execute(database, "PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON");
+}
+
 bool gh_database_check(struct gh_database *database, int code) {
     if (database->error == 0 && code != SQLITE_OK && code != SQLITE_ROW && code != SQLITE_DONE) {
         /* SQLite does not note the errno of a failed commit. */

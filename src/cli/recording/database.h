@@ -32,6 +32,10 @@ struct gh_database {
 /* `parameters` are those of an SQLite URI, such as "mode=rw". Close it also after an error. */
 void gh_database_open(struct gh_database *database, const char *path, const char *parameters);
 void gh_database_close(struct gh_database *database);
+/* Makes it a private copy, and closes the file. */
+void gh_database_move_to_memory(struct gh_database *database);
+/* For a file that may come from anyone: a view in place of a table, or a trigger, could run for ever. */
+void gh_database_distrust(struct gh_database *database);
 /* Keeps `code` if it is the first error. Gives whether all is still well. */
 bool gh_database_check(struct gh_database *database, int code);
 /* The cause of the first error, in words. */

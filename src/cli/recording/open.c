@@ -69,22 +69,6 @@ static bool check_header(struct gh_recording *recording, struct header *header) 
     return false;
 }
 
-/* A private copy does not change, does not hold up the writer's log, and can be upgraded. */
-static void copy_to_memory(struct gh_database *database) {
-    struct gh_database copy;
-    gh_database_open(&copy, "copy", "mode=memory");
-    sqlite3_backup *backup =
-        copy.error == 0 ? sqlite3_backup_init(copy.handle, "main", database->handle, "main") : NULL;
-    int code = backup != NULL ? sqlite3_backup_step(backup, -1) : SQLITE_NOMEM;
-    sqlite3_backup_finish(backup);
-    if (gh_database_check(database, code & 0xff)) {
-        gh_database_close(database);
-        *database = copy;
-    } else {
-        gh_database_close(&copy);
-    }
-}
-
 static void prepare_for_reading(struct gh_recording *recording, const struct header *header) {
     struct gh_database *database = &recording->database;
     bool is_logged = header->read_version == LOGGED_VERSION;
@@ -94,14 +78,10 @@ static void prepare_for_reading(struct gh_recording *recording, const struct hea
         gh_database_open(database, recording->path, "mode=ro&immutable=1");
     }
     uint64_t format = be32toh(header->user_version);
-    if (database->error == 0 && (is_logged || format < GH_RECORDING_FORMAT))
-        copy_to_memory(database);
-    /* The file may come from anyone, and a view in place of a table, or a trigger, could run for ever. */
-    if (database->error == 0) {
-        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
-        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
-    }
-    gh_database_execute(database, "PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON");
+    /* A private copy does not change, does not hold up the writer's log, and can be upgraded. */
+    if (is_logged || format < GH_RECORDING_FORMAT)
+        gh_database_move_to_memory(database);
+    gh_database_distrust(database);
     gh_schema_upgrade(database, format);
     gh_database_execute(database, "PRAGMA query_only = ON; BEGIN");
 }

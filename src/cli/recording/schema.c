@@ -126,6 +126,7 @@ static const struct gh_model_field frame_columns[] = {
     COLUMN("build_id", TEXT, build_id),
     FIGURE(address),
     COLUMN("language", TEXT, language),
+    COLUMN("why_unnamed", TEXT, why_unnamed),
     {0},
 };
 const struct gh_table gh_frames_table = {"frames", by_id, frame_columns, "id", NULL};
@@ -164,6 +165,7 @@ void gh_schema_upgrade(struct gh_database *database, uint64_t format) {
               "rss_bytes, cgroup_bytes)"
               " SELECT time_ms, 1, 0, pss_bytes, rss_bytes, cgroup_bytes FROM ticks"
               " WHERE (SELECT count(DISTINCT pid) FROM processes) = 1",
+        [2] = "",
     };
     _Static_assert(GH_COUNT_OF(steps) == GH_RECORDING_FORMAT, "each format needs a step that leads to it");
     if (format >= GH_RECORDING_FORMAT)

@@ -9,7 +9,7 @@
 #include "cli/recording/recording.h"
 
 /* SQLite's application_id ("GLHP") and user_version. */
-enum { GH_RECORDING_APPLICATION_ID = 0x474c4850, GH_RECORDING_FORMAT = 2 };
+enum { GH_RECORDING_APPLICATION_ID = 0x474c4850, GH_RECORDING_FORMAT = 3 };
 
 /* The head of a row that belongs to a process or a snapshot. */
 struct gh_row_key {

@@ -190,3 +190,10 @@ void gh_writer_add_stack(struct gh_writer *writer, uint64_t process_id, uint32_t
                     &(struct gh_stack_row){ids});
     free(ids);
 }
+
+void gh_writer_update_frame(struct gh_writer *writer, const struct gh_frame *frame) {
+    const struct frame_id *stored = htab_find(writer->frame_ids, &(struct frame_id){.frame = frame});
+    if (stored != NULL)
+        gh_database_put(&writer->database, &gh_frames_table, &(struct gh_row_key){.number = stored->id},
+                        frame);
+}

@@ -55,5 +55,7 @@ void gh_writer_add_service_tick(struct gh_writer *writer, const struct gh_servic
 /* May come after the process has ended. A frame is known by its address, so it must outlive the writer. */
 void gh_writer_add_stack(struct gh_writer *writer, uint64_t process_id, uint32_t site_id,
                          const struct gh_frame *const *frames, size_t count);
+/* For a frame that has changed in place. */
+void gh_writer_update_frame(struct gh_writer *writer, const struct gh_frame *frame);
 
 #endif

@@ -1,6 +1,7 @@
 #include "cli/symbols/files.h"
 
 #include "cli/common/memory.h"
+#include "cli/symbols/debuginfod.h"
 
 #include <dirent.h>
 #include <elfutils/libdwelf.h>
@@ -19,6 +20,8 @@ struct search {
     size_t build_id_bytes;
     bool by_checksum; /* for a debug file where there is no build id */
     uint32_t checksum;
+    bool (*take)(void *context, Elf *elf); /* optional: decides in place of those */
+    void *context;
 };
 
 char *gh_hexadecimal(const uint8_t *bytes, size_t count) {
@@ -43,6 +46,22 @@ Elf_Scn *gh_elf_section(Elf *elf, const char *name) {
     return NULL;
 }
 
+/* Depending on its version, libdw asks for the raw data or the converted data. */
+bool gh_elf_replace_content(Elf_Scn *section, void *start, size_t bytes) {
+    Elf_Data *raw = elf_rawdata(section, NULL), *converted = elf_getdata(section, NULL);
+    GElf_Shdr header;
+    if (!raw || !converted || !gelf_getshdr(section, &header))
+        return false;
+    header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+    header.sh_size = bytes;
+    if (!gelf_update_shdr(section, &header))
+        return false;
+    raw->d_buf = converted->d_buf = start;
+    raw->d_size = converted->d_size = bytes;
+    raw->d_type = converted->d_type = ELF_T_BYTE;
+    return true;
+}
+
 static bool has_dwarf(Elf *elf) {
     return gh_elf_section(elf, ".debug_info") || gh_elf_section(elf, ".zdebug_info");
 }
@@ -56,6 +75,8 @@ const struct gh_elf_file *gh_module_dwarf_file(const struct gh_module_files *fil
 static bool is_wanted(const struct search *search, Elf *elf) {
     if (elf_kind(elf) != ELF_K_ELF)
         return false;
+    if (search->take)
+        return search->take(search->context, elf);
     if (search->by_checksum) {
         size_t bytes = 0;
         const char *content = elf_rawfile(elf, &bytes);
@@ -152,7 +173,14 @@ static bool links_to(const char *link, const char *path, const char *suffix) {
     return strncmp(target, path, strlen(path)) == 0 && strcmp(target + strlen(path), suffix) == 0;
 }
 
-static void find_code(const struct search *search, const struct gh_symbol_module *module) {
+static bool note_replacement(void *files, Elf *elf) {
+    (void)elf;
+    ((struct gh_module_files *)files)->is_replaced = true;
+    return false;
+}
+
+static void find_code(struct gh_module_files *files, const struct search *search,
+                      const struct gh_symbol_module *module) {
     bool checked = search->build_id_bytes != 0;
     if (checked)
         try_both_roots(search, xstrdup(module->path));
@@ -171,6 +199,24 @@ static void find_code(const struct search *search, const struct gh_symbol_module
         try_both_roots(search, xstrdup(module->path));
     free(mapping);
     free(program);
+    if (search->found->elf)
+        return;
+    if (search->pid != 0 && (checked || deleted))
+        files->loaded = gh_loaded_symbols_read(search->pid, module);
+    try_both_roots(
+        &(struct search){
+            .found = search->found, .pid = search->pid, .take = note_replacement, .context = files},
+        xstrdup(module->path));
+}
+
+/* The search's build id must be that of what arrives. */
+static void try_debuginfod(const struct search *search, bool wants_debug, const char *module_path) {
+    char *path = search->found->elf ? NULL
+                                    : gh_debuginfod_fetch(search->build_id, search->build_id_bytes,
+                                                          wants_debug, module_path);
+    if (path)
+        try_path(search, path);
+    free(path);
 }
 
 static char *folder_of(const char *path) {
@@ -195,7 +241,7 @@ static void find_debug(struct search *search, Elf *code, const char *module_path
 }
 
 /* The section holds a path, a zero byte and a build id. */
-static void find_shared_debug(struct gh_module_files *files, pid_t pid) {
+static void find_shared_debug(struct gh_module_files *files, bool may_fetch) {
     const struct gh_elf_file *user = gh_module_dwarf_file(files);
     Elf_Scn *section = user ? gh_elf_section(user->elf, ".gnu_debugaltlink") : NULL;
     const Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
@@ -204,27 +250,86 @@ static void find_shared_debug(struct gh_module_files *files, pid_t pid) {
     if (!name || name_bytes >= data->d_size)
         return;
     struct search search = {.found = &files->shared_debug,
-                            .pid = pid,
+                            .pid = files->pid,
                             .build_id = (const uint8_t *)name + name_bytes,
                             .build_id_bytes = data->d_size - name_bytes};
     char *folder = folder_of(user->path);
     try_both_roots(&search, xasprintf("%s%s", name[0] == '/' ? "" : folder, name));
     try_build_id(&search);
+    if (may_fetch)
+        try_debuginfod(&search, true, name);
     free(folder);
 }
 
 void gh_module_files_open(struct gh_module_files *files, pid_t pid, const struct gh_symbol_module *module) {
     elf_version(EV_CURRENT);
-    *files = (struct gh_module_files){0};
+    *files = (struct gh_module_files){.pid = pid, .module_path = xstrdup(module->path)};
     struct search search = {.found = &files->code,
                             .pid = pid,
                             .build_id = module->build_id,
                             .build_id_bytes = module->build_id_bytes};
-    find_code(&search, module);
+    find_code(files, &search, module);
     search.found = &files->debug;
     if (!has_dwarf(files->code.elf))
         find_debug(&search, files->code.elf, module->path);
-    find_shared_debug(files, pid);
+    find_shared_debug(files, false);
+}
+
+static void close_file(struct gh_elf_file *file) {
+    elf_end(file->elf);
+    free(file->path);
+}
+
+void gh_module_files_fetch(struct gh_module_files *files, const struct gh_symbol_module *module) {
+    struct gh_elf_file fetched = {0};
+    struct search search = {
+        .found = &fetched, .build_id = module->build_id, .build_id_bytes = module->build_id_bytes};
+    if (!gh_module_dwarf_file(files))
+        try_debuginfod(&search, true, module->path);
+    if (fetched.elf) {
+        close_file(&files->debug);
+        files->debug = fetched;
+    }
+    search.found = &files->code;
+    if (!files->debug.elf)
+        try_debuginfod(&search, false, module->path);
+    if (!files->shared_debug.elf)
+        find_shared_debug(files, true);
+}
+
+void gh_module_find_split(struct gh_module_files *files, const char *build_folder, const char *name,
+                          bool (*take)(void *context, Elf *elf), void *context) {
+    for (size_t i = 0; i < files->split_count; i++)
+        if (gh_elf_section(files->split[i].elf, ".debug_cu_index") && take(context, files->split[i].elf))
+            return;
+    if (!files->module_path)
+        return;
+    struct gh_elf_file found = {0};
+    struct search search = {.found = &found, .pid = files->pid, .take = take, .context = context};
+    try_both_roots(&search, xasprintf("%s.dwp", files->module_path));
+    if (files->debug.elf)
+        try_both_roots(&search, xasprintf("%s.dwp", files->debug.path));
+    try_debug_folders(&search, xasprintf("%s.dwp", files->module_path));
+    try_debug_folders(&search, xasprintf("%s.dwp", lbasename(files->module_path)));
+    if (name) {
+        char *folder = folder_of(files->module_path);
+        try_both_roots(&search, name[0] == '/' || !build_folder ? xstrdup(name)
+                                                                : xasprintf("%s/%s", build_folder, name));
+        try_both_roots(&search, xasprintf("%s%s", folder, lbasename(name)));
+        try_debug_folders(&search, xstrdup(name));
+        try_debug_folders(&search, xstrdup(lbasename(name)));
+        free(folder);
+    }
+    if (found.elf)
+        *GH_APPEND(files->split, files->split_count, files->split_capacity) = found;
+}
+
+static bool holds_for_any(const struct gh_module_files *files,
+                          bool (*holds)(const struct gh_elf_file *file)) {
+    for (size_t i = 0; i < files->split_count; i++)
+        if (holds(&files->split[i]))
+            return true;
+    return holds(&files->code) || holds(&files->debug) || holds(&files->shared_debug);
 }
 
 static bool was_overwritten(const struct gh_elf_file *file) {
@@ -237,8 +342,7 @@ static bool was_overwritten(const struct gh_elf_file *file) {
 }
 
 bool gh_module_files_changed(const struct gh_module_files *files) {
-    return was_overwritten(&files->code) || was_overwritten(&files->debug) ||
-           was_overwritten(&files->shared_debug);
+    return holds_for_any(files, was_overwritten);
 }
 
 static bool was_deleted(const struct gh_elf_file *file) {
@@ -248,14 +352,17 @@ static bool was_deleted(const struct gh_elf_file *file) {
 }
 
 bool gh_module_files_deleted(const struct gh_module_files *files) {
-    return was_deleted(&files->code) || was_deleted(&files->debug) || was_deleted(&files->shared_debug);
+    return holds_for_any(files, was_deleted);
 }
 
 void gh_module_files_close(struct gh_module_files *files) {
-    struct gh_elf_file *all[] = {&files->code, &files->debug, &files->shared_debug};
-    for (size_t i = 0; i < GH_COUNT_OF(all); i++) {
-        elf_end(all[i]->elf);
-        free(all[i]->path);
-    }
+    close_file(&files->code);
+    close_file(&files->debug);
+    close_file(&files->shared_debug);
+    for (size_t i = 0; i < files->split_count; i++)
+        close_file(&files->split[i]);
+    free(files->split);
+    gh_loaded_symbols_free(&files->loaded);
+    free(files->module_path);
     *files = (struct gh_module_files){0};
 }

@@ -2,24 +2,25 @@
 
 #include "cli/common/memory.h"
 #include "cli/symbols/names.h"
-#include "cli/symbols/ranges.h"
+#include "cli/symbols/split.h"
+#include "cli/symbols/tables.h"
 
 #include <dwarf.h>
 
-enum { MAX_NESTING = 256, LOCAL_SHIFT = 32 };
+enum { MAX_NESTING = 256 };
 
 struct unit {
     Dwarf_Die die; /* has the line table; with split DWARF the functions are in another file */
-    bool indexed;
+    bool indexed, lacks_split;
+    struct gh_split_unit *split;              /* unless libdw has found that by itself */
     struct gh_address_ranges function_ranges; /* to indices of `functions` */
     Dwarf_Die *functions;
     size_t function_count, function_capacity;
 };
 
 struct gh_image {
-    Elf *symbol_file;
-    size_t symbol_names;              /* the section */
-    struct gh_address_ranges symbols; /* to whether it is local, and below that the offset of its name */
+    struct gh_symbol_tables symbols;
+    struct gh_module_files *files; /* in which to look for split units; may be NULL */
     Dwarf *dwarf, *shared_dwarf;
     struct gh_inflated *put_off;          /* while the units are found one by one */
     struct gh_address_ranges unit_ranges; /* to indices of `units` */
@@ -27,63 +28,41 @@ struct gh_image {
     size_t unit_count, unit_capacity;
 };
 
-/* ---- The symbol table ---- */
-
-static bool read_symbols(struct gh_image *image, Elf *elf, const char *section_name) {
-    Elf_Scn *section = gh_elf_section(elf, section_name);
-    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
-    GElf_Shdr header;
-    if (!data || !gelf_getshdr(section, &header))
-        return false;
-    image->symbol_file = elf;
-    image->symbol_names = header.sh_link;
-    image->symbols.capacity = data->d_size / sizeof(GElf_Sym);
-    image->symbols.items = xmalloc(image->symbols.capacity * sizeof *image->symbols.items);
-    GElf_Sym symbol;
-    for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
-        uint64_t is_local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL;
-        if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF && symbol.st_name != 0)
-            gh_address_ranges_add(&image->symbols, symbol.st_value, symbol.st_value + symbol.st_size,
-                                  is_local << LOCAL_SHIFT | symbol.st_name);
-    }
-    gh_address_ranges_sort(&image->symbols);
-    return true;
-}
-
-/* Only a symbol that covers the address counts: in a stripped file the nearest one is another function. Of
- * several names for one function, it gives the public one. */
-static const char *symbol_at(const struct gh_image *image, uint64_t address) {
-    const struct gh_address_range *found = gh_address_ranges_find(&image->symbols, address);
-    const char *best = NULL;
-    size_t fewest_underscores = SIZE_MAX;
-    for (ptrdiff_t i = found ? found - image->symbols.items : -1; i >= 0; i--) {
-        const struct gh_address_range *range = &image->symbols.items[i];
-        if (range->start != found->start)
-            break;
-        const char *name = elf_strptr(image->symbol_file, image->symbol_names, (uint32_t)range->value);
-        if (range->end <= address || !name || !name[0])
-            continue;
-        size_t underscores = GH_MIN(strspn(name, "_"), 4U);
-        if (underscores < fewest_underscores) {
-            best = name;
-            fewest_underscores = underscores;
-        }
-    }
-    return best;
-}
-
 /* ---- Indexes of the DWARF ---- */
 
-static bool add_ranges_of(Dwarf_Die *die, struct gh_address_ranges *ranges, uint64_t value) {
-    size_t before = ranges->count;
+/* Goes through the addresses of an entry. Starts with `die`, and `split` if the entry lies in one. */
+struct range_walk {
+    Dwarf_Die *die;
+    const struct gh_split_unit *split;
+    ptrdiff_t at;
     Dwarf_Addr base, start, end;
-    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
-        gh_address_ranges_add(ranges, start, end, value);
+};
+
+static bool next_range(struct range_walk *walk) {
+    walk->at = dwarf_ranges(walk->die, walk->at, &walk->base, &walk->start, &walk->end);
+    if (walk->split && walk->base == 0 && dwarf_hasattr(walk->die, DW_AT_ranges)) {
+        walk->start += walk->split->base;
+        walk->end += walk->split->base;
+    }
+    return walk->at > 0;
+}
+
+static bool add_ranges_of(struct range_walk walk, struct gh_address_ranges *ranges, uint64_t value) {
+    size_t before = ranges->count;
+    while (next_range(&walk))
+        gh_address_ranges_add(ranges, walk.start, walk.end, value);
     return ranges->count > before;
 }
 
+static bool covers(struct range_walk walk, uint64_t address) {
+    while (next_range(&walk))
+        if (address >= walk.start && address < walk.end)
+            return true;
+    return false;
+}
+
 static void add_unit(struct gh_image *image, Dwarf_Die die) {
-    if (add_ranges_of(&die, &image->unit_ranges, image->unit_count))
+    if (add_ranges_of((struct range_walk){.die = &die}, &image->unit_ranges, image->unit_count))
         GH_APPEND(image->units, image->unit_count, image->unit_capacity)->die = die;
 }
 
@@ -118,7 +97,8 @@ static void index_functions(struct unit *unit, Dwarf_Die *scope, int nesting) {
         return;
     do {
         int tag = dwarf_tag(&die);
-        if (tag == DW_TAG_subprogram && add_ranges_of(&die, &unit->function_ranges, unit->function_count))
+        if (tag == DW_TAG_subprogram && add_ranges_of((struct range_walk){.die = &die, .split = unit->split},
+                                                      &unit->function_ranges, unit->function_count))
             *GH_APPEND(unit->functions, unit->function_count, unit->function_capacity) = die;
         if (may_hold_functions(tag))
             index_functions(unit, &die, nesting + 1);
@@ -136,6 +116,10 @@ static struct unit *unit_at(struct gh_image *image, uint64_t address) {
         uint8_t type = 0;
         Dwarf_Die split = {0};
         dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+        if (type == DW_UT_skeleton && !split.addr && image->files)
+            unit->split = gh_split_unit_open(image->files, &unit->die);
+        split = unit->split ? unit->split->die : split;
+        unit->lacks_split = type == DW_UT_skeleton && !split.addr;
         index_functions(unit, type == DW_UT_skeleton && split.addr ? &split : &unit->die, 0);
         gh_address_ranges_sort(&unit->function_ranges);
         unit->indexed = true;
@@ -143,10 +127,14 @@ static struct unit *unit_at(struct gh_image *image, uint64_t address) {
     return unit;
 }
 
-struct gh_image *gh_image_open_inflated(const struct gh_module_files *files, struct gh_inflated *inflated) {
+struct gh_image *gh_image_open_symbols(const struct gh_module_files *files) {
     struct gh_image *image = xcalloc(1, sizeof *image);
-    if (!read_symbols(image, files->debug.elf, ".symtab") && !read_symbols(image, files->code.elf, ".symtab"))
-        read_symbols(image, files->code.elf, ".dynsym");
+    gh_symbol_tables_open(&image->symbols, files);
+    return image;
+}
+
+static struct gh_image *open_image(const struct gh_module_files *files, struct gh_inflated *inflated) {
+    struct gh_image *image = gh_image_open_symbols(files);
     const struct gh_elf_file *file = gh_module_dwarf_file(files);
     if (file)
         image->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
@@ -164,7 +152,13 @@ struct gh_image *gh_image_open_inflated(const struct gh_module_files *files, str
 }
 
 struct gh_image *gh_image_open(const struct gh_module_files *files) {
-    return gh_image_open_inflated(files, NULL);
+    return open_image(files, NULL);
+}
+
+struct gh_image *gh_image_open_inflated(struct gh_module_files *files, struct gh_inflated *inflated) {
+    struct gh_image *image = open_image(files, inflated);
+    image->files = files;
+    return image;
 }
 
 void gh_image_close(struct gh_image *image) {
@@ -173,10 +167,11 @@ void gh_image_close(struct gh_image *image) {
     for (size_t i = 0; i < image->unit_count; i++) {
         free(image->units[i].function_ranges.items);
         free(image->units[i].functions);
+        gh_split_unit_close(image->units[i].split);
     }
     free(image->units);
     free(image->unit_ranges.items);
-    free(image->symbols.items);
+    gh_symbol_tables_close(&image->symbols);
     dwarf_end(image->dwarf);
     dwarf_end(image->shared_dwarf);
     free(image);
@@ -184,7 +179,7 @@ void gh_image_close(struct gh_image *image) {
 
 /* ---- Look-ups ---- */
 
-static bool enter_child_at(Dwarf_Die *scope, uint64_t address) {
+static bool enter_child_at(const struct unit *unit, Dwarf_Die *scope, uint64_t address) {
     Dwarf_Die die;
     if (dwarf_child(scope, &die) != 0)
         return false;
@@ -192,7 +187,7 @@ static bool enter_child_at(Dwarf_Die *scope, uint64_t address) {
         int tag = dwarf_tag(&die);
         bool is_code = tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block ||
                        tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
-        if (is_code && dwarf_haspc(&die, address) > 0) {
+        if (is_code && covers((struct range_walk){.die = &die, .split = unit->split}, address)) {
             *scope = die;
             return true;
         }
@@ -207,7 +202,7 @@ static size_t calls_at(const struct unit *unit, uint64_t address, Dwarf_Die call
         return 0;
     size_t count = 0;
     Dwarf_Die scope = calls[count++] = unit->functions[range->value];
-    while (count < GH_MAX_INLINE_DEPTH && enter_child_at(&scope, address))
+    while (count < GH_MAX_INLINE_DEPTH && enter_child_at(unit, &scope, address))
         if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
             calls[count++] = scope;
     return count;
@@ -254,9 +249,18 @@ static void place_call(struct unit *unit, Dwarf_Die *call, struct gh_source_plac
         place->file = full_path(unit, dwarf_filesrc(files, number, NULL, NULL));
 }
 
+static bool is_source_file(const char *file) {
+    static const char *const extensions[] = {".c", ".cc", ".cpp", ".cxx", ".C"};
+    const char *extension = strrchr(file, '.');
+    for (size_t i = 0; extension && i < GH_COUNT_OF(extensions); i++)
+        if (strcmp(extension, extensions[i]) == 0)
+            return true;
+    return false;
+}
+
 size_t gh_image_look_up(struct gh_image *image, uint64_t address,
                         struct gh_source_place places[GH_MAX_INLINE_DEPTH]) {
-    const char *symbol = symbol_at(image, address);
+    const char *symbol = gh_symbol_at(&image->symbols, address);
     struct unit *unit = unit_at(image, address);
     Dwarf_Die calls[GH_MAX_INLINE_DEPTH];
     size_t count = unit ? calls_at(unit, address, calls) : 0;
@@ -265,6 +269,11 @@ size_t gh_image_look_up(struct gh_image *image, uint64_t address,
     if (unit)
         place_instruction(unit, address, &places[0]);
     if (count == 0) {
+        /* A line of a header is likely that of an inlined call, and would not belong to this function. */
+        if (unit && unit->lacks_split && places[0].file && !is_source_file(places[0].file)) {
+            free(places[0].file);
+            places[0] = (struct gh_source_place){0};
+        }
         places[0].function = symbol ? gh_name_of_symbol(symbol) : NULL;
         return 1;
     }

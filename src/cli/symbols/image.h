@@ -20,8 +20,10 @@ struct gh_image;
 
 /* `files` must outlive the image. */
 struct gh_image *gh_image_open(const struct gh_module_files *files);
+/* The same without the DWARF. */
+struct gh_image *gh_image_open_symbols(const struct gh_module_files *files);
 /* For gh_image_look_up alone. `inflated` is of the file with the DWARF, and must outlive the image too. */
-struct gh_image *gh_image_open_inflated(const struct gh_module_files *files, struct gh_inflated *inflated);
+struct gh_image *gh_image_open_inflated(struct gh_module_files *files, struct gh_inflated *inflated);
 void gh_image_close(struct gh_image *image);
 
 /* NULL if the module has no debug information. */

@@ -146,23 +146,10 @@ static bool is_needed_for_frames(const char *name) {
     return true;
 }
 
-/* Depending on its version, libdw asks for the raw data or the converted data. */
-static bool replace_content(Elf_Scn *section, GElf_Shdr header, struct gh_inflated_section content) {
-    Elf_Data *raw = elf_rawdata(section, NULL), *converted = elf_getdata(section, NULL);
-    header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
-    header.sh_size = content.bytes;
-    if (!raw || !converted || !gelf_update_shdr(section, &header))
-        return false;
-    raw->d_buf = converted->d_buf = content.start;
-    raw->d_size = converted->d_size = content.bytes;
-    raw->d_type = converted->d_type = ELF_T_BYTE;
-    return true;
-}
-
-static void inflate_section(struct gh_inflated *inflated, Elf *elf, Elf_Scn *section, GElf_Shdr header) {
+static void inflate_section(struct gh_inflated *inflated, Elf *elf, Elf_Scn *section) {
     struct gh_inflated_section content = {0};
     if (open_section(&content, elf, section) && inflate_whole(&content) &&
-        replace_content(section, header, content))
+        gh_elf_replace_content(section, content.start, content.bytes))
         *GH_APPEND(inflated->sections, inflated->count, inflated->capacity) = content;
     else
         close_section(&content);
@@ -175,7 +162,7 @@ static void put_off(struct gh_inflated_section *content, Elf *elf, const char *n
         return;
     /* zlib counts in 32 bits. */
     if (!open_section(content, elf, section) || GH_MAX(content->bytes, content->packed_bytes) > UINT32_MAX ||
-        !replace_content(section, header, *content))
+        !gh_elf_replace_content(section, content->start, content->bytes))
         close_section(content);
 }
 
@@ -197,9 +184,9 @@ void gh_inflate_for_frames(struct gh_inflated *inflated, Elf *elf, bool may_put_
         if (!name || strncmp(name, ".debug_", strlen(".debug_")) != 0)
             continue;
         if (is_needed_for_frames(name))
-            inflate_section(inflated, elf, section, header);
+            inflate_section(inflated, elf, section);
         else
-            replace_content(section, header, (struct gh_inflated_section){0});
+            gh_elf_replace_content(section, NULL, 0);
     }
 }
 

@@ -5,6 +5,8 @@
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
 #include "cli/symbols/image.h"
+#include "cli/symbols/loose.h"
+#include "cli/symbols/missing.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -30,7 +32,8 @@ struct module {
     struct gh_image *image; /* NULL before the first look-up */
     size_t use_count;
     uint64_t used_ms; /* when the last use ended */
-    bool is_deleted;  /* at the last tidying */
+    bool has_go;
+    bool is_deleted; /* at the last tidying */
 };
 
 /* A module as one process has it loaded. */
@@ -51,8 +54,10 @@ struct resolved {
 };
 
 struct gh_symbols {
-    htab_t texts, modules, uses, addresses, named;
+    htab_t texts, modules, uses, addresses;
+    struct gh_loose *loose;
     uint64_t tidied_ms;
+    bool spares_libc;
     bool show_progress, on_terminal, progress_shown;
     uint64_t batch_ms, batch_count, shown_at_ms; /* the time spent, and the addresses looked up */
 };
@@ -106,40 +111,35 @@ static int same_resolved(const void *left, const void *right) {
     return a->module == b->module && a->address == b->address;
 }
 
-struct named {
-    struct gh_frame frame;
-    const struct gh_frame *self;
-};
-
-static hashval_t hash_named(const void *entry) {
-    const struct gh_frame *frame = entry;
-    return htab_hash_pointer(frame->function) ^ (hashval_t)((uintptr_t)frame->file >> 4) ^
-           frame->line * 0x9e3779b9U;
-}
-
-static int same_named(const void *left, const void *right) {
-    const struct gh_frame *a = left, *b = right;
-    return a->function == b->function && a->file == b->file && a->line == b->line &&
-           a->language == b->language;
-}
-
-struct gh_symbols *gh_symbols_open(bool show_progress) {
+static struct gh_symbols *open_table(bool show_progress, bool is_lasting) {
     struct gh_symbols *symbols = xcalloc(1, sizeof *symbols);
     symbols->texts = htab_create(1024, htab_hash_string, same_text, free);
     symbols->modules = htab_create(64, hash_module, same_module, free_module);
     symbols->uses = htab_create(64, hash_use, same_use, free);
     symbols->addresses = htab_create(1024, hash_resolved, same_resolved, free);
-    symbols->named = htab_create(64, hash_named, same_named, free);
+    symbols->loose = gh_loose_open(is_lasting);
     symbols->show_progress = show_progress;
     symbols->on_terminal = isatty(STDERR_FILENO);
     return symbols;
+}
+
+struct gh_symbols *gh_symbols_open(bool show_progress) {
+    return open_table(show_progress, false);
+}
+
+struct gh_symbols *gh_symbols_open_lasting(void) {
+    return open_table(false, true);
+}
+
+void gh_symbols_spare_libc(struct gh_symbols *symbols) {
+    symbols->spares_libc = true;
 }
 
 void gh_symbols_close(struct gh_symbols *symbols) {
     if (!symbols)
         return;
     gh_symbols_end_progress(symbols);
-    htab_delete(symbols->named);
+    gh_loose_close(symbols->loose);
     htab_delete(symbols->addresses);
     htab_delete(symbols->uses);
     htab_delete(symbols->modules);
@@ -219,9 +219,13 @@ static struct module *find_module(struct gh_symbols *symbols, const struct use *
         return module;
     }
     /* What was out of reach through one process may be in reach through the next. */
-    close_files(module);
     if (key.build_id)
         gh_module_files_open(&key.files, use->pid, loaded);
+    if (module->files.loaded.count != 0 && !key.files.code.elf && !key.files.debug.elf) {
+        gh_module_files_close(&key.files);
+        return module;
+    }
+    close_files(module);
     module->files = key.files;
     return module;
 }
@@ -235,6 +239,7 @@ static struct module *hold(struct gh_symbols *symbols, pid_t pid, const struct g
     if (!*slot) {
         key.module = find_module(symbols, &key, loaded);
         key.module->use_count++;
+        gh_loose_note_module(symbols->loose, pid, key.path);
         *slot = xmemdup(&key, sizeof key, sizeof key);
     }
     struct use *use = *slot;
@@ -293,6 +298,7 @@ void gh_symbols_tidy(struct gh_symbols *symbols) {
     if (gh_now_ms() < symbols->tidied_ms + TIDY_MS)
         return;
     symbols->tidied_ms = gh_now_ms();
+    gh_loose_tidy(symbols->loose);
     htab_traverse(symbols->modules, note_deletion, NULL);
     htab_traverse(symbols->uses, end_use, symbols);
     htab_traverse(symbols->modules, close_if_unused, symbols);
@@ -300,40 +306,65 @@ void gh_symbols_tidy(struct gh_symbols *symbols) {
 
 /* ---- Addresses ---- */
 
-static size_t look_up(struct gh_symbols *symbols, struct module *module, uint64_t address,
+static size_t look_up(struct gh_symbols *symbols, struct module *module,
+                      const struct gh_symbol_module *loaded, uint64_t address,
                       struct gh_source_place places[GH_MAX_INLINE_DEPTH]) {
     uint64_t began_ms = gh_now_ms();
-    if (gh_module_files_changed(&module->files))
+    if (gh_module_files_changed(&module->files)) {
         close_files(module);
+        module->files.is_replaced = true;
+    }
+    if (!module->image && symbols->spares_libc && gh_is_libc(module->path))
+        module->image = gh_image_open_symbols(&module->files);
+    if (!module->image)
+        gh_module_files_fetch(&module->files, loaded);
     const struct gh_elf_file *dwarf_file = module->image ? NULL : gh_module_dwarf_file(&module->files);
     show_progress(symbols, module, dwarf_file && dwarf_file->status.st_size >= LARGE_FILE_BYTES);
     if (dwarf_file) {
         gh_inflate_for_frames(&module->inflated, dwarf_file->elf, !module->files.shared_debug.elf);
         gh_inflate_for_frames(&module->shared_inflated, module->files.shared_debug.elf, false);
     }
-    if (!module->image)
+    if (!module->image) {
         module->image = gh_image_open_inflated(&module->files, &module->inflated);
+        module->has_go = gh_elf_section(module->files.code.elf, ".go.buildinfo") != NULL;
+    }
     size_t count = gh_image_look_up(module->image, address, places);
     symbols->batch_ms += gh_now_ms() - began_ms;
     symbols->batch_count++;
     return count;
 }
 
-static struct resolved *resolve(struct gh_symbols *symbols, struct module *module, uint64_t address) {
+static const char *why_unnamed(const struct gh_module_files *files) {
+    if (files->code.elf || files->debug.elf)
+        return GH_NO_SYMBOL;
+    return files->is_replaced ? GH_OTHER_BUILD : GH_NO_FILE;
+}
+
+/* Go's names have their package and a dot, and those of the C beside it have none. */
+static bool is_go(const struct module *module, const struct gh_source_place *place) {
+    const char *extension = place->file ? strrchr(place->file, '.') : NULL;
+    return place->function && strchr(place->function, '.') &&
+           (module->has_go || (extension && strcmp(extension, ".go") == 0));
+}
+
+static struct resolved *resolve(struct gh_symbols *symbols, struct module *module,
+                                const struct gh_symbol_module *loaded, uint64_t address) {
     struct gh_source_place places[GH_MAX_INLINE_DEPTH] = {0};
-    size_t count = module ? look_up(symbols, module, address, places) : 1;
+    size_t count = look_up(symbols, module, loaded, address, places);
     struct resolved *resolved =
         xmalloc(sizeof *resolved + count * (sizeof(struct gh_frame *) + sizeof(struct gh_frame)));
     *resolved = (struct resolved){.module = module, .address = address, .count = count};
     struct gh_frame *frames = (struct gh_frame *)&resolved->frames[count];
     for (size_t i = 0; i < count; i++) {
-        frames[i] = (struct gh_frame){.function = intern_and_free(symbols, places[i].function),
-                                      .file = intern_and_free(symbols, places[i].file),
-                                      .module = module ? module->path : NULL,
-                                      .build_id = module ? module->build_id : NULL,
+        frames[i] = (struct gh_frame){.module = module->path,
+                                      .build_id = module->build_id,
+                                      .language = is_go(module, &places[i]) ? "go" : NULL,
+                                      .why_unnamed = places[i].function ? NULL : why_unnamed(&module->files),
                                       .address = address,
                                       .line = places[i].line,
                                       .inlined = i + 1 < count};
+        frames[i].function = intern_and_free(symbols, places[i].function);
+        frames[i].file = intern_and_free(symbols, places[i].file);
         resolved->frames[i] = &frames[i];
     }
     return resolved;
@@ -341,29 +372,38 @@ static struct resolved *resolve(struct gh_symbols *symbols, struct module *modul
 
 size_t gh_symbols_resolve(struct gh_symbols *symbols, pid_t pid, const struct gh_symbol_module *module,
                           uintptr_t return_address, const struct gh_frame *const **frames) {
-    struct module *held = module ? hold(symbols, pid, module) : NULL;
     /* A return address may belong to the next line, or even the next function; the call is just before it. */
-    struct resolved key = {.module = held, .address = return_address - 1 - (module ? module->bias : 0)};
+    uint64_t call = return_address - 1;
+    if (!module) {
+        *frames = gh_loose_generated(symbols->loose, pid, call);
+        return 1;
+    }
+    struct module *held = hold(symbols, pid, module);
+    struct resolved key = {.module = held, .address = call - module->bias};
     void **slot = htab_find_slot(symbols->addresses, &key, INSERT);
     if (!*slot)
-        *slot = resolve(symbols, held, key.address);
+        *slot = resolve(symbols, held, module, key.address);
     const struct resolved *resolved = *slot;
     *frames = resolved->frames;
     return resolved->count;
 }
 
+/* ---- Frames without a module ---- */
+
 size_t gh_symbols_intern(struct gh_symbols *symbols, pid_t pid, const struct gh_frame *named,
                          const struct gh_frame *const **frames) {
-    (void)pid;
-    struct named key = {.frame = {.function = named->function ? intern(symbols, named->function) : NULL,
-                                  .file = named->file ? intern(symbols, named->file) : NULL,
-                                  .language = named->language ? intern(symbols, named->language) : NULL,
-                                  .line = named->line}};
-    void **slot = htab_find_slot(symbols->named, &key, INSERT);
-    if (!*slot)
-        *slot = xmemdup(&key, sizeof key, sizeof key);
-    struct named *kept = *slot;
-    kept->self = &kept->frame;
-    *frames = &kept->self;
+    *frames = gh_loose_named(symbols->loose, pid, named);
     return 1;
+}
+
+void gh_symbols_read_maps(struct gh_symbols *symbols, bool is_last) {
+    gh_loose_read_maps(symbols->loose, is_last);
+}
+
+void gh_symbols_rename(struct gh_symbols *symbols, gh_frame_listener *listener, void *context) {
+    gh_loose_rename(symbols->loose, listener, context);
+}
+
+void gh_symbols_forget(struct gh_symbols *symbols, gh_process_filter *is_kept, const void *context) {
+    gh_loose_forget(symbols->loose, is_kept, context);
 }

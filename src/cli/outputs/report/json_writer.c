@@ -109,11 +109,12 @@ static const char *encode_frame(htab_t encoded, const struct gh_frame *frame) {
     struct encoded_frame key = {.frame = frame};
     void **slot = htab_find_slot(encoded, &key, INSERT);
     if (!*slot) {
-        key.text = text_of(json_pack("{s:o, s:o, s:o, s:o, s:o, s:b, s:o}", "function",
+        key.text = text_of(json_pack("{s:o, s:o, s:o, s:o, s:o, s:b, s:o, s:o}", "function",
                                      gh_json_text(frame->function), "file", gh_json_text(frame->file), "line",
                                      gh_json_figure(frame->line ? frame->line : GH_UNMEASURED), "module",
                                      gh_json_text(frame->module), "address", gh_json_figure(frame->address),
-                                     "inlined", frame->inlined, "language", gh_json_text(frame->language)),
+                                     "inlined", frame->inlined, "language", gh_json_text(frame->language),
+                                     "why_unnamed", gh_json_text(frame->why_unnamed)),
                            0);
         *slot = xmemdup(&key, sizeof key, sizeof key);
     }

@@ -76,26 +76,6 @@ static void print_table(FILE *out, const struct gh_view *view, const struct gh_t
     gh_site_groups_free(&groups);
 }
 
-/* The module of the first site among the largest that has no name, or NULL. */
-static const char *module_without_symbols(const struct gh_view *view, size_t limit) {
-    for (size_t i = 0; i < GH_MIN(view->site_count, limit); i++) {
-        const struct gh_frame *frame = gh_own_frame(&view->sites[i]);
-        if (frame && frame->module && !frame->function)
-            return frame->module;
-    }
-    return NULL;
-}
-
-char *gh_missing_names_advice(const struct gh_view *view, size_t limit) {
-    const char *module = module_without_symbols(view, limit);
-    return module
-               ? xasprintf(
-                     "Names are missing for %s: it is stripped, or the file has changed since it was loaded. "
-                     "Install its debug symbols, or name their folder in GLASSHEAP_DEBUG_PATH%s.",
-                     module, view->moment ? ", and record again" : "")
-               : NULL;
-}
-
 static void print_notes(FILE *out, const struct gh_view *view, size_t limit) {
     const struct gh_profile_snapshot *profile = &view->snapshot->profile;
     fputc('\n', out);
