@@ -102,7 +102,9 @@ bool gh_mappings_search(uintptr_t start, uintptr_t end) {
 /* ---- Changing ---- */
 
 static bool begin_change(void) GH_UNCHECKED_LOCKS {
-    if (is_changing() || !gh_lock_briefly(&gh_mapping_state.lock))
+    /* For the thread that has frozen the heap, locking does nothing, and this lock is not among those it
+     * holds. */
+    if (is_changing() || gh_holds_all_locks || !gh_lock_briefly(&gh_mapping_state.lock))
         return false;
     GH_STORE(changer, &gh_holds_all_locks);
     GH_STORE(books->version, books->version | 1);

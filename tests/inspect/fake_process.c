@@ -96,7 +96,7 @@ static void build_file_start(struct fake_memory *memory) {
                                     .version = GH_VERSION,
                                     .heap = &memory->heap,
                                     .profile = &memory->profile,
-.mappings = &memory->mappings,
+                                    .mappings = &memory->mappings,
                                     .loaded_ns = 1};
 }
 
@@ -177,7 +177,8 @@ static void build_mappings(struct fake_memory *memory) {
     memory->regions[0] = (struct gh_region){.start = file - 8192, .end = file, .site = 2};
     memory->regions[1] = (struct gh_region){.start = FAKE_ARENA, .end = FAKE_ARENA + 8192, .site = 2};
     memory->mapping_sites[0] = (struct gh_mapping_site){2, 16384, 2, 2};
-    memory->mappings = (struct gh_mapping_books){.regions = {memory->regions, 2, 2}, .sites = {memory->mapping_sites, 1, 1}};
+    memory->mappings =
+        (struct gh_mapping_books){.regions = {memory->regions, 2, 2}, .sites = {memory->mapping_sites, 1, 1}};
 }
 
 void fake_reset(void) {

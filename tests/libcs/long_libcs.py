@@ -38,7 +38,7 @@ SUITES = {
 }
 # What needs glibc's own allocator, preloads the library into the host's setarch, or needs dlclose to unload.
 NOT_ON_MUSL = ("control or glibc and not test_preloaded or not_randomised or can_be_turned_off "
-               "or test_another_library")
+               "or test_another_library or small_stack and test_preloaded")
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the programs have x86-64 code")
 

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/time.h>
 #include <ucontext.h>
 
 enum { ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS, WRITABLE = PROT_READ | PROT_WRITE };
@@ -13,6 +12,11 @@ enum { ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS, WRITABLE = PROT_READ | PROT_WRIT
 
 __attribute__((weak)) void malloc_disable(void);
 __attribute__((weak)) void malloc_enable(void);
+
+/* A hang ends the program. */
+__attribute__((constructor)) static void set_alarm(void) {
+    alarm(120);
+}
 
 static char *map(size_t bytes) {
     char *start = mmap(NULL, bytes, WRITABLE, ANONYMOUS, -1, 0);
@@ -48,7 +52,7 @@ SCENARIO(results_and_errors) {
     CHECK(target[PAGE] == 7 && mremap(target, 4 * PAGE, PAGE, 0) == target);
     CHECK(munmap(target, 1) == 0 && errno == EDOM);
 
-    CHECK(mmap(NULL, 0, WRITABLE, ANONYMOUS, -1, 0) == MAP_FAILED && errno == EINVAL);
+    CHECK(mmap(NULL, hide_size(0), WRITABLE, ANONYMOUS, -1, 0) == MAP_FAILED && errno == EINVAL);
     CHECK(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, -1, 0) == MAP_FAILED && errno == EBADF);
     CHECK(mmap(NULL, PAGE, WRITABLE, ANONYMOUS, -1, 1) == MAP_FAILED && errno == EINVAL);
     CHECK(mmap(NULL, SIZE_MAX, WRITABLE, ANONYMOUS, -1, 0) == MAP_FAILED && errno == ENOMEM);
@@ -122,11 +126,11 @@ static void map_in_handler(int number) {
 }
 
 SCENARIO(in_handlers_and_across_fork) {
-    CHECK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = map_in_handler, .sa_flags = SA_RESTART},
+    CHECK(sigaction(SIGUSR2, &(struct sigaction){.sa_handler = map_in_handler, .sa_flags = SA_RESTART},
                     NULL) == 0);
     pthread_t worker = start_thread(work_on_new_stacks, NULL);
     for (unsigned round = 0; round < 200; round++) {
-        pthread_kill(worker, SIGALRM);
+        pthread_kill(worker, SIGUSR2);
         pid_t child = fork();
         if (child == 0) {
             by_path(round, map_and_unmap);
@@ -148,7 +152,8 @@ static void stand_still(int number) {
 
 /* As a garbage collector does. */
 SCENARIO(while_the_world_is_stopped) {
-    CHECK(sem_init(&stopped, 0, 0) == 0 && pipe(wake_pipe) == 0 && signal(SIGUSR1, stand_still) != SIG_ERR);
+    CHECK(sem_init(&stopped, 0, 0) == 0 && pipe(wake_pipe) == 0 &&
+          sigaction(SIGUSR1, &(struct sigaction){.sa_handler = stand_still}, NULL) == 0);
     pthread_t worker = start_thread(work_on_new_stacks, NULL);
     for (unsigned round = 0; round < 150; round++) {
         usleep(100);
@@ -181,7 +186,7 @@ SCENARIO(while_malloc_is_disabled) {
 
 SCENARIO(in_a_vfork_child) {
     static char *volatile childs;
-    pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+    pid_t child = vfork(); // NOLINT(*.vfork,bugprone-unsafe-functions)
     if (child == 0) {
         childs = map(PAGE); // NOLINT(clang-analyzer-unix.Vfork)
         _exit(0);

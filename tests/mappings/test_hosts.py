@@ -9,24 +9,23 @@ import pytest
 HERE = Path(__file__).parent
 SCENARIOS = ["results_and_errors", "no_addresses_left", "in_handlers_and_across_fork", "while_the_world_is_stopped",
              "while_malloc_is_disabled", "in_a_vfork_child", "on_a_small_stack"]
-BRIEFLY = ["timeout", "60"]
 
 
 @pytest.mark.parametrize("name", SCENARIOS + ["fill_a_hole"])
 def test_the_scenarios_describe_glibc(passes, name):
-    passes("mappings_calls", name, LD_PRELOAD="", prefix=BRIEFLY)
+    passes("mappings_calls", name, LD_PRELOAD="")
 
 
 @pytest.mark.parametrize("options", ["", "sample_bytes=1", "sample_bytes=0"])
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_preloaded(passes, name, options):
-    passes("mappings_calls", name, options=options, prefix=BRIEFLY)
+    passes("mappings_calls", name, options=options)
 
 
 @pytest.mark.parametrize("program_name", ["mappings_linked", "mappings_static"])
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_linked_with_the_archive(passes, program_name, name):
-    passes(program_name, name, options="sample_bytes=1", LD_PRELOAD="", prefix=BRIEFLY)
+    passes(program_name, name, options="sample_bytes=1", LD_PRELOAD="")
 
 
 @pytest.mark.parametrize("options", ["", "sample_bytes=1"])
@@ -49,7 +48,7 @@ def test_another_preload_sees_every_call(passes, library, program, order):
 @pytest.mark.parametrize("order", ["{library} {other}", "{other} {library}"])
 @pytest.mark.parametrize("other", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"])
 def test_beside_another_allocator(passes, library, order, other):
-    passes("mappings_calls", "in_handlers_and_across_fork", options="sample_bytes=1", prefix=BRIEFLY,
+    passes("mappings_calls", "in_handlers_and_across_fork", options="sample_bytes=1",
            LD_PRELOAD=order.format(library=library, other=other))
 
 

@@ -70,7 +70,7 @@ bool gh_next_mapping_grower(struct gh_mapping_growers *growers, const struct gh_
         double gained_bytes = 0;
         for (size_t i = 0; i < group->site_count && group->totals.is_mapping; i++)
             gained_bytes += gain_of(group->sites[i], &span);
-        if (gained_bytes <= (of_part->last_bytes - of_part->first_bytes) / SMALLEST_SHARE)
+        if (gained_bytes <= (of_part->last_bytes - of_part->first_bytes) / (double)SMALLEST_SHARE)
             continue;
         *grower = (struct gh_mapping_grower){.gained_bytes = gained_bytes};
         if (!grows(group, times, points, grower))
