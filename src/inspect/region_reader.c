@@ -142,8 +142,8 @@ static struct piece piece_at(struct walk *walk, const struct gh_mapping *mapping
     return piece;
 }
 
-static uint64_t share_of(uint64_t bytes, uint64_t part, uint64_t whole) {
-    return part >= whole ? bytes : (uint64_t)((double)bytes * ((double)part / (double)whole));
+static uint64_t share_of(uint64_t amount, uint64_t part, uint64_t whole) {
+    return part >= whole ? amount : (uint64_t)((double)amount * ((double)part / (double)whole));
 }
 
 /* `left_bytes` is what earlier pieces have left of the mapping's Rss, or unmeasured. Most pieces need no look

@@ -186,7 +186,7 @@ SCENARIO(while_malloc_is_disabled) {
 
 SCENARIO(in_a_vfork_child) {
     static char *volatile childs;
-    pid_t child = vfork(); // NOLINT(*.vfork,bugprone-unsafe-functions)
+    pid_t child = vfork(); // NOLINT(*.vfork,bugprone-unsafe-functions,cert-msc*)
     if (child == 0) {
         childs = map(PAGE); // NOLINT(clang-analyzer-unix.Vfork)
         _exit(0);

@@ -36,5 +36,6 @@ def test_javas_file_and_heap(cli):
     [site] = [site for site in report["sites"] if site["file"] == f"{cli.folder}/index.bin"]
     assert (site["kind"], site["live_bytes"], site["resident_bytes"]) == ("mapping", 64 * MIB, 64 * MIB)
     assert any("map0" in (frame["function"] or "") for frame in site["frames"])
-    named = sum(row["resident_bytes"] for row in report["mappings"] if row["site"] and row["part"] == "other_anonymous")
+    named = sum(row["resident_bytes"] for row in report["mappings"]
+                if row["site"] and row["part"] == "other_anonymous")
     assert named > max(95 * MIB, 0.9 * report["rss"]["parts"]["other_anonymous"])

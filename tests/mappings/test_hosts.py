@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-SCENARIOS = ["results_and_errors", "no_addresses_left", "in_handlers_and_across_fork", "while_the_world_is_stopped",
-             "while_malloc_is_disabled", "in_a_vfork_child", "on_a_small_stack"]
+SCENARIOS = ["results_and_errors", "no_addresses_left", "in_handlers_and_across_fork",
+             "while_the_world_is_stopped", "while_malloc_is_disabled", "in_a_vfork_child", "on_a_small_stack"]
 
 
 @pytest.mark.parametrize("name", SCENARIOS + ["fill_a_hole"])
@@ -42,7 +42,8 @@ def test_another_preload_sees_every_call(passes, library, program, order):
     other = program("mappings_wrapper.so")
     alone = passes("mappings_calls", "results_and_errors", LD_PRELOAD=other)
     assert "0" not in alone.split()
-    assert passes("mappings_calls", "results_and_errors", LD_PRELOAD=order.format(library=library, other=other)) == alone
+    both = order.format(library=library, other=other)
+    assert passes("mappings_calls", "results_and_errors", LD_PRELOAD=both) == alone
 
 
 @pytest.mark.parametrize("order", ["{library} {other}", "{other} {library}"])
@@ -63,12 +64,13 @@ def test_a_call_before_the_library_is_relocated(cli, preloaded):
         static int chosen(void) __attribute__((ifunc("choose")));
         int early(void) { return chosen(); }""")
     (cli.folder / "main.c").write_text("int early(void); int main(void) { return early(); }")
-    cli.shell("gcc -shared -fPIC -fno-plt -Wl,-z,now early.c -o libearly.so; gcc main.c ./libearly.so -o main")
+    cli.shell("gcc -shared -fPIC -fno-plt -Wl,-z,now early.c -o libearly.so;"
+              "gcc main.c ./libearly.so -o main")
     assert subprocess.run(["./main"], cwd=cli.folder, env=preloaded(), timeout=60).returncode == 0
 
 
-@pytest.mark.parametrize("compiler, sanitizer", [("gcc", "address"), ("clang-19", "address"), ("clang-19", "thread"),
-                                                 ("clang-19", "memory")])
+@pytest.mark.parametrize("compiler, sanitizer", [("gcc", "address"), ("clang-19", "address"),
+                                                 ("clang-19", "thread"), ("clang-19", "memory")])
 def test_under_a_sanitizer(cli, preloaded, compiler, sanitizer):
     if not shutil.which(compiler):
         pytest.skip(f"needs {compiler}")

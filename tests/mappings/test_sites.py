@@ -14,8 +14,9 @@ MIB = 1 << 20
 # function: MiB mapped, MiB resident, pieces
 EVERY_KIND = {
     "half_touched": (16, 8, 1), "cut_up": (10, 10, 2), "reserve": (1020, 2, 2), "commit": (4, 4, 1),
-    "before_remap": (0, 0, 0), "remap": (9, 9, 1), "share": (3, 3, 1), "copy_file": (2, 2, 1), "map_file": (7, 7, 1),
-    "set_break": (1, 1, 1), "unmapped": (0, 0, 0), "unmapped_raw": (0, 0, 0), "replaced_raw": (0, 0, 0),
+    "before_remap": (0, 0, 0), "remap": (9, 9, 1), "share": (3, 3, 1), "copy_file": (2, 2, 1),
+    "map_file": (7, 7, 1), "set_break": (1, 1, 1), "unmapped": (0, 0, 0), "unmapped_raw": (0, 0, 0),
+    "replaced_raw": (0, 0, 0),
 }
 OUTSIDE = ["stacks", "files", "shared", "other_anonymous"]
 
@@ -67,7 +68,8 @@ def test_what_no_site_mapped_has_the_kernels_name(held):
     rows = [row for row in cli.json("report", pid)["mappings"] if row["site"] is None]
     by_name = {row["name"]: row for row in reversed(rows)}
     assert by_name[f"{cli.folder}/raw.bin"]["resident_bytes"] == 2 * MIB
-    assert (by_name["[anonymous]"]["part"], by_name["[anonymous]"]["resident_bytes"]) == ("other_anonymous", 11 * MIB)
+    raw = by_name["[anonymous]"]
+    assert (raw["part"], raw["resident_bytes"]) == ("other_anonymous", 11 * MIB)
     assert by_name["[stack]"]["part"] == "stacks"
     assert any("libc.so" in row["name"] and row["part"] == "files" for row in rows)
 
@@ -75,7 +77,8 @@ def test_what_no_site_mapped_has_the_kernels_name(held):
 def test_the_text(held):
     cli, pid = held
     text = cli.text("report", pid, "--sites", 20)
-    assert re.search(r"Sites by resident bytes\n.*\n +10 MiB +10 MiB .* cut_up \(known.c:\d+\) \[mapping\]", text)
+    assert re.search(r"Sites by resident bytes\n.*\n +10 MiB +10 MiB .* cut_up \(known.c:\d+\) \[mapping\]",
+                     text)
     assert f"[mapping of {cli.folder}/data <b>.bin]" in text
     assert re.search(r"7.0 MiB +7.0 MiB  /\S+data <b>.bin, mapped by map_file \(known.c", text)
     assert re.search(r"11 MiB +11 MiB  \[anonymous\] at 0x", text)
@@ -84,7 +87,8 @@ def test_the_text(held):
 def test_the_exports(held):
     cli, pid = held
     metrics = cli.text("report", pid, "--prometheus")
-    assert re.search(rf'^glassheap_site_resident_bytes{{.*function="half_touched"}} {8 * MIB}$', metrics, re.M)
+    assert re.search(rf'^glassheap_site_resident_bytes{{.*function="half_touched"}} {8 * MIB}$',
+                     metrics, re.M)
     assert f";half_touched {8 * MIB}\n" in cli.text("report", pid, "--folded", "--by", "resident")
     cli.call("report", pid, "--pprof", "profile")
     strings = gzip.decompress((cli.folder / "profile").read_bytes())
@@ -109,7 +113,8 @@ def test_rows_need_neither_samples_nor_the_library(cli, program, preloaded, opti
         report = cli.json("report", process.pid)
     assert_rows_add_up(report)
     assert {row["site"] for row in report["mappings"]} == {None}
-    assert [row["resident_bytes"] for row in report["mappings"] if row["name"].endswith("<b>.bin")] == [7 * MIB]
+    [row] = [row for row in report["mappings"] if row["name"].endswith("<b>.bin")]
+    assert row["resident_bytes"] == 7 * MIB
 
 
 def test_on_a_kernel_without_the_scan_of_pages(held, program):
@@ -137,7 +142,8 @@ def test_pieces_at_random(cli, program, seed):
 def test_a_busy_caller_is_sampled_and_others_are_not(cli, program):
     with cli.live(program("mappings_known"), "churn", options="") as pid:
         report = cli.json("report", pid)
-    assert total(report, "grow_arena", "resident_bytes") == 5 * MIB and total(report, "grow_arena", "samples") == 5
+    assert total(report, "grow_arena", "resident_bytes") == 5 * MIB
+    assert total(report, "grow_arena", "samples") == 5
     assert total(report, "busy", "samples") < 50000
     # About 100 samples carry most of the weight, so this is four standard errors.
     assert total(report, "busy", "resident_bytes") == pytest.approx(20000 * 4096, rel=0.5)
@@ -174,8 +180,8 @@ def recorded(glassheap, preloaded, program, tmp_path_factory):
     cli = Cli(glassheap, preloaded, tmp_path_factory.mktemp("growth"))
     with contextlib.ExitStack() as stack:
         for name in ("leak_arenas", "leak_files", "only_reserve"):
-            stack.enter_context(subprocess.Popen([glassheap, "run", "-o", name, "--", program("mappings_known"), name],
-                                                 cwd=cli.folder, stderr=subprocess.DEVNULL))
+            command = [glassheap, "run", "-o", name, "--", program("mappings_known"), name]
+            stack.enter_context(subprocess.Popen(command, cwd=cli.folder, stderr=subprocess.DEVNULL))
     return cli
 
 
@@ -197,7 +203,8 @@ def test_a_diff_ranks_by_resident_bytes(recorded):
     first = recorded.json("diff", "only_reserve@end", "leak_arenas@end")["sites"][0]
     assert (first["frames"][0]["function"], first["kind"]) == ("grow_arena", "mapping")
     assert first["resident_bytes"] == {"before": 0, "after": 80 * MIB, "change": 80 * MIB}
-    assert re.search(r"site\n.*\+80 MiB +\+80 MiB .* grow_arena", recorded.text("diff", "only_reserve@end", "leak_arenas@end"))
+    text = recorded.text("diff", "only_reserve@end", "leak_arenas@end")
+    assert re.search(r"site\n.*\+80 MiB +\+80 MiB .* grow_arena", text)
 
 
 def test_pymallocs_arenas(cli):

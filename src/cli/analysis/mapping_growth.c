@@ -46,8 +46,8 @@ static void describe(struct gh_site_group *group, struct span *span, struct gh_m
         grower->site_ids[grower->site_count++] = group->sites[i]->totals.id;
     const struct gh_view_site *site = group->sites[0];
     char *name = gh_site_name(site), *file = site->file ? gh_safe_text(site->file) : NULL;
-    grower->subject =
-        file ? xasprintf("What %s maps, such as %s,", name, file) : xasprintf("What %s maps", name);
+    grower->subject = file ? xasprintf("%s, mapping files such as %s,", name, file)
+                           : xasprintf("%s, in mapped memory,", name);
     free(file);
     free(name);
     if (site->file)

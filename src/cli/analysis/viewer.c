@@ -101,7 +101,7 @@ static bool is_a_files(const struct gh_mapping_row *row) {
 }
 
 static const char *file_of(const struct gh_site *site, const struct gh_mapping_row *rows, size_t count) {
-    for (size_t i = 0; i < count && site->is_mapping; i++)
+    for (size_t i = 0; rows && i < count && site->is_mapping; i++)
         if (rows[i].site_id == site->id && is_a_files(&rows[i]))
             return rows[i].name;
     return NULL;
