@@ -4,6 +4,7 @@ enum {
     EARNED_US_PER_MS = 30,
     ASKED_US_PER_MS = 330,
     SAVINGS_US = 120000,
+    UPKEEP_US = 45000, /* the top of the savings, less than a lasting process's step */
     /* Routine deep readings wait for this many times their cost, which leaves a third for ticks. */
     DEEP_REST = 50,
     SECOND_MS = 1000,
@@ -99,7 +100,7 @@ void gh_pace_note_reading(struct gh_budget *budget, struct gh_pace *pace, bool d
 }
 
 void gh_pace_note_upkeep(struct gh_budget *budget, uint64_t cost_us) {
-    int64_t floor_us = GH_MIN(budget->balance_us, SAVINGS_US - LEAST_STEP_US * (GH_OCCASION_LAST_CHANCE + 1));
+    int64_t floor_us = GH_MIN(budget->balance_us, SAVINGS_US - UPKEEP_US);
     budget->balance_us = GH_MAX(budget->balance_us - (int64_t)cost_us, floor_us);
 }
 
@@ -108,6 +109,8 @@ void gh_pace_join(struct gh_budget *budget) {
 }
 
 void gh_pace_leave(struct gh_budget *budget, const struct gh_pace *pace) {
+    /* Its stacks, their symbols and its place in the summary cost about as much as reading it did. */
+    gh_pace_note_upkeep(budget, pace->deep_cost_us);
     budget->process_count--;
     budget->deep_costs_us -= pace->deep_cost_us;
 }
