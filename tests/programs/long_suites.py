@@ -1,5 +1,6 @@
 """Other projects' own tests, on the library. They take minutes, so `make test-long` runs them."""
 
+import re
 import signal
 import subprocess
 
@@ -26,7 +27,8 @@ def output_of(command, folder, environment):
 def test_cpython(preloaded, tmp_path, name, options, allocator):
     output = output_of(["/usr/bin/python3", "-m", "test", "-W", name], tmp_path,
                        preloaded(options, PYTHONMALLOC=allocator))
-    assert "1 test OK" in output
+    # Newer versions count each file of test_asyncio as a test.
+    assert re.search(r"1 test OK|\d+ tests OK" if name == "test_asyncio" else "1 test OK", output)
 
 
 @pytest.mark.parametrize("options", MODES)
