@@ -96,6 +96,7 @@ struct piece {
     uint64_t start, end;
     const struct gh_claim *claim;   /* or NULL */
     const struct gh_region *region; /* or NULL */
+    uint64_t joined;                /* the regions after that one which it also covers */
 };
 
 static bool fits(const struct gh_region *region, const struct gh_mapping *mapping, const char *name) {
@@ -122,8 +123,15 @@ static struct site_sums *sums_of(const struct walk *walk, uint32_t site) {
     return is_known ? (struct site_sums *)walk->reader->sums.data + rank - 1 : NULL;
 }
 
+/* Arenas come in long rows, and one look at the pages of a row is cheaper than one for each. */
+static bool continues(const struct gh_region *region, const struct gh_region *next) {
+    return next->start == region->end && next->site == region->site && next->thinning == region->thinning &&
+           next->generation == region->generation && next->backing == GH_BACKING_PRIVATE &&
+           region->backing == GH_BACKING_PRIVATE;
+}
+
 static struct piece piece_at(struct walk *walk, const struct gh_mapping *mapping, uint64_t at) {
-    struct piece piece = {at, mapping->end, NULL, NULL};
+    struct piece piece = {at, mapping->end, NULL, NULL, 0};
     while (walk->claim < walk->claims_end && walk->claim->end <= at)
         walk->claim++;
     while (walk->region < walk->regions_end && walk->region->end <= at)
@@ -134,11 +142,17 @@ static struct piece piece_at(struct walk *walk, const struct gh_mapping *mapping
     }
     if (piece.claim || walk->region == walk->regions_end)
         return piece;
+    uint64_t limit = piece.end;
     bool is_in_region = walk->region->start <= at;
     piece.end = GH_MIN(piece.end, is_in_region ? walk->region->end : walk->region->start);
     if (is_in_region && fits(walk->region, mapping, gh_mapping_name(walk->residency->mappings, mapping)) &&
         sums_of(walk, walk->region->site))
         piece.region = walk->region;
+    for (const struct gh_region *last = piece.region;
+         last && piece.end < limit && last + 1 < walk->regions_end && continues(last, last + 1); last++) {
+        piece.end = GH_MIN(limit, last[1].end);
+        piece.joined++;
+    }
     return piece;
 }
 
@@ -182,7 +196,7 @@ static void add_to_site(struct walk *walk, const struct gh_mapping *mapping, con
         .pss_bytes = (double)share_of(resident_bytes, mapping->pss_bytes, mapping->resident_bytes),
         .inherited_bytes = region && region->generation != walk->reader->generation ? bytes : 0,
         /* mprotect cuts a mapping into several of the kernel's. */
-        .pieces = region && piece->start == region->start};
+        .pieces = (double)(piece->joined + (region && piece->start == region->start))};
     if (!region) {
         add_amount(&walk->unnamed[pool], &amount, 1);
         return;
@@ -215,7 +229,7 @@ static void walk_mapping(struct walk *walk, const struct gh_mapping *mapping) {
         left_bytes -= gh_is_measured(left_bytes) ? GH_MIN(bytes, left_bytes) : 0;
         struct gh_share share = {.mapping = mapping,
                                  .address = piece.start,
-                                 .pieces = 1,
+                                 .pieces = 1 + piece.joined,
                                  .mapped_bytes = piece.end - piece.start - written_bytes,
                                  .resident_bytes = bytes - written_bytes,
                                  .site = piece.region ? piece.region->site : 0,
