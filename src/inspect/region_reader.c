@@ -160,23 +160,6 @@ static uint64_t share_of(uint64_t amount, uint64_t part, uint64_t whole) {
     return part >= whole ? amount : (uint64_t)((double)amount * ((double)part / (double)whole));
 }
 
-/* `left_bytes` is what earlier pieces have left of the mapping's Rss, or unmeasured. Most pieces need no look
- * at their pages. */
-static uint64_t resident_in(struct gh_residency *residency, const struct gh_mapping *mapping,
-                            const struct piece *piece, uint64_t left_bytes) {
-    uint64_t length = mapping->end - mapping->start, bytes = piece->end - piece->start;
-    if (mapping->resident_bytes == 0 || mapping->resident_bytes >= length)
-        return mapping->resident_bytes ? bytes : 0;
-    if (piece->end == mapping->end && gh_is_measured(left_bytes))
-        return GH_MIN(left_bytes, bytes);
-    /* Of a file's pages, pagemap's entries and mincore do not tell which count for this process. */
-    bool can_look = mapping->kind == GH_MAPPING_ANONYMOUS || residency->method == GH_RESIDENCY_SCAN ||
-                    residency->method == GH_RESIDENCY_RANGES;
-    bytes = can_look ? gh_resident_bytes(residency, piece->start, piece->end)
-                     : share_of(mapping->resident_bytes, bytes, length);
-    return GH_MIN(bytes, left_bytes);
-}
-
 static void add_amount(struct amount *sum, const struct amount *amount, double times) {
     sum->mapped_bytes += amount->mapped_bytes * times;
     sum->resident_bytes += amount->resident_bytes * times;
@@ -208,25 +191,46 @@ static void add_to_site(struct walk *walk, const struct gh_mapping *mapping, con
     add_amount(&walk->inferred[pool], &amount, others);
 }
 
+/* Fills the reader's pieces, without the library's own, and a stretch for each. */
+static bool cut_and_measure(struct walk *walk, const struct gh_mapping *mapping) {
+    struct gh_region_reader *reader = walk->reader;
+    reader->pieces.used_bytes = reader->stretches.used_bytes = 0;
+    for (uint64_t at = mapping->start; at < mapping->end;) {
+        struct piece piece = piece_at(walk, mapping, at);
+        at = piece.end;
+        if (piece.claim && piece.claim->part != GH_PART_STACKS)
+            continue;
+        struct piece *kept = gh_buffer_extend(&reader->pieces, sizeof piece);
+        struct gh_stretch *stretch = gh_buffer_extend(&reader->stretches, sizeof *stretch);
+        if (!kept || !stretch)
+            return false;
+        *kept = piece;
+        *stretch = (struct gh_stretch){.start = piece.start, .end = piece.end};
+    }
+    if (reader->stretches.used_bytes > 0)
+        gh_stretches_measure(&reader->memory, walk->residency, mapping, reader->stretches.data,
+                             GH_BUFFER_COUNT(reader->stretches, struct gh_stretch));
+    return true;
+}
+
 static void walk_mapping(struct walk *walk, const struct gh_mapping *mapping) {
     static const enum gh_part parts[] = {[GH_MAPPING_ANONYMOUS] = GH_PART_OTHER_ANONYMOUS,
                                          [GH_MAPPING_FILE] = GH_PART_FILES,
                                          [GH_MAPPING_SHARED_MEMORY] = GH_PART_SHARED,
                                          [GH_MAPPING_FIRST_STACK] = GH_PART_STACKS};
+    if (!cut_and_measure(walk, mapping)) {
+        walk->has_room = false;
+        return;
+    }
     uint64_t left_bytes = mapping->resident_bytes;
     uint64_t written_left_bytes = mapping->kind == GH_MAPPING_FILE ? mapping->anonymous_bytes : 0;
-    for (uint64_t at = mapping->start; at < mapping->end;) {
-        struct piece piece = piece_at(walk, mapping, at);
-        at = piece.end;
-        if (piece.claim && piece.claim->part != GH_PART_STACKS) {
-            left_bytes = GH_UNMEASURED;
-            continue;
-        }
-        uint64_t bytes = resident_in(walk->residency, mapping, &piece, left_bytes);
+    for (size_t i = 0; i < GH_BUFFER_COUNT(walk->reader->pieces, struct piece); i++) {
+        struct piece piece = ((const struct piece *)walk->reader->pieces.data)[i];
+        uint64_t bytes = ((const struct gh_stretch *)walk->reader->stretches.data)[i].resident_bytes;
         /* As in gh_split_mappings, a page of a file that was written is anonymous. */
         uint64_t written_bytes = GH_MIN(share_of(written_left_bytes, bytes, left_bytes), bytes);
         written_left_bytes -= written_bytes;
-        left_bytes -= gh_is_measured(left_bytes) ? GH_MIN(bytes, left_bytes) : 0;
+        left_bytes = gh_minus_or_zero(left_bytes, bytes);
         struct gh_share share = {.mapping = mapping,
                                  .address = piece.start,
                                  .pieces = 1 + piece.joined,
@@ -303,6 +307,7 @@ bool gh_regions_charge(struct gh_region_reader *reader, const struct gh_buffer *
         if (mapping->kind != GH_MAPPING_SCRATCH)
             walk_mapping(&walk, mapping);
     }
+    gh_stretches_end_reading(&reader->memory);
     const struct gh_mapping_site *totals = reader->totals.data;
     for (size_t i = 0; i < total_count && totals[i].site < walk.site_count; i++)
         charge_site(&walk, &totals[i], (const struct site_sums *)reader->sums.data + i,
@@ -315,8 +320,9 @@ bool gh_regions_charge(struct gh_region_reader *reader, const struct gh_buffer *
 }
 
 void gh_region_reader_free(struct gh_region_reader *reader) {
-    struct gh_buffer *buffers[] = {&reader->regions, &reader->totals, &reader->sums, &reader->shares,
-                                   &reader->rows};
+    struct gh_buffer *buffers[] = {&reader->regions,   &reader->totals,      &reader->sums,
+                                   &reader->shares,    &reader->rows,        &reader->pieces,
+                                   &reader->stretches, &reader->memory.last, &reader->memory.next};
     for (size_t i = 0; i < GH_COUNT_OF(buffers); i++)
         gh_buffer_free(buffers[i]);
 }

@@ -7,11 +7,14 @@
 #define GH_INSPECT_REGION_READER_H
 
 #include "inspect/parts.h"
+#include "inspect/stretches.h"
 
 /* All zeroes is a new one. */
 struct gh_region_reader {
-    struct gh_buffer regions, totals; /* copies of the books' arrays */
-    struct gh_buffer sums;            /* of what each of `totals` holds now */
+    struct gh_buffer regions, totals;   /* copies of the books' arrays */
+    struct gh_buffer sums;              /* of what each of `totals` holds now */
+    struct gh_buffer pieces, stretches; /* of one mapping */
+    struct gh_stretch_memory memory;
     struct gh_buffer shares, rows;
     uint8_t generation;
 };

@@ -2,6 +2,7 @@
  * its input to end, or grows for a few seconds and exits. */
 #include "scenario.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -151,6 +152,31 @@ SCENARIO(at_random) {
     FILE *answer = fopen("answer", "we");
     CHECK(answer && fprintf(answer, "%zu %zu %zu", bytes[0], bytes[1], bytes[2]) > 0 && fclose(answer) == 0);
     hold();
+}
+
+static char *left_arena(char *address) {
+    return hide(mmap(address, MIB, WRITABLE, ANONYMOUS | MAP_FIXED, -1, 0));
+}
+
+static char *right_arena(char *address) {
+    return hide(mmap(address, MIB, WRITABLE, ANONYMOUS | MAP_FIXED, -1, 0));
+}
+
+/* Two sites take turns in what the kernel lists as one mapping. Later one gives its pages back. */
+SCENARIO(give_back) {
+    enum { ARENAS = 32 };
+    void (*mark)(const char *) = (void (*)(const char *))dlsym(RTLD_DEFAULT, "glassheap_mark");
+    char *base = reserve(NULL);
+    for (size_t i = 0; i < ARENAS; i++)
+        CHECK((i % 2 ? right_arena : left_arena)(base + i * MIB) != MAP_FAILED);
+    for (size_t i = 0; i < ARENAS; i++)
+        touched(base + i * MIB, MIB - 64 * KIB);
+    CHECK(mark != NULL);
+    mark("full");
+    mark("again");
+    for (size_t i = 0; i < ARENAS; i += 2)
+        CHECK(madvise(base + i * MIB, MIB, MADV_DONTNEED) == 0);
+    mark("given back");
 }
 
 static void reserve_untouched(void) {

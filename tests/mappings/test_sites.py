@@ -139,6 +139,15 @@ def test_pieces_at_random(cli, program, seed):
     assert [total(report, name, "live_bytes") for name in ("reserve", "first", "second")] == expected
 
 
+def test_pages_that_are_given_back_leave_their_site(cli, program):
+    recording = cli.record("back.glassheap", program("mappings_known"), "give_back")
+    found = {}
+    for mark in ("full", "again", "given back"):
+        report = cli.json("report", recording, "--at", mark)
+        found[mark] = [total(report, name, "resident_bytes") / MIB for name in ("left_arena", "right_arena")]
+    assert found == {"full": [15, 15], "again": [15, 15], "given back": [0, 15]}
+
+
 def test_a_busy_caller_is_sampled_and_others_are_not(cli, program):
     with cli.live(program("mappings_known"), "churn", options="") as pid:
         report = cli.json("report", pid)

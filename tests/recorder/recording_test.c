@@ -137,7 +137,13 @@ static void a_snapshot_comes_back_whole(void **state) {
     snapshot.heap.large.cache_count = 1;
     snapshot.heap.large.cache[0] = (struct gh_cached_mapping){0x7f0000000000, 4096, 7, true};
     gh_writer_add_reading(root, &(struct gh_reading){&snapshot, 5, GH_MOMENT_EXIT, NULL, {"{}", NULL}});
-    static const struct gh_frame inner = {"it's", "a.c", "/bin/a", "ab12", 0x1234, 7, true},
+    static const struct gh_frame inner = {.function = "it's",
+                                          .file = "a.c",
+                                          .module = "/bin/a",
+                                          .build_id = "ab12",
+                                          .address = 0x1234,
+                                          .line = 7,
+                                          .inlined = true},
                                  outer = {.address = 9};
     gh_writer_add_stack(writer, 1, 1, (const struct gh_frame *[]){&inner, &outer, &inner}, 3);
     finish(root);
