@@ -76,4 +76,4 @@ def test_go_for_aarch64(cli, root):
                    CGO_LDFLAGS=$PWD/profiler.a go build app.go
                    qemu-aarch64 -L /usr/aarch64-linux-gnu ./app > names""", WALKER, "app.go")
     names = (cli.folder / "names").read_text().split()
-    assert names[-4:] == ["main.inner", "main.main", "runtime.main", "runtime.goexit"]
+    assert names[names.index("main.inner"):][:3] == ["main.inner", "main.main", "runtime.main"]

@@ -79,6 +79,20 @@ static void a_stack_of_helpers_keeps_its_innermost(void **state) {
     assert_int_equal(gh_find_own_frame(NULL, 0), 0);
 }
 
+static void what_started_a_jvms_code_names_no_site(void **state) {
+    (void)state;
+    const struct gh_frame map = {.function = "Java_sun_nio_ch_FileChannelImpl_map0", .module = "libnio.so"},
+                          unnamed = {.language = "java", .address = 0x7000},
+                          stub = {.function = "Interpreter", .language = "java", .address = 0x8000},
+                          starter = {.function = "JavaCalls::call_helper", .module = "libjvm.so"},
+                          jdk = {.function = "java.nio.Files.read", .language = "java", .address = 0x9000},
+                          own = {.function = "shop.Index.open", .language = "java", .address = 0xa000};
+    const struct gh_frame *frames[] = {&map, &unnamed, &stub, &starter, &jdk, &own};
+    assert_int_equal(gh_find_own_frame(frames, 4), 0);
+    assert_int_equal(gh_find_own_frame(frames, 5), 4);
+    assert_int_equal(gh_find_own_frame(frames, 6), 5);
+}
+
 static void symbols_are_demangled(void **state) {
     (void)state;
     static const char *const cases[][2] = {{"_ZN4shop5Cache4fillEi", "shop::Cache::fill"},
@@ -144,6 +158,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(helpers_are_passed_over),
                                        cmocka_unit_test(own_functions_are_kept),
                                        cmocka_unit_test(a_stack_of_helpers_keeps_its_innermost),
+                                       cmocka_unit_test(what_started_a_jvms_code_names_no_site),
                                        cmocka_unit_test(symbols_are_demangled),
                                        cmocka_unit_test(places_are_short_and_safe),
                                        cmocka_unit_test(json_text_is_always_valid),

@@ -148,7 +148,7 @@ bool gh_is_listed_helper(const struct gh_frame *frame) {
     if (gh_is_scripted(frame))
         return false;
     /* Generated code that is not known to be anyone's function. */
-    if (!frame->module && frame->address != 0)
+    if (!frame->module && (frame->address != 0 || frame->language))
         return true;
     if (frame->module && gh_is_runtime_module(frame->module))
         return true;

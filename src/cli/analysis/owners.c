@@ -168,7 +168,14 @@ static size_t native_frame(const struct gh_frame *const *frames, size_t count) {
 
 size_t gh_find_own_frame(const struct gh_frame *const *frames, size_t count) {
     size_t scripted = scripted_frame(frames, count);
-    return scripted < count ? scripted : native_frame(frames, count);
+    if (scripted < count)
+        return scripted;
+    /* What lies beyond the code of a JVM or Node only started that. */
+    size_t native = 0;
+    while (native < count &&
+           (frames[native]->module || !frames[native]->language || frames[native]->address == 0))
+        native++;
+    return native_frame(frames, native);
 }
 
 /* ---- Views ---- */

@@ -12,7 +12,7 @@ static const struct gh_frame *gap_of(const struct gh_view_site *site) {
     static const struct gh_frame interpreted = {.language = "javascript"};
     for (size_t i = 0; i < site->frame_count; i++) {
         const struct gh_frame *frame = site->frames[i];
-        if (frame->language && !frame->module && !frame->function)
+        if (frame->language && !frame->module && !frame->function && frame->address != 0)
             return frame;
         if (frame->function && strcmp(frame->function, "Builtins_InterpreterEntryTrampoline") == 0)
             return &interpreted;
