@@ -126,11 +126,16 @@ static void look_up(struct gh_symbolizer *job, uint64_t id) {
         put_frame(job, ++job->last_id, frames[i]);
 }
 
+static bool is_worth_fetching(const struct gh_frame *frame) {
+    return !frame->function && frame->build_id && frame->module && !gh_is_runtime_module(frame->module);
+}
+
 static void look_up_all(struct gh_symbolizer *job, bool only_gaps) {
     struct gh_key_table wanted = {0};
-    for (const struct row *row = job->rows; row < job->rows + job->row_count; row++) {
+    for (size_t i = 0; i < job->row_count; i++) {
+        const struct row *row = &job->rows[i];
         const char *module = row->frame.module;
-        if (module && (!only_gaps || (!row->frame.function && !gh_is_runtime_module(module))))
+        if (module && (!only_gaps || is_worth_fetching(&row->frame)))
             gh_key_index(&wanted, module, strlen(module));
     }
     size_t wanted_count = wanted.count;
@@ -260,7 +265,8 @@ static int largest_first(const void *left, const void *right) {
 static void list_gaps(const struct gh_symbolizer *job, struct gh_symbolized *result) {
     struct gh_key_table kinds = {0};
     size_t capacity = 0;
-    for (const struct row *row = job->rows; row < job->rows + job->row_count; row++) {
+    for (size_t i = 0; i < job->row_count; i++) {
+        const struct row *row = &job->rows[i];
         const struct gh_frame *frame = &row->frame;
         if (frame->function)
             continue;
@@ -330,8 +336,22 @@ void gh_symbolized_free(struct gh_symbolized *result) {
     free(result->gaps);
 }
 
+static bool has_gap_worth_fetching(const char *path) {
+    struct gh_recording *recording = gh_recording_open(path);
+    if (!recording)
+        return false;
+    struct gh_rows rows =
+        gh_database_select(&recording->database, &gh_frames_table, "WHERE function IS NULL", 0, 0);
+    bool has_gap = false;
+    for (struct gh_frame frame; !has_gap && gh_database_next(&rows, NULL, &frame);)
+        has_gap = is_worth_fetching(&frame);
+    gh_database_stop(&rows);
+    gh_recording_close(recording);
+    return has_gap;
+}
+
 void gh_fetch_missing_names(const char *path) {
-    if (!gh_debuginfod_is_set())
+    if (!gh_debuginfod_is_set() || !has_gap_worth_fetching(path))
         return;
     struct gh_symbolized result;
     gh_debuginfod_allow(false);
