@@ -9,7 +9,7 @@ enum {
     LEAST_CALLERS = 3,
     LEAST_SIZES = 3,   /* each a quarter above the last, and the largest twice the smallest */
     LONGEST_CHAIN = 3, /* of helpers that are only called by one another */
-    MOST_STUDIED_SITES = 4096,
+    MOST_STUDIED_SITES = 1024,
     MOST_STUDIED_PROCESSES = 8,
     MOST_HELPERS = 4096,
 };
@@ -18,7 +18,7 @@ enum {
 struct call {
     uint64_t chain, caller; /* hashes */
     double bytes, blocks;
-    const struct gh_frame *links[LONGEST_CHAIN]; /* then NULL */
+    uint64_t links[LONGEST_CHAIN]; /* their identities, then 0 */
 };
 
 struct calls {
@@ -27,6 +27,9 @@ struct calls {
 };
 
 static htab_t helpers; /* of identities */
+static uint16_t helper_count;
+static struct gh_traits remembered[16384];
+static uint32_t epoch;
 
 static uint64_t mix(uint64_t hash, uint64_t value) {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15U;
@@ -37,14 +40,47 @@ static uint64_t mix(uint64_t hash, uint64_t value) {
 static uint64_t identity(const struct gh_frame *frame) {
     const char *text = frame->function ? frame->function : frame->build_id ? frame->build_id : frame->module;
     uint64_t hash = frame->function ? 0 : frame->address;
-    for (; text && *text; text++)
-        hash = mix(hash, (unsigned char)*text);
+    size_t length = text ? strlen(text) : 0;
+    for (size_t at = 0; at < length; at += sizeof hash) {
+        uint64_t word = 0;
+        memcpy(&word, text + at, GH_MIN(sizeof word, length - at));
+        hash = mix(hash, word);
+    }
     return hash | 2;
 }
 
+static bool was_seen_helping(const struct gh_frame *frame, uint64_t its_identity) {
+    return helpers && !gh_is_scripted(frame) && htab_find(helpers, (void *)its_identity);
+}
+
 bool gh_is_helper(const struct gh_frame *frame) {
-    return gh_is_listed_helper(frame) ||
-           (helpers && !gh_is_scripted(frame) && htab_find(helpers, (void *)identity(frame)));
+    return gh_is_listed_helper(frame) || was_seen_helping(frame, identity(frame));
+}
+
+const struct gh_traits *gh_traits_of(const struct gh_frame *frame) {
+    /* A recording's frames are an array, and so take the entries in turn. */
+    struct gh_traits *traits = &remembered[(uintptr_t)frame / sizeof *frame % GH_COUNT_OF(remembered)];
+    if (traits->frame != frame || traits->epoch != epoch) {
+        *traits = (struct gh_traits){.frame = frame,
+                                     .identity = identity(frame),
+                                     .epoch = epoch,
+                                     .is_listed = gh_is_listed_helper(frame)};
+        traits->is_library = !traits->is_listed && gh_is_library(frame);
+        traits->judged_with = UINT16_MAX;
+    }
+    if (traits->judged_with != helper_count) {
+        traits->is_helper = traits->is_listed || was_seen_helping(frame, traits->identity);
+        traits->judged_with = helper_count;
+    }
+    return traits;
+}
+
+uint64_t gh_traits_version(void) {
+    return ((uint64_t)epoch << 16 | helper_count) + 1;
+}
+
+void gh_forget_traits(void) {
+    epoch++;
 }
 
 static void add_calls(struct calls *calls, const struct gh_view_site *site) {
@@ -53,17 +89,16 @@ static void add_calls(struct calls *calls, const struct gh_view_site *site) {
     size_t length = 0;
     for (size_t i = 0; i < site->frame_count && !gh_is_scripted(site->frames[i]); i++) {
         const struct gh_frame *frame = site->frames[i];
-        if (gh_is_listed_helper(frame))
-            continue;
-        call.caller = identity(frame);
+        const struct gh_traits *traits = gh_traits_of(frame);
         /* A function that calls itself is not one of its own callers. */
-        if (length > 0 && call.caller == identity(call.links[length - 1]))
+        if (traits->is_listed || traits->identity == call.caller)
             continue;
+        call.caller = traits->identity;
         if (length > 0)
             *GH_APPEND(calls->items, calls->count, calls->capacity) = call;
         if (length == LONGEST_CHAIN)
             break;
-        call.links[length++] = frame;
+        call.links[length++] = call.caller;
         call.chain = mix(mix(call.chain, call.caller), frame->line ? frame->line : frame->address);
     }
 }
@@ -105,18 +140,19 @@ static void note_helpers(const struct call *call) {
     if (!helpers)
         helpers = htab_create(64, htab_hash_pointer, htab_eq_pointer, NULL);
     for (size_t i = 0; i < LONGEST_CHAIN && call->links[i] && htab_elements(helpers) < MOST_HELPERS; i++) {
-        void *key = (void *)identity(call->links[i]);
+        void *key = (void *)call->links[i];
         *htab_find_slot(helpers, key, INSERT) = key;
     }
+    helper_count = (uint16_t)htab_elements(helpers);
 }
 
-/* Picks the sites with the most samples, to within a factor of two, without sorting them. */
+/* Picks the sites that have allocated the most, to within a factor of two, without sorting them. */
 struct quota {
     size_t by_magnitude[64];
 };
 
 static size_t *share_of(struct quota *quota, const struct gh_site *site) {
-    return &quota->by_magnitude[__builtin_clzll(site->allocated_samples | 1)];
+    return &quota->by_magnitude[__builtin_clzll(site->allocated_bytes | 1)];
 }
 
 static void limit(struct quota *quota) {
@@ -192,6 +228,7 @@ static int highest_first(const void *left, const void *right) {
 }
 
 void gh_study_recording(struct gh_recording *recording) {
+    gh_forget_traits();
     const struct gh_recorded_process *listed = NULL;
     size_t count = gh_recording_processes(recording, &listed);
     if (count == 0)

@@ -32,10 +32,6 @@ static const char *const package_folders[] = {"/site-packages/", "/dist-packages
 
 /* ---- Interpreted and generated code ---- */
 
-bool gh_is_scripted(const struct gh_frame *frame) {
-    return frame->language && frame->function && !frame->module;
-}
-
 static enum claim python_claim(const char *function, const char *file) {
     static const char *const standard[] = {"/lib/python3", "/lib64/python3", "<frozen ", NULL};
     if (holds_any(file, package_folders))
@@ -97,7 +93,7 @@ static bool is_installed(const char *module) {
     return module && starts_with_any(module, folders);
 }
 
-static bool is_library(const struct gh_frame *frame) {
+bool gh_is_library(const struct gh_frame *frame) {
     static const char *const sources[] = {"/usr/include/", "/usr/local/include/", "/.cargo/registry/",
                                           "/pkg/mod/", NULL};
     static const char *const interpreters[] = {"libpython", "libjvm.", "libjli.", "libnode.", NULL};
@@ -129,7 +125,7 @@ static bool is_cgo_closure(const struct gh_frame *const *frames, size_t count, s
 
 /* The first from `at` on that may name the site; `count` if there is none. */
 static size_t next_candidate(const struct gh_frame *const *frames, size_t count, size_t at) {
-    while (at < count && (gh_is_scripted(frames[at]) || gh_is_helper(frames[at]) ||
+    while (at < count && (gh_is_scripted(frames[at]) || gh_traits_of(frames[at])->is_helper ||
                           is_entry(frames, count, at) || is_cgo_closure(frames, count, at)))
         at++;
     return GH_MIN(at, count);
@@ -153,7 +149,7 @@ static size_t native_frame(const struct gh_frame *const *frames, size_t count) {
     size_t first = next_candidate(frames, count, 0), own = first, passed = 0;
     if (first == count)
         return last_resort(frames, count);
-    for (; own < count && passed <= FAR_THROUGH_LIBRARY && is_library(frames[own]);
+    for (; own < count && passed <= FAR_THROUGH_LIBRARY && gh_traits_of(frames[own])->is_library;
          own = next_candidate(frames, count, own + 1))
         passed += !frames[own]->inlined;
     if (own == first || own == count || passed > FAR_THROUGH_LIBRARY)
@@ -166,29 +162,51 @@ static size_t native_frame(const struct gh_frame *const *frames, size_t count) {
     return may_be_starter && passed > NEAR_THROUGH_LIBRARY ? first : own;
 }
 
-size_t gh_find_own_frame(const struct gh_frame *const *frames, size_t count) {
-    size_t scripted = scripted_frame(frames, count);
+static size_t own_frame(const struct gh_frame *const *frames, size_t count) {
+    size_t native = 0;
+    if (count == 0)
+        return 0;
+    while (native < count && (frames[native]->module || !frames[native]->language))
+        native++;
+    size_t scripted = native + scripted_frame(frames + native, count - native);
     if (scripted < count)
         return scripted;
     /* What lies beyond the code of a JVM or Node only started that. */
-    size_t native = 0;
     while (native < count &&
            (frames[native]->module || !frames[native]->language || frames[native]->address == 0))
         native++;
     return native_frame(frames, native);
 }
 
+size_t gh_find_own_frame(const struct gh_frame *const *frames, size_t count) {
+    gh_forget_traits();
+    return own_frame(frames, count);
+}
+
 /* ---- Views ---- */
 
+/* The moments of a recording share their stacks, so a choice is remembered by the stack's address. */
 static void choose_frames(struct gh_view_site *sites, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        sites[i].own_frame = gh_find_own_frame(sites[i].frames, sites[i].frame_count);
+    static struct choice {
+        const struct gh_frame *const *frames;
+        uint64_t version;
+        size_t own_frame;
+    } choices[8192]; /* by site id */
+    uint64_t version = gh_traits_version();
+    for (size_t i = 0; i < count; i++) {
+        struct gh_view_site *site = &sites[i];
+        struct choice *choice = &choices[site->totals.id % GH_COUNT_OF(choices)];
+        if (choice->frames != site->frames || choice->version != version)
+            *choice = (struct choice){site->frames, version, own_frame(site->frames, site->frame_count)};
+        site->own_frame = choice->own_frame;
+    }
 }
 
 void gh_name_sites(struct gh_viewer *viewer, struct gh_view_site *sites, size_t count) {
     if (viewer->live) {
         gh_symbols_read_maps(gh_live_symbols(viewer->live), false);
         gh_symbols_rename(gh_live_symbols(viewer->live), NULL, NULL);
+        gh_forget_traits();
         gh_study_sites(sites, count);
     }
     choose_frames(sites, count);

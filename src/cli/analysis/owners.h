@@ -13,11 +13,30 @@
 extern struct gh_text_list gh_helper_patterns;
 
 /* Of Python, Java or JavaScript, and with a name. */
-bool gh_is_scripted(const struct gh_frame *frame);
+GH_INLINE bool gh_is_scripted(const struct gh_frame *frame) {
+    return frame->language && frame->function && !frame->module;
+}
+
 /* By its name, its file or a pattern. */
 bool gh_is_listed_helper(const struct gh_frame *frame);
 /* That, or by what it has been seen to do. */
 bool gh_is_helper(const struct gh_frame *frame);
+
+/* Judging a frame takes long, and most are on thousands of stacks, so it is remembered by its address. */
+struct gh_traits {
+    const struct gh_frame *frame;
+    uint64_t identity; /* of its function */
+    uint32_t epoch;
+    uint16_t judged_with; /* so many helpers were known */
+    bool is_listed, is_helper, is_library;
+};
+/* It lasts until the next call. */
+const struct gh_traits *gh_traits_of(const struct gh_frame *frame);
+/* For when frames may have changed, or others taken their addresses. */
+void gh_forget_traits(void);
+/* Changes with that, and with each helper that is found. Never 0. */
+uint64_t gh_traits_version(void);
+bool gh_is_library(const struct gh_frame *frame);
 
 /* Finds helpers by what they do in the largest processes, over the whole of their lives. */
 void gh_study_recording(struct gh_recording *recording);

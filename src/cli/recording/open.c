@@ -120,6 +120,8 @@ void gh_recording_close(struct gh_recording *recording) {
         free(recording->lists[i]);
     free(recording->lists);
     free(recording->frames);
+    if (recording->stacks != NULL)
+        htab_delete(recording->stacks);
     free(recording->path);
     free(recording);
 }

@@ -226,8 +226,8 @@ static void load_frames(struct gh_recording *recording) {
     }
 }
 
-size_t gh_recording_stack(struct gh_recording *recording, uint64_t process_id, uint32_t site_id,
-                          const struct gh_frame *const **frames) {
+static size_t read_stack(struct gh_recording *recording, uint64_t process_id, uint32_t site_id,
+                         const struct gh_frame *const **frames) {
     if (recording->frames == NULL)
         load_frames(recording);
     const struct gh_frame **items = NULL;
@@ -253,4 +253,36 @@ size_t gh_recording_stack(struct gh_recording *recording, uint64_t process_id, u
     hand_out(recording, fitted);
     *frames = fitted;
     return count;
+}
+
+struct known_stack {
+    uint64_t process_id;
+    uint32_t site_id, count;
+    const struct gh_frame *const *frames;
+};
+
+static hashval_t hash_stack(const void *entry) {
+    const struct known_stack *stack = entry;
+    return (hashval_t)stack->process_id * 0x9e3779b9U + stack->site_id;
+}
+
+static int same_stack(const void *left, const void *right) {
+    const struct known_stack *a = left, *b = right;
+    return a->process_id == b->process_id && a->site_id == b->site_id;
+}
+
+/* Several viewers read the same process, so each stack is read from the file once. */
+size_t gh_recording_stack(struct gh_recording *recording, uint64_t process_id, uint32_t site_id,
+                          const struct gh_frame *const **frames) {
+    if (recording->stacks == NULL)
+        recording->stacks = htab_create(1024, hash_stack, same_stack, free);
+    struct known_stack key = {.process_id = process_id, .site_id = site_id};
+    void **slot = htab_find_slot(recording->stacks, &key, INSERT);
+    if (*slot == NULL) {
+        key.count = (uint32_t)read_stack(recording, process_id, site_id, &key.frames);
+        *slot = xmemdup(&key, sizeof key, sizeof key);
+    }
+    const struct known_stack *stack = *slot;
+    *frames = stack->frames;
+    return stack->count;
 }

@@ -5,6 +5,8 @@
 #include "cli/common/memory.h"
 #include "cli/recording/schema.h"
 
+#include <libiberty/hashtab.h>
+
 struct gh_recording {
     struct gh_database database;
     char *path;
@@ -14,6 +16,7 @@ struct gh_recording {
     size_t list_count, list_capacity;
     struct gh_frame *frames; /* by id minus 1; read when the first stack is */
     size_t frame_count;
+    htab_t stacks; /* those that were read */
 };
 
 /* Says, once, if the file has turned out to be damaged. Gives whether it still seems whole. */
