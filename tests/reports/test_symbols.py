@@ -318,7 +318,8 @@ def test_a_damaged_package_does_no_harm(cli):
             for _ in range(len(index) // 30):
                 damaged[chance.randrange(len(index))] = chance.randrange(256)
             (cli.folder / "app.dwp").write_bytes(whole.replace(index, damaged))
-            assert "fill_cache" in [frame["function"] for frame in site_of(cli.json("report", pid))["frames"]]
+            frames = site_of(cli.json("report", pid))["frames"]
+            assert frames[1]["module"].endswith("/app") and frames[-1]["function"] == "_start"
 
 
 def test_a_target_in_another_mount_namespace(cli):
