@@ -45,10 +45,16 @@ MAPPER(share, 3 * MIB, WRITABLE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)
 MAPPER(copy_file, 2 * MIB, WRITABLE, MAP_PRIVATE, file_of("copied.bin", 2 * MIB), 0)
 MAPPER(grow_arena, MIB, WRITABLE, ANONYMOUS, -1, 0)
 
+/* The kernel may drop a file's clean pages at any time. Where the limit refuses, that is left to chance. */
+static void keep_resident(const char *start, size_t bytes) {
+    mlock(start, bytes);
+}
+
 static char *map_file(const char *name, size_t bytes) {
     int file = file_of(name, bytes + MIB);
     char *start = mmap64(NULL, bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, file, MIB);
     CHECK(start != MAP_FAILED && close(file) == 0);
+    keep_resident(start, bytes);
     return start;
 }
 
@@ -88,6 +94,7 @@ SCENARIO(every_kind) {
     start = replaced_raw(NULL);
     CHECK(syscall(SYS_mmap, start, 2 * MIB, PROT_READ, MAP_SHARED | MAP_FIXED | MAP_POPULATE,
                   file_of("raw.bin", 2 * MIB), 0) == (long)start);
+    keep_resident(start, 2 * MIB);
     CHECK(munmap(touched(unmapped(NULL), 5 * MIB), 5 * MIB) == 0);
     CHECK(syscall(SYS_munmap, touched(unmapped_raw(NULL), 6 * MIB), 6 * MIB) == 0);
     hold();

@@ -77,11 +77,22 @@ def test_a_live_process_until_it_ends(top, subject):
     terminal.shows("status 0")
 
 
+def test_mappings_come_by_resident_bytes(top, glassheap, program, tmp_path):
+    subprocess.run([glassheap, "run", "-o", "maps", "--", program("mappings_known"), "every_kind"],
+                   cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    terminal = top(tmp_path / "maps", "--at", "end")
+    terminal.shows(r"SITE.*\n +10 MiB .* cut_up \(known.c:\d+\) \[mapping\]")
+    terminal.press("l")
+    terminal.shows(first_site("reserve"))
+    terminal.press("/", "<b>", "Enter")
+    terminal.shows(r"SITE \(1 with <b>\)\n.* map_file ")
+
+
 def test_sites_sort_filter_and_open(top, recording):
     terminal = top(recording, "--at", "end")
     terminal.shows(first_site("new_entry"))
-    for key, heading, function in [("s", "LIVE", "new_entry"), ("s", "PINNED", "keep_sessions"), ("s", "ALLOCATED", "churn_buffers"),
-                                   ("b", "BLOCKS", "new_entry")]:
+    for key, heading, function in [("s", "LIVE", "new_entry"), ("s", "PINNED", "keep_sessions"),
+                                   ("s", "ALLOCATED", "churn_buffers"), ("b", "BLOCKS", "new_entry")]:
         terminal.press(key)
         terminal.shows(rf"\*{heading}.*" + first_site(function))
     terminal.press("c")
