@@ -1,8 +1,8 @@
 /* Pages that the kernel has lately said can be read, so that it need not be asked again.
  *
  * Whoever takes pages away says so first: the library's own calls, and those of the program that pass through
- * it. What libc unmaps for itself is not seen, so this suits only memory that a program allocated. No lock.
- */
+ * it. Not seen are mprotect, sbrk, raw system calls and what libc unmaps for itself. So this suits only
+ * pointers that should be valid, to memory that a program allocated. No lock. */
 #ifndef GH_BASE_KNOWN_PAGES_H
 #define GH_BASE_KNOWN_PAGES_H
 
@@ -13,8 +13,10 @@ enum { GH_KNOWN_PAGE_SHIFT = 12, GH_KNOWN_PAGE_SETS = 1024 };
 
 /* The last address of each page, so that 0 is none. */
 extern GH_HIDDEN uintptr_t gh_known_pages[GH_KNOWN_PAGE_SETS][2];
-/* Most programs never touch the table. */
-extern GH_HIDDEN bool gh_any_page_is_known;
+extern GH_HIDDEN struct gh_known_page_state {
+    uint32_t page_bytes; /* the kernel's; 0 until a page is known, and most programs never touch the table */
+    uint32_t losses;     /* how often a known page was taken away */
+} gh_known_page_state;
 
 GH_INLINE bool gh_page_is_known(uintptr_t address) {
     const uintptr_t *set = gh_known_pages[(address >> GH_KNOWN_PAGE_SHIFT) % GH_KNOWN_PAGE_SETS];
@@ -27,7 +29,7 @@ void gh_forget_known_pages(uintptr_t start, size_t bytes);
 
 /* Before the range is unmapped, moved, replaced or made inaccessible. */
 GH_INLINE void gh_forget_pages(uintptr_t start, size_t bytes) {
-    if (GH_LOAD(gh_any_page_is_known))
+    if (GH_LOAD(gh_known_page_state.page_bytes) != 0)
         gh_forget_known_pages(start, bytes);
 }
 

@@ -63,9 +63,11 @@ GH_INLINE uint32_t calling_stack(const void *caller) {
     struct gh_scratch *scratch = gh_scratch_take();
     if (GH_UNLIKELY(!scratch))
         return 0;
+    gh_unwind_expect(scratch->frames, scratch->last_depth);
     scratch->rest = registers;
     size_t depth = gh_unwind_frames(&scratch->rest, first, scratch->frames);
     if (gh_python_is_present()) {
+        scratch->last_depth = (uint8_t)depth;
         id = gh_depot_put(scratch->with_python, gh_python_weave(scratch, depth));
     } else {
         id = gh_depot_put(scratch->frames, depth);

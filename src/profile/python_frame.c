@@ -7,6 +7,10 @@
 #include <string.h>
 
 enum { CACHE_BITS = 11, MAX_TABLE_BYTES = 1 << 28, TAG_BITS = 3 };
+/* Of frames, shown or not. It ends a chain that leads back to itself. */
+enum { MAX_VISITS = 4 * GH_MAX_FRAMES };
+/* In the place of a number, for a frame that runs no code of the program's. */
+enum { NOT_SHOWN = GH_MAX_PLACES + 1 };
 
 /* All that a place is made from. */
 struct source {
@@ -22,7 +26,12 @@ struct cached_place {
     uint64_t seal, found;
 };
 
-static void *cache; /* struct cached_place[1 << CACHE_BITS] */
+struct caches {
+    uint64_t by_version[1 << CACHE_BITS]; /* a hash, XOR the place's number */
+    struct cached_place by_text[1 << CACHE_BITS];
+};
+
+static void *mapped_caches;
 
 /* These two are for an object that is known to be readable. */
 GH_INLINE uintptr_t word_in(uintptr_t object, size_t offset) {
@@ -37,10 +46,8 @@ GH_INLINE int32_t int_in(uintptr_t object, size_t offset) {
     return value;
 }
 
-/* A program that embeds libpython may have its own copy of the type. */
+/* The object is known to be readable. A program that embeds libpython may have its own copy of the type. */
 GH_INLINE bool is_code(const struct gh_python *python, uintptr_t object) {
-    if (!gh_object_is_readable(object, python->layout.code_bytes))
-        return false;
     uintptr_t type = word_in(object, python->layout.ob_type);
     if (GH_LIKELY(type == python->code_type))
         return true;
@@ -48,7 +55,7 @@ GH_INLINE bool is_code(const struct gh_python *python, uintptr_t object) {
     return name != 0 && name == gh_object_word(python->code_type, python->layout.tp_name);
 }
 
-/* The rest of an object, whose first byte is known to be readable. */
+/* It is quickest for bytes in the page of `object`, whose first byte is known to be readable. */
 GH_INLINE bool can_read_on(uintptr_t object, uintptr_t start, size_t bytes) {
     return ((object ^ start) | (object ^ (start + bytes))) >> GH_KNOWN_PAGE_SHIFT == 0 ||
            gh_object_is_readable(start, bytes);
@@ -73,14 +80,14 @@ GH_INLINE bool read_string(const struct gh_python_layout *layout, uintptr_t stri
 /* In free-threaded 3.14, each thread runs its own copy of the bytecode. An array of them follows its length.
  */
 GH_INLINE uintptr_t bytecode_of(const struct gh_python_layout *layout, uintptr_t frame, uintptr_t code) {
-    uint32_t copy = layout->tlbc ? (uint32_t)int_in(frame, layout->tlbc_index) : 0;
-    if (copy == 0)
+    uint32_t copy = GH_UNLIKELY(layout->tlbc) ? (uint32_t)int_in(frame, layout->tlbc_index) : 0;
+    if (GH_LIKELY(copy == 0))
         return code + layout->bytecode;
     return gh_object_word(gh_object_word(code, layout->tlbc), ((size_t)copy + 1) * sizeof(uintptr_t));
 }
 
 GH_INLINE int64_t offset_in(const struct gh_python_layout *layout, uintptr_t frame, uintptr_t code) {
-    if (layout->minor < 11)
+    if (GH_UNLIKELY(layout->minor < 11))
         return (int64_t)int_in(frame, layout->instruction) * (layout->minor == 10 ? 2 : 1);
     uintptr_t offset = word_in(frame, layout->instruction) - bytecode_of(layout, frame, code);
     return offset <= INT32_MAX ? (int64_t)offset : -1;
@@ -140,7 +147,7 @@ GH_NOINLINE static uint32_t look_up(unsigned minor, const struct source *source,
     uint32_t line = gh_python_line(minor, &table, source->first_line, source->offset);
     uint32_t number = gh_place_number(source->function, source->file, line <= INT32_MAX ? line : 0,
                                       minor < 11 ? source->first_line : 0);
-    if (number != 0 && entry) {
+    if (number != 0) {
         uint64_t found = (uint64_t)(table.next - source->table) << 32 | number;
         GH_STORE(entry->found, found);
         GH_PUBLISH(entry->seal, seal_of(source, found));
@@ -148,31 +155,77 @@ GH_NOINLINE static uint32_t look_up(unsigned minor, const struct source *source,
     return number;
 }
 
-GH_INLINE uint32_t place_of(unsigned minor, uintptr_t code, const struct source *source) {
-    struct cached_place *entry = GH_ACQUIRE(cache);
-    if (GH_UNLIKELY(!entry))
-        entry = gh_profile_map_once(&cache, sizeof *entry << CACHE_BITS);
-    if (GH_LIKELY(entry)) {
-        entry += gh_spread(code ^ (uint64_t)source->offset << 32) >> (64 - CACHE_BITS);
-        uint64_t seal = GH_ACQUIRE(entry->seal), found = GH_LOAD(entry->found);
-        if (found != 0 && seal == seal_of(source, found))
-            return (uint32_t)found;
-    }
-    return look_up(minor, source, entry);
+GH_NOINLINE static uint32_t place_by_text(const struct gh_python *python, struct caches *caches,
+                                          uintptr_t code, int64_t offset) {
+    struct source source = {.offset = offset};
+    if (!is_code(python, code) || !read_source(&python->layout, code, &source))
+        return NOT_SHOWN;
+    struct cached_place *entry =
+        &caches->by_text[gh_spread(code ^ (uint64_t)offset << 32) >> (64 - CACHE_BITS)];
+    uint64_t seal = GH_ACQUIRE(entry->seal), found = GH_LOAD(entry->found);
+    if (found != 0 && seal == seal_of(&source, found))
+        return (uint32_t)found;
+    return look_up(python->layout.minor, &source, entry);
 }
 
-uint64_t gh_python_frame_word(const struct gh_python *python, uintptr_t frame, struct gh_python_memo *last) {
+/* Serial numbers start again in each interpreter, and one may get the addresses of another that has ended.
+ * But that one has unmapped the pages of its frames, so the count of lost pages is part of the hash. */
+GH_INLINE uint32_t place_of(const struct gh_python *python, struct caches *caches, uintptr_t code,
+                            int64_t offset) {
     const struct gh_python_layout *layout = &python->layout;
-    if (!gh_object_is_readable(frame, layout->frame_bytes))
-        return 0;
-    uintptr_t code = word_in(frame, layout->code) & ~(uintptr_t)TAG_BITS;
-    struct source source = {.offset = offset_in(layout, frame, code)};
-    if (code == last->code && source.offset == last->offset)
-        return last->word;
-    if (!is_code(python, code) || !read_source(layout, code, &source))
-        return 0;
-    *last = (struct gh_python_memo){code, source.offset,
-                                    (uint64_t)GH_PYTHON_MODULE << GH_FRAME_ADDRESS_BITS |
-                                        place_of(layout->minor, code, &source)};
-    return last->word;
+    uint64_t version = layout->version ? (uint32_t)int_in(code, layout->version) : 0;
+    if (GH_UNLIKELY(version == 0))
+        return place_by_text(python, caches, code, offset);
+    uint64_t hash = mix(gh_spread(word_in(code, layout->filename) + GH_LOAD(gh_known_page_state.losses)),
+                        code, version << 32 | (uint32_t)offset);
+    /* A module's code objects are close together, and each is larger than this, so their entries are too. */
+    enum { CODE_SHIFT = 7 };
+    size_t index = (code >> CODE_SHIFT) + (gh_spread((uint64_t)offset) >> (64 - CACHE_BITS));
+    uint64_t *entry = &caches->by_version[index & gh_low_bits(CACHE_BITS)];
+    uint64_t number = GH_LOAD(*entry) ^ hash;
+    if (GH_LIKELY(number - 1 < GH_MAX_PLACES))
+        return (uint32_t)number;
+    number = place_by_text(python, caches, code, offset);
+    GH_STORE(*entry, hash ^ number);
+    return (uint32_t)number;
+}
+
+size_t gh_python_walk_on(struct gh_python_walk *walk, uint64_t *words, size_t room) {
+    const struct gh_python *python = walk->python;
+    const struct gh_python_layout *layout = &python->layout;
+    struct caches *caches = GH_ACQUIRE(mapped_caches);
+    if (GH_UNLIKELY(!caches))
+        caches = gh_profile_map_once(&mapped_caches, sizeof *caches);
+    uintptr_t frame = caches ? walk->next : 0, readable_frame = (uintptr_t)walk;
+    uint64_t *next = words;
+    unsigned visits = walk->visits;
+    bool is_entry = false;
+    for (; !is_entry && next < words + room; frame = word_in(frame, layout->previous)) {
+        if (GH_UNLIKELY(frame == 0 || ++visits > MAX_VISITS ||
+                        !can_read_on(readable_frame, frame, layout->frame_bytes))) {
+            frame = 0;
+            break;
+        }
+        readable_frame = frame;
+        is_entry = *(const uint8_t *)(frame + layout->entry_mark) >= layout->least_entry_mark;
+        if (GH_UNLIKELY(is_entry) && layout->minor >= 12)
+            continue;
+        uintptr_t code = word_in(frame, layout->code) & ~(uintptr_t)TAG_BITS;
+        int64_t offset = offset_in(layout, frame, code);
+        if (code != walk->last.code || offset != walk->last.offset) {
+            if (GH_UNLIKELY(!gh_object_is_readable(code, layout->code_bytes)))
+                continue;
+            uint32_t number = place_of(python, caches, code, offset);
+            if (GH_UNLIKELY(number == NOT_SHOWN))
+                continue;
+            walk->last = (struct gh_python_memo){
+                code, offset, (uint64_t)GH_PYTHON_MODULE << GH_FRAME_ADDRESS_BITS | number};
+        }
+        if (GH_LIKELY(walk->last.word != 0))
+            *next++ = walk->last.word;
+    }
+    walk->next = frame;
+    walk->visits = visits;
+    walk->is_in_call = !is_entry && frame != 0;
+    return (size_t)(next - words);
 }

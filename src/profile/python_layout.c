@@ -3,6 +3,8 @@
 #include "profile/readable.h"
 
 enum { OLDEST = 9, FIRST_THAT_PUBLISHES = 13, NEWEST = 14 };
+/* From 3.12, the `owner` of an entry frame is this or more. */
+enum { OWNED_BY_LOOP = 3 };
 
 /* X(field, then its value in 3.9, 3.10, 3.11 and 3.12, then where in _Py_DebugOffsets 3.13 and 3.14 have it)
  */
@@ -65,12 +67,17 @@ bool gh_python_find_layout(unsigned minor, uintptr_t runtime, uintptr_t code_typ
             return false;
         *(uint16_t *)((char *)layout + fields[i].at) = (uint16_t)value;
     }
-    layout->frame_bytes = (uint16_t)(GH_MAX(GH_MAX(layout->previous, layout->code),
-                                            GH_MAX(layout->instruction, layout->tlbc_index)) +
-                                     sizeof(uintptr_t));
-    layout->code_bytes = (uint16_t)(GH_MAX(GH_MAX(layout->name, layout->filename),
-                                           GH_MAX(layout->linetable, layout->firstlineno)) +
-                                    sizeof(uintptr_t));
+    /* It is not published, and follows five more counts. */
+    layout->version = minor >= 12 ? (uint16_t)(layout->firstlineno + 6 * sizeof(int)) : 0;
+    layout->least_entry_mark = minor >= 12 ? OWNED_BY_LOOP : minor == 11;
+    layout->frame_bytes =
+        (uint16_t)(GH_MAX(GH_MAX(layout->previous, layout->entry_mark),
+                          GH_MAX(layout->instruction, GH_MAX(layout->code, layout->tlbc_index))) +
+                   sizeof(uintptr_t));
+    layout->code_bytes =
+        (uint16_t)(GH_MAX(GH_MAX(layout->name, layout->filename),
+                          GH_MAX(layout->linetable, GH_MAX(layout->firstlineno, layout->version))) +
+                   sizeof(uintptr_t));
     layout->minor = (uint16_t)minor;
     layout->kind_shift = minor >= 14 && gh_object_word(runtime, FREE_THREADED_AT) ? 8 : 2;
     layout->compact_bytes = (uint16_t)(layout->ascii_bytes + (minor >= 12 ? 16 : 24));

@@ -17,6 +17,8 @@ struct gh_python_layout {
     uint16_t entry_mark, tlbc_index;      /* in a frame; the first is `is_entry` or `owner` */
     uint16_t name, filename, firstlineno; /* in a code object; from 3.11 the name is the qualified one */
     uint16_t linetable, bytecode, tlbc;   /* in a code object */
+    uint16_t version;                     /* in a code object: its serial number, from 3.12 */
+    uint16_t least_entry_mark;            /* that an entry frame has; before 3.11, every frame is one */
     uint16_t ob_type, tp_name, ob_size, ob_sval;
     uint16_t length, state, kind_shift;  /* of a string; its flags `compact` and `ascii` follow `kind` */
     uint16_t frame_bytes, code_bytes;    /* of each, enough to hold those fields */

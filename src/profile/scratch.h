@@ -8,10 +8,13 @@
 
 struct gh_scratch {
     _Alignas(64) bool is_taken;
+    uint8_t last_depth;       /* of `frames`, as the last stack under Python left them */
     struct gh_registers rest; /* of the stack, beyond `frames` */
     uint64_t frames[GH_MAX_FRAMES];
     uint64_t with_python[GH_MAX_FRAMES];
 };
+
+_Static_assert(GH_MAX_FRAMES <= UINT8_MAX, "a depth fits in a byte");
 
 /* NULL if there is no memory, or about 1,000 threads have one at this moment. */
 struct gh_scratch *gh_scratch_take(void);

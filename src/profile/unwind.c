@@ -281,6 +281,12 @@ size_t gh_unwind_further(struct gh_registers *at, uint64_t frames[GH_MAX_FRAMES]
     return unwind_with_cache(at, false, at->pc, frames);
 }
 
+void gh_unwind_expect(const uint64_t *frames, size_t count) {
+    struct cache_set *cache = GH_LOAD(rule_cache);
+    for (size_t i = 0; cache && i < count; i++)
+        __builtin_prefetch(set_of(cache, frames[i]));
+}
+
 GH_NOINLINE size_t gh_unwind(uintptr_t *frames, size_t capacity, const void *caller) {
     if (capacity == 0)
         return 0;

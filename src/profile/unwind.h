@@ -17,6 +17,10 @@ size_t gh_unwind_frames(struct gh_registers *at, uintptr_t caller, uint64_t fram
 /* After either has given GH_MAX_FRAMES: the next frames, possibly none. */
 size_t gh_unwind_further(struct gh_registers *at, uint64_t frames[GH_MAX_FRAMES]);
 
+/* Fetches the rules of frames that the next walk is likely to pass. The walk itself must wait for each rule
+ * before it knows the next, which is slow once the program has pushed them out of the processor's cache. */
+void gh_unwind_expect(const uint64_t *frames, size_t count);
+
 /* A return address with its module number, and how to get past it. */
 struct gh_step {
     uint64_t frame;

@@ -82,6 +82,22 @@ def test_pprof_reads_one_process_or_all(serve, subject):
     assert "pprof -base" in pprof("-top", f"{url}/heap?seconds=1", check=False)
 
 
+def test_python_frames_are_served_whatever_their_names(serve, start, preloaded, cli):
+    # It is no path, and has a terminal's escape, a label's quotes, and a byte that is not UTF-8.
+    code = ("keep = lambda: b'1' * (32 << 20)\n"
+            r"keep.__code__ = keep.__code__.replace(co_qualname='Shop.keep', co_firstlineno=7,"
+            r" co_filename='/\x1b[2J\"\\\n\udcff.py')"
+            "\nkept = keep()\nprint(flush=True)\ninput()")
+    target = start("/usr/bin/python3", "-c", code, env=preloaded("allow_inspect=1"))
+    assert target.stdout.readline() == "\n"
+    address = serve(target.pid)
+    [served] = scrape(address).values("site_live_bytes", function="Shop.keep")
+    url = f"http://{address}/debug/pprof/heap"
+    assert served // MIB == pprof_top(url)[1]["Shop.keep"][1] // MIB == 32
+    text = cli("report", target.pid).stdout
+    assert "\x1b" not in text and re.search(r"Shop\.keep .*\.py:7", text)
+
+
 def test_what_workers_inherit_is_counted_once(serve, subject):
     parent = subject()
     parent.tell(*["grow"] * 6, *["fork"] * 8)

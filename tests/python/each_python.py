@@ -100,6 +100,14 @@ def test_stacks_of(case, python, name):
     check_stacks(report, expected)
 
 
+def test_interpreters_that_follow_each_other(case, python):
+    if ask(python, "sys.version_info < (3, 12)") == "True":
+        pytest.skip("a thread keeps the frames of its first interpreter")
+    report, _ = case("interpreters")
+    found = {name for site in report["sites"] for name, _, _ in in_python(site) if name.startswith("made_")}
+    assert found == {f"made_{i}" for i in range(8)}
+
+
 def test_every_line_of_library_code(case):
     report, expected = case("every_line", "sample_bytes=1")
     found = {tuple(in_python(site)[1]) for site in report["sites"] if functions(site)[:1] == ["allocate"]}

@@ -156,6 +156,15 @@ def same_native_stack():
         names.clear()
 
 
+def interpreters():
+    """Each starts as the one before did, so its code may have the same addresses and serial numbers."""
+    module = __import__("_xxsubinterpreters" if sys.version_info < (3, 13) else "_interpreters")
+    for i in range(8):
+        interpreter = module.create()
+        module.run_string(interpreter, f"import mmap\ndef made_{i}(): mmap.mmap(-1, 1 << 20)\nmade_{i}()")
+        module.destroy(interpreter)
+
+
 def greenlets():
     import greenlet
 
