@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <glassheap.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -119,6 +120,21 @@ SCENARIO(family) {
     hold();
 }
 
+/* The preloaded wrapper.c calls this once the kernel has unmapped, and before the library has noted that. It
+ * stands for another thread that gets the same addresses. */
+static void take_over(char *address) {
+    touched(commit(address), 4 * MIB);
+}
+
+SCENARIO(overtaken) {
+    void (**hook)(char *) = (void (**)(char *))dlsym(RTLD_DEFAULT, "after_next_munmap");
+    char *start = cut_up(NULL);
+    CHECK(hook != NULL);
+    *hook = take_over;
+    CHECK(munmap(start, 6 * MIB) == 0);
+    hold();
+}
+
 static char *busy(void) {
     return hide(mmap(NULL, 4 * KIB, WRITABLE, ANONYMOUS, -1, 0));
 }
@@ -201,6 +217,7 @@ static void quarter_touched(size_t bytes) {
 }
 
 SCENARIO(untouched_blocks) {
+    reserve(NULL);
     reserve_untouched();
     real_hog();
     quarter_touched(32 * MIB);
@@ -222,6 +239,26 @@ SCENARIO(leak_files) {
         map_file("index.bin", MIB);
         usleep(50000);
     }
+}
+
+SCENARIO(leak_both) {
+    for (int i = 0; i < 80; i++) {
+        map_file("index.bin", MIB);
+        touched(grow_arena(NULL), MIB);
+        usleep(50000);
+    }
+}
+
+static void thrash(void) {
+    for (int i = 0; i < 100; i++)
+        free(hide(malloc(2 * GIB / 5)));
+}
+
+SCENARIO(thrash_beside_reservations) {
+    for (int i = 0; i < 50; i++)
+        CHECK(munmap(reserve(NULL), GIB) == 0);
+    CHECK(mallopt(M_CACHE_COUNT_MAX, 0) == 1);
+    thrash();
 }
 
 /* Addresses pile up, and memory does not. */

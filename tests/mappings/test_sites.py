@@ -3,11 +3,13 @@
 import contextlib
 import gzip
 import re
+import sqlite3
 import subprocess
 from collections import Counter
 
 import pytest
 
+from outputs.consumers import pprof_top
 from reports.conftest import Cli
 
 MIB = 1 << 20
@@ -95,6 +97,18 @@ def test_the_exports(held):
     assert b"resident_space" in strings and b"data <b>.bin" in strings
 
 
+def test_no_export_counts_untouched_addresses(held):
+    cli, pid = held
+    metrics = cli.text("report", pid, "--prometheus")
+    assert not re.search(r'^glassheap_site_(live|allocated).*function="(reserve|cut_up)"', metrics, re.M)
+    in_use = cli.text("report", pid, "--folded")
+    assert f";reserve {2 * MIB}\n" in in_use and f";half_touched {8 * MIB}\n" in in_use
+    assert ";reserve " not in cli.text("report", pid, "--folded", "--by", "allocated")
+    cli.call("report", pid, "--pprof", "in_use")
+    assert pprof_top(cli.folder / "in_use", "-sample_index=inuse_space")[1]["reserve"][1] == 2 * MIB
+    assert "reserve" not in pprof_top(cli.folder / "in_use", "-sample_index=alloc_space")[1]
+
+
 def test_a_recording_has_the_same(held):
     cli, pid = held
     cli.call("record", pid, "--duration", "300ms", "-o", "held.glassheap")
@@ -125,8 +139,8 @@ def test_on_a_kernel_without_the_scan_of_pages(held, program):
 
 @pytest.mark.parametrize("flags", ["", "-static"])
 def test_linked_with_the_archive(cli, root, build, flags):
-    cli.shell(f"gcc -g -D_GNU_SOURCE -w -I{root}/tests {root}/tests/mappings/known.c {root}/tests/scenario.c "
-              f"{build}/libglassheap.a {flags} -o known")
+    cli.shell(f"gcc -g -D_GNU_SOURCE -w -I{root}/tests -I{root}/include {root}/tests/mappings/known.c "
+              f"{root}/tests/scenario.c {build}/libglassheap.a {flags} -o known")
     with cli.live("env", "-u", "LD_PRELOAD", "./known", "every_kind", options="") as pid:
         assert_every_kind(cli.json("report", pid))
 
@@ -137,6 +151,13 @@ def test_pieces_at_random(cli, program, seed):
         report = cli.json("report", pid)
     expected = [int(word) for word in (cli.folder / "answer").read_text().split()]
     assert [total(report, name, "live_bytes") for name in ("reserve", "first", "second")] == expected
+
+
+def test_a_late_munmap_spares_the_next_owner(cli, program, library):
+    preloads = f"LD_PRELOAD={library} {program('mappings_wrapper.so')}"
+    with cli.live("env", preloads, program("mappings_known"), "overtaken") as pid:
+        report = cli.json("report", pid)
+    assert [total(report, name, "live_bytes") / MIB for name in ("cut_up", "commit")] == [10, 4]
 
 
 def test_pages_that_are_given_back_leave_their_site(cli, program):
@@ -182,14 +203,34 @@ def test_untouched_blocks_get_no_blame(cli, program):
     assert total(report, "quarter_touched", "resident_bytes") == pytest.approx(16 * MIB, rel=0.15)
     assert re.search(r"Most live memory is held by .* from real_hog", text)
     assert "blocks from reserve_untouched" not in text
+    assert re.search(r"Sites by live bytes\n.*\n.* reserve_untouched ", text)
+
+
+def test_a_reservation_is_not_blamed_for_the_large_cache(cli, program):
+    recording = cli.record("thrash.glassheap", program("mappings_known"), "thrash_beside_reservations")
+    [finding] = cli.json("report", recording)["findings"]
+    assert finding["kind"] == "large_cache_thrashing" and "most for thrash (" in finding["title"]
+
+
+# It makes small objects, which go into arenas, and large ones, which go to malloc.
+ONE_LINE = """
+import time
+kept = []
+for turn in range(80):
+    kept.append(([bytes(400) for _ in range(2500)], [b"x" * (100000 + turn) for _ in range(10)]))
+    time.sleep(0.05)
+import os; os._exit(0)
+"""
 
 
 @pytest.fixture(scope="module")
 def recorded(glassheap, preloaded, program, tmp_path_factory):
     cli = Cli(glassheap, preloaded, tmp_path_factory.mktemp("growth"))
     with contextlib.ExitStack() as stack:
-        for name in ("leak_arenas", "leak_files", "only_reserve"):
-            command = [glassheap, "run", "-o", name, "--", program("mappings_known"), name]
+        commands = {name: [program("mappings_known"), name]
+                    for name in ("leak_arenas", "leak_files", "leak_both", "only_reserve")}
+        for name, command in {**commands, "one_line": ["/usr/bin/python3", "-c", ONE_LINE]}.items():
+            command = [glassheap, "run", "-o", name, "--sample-bytes", "64k", "--", *command]
             stack.enter_context(subprocess.Popen(command, cwd=cli.folder, stderr=subprocess.DEVNULL))
     return cli
 
@@ -204,6 +245,21 @@ def test_a_growing_site_is_named(recorded, name, words):
     assert site["kind"] == "mapping" and site["resident_bytes"] == 80 * MIB
 
 
+def test_each_growing_part_has_its_own_site(recorded):
+    findings = recorded.json("report", "leak_both")["findings"]
+    assert sorted(finding["title"].split()[0] for finding in findings) == ["grow_arena", "map_file"]
+
+
+@pytest.mark.parametrize("moment", [[], ["--at", "3s"]])
+def test_the_blocks_and_arenas_of_one_line_are_one_finding(recorded, moment):
+    report = recorded.json("report", "one_line", *moment)
+    [finding] = report["findings"]
+    sites = [site for site in report["sites"] if site["id"] in finding["sites"]]
+    assert finding["kind"] == "growing_site" and {site["kind"] for site in sites} == {"heap", "mapping"}
+    held_mebibytes = float(re.search(r"holds ([\d.]+) MiB", finding["title"])[1])
+    assert held_mebibytes == pytest.approx(sum(site["resident_bytes"] for site in sites) / MIB, rel=0.15)
+
+
 def test_growing_addresses_are_no_finding(recorded):
     assert recorded.json("report", "only_reserve")["findings"] == []
 
@@ -214,6 +270,14 @@ def test_a_diff_ranks_by_resident_bytes(recorded):
     assert first["resident_bytes"] == {"before": 0, "after": 80 * MIB, "change": 80 * MIB}
     text = recorded.text("diff", "only_reserve@end", "leak_arenas@end")
     assert re.search(r"site\n.*\+80 MiB +\+80 MiB .* grow_arena", text)
+
+
+def test_so_does_a_diff_with_a_recording_that_lacks_them(recorded, root):
+    with contextlib.closing(sqlite3.connect(recorded.folder / "old")) as database:
+        database.executescript((root / "tests/recorder/format_1.sql").read_text())
+    sites = recorded.json("diff", "old", "leak_arenas@end")["sites"]
+    mappers = [site["frames"][0]["function"] for site in sites if site["kind"] == "mapping"]
+    assert mappers == ["grow_arena", "reserve"]
 
 
 def test_pymallocs_arenas(cli):

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 static int maps, unmaps, remaps, breaks;
+void (*after_next_munmap)(char *address);
 
 #define NEXT(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 
@@ -16,7 +17,12 @@ void *mmap(void *address, size_t bytes, int protection, int flags, int file, off
 
 int munmap(void *address, size_t bytes) {
     unmaps++;
-    return NEXT(munmap)(address, bytes);
+    int result = NEXT(munmap)(address, bytes);
+    void (*hook)(char *) = after_next_munmap;
+    after_next_munmap = NULL;
+    if (hook)
+        hook(address);
+    return result;
 }
 
 void *mremap(void *address, size_t old_bytes, size_t bytes, int flags, ...) {

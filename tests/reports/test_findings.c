@@ -15,6 +15,7 @@ enum { MAX_STACKS = 40, TICK_MS = 100 };
 /* How the next process ends, and over how many stacks its heap is spread. */
 static enum gh_ending ending = GH_ENDING_EXIT;
 static uint32_t stacks = 8;
+static bool is_killed;
 /* The share of its life for which it works, and how much of a CPU that takes. */
 static double works_until = 1, busy_share = 0.05;
 /* Of the last report: the first finding's title, or else its first note. */
@@ -23,6 +24,7 @@ static char said[512];
 /* What the process holds, in MiB, when it has run for the share `t` of its life. */
 struct heap {
     double live, pinned, retained, mapped;
+    double file;           /* what is resident of a file of 8 GiB, which a site has mapped */
     double sampling_error; /* what the sites have more than `live` */
     bool is_unsteady;
 };
@@ -55,7 +57,24 @@ static void fill_snapshot(struct gh_snapshot *snapshot, struct gh_site *sites, s
                              .allocated_blocks = 1 << 20,
                              .allocated_samples = 2048,
                              .pinned_bytes = parts[GH_PART_HEAP_PINNED] / stacks,
-                             .cold_bytes = GH_UNMEASURED};
+                             .cold_bytes = GH_UNMEASURED,
+                             .resident_bytes = GH_UNMEASURED};
+}
+
+static void map_file(struct gh_snapshot *snapshot, double mebibytes) {
+    static struct gh_mapping_row row = {.part = GH_PART_FILES, .name = "/index"};
+    row.site_id = snapshot->profile.site_count++;
+    row.resident_bytes = snapshot->rss.parts[GH_PART_FILES] = (uint64_t)(mebibytes * GH_MIB);
+    snapshot->rss.total_bytes += row.resident_bytes;
+    snapshot->mapping_rows = &row;
+    snapshot->mapping_row_count = 1;
+    snapshot->profile.sites[row.site_id] = (struct gh_site){.id = (uint32_t)row.site_id,
+                                                            .is_mapping = true,
+                                                            .live_bytes = 8 * GH_GIB,
+                                                            .resident_bytes = row.resident_bytes,
+                                                            .allocated_bytes = 8 * GH_GIB,
+                                                            .allocated_blocks = 1,
+                                                            .allocated_samples = 1};
 }
 
 /* As the recorder does it: ticks, a deep snapshot each second, and one at exit. One function has all the
@@ -63,22 +82,27 @@ static void fill_snapshot(struct gh_snapshot *snapshot, struct gh_site *sites, s
 static void record(const char *path, story *tell, uint64_t duration_ms) {
     static const struct gh_frame wrapper = {.function = "xmalloc"}, own = {.function = "remember"};
     static const struct gh_frame *const frames[] = {&wrapper, &own};
+    static const struct gh_frame mapper = {.function = "open_index"}, *const mapping[] = {&mapper};
     struct gh_recording_info info = {
         .version = GH_VERSION, .command = "app", .host = "here", .interval_ms = TICK_MS};
     struct gh_writer *writer = gh_writer_open(path, &info, GH_RECORDING_BUDGET_BYTES);
     assert_non_null(writer);
     struct gh_recorded_process identity = {
         .pid = 7, .is_root = true, .name = "app", .command = "app", .last_ms = duration_ms, .ending = ending};
+    identity.oom_killed = is_killed;
     struct gh_writer_process *process = gh_writer_begin_process(writer, &identity);
     for (uint32_t id = 1; id <= stacks; id++)
         gh_writer_add_stack(writer, gh_writer_process_id(process), id, frames, 2);
+    gh_writer_add_stack(writer, gh_writer_process_id(process), stacks + 1, mapping, 1);
     struct gh_snapshot *snapshot = xcalloc(1, sizeof *snapshot);
-    struct gh_site sites[MAX_STACKS + 1] = {0};
+    struct gh_site sites[MAX_STACKS + 2] = {0};
     uint64_t step_ms = duration_ms > 60000 ? 10000 : TICK_MS;
     for (uint64_t time_ms = step_ms; time_ms <= duration_ms; time_ms += step_ms) {
         bool is_last = time_ms == duration_ms;
         double t = (double)time_ms / (double)duration_ms, work = GH_MIN(t, works_until);
         fill_snapshot(snapshot, sites, tell(t), work);
+        if (tell(t).file > 0)
+            map_file(snapshot, tell(t).file);
         snapshot->busy_ms = (uint64_t)(work * busy_share * (double)duration_ms);
         snapshot->uptime_ms = time_ms;
         snapshot->depth = is_last || time_ms % 1000 == 0 ? GH_DEPTH_DEEP : GH_DEPTH_TICK;
@@ -324,6 +348,7 @@ static void growth_that_stops_with_the_traffic_is_found(void **state) {
 static int reset(void **state) {
     (void)state;
     ending = GH_ENDING_EXIT;
+    is_killed = false;
     stacks = 8;
     works_until = 1;
     busy_share = 0.05;
@@ -373,10 +398,37 @@ static void growth_by_many_paths_is_a_jobs_data_if_the_job_finished(void **state
     expect(leak, 30000, "growing_site");
 }
 
+static struct heap idle_beside_a_file(double t) {
+    struct heap heap = idle_with_allowance(t);
+    heap.file = 1;
+    return heap;
+}
+/* Under a limit, the kernel drops the file's pages to make room. */
+static struct heap burst_that_evicts_a_file(double t) {
+    double burst = t > 0.99 ? 200 : 0;
+    return (struct heap){.live = 10 + burst, .file = 300 - burst};
+}
+static struct heap burst_while_a_file_is_read(double t) {
+    return (struct heap){.live = t > 0.99 ? 60 : 10, .file = t > 0.99 ? 300 : 1};
+}
+
+static void a_mapped_file_hides_nothing(void **state) {
+    (void)state;
+    works_until = 0.3;
+    expect(idle_beside_a_file, 30000, "release_skipped");
+    is_killed = true;
+    ending = GH_ENDING_SIGNAL;
+    expect(burst_that_evicts_a_file, 30000, "out_of_memory");
+    assert_non_null(strstr(said, "was remember"));
+    expect(burst_while_a_file_is_read, 30000, "out_of_memory");
+    assert_non_null(strstr(said, "was remember"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(steady_growth_is_found, reset),
         cmocka_unit_test_setup(the_exact_heap_overrules_the_samples, reset),
+        cmocka_unit_test_setup(a_mapped_file_hides_nothing, reset),
         cmocka_unit_test_setup(a_slow_shutdown_hides_nothing, reset),
         cmocka_unit_test_setup(a_saw_that_is_seldom_read_is_no_leak, reset),
         cmocka_unit_test_setup(growth_that_is_set_aside_is_named, reset),

@@ -80,8 +80,10 @@ static uint64_t live_change(const struct gh_site_change *change) {
 
 uint64_t gh_change_bytes(const struct gh_site_change *change) {
     const struct gh_site *before = &change->totals[0], *after = &change->totals[1];
-    bool has_resident = gh_is_measured(before->resident_bytes) && gh_is_measured(after->resident_bytes);
-    return (has_resident ? distance(before->resident_bytes, after->resident_bytes) : live_change(change)) +
+    bool has_resident = change->site->totals.is_mapping ||
+                        (gh_is_measured(before->resident_bytes) && gh_is_measured(after->resident_bytes));
+    return (has_resident ? distance(gh_site_held_bytes(before), gh_site_held_bytes(after))
+                         : live_change(change)) +
            distance(before->pinned_bytes, after->pinned_bytes) +
            distance(before->cold_bytes, after->cold_bytes);
 }

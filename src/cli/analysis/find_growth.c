@@ -121,6 +121,8 @@ static struct gh_trend *add_trend(const struct past *past, const struct gh_curve
     /* An estimate may be more than the whole heap, which is exact. */
     if (curve->sample_bytes > 0 && !past->points[growth->to]->is_unsteady)
         held_bytes = GH_MIN(held_bytes, past->points[growth->to]->parts[GH_PART_HEAP_LIVE]);
+    trend->last_point = growth->to;
+    trend->held_bytes = held_bytes;
     trend->finding =
         gh_finding_at(past->last, NULL, GH_BY_LIVE,
                       (struct gh_finding){.kind = kind,
@@ -138,17 +140,19 @@ static struct gh_trend *add_trend(const struct past *past, const struct gh_curve
 
 struct gh_finding gh_growth_at(const struct gh_trend *trend, const struct gh_view *view) {
     const struct gh_snapshot *snapshot = view->snapshot;
-    uint64_t held_bytes = 0;
-    for (size_t i = 0; i < trend->finding.site_count; i++)
-        if (trend->finding.site_ids[i] < snapshot->profile.site_count)
-            held_bytes += trend->is_of_mappings
-                              ? gh_site_held_bytes(&snapshot->profile.sites[trend->finding.site_ids[i]])
-                              : snapshot->profile.sites[trend->finding.site_ids[i]].live_bytes;
+    uint64_t held_bytes = 0, mapped_bytes = 0;
+    for (size_t i = 0; i < trend->finding.site_count; i++) {
+        if (trend->finding.site_ids[i] >= snapshot->profile.site_count)
+            continue;
+        const struct gh_site *site = &snapshot->profile.sites[trend->finding.site_ids[i]];
+        held_bytes += site->is_mapping ? 0 : site->live_bytes;
+        mapped_bytes += site->is_mapping ? gh_site_held_bytes(site) : 0;
+    }
     if (trend->finding.site_count == 0)
         held_bytes =
             trend->part == GH_PART_HEAP_LIVE ? snapshot->heap.live_bytes : snapshot->rss.parts[trend->part];
-    else if (!trend->is_of_mappings)
-        held_bytes = GH_MIN(held_bytes, snapshot->heap.live_bytes);
+    else
+        held_bytes = GH_MIN(held_bytes, snapshot->heap.live_bytes) + mapped_bytes;
     struct gh_finding finding = gh_finding_at(view, NULL, GH_BY_LIVE, gh_finding_copy(&trend->finding));
     free(finding.title);
     finding.title = gh_growth_title(trend->subject, trend->bytes_per_ms, held_bytes);
@@ -380,17 +384,18 @@ static bool part_grows(const struct past *past, enum gh_part part, struct gh_cur
 }
 
 /* Names the sites of mappings behind a part that grows. Gives what they gained while it did. */
-static double name_growing_mappings(const struct past *past, const struct gh_growth *growth,
-                                    struct gh_mapping_growers *growers) {
+static double name_growing_mappings(const struct past *past, enum gh_part part,
+                                    const struct gh_growth *growth, struct gh_mapping_growers *growers) {
     double named_bytes = 0;
     for (struct gh_mapping_grower grower;
-         gh_next_mapping_grower(growers, &past->curve, past->points, growth, &grower);) {
+         gh_next_mapping_grower(growers, &past->curve, past->points, part, growth, &grower);) {
+        named_bytes += grower.gained_bytes;
+        if (!grower.subject || gh_join_mapping_grower(past->timeline, &grower))
+            continue;
         struct gh_trend *trend =
             add_trend(past, &grower.curve, &grower.growth, "growing_site", grower.subject, grower.advice);
-        trend->is_of_mappings = true;
         trend->finding.site_ids = grower.site_ids;
         trend->finding.site_count = grower.site_count;
-        named_bytes += grower.gained_bytes;
     }
     return named_bytes;
 }
@@ -420,7 +425,7 @@ void gh_find_growth(const struct gh_view *last) {
         bool has_mappings =
             part == GH_PART_FILES || part == GH_PART_SHARED || part == GH_PART_OTHER_ANONYMOUS;
         if (gained > (double)explained_bytes * (part == GH_PART_HEAP_LIVE ? 2 : 0.5) &&
-            (!has_mappings || name_growing_mappings(&past, &growth, &growers) < gained / 2)) {
+            (!has_mappings || name_growing_mappings(&past, part, &growth, &growers) < gained / 2)) {
             add_trend(&past, &curve, &growth, "growing_part", xstrdup(part_rules[part].subject),
                       part_rules[part].advice)
                 ->part = part;

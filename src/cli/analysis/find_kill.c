@@ -14,10 +14,16 @@ char *gh_charge_words(const struct gh_cgroup *cgroup) {
                      gh_size_words(cgroup->kernel_bytes).text);
 }
 
-static uint64_t sampled_bytes(const struct gh_history_point *point) {
+/* The kernel drops such pages before it kills. */
+static bool is_page_cache(const struct gh_view *last, const struct gh_site *site) {
+    return gh_site_parts(last, site) == 1U << GH_PART_FILES;
+}
+
+static uint64_t sampled_bytes(const struct gh_view *last, const struct gh_history_point *point) {
     uint64_t bytes = 0;
-    for (size_t id = 0; id < point->site_count; id++)
-        bytes += point->resident_bytes[id];
+    for (const struct gh_view_site *site = last->sites; site < last->sites + last->site_count; site++)
+        if (site->totals.id < point->site_count && !is_page_cache(last, &site->totals))
+            bytes += point->resident_bytes[site->totals.id];
     return bytes;
 }
 
@@ -42,15 +48,15 @@ static const struct gh_history_point *before_last_rise(const struct gh_view *las
     }
     if (!then || allocated_part(&then->rss) < allocated_part(&before->rss) + GH_MIB)
         return NULL;
-    uint64_t end_bytes = sampled_bytes(end);
+    uint64_t end_bytes = sampled_bytes(last, end);
     for (size_t i = timeline->history_count - 1; i-- > 0;)
-        if (sampled_bytes(&timeline->history[i]) + LEAST_BYTES <= end_bytes)
+        if (sampled_bytes(last, &timeline->history[i]) + LEAST_BYTES <= end_bytes)
             return &timeline->history[i];
     return NULL;
 }
 
 /* Leaves the stacks that gained in the group that gained most, and gives that group, or NULL. */
-static const struct gh_site_group *find_gainer(struct gh_site_groups *groups,
+static const struct gh_site_group *find_gainer(const struct gh_view *last, struct gh_site_groups *groups,
                                                const struct gh_history_point *before, uint64_t *most_bytes) {
     const struct gh_site_group *best = NULL;
     for (struct gh_site_group *group = groups->items; before && group < groups->items + groups->count;
@@ -59,6 +65,8 @@ static const struct gh_site_group *find_gainer(struct gh_site_groups *groups,
         size_t kept = 0;
         for (size_t i = 0; i < group->site_count; i++) {
             const struct gh_site *site = &group->sites[i]->totals;
+            if (is_page_cache(last, site))
+                continue;
             uint64_t bytes =
                 gh_minus_or_zero(gh_site_held_bytes(site),
                                  site->id < before->site_count ? before->resident_bytes[site->id] : 0);
@@ -100,7 +108,7 @@ void gh_find_kill(const struct gh_view *last) {
     const struct gh_history_point *before = before_last_rise(last);
     struct gh_site_groups groups = gh_group_sites(last, GH_BY_RESIDENT);
     uint64_t gained_bytes = 0;
-    const struct gh_site_group *gainer = find_gainer(&groups, before, &gained_bytes);
+    const struct gh_site_group *gainer = find_gainer(last, &groups, before, &gained_bytes);
     bool is_tmpfs = gh_or_zero(cgroup->tmpfs_bytes) > gh_or_zero(cgroup->current_bytes) / 2;
     char *name = gainer ? gh_site_name(gainer->sites[0]) : NULL, *charge = gh_charge_words(cgroup);
     char *cause = gainer ? xasprintf("; the last code seen allocating was %s", name) : xstrdup("");

@@ -14,7 +14,7 @@ static bool reaches_share(uint64_t part, uint64_t whole, unsigned percent) {
 static uint64_t allocated_so_far(const struct gh_snapshot *snapshot) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < snapshot->profile.site_count; i++)
-        bytes += snapshot->profile.sites[i].allocated_bytes;
+        bytes += snapshot->profile.sites[i].is_mapping ? 0 : snapshot->profile.sites[i].allocated_bytes;
     return bytes;
 }
 
@@ -259,7 +259,8 @@ static const struct gh_view_site *site_of_large_blocks(const struct gh_view *vie
     const struct gh_view_site *site = NULL;
     for (size_t i = 0; i < groups.count && !site; i++) {
         const struct gh_site *totals = &groups.items[i].totals;
-        if (totals->allocated_bytes / GH_MAX(totals->allocated_blocks, 1U) >=
+        if (!totals->is_mapping &&
+            totals->allocated_bytes / GH_MAX(totals->allocated_blocks, 1U) >=
                 GH_RUN_MAX_UNITS * GH_UNIT_BYTES / 2 &&
             reaches_share(totals->allocated_bytes, view->snapshot->heap.large.allocated_bytes, 20))
             site = groups.items[i].sites[0];

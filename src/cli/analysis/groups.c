@@ -5,11 +5,20 @@
 
 uint64_t gh_site_weight(const struct gh_site *totals, enum gh_weight weight) {
     const uint64_t weights[] = {[GH_BY_RESIDENT] = gh_site_held_bytes(totals),
-                                [GH_BY_LIVE] = totals->live_bytes,
+                                [GH_BY_LIVE] = totals->is_mapping ? 0 : totals->live_bytes,
                                 [GH_BY_PINNED] = totals->pinned_bytes,
                                 [GH_BY_COLD] = totals->cold_bytes,
                                 [GH_BY_ALLOCATED] = totals->allocated_bytes};
     return gh_or_zero(weights[weight]);
+}
+
+unsigned gh_site_parts(const struct gh_view *view, const struct gh_site *site) {
+    const struct gh_snapshot *snapshot = view->snapshot;
+    unsigned parts = 0;
+    for (size_t i = 0; site->is_mapping && i < snapshot->mapping_row_count; i++)
+        if (snapshot->mapping_rows[i].site_id == site->id)
+            parts |= 1U << snapshot->mapping_rows[i].part;
+    return parts;
 }
 
 static int compare_numbers(uint64_t a, uint64_t b) {

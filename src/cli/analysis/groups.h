@@ -7,10 +7,14 @@
 
 enum gh_weight { GH_BY_RESIDENT, GH_BY_LIVE, GH_BY_PINNED, GH_BY_COLD, GH_BY_ALLOCATED };
 
-/* 0 where it was not measured, except that live bytes stand in for resident ones. */
+/* 0 where it was not measured, except that live bytes stand in for resident ones. A mapping has no live
+ * weight, since its length may be a reservation. */
 uint64_t gh_site_weight(const struct gh_site *totals, enum gh_weight weight);
 
 void gh_site_add(struct gh_site *sum, const struct gh_site *site);
+
+/* A bit for each part in which the view has a row of the site's mappings. */
+unsigned gh_site_parts(const struct gh_view *view, const struct gh_site *site);
 
 /* 0 for two sites of one group. Blocks and mappings are never in one. */
 int gh_compare_own_frames(const struct gh_view_site *left, const struct gh_view_site *right);

@@ -36,9 +36,10 @@ struct gh_trend {
     struct gh_finding finding;
     /* For growth, what it takes to give the figures of another moment. */
     char *subject;
-    enum gh_part part;   /* where there are no sites */
-    bool is_of_mappings; /* its sites count by what is resident */
+    enum gh_part part; /* where there are no sites */
     uint64_t first_bytes;
+    size_t last_point;   /* of its curve */
+    uint64_t held_bytes; /* then */
     double bytes_per_ms;
 };
 

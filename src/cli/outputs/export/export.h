@@ -24,6 +24,9 @@ extern const char *const gh_measure_names[GH_MEASURE_COUNT];
 
 /* May be GH_UNMEASURED. */
 uint64_t gh_site_measure(const struct gh_view_site *site, enum gh_measure measure);
+/* The same for other tools, which add sites up: a mapping counts only as far as it is resident, and never as
+ * allocated. Live bytes stand in for resident ones that were not measured. */
+uint64_t gh_exported_measure(const struct gh_view_site *site, enum gh_measure measure);
 /* Whether any of the view's sites has that figure. */
 bool gh_view_has_measure(const struct gh_view *view, enum gh_measure measure);
 /* NULL if the process has a heap profile, or else a phrase to follow "process 12: ". */

@@ -28,7 +28,7 @@ static int print_folded(const struct gh_view *view, enum gh_measure measure, FIL
     if (!gh_view_has_measure(view, measure))
         return gh_fail("%s bytes were not measured at this moment; %s", gh_measure_names[measure],
                        measure == GH_MEASURE_COLD ? "record with `glassheap run --cold`" : "try --at peak");
-    struct gh_tally tally = gh_tally_sites(view, measure, add_stack);
+    struct gh_tally tally = gh_tally_sites(view, measure, true, add_stack);
     for (size_t i = 0; i < tally.count; i++)
         (void)fprintf(out, "%s %" PRIu64 "\n", tally.entries[i].name, tally.entries[i].sum);
     if (tally.count == 0)

@@ -24,6 +24,15 @@ uint64_t gh_site_measure(const struct gh_view_site *site, enum gh_measure measur
     return figures[measure];
 }
 
+uint64_t gh_exported_measure(const struct gh_view_site *site, enum gh_measure measure) {
+    bool is_mapping = site->totals.is_mapping;
+    if (measure == GH_MEASURE_RESIDENT || (is_mapping && measure == GH_MEASURE_LIVE))
+        return gh_site_held_bytes(&site->totals);
+    if (is_mapping && (measure == GH_MEASURE_ALLOCATED || measure == GH_MEASURE_ALLOCATED_BLOCKS))
+        return 0;
+    return gh_site_measure(site, measure);
+}
+
 bool gh_view_has_measure(const struct gh_view *view, enum gh_measure measure) {
     for (size_t i = 0; i < view->site_count; i++)
         if (gh_is_measured(gh_site_measure(&view->sites[i], measure)))

@@ -171,7 +171,7 @@ static struct gh_bytes encode_stack(struct encoder *encoder, const struct gh_vie
 static struct gh_bytes encode_values(const struct encoder *encoder, const struct gh_view_site *site) {
     struct gh_bytes values = {0};
     for (size_t i = 0; i < GH_COUNT_OF(sample_types); i++) {
-        uint64_t figure = gh_site_measure(site, sample_types[i].measure);
+        uint64_t figure = gh_exported_measure(site, sample_types[i].measure);
         if (encoder->has_measure[sample_types[i].measure])
             add_varint(&values, gh_is_measured(figure) ? figure : 0);
     }
@@ -250,27 +250,12 @@ static struct gh_bytes gzip(struct gh_bytes plain) {
     return packed;
 }
 
-/* Whether a tenth of the live bytes are in mappings and not resident. They would hide what is. */
-static bool has_reservations(const struct gh_view *const *views, size_t count) {
-    uint64_t live_bytes = 0, reserved_bytes = 0;
-    for (size_t i = 0; i < count; i++)
-        for (size_t at = 0; at < views[i]->site_count; at++) {
-            const struct gh_site *site = &views[i]->sites[at].totals;
-            live_bytes += site->live_bytes;
-            reserved_bytes +=
-                site->is_mapping ? gh_minus_or_zero(site->live_bytes, gh_site_held_bytes(site)) : 0;
-        }
-    return reserved_bytes > live_bytes / 10;
-}
-
 struct gh_bytes gh_encode_pprof(const struct gh_view *const *views, size_t count,
                                 enum gh_measure shown_first) {
     struct encoder encoder = {0};
     for (size_t i = 0; i < count; i++)
         for (enum gh_measure measure = 0; measure < GH_MEASURE_COUNT; measure++)
             encoder.has_measure[measure] |= gh_view_has_measure(views[i], measure);
-    if (shown_first == GH_MEASURE_LIVE && has_reservations(views, count))
-        shown_first = GH_MEASURE_RESIDENT;
     add_header(&encoder, views[0]->snapshot, shown_first);
     add_main_mapping(&encoder, views[0]);
     for (size_t i = 0; i < count; i++)

@@ -173,7 +173,9 @@ static void write_sites(struct writer *writer) {
     /* A counter is the process's own, since what others have of it changes. */
     bool is_counter = ends_with(writer->metric->name, "_total");
     const struct gh_view *view = is_counter && writer->view->whole ? writer->view->whole : writer->view;
-    struct gh_tally tally = gh_tally_sites(view, measure, add_function);
+    /* The others go with the series of the heap. */
+    bool with_mappings = measure == GH_MEASURE_RESIDENT;
+    struct gh_tally tally = gh_tally_sites(view, measure, with_mappings, add_function);
     uint64_t others_sum = 0;
     for (size_t i = 0; i < tally.count; i++) {
         if (i < SITES_PER_METRIC && strcmp(tally.entries[i].name, others) != 0)

@@ -10,13 +10,13 @@ static int heaviest_first(const void *left, const void *right) {
     return strcmp(a->name, b->name);
 }
 
-struct gh_tally gh_tally_sites(const struct gh_view *view, enum gh_measure measure,
+struct gh_tally gh_tally_sites(const struct gh_view *view, enum gh_measure measure, bool with_mappings,
                                void (*add_name)(struct gh_bytes *text, const struct gh_view_site *site)) {
     struct gh_tally tally = {0};
     struct gh_bytes name = {0};
     for (size_t i = 0; i < view->site_count; i++) {
-        uint64_t figure = gh_site_measure(&view->sites[i], measure);
-        if (figure == 0 || !gh_is_measured(figure))
+        uint64_t figure = gh_exported_measure(&view->sites[i], measure);
+        if (figure == 0 || !gh_is_measured(figure) || (view->sites[i].totals.is_mapping && !with_mappings))
             continue;
         name.length = 0;
         add_name(&name, &view->sites[i]);

@@ -16,7 +16,7 @@ struct gh_tally {
 };
 
 /* `add_name` adds a site's name to an empty text. */
-struct gh_tally gh_tally_sites(const struct gh_view *view, enum gh_measure measure,
+struct gh_tally gh_tally_sites(const struct gh_view *view, enum gh_measure measure, bool with_mappings,
                                void (*add_name)(struct gh_bytes *text, const struct gh_view_site *site));
 void gh_tally_free(struct gh_tally *tally);
 
