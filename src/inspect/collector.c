@@ -128,6 +128,10 @@ void gh_collector_close(struct gh_collector *collector) {
     gh_buffer_free(&memory);
 }
 
+void gh_collector_expect_root(struct gh_collector *collector, uintptr_t address) {
+    collector->root_address = address;
+}
+
 void gh_collector_limit_stacks(struct gh_collector *collector) {
     collector->profile.most_stacks = GH_MOST_KEPT_STACKS;
 }

@@ -39,6 +39,9 @@ enum gh_depth gh_collector_depth_due(const struct gh_collector *collector);
  * which is when `oom_kills` tells why. */
 struct gh_cgroup gh_collector_cgroup(struct gh_collector *collector);
 
+/* Spares the first reading its search, if a root turns out to be there. */
+void gh_collector_expect_root(struct gh_collector *collector, uintptr_t address);
+
 const struct gh_source *gh_collector_source(const struct gh_collector *collector);
 /* 0 unless the last reading found a root of this layout. */
 uintptr_t gh_collector_root_address(const struct gh_collector *collector);

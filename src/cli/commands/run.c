@@ -150,10 +150,14 @@ static int await_exec(const struct launch *launch, int failures, pid_t child) {
 static void record_until_over(struct gh_recorder *recorder, struct gh_supervisor *supervisor) {
     for (ssize_t got = -1; got != 0;) {
         struct gh_child_end end;
-        if (!gh_recorder_step(recorder, supervisor->endings[0]))
-            continue;
-        while ((got = read(supervisor->endings[0], &end, sizeof end)) == sizeof end)
-            gh_recorder_note_end(recorder, end.pid, end.wait_status);
+        if (gh_recorder_step(recorder, supervisor->endings[0])) {
+            while ((got = read(supervisor->endings[0], &end, sizeof end)) == sizeof end)
+                gh_recorder_note_end(recorder, end.pid, end.wait_status);
+        } else if (!follow && gh_recorder_note_early_end(recorder)) {
+            gh_recorder_finish(recorder, gh_print_run_summary);
+            gh_supervisor_join(supervisor);
+            return;
+        }
     }
     gh_supervisor_join(supervisor);
     gh_recorder_note_end(recorder, supervisor->child, supervisor->wait_status);

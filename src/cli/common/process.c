@@ -79,7 +79,15 @@ static uint64_t stat_field(const char *name_end, int number) {
 }
 
 bool gh_process_status(pid_t pid, struct gh_process_status *status) {
-    enum { PARENT = 4, FLAGS = 9, THREADS = 20, START_TIME = 22, EXIT_SIGNAL = 38, EXIT_CODE = 52 };
+    enum {
+        PARENT = 4,
+        FLAGS = 9,
+        THREADS = 20,
+        START_TIME = 22,
+        SIZE = 23,
+        EXIT_SIGNAL = 38,
+        EXIT_CODE = 52
+    };
     enum { NO_EXEC_YET = 0x40 };
     char *line = gh_read_file(NULL, "/proc/%d/stat", pid);
     const char *name = line != NULL ? strchr(line, '(') : NULL;
@@ -91,6 +99,7 @@ bool gh_process_status(pid_t pid, struct gh_process_status *status) {
                                              .threads = stat_field(name_end, THREADS),
                                              .start_ticks = stat_field(name_end, START_TIME),
                                              .is_forked = (stat_field(name_end, FLAGS) & NO_EXEC_YET) != 0,
+                                             .has_memory = stat_field(name_end, SIZE) != 0,
                                              .wait_status = (int)stat_field(name_end, EXIT_CODE),
                                              .is_hidden = stat_field(name_end, EXIT_SIGNAL) == 0};
         (void)snprintf(status->name, sizeof status->name, "%.*s", (int)(name_end - name - 1), name + 1);

@@ -30,7 +30,8 @@ struct gh_process_status {
      * memory, such as the one that has a program's fields named. */
     bool is_hidden;
     bool is_forked;  /* and has not called exec since */
-    int wait_status; /* of a zombie */
+    bool has_memory; /* false from early in the end of the main thread, before that is unmapped */
+    int wait_status; /* from then on */
     char name[32];
 };
 bool gh_process_status(pid_t pid, struct gh_process_status *status);

@@ -199,6 +199,18 @@ void gh_recorder_note_end(struct gh_recorder *recorder, pid_t pid, int wait_stat
         gh_target_remove(recorder, target, &wait_status);
 }
 
+bool gh_recorder_note_early_end(struct gh_recorder *recorder) {
+    struct gh_target *root = gh_target_find(recorder, recorder->root);
+    struct gh_process_status status;
+    /* It was just read through its main thread, so we may see the status, and that is the process's. */
+    if (root == NULL || !root->program.has_called_exit || root->place.task != root->pid ||
+        gh_now_ms() > root->pace.read_ms + GLANCE_MS || !gh_process_status(root->pid, &status) ||
+        status.has_memory)
+        return false;
+    gh_target_remove(recorder, root, &status.wait_status);
+    return true;
+}
+
 bool gh_recorder_has_work(struct gh_recorder *recorder) {
     /* The last process may have left a daemon behind since the last search. */
     for (int pass = 0; pass < 2 && recorder->is_writing; pass++) {

@@ -42,6 +42,9 @@ void gh_recorder_set_root(struct gh_recorder *recorder, pid_t root, pid_t helper
 bool gh_recorder_step(struct gh_recorder *recorder, int descriptor);
 /* A child of ours has ended, with that status from wait. */
 void gh_recorder_note_end(struct gh_recorder *recorder, pid_t pid, int wait_status);
+/* True if the root is past its last instruction, and its end has been noted. The kernel takes milliseconds to
+ * unmap it, in which the recording can be finished. */
+bool gh_recorder_note_early_end(struct gh_recorder *recorder);
 /* False once every process has ended, or the file takes no more. */
 bool gh_recorder_has_work(struct gh_recorder *recorder);
 

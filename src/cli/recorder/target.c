@@ -216,8 +216,10 @@ static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_targe
     enum gh_inspect_error error = GH_INSPECT_OK;
     if (target->collector == NULL) {
         error = gh_collector_open(target->pid, &target->collector);
-        if (error == GH_INSPECT_OK)
+        if (error == GH_INSPECT_OK) {
             gh_collector_limit_stacks(target->collector);
+            gh_collector_expect_root(target->collector, target->place.root);
+        }
     }
     if (error == GH_INSPECT_OK)
         error = gh_collect(target->collector, depth, &snapshot);
