@@ -63,12 +63,57 @@ def test_every_moment_and_both_sides_of_a_diff_name_a_stack_alike(shop):
 
 
 @pytest.mark.parametrize("patterns", [["tp_*"], ["tp_line", "tp_nod?"], ["third.c"], ["libthird.so"],
-                                      ["/*/libthird*"]])
+                                      ["/*/libthird*"], ["tp_line, tp_node"],
+                                      ["tp_line()", "tp_node (third.c:5)"]])
 def test_helper_passes_over_functions_files_and_libraries(shop, patterns):
     flags = [word for pattern in patterns for word in ("--helper", pattern)]
     found = names(shop, shop.json("report", "all.ghr", "--at", "end", *flags))
     assert found[3001] == "read_log" and found[7001] in {"users", "carts", "images"}
     assert "read_log (app.c:8)" in shop.text("diff", "one.ghr@end", "all.ghr@end", *flags)
+
+
+POOL = """#include <cstdlib>
+namespace shop { template <class T> struct Pool { static void *get() { return malloc(12345); } }; }
+namespace shop { struct Item; }
+extern "C" void *take() { return shop::Pool<shop::Item>::get(); }
+"""
+
+
+@pytest.fixture(scope="module")
+def pool(module_cli):
+    module_cli.shell("mkdir -p whirl/vendor/util")
+    build(module_cli, "g++ -g -shared -fPIC whirl/vendor/util/pool.cc -o whirl/libbuf.so.1.2", POOL,
+          "whirl/vendor/util/pool.cc")
+    build(module_cli, "gcc -g whirl/main.c $PWD/whirl/libbuf.so.1.2 -o whirl/main",
+          "void *take(void); int main(void) { take(); }", "whirl/main.c")
+    module_cli.record("pool.ghr", "whirl/main", sample_bytes=1)
+    return module_cli
+
+
+@pytest.mark.parametrize("pattern, name", [
+    ("get", "take"), ("Pool::get", "take"), ("Pool<shop::Item>::get", "take"), ("Pool<...>::get", "take"),
+    ("shop::*", "take"), ("util/pool.cc", "main"), ("./whirl/vendor/util/pool.cc", "main"),
+    ("vendor/", "main"), ("vendor/*", "main"), ("libbuf.so", "main"), ("get,*whirl*", "take"),
+    ("Item*", "shop::Pool<shop::Item>::get")])
+def test_patterns_as_people_write_them(pool, pattern, name):
+    report = pool.json("report", "pool.ghr", "--at", "end", "--helper", pattern)
+    assert pool.own_function(site_of(report)) == name
+
+
+def test_a_helper_does_not_hide_its_namesake_in_another_file(cli):
+    build(cli, "gcc -g -c cache.c", """#include <stdlib.h>
+        static void *add(void) { return malloc(12345); }
+        void remember(void) { add(); }""", "cache.c")
+    build(cli, "gcc -g app.c cache.o -o app; objcopy --strip-debug app bare", """#include <stdlib.h>
+        static void *add(size_t bytes) { return malloc(bytes); }
+        void remember(void); void users(void) { add(10001); } void carts(void) { add(20001); }
+        void images(void) { add(40001); }
+        int main(int argc, char **argv) { users(); if (argc == 1) { carts(); images(); remember(); } }""")
+    report = cli.json("report", cli.record("all.ghr", "./app", sample_bytes=1), "--at", "end")
+    assert [cli.own_function(site_of(report, size)) for size in (10001, 12345)] == ["users", "add"]
+    cli.record("bare.ghr", "./bare", "one", sample_bytes=1)
+    assert "add (bare)" in cli.text("report", "bare.ghr", "--at", "end")
+    assert "add (bare)" not in cli.text("diff", "bare.ghr@end", "all.ghr@end")
 
 
 def test_a_pattern_for_everything_leaves_the_innermost_frame(shop):

@@ -1,11 +1,8 @@
-/* The allocation helpers that are known by name: ours, and those of --helper. */
+/* The allocation helpers that are known by name. */
 #include "cli/analysis/owners.h"
 #include "cli/symbols/missing.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
-
-struct gh_text_list gh_helper_patterns;
 
 static const char *const runtime_functions[] = {
     "operator new",
@@ -128,23 +125,9 @@ static bool is_go_helper(const char *function) {
            strstr(function, "._Cfunc_") || strstr(function, "._C2func_") || strstr(function, "._cgo");
 }
 
-/* As a whole, or in what follows the last separator. */
-static bool matches(const char *pattern, const char *text, const char *separators) {
-    if (!text)
-        return false;
-    const char *last = text + strlen(text);
-    while (last > text && !strchr(separators, last[-1]))
-        last--;
-    return fnmatch(pattern, text, 0) == 0 || fnmatch(pattern, last, 0) == 0 || strcmp(pattern, text) == 0;
-}
-
 bool gh_is_listed_helper(const struct gh_frame *frame) {
-    for (size_t i = 0; i < gh_helper_patterns.count; i++) {
-        const char *pattern = gh_helper_patterns.items[i];
-        if (matches(pattern, frame->function, ":.") || matches(pattern, frame->file, "/") ||
-            matches(pattern, frame->module, "/"))
-            return true;
-    }
+    if (gh_is_given_helper(frame))
+        return true;
     if (gh_is_scripted(frame))
         return false;
     /* Generated code that is not known to be anyone's function. */

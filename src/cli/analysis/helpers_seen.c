@@ -11,8 +11,11 @@ enum {
     LONGEST_CHAIN = 3, /* of helpers that are only called by one another */
     MOST_STUDIED_SITES = 1024,
     MOST_STUDIED_PROCESSES = 8,
-    MOST_HELPERS = 4096,
+    MOST_HELPERS = 8192, /* each counts twice */
 };
+
+/* An identity is a hash of the name above one of the file, and never one of a table's reserved values. */
+enum { NAME_SHIFT = 20, FILE_MASK = (1 << NAME_SHIFT) - 1, NO_FILE = 2, ANY_FILE = 3, SOME_FILE = 4 };
 
 /* One stack's use of a chain of functions. */
 struct call {
@@ -36,21 +39,34 @@ static uint64_t mix(uint64_t hash, uint64_t value) {
     return hash ^ hash >> 32;
 }
 
-/* A function is known by its name, as in diffs and metrics. It is never one of a table's reserved values. */
-static uint64_t identity(const struct gh_frame *frame) {
-    const char *text = frame->function ? frame->function : frame->build_id ? frame->build_id : frame->module;
-    uint64_t hash = frame->function ? 0 : frame->address;
+static uint64_t mix_text(uint64_t hash, const char *text) {
     size_t length = text ? strlen(text) : 0;
     for (size_t at = 0; at < length; at += sizeof hash) {
         uint64_t word = 0;
         memcpy(&word, text + at, GH_MIN(sizeof word, length - at));
         hash = mix(hash, word);
     }
-    return hash | 2;
+    return hash;
 }
 
+/* What lasts from one build to the next. Two files may each have a static `add`, and only one be a helper. */
+static uint64_t identity(const struct gh_frame *frame) {
+    const char *text = frame->function ? frame->function : frame->build_id ? frame->build_id : frame->module;
+    uint64_t name = mix_text(frame->function ? 0 : frame->address, text) << NAME_SHIFT;
+    uint32_t file = frame->file ? (uint32_t)mix_text(0, lbasename(frame->file)) : 0;
+    return name | (frame->file ? (file & FILE_MASK) | SOME_FILE : NO_FILE);
+}
+
+static uint64_t with_file(uint64_t its_identity, uint64_t file) {
+    return (its_identity & ~(uint64_t)FILE_MASK) | file;
+}
+
+/* The name decides alone if either side lacks a file, as one build of a diff may. */
 static bool was_seen_helping(const struct gh_frame *frame, uint64_t its_identity) {
-    return helpers && !gh_is_scripted(frame) && htab_find(helpers, (void *)its_identity);
+    if (!helpers || gh_is_scripted(frame))
+        return false;
+    return htab_find(helpers, (void *)its_identity) ||
+           htab_find(helpers, (void *)with_file(its_identity, frame->file ? NO_FILE : ANY_FILE));
 }
 
 bool gh_is_helper(const struct gh_frame *frame) {
@@ -140,8 +156,9 @@ static void note_helpers(const struct call *call) {
     if (!helpers)
         helpers = htab_create(64, htab_hash_pointer, htab_eq_pointer, NULL);
     for (size_t i = 0; i < LONGEST_CHAIN && call->links[i] && htab_elements(helpers) < MOST_HELPERS; i++) {
-        void *key = (void *)call->links[i];
+        void *key = (void *)call->links[i], *any = (void *)with_file(call->links[i], ANY_FILE);
         *htab_find_slot(helpers, key, INSERT) = key;
+        *htab_find_slot(helpers, any, INSERT) = any;
     }
     helper_count = (uint16_t)htab_elements(helpers);
 }

@@ -17,7 +17,9 @@ GH_INLINE bool gh_is_scripted(const struct gh_frame *frame) {
     return frame->language && frame->function && !frame->module;
 }
 
-/* By its name, its file or a pattern. */
+/* By one of those values. */
+bool gh_is_given_helper(const struct gh_frame *frame);
+/* That, or by its name or file. */
 bool gh_is_listed_helper(const struct gh_frame *frame);
 /* That, or by what it has been seen to do. */
 bool gh_is_helper(const struct gh_frame *frame);
