@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import struct
 import subprocess
 
 import pytest
@@ -286,19 +287,25 @@ def build_split(cli, compiler, script):
     ("clang++-19 -gdwarf-4", PACK),
     ("clang++-19 -gdwarf-5", PACK + "; mkdir debug; mv app.dwp debug"),
     ("clang++-19 -gdwarf-5 -fno-exceptions -ffunction-sections", PACK),
+    ("clang++-19 -gdwarf-5 -fdebug-types-section", PACK),
     ("g++ -gdwarf-5 -gz", "mkdir debug; mv *.dwo debug")])
-def test_split_dwarf_that_was_packed_or_moved_gives_the_same_frames(cli, compiler, script):
+def test_split_dwarf_in_place_packed_or_moved_gives_the_same_frames(cli, compiler, script):
+    def frames(**more):
+        return [(frame["function"], frame["file"], frame["line"], frame["inlined"])
+                for frame in site_of(live_report(cli, "./app", **more))["frames"]]
+
+    build(cli, f"{compiler} -g -O2 -c app.cc; g++ app.o -o app", VECTORS, "app.cc")
+    unsplit = frames()
+    assert ("fill_cache", f"{cli.folder}/app.cc", 5, False) in unsplit and unsplit[1][3]
     build_split(cli, compiler, ":")
-    in_place = site_of(live_report(cli, "./app"))
-    own = in_place["frames"][in_place["own_frame"]]
-    assert (own["function"], own["line"]) == ("fill_cache", 5) and in_place["frames"][1]["inlined"]
+    assert frames() == unsplit
     cli.shell(script)
-    env = {**os.environ, "GLASSHEAP_DEBUG_PATH": f"{cli.folder}/debug"}
-    assert site_of(live_report(cli, "./app", env=env))["frames"] == in_place["frames"]
+    assert frames(env={**os.environ, "GLASSHEAP_DEBUG_PATH": f"{cli.folder}/debug"}) == unsplit
 
 
 @pytest.mark.parametrize("script", [
-    "rm *.dwo", "rm *.dwo; sed s/fill_cache/wrong/ app.cc > b.cc; g++ -gdwarf-4 -O2 -gsplit-dwarf -c b.cc; "
+    "rm *.dwo", "rm *.dwo; mkfifo app.dwo",
+    "rm *.dwo; sed s/fill_cache/wrong/ app.cc > b.cc; g++ -gdwarf-4 -O2 -gsplit-dwarf -c b.cc; "
     "dwp b.dwo -o app.dwp"])
 def test_without_its_split_dwarf_a_function_keeps_its_name_and_gets_no_wrong_line(cli, script):
     build_split(cli, "g++ -gdwarf-4", script)
@@ -307,19 +314,21 @@ def test_without_its_split_dwarf_a_function_keeps_its_name_and_gets_no_wrong_lin
     assert (own["function"], own["line"]) == ("fill_cache", None)
 
 
-def test_a_damaged_package_does_no_harm(cli):
-    build_split(cli, "g++ -gdwarf-4", "dwp -e app -o whole; rm *.dwo; "
-                "objcopy --dump-section .debug_cu_index=index whole copy")
-    whole, index = (cli.folder / "whole").read_bytes(), (cli.folder / "index").read_bytes()
-    chance = random.Random(1)
+def test_a_package_with_a_damaged_index_gives_no_wrong_name(cli):
+    def functions():
+        return {frame["function"] for frame in site_of(cli.json("report", pid))["frames"]}
+
+    build_split(cli, "g++ -gdwarf-4", "dwp -e app -o app.dwp; rm *.dwo; "
+                "objcopy --dump-section .debug_cu_index=index app.dwp copy")
+    whole, index = (cli.folder / "app.dwp").read_bytes(), (cli.folder / "index").read_bytes()
+    words = struct.unpack(f"<{len(index) // 4}I", index)
+    tables_at = 4 + 3 * words[3]
     with cli.live("./app") as pid:
-        for _ in range(24):
-            damaged = bytearray(index)
-            for _ in range(len(index) // 30):
-                damaged[chance.randrange(len(index))] = chance.randrange(256)
+        right = functions()
+        for at in 1, 2, 3, *range(tables_at, len(words)):
+            damaged = struct.pack(f"<{len(words)}I", *words[:at], words[at] + 4, *words[at + 1:])
             (cli.folder / "app.dwp").write_bytes(whole.replace(index, damaged))
-            frames = site_of(cli.json("report", pid))["frames"]
-            assert frames[1]["module"].endswith("/app") and frames[-1]["function"] == "_start"
+            assert {"fill_cache", "_start"} <= functions() <= right, at
 
 
 def test_a_target_in_another_mount_namespace(cli):

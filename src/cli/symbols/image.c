@@ -12,7 +12,7 @@ enum { MAX_NESTING = 256 };
 struct unit {
     Dwarf_Die die; /* has the line table; with split DWARF the functions are in another file */
     bool indexed, lacks_split;
-    struct gh_split_unit *split;              /* unless libdw has found that by itself */
+    struct gh_split_unit *split;              /* only if the image has `files` */
     struct gh_address_ranges function_ranges; /* to indices of `functions` */
     Dwarf_Die *functions;
     size_t function_count, function_capacity;
@@ -115,8 +115,9 @@ static struct unit *unit_at(struct gh_image *image, uint64_t address) {
     if (!unit->indexed) {
         uint8_t type = 0;
         Dwarf_Die split = {0};
-        dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
-        if (type == DW_UT_skeleton && !split.addr && image->files)
+        /* libdw's own search would wait on a pipe, and not notice that a file is overwritten. */
+        dwarf_cu_info(unit->die.cu, NULL, &type, NULL, image->files ? NULL : &split, NULL, NULL, NULL);
+        if (type == DW_UT_skeleton && image->files)
             unit->split = gh_split_unit_open(image->files, &unit->die);
         split = unit->split ? unit->split->die : split;
         unit->lacks_split = type == DW_UT_skeleton && !split.addr;

@@ -41,6 +41,27 @@ static uint64_t number_at(struct span span, uint64_t offset, size_t bytes) {
     return number;
 }
 
+/* A column of the index's two tables. */
+struct column {
+    struct span index;
+    uint64_t first_at, row_bytes, rows;
+};
+
+/* Rows count from 1. Those of the sizes follow those of the offsets. */
+static uint64_t cell_of(struct column column, uint64_t row) {
+    return number_at(column.index, column.first_at + row * column.row_bytes, 4);
+}
+
+/* The units' shares lie end to end. One that does not was damaged, and would give other strings as names. */
+static bool meets_its_neighbours(struct column column, uint64_t start, uint64_t end, size_t section_bytes) {
+    bool starts_well = start == 0, ends_well = end == section_bytes;
+    for (uint64_t row = 1; row <= column.rows; row++) {
+        starts_well |= cell_of(column, row) + cell_of(column, column.rows + row) == start;
+        ends_well |= cell_of(column, row) == end;
+    }
+    return starts_well && ends_well;
+}
+
 /* Narrows the sections of a package to one unit's parts. The index is that of section 7.3.5.3 of DWARF 5: a
  * header, the units' ids, their rows, and tables of offsets and sizes with a column for each section. */
 static bool narrow(struct span parts[PART_COUNT], struct span index, uint64_t id) {
@@ -48,22 +69,30 @@ static bool narrow(struct span parts[PART_COUNT], struct span index, uint64_t id
     static const uint64_t section_ids[] = {[INFO] = 1, [ABBREV] = 3, [STR_OFFSETS] = 6, [RNGLISTS] = 8};
     uint64_t columns = number_at(index, 4, 4), rows = number_at(index, 8, 4), slots = number_at(index, 12, 4);
     uint64_t rows_at = HEADER_BYTES + 8 * slots, columns_at = rows_at + 4 * slots, row = 0;
-    if (columns > MOST_COLUMNS || columns_at > index.bytes)
+    if (columns == 0 || columns > MOST_COLUMNS || columns_at + 4 * columns * (2 * rows + 1) > index.bytes)
         return false;
     for (uint64_t slot = 0; slot < slots && row == 0; slot++)
         if (number_at(index, HEADER_BYTES + 8 * slot, 8) == id)
             row = number_at(index, rows_at + 4 * slot, 4);
+    if (row == 0 || row > rows)
+        return false;
     for (size_t part = 0; part < GH_COUNT_OF(section_ids); part++) {
         struct span whole = parts[part];
         parts[part] = (struct span){0};
-        for (uint64_t column = 0; row != 0 && column < columns; column++) {
-            uint64_t offset_at = columns_at + 4 * (row * columns + column);
-            if (number_at(index, columns_at + 4 * column, 4) == section_ids[part])
-                parts[part] = part_of(whole, number_at(index, offset_at, 4),
-                                      number_at(index, offset_at + 4 * rows * columns, 4));
+        for (uint64_t at = columns_at; whole.start && at < columns_at + 4 * columns; at += 4) {
+            struct column column = {index, at, 4 * columns, rows};
+            uint64_t start = cell_of(column, row), bytes = cell_of(column, rows + row);
+            if (cell_of(column, 0) != section_ids[part] || bytes == 0)
+                continue;
+            /* Units of types lie between those of INFO, where the unit's id is the check. */
+            if (part != INFO && !meets_its_neighbours(column, start, start + bytes, whole.bytes))
+                return false;
+            parts[part] = part_of(whole, start, bytes);
         }
+        if (part != RNGLISTS && !parts[part].start)
+            return false;
     }
-    return row != 0;
+    return true;
 }
 
 /* A file whose sections each have one byte, until they are given their content. */
