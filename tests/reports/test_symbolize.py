@@ -6,6 +6,7 @@ import re
 import shutil
 import socket
 import sqlite3
+import struct
 import subprocess
 import time
 import urllib.request
@@ -60,6 +61,23 @@ def test_debug_files_that_arrive_later_give_names_lines_and_inlined_calls(cli, s
         assert "unchanged" in cli.text("symbolize", recording, env=env) and recording.read_bytes() == done
 
 
+@pytest.mark.parametrize("holder, kind", [("app.ghr", "access"), (".", "default")])
+def test_nobody_gains_or_loses_access(cli, stripped, recording, holder, kind):
+    def access():
+        return recording.stat().st_mode, {name: os.getxattr(recording, name)
+                                          for name in os.listxattr(recording) if "acl" in name}
+
+    # The owner, one user who may read, the group, the mask and the others.
+    entries = [(1, 7, -1), (2, 4, os.geteuid()), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+    try:
+        os.setxattr(cli.folder / holder, f"system.posix_acl_{kind}",
+                    struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries))
+    except OSError:
+        pytest.skip("needs access control lists")
+    before = access()
+    assert "frames got a name" in cli.text("symbolize", recording, env=stripped) and access() == before
+
+
 def test_lines_are_added_to_functions_that_had_only_a_name(cli):
     build(cli, "gcc -g -O2 app.c -o whole; objcopy --strip-debug whole app")
     path = cli.record("app.ghr", "./app", sample_bytes=1)
@@ -99,7 +117,7 @@ def test_format_1_gets_names_and_stays_format_1(cli, root, stripped, recording):
 @pytest.mark.parametrize("fault, is_done", [
     ("write:signal=KILL", False), ("fsync:signal=KILL", False), ("linkat:signal=KILL", False),
     ("write:error=ENOSPC:when=1", False), ("fsync:error=EIO", False),
-    ("?rename,?renameat:error=EPERM", False), ("linkat:signal=INT", True), ("fsync:signal=TERM", True)])
+    ("?rename,?renameat:error=EBUSY", False), ("linkat:signal=INT", True), ("fsync:signal=TERM", True)])
 def test_an_interruption_loses_nothing_and_leaves_nothing(cli, stripped, recording, fault, is_done):
     before, files = recording.read_bytes(), sorted(os.listdir(cli.folder))
     done = subprocess.run(["strace", "-o", os.devnull, "-e", "inject=" + fault, cli.glassheap, "symbolize",
@@ -108,6 +126,7 @@ def test_an_interruption_loses_nothing_and_leaves_nothing(cli, stripped, recordi
     assert done.returncode != 0 and sorted(os.listdir(cli.folder)) == files
     assert named(cli, recording) == EXPECTED if is_done else recording.read_bytes() == before
     assert "error" not in fault or b"the recording is as it was" in done.stderr
+    assert "EBUSY" not in fault or b"mounted by itself" in done.stderr
 
 
 def until(look):

@@ -5,8 +5,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 /* The last to close a recording folds its log in and removes it. */
@@ -37,6 +39,18 @@ bool gh_replacement_begin(struct gh_replacement *replacement, const char *path) 
     return copy->error == 0;
 }
 
+/* With a list, the mode's bits for the group are only a limit on its entries. Without one, the new file must
+ * not keep the list that its folder gave it. */
+static bool copy_access_list(int file, const char *path) {
+    static const char name[] = "system.posix_acl_access";
+    char *list = xmalloc(XATTR_SIZE_MAX);
+    ssize_t bytes = getxattr(path, name, list, XATTR_SIZE_MAX);
+    (void)fremovexattr(file, name);
+    bool is_copied = bytes < 0 || fsetxattr(file, name, list, (size_t)bytes, 0) == 0;
+    free(list);
+    return is_copied;
+}
+
 static bool fill(int file, const struct gh_replacement *replacement, const uint8_t *content, size_t bytes) {
     for (size_t done = 0; done < bytes;) {
         ssize_t written = write(file, content + done, bytes - done);
@@ -47,18 +61,17 @@ static bool fill(int file, const struct gh_replacement *replacement, const uint8
     /* Only root can give a file away. One that stays ours must not open to a group that it was closed to. */
     const struct stat *old = &replacement->status;
     bool has_group = fchown(file, old->st_uid, old->st_gid) == 0 || fchown(file, (uid_t)-1, old->st_gid) == 0;
-    (void)fchmod(file, old->st_mode & (has_group ? 0777U : 0707U));
+    bool has_list = copy_access_list(file, replacement->path);
+    (void)fchmod(file, old->st_mode & (has_group && has_list ? 0777U : 0707U));
     return fsync(file) == 0;
 }
 
 static bool is_unchanged(const struct gh_replacement *replacement) {
     const struct stat *then = &replacement->status;
     struct stat now;
-    bool is_same = stat(replacement->path, &now) == 0 && now.st_ino == then->st_ino &&
-                   now.st_size == then->st_size && now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
-                   now.st_mtim.tv_nsec == then->st_mtim.tv_nsec && !has_log(replacement->path);
-    errno = EBUSY;
-    return is_same;
+    return stat(replacement->path, &now) == 0 && now.st_ino == then->st_ino && now.st_size == then->st_size &&
+           now.st_mtim.tv_sec == then->st_mtim.tv_sec && now.st_mtim.tv_nsec == then->st_mtim.tv_nsec &&
+           !has_log(replacement->path);
 }
 
 /* Where the file system allows, the new file has no name until it is whole, so a kill leaves nothing behind.
@@ -101,11 +114,14 @@ bool gh_replacement_commit(struct gh_replacement *replacement) {
     /* Past the limit on a file's size, the write then fails and nothing more happens. */
     struct sigaction on_limit;
     sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, &on_limit);
-    bool is_done = write_as(name, replacement, content, (size_t)bytes) && is_unchanged(replacement) &&
-                   rename(name, path) == 0;
+    bool is_written = write_as(name, replacement, content, (size_t)bytes);
+    bool is_in_use = is_written && !is_unchanged(replacement);
+    bool is_done = is_written && !is_in_use && rename(name, path) == 0;
     if (!is_done) {
         gh_say("cannot write the new %s: %s; the recording is as it was", path,
-               errno == EBUSY ? "another program has opened or changed it meanwhile" : strerror(errno));
+               is_in_use        ? "another program has opened or changed it meanwhile"
+               : errno == EBUSY ? "it is mounted by itself, so work on a copy or mount its folder"
+                                : strerror(errno));
         unlink(name);
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
