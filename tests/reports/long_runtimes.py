@@ -38,7 +38,7 @@ def test_a_map_that_the_jvm_writes_as_it_exits_names_the_method(cli):
 
 
 @pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba")
-@pytest.mark.parametrize("flags", ["", "-buildmode=pie"])
+@pytest.mark.parametrize("flags", ["", "-buildmode=pie", "-ldflags=-s", "-ldflags=-s -buildmode=pie"])
 def test_the_latest_go(cli, request, flags):
     prefix = request.getfixturevalue("build") / "go-latest"
     if not prefix.exists():

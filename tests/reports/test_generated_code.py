@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import time
 import urllib.request
 from pathlib import Path
 
@@ -129,6 +130,45 @@ def test_symbolize_takes_a_map_that_came_after_the_recording(cli, jit):
     assert "shop.Cart.add" in said(cli, "jit.ghr")
 
 
+def test_symbolize_leaves_the_map_of_a_later_process_with_the_same_pid(cli, jit):
+    with jit(*run_prefix(cli)) as target:
+        target.process.stdin.close()
+        target.process.wait()
+        ended = time.time()
+        target.write()
+        for written, name in (ended + 60, None), (ended - 1, "shop.Cart.add"):
+            os.utime(target.map, (written, written))
+            cli.call("symbolize", "jit.ghr")
+            assert recorded_frame(cli)["function"] == name
+
+
+# Each of two processes writes a map, calls its code and has itself read.
+WORKERS = r"""
+    int is_parent = fork() != 0;
+    char path[64];
+    sprintf(path, "/tmp/perf-%d.map", getpid());
+    FILE *map = fopen(path, "w");
+    fprintf(map, "%lx 100 %s\n", (unsigned long)copies, is_parent ? "of_parent" : "of_child");
+    fclose(map);
+    if (is_parent) wait(0);
+    ((generated *)copies)(12345, malloc);
+    void glassheap_mark(const char *) __attribute__((weak));
+    glassheap_mark("held");
+    count = 0;
+"""
+
+
+def test_processes_with_code_at_one_address_each_keep_their_own_names(cli):
+    ready = "__builtin___clear_cache(copies, copies + bytes);"
+    source = (Path(__file__).parent / "jit.c").read_text().replace(ready, ready + WORKERS)
+    build(cli, "gcc -fPIE -include sys/wait.h app.c -o app", source)
+    pids = [line.split()[0] for line in cli.text(*run_prefix(cli)[1:], "./app").splitlines()]
+    for pid in pids:
+        os.unlink(f"/tmp/perf-{pid}.map")
+    assert [first_frame(cli, "jit.ghr", "--pid", pid, "--at", "end")["function"] for pid in pids] == [
+        "of_child", "of_parent"]
+
+
 @pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")
 def test_the_map_is_that_of_the_targets_own_namespaces(cli, jit):
     # The shell keeps the program and the library open, since they may lie under /tmp.
@@ -216,11 +256,12 @@ def check_go(cli, go, flags):
     owns = [site["frames"][site["own_frame"]] for site in sites]
     assert [(own["function"], own["language"]) for own in owns[:2]] == [
         ("main.loadImages", "go"), ("main.loadNames", "go")]
-    assert (owns[2]["function"], owns[2]["language"]) == ("fill", None)
+    assert owns[2]["function"] == ("main.main.func1" if "=-s" in flags else "fill")
+    assert sites[2]["frames"][0]["language"] is None
     assert [site["frames"][-1]["function"].removesuffix(".abi0") for site in sites] == ["runtime.goexit"] * 3
     assert sites[0]["frames"][0]["language"] is None
 
 
-@pytest.mark.parametrize("flags", ["", "-ldflags=-w"])
+@pytest.mark.parametrize("flags", ["", "-ldflags=-w", "-ldflags=-s", "-ldflags=-s -buildmode=pie"])
 def test_a_cgo_call_is_followed_back_into_go(cli, flags):
     check_go(cli, "go", flags)

@@ -123,10 +123,17 @@ static bool is_cgo_closure(const struct gh_frame *const *frames, size_t count, s
            starts_with(function, caller) && function[strlen(caller)] == '.';
 }
 
+/* What Go calls in C is a stub of cgo's, also where its name was stripped. */
+static bool is_cgo_stub(const struct gh_frame *const *frames, size_t count, size_t at) {
+    return !frames[at]->function && at + 1 < count && frames[at + 1]->function &&
+           starts_with(frames[at + 1]->function, "runtime.asmcgocall");
+}
+
 /* The first from `at` on that may name the site; `count` if there is none. */
 static size_t next_candidate(const struct gh_frame *const *frames, size_t count, size_t at) {
     while (at < count && (gh_is_scripted(frames[at]) || gh_traits_of(frames[at])->is_helper ||
-                          is_entry(frames, count, at) || is_cgo_closure(frames, count, at)))
+                          is_entry(frames, count, at) || is_cgo_closure(frames, count, at) ||
+                          is_cgo_stub(frames, count, at)))
         at++;
     return GH_MIN(at, count);
 }

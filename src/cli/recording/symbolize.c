@@ -242,6 +242,8 @@ static void name_code(struct gh_symbolizer *job) {
         GH_FIELD("id", FIGURE, gh_recorded_process, id, ),
         GH_FIELD("pid", INT, gh_recorded_process, pid, ),
         GH_FIELD("first_ms", FIGURE, gh_recorded_process, first_ms, ),
+        GH_FIELD("CASE ending WHEN 'running' THEN NULL ELSE last_ms END", FIGURE, gh_recorded_process,
+                 last_ms, ),
         {0}};
     static const struct gh_table processes = {.name = "processes", .body = columns};
     struct gh_rows rows = gh_database_select(&job->file.copy, &processes, "WHERE ending != 'exec'", 0, 0);
@@ -249,6 +251,8 @@ static void name_code(struct gh_symbolizer *job) {
         time_t seen = (time_t)((job->started_unix_ms + process.first_ms) / 1000);
         struct gh_perf_map map;
         bool lives = gh_perf_map_open(&map, process.pid, job->file.status.st_uid, seen);
+        if (gh_is_measured(process.last_ms))
+            map.until = (time_t)((job->started_unix_ms + process.last_ms) / 1000);
         if ((!lives || map.since <= seen + GH_CLOCK_SLACK_SECONDS) && gh_perf_map_changed(&map))
             name_code_of(job, process.id, &map);
         gh_perf_map_close(&map);

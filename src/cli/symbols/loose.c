@@ -165,7 +165,8 @@ static void open_map(struct gh_loose *loose, struct process *process, const char
     process->has_map = true;
     gh_perf_map_open(&process->map, process->pid, geteuid(), loose->opened);
     process->language = language;
-    process->family = language ? ++loose->last_family : 0;
+    /* Workers of one parent put different code at one address. Only frames that get no name are shared. */
+    process->family = language || gh_perf_map_changed(&process->map) ? ++loose->last_family : 0;
 }
 
 void gh_loose_note_module(struct gh_loose *loose, pid_t pid, const char *path) {

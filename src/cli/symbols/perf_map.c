@@ -100,7 +100,8 @@ bool gh_perf_map_changed(const struct gh_perf_map *map) {
 static bool is_trusted(const struct gh_perf_map *map, const struct stat *status) {
     return S_ISREG(status->st_mode) && status->st_nlink == 1 &&
            (status->st_uid == map->user || status->st_uid == 0) &&
-           status->st_mtim.tv_sec + GH_CLOCK_SLACK_SECONDS >= map->since;
+           status->st_mtim.tv_sec + GH_CLOCK_SLACK_SECONDS >= map->since &&
+           (map->until == 0 || status->st_mtim.tv_sec <= map->until + GH_CLOCK_SLACK_SECONDS);
 }
 
 /* Checked before, so that no device is opened, and after, since it may have been exchanged. */

@@ -1,7 +1,7 @@
 /* /tmp/perf-PID.map, in which a JIT compiler lists its code as lines of "START SIZE NAME".
  *
  * Anyone can put a file there. It is read only if it is a regular file with one name, of the process's user
- * or root, and written since the process started. Memory does not follow its size, and time is bounded. */
+ * or root, and written while the process lived. Memory does not follow its size, and time is bounded. */
 #ifndef GH_CLI_SYMBOLS_PERF_MAP_H
 #define GH_CLI_SYMBOLS_PERF_MAP_H
 
@@ -16,8 +16,8 @@ struct gh_perf_map {
     int folder;    /* the process's /tmp, which this keeps in reach after its end; -1 if that is ours too */
     pid_t own_pid; /* in its own namespace; 0 if its /tmp is out of reach */
     uid_t user;
-    time_t since;
-    struct stat status; /* at the last reading */
+    time_t since, until; /* `until` is 0 unless the process is known to have ended */
+    struct stat status;  /* at the last reading */
 };
 
 /* False if the process is gone. The map is then the one in our /tmp that `user` has written `since`. */

@@ -1,6 +1,7 @@
 #include "cli/symbols/tables.h"
 
 #include "cli/common/memory.h"
+#include "cli/symbols/go_table.h"
 
 #include <lzma.h>
 
@@ -31,7 +32,7 @@ static bool read_section(struct gh_symbol_table *table, Elf *elf, const char *se
 }
 
 static void read_loaded(struct gh_symbol_table *table, const struct gh_loaded_symbols *loaded) {
-    table->loaded = loaded;
+    table->names = loaded->names;
     for (size_t i = 0; i < loaded->count; i++)
         if (loaded->symbols[i].st_name < loaded->name_bytes)
             add_symbol(table, &loaded->symbols[i]);
@@ -72,7 +73,8 @@ void gh_symbol_tables_open(struct gh_symbol_tables *tables, const struct gh_modu
     if (!read_section(&tables->first, files->code.elf, ".dynsym"))
         read_loaded(&tables->first, &files->loaded);
     unpack(tables, files->code.elf);
-    read_section(&tables->added, tables->unpacked, ".symtab");
+    if (!read_section(&tables->added, tables->unpacked, ".symtab"))
+        tables->added.names = gh_go_functions(files->code.elf, &tables->added.functions);
 }
 
 void gh_symbol_tables_close(struct gh_symbol_tables *tables) {
@@ -94,7 +96,7 @@ static const char *symbol_in(const struct gh_symbol_table *table, uint64_t addre
             break;
         uint32_t offset = (uint32_t)range->value;
         const char *name =
-            table->elf ? elf_strptr(table->elf, table->names_section, offset) : table->loaded->names + offset;
+            table->elf ? elf_strptr(table->elf, table->names_section, offset) : table->names + offset;
         if (range->end <= address || !name || !name[0])
             continue;
         size_t underscores = GH_MIN(strspn(name, "_"), 4U);

@@ -1,5 +1,5 @@
 /* The symbol tables of one module: its whole one, or else the exported symbols together with those that
- * .gnu_debugdata adds, or else what was copied from memory. */
+ * .gnu_debugdata or Go's own table adds, or else what was copied from memory. */
 #ifndef GH_CLI_SYMBOLS_TABLES_H
 #define GH_CLI_SYMBOLS_TABLES_H
 
@@ -7,9 +7,9 @@
 #include "cli/symbols/ranges.h"
 
 struct gh_symbol_table {
-    Elf *elf; /* NULL if the names are those of `loaded` */
+    Elf *elf; /* NULL if the names are at `names` */
     size_t names_section;
-    const struct gh_loaded_symbols *loaded;
+    const char *names;
     struct gh_address_ranges functions; /* to whether it is local, and below that the offset of its name */
 };
 
