@@ -8,7 +8,6 @@ from typing import NamedTuple, Optional
 
 SECONDS = 15
 REQUESTS = SECONDS * 100
-OWN_MEMORY = "maps itself"
 
 
 class Case(NamedTuple):
@@ -98,17 +97,17 @@ CASES = [
     habit("freed_at_shutdown", "keep"),
     habit("after_warm_up", "lose"),
     habit("beside_a_model", "new_array"),
-    habit("own_mappings", OWN_MEMORY),
-    habit("segments", "Shared memory"),
+    habit("own_mappings", "own_mappings"),
+    habit("segments", "segments"),
     habit("threads", "thread stacks"),
-    habit("mapped_files", "mapped files"),
+    habit("mapped_files", "mapped_files"),
     habit("until_traffic_stops", "lose"),
     habit("one_worker", "lose"),
     habit("flat_out", "lose", is_busy=True),
     Case("leaky_server", "read_body",
          f'LD_PRELOAD= cc -g -O2 "$ROOT/examples/leaky_server.c"; exec ./a.out {SECONDS}'),
     Case("python_bytes", "keeps growing", python("seen = {}", "seen[k] = bytes(30000) + b\"x\"")),
-    Case("python_objects", OWN_MEMORY, python("seen = {}", "seen[k] = [str(k * i) for i in range(300)]")),
+    Case("python_objects", "<string>:5", python("seen = {}", "seen[k] = [str(k * i) for i in range(300)]")),
     Case("python_server_log", "keeps growing",
          python(HTTP_SERVER + "\nlog = []", HTTP_REQUEST + "; log.append(body * 10)")),
     Case("perl_cycles", "keeps growing", perl('my $node = {text => "x" x 30000}; $node->{self} = $node')),

@@ -56,8 +56,9 @@ def test_format_1_has_a_sum_for_a_lone_process_and_invents_nothing_else(old):
     assert old.call([old.glassheap, "diff", old.path, old.path, "--fail-over", "0"]).returncode == 0
 
 
-def test_format_2_opens(lab):
-    execute(lab.path, FORMAT_1.with_name("format_2.sql").read_text())
+@pytest.mark.parametrize("name", ["format_2.sql", "format_3.sql"])
+def test_later_formats_open(lab, name):
+    execute(lab.path, FORMAT_1.with_name(name).read_text())
     report = lab.report("--at", "full")
     assert report["service"]["processes"] == 2 and 8 * MIB < report["service"]["pss_bytes"] < 16 * MIB
     assert report["sites"][0]["inherited_bytes"] == 8 * MIB

@@ -33,10 +33,12 @@ bool gh_pace_is_new_high(const struct gh_pace *pace) {
            GH_MAX(pace->peak_bytes + GH_MAX(pace->peak_bytes / 50, least_move_bytes), small_bytes);
 }
 
-/* A build starts small, brief processes by the hundred, and they must not spend what a service needs. */
-static int64_t step_of(const struct gh_pace *pace, uint64_t now_ms) {
+/* A build starts small, brief processes by the hundred, and they must not spend what a service needs. Least
+ * of all on readings for which a better time may come. */
+static int64_t step_of(const struct gh_pace *pace, enum gh_occasion occasion, uint64_t now_ms) {
     double stake = GH_MAX((double)(now_ms - pace->found_ms) / FULL_STAKE_MS,
                           (double)pace->glance_bytes / (double)full_stake_bytes);
+    stake *= occasion == GH_OCCASION_LAST_CHANCE ? 1 : stake;
     return GH_MAX((int64_t)(GH_MIN(stake, 1) * SAVINGS_US / 2), LEAST_STEP_US);
 }
 
@@ -46,10 +48,11 @@ bool gh_pace_affords(struct gh_budget *budget, const struct gh_pace *pace, enum 
     budget->balance_us =
         GH_MIN(budget->balance_us + (int64_t)(now_ms - budget->balance_ms) * rate, SAVINGS_US);
     budget->balance_ms = now_ms;
-    /* A step down is never less than one reading of this process, or a large one could not take it. */
-    int64_t step_us = GH_MAX(step_of(pace, now_ms), 2 * (int64_t)pace->deep_cost_us);
+    int64_t step_us = step_of(pace, occasion, now_ms);
+    /* A further step is never less than one reading of this process, or a large one could not take it. */
     int64_t floor_us =
-        SAVINGS_US - step_of(pace, now_ms) - step_us * ((int64_t)occasion - GH_OCCASION_ROUTINE);
+        SAVINGS_US - step_us -
+        GH_MAX(step_us, 2 * (int64_t)pace->deep_cost_us) * ((int64_t)occasion - GH_OCCASION_ROUTINE);
     int64_t unread_ms = (int64_t)(now_ms - GH_MAX(pace->read_ms, pace->found_ms));
     return occasion != GH_OCCASION_NONE && budget->balance_us + unread_ms * rate > floor_us;
 }
