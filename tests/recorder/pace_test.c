@@ -147,6 +147,7 @@ static void a_flood_of_brief_children_neither_costs_more_nor_starves_their_paren
             read_once(&replay, &child, true);
         visit(&replay, &replay.paces[0], 10);
         gh_pace_leave(&replay.budget, &child);
+        replay.spent_us += child.deep_cost_us; /* for its stacks and symbols */
     }
     assert_in_range(replay.spent_us / 1000, MINUTE_MS / 50, MINUTE_MS * 35 / 1000);
     assert_in_range(replay.longest_unread_ms, 0, 5000);

@@ -1,15 +1,14 @@
 #include "cli/recorder/pace.h"
 
 enum {
-    EARNED_US_PER_MS = 30,
+    EARNED_US_PER_MS = 25,
     ASKED_US_PER_MS = 330,
     SAVINGS_US = 120000,
     UPKEEP_US = 45000, /* the top of the savings, less than a lasting process's step */
     /* Routine deep readings wait for this many times their cost, which leaves a third for ticks. */
-    DEEP_REST = 50,
+    DEEP_REST = 60,
     SECOND_MS = 1000,
     FULL_STAKE_MS = 2000,
-    LEAST_STEP_US = SAVINGS_US / 16,
 };
 static const uint64_t full_stake_bytes = 256 * GH_MIB;
 static const uint64_t least_move_bytes = 512 * GH_KIB;
@@ -38,8 +37,8 @@ bool gh_pace_is_new_high(const struct gh_pace *pace) {
 static int64_t step_of(const struct gh_pace *pace, enum gh_occasion occasion, uint64_t now_ms) {
     double stake = GH_MAX((double)(now_ms - pace->found_ms) / FULL_STAKE_MS,
                           (double)pace->glance_bytes / (double)full_stake_bytes);
-    stake *= occasion == GH_OCCASION_LAST_CHANCE ? 1 : stake;
-    return GH_MAX((int64_t)(GH_MIN(stake, 1) * SAVINGS_US / 2), LEAST_STEP_US);
+    stake = GH_MIN(GH_MAX(stake, 1.0 / 8), 1);
+    return (int64_t)(stake * (occasion == GH_OCCASION_LAST_CHANCE ? 1 : stake) * SAVINGS_US / 2);
 }
 
 bool gh_pace_affords(struct gh_budget *budget, const struct gh_pace *pace, enum gh_occasion occasion,
