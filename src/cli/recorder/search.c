@@ -173,7 +173,7 @@ void gh_search_processes(struct gh_recorder *recorder, bool adopt) {
         recorder->listed_ms = recorder->searched_ms;
     }
     uint64_t cost_us = gh_thread_time_us() - began_us;
-    /* It sets the rest before the next, which need not list them again. */
-    recorder->search_us = listed_id != 0 ? 0 : cost_us - adopting_us;
+    /* It sets the rest before the next, of which there is no need unless that must list them all again. */
+    recorder->search_us = recorder->listed_id != 0 ? 0 : cost_us - adopting_us;
     gh_pace_note_upkeep(&recorder->budget, cost_us);
 }
