@@ -47,6 +47,11 @@ def recording(cli, stripped):
     return cli.record("app.ghr", "./app", sample_bytes=1)
 
 
+def test_a_debug_file_is_found_under_the_programs_name(cli, stripped, recording):
+    cli.shell("mv later/.build-id/*/*.debug later/app.debug")
+    assert "frames got a name" in cli.text("symbolize", recording, env=stripped)
+
+
 def test_debug_files_that_arrive_later_give_names_lines_and_inlined_calls(cli, stripped, recording):
     text = " ".join(cli.text("report", recording).split())
     assert "it is stripped" in text and "abcdef0123456789" in text and "glassheap symbolize" in text

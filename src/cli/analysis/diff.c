@@ -30,10 +30,12 @@ static char *stack_key(const struct gh_frame *const *frames, size_t count, bool 
     fputc(is_mapping ? 'm' : 'h', stream);
     for (const struct gh_frame *const *at = frames; at < frames + count; at++) {
         const struct gh_frame *frame = *at;
+        char *name = frame->function && frame->language ? gh_frame_key(frame) : NULL;
         if (frame->function)
-            fputs(frame->function, stream);
+            fputs(name ? name : frame->function, stream);
         else if (frame->build_id && htab_find(other_build_ids, frame->build_id))
             fprintf(stream, "%s+%" PRIx64, frame->build_id, frame->address);
+        free(name);
         fputc('\n', stream);
     }
     if (fclose(stream) != 0)

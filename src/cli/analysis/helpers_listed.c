@@ -22,6 +22,7 @@ static const char *const runtime_functions[] = {
     "_PyMem_ArenaAlloc",
     "Java_sun_nio_ch_",
     "v8::base::",
+    "v8::internal::VirtualMemory::",
 };
 
 /* A C++ program may well have a namespace `core` of its own. */

@@ -52,10 +52,16 @@ static void describe(struct gh_site_group *group, struct span *span, struct gh_m
                            : xasprintf("%s, in mapped memory,", name);
     free(file);
     free(name);
+    const struct gh_frame *own = gh_own_frame(site);
     if (site->file)
         grower->advice =
             "Look for files that are mapped and never unmapped. Closing a file leaves its mapping, and "
             "a garbage collector unmaps one only when it collects the object.";
+    else if (own && own->language && strcmp(own->language, "python") == 0)
+        grower->advice =
+            "Python keeps its small objects in mappings, and this line needed more of them. Look for objects "
+            "that it makes and something keeps. If it makes only temporaries, another line's objects took "
+            "their places: run with PYTHONMALLOC=malloc, which charges each object to its own line.";
     else
         grower->advice =
             "Follow these mappings to where they should be unmapped. If they are the heap of an "

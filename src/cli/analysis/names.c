@@ -22,6 +22,18 @@ char *gh_frame_name(const struct gh_frame *frame) {
     return xasprintf("0x%" PRIx64, frame->address);
 }
 
+char *gh_frame_key(const struct gh_frame *frame) {
+    bool is_top_level = frame->language && frame->function && frame->function[0] == '<' && frame->file;
+    if (!is_top_level)
+        return gh_frame_name(frame);
+    const char *file = lbasename(frame->file), *start = file;
+    /* Every package has one of these. */
+    if (strcmp(file, "__init__.py") == 0 && file > frame->file)
+        for (start--; start > frame->file && start[-1] != '/';)
+            start--;
+    return made_safe(xasprintf("%s in %s", frame->function, start));
+}
+
 /* Template arguments can fill a screen. Those of a long name become <...>. */
 static char *short_function(const char *function) {
     enum { LONG_NAME = 60 };

@@ -119,6 +119,8 @@ bool gh_view_has_sites(const struct gh_view *view);
 
 /* To free, and already safe: the function, or else "libc.so.6+0x1a2b4", or else "0x7f3a1c0412c0". */
 char *gh_frame_name(const struct gh_frame *frame);
+/* The same where no file stands beside it. Each Python file has a <module>, so that gets the file's name. */
+char *gh_frame_key(const struct gh_frame *frame);
 /* The same with its place: "session_new (session.c:88)". Long template arguments are left out. */
 char *gh_frame_place(const struct gh_frame *frame);
 /* The same, of the site's own frame. */

@@ -223,9 +223,11 @@ static char *folder_of(const char *path) {
     return xstrndup(path, (size_t)(lbasename(path) - path));
 }
 
-/* The places and their order are gdb's. */
+/* The places and their order are gdb's, but for the file's own name, which a build id can vouch for. */
 static void find_debug(struct search *search, Elf *code, const char *module_path) {
     try_build_id(search);
+    if (search->build_id_bytes != 0)
+        try_debug_folders(search, xasprintf("%s.debug", lbasename(module_path)));
     const char *name = code ? dwelf_elf_gnu_debuglink(code, &search->checksum) : NULL;
     if (!name)
         return;

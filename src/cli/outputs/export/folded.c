@@ -11,7 +11,7 @@ static void add_stack(struct gh_bytes *text, const struct gh_view_site *site) {
     if (site->frame_count == 0)
         gh_bytes_print(text, GH_NO_STACK_NAME);
     for (size_t i = site->frame_count; i-- > 0;) {
-        char *name = gh_frame_name(site->frames[i]);
+        char *name = gh_frame_key(site->frames[i]);
         /* The format has no escapes, and Rust's [u8; 4] would be two frames. */
         for (char *semicolon = name; (semicolon = strchr(semicolon, ';'));)
             *semicolon = ',';

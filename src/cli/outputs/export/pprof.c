@@ -123,10 +123,11 @@ static uint64_t mapping_id(struct encoder *encoder, const struct gh_frame *frame
 }
 
 static uint64_t function_id(struct encoder *encoder, const struct gh_frame *frame) {
-    char *name = gh_frame_name(frame);
+    char *name = gh_frame_key(frame);
     struct gh_bytes function = {0};
     add_string(encoder, &function, FUNCTION_NAME, name);
-    add_string(encoder, &function, FUNCTION_SYSTEM_NAME, name);
+    /* Where the two are equal, pprof takes the name for C++ and drops all that is in angle brackets. */
+    add_string(encoder, &function, FUNCTION_SYSTEM_NAME, frame->language ? NULL : name);
     add_string(encoder, &function, FUNCTION_FILE, frame->file);
     free(name);
     return entry_id(encoder, &encoder->functions, PROFILE_FUNCTION, function);

@@ -160,7 +160,7 @@ static void write_working_set(struct writer *writer) {
 /* By function alone, so that a series outlives a rebuild that moves lines. */
 static void add_function(struct gh_bytes *label, const struct gh_view_site *site) {
     char *name =
-        site->frame_count > 0 ? gh_frame_name(site->frames[site->own_frame]) : xstrdup(GH_NO_STACK_NAME);
+        site->frame_count > 0 ? gh_frame_key(site->frames[site->own_frame]) : xstrdup(GH_NO_STACK_NAME);
     add_label_value(label, name);
     free(name);
 }
