@@ -4,7 +4,7 @@
 
 struct gh_options gh_options = {
     .huge_pages = true,
-    .sample_bytes = 512 * GH_KIB,
+    .sample_bytes = GH_DEFAULT_SAMPLE_BYTES,
     .release_to_os_interval_ms = 5000,
     .delete_size_mismatch = true,
     .dealloc_align_mismatch = true,

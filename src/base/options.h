@@ -10,10 +10,12 @@
 enum gh_hardening { GH_HARDENING_DEFAULT, GH_HARDENING_STRICT };
 enum { GH_OPTION_TEXT = 512 };
 
+#define GH_DEFAULT_SAMPLE_BYTES (512 * GH_KIB)
+
 struct gh_options {
     enum gh_hardening hardening;
     bool huge_pages;       /* default true */
-    uint64_t sample_bytes; /* default 512 KiB; 0 is off, 1 is every block */
+    uint64_t sample_bytes; /* 0 is off, 1 is every block */
     bool cold;             /* put sampled blocks in mappings of their own; `run --cold` sets it */
     bool report_at_exit;
     bool allow_inspect;

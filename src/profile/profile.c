@@ -9,6 +9,7 @@
 #include "profile/samples.h"
 #include "profile/scratch.h"
 #include "profile/shortcuts.h"
+#include "profile/temporaries.h"
 #include "profile/unwind.h"
 #include "profile/watch.h"
 
@@ -52,6 +53,24 @@ static float weight_of(size_t charged_bytes) {
     return (float)(1 / chance_of_a_hit((double)GH_MAX(charged_bytes, 1) / (double)sample_bytes));
 }
 
+/* A gap below the default was chosen for its precision, and a watched block is always recorded. */
+GH_INLINE bool may_thin(void) {
+    return gh_python_is_present() && gh_profile_books.sample_bytes >= GH_DEFAULT_SAMPLE_BYTES &&
+           !gh_options.cold;
+}
+
+/* Draws among the blocks that the heap picked, as if its gap were longer. Gives the weight, or 0 to leave the
+ * block out. The heap's mark stays on it, since a slot that realloc keeps in place is not picked anew. */
+static float thinned_weight_of(size_t charged_bytes) {
+    enum { THINNING = 4, RANDOM_BITS = 24 };
+    static uint64_t shared_random;
+    uint64_t random = GH_LOAD(shared_random) * 6364136223846793005U + 1;
+    GH_STORE(shared_random, random);
+    float share = (float)(uint32_t)(random >> (64 - RANDOM_BITS)) / (1 << RANDOM_BITS);
+    float weight = weight_of(charged_bytes / THINNING);
+    return share * weight <= weight_of(charged_bytes) ? weight : 0;
+}
+
 /* Inlined, because each frame of ours is one more to unwind. */
 GH_INLINE uint32_t calling_stack(const void *caller) {
     struct gh_registers registers = gh_capture_registers();
@@ -82,12 +101,21 @@ void gh_profile_record(void *block, size_t size_bytes, size_t charged_bytes, con
         GH_ADD(gh_profile_books.samples_dropped, 1);
         return;
     }
+    uint64_t maker = may_thin() ? gh_maker(caller) : 0;
+    float weight = maker != 0 && gh_maker_keeps_nothing(maker) ? thinned_weight_of(charged_bytes)
+                                                               : weight_of(charged_bytes);
+    if (weight == 0) {
+        leave();
+        return;
+    }
     uint32_t site = calling_stack(caller);
+    if (maker != 0)
+        gh_maker_note(maker, site);
     struct gh_sample sample = {.block = (uintptr_t)block,
                                .site = site & (2 * GH_DEPOT_MAX_STACKS - 1),
                                .generation = (uint8_t)gh_profile_books.generation,
                                .size_bytes = size_bytes,
-                               .weight = weight_of(charged_bytes)};
+                               .weight = weight};
     if (!gh_site(sample.site) || !gh_samples_add(&sample))
         GH_ADD(gh_profile_books.samples_dropped, 1);
     else

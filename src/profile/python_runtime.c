@@ -104,6 +104,13 @@ GH_COLD static void find_key(struct gh_python *python, const void *state) {
     }
 }
 
+/* Some of the states that an interpreter has given. */
+GH_INLINE uintptr_t *given_state(uintptr_t state) {
+    enum { BITS = 5 };
+    static uintptr_t states[1 << BITS];
+    return &states[gh_spread(state) >> (64 - BITS)];
+}
+
 uintptr_t gh_python_top_frame(struct gh_python *python) {
     const void *state = python->get_thread_state();
     if (!state)
@@ -112,6 +119,7 @@ uintptr_t gh_python_top_frame(struct gh_python *python) {
         find_key(python, state);
     if (GH_LOAD(last_asked) != python)
         GH_PUBLISH(last_asked, python);
+    GH_STORE(*given_state((uintptr_t)state), (uintptr_t)state);
     return top_frame_of(python, (uintptr_t)state);
 }
 
@@ -122,7 +130,8 @@ struct gh_python *gh_python_last_asked(void) {
 /* Once the interpreter has ended, the key may be another library's, and the module unloaded. */
 uintptr_t gh_python_top_frame_by_key(const struct gh_python *python) {
     uintptr_t state = (uintptr_t)pthread_getspecific(GH_LOAD(python->key));
-    if (state == 0 || !gh_is_readable(state + python->layout.thread_id) ||
+    if (state == 0 ||
+        (GH_LOAD(*given_state(state)) != state && !gh_is_readable(state + python->layout.thread_id)) ||
         gh_object_word(state, python->layout.thread_id) != (uintptr_t)pthread_self() ||
         !gh_module_still_holds(gh_logged_module(python->module), python->loop[0].start))
         return 0;

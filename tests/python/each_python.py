@@ -166,6 +166,37 @@ def test_totals_by_function(waiting, python, root):
     assert 0 <= totals["mappings"] - expected["mappings"] <= 2 << 20
 
 
+TEMPORARIES = """
+import json, os, sys
+def temporaries():
+    return bytes(20_000)
+def turncoat():
+    return bytes(20_000)
+for make in temporaries, turncoat:
+    for _ in range(100_000):
+        make()
+kept = [turncoat() for _ in range(5_000)]
+print(json.dumps({"pid": os.getpid(), "expected": None}), flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.parametrize("options, mib_a_sample", [("", 2), ("sample_bytes=256k", 0.25)])
+def test_temporaries_are_sampled_less_until_one_is_kept(waiting, python, options, mib_a_sample):
+    if setting(python, "Py_GIL_DISABLED") == "1":
+        pytest.skip("its objects do not come from malloc")
+    _, report = waiting(python, "-c", TEMPORARIES, options=options)
+    sites = json.loads(report("--json"))["sites"]
+
+    def total(name, key):
+        return sum(site[key] for site in sites if name in functions(site))
+    # The tolerances are at least five standard errors.
+    assert total("temporaries", "allocated_bytes") == pytest.approx(2e9, rel=0.17)
+    assert total("temporaries", "samples") == pytest.approx(2e9 / (mib_a_sample * 2**20), rel=0.25)
+    assert total("turncoat", "live_bytes") == pytest.approx(1e8, rel=0.4)
+    assert total("turncoat", "live_samples") > 110
+
+
 def test_the_line_that_leaks_is_named(glassheap, python, tmp_path):
     need(python, "numpy, lxml")
     service = HERE / "service.py"
