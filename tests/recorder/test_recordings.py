@@ -201,6 +201,21 @@ def test_record_gets_marks_children_daemons_and_exits(lab, preloaded):
     assert holds(lab.live_at_exit()[-1], 11)
 
 
+def test_record_has_attached_when_it_says_so_on_a_crowded_machine(lab, preloaded):
+    crowd = [subprocess.Popen(["sleep", "120"]) for _ in range(300)]
+    try:
+        target = lab.spawn([lab.program, *"say ready wait hold 2 mark first".split()],
+                           env=preloaded("allow_inspect=1"))
+        record = attach(lab, said(target, "ready"))
+        go_on(target)
+        assert record.wait(LIMIT_SECONDS) == 0
+    finally:
+        for sleeper in crowd:
+            sleeper.kill()
+            sleeper.wait()
+    assert holds(lab.marks()["first"], 2)
+
+
 @pytest.mark.parametrize("ending", ["duration", signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_the_process_runs_on_after_record(lab, preloaded, ending):
     target = lab.spawn([lab.program, *"hold 7 say ready wait mark late exit 3".split()],

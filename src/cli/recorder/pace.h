@@ -32,7 +32,9 @@ struct gh_pace {
     uint64_t read_ms, deep_ms; /* 0 for never */
     uint64_t deep_cost_us;
     uint64_t glance_bytes, earlier_glance_bytes, read_bytes, peak_bytes;
-    bool is_worker; /* forked without exec, so it may well end without a call */
+    /* It may well end without a call: it was forked without exec, or learns of us only at its first reading.
+     */
+    bool may_not_call;
 };
 
 void gh_budget_start(struct gh_budget *budget, uint64_t interval_ms, bool interval_given, uint64_t now_ms);
