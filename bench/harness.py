@@ -7,8 +7,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -115,7 +117,7 @@ class Bench:
         settings = {**workload.environment, **variant.environment}
         if variant.preload:
             settings["LD_PRELOAD"] = str(variant.preload)
-        report = self.scratch / "launch-report"
+        report = self.scratch / f"launch-report-{threading.get_ident()}"
         command: Command = [self._launch, report, *(f"{name}={value}" for name, value in settings.items()),
                             *variant.prefix, *workload.command_for(variant)]
         if workload.before:
@@ -175,6 +177,26 @@ class Bench:
         progress("")
         return results
 
+    def compare_on_one_core(self, workloads: Iterable[Workload], pair: Sequence[Variant]) -> Results:
+        """For a difference far below the machine's noise. Both run at once and take turns on one core, so
+        they meet the same noise. The seconds are CPU time. It suits workloads of one thread and no files."""
+        self.offered.update(variant.name for variant in pair)
+        is_wanted = not self.only_variants or all(one.name in self.only_variants for one in pair)
+        rows = [workload for workload in workloads if self.wants(workload.name) and is_wanted]
+        results = Results([row.name for row in rows], [one.name for one in pair], {})
+        core = max(os.sched_getaffinity(0))
+        with ThreadPoolExecutor(len(pair), initializer=os.sched_setaffinity, initargs=(0, {core})) as pool:
+            for number in range(self.rounds * CLOSE_ROUNDS_FACTOR):
+                for row in rows:
+                    progress(f"round {number + 1}: {row.name} on one core")
+                    order = pair[::-1] if number % 2 else pair
+                    runs = {one.name: pool.submit(self.run, row, one) for one in order}
+                    for name, run in runs.items():
+                        sample = replace(run.result(), seconds=run.result().cpu_seconds)
+                        results.samples.setdefault((row.name, name), []).append(sample)
+        progress("")
+        return results
+
     def _check_variant(self, workload: Workload, variant: Variant) -> None:
         name = workload.command_for(variant)[0]
         program = shutil.which(name)
@@ -195,8 +217,8 @@ class Bench:
             print("| " + " | ".join(cell.ljust(width) for cell, width in zip(line, widths)) + " |")
         print(flush=True)
 
-    def time_table(self, results: Results, baseline: str) -> None:
-        self._ratio_table("CPU time" if self.cpu_time else "Time", results, baseline, seconds,
+    def time_table(self, results: Results, baseline: str, title: str = "") -> None:
+        self._ratio_table(title or ("CPU time" if self.cpu_time else "Time"), results, baseline, seconds,
                           lambda value: f"{value:.2f} s")
 
     def memory_table(self, results: Results, baseline: str) -> None:

@@ -10,7 +10,7 @@ MIB = 1 << 20
 
 @dataclass(frozen=True)
 class Sample:
-    """One run. `seconds` is wall time, or CPU time under --cpu-time."""
+    """One run. `seconds` is wall time, or CPU time under --cpu-time and side by side."""
 
     seconds: float
     cpu_seconds: float

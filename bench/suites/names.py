@@ -41,11 +41,12 @@ def command_of(python: Path, script: str) -> Callable[[Variant], Command]:
 
 
 def measure_cost(bench: Bench, workloads: list[Workload], others: list[Variant]) -> None:
-    variants = [bench.ours("unsampled", "sample_bytes=0"), bench.ours(), Variant("glibc"), *others]
-    results = bench.compare(workloads, variants, close=["unsampled", "glassheap"])
-    bench.time_table(results, "unsampled")
+    pair = [bench.ours("unsampled", "sample_bytes=0"), bench.ours()]
+    bench.time_table(bench.compare(workloads, [*pair, Variant("glibc"), *others]), "unsampled")
+    results = bench.compare_on_one_core(workloads, pair)
+    bench.time_table(results, "unsampled", "CPU time side by side on one core")
     for workload in results.workloads if results.has("glassheap", "unsampled") else []:
-        bench.target(f"time over that with sample_bytes=0, {workload}",
+        bench.target(f"CPU time over that with sample_bytes=0, {workload}",
                      results.ratio(workload, "glassheap", "unsampled").median, 1.02)
 
 

@@ -22,20 +22,22 @@ GH_INLINE bool is_changing(void) {
 /* ---- Sampling ----
  *
  * A leaky bucket for each caller and size. A sample adds SAMPLE_MS to it, and it drains with the clock. The
- * first FREE_SAMPLES in it cost nothing, and each HALVING_SAMPLES more halve the chance of the next. Mappings
- * that go as fast as they come use up the free samples HASTE times as quickly.
+ * first FREE_SAMPLES in it cost nothing, and each HALVING_SAMPLES more halve the chance of the next. After a
+ * STREAK of samples that were gone by the next, each adds more: those say little of what is held.
  *
  * The first halvings are made blind, by counting calls down, which spares those the clock. They are few,
  * because they still apply to the first calls after a pause. */
 
-enum { SAMPLE_MS = 4, FREE_SAMPLES = 1024, HALVING_SAMPLES = 128, HASTE = 16, MOST_BLIND_THINNING = 4 };
+enum { SAMPLE_MS = 4, FREE_SAMPLES = 1024, HALVING_SAMPLES = 128, MOST_BLIND_THINNING = 4 };
+enum { STREAK = 64, FLEETING_SAMPLE_MS = 8 * SAMPLE_MS };
 enum { FULLEST_MS = (FREE_SAMPLES + GH_MAX_THINNING * HALVING_SAMPLES) * SAMPLE_MS };
 
 /* Threads may lose each other's updates, which only changes the rate. */
 static struct bucket {
     uint64_t empty_at_ms;
     uint32_t random, blind_thinning;
-    uint64_t regions; /* how many there were before its last sample */
+    uint32_t regions; /* how many there were before its last sample */
+    uint32_t streak;  /* of samples that found no more of them than the one before */
 } buckets[1 << GH_MAPPING_BUCKET_BITS];
 
 GH_INLINE unsigned thinning_at(uint64_t level_ms) {
@@ -47,6 +49,15 @@ GH_INLINE unsigned thinning_at(uint64_t level_ms) {
 static bool wins(uint64_t *random, unsigned halvings) {
     *random = *random * 6364136223846793005U + 1;
     return (*random >> (64 - GH_MAX_THINNING) & gh_low_bits(halvings)) == 0;
+}
+
+static uint64_t price_ms(struct bucket *bucket) {
+    uint32_t regions = (uint32_t)GH_LOAD(books->regions.count);
+    uint32_t streak =
+        regions <= GH_LOAD(bucket->regions) ? GH_MIN(GH_LOAD(bucket->streak) + 1, (uint32_t)STREAK) : 0;
+    GH_STORE(bucket->regions, regions);
+    GH_STORE(bucket->streak, streak);
+    return streak == STREAK ? FLEETING_SAMPLE_MS : SAMPLE_MS;
 }
 
 unsigned gh_mappings_draw(size_t index) {
@@ -68,12 +79,7 @@ unsigned gh_mappings_draw(size_t index) {
     GH_STORE(bucket->random, (uint32_t)(random >> 32));
     if (!is_sampled)
         return GH_NOT_SAMPLED;
-    uint64_t regions = GH_LOAD(books->regions.count);
-    bool is_hasty =
-        empty_ms - now_ms < (uint64_t)FREE_SAMPLES * SAMPLE_MS && regions <= GH_LOAD(bucket->regions);
-    GH_STORE(bucket->regions, regions);
-    GH_STORE(bucket->empty_at_ms,
-             GH_MIN(empty_ms + (is_hasty ? HASTE * SAMPLE_MS : SAMPLE_MS), now_ms + FULLEST_MS));
+    GH_STORE(bucket->empty_at_ms, GH_MIN(empty_ms + price_ms(bucket), now_ms + FULLEST_MS));
     return thinning;
 }
 

@@ -62,7 +62,7 @@ GH_INLINE bool may_thin(void) {
 /* Draws among the blocks that the heap picked, as if its gap were longer. Gives the weight, or 0 to leave the
  * block out. The heap's mark stays on it, since a slot that realloc keeps in place is not picked anew. */
 static float thinned_weight_of(size_t charged_bytes) {
-    enum { THINNING = 4, RANDOM_BITS = 24 };
+    enum { THINNING = 8, RANDOM_BITS = 24 };
     static uint64_t shared_random;
     uint64_t random = GH_LOAD(shared_random) * 6364136223846793005U + 1;
     GH_STORE(shared_random, random);

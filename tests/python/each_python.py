@@ -181,7 +181,7 @@ sys.stdin.read()
 """
 
 
-@pytest.mark.parametrize("options, mib_a_sample", [("", 2), ("sample_bytes=256k", 0.25)])
+@pytest.mark.parametrize("options, mib_a_sample", [("", 4), ("sample_bytes=256k", 0.25)])
 def test_temporaries_are_sampled_less_until_one_is_kept(waiting, python, options, mib_a_sample):
     if setting(python, "Py_GIL_DISABLED") == "1":
         pytest.skip("its objects do not come from malloc")
@@ -191,10 +191,10 @@ def test_temporaries_are_sampled_less_until_one_is_kept(waiting, python, options
     def total(name, key):
         return sum(site[key] for site in sites if name in functions(site))
     # The tolerances are at least five standard errors.
-    assert total("temporaries", "allocated_bytes") == pytest.approx(2e9, rel=0.17)
-    assert total("temporaries", "samples") == pytest.approx(2e9 / (mib_a_sample * 2**20), rel=0.25)
-    assert total("turncoat", "live_bytes") == pytest.approx(1e8, rel=0.4)
-    assert total("turncoat", "live_samples") > 110
+    assert total("temporaries", "allocated_bytes") == pytest.approx(2e9, rel=0.24)
+    assert total("temporaries", "samples") == pytest.approx(2e9 / (mib_a_sample * 2**20), rel=0.4)
+    assert total("turncoat", "live_bytes") == pytest.approx(1e8, rel=0.45)
+    assert total("turncoat", "live_samples") > 90
 
 
 def test_the_line_that_leaks_is_named(glassheap, python, tmp_path):
