@@ -7,6 +7,7 @@
 #define GH_INSPECT_SNAPSHOT_H
 
 #include "heap/layout.h"
+#include "inspect/scan_snapshot.h"
 #include "profile/layout.h"
 
 #define GH_UNMEASURED UINT64_MAX
@@ -244,6 +245,7 @@ struct gh_profile_snapshot {
 };
 
 struct gh_access_snapshot; /* the working set and field counts */
+struct gh_crash;           /* the misuse that ended the process */
 
 struct gh_snapshot {
     enum gh_depth depth;
@@ -287,6 +289,10 @@ struct gh_snapshot {
     size_t mapping_row_count;
     struct gh_mapping_row *mapping_rows;
     const struct gh_access_snapshot *access; /* NULL unless the build is instrumented */
+    /* The collector leaves these NULL, for whoever reads the blocks. */
+    const struct gh_leaks *leaks;
+    const struct gh_damage *damage;
+    const struct gh_crash *crash; /* NULL unless the library has reported a misuse */
 };
 
 /* A site's stack, innermost first, as frames of profile/layout.h. Gives their number. */
