@@ -454,6 +454,10 @@ const struct gh_source *gh_collector_source(const struct gh_collector *collector
     return &collector->source;
 }
 
+const struct gh_mappings *gh_collector_mappings(const struct gh_collector *collector) {
+    return &collector->mappings;
+}
+
 uintptr_t gh_collector_root_address(const struct gh_collector *collector) {
     return collector->has_root ? collector->root_address : 0;
 }

@@ -11,6 +11,7 @@
 #include "inspect/source.h"
 
 struct gh_collector;
+struct gh_mappings;
 
 /* A collector stays with that process, through exec too: if the PID is reused, the process counts as dead. */
 enum gh_inspect_error gh_collector_open(int pid, struct gh_collector **collector);
@@ -43,6 +44,8 @@ struct gh_cgroup gh_collector_cgroup(struct gh_collector *collector);
 void gh_collector_expect_root(struct gh_collector *collector, uintptr_t address);
 
 const struct gh_source *gh_collector_source(const struct gh_collector *collector);
+/* Those of the last reading. */
+const struct gh_mappings *gh_collector_mappings(const struct gh_collector *collector);
 /* 0 unless the last reading found a root of this layout. */
 uintptr_t gh_collector_root_address(const struct gh_collector *collector);
 

@@ -1,0 +1,12 @@
+/* What a descriptor of the page map says of its blocks. */
+#ifndef GH_CLI_PROBES_BLOCKS_GROUP_H
+#define GH_CLI_PROBES_BLOCKS_GROUP_H
+
+#include "cli/probes/blocks/blocks.h"
+
+/* For the descriptor of the unit at `start`. False unless a group starts there and keeps within its bounds.
+ * `first_slot` is left 0. */
+bool gh_group_describe(struct gh_block_group *group, const struct gh_heap_books *books,
+                       const struct gh_unit *unit, uint64_t start);
+
+#endif
