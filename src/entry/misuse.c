@@ -8,6 +8,8 @@
 
 enum { MAX_FRAMES = 32, DESCRIPTION_BYTES = 48 };
 
+struct gh_misuse_record gh_misuse_record;
+
 static void print_frames(struct gh_printer *printer, const uintptr_t *frames, size_t count) {
     for (size_t i = 0; i < count; i++) {
         gh_print(printer, "  #%zu ", i + 1);

@@ -4,6 +4,9 @@
 #define GH_ENTRY_MISUSE_H
 
 #include "heap/heap.h"
+#include "inspect/misuse_record.h"
+
+extern GH_HIDDEN struct gh_misuse_record gh_misuse_record;
 
 /* The exported function that the program called, and its return address. */
 struct gh_call {

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/sys.h"
+#include "entry/misuse.h"
 #include "entry/start.h"
 #include "profile/high.h"
 #include "profile/mappings.h"
@@ -17,6 +18,7 @@ __attribute__((used)) struct gh_root gh_root = {
     .heap = &gh_heap_books,
     .profile = &gh_profile_books,
     .mappings = &gh_mapping_state.books,
+    .misuse = &gh_misuse_record,
 };
 
 #define TEXT_OF(value) #value

@@ -31,6 +31,7 @@ void gh_heap_start(void) {
     struct gh_random random;
     gh_random_seed(&random);
     gh_heap_books.page_map = gh_page_map;
+    gh_heap_books.canary_bytes = GH_CANARY_BYTES;
     gh_classes_start();
     gh_caches_start();
     gh_threads_start(&random, after_thread_exit);

@@ -7,8 +7,11 @@
  *   runs    up to 64 units that hold one block
  *   large   pages between two guard pages: units too, or a mapping of its own if the cache would not take it
  *
+ * A guarded block lies outside all that, and has a record in `guarded`.
+ *
  * Units for blocks come from the arenas of `blocks`. Slot states and thread caches come from the arenas of
- * `metadata`. Those arenas and the page map are all the memory that the heap maps for itself.
+ * `metadata`. Those arenas, the page map and the tables of guarded blocks are all the memory that the heap
+ * maps for itself.
  *
  * To walk an arena, start at its first unit. A descriptor of kind SPAN or RUN covers `units` units; any other
  * unit is free, or part of a block on the list of large ones. */
@@ -111,7 +114,7 @@ struct gh_unit {
         };
         struct { /* a run has only a size; `mapping` is between a large block's guard pages */
             uint64_t size_bytes;
-            uintptr_t mapping;
+            uintptr_t mapping; /* of a run: the guard page after its canary, or 0 */
             uint64_t mapping_bytes;
         };
         struct { /* a unit of state arrays */
@@ -284,6 +287,56 @@ struct gh_thread_books {
     uint64_t live, seen; /* threads that have allocated; a forked child starts again from its one thread */
 };
 
+/* ---- Guarded blocks ---- */
+
+enum { GH_MARGIN_BYTES = 64 };
+
+/* A block on pages of its own, between inaccessible ones. One of no bytes has no page. It has no canary: as
+ * far as its pages reach, the GH_MARGIN_BYTES before it and after it all hold `pattern`. */
+struct gh_guarded {
+    uintptr_t address;
+    uint64_t size_bytes;
+    uint32_t allocated_site, allocated_thread; /* sites are ids in the depot, or 0 */
+    uint32_t freed_site, freed_thread;
+    uint32_t next;
+    uint16_t state; /* as a run's; not live while the rest changes, and GH_STATE_QUARANTINED once freed */
+    uint8_t pattern;
+    uint8_t queue;
+};
+
+GH_INLINE uint64_t gh_margin_before(const struct gh_guarded *block, uint64_t page_bytes) {
+    return block->size_bytes ? GH_MIN(block->address & (page_bytes - 1), (uint64_t)GH_MARGIN_BYTES) : 0;
+}
+
+GH_INLINE uint64_t gh_margin_after(const struct gh_guarded *block, uint64_t page_bytes) {
+    uint64_t rest_bytes = -(block->address + block->size_bytes) & (page_bytes - 1);
+    return block->size_bytes ? GH_MIN(rest_bytes, (uint64_t)GH_MARGIN_BYTES) : 0;
+}
+
+struct gh_guarded_range {
+    uintptr_t start;
+    uint64_t bytes; /* used so far; never falls */
+};
+
+/* Blocks lie in the first three ranges, of which parts are unmapped, and the books in the other two. */
+enum gh_guarded_area {
+    GH_AREA_MAPPINGS,
+    GH_AREA_CELLS,
+    GH_AREA_EMPTY,
+    GH_AREA_RECORDS,
+    GH_AREA_INDEX,
+    GH_AREAS
+};
+
+struct gh_guarded_books {
+    struct gh_lock lock;
+    uint64_t count; /* of the records, which start at GH_AREA_RECORDS, never move and are in no order */
+    uint64_t live_blocks, mapped_bytes; /* of the live ones that have pages */
+    uint64_t allocations;               /* of those, ever */
+    uint64_t missed;                    /* blocks that should have been guarded, and found no room */
+    struct gh_guarded_range areas[GH_AREAS];
+};
+
 /* ---- Counters ---- */
 
 /* X(constant, name in the JSON, what it tells a user) */
@@ -366,6 +419,9 @@ struct gh_shard_books {
 
 struct gh_heap_books {
     bool started;
+    /* GH_CANARY_BYTES, or under strict hardening twice that: the same four bytes again. A large block has
+     * only as many as fit before its guard page. */
+    uint8_t canary_bytes;
     struct gh_leaf **page_map; /* GH_LEAF_COUNT entries */
     struct gh_leaf *leaves;
     int64_t release_interval_ms;
@@ -377,12 +433,13 @@ struct gh_heap_books {
     _Alignas(64) struct gh_pool metadata;
     struct gh_class_books classes[GH_CLASS_COUNT + 1];
     _Alignas(64) struct gh_large_books large;
+    _Alignas(64) struct gh_guarded_books guarded;
 };
 
-/* Of spans, runs and large blocks, and of free pages that are not yet released. */
+/* Of spans, runs, large and guarded blocks, and of free pages that are not yet released. */
 GH_INLINE uint64_t gh_mapped_bytes(const struct gh_heap_books *books) {
     return (GH_LOAD(books->blocks.used_units) + GH_LOAD(books->blocks.dirty_units)) * GH_UNIT_BYTES +
-           GH_LOAD(books->large.own_mapping_bytes);
+           GH_LOAD(books->large.own_mapping_bytes) + GH_LOAD(books->guarded.mapped_bytes);
 }
 
 extern GH_HIDDEN struct gh_heap_books gh_heap_books;

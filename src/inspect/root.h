@@ -8,6 +8,7 @@
 
 #include "access/layout.h"
 #include "heap/layout.h"
+#include "inspect/misuse_record.h"
 #include "inspect/recorder_link.h"
 #include "profile/layout.h"
 #include "profile/mappings/layout.h"
@@ -49,6 +50,7 @@ struct gh_root {
     const struct gh_heap_books *heap;
     const struct gh_profile_books *profile;
     const struct gh_mapping_books *mappings;
+    const struct gh_misuse_record *misuse;
     const void *access; /* the books of an instrumented build, which sets this; otherwise NULL */
 
     uint64_t
