@@ -7,6 +7,10 @@
 static const char *type_name(enum gh_field_type type) {
     if (type == GH_FIELD_FIGURE)
         return "Figure";
+    if (type == GH_FIELD_TEXT)
+        return "string | null";
+    if (type == GH_FIELD_CHARS || type == GH_FIELD_NAME)
+        return "string";
     return type == GH_FIELD_BOOL ? "boolean" : "number";
 }
 
@@ -44,5 +48,9 @@ int main(int argc, char **argv) {
     write_type(out, "SiteFigures", gh_site_fields, false);
     write_type(out, "MappingFigures", gh_mapping_row_fields, false);
     write_type(out, "ServiceFigures", gh_service_tick_fields, false);
+    write_type(out, "LeaksFigures", gh_leaks_fields, false);
+    write_type(out, "LostGroupFigures", gh_lost_group_fields, false);
+    write_type(out, "HolderFigures", gh_holder_fields, false);
+    write_type(out, "CrashFigures", gh_crash_fields, false);
     return fclose(out) != 0;
 }

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/options.h"
+#include "entry/recorder.h"
 #include "entry/start.h"
 #include "inspect/root.h"
 #include "profile/bell.h"
@@ -19,6 +20,7 @@
 enum {
     ANSWER_WAIT_MS = 4000,   /* for the recorder to start reading */
     READING_WAIT_MS = 20000, /* for it to finish */
+    SCAN_WAIT_MS = 120000,   /* for either, if it scans: each caller takes it that much longer */
     UNNOTICED_MS = 10,       /* before a caller asks for a look at the whole tree */
     NAP_MS = 20,
     POLL_MS = 1,
@@ -49,7 +51,7 @@ static struct recorder recorders[GH_LEASES + MOST_OUTER_RUNS] = {
 };
 
 static uint64_t root_pid, born_ms, last_number;
-static bool is_loaded, is_root, has_marked;
+static bool is_loaded, is_root, has_marked, is_scanned;
 
 static uint64_t take_number(const char **text) {
     uint64_t number = 0;
@@ -67,6 +69,7 @@ static void load_environment(void) {
     uint64_t token = text != NULL ? take_number(&text) : 0;
     if (token != 0 && *text++ == ':') {
         GH_STORE(root_pid, take_number(&text));
+        GH_STORE(is_scanned, gh_environment(GH_SCAN_VARIABLE) != NULL);
         gh_bell_find(token, gh_environment(GH_BELL_VARIABLE));
         GH_STORE(link->leases[GH_LEASE_RUN].token, token);
         for (size_t i = 0; i < MOST_OUTER_RUNS && (text = strchr(text, ',')) != NULL; i++) {
@@ -130,6 +133,12 @@ static long answer_nap_ms(enum gh_presence recorder, bool is_taken, bool was_hea
     return was_heard ? UNNOTICED_MS : POLL_MS;
 }
 
+static uint64_t longest_wait_ms(bool is_taken) {
+    if (GH_LOAD(is_scanned))
+        return SCAN_WAIT_MS;
+    return is_taken ? READING_WAIT_MS : ANSWER_WAIT_MS;
+}
+
 static enum outcome wait_for_answer(struct wait *wait, const struct gh_link_call *call, uint64_t number) {
     bool was_heard = false;
     for (int looks = 0;;) {
@@ -139,7 +148,7 @@ static enum outcome wait_for_answer(struct wait *wait, const struct gh_link_call
             return ANSWERED;
         if (recorder == GH_RECORDER_ABSENT)
             return ABSENT;
-        if (waited_ms(wait) >= (is_taken ? READING_WAIT_MS : ANSWER_WAIT_MS))
+        if (waited_ms(wait) >= longest_wait_ms(is_taken))
             return TIMED_OUT;
         if (!is_taken && looks >= LOOKS_TO_BE_SURE)
             return UNSEEN;
@@ -199,6 +208,11 @@ void glassheap_mark(const char *label) {
     call_recorders(GH_CALL_MARK, label != NULL ? label : "");
 }
 
+void gh_tell_recorders_of_misuse(void) {
+    load_environment();
+    call_recorders(GH_CALL_MISUSE, "");
+}
+
 /* A sandbox need not allow getpid. libc knows the id, and makes that of the thread's clock from it. */
 static uint64_t thread_id(void) {
     enum { CLOCK_KIND_BITS = 3 };
@@ -229,7 +243,7 @@ __attribute__((constructor(102))) static void call_at_start(void) {
 
 static bool is_worth_reading(void) {
     uint64_t heap_bytes = GH_MAX(gh_mapped_bytes(&gh_heap_books), GH_LOAD(gh_profile_books.high.top_bytes));
-    return is_root || GH_LOAD(has_marked) || heap_bytes >= SMALL_HEAP_BYTES ||
+    return is_root || GH_LOAD(is_scanned) || GH_LOAD(has_marked) || heap_bytes >= SMALL_HEAP_BYTES ||
            gh_now_ms() - born_ms >= BRIEF_MS;
 }
 

@@ -15,8 +15,10 @@
 #define GH_RECORDER_VARIABLE "GLASSHEAP_RECORDER"
 /* The file of the library on which that recorder listens. */
 #define GH_BELL_VARIABLE "GLASSHEAP_RECORDER_LIBRARY"
+/* Set if that recorder scans for lost blocks. Even the smallest process then calls at its exit. */
+#define GH_SCAN_VARIABLE "GLASSHEAP_RECORDER_SCANS"
 
-enum gh_recorder_call { GH_CALL_START = 'S', GH_CALL_MARK = 'M', GH_CALL_EXIT = 'X' };
+enum gh_recorder_call { GH_CALL_START = 'S', GH_CALL_MARK = 'M', GH_CALL_EXIT = 'X', GH_CALL_MISUSE = 'C' };
 enum { GH_LABEL_MAX_BYTES = 1024, GH_LINK_CALLS = 4, GH_LEASE_MS = 2000 };
 
 struct gh_link_call {

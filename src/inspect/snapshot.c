@@ -11,6 +11,12 @@ const struct gh_name gh_inspect_error_names[GH_INSPECT_ERROR_COUNT] = {GH_INSPEC
 size_t gh_snapshot_frames(const struct gh_snapshot *snapshot, uint32_t site_id,
                           uint64_t frames[GH_MAX_FRAMES]) {
     const struct gh_profile_snapshot *profile = &snapshot->profile;
+    uint32_t stack = site_id - GH_CRASH_FIRST_STACK;
+    if (snapshot->crash && stack < GH_CRASH_STACK_COUNT) {
+        for (size_t i = 0; i < snapshot->crash->frame_counts[stack]; i++)
+            frames[i] = snapshot->crash->frames[stack][i];
+        return snapshot->crash->frame_counts[stack];
+    }
     if (site_id == 0 || site_id > profile->start_count)
         return 0;
     return gh_depot_unpack(profile->words, profile->word_count, profile->starts[site_id - 1], frames);

@@ -195,6 +195,7 @@ struct gh_site {
     uint64_t allocated_bytes, allocated_blocks, allocated_samples;
     uint64_t pinned_bytes; /* deep */
     uint64_t cold_bytes;   /* the collector leaves it unmeasured, for the CLI to fill */
+    uint64_t lost_bytes;   /* only in a view, which takes it from a scan */
     uint64_t
         inherited_bytes; /* of the live bytes, those that were allocated before a fork made this process */
 };
@@ -245,7 +246,29 @@ struct gh_profile_snapshot {
 };
 
 struct gh_access_snapshot; /* the working set and field counts */
-struct gh_crash;           /* the misuse that ended the process */
+
+/* X(constant, name in the JSON) */
+#define GH_CRASH_STACKS(X)             \
+    X(GH_CRASH_ACCESS, "access")       \
+    X(GH_CRASH_FREED, "freed")         \
+    X(GH_CRASH_ALLOCATED, "allocated") \
+    X(GH_CRASH_NEIGHBOUR, "neighbour") /* the allocation of the block that probably overflowed */
+
+#define GH_CRASH_CONSTANT(constant, name) constant,
+enum gh_crash_stack { GH_CRASH_STACKS(GH_CRASH_CONSTANT) GH_CRASH_STACK_COUNT };
+/* A crash's stacks go by ids from this one on, which no site has. */
+#define GH_CRASH_FIRST_STACK UINT32_C(0x7ffffff0)
+
+/* The misuse that ended a process. */
+struct gh_crash {
+    char kind[GH_NAME_TEXT];
+    char what[256], advice[1024]; /* a phrase; lines of sentences */
+    uint64_t address, thread;
+    uint64_t block_address, block_bytes;
+    /* For gh_snapshot_frames. Empty in a recording. */
+    uint32_t frame_counts[GH_CRASH_STACK_COUNT];
+    uint64_t frames[GH_CRASH_STACK_COUNT][GH_MAX_FRAMES];
+};
 
 struct gh_snapshot {
     enum gh_depth depth;

@@ -53,6 +53,7 @@ static void add_side(struct gh_diff *diff, int side) {
     struct gh_site absent = {
         .resident_bytes = has_resident ? 0 : GH_UNMEASURED,
         .pss_bytes = GH_UNMEASURED,
+        .lost_bytes = gh_is_measured(gh_view_lost_bytes(other)) ? 0 : GH_UNMEASURED,
         .pinned_bytes = gh_is_measured(other->snapshot->rss.parts[GH_PART_HEAP_PINNED]) ? 0 : GH_UNMEASURED,
         .cold_bytes = gh_is_measured(other->snapshot->profile.cold_idle_ms) ? 0 : GH_UNMEASURED};
     for (const struct gh_view_site *site = view->sites; site < view->sites + view->site_count; site++) {
@@ -87,7 +88,7 @@ uint64_t gh_change_bytes(const struct gh_site_change *change) {
     return (has_resident ? distance(gh_site_held_bytes(before), gh_site_held_bytes(after))
                          : live_change(change)) +
            distance(before->pinned_bytes, after->pinned_bytes) +
-           distance(before->cold_bytes, after->cold_bytes);
+           distance(before->cold_bytes, after->cold_bytes) + distance(before->lost_bytes, after->lost_bytes);
 }
 
 bool gh_has_changed(const struct gh_site_change *change) {

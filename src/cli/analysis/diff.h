@@ -25,8 +25,8 @@ struct gh_diff {
 struct gh_diff gh_diff_views(const struct gh_view *before, const struct gh_view *after);
 void gh_diff_free(struct gh_diff *diff);
 
-/* How far its resident, pinned and cold bytes moved, together. Where a side did not measure resident bytes,
- * the live ones of blocks stand in. */
+/* How far its resident, pinned, cold and lost bytes moved, together. Where a side did not measure resident
+ * bytes, the live ones of blocks stand in. */
 uint64_t gh_change_bytes(const struct gh_site_change *change);
 /* Whether those or its live bytes moved. The changes for which this holds come first. */
 bool gh_has_changed(const struct gh_site_change *change);

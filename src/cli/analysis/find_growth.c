@@ -304,12 +304,13 @@ static uint64_t find_growing_sites(const struct past *past, size_t *since) {
             set_aside(past, &growth, gh_site_name(group->sites[0]), as_a_jobs_data);
             continue;
         }
-        struct gh_finding *finding =
-            &add_trend(past, &curve, &growth, "growing_site", gh_site_name(group->sites[0]),
-                       "Follow these blocks to where they should be freed: look for a path that returns "
-                       "early, or a cache, list or "
-                       "queue with no bound. If the program is still loading its data, record it for longer.")
-                 ->finding;
+        struct gh_trend *trend =
+            add_trend(past, &curve, &growth, "growing_site", gh_site_name(group->sites[0]),
+                      "Follow these blocks to where they should be freed: look for a path that returns "
+                      "early, or a cache, list or "
+                      "queue with no bound. If the program is still loading its data, record it for longer.");
+        trend->is_of_blocks = true;
+        struct gh_finding *finding = &trend->finding;
         finding->site_ids = xcalloc(group->site_count, sizeof *finding->site_ids);
         for (; finding->site_count < group->site_count; finding->site_count++)
             finding->site_ids[finding->site_count] = group->sites[finding->site_count]->totals.id;
@@ -426,9 +427,10 @@ void gh_find_growth(const struct gh_view *last) {
             part == GH_PART_FILES || part == GH_PART_SHARED || part == GH_PART_OTHER_ANONYMOUS;
         if (gained > (double)explained_bytes * (part == GH_PART_HEAP_LIVE ? 2 : 0.5) &&
             (!has_mappings || name_growing_mappings(&past, part, &growth, &growers) < gained / 2)) {
-            add_trend(&past, &curve, &growth, "growing_part", xstrdup(part_rules[part].subject),
-                      part_rules[part].advice)
-                ->part = part;
+            struct gh_trend *trend = add_trend(&past, &curve, &growth, "growing_part",
+                                               xstrdup(part_rules[part].subject), part_rules[part].advice);
+            trend->part = part;
+            trend->is_of_blocks = part == GH_PART_HEAP_LIVE;
             explained_bytes = part == GH_PART_HEAP_LIVE ? (uint64_t)gained : explained_bytes;
         }
     }

@@ -98,6 +98,8 @@ static int weightiest_first(const void *left, const void *right) {
     const struct gh_finding *a = left, *b = right;
     if (a->is_fatal != b->is_fatal)
         return a->is_fatal ? -1 : 1;
+    if (a->is_proven != b->is_proven)
+        return a->is_proven ? -1 : 1;
     if (a->bytes != b->bytes)
         return a->bytes > b->bytes ? -1 : 1;
     return a->pid != b->pid ? (a->pid > b->pid) - (a->pid < b->pid) : strcmp(a->title, b->title);
@@ -137,9 +139,16 @@ struct gh_finding *gh_view_findings(const struct gh_view *view, size_t *count) {
     for (size_t i = 0; i < timeline->trend_count; i++) {
         const struct gh_trend *trend = &timeline->trends[i];
         bool is_of_moment = trend->subject && view->moment && !view->speaks_for_run;
-        gh_findings_add(&findings,
-                        is_of_moment ? gh_growth_at(trend, view) : gh_finding_copy(&trend->finding));
+        struct gh_finding finding =
+            is_of_moment ? gh_growth_at(trend, view) : gh_finding_copy(&trend->finding);
+        if (trend->is_of_blocks)
+            gh_explain_growth(&finding, view);
+        gh_findings_add(&findings, finding);
     }
+    if (view->crash)
+        gh_find_misuse(&findings, view);
+    if (view->scanned)
+        gh_find_lost(&findings, view->scanned);
     if (view->snapshot->books == GH_INSPECT_OK && timeline->history_count) {
         find_in_run(&findings, view, gh_find_pinning,
                     offsetof(struct gh_history_point, parts[GH_PART_HEAP_PINNED]));
@@ -158,11 +167,15 @@ static int highest_first(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
+static bool must_be_searched(const struct gh_view_process *process) {
+    return process->oom_killed || process->has_crash || gh_or_zero(process->lost_bytes) > 0;
+}
+
 /* The compilers of a build are too brief to show growth, and too many to look at one by one. */
 static bool is_worth_searching(const struct gh_view_process *process) {
     enum { BRIEF_MS = 1000 };
     return gh_is_measured(process->peak_bytes) &&
-           (process->oom_killed || process->is_root || process->ending == GH_ENDING_RUNNING ||
+           (must_be_searched(process) || process->is_root || process->ending == GH_ENDING_RUNNING ||
             process->last_ms - process->first_ms >= BRIEF_MS || process->peak_bytes >= 64 * GH_MIB);
 }
 
@@ -187,7 +200,7 @@ void gh_viewer_find_all(struct gh_viewer *viewer) {
     struct gh_viewer *other = gh_viewer_borrow(viewer);
     for (size_t i = 0; i < count; i++) {
         struct gh_view_error error;
-        const struct gh_view *view = i < MOST_SEARCHED || searched[i]->oom_killed
+        const struct gh_view *view = i < MOST_SEARCHED || must_be_searched(searched[i])
                                          ? gh_viewer_load(other, searched[i], GH_VIEW_PEAK, &error)
                                          : NULL;
         size_t found_count = 0;

@@ -49,6 +49,12 @@ void gh_find_growing_charge(struct gh_findings *findings, const struct gh_servic
  */
 char *gh_find_growing_service(struct gh_findings *findings, const struct gh_service *service);
 
+void gh_find_misuse(struct gh_findings *findings, const struct gh_view *view);
+/* `scanned` has a scan of its own. */
+void gh_find_lost(struct gh_findings *findings, const struct gh_view *scanned);
+/* For growth of the live heap: adds what a scan says of the blocks, or else the advice to make one. */
+void gh_explain_growth(struct gh_finding *finding, const struct gh_view *view);
+
 /* Each of these judges the moment that it is given. */
 void gh_find_pinning(struct gh_findings *findings, const struct gh_view *view);
 void gh_find_cold(struct gh_findings *findings, const struct gh_view *view);

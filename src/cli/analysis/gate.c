@@ -93,6 +93,16 @@ static uint64_t live_at_exit(const struct gh_viewer *viewer, const struct gh_vie
     return bytes;
 }
 
+const struct gh_view_process *gh_worst_loser(const struct gh_viewer *viewer) {
+    const struct gh_view_process *worst = NULL;
+    for (size_t i = 0; i < viewer->process_count; i++) {
+        const struct gh_view_process *process = &viewer->processes[i];
+        if (gh_is_measured(process->lost_bytes) && (!worst || process->lost_bytes > worst->lost_bytes))
+            worst = process;
+    }
+    return worst;
+}
+
 void gh_read_gauges(const struct gh_service *service, bool whole_tree, bool whole_run,
                     struct gh_gauge gauges[GH_GAUGE_COUNT]) {
     const struct gh_view *view = service->view;
@@ -111,6 +121,9 @@ void gh_read_gauges(const struct gh_service *service, bool whole_tree, bool whol
         live->bytes = live_at_exit(view->viewer, whole_tree ? NULL : view->process);
     else if (whole_tree)
         live->bytes = GH_UNMEASURED;
+    const struct gh_view_process *worst = whole_run && whole_tree ? gh_worst_loser(view->viewer) : NULL;
+    gauges[GH_GAUGE_LOST] =
+        (struct gh_gauge){"lost memory", worst ? worst->lost_bytes : gh_view_lost_bytes(view)};
 }
 
 /* The ways in which a test stops a server, also as a shell or a JVM passes them on. */
@@ -126,6 +139,8 @@ char *gh_why_run_is_unsound(const struct gh_service *service, bool whole_tree) {
          process < viewer->processes + viewer->process_count; process++) {
         if (process->oom_killed)
             return xasprintf("the kernel killed %s (pid %d) for lack of memory", process->name, process->pid);
+        if (process->has_crash)
+            return xasprintf("%s (pid %d) was stopped for a misuse of memory", process->name, process->pid);
         /* A parent ends its workers with any signal that it likes. */
         if (process->ending == GH_ENDING_SIGNAL &&
             (process->is_root ? !is_request_to_stop(process->status) : gh_is_crash(process->status)))

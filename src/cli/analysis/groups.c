@@ -76,6 +76,7 @@ void gh_site_add(struct gh_site *sum, const struct gh_site *site) {
     sum->allocated_samples += site->allocated_samples;
     add_measured(&sum->pinned_bytes, site->pinned_bytes);
     add_measured(&sum->cold_bytes, site->cold_bytes);
+    add_measured(&sum->lost_bytes, site->lost_bytes);
     add_measured(&sum->inherited_bytes, site->inherited_bytes);
 }
 

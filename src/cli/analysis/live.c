@@ -19,6 +19,8 @@ struct gh_live {
     uint64_t image;       /* the program that the stacks and the timeline belong to */
     struct stack *stacks; /* by site id */
     size_t stack_capacity;
+    struct stack crash_stacks[GH_CRASH_STACK_COUNT];
+    struct gh_snapshot *snapshot; /* the latest */
     uint64_t history_gap_ms;
     char name[GH_NAME_TEXT], command[GH_COMMAND_TEXT];
 };
@@ -51,6 +53,7 @@ bool gh_live_open(struct gh_viewer *viewer, pid_t pid, struct gh_symbols *shared
                                                   .is_root = true,
                                                   .footprint = {GH_UNMEASURED, GH_UNMEASURED},
                                                   .ending = GH_ENDING_RUNNING,
+                                                  .lost_bytes = GH_UNMEASURED,
                                                   .status = -1};
     return true;
 }
@@ -62,6 +65,10 @@ struct gh_symbols *gh_live_symbols(const struct gh_live *live) {
 static void forget_stacks(struct gh_live *live) {
     for (size_t i = 0; i < live->stack_capacity; i++)
         free(live->stacks[i].frames);
+    for (size_t i = 0; i < GH_CRASH_STACK_COUNT; i++) {
+        free(live->crash_stacks[i].frames);
+        live->crash_stacks[i] = (struct stack){0};
+    }
     free(live->stacks);
     live->stacks = NULL;
     live->stack_capacity = 0;
@@ -94,11 +101,8 @@ static size_t resolve_frame(struct gh_live *live, const struct gh_snapshot *snap
     return gh_symbols_resolve(live->symbols, snapshot->pid, &loaded, gh_frame_address(frame), frames);
 }
 
-static size_t read_stack(struct gh_viewer *viewer, const struct gh_snapshot *snapshot, uint32_t site_id,
-                         const struct gh_frame *const **frames) {
-    struct gh_live *live = viewer->live;
-    live->stacks = gh_grow(live->stacks, &live->stack_capacity, (size_t)site_id + 1, sizeof *live->stacks);
-    struct stack *stack = &live->stacks[site_id];
+static size_t resolve_stack(struct gh_live *live, const struct gh_snapshot *snapshot, uint32_t site_id,
+                            struct stack *stack, const struct gh_frame *const **frames) {
     uint64_t words[GH_MAX_FRAMES];
     size_t word_count = stack->count ? 0 : gh_snapshot_frames(snapshot, site_id, words), capacity = 0;
     for (size_t i = 0; i < word_count; i++) {
@@ -109,6 +113,21 @@ static size_t read_stack(struct gh_viewer *viewer, const struct gh_snapshot *sna
     }
     *frames = stack->frames;
     return stack->count;
+}
+
+static size_t read_stack(struct gh_viewer *viewer, const struct gh_snapshot *snapshot, uint32_t site_id,
+                         const struct gh_frame *const **frames) {
+    struct gh_live *live = viewer->live;
+    live->stacks = gh_grow(live->stacks, &live->stack_capacity, (size_t)site_id + 1, sizeof *live->stacks);
+    return resolve_stack(live, snapshot, site_id, &live->stacks[site_id], frames);
+}
+
+static void read_crash(struct gh_viewer *viewer, const struct gh_snapshot *snapshot) {
+    struct gh_stack stacks[GH_CRASH_STACK_COUNT];
+    for (uint32_t i = 0; i < GH_CRASH_STACK_COUNT; i++)
+        stacks[i].count = resolve_stack(viewer->live, snapshot, GH_CRASH_FIRST_STACK + i,
+                                        &viewer->live->crash_stacks[i], &stacks[i].frames);
+    gh_view_add_crash(&viewer->current, snapshot->crash, stacks);
 }
 
 static void add_tick(struct gh_timeline *timeline, const struct gh_snapshot *snapshot) {
@@ -154,6 +173,7 @@ static void follow_process(struct gh_viewer *viewer, const struct gh_snapshot *s
     process->parent_pid = snapshot->parent_pid;
     process->high_water_bytes = snapshot->rss.high_water_bytes;
     process->peak_bytes = GH_MAX(process->peak_bytes, snapshot->rss.total_bytes);
+    process->has_crash = snapshot->crash != NULL;
     process->unreadable =
         snapshot->books == GH_INSPECT_OK ? NULL : gh_inspect_error_names[snapshot->books].meaning;
 }
@@ -173,7 +193,25 @@ const struct gh_view *gh_viewer_refresh(struct gh_viewer *viewer, bool deep, str
     add_tick(&viewer->timeline, snapshot);
     if (snapshot->depth >= GH_DEPTH_SITES)
         add_point(live, &viewer->timeline, snapshot);
+    live->snapshot = snapshot;
+    return gh_viewer_refill(viewer);
+}
+
+struct gh_collector *gh_viewer_collector(const struct gh_viewer *viewer) {
+    return viewer->live->collector;
+}
+
+struct gh_snapshot *gh_viewer_snapshot(const struct gh_viewer *viewer) {
+    return viewer->live->snapshot;
+}
+
+const struct gh_view *gh_viewer_refill(struct gh_viewer *viewer) {
+    struct gh_live *live = viewer->live;
+    const struct gh_snapshot *snapshot = live->snapshot;
+    gh_view_clear(&viewer->current);
     gh_view_fill(&viewer->current, viewer, snapshot, read_stack);
+    if (snapshot->crash)
+        read_crash(viewer, snapshot);
     gh_symbols_end_progress(live->symbols);
     struct gh_view *view = &viewer->current.view;
     view->working_set = gh_working_set_json(snapshot->access);

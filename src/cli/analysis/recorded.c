@@ -35,8 +35,13 @@ bool gh_recorded_open(struct gh_viewer *viewer, struct gh_view_error *error) {
     const struct gh_recorded_process *recorded;
     viewer->process_count = gh_recording_processes(viewer->recording, &recorded);
     viewer->processes = xcalloc(viewer->process_count, sizeof *viewer->processes);
-    for (size_t i = 0; i < viewer->process_count; i++)
+    for (size_t i = 0; i < viewer->process_count; i++) {
+        struct gh_crash crash;
         viewer->processes[i] = process_of(&recorded[i]);
+        viewer->processes[i].has_crash = gh_recording_crash(viewer->recording, recorded[i].id, &crash);
+        viewer->processes[i].is_scanned =
+            gh_recording_last_loss(viewer->recording, recorded[i].id, &viewer->processes[i].lost_bytes);
+    }
     return !gh_recording_is_damaged(viewer->recording) || already_said(error);
 }
 
@@ -51,6 +56,7 @@ static void read_moments(struct gh_viewer *viewer, uint64_t process_id) {
                                              .label = recorded[i].label,
                                              .is_deep = recorded[i].depth == GH_DEPTH_DEEP,
                                              .is_exit = recorded[i].kind == GH_MOMENT_EXIT,
+                                             .is_scanned = recorded[i].is_scanned,
                                              .is_end = i + 1 == count};
     }
     if (count)
@@ -124,6 +130,32 @@ static void read_access(struct gh_view *view, const struct gh_view_moment *momen
     }
 }
 
+static void read_crash(struct gh_owned_view *owned, struct gh_recording *recording, uint64_t process_id) {
+    struct gh_crash crash = {0};
+    struct gh_stack stacks[GH_CRASH_STACK_COUNT];
+    if (!gh_recording_crash(recording, process_id, &crash))
+        return;
+    for (uint32_t i = 0; i < GH_CRASH_STACK_COUNT; i++)
+        stacks[i].count =
+            gh_recording_stack(recording, process_id, GH_CRASH_FIRST_STACK + i, &stacks[i].frames);
+    gh_view_add_crash(owned, &crash, stacks);
+}
+
+/* What is lost stays lost, so the last scan speaks for the whole run. */
+static void add_last_scan(struct gh_owned_view *owned) {
+    const struct gh_view *view = &owned->view;
+    size_t after = view->moment_count;
+    while (after > 0 && !view->moments[after - 1].is_scanned)
+        after--;
+    if (after == 0 || view->moment == &view->moments[after - 1])
+        return;
+    const struct gh_view *scanned = gh_view_open_moment(view, after - 1);
+    if (scanned && scanned->scanned)
+        gh_view_borrow_scan(owned, scanned);
+    else
+        gh_view_close_moment(scanned);
+}
+
 static bool load(struct gh_owned_view *owned, struct gh_viewer *viewer, size_t moment_index) {
     const struct gh_view_moment *moment = &viewer->timeline.moments[moment_index];
     owned->loaded = gh_recording_load(viewer->recording, (uint64_t)moment->id);
@@ -135,6 +167,8 @@ static bool load(struct gh_owned_view *owned, struct gh_viewer *viewer, size_t m
     gh_view_fill(owned, viewer, owned->loaded, read_stack);
     owned->view.moment = moment;
     read_access(&owned->view, moment);
+    if (viewer->timeline.process->has_crash)
+        read_crash(owned, viewer->recording, (uint64_t)viewer->timeline.process->id);
     return !gh_recording_is_damaged(viewer->recording);
 }
 
@@ -157,6 +191,8 @@ const struct gh_view *gh_viewer_load(struct gh_viewer *viewer, const struct gh_v
     if (!load(&viewer->current, viewer, moment_index))
         return already_said(error);
     viewer->current.view.speaks_for_run = speaks_for_run;
+    if (speaks_for_run)
+        add_last_scan(&viewer->current);
     return &viewer->current.view;
 }
 

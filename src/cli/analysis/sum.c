@@ -67,6 +67,7 @@ static struct gh_site without_what_is_counted(struct gh_site site, const struct 
     site.live_samples = scaled(site.live_samples, share);
     site.resident_bytes = site.is_mapping ? site.resident_bytes : scaled(site.resident_bytes, share);
     site.pinned_bytes = scaled(site.pinned_bytes, share);
+    site.lost_bytes = scaled(site.lost_bytes, share);
     site.cold_bytes = scaled(site.cold_bytes, share);
     /* A stack that is older than the fork has the same id on both sides of it. */
     const struct gh_timeline *timeline = &view->viewer->timeline;

@@ -20,6 +20,14 @@ struct gh_view_site {
     const struct gh_frame *const *frames; /* innermost first; none for the samples whose stack was dropped */
     size_t frame_count;
     size_t own_frame; /* the innermost frame of the program's own: past operator new, strdup and the like */
+    /* By a scan, and already safe: the path to the holder that has most of its blocks; or NULL. */
+    const char *held_by;
+    uint64_t held_bytes;
+};
+
+struct gh_view_crash {
+    struct gh_crash facts;
+    struct gh_view_site stacks[GH_CRASH_STACK_COUNT]; /* with frames only */
 };
 
 /* A stored snapshot. */
@@ -29,7 +37,8 @@ struct gh_view_moment {
     uint64_t total_bytes;
     const char *label; /* of a mark; otherwise NULL */
     bool is_deep, is_peak, is_end;
-    bool is_exit; /* taken as the process exited */
+    bool is_exit;    /* taken as the process exited */
+    bool is_scanned; /* for lost blocks */
 };
 
 /* One program in one process: a process that calls exec is listed again. */
@@ -44,12 +53,16 @@ struct gh_view_process {
     struct gh_footprint footprint;
     bool had_socket;
     enum gh_ending ending;
-    int status;             /* the exit status, or the signal; -1 if unknown */
-    bool oom_killed;        /* by the kernel, for lack of memory */
+    int status;      /* the exit status, or the signal; -1 if unknown */
+    bool oom_killed; /* by the kernel, for lack of memory */
+    bool has_crash;  /* the library stopped it for a misuse */
+    bool is_scanned;
+    uint64_t lost_bytes;    /* at its last scan; unmeasured without one, or if that could not tell */
     const char *unreadable; /* NULL, or the cause and the remedy */
 };
 
 struct gh_viewer;
+struct gh_collector;
 
 struct gh_view {
     struct gh_viewer *viewer;
@@ -69,6 +82,12 @@ struct gh_view {
     size_t moment_count;
 
     json_t *working_set, *structs; /* as in the JSON; NULL unless the build is instrumented */
+
+    /* The view whose snapshot has `leaks`: this one, or if it speaks for the whole run, that of the last
+     * scan. NULL if there is none. */
+    const struct gh_view *scanned;
+    const struct gh_view_site *const *sites_by_id; /* for gh_view_site */
+    const struct gh_view_crash *crash;             /* of its process, at whatever moment; or NULL */
 };
 
 struct gh_view_error {
@@ -108,12 +127,24 @@ const struct gh_view *gh_viewer_load(struct gh_viewer *viewer, const struct gh_v
  * the last view are still valid. */
 const struct gh_view *gh_viewer_refresh(struct gh_viewer *viewer, bool deep, struct gh_view_error *error);
 
+/* For a probe that reads blocks, after a live viewer has given a view. The probe fills `leaks` or `damage` of
+ * the snapshot, and gh_viewer_refill then gives a view that shows them. Close the viewer before freeing them.
+ */
+struct gh_collector *gh_viewer_collector(const struct gh_viewer *viewer);
+struct gh_snapshot *gh_viewer_snapshot(const struct gh_viewer *viewer);
+const struct gh_view *gh_viewer_refill(struct gh_viewer *viewer);
+
 /* Another moment of a recorded view's process, which leaves `view` as it is. NULL if the file is damaged. */
 const struct gh_view *gh_view_open_moment(const struct gh_view *view, size_t moment_index);
 void gh_view_close_moment(const struct gh_view *view);
 
 /* Whether sites were measured. If so, no sites means that nothing was sampled. */
 bool gh_view_has_sites(const struct gh_view *view);
+
+/* Unmeasured without a scan. */
+GH_INLINE uint64_t gh_view_lost_bytes(const struct gh_view *view) {
+    return view->scanned ? view->scanned->snapshot->leaks->lost_bytes : GH_UNMEASURED;
+}
 
 /* ---- Names ---- */
 
@@ -139,6 +170,7 @@ struct gh_finding {
     char *title, *evidence, *advice;
     uint64_t bytes;     /* at stake */
     bool is_fatal;      /* it ended the process, and so comes before all others */
+    bool is_proven;     /* by a scan, and so comes before those that may be healthy */
     bool is_of_service; /* and of no one process: the next members are then those of the view */
     pid_t pid;
     int64_t process_id, moment_id; /* whose figures it gives; the moment's is 0 for a live process */

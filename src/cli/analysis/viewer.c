@@ -136,11 +136,29 @@ void gh_view_fill(struct gh_owned_view *owned, struct gh_viewer *viewer, const s
                                    .tick_count = timeline->tick_count,
                                    .moments = timeline->moments,
                                    .moment_count = timeline->moment_count};
+    gh_view_add_scan(owned);
+}
+
+void gh_view_add_crash(struct gh_owned_view *owned, const struct gh_crash *crash,
+                       const struct gh_stack stacks[GH_CRASH_STACK_COUNT]) {
+    owned->view.crash = owned->crash = xcalloc(1, sizeof *owned->crash);
+    owned->crash->facts = *crash;
+    for (size_t i = 0; i < GH_CRASH_STACK_COUNT; i++)
+        owned->crash->stacks[i] = (struct gh_view_site){
+            .frames = stacks[i].frames,
+            .frame_count = stacks[i].count,
+            .own_frame = stacks[i].count ? gh_find_own_frame(stacks[i].frames, stacks[i].count) : 0};
 }
 
 void gh_view_clear(struct gh_owned_view *owned) {
     free(owned->sites);
     free(owned->rows);
+    free((void *)owned->by_id);
+    for (size_t i = 0; i < owned->path_count; i++)
+        free(owned->paths[i]);
+    free((void *)owned->paths);
+    free(owned->crash);
+    gh_view_close_moment(owned->borrowed_scan);
     json_decref(owned->view.working_set);
     json_decref(owned->view.structs);
     if (owned->loaded)

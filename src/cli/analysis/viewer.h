@@ -13,6 +13,11 @@ struct gh_owned_view {
     struct gh_view_site *sites;
     struct gh_mapping_row *rows; /* a copy, since the sites point to its names and outlast a failed refresh */
     struct gh_snapshot *loaded;  /* NULL if the snapshot is the collector's */
+    struct gh_view_site **by_id;
+    char **paths; /* by the index of a holder */
+    size_t path_count;
+    const struct gh_view *borrowed_scan;
+    struct gh_view_crash *crash;
 };
 
 /* What findings need to know of an earlier or later snapshot. */
@@ -36,6 +41,7 @@ struct gh_trend {
     struct gh_finding finding;
     /* For growth, what it takes to give the figures of another moment. */
     char *subject;
+    bool is_of_blocks; /* live ones, which a scan can explain */
     enum gh_part part; /* where there are no sites */
     uint64_t first_bytes;
     size_t last_point;   /* of its curve */
@@ -52,11 +58,6 @@ struct gh_set_aside {
 /* What a site had allocated when a fork made this process. */
 struct gh_allocated {
     uint64_t bytes, blocks, samples;
-};
-
-struct gh_stack {
-    const struct gh_frame *const *frames;
-    size_t count;
 };
 
 /* The life of one process. */
@@ -115,6 +116,12 @@ typedef size_t gh_stack_reader(struct gh_viewer *viewer, const struct gh_snapsho
 /* Makes a view of the snapshot and of the viewer's timeline. */
 void gh_view_fill(struct gh_owned_view *owned, struct gh_viewer *viewer, const struct gh_snapshot *snapshot,
                   gh_stack_reader *read_stack);
+/* Gives the sites what the snapshot's own scan says of them, or that of another moment, which it takes over.
+ */
+void gh_view_add_scan(struct gh_owned_view *owned);
+void gh_view_borrow_scan(struct gh_owned_view *owned, const struct gh_view *scanned);
+void gh_view_add_crash(struct gh_owned_view *owned, const struct gh_crash *crash,
+                       const struct gh_stack stacks[GH_CRASH_STACK_COUNT]);
 /* The order of a view's sites, for qsort. */
 int gh_most_resident_first(const void *left, const void *right);
 void gh_view_clear(struct gh_owned_view *owned);

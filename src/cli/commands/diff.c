@@ -24,7 +24,8 @@ static const struct gh_flag flags[] = {
      .value = &chosen.limit_bytes,
      .given = &chosen.has_limit,
      .value_name = "SIZE",
-     .help = "exit with status 1 if the service's memory or the live heap grew by more than this"},
+     .help =
+         "exit with status 1 if the service's memory, the live heap or lost memory grew by more than this"},
     {.name = "pid",
      .kind = GH_FLAG_PID,
      .value = &chosen.pid,

@@ -60,8 +60,9 @@ static const struct gh_flag flags[] = {
      .kind = GH_FLAG_TEXT,
      .value = &chosen.measure,
      .value_name = "MEASURE",
-     .suggestions = "live resident pinned cold allocated blocks allocations",
-     .help = "what --folded counts: live (the default), resident, pinned, cold or allocated bytes, blocks or "
+     .suggestions = "live resident pinned cold lost allocated blocks allocations",
+     .help = "what --folded counts: live (the default), resident, pinned, cold, lost or allocated bytes, "
+             "blocks or "
              "allocations"},
     {.name = "prometheus",
      .kind = GH_FLAG_SWITCH,

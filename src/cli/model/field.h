@@ -24,7 +24,7 @@ struct gh_model_field {
     size_t offset, bytes;
     const char *(*name_of)(unsigned value); /* for an enum; NULL past its last value */
 
-    /* Optional, and for numbers and bools only. */
+    /* Optional. A metric is for numbers and bools only. */
     const char *key; /* in the JSON, with a dot after each object that it is in */
     const char
         *metric; /* after glassheap_; it ends in _total if it counts up, and in _seconds for milliseconds */

@@ -8,6 +8,19 @@ static const char *part_name(unsigned part) {
     return part < GH_PART_COUNT ? gh_part_names[part].name : NULL;
 }
 
+#define NAME_OF(constant, name) [constant] = (name),
+const char *const gh_crash_stack_names[GH_CRASH_STACK_COUNT] = {GH_CRASH_STACKS(NAME_OF)};
+
+static const char *holder_kind_name(unsigned kind) {
+    static const char *const names[] = {GH_HOLDER_KINDS(NAME_OF)};
+    return kind < GH_COUNT_OF(names) ? names[kind] : NULL;
+}
+
+static const char *damage_kind_name(unsigned kind) {
+    static const char *const names[] = {GH_DAMAGE_KINDS(NAME_OF)};
+    return kind < GH_COUNT_OF(names) ? names[kind] : NULL;
+}
+
 struct gh_tick gh_tick_of(const struct gh_snapshot *snapshot, uint64_t time_ms) {
     return (struct gh_tick){.time_ms = time_ms,
                             .rss = snapshot->rss,
@@ -222,6 +235,94 @@ const struct gh_model_field gh_service_tick_fields[] = {
     SAME(pss_bytes, METRIC("service_pss_bytes", "Resident memory of the service, with each page counted once.")),
     SAME(rss_bytes, ),
     CGROUP_FIELDS("service_"),
+    {0},
+};
+#undef RECORD
+
+#define SAME_AS(kind, member, ...) ROW(kind, #member, member, #member, __VA_ARGS__)
+
+#define RECORD gh_leaks
+const struct gh_model_field gh_leaks_fields[] = {
+    SAME(lost_bytes, ),
+    SAME(lost_blocks, ),
+    SAME(dropped_bytes, ),
+    SAME(dropped_blocks, ),
+    SAME(reachable_bytes, ),
+    SAME(reachable_blocks, ),
+    SAME(dead_stack_bytes, ),
+    SAME(interior_bytes, ),
+    SAME(paused_ms, ),
+    SAME(took_ms, ),
+    SAME_AS(TEXT, incomplete, ),
+    SAME_AS(TEXT, why_paused, ),
+    {0},
+};
+#undef RECORD
+
+#define RECORD gh_lost_group
+const struct gh_model_field gh_lost_group_fields[] = {
+    FIGURE("site_id", site_id, "site", ),
+    FIGURE("block_bytes", block_bytes, "size", ),
+    SAME_AS(TEXT, type, ),
+    SAME(bytes, ),
+    SAME(blocks, ),
+    SAME(dropped_bytes, ),
+    SAME(dropped_blocks, ),
+    {0},
+};
+#undef RECORD
+
+#define RECORD gh_holder
+const struct gh_model_field gh_holder_fields[] = {
+    ROW(INT, "depth", depth, NULL, ),
+    SAME_AS(TEXT, name, ),
+    SAME_AS(NAME, kind, .name_of = holder_kind_name),
+    SAME(bytes, ),
+    SAME(blocks, ),
+    FIGURE("site_id", site_id, "site", ),
+    {0},
+};
+#undef RECORD
+
+#define RECORD gh_scanned_site
+const struct gh_model_field gh_scanned_site_fields[] = {
+    ROW(INT, "site_id", site_id, NULL, ),
+    STORED(lost_bytes),
+    STORED(lost_blocks),
+    STORED(holder),
+    STORED(held_bytes),
+    {0},
+};
+#undef RECORD
+
+#define RECORD gh_damage
+const struct gh_model_field gh_damage_fields[] = {
+    SAME(checked_blocks, ),
+    SAME(damaged_blocks, ),
+    SAME_AS(TEXT, incomplete, ),
+    {0},
+};
+#undef RECORD
+
+#define RECORD gh_damaged_block
+const struct gh_model_field gh_damaged_block_fields[] = {
+    SAME_AS(NAME, kind, .name_of = damage_kind_name),
+    SAME(address, ),
+    FIGURE("size_bytes", size_bytes, "size", ),
+    FIGURE("site_id", site_id, "site", ),
+    {0},
+};
+#undef RECORD
+
+#define RECORD gh_crash
+const struct gh_model_field gh_crash_fields[] = {
+    SAME_AS(CHARS, kind, ),
+    SAME_AS(CHARS, what, ),
+    SAME_AS(CHARS, advice, ),
+    SAME(address, ),
+    SAME(thread, ),
+    SAME(block_address, ),
+    SAME(block_bytes, ),
     {0},
 };
 #undef RECORD

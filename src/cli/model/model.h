@@ -31,7 +31,11 @@ struct gh_service_tick gh_service_tick_of(const struct gh_snapshot *snapshot, ui
 
 /* Each describes the struct that it is named after. */
 extern const struct gh_model_field gh_snapshot_fields[], gh_class_fields[], gh_cached_mapping_fields[],
-    gh_site_fields[], gh_mapping_row_fields[], gh_tick_fields[], gh_service_tick_fields[];
+    gh_site_fields[], gh_mapping_row_fields[], gh_tick_fields[], gh_service_tick_fields[], gh_leaks_fields[],
+    gh_lost_group_fields[], gh_holder_fields[], gh_scanned_site_fields[], gh_damage_fields[],
+    gh_damaged_block_fields[], gh_crash_fields[];
+
+extern const char *const gh_crash_stack_names[GH_CRASH_STACK_COUNT];
 
 const char *gh_problem_name(unsigned problem);
 

@@ -91,7 +91,7 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
         free_recorder(recorder);
         return NULL;
     }
-    recorder->stacks = gh_stacks_open();
+    recorder->stacks = gh_stacks_open(options->tell_crash);
     recorder->newest_id_file = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC);
     if (starts_root)
         gh_search_processes(recorder, false);

@@ -13,13 +13,18 @@
 
 #include <stdio.h>
 
+typedef void gh_crash_listener(const char *name, pid_t pid, const struct gh_crash *crash,
+                               const struct gh_stack stacks[GH_CRASH_STACK_COUNT]);
+
 struct gh_recorder_options {
     const char *path; /* NULL for a fresh name */
     bool force;
     uint64_t interval_ms;
     bool interval_given;
-    const char *library;   /* the file that the processes most likely use; may be NULL */
-    uint64_t cold_idle_ms; /* 0 for none */
+    const char *library;           /* the file that the processes most likely use; may be NULL */
+    uint64_t cold_idle_ms;         /* 0 for none */
+    bool scans;                    /* for lost blocks, at each mark and exit */
+    gh_crash_listener *tell_crash; /* called as soon as a misuse has its names; may be NULL */
 };
 
 struct gh_recorder;

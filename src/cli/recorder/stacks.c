@@ -32,6 +32,8 @@ struct batch {
     size_t place_count;
     uint16_t *stacks;           /* indexes of places, one stack after another */
     uint32_t ends[BATCH_SITES]; /* of each site's */
+    struct gh_crash *crash;     /* if the stacks are those of a crash, and not of sites */
+    char name[GH_NAME_TEXT];
 };
 STAILQ_HEAD(batch_queue, batch);
 
@@ -45,6 +47,7 @@ struct gh_stacks {
     struct batch_queue waiting, done;
     bool closing, is_tidying;
 
+    gh_crash_listener *tell_crash;
     pthread_t worker;
     bool has_worker;
     size_t queued_sites; /* that are not yet written */
@@ -67,6 +70,7 @@ static void free_batch(struct batch *batch) {
         free((void *)batch->places[i].script.function);
         free((void *)batch->places[i].script.file);
     }
+    free(batch->crash);
     free(batch->modules);
     free(batch->places);
     free(batch->stacks);
@@ -124,12 +128,13 @@ static void *work(void *argument) {
     return NULL;
 }
 
-struct gh_stacks *gh_stacks_open(void) {
+struct gh_stacks *gh_stacks_open(gh_crash_listener *tell_crash) {
     struct gh_stacks *stacks = xmalloc(sizeof *stacks);
     *stacks = (struct gh_stacks){.symbols_lock = PTHREAD_MUTEX_INITIALIZER,
                                  .symbols = gh_symbols_open(false),
                                  .lock = PTHREAD_MUTEX_INITIALIZER,
                                  .changed = PTHREAD_COND_INITIALIZER,
+                                 .tell_crash = tell_crash,
                                  .tidied_ms = gh_now_ms()};
     gh_symbols_spare_libc(stacks->symbols);
     STAILQ_INIT(&stacks->waiting);
@@ -187,12 +192,12 @@ static void copy_script_frames(struct batch *batch, const struct gh_snapshot *sn
     }
 }
 
-static struct batch *make_batch(const struct gh_snapshot *snapshot, size_t first_site) {
+static struct batch *make_batch(const struct gh_snapshot *snapshot, size_t first_site, size_t site_count) {
     const struct gh_profile_snapshot *profile = &snapshot->profile;
     struct batch *batch = xcalloc(1, sizeof *batch);
     batch->pid = snapshot->pid;
     batch->first_site = first_site;
-    batch->site_count = GH_MIN(profile->site_count - first_site, (size_t)BATCH_SITES);
+    batch->site_count = GH_MIN(site_count, (size_t)BATCH_SITES);
     batch->module_count = profile->module_count;
     batch->modules = xcalloc(batch->module_count, sizeof *batch->modules);
     for (size_t i = 0; i < batch->module_count; i++) {
@@ -230,7 +235,10 @@ static void enqueue(struct gh_stacks *stacks, struct batch *batch) {
         stacks->has_worker = pthread_create(&stacks->worker, NULL, work, stacks) == 0;
     stacks->queued_sites += batch->site_count;
     pthread_mutex_lock(&stacks->lock);
-    STAILQ_INSERT_TAIL(&stacks->waiting, batch, link);
+    if (batch->crash != NULL)
+        STAILQ_INSERT_HEAD(&stacks->waiting, batch, link);
+    else
+        STAILQ_INSERT_TAIL(&stacks->waiting, batch, link);
     stacks->is_tidying |= batch->site_count == 0;
     pthread_cond_broadcast(&stacks->changed);
     if (!stacks->has_worker)
@@ -240,10 +248,19 @@ static void enqueue(struct gh_stacks *stacks, struct batch *batch) {
 
 void gh_stacks_add(struct gh_stacks *stacks, struct gh_writer *writer, uint64_t process_id,
                    const struct gh_snapshot *snapshot, struct gh_stacks_progress *progress) {
+    if (snapshot->crash != NULL && !progress->has_crash) {
+        struct batch *batch = make_batch(snapshot, GH_CRASH_FIRST_STACK, GH_CRASH_STACK_COUNT);
+        batch->process_id = process_id;
+        batch->crash = xmemdup(snapshot->crash, sizeof *batch->crash, sizeof *batch->crash);
+        memcpy(batch->name, snapshot->name, sizeof batch->name);
+        progress->has_crash = true;
+        enqueue(stacks, batch);
+    }
     while (progress->sites < snapshot->profile.site_count) {
         while (stacks->queued_sites >= MOST_QUEUED_SITES)
             gh_stacks_store(stacks, writer, STORE_MS);
-        struct batch *batch = make_batch(snapshot, progress->sites);
+        struct batch *batch =
+            make_batch(snapshot, progress->sites, snapshot->profile.site_count - progress->sites);
         batch->process_id = process_id;
         progress->sites += batch->site_count;
         enqueue(stacks, batch);
@@ -262,7 +279,8 @@ void gh_stacks_tidy(struct gh_stacks *stacks) {
     enqueue(stacks, xcalloc(1, sizeof(struct batch)));
 }
 
-static void store_batch(struct gh_writer *writer, const struct batch *batch) {
+static void store_batch(const struct gh_stacks *stacks, struct gh_writer *writer, const struct batch *batch) {
+    struct gh_stack told[GH_CRASH_STACK_COUNT] = {0};
     const struct gh_frame **frames = NULL;
     size_t capacity = 0, at = 0;
     for (size_t site = 0; site < batch->site_count; site++) {
@@ -275,7 +293,14 @@ static void store_batch(struct gh_writer *writer, const struct batch *batch) {
         if (count != 0)
             gh_writer_add_stack(writer, batch->process_id, (uint32_t)(batch->first_site + site), frames,
                                 count);
+        if (count != 0 && batch->crash != NULL)
+            told[site] =
+                (struct gh_stack){xmemdup(frames, count * sizeof *frames, count * sizeof *frames), count};
     }
+    if (batch->crash != NULL && stacks->tell_crash != NULL)
+        stacks->tell_crash(batch->name, batch->pid, batch->crash, told);
+    for (size_t i = 0; i < GH_CRASH_STACK_COUNT; i++)
+        free((void *)told[i].frames);
     free(frames);
 }
 
@@ -313,7 +338,7 @@ size_t gh_stacks_store(struct gh_stacks *stacks, struct gh_writer *writer, uint6
         struct batch *batch = take_done(stacks, began_ms + wait_ms);
         if (batch == NULL)
             break;
-        store_batch(writer, batch);
+        store_batch(stacks, writer, batch);
         stacks->queued_sites -= batch->site_count;
         free_batch(batch);
     }

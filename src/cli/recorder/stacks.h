@@ -3,6 +3,7 @@
 #ifndef GH_CLI_RECORDER_STACKS_H
 #define GH_CLI_RECORDER_STACKS_H
 
+#include "cli/recorder/recorder.h"
 #include "cli/recording/writer.h"
 
 struct gh_stacks;
@@ -10,9 +11,10 @@ struct gh_stacks;
 /* How much of one program's sites and modules has been handed over. Starts zeroed. */
 struct gh_stacks_progress {
     size_t sites, modules;
+    bool has_crash;
 };
 
-struct gh_stacks *gh_stacks_open(void);
+struct gh_stacks *gh_stacks_open(gh_crash_listener *tell_crash);
 /* After the writer is closed, since that keeps the frames' addresses. Drops what is not done. */
 void gh_stacks_close(struct gh_stacks *stacks);
 

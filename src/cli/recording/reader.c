@@ -1,6 +1,7 @@
 /* The lists, snapshots and stacks of an open recording. Every count and index in the file is checked. */
 #include "cli/recording/mapping_rows.h"
 #include "cli/recording/reader_state.h"
+#include "cli/recording/scans.h"
 
 #include <inttypes.h>
 
@@ -191,6 +192,7 @@ struct gh_snapshot *gh_recording_load(struct gh_recording *recording, uint64_t m
     load_heap(recording, moment_id, &snapshot->heap);
     load_sites(recording, moment_id, snapshot);
     gh_load_mapping_rows(&recording->database, moment_id, snapshot);
+    snapshot->leaks = gh_load_leaks(&recording->database, moment_id);
     if (gh_recording_check(recording))
         return snapshot;
     gh_recording_free_snapshot(snapshot);
@@ -202,6 +204,7 @@ void gh_recording_free_snapshot(struct gh_snapshot *snapshot) {
         return;
     free(snapshot->profile.sites);
     free(snapshot->mapping_rows);
+    gh_free_loaded_leaks(snapshot->leaks);
     free(snapshot);
 }
 
@@ -212,6 +215,28 @@ struct gh_recorded_access gh_recording_access(struct gh_recording *recording, ui
         NULL, &access);
     gh_recording_check(recording);
     return access;
+}
+
+bool gh_recording_last_loss(struct gh_recording *recording, uint64_t process_id, uint64_t *lost_bytes) {
+    static const struct gh_model_field columns[] = {GH_FIELD("lost_bytes", FIGURE, gh_leaks, lost_bytes, ),
+                                                    {0}};
+    static const struct gh_table losses = {.name = "snapshots", .body = columns};
+    struct gh_leaks leaks = {.lost_bytes = GH_UNMEASURED};
+    bool found = gh_database_get(
+        gh_database_select(
+            &recording->database, &losses,
+            "JOIN scans ON snapshot_id = id WHERE process_id = ?1 ORDER BY time_ms DESC, id DESC LIMIT 1",
+            process_id, 0),
+        NULL, &leaks);
+    *lost_bytes = leaks.lost_bytes;
+    return gh_recording_check(recording) && found;
+}
+
+bool gh_recording_crash(struct gh_recording *recording, uint64_t process_id, struct gh_crash *crash) {
+    bool found = gh_database_get(
+        gh_database_select(&recording->database, &gh_crashes_table, "WHERE process_id = ?1", process_id, 0),
+        NULL, crash);
+    return gh_recording_check(recording) && found;
 }
 
 /* ---- Stacks ---- */

@@ -1,5 +1,6 @@
 /* What the writer keeps of each reading. */
 #include "cli/recording/mapping_rows.h"
+#include "cli/recording/scans.h"
 #include "cli/recording/writer_state.h"
 
 static bool class_was_used(const struct gh_class_snapshot *class) {
@@ -97,7 +98,10 @@ static void store_snapshot(struct gh_writer_process *process, struct gh_stored_s
 
 static void keep_snapshot(struct gh_writer_process *process, const struct gh_reading *reading,
                           enum gh_moment_kind kind) {
-    store_snapshot(process, &(struct gh_stored_snapshot){0}, reading, kind);
+    struct gh_stored_snapshot stored = {0};
+    store_snapshot(process, &stored, reading, kind);
+    if (reading->snapshot->leaks != NULL)
+        gh_store_leaks(&process->writer->database, stored.id, reading->snapshot->leaks);
 }
 
 static void replace_snapshot(struct gh_writer_process *process, struct gh_stored_snapshot *stored,
@@ -206,6 +210,9 @@ void gh_writer_add_reading(struct gh_writer_process *process, const struct gh_re
     process->writer->cascades = true;
     update_process(process, snapshot, reading->time_ms);
     add_tick(process, snapshot, reading->time_ms);
+    if (snapshot->crash != NULL)
+        gh_database_put(&process->writer->database, &gh_crashes_table,
+                        &(struct gh_row_key){.parent_id = process->row.id}, snapshot->crash);
     if (snapshot->depth == GH_DEPTH_DEEP) {
         if (gh_is_measured(snapshot->rss.parts[GH_PART_HEAP_LIVE]))
             process->last_deep = snapshot->rss;

@@ -80,6 +80,7 @@ struct gh_recorded_moment {
     const char *label; /* NULL unless it is a mark */
     uint64_t rss_bytes;
     enum gh_depth depth;
+    bool is_scanned; /* for lost blocks; only in a list of moments */
 };
 
 /* The values of a report's `working_set` and `structs`, as JSON text; NULL where they were not measured. */
@@ -127,6 +128,11 @@ struct gh_snapshot *gh_recording_load(struct gh_recording *recording, uint64_t m
 void gh_recording_free_snapshot(struct gh_snapshot *snapshot);
 
 struct gh_recorded_access gh_recording_access(struct gh_recording *recording, uint64_t moment_id);
+
+/* The lost bytes at the process's last scan. False, and unmeasured, if it has none. */
+bool gh_recording_last_loss(struct gh_recording *recording, uint64_t process_id, uint64_t *lost_bytes);
+/* False unless the library stopped that process for a misuse. The stacks come from gh_recording_stack. */
+bool gh_recording_crash(struct gh_recording *recording, uint64_t process_id, struct gh_crash *crash);
 
 /* A site's frames, innermost first, and their number: 0 if the recorder has not stored them. Frames that are
  * equal have the same address. */

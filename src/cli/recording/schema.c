@@ -1,6 +1,7 @@
 #include "cli/recording/schema.h"
 
 #include "cli/recording/mapping_rows.h"
+#include "cli/recording/scans.h"
 
 #define NAME_OF(constant, name) [constant] = (name),
 const char *const gh_ending_names[GH_ENDING_COUNT] = {GH_ENDINGS(NAME_OF)};
@@ -93,7 +94,8 @@ static const struct gh_model_field moment_columns[] = {
 };
 const struct gh_table gh_snapshots_table = {"snapshots", moment_columns, gh_snapshot_fields, "id",
                                             "processes"};
-static const struct gh_model_field moment_size[] = {FIGURE(rss_bytes), {0}};
+static const struct gh_model_field moment_size[] = {
+    FIGURE(rss_bytes), COLUMN("id IN (SELECT snapshot_id FROM scans)", BOOL, is_scanned), {0}};
 const struct gh_table gh_moments_table = {"snapshots", moment_columns, moment_size, "id", "processes"};
 #undef RECORD
 
@@ -103,6 +105,8 @@ const struct gh_table gh_large_cache_table = {"large_cache", by_position, gh_cac
                                               "snapshot_id, position", "snapshots"};
 const struct gh_table gh_site_totals_table = {"site_totals", by_snapshot, gh_site_fields,
                                               "snapshot_id, site_id", "snapshots"};
+
+const struct gh_table gh_crashes_table = {"crashes", by_process, gh_crash_fields, "process_id", "processes"};
 
 #define RECORD gh_recorded_access
 static const struct gh_model_field access_columns[] = {
@@ -136,6 +140,8 @@ static const struct gh_table *const tables[] = {
     &gh_recording_table, &gh_processes_table,   &gh_ticks_table,         &gh_snapshots_table,
     &gh_classes_table,   &gh_large_cache_table, &gh_site_totals_table,   &gh_access_table,
     &gh_sites_table,     &gh_frames_table,      &gh_service_ticks_table, &gh_mappings_table,
+    &gh_scans_table,     &gh_lost_groups_table, &gh_holders_table,       &gh_scanned_sites_table,
+    &gh_crashes_table,
 };
 
 void gh_schema_create(struct gh_database *database) {
@@ -166,6 +172,7 @@ void gh_schema_upgrade(struct gh_database *database, uint64_t format) {
               " SELECT time_ms, 1, 0, pss_bytes, rss_bytes, cgroup_bytes FROM ticks"
               " WHERE (SELECT count(DISTINCT pid) FROM processes) = 1",
         [2] = "",
+        [3] = "",
     };
     _Static_assert(GH_COUNT_OF(steps) == GH_RECORDING_FORMAT, "each format needs a step that leads to it");
     if (format >= GH_RECORDING_FORMAT)

@@ -9,7 +9,7 @@
 #include "cli/recording/recording.h"
 
 /* SQLite's application_id ("GLHP") and user_version. */
-enum { GH_RECORDING_APPLICATION_ID = 0x474c4850, GH_RECORDING_FORMAT = 3 };
+enum { GH_RECORDING_APPLICATION_ID = 0x474c4850, GH_RECORDING_FORMAT = 4 };
 
 /* The head of a row that belongs to a process or a snapshot. */
 struct gh_row_key {
@@ -32,6 +32,7 @@ extern const struct gh_table gh_large_cache_table;   /* gh_row_key, gh_cached_ma
 extern const struct gh_table gh_site_totals_table;   /* gh_row_key, gh_site */
 extern const struct gh_table gh_access_table;        /* gh_row_key, gh_recorded_access */
 extern const struct gh_table gh_sites_table;         /* gh_row_key, gh_stack_row */
+extern const struct gh_table gh_crashes_table;       /* gh_row_key, gh_crash */
 extern const struct gh_table gh_frames_table;        /* gh_row_key, gh_frame */
 
 /* Makes the tables in an empty database. */

@@ -68,7 +68,8 @@ static void halve_ended_processes(struct gh_writer *writer) {
     gh_database_execute(&writer->database,
                         "DELETE FROM processes WHERE id IN (SELECT id FROM processes WHERE id IN " ENDED
                         " AND id < (SELECT max(id) FROM processes)"
-                        " ORDER BY peak_bytes, id LIMIT (SELECT count(*) / 2 FROM " ENDED "))");
+                        " ORDER BY id IN (SELECT process_id FROM crashes), peak_bytes, id"
+                        " LIMIT (SELECT count(*) / 2 FROM " ENDED "))");
     writer->info.processes_skipped += (uint64_t)sqlite3_changes(writer->database.handle);
 }
 
@@ -100,6 +101,9 @@ static uint64_t weigh_snapshots(struct gh_database *database, const char *condit
         "SELECT total(300 + 60 * (SELECT count(*) FROM classes WHERE snapshot_id = id) +"
         " 40 * (SELECT count(*) FROM site_totals WHERE snapshot_id = id) +"
         " (SELECT total(45 + length(name)) FROM mappings WHERE snapshot_id = id) +"
+        " (SELECT total(30 + length(name)) FROM holders WHERE snapshot_id = id) +"
+        " 35 * (SELECT count(*) FROM lost_groups WHERE snapshot_id = id) +"
+        " 25 * (SELECT count(*) FROM scanned_sites WHERE snapshot_id = id) +"
         " (SELECT total(length(working_set)) + total(length(structs)) FROM access_reports"
         " WHERE snapshot_id = id))"
         " FROM snapshots WHERE %s",

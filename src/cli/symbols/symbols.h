@@ -32,6 +32,11 @@ struct gh_frame {
     bool inlined;            /* into the next frame, which has the same address */
 };
 
+struct gh_stack {
+    const struct gh_frame *const *frames; /* innermost first */
+    size_t count;
+};
+
 /* A file that a target has loaded, or once had. */
 struct gh_symbol_module {
     const char *path;     /* as the target sees it */

@@ -25,6 +25,9 @@ static int print_folded(const struct gh_view *view, enum gh_measure measure, FIL
     const char *problem = gh_why_no_profile(view->snapshot);
     if (problem)
         return gh_fail("no stacks to export for process %d: %s", view->snapshot->pid, problem);
+    if (measure == GH_MEASURE_LOST && !gh_view_has_measure(view, measure))
+        return gh_fail("lost bytes were not measured at this moment; use `glassheap leaks PID -o FILE` or "
+                       "`glassheap run --leaks`");
     if (!gh_view_has_measure(view, measure))
         return gh_fail("%s bytes were not measured at this moment; %s", gh_measure_names[measure],
                        measure == GH_MEASURE_COLD ? "record with `glassheap run --cold`" : "try --at peak");

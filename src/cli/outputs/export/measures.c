@@ -1,13 +1,10 @@
 #include "cli/outputs/export/export.h"
 
 const char *const gh_measure_names[GH_MEASURE_COUNT] = {
-    [GH_MEASURE_RESIDENT] = "resident",
-    [GH_MEASURE_LIVE] = "live",
-    [GH_MEASURE_PINNED] = "pinned",
-    [GH_MEASURE_COLD] = "cold",
-    [GH_MEASURE_ALLOCATED] = "allocated",
-    [GH_MEASURE_LIVE_BLOCKS] = "blocks",
-    [GH_MEASURE_ALLOCATED_BLOCKS] = "allocations",
+    [GH_MEASURE_RESIDENT] = "resident",  [GH_MEASURE_LIVE] = "live",
+    [GH_MEASURE_PINNED] = "pinned",      [GH_MEASURE_COLD] = "cold",
+    [GH_MEASURE_LOST] = "lost",          [GH_MEASURE_ALLOCATED] = "allocated",
+    [GH_MEASURE_LIVE_BLOCKS] = "blocks", [GH_MEASURE_ALLOCATED_BLOCKS] = "allocations",
 };
 
 uint64_t gh_site_measure(const struct gh_view_site *site, enum gh_measure measure) {
@@ -17,6 +14,7 @@ uint64_t gh_site_measure(const struct gh_view_site *site, enum gh_measure measur
         [GH_MEASURE_LIVE] = totals->live_bytes,
         [GH_MEASURE_PINNED] = totals->pinned_bytes,
         [GH_MEASURE_COLD] = totals->cold_bytes,
+        [GH_MEASURE_LOST] = totals->lost_bytes,
         [GH_MEASURE_ALLOCATED] = totals->allocated_bytes,
         [GH_MEASURE_LIVE_BLOCKS] = totals->live_blocks,
         [GH_MEASURE_ALLOCATED_BLOCKS] = totals->allocated_blocks,
@@ -38,7 +36,7 @@ bool gh_view_has_measure(const struct gh_view *view, enum gh_measure measure) {
         if (gh_is_measured(gh_site_measure(&view->sites[i], measure)))
             return true;
     /* A profile that has no samples yet keeps the shape that it will have. */
-    return view->site_count == 0 && measure != GH_MEASURE_COLD;
+    return view->site_count == 0 && measure != GH_MEASURE_COLD && measure != GH_MEASURE_LOST;
 }
 
 const char *gh_why_no_profile(const struct gh_snapshot *snapshot) {

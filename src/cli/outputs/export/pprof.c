@@ -48,6 +48,7 @@ static const struct sample_type {
     {GH_MEASURE_PINNED, "pinned_space", "bytes"},
     {GH_MEASURE_COLD, "cold_space", "bytes"},
     {GH_MEASURE_RESIDENT, "resident_space", "bytes"},
+    {GH_MEASURE_LOST, "lost_space", "bytes"},
 };
 
 struct encoder {

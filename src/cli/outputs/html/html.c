@@ -11,6 +11,7 @@
 /* The chosen moment always goes in whole. Others join while the page is estimated to be below the budget,
  * which leaves room under 10 MB for the one that crosses it. */
 enum { BUDGET_BYTES = 4 * GH_MIB, SITE_PAGE_BYTES = 18, TICK_PAGE_BYTES = 20, REPORT_PAGE_BYTES = 4096 };
+enum { SCAN_ROW_PAGE_BYTES = 40 };
 enum { MOST_PROCESSES = 64, MOST_MARKS = 48, MOST_PERIODIC = 10 };
 
 enum moment_kind { PEAK, END, EVIDENCE, MARK, PERIODIC };
@@ -89,6 +90,8 @@ static bool has_room(const struct page *page) {
 static void add_view(struct page *page, struct listed_process *listed, const struct gh_view *view) {
     json_array_append_new(json_object_get(listed->json, "moments"), gh_page_moment_json(view, page->tree));
     page->estimated_bytes += REPORT_PAGE_BYTES + view->site_count * SITE_PAGE_BYTES;
+    const struct gh_leaks *leaks = view->scanned ? view->scanned->snapshot->leaks : NULL;
+    page->estimated_bytes += leaks ? (leaks->holder_count + leaks->group_count) * SCAN_ROW_PAGE_BYTES : 0;
 }
 
 static void add_first_view(struct page *page, struct listed_process *listed, const struct gh_view *view) {

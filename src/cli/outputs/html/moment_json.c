@@ -49,6 +49,7 @@ static json_t *sites_json(const struct gh_view *view, struct gh_stack_tree *tree
     for (const struct gh_model_field *field = gh_site_fields; field->column; field++)
         if (field->key && field->type == GH_FIELD_FIGURE)
             json_object_set_new(sites, field->key, column_json(view, field->offset));
+    json_object_set_new(sites, "lost_bytes", column_json(view, offsetof(struct gh_site, lost_bytes)));
     return sites;
 }
 

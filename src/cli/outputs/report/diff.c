@@ -65,7 +65,11 @@ static void print_change(FILE *out, const struct gh_site_change *change, bool no
     if (with_cold)
         fprintf(out, " %10s", change_words(before->cold_bytes, after->cold_bytes, gh_size_words).text);
     char *name = gh_site_title(change->site);
-    fprintf(out, "  %s\n", name);
+    fprintf(out, "  %s", name);
+    if (gh_is_measured(before->lost_bytes) && gh_is_measured(after->lost_bytes) &&
+        before->lost_bytes != after->lost_bytes)
+        fprintf(out, ": %s lost", change_words(before->lost_bytes, after->lost_bytes, gh_size_words).text);
+    fputc('\n', out);
     free(name);
 }
 
@@ -124,6 +128,7 @@ void gh_print_diff(FILE *out, const struct gh_diff *diff, const struct gh_diff_s
         gh_print_headline(out, sides->views[side]);
     }
     print_parts(out, sides->views[0]->snapshot, sides->views[1]->snapshot);
+    print_row(out, "lost", gh_view_lost_bytes(sides->views[0]), gh_view_lost_bytes(sides->views[1]));
     if (sides->whole_run && !sides->whole_tree)
         print_row(out, "high-water mark", sides->gauge[0].bytes, sides->gauge[1].bytes);
     if (sides->whole_tree)
@@ -154,6 +159,7 @@ json_t *gh_site_change_json(const struct gh_site_change *change) {
                         change_json(before->allocated_bytes, after->allocated_bytes));
     json_object_set_new(object, "pinned_bytes", change_json(before->pinned_bytes, after->pinned_bytes));
     json_object_set_new(object, "cold_bytes", change_json(before->cold_bytes, after->cold_bytes));
+    json_object_set_new(object, "lost_bytes", change_json(before->lost_bytes, after->lost_bytes));
 
     return object;
 }
@@ -184,6 +190,10 @@ json_t *gh_diff_json(const struct gh_diff_sides *sides) {
                         json_pack("{s:o, s:o}", "total",
                                   change_json(before->rss.total_bytes, after->rss.total_bytes), "parts",
                                   parts));
+    json_object_set_new(
+        object, "leaks",
+        json_pack("{s:o}", "lost_bytes",
+                  change_json(gh_view_lost_bytes(sides->views[0]), gh_view_lost_bytes(sides->views[1]))));
     json_object_set_new(object, "swap_bytes", change_json(before->swap_bytes, after->swap_bytes));
     json_object_set_new(object, "heap",
                         json_pack("{s:o, s:o}", "live_bytes",

@@ -65,6 +65,8 @@ static json_t *process_json(const struct gh_view_process *process) {
     set_figure(object, "exit_status", process->ending == GH_ENDING_EXIT ? status : GH_UNMEASURED);
     set_figure(object, "signal", process->ending == GH_ENDING_SIGNAL ? status : GH_UNMEASURED);
     set(object, "oom_killed", json_boolean(process->oom_killed));
+    set(object, "misused", json_boolean(process->has_crash));
+    set_figure(object, "lost_bytes", process->lost_bytes);
     set(object, "unreadable", gh_json_text(process->unreadable));
     return object;
 }
@@ -148,12 +150,15 @@ json_t *gh_snapshot_json(const struct gh_view *view) {
     set(report, "mappings", mappings_json(snapshot));
     set(report, "working_set", json_incref(view->working_set));
     set(report, "structs", json_incref(view->structs));
+    gh_json_add_scans(report, view);
     return report;
 }
 
 static json_t *figures_of_site(const void *view, size_t index, const struct gh_view_site **site) {
     *site = &((const struct gh_view *)view)->sites[index];
     json_t *figures = gh_json_fields(json_object(), gh_site_fields, &(*site)->totals);
+    set_figure(figures, "lost_bytes", (*site)->totals.lost_bytes);
+    set(figures, "held_by", gh_json_text((*site)->held_by));
     set(figures, "kind", gh_site_kind_json(&(*site)->totals));
     set(figures, "file", gh_json_text((*site)->file));
     return figures;

@@ -17,6 +17,12 @@ static json_t *field_json(const struct gh_model_field *field, const void *record
         return json_integer(*(const uint32_t *)value);
     case GH_FIELD_BOOL:
         return json_boolean(*(const bool *)value);
+    case GH_FIELD_CHARS:
+        return gh_json_text(value);
+    case GH_FIELD_TEXT:
+        return gh_json_text(*(const char *const *)value);
+    case GH_FIELD_NAME:
+        return gh_json_text(field->name_of(*(const unsigned *)value));
     default:
         return gh_json_figure(gh_figure_in(field, record));
     }
@@ -86,6 +92,15 @@ static void print_open_object(FILE *out, json_t *object, size_t indent) {
     free(text);
 }
 
+json_t *gh_frame_json(const struct gh_frame *frame) {
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:b, s:o, s:o}", "function", gh_json_text(frame->function),
+                     "file", gh_json_text(frame->file), "line",
+                     gh_json_figure(frame->line ? frame->line : GH_UNMEASURED), "module",
+                     gh_json_text(frame->module), "address", gh_json_figure(frame->address), "inlined",
+                     frame->inlined, "language", gh_json_text(frame->language), "why_unnamed",
+                     gh_json_text(frame->why_unnamed));
+}
+
 /* Most frames are on thousands of stacks, so each is encoded once. */
 struct encoded_frame {
     const struct gh_frame *frame;
@@ -109,13 +124,7 @@ static const char *encode_frame(htab_t encoded, const struct gh_frame *frame) {
     struct encoded_frame key = {.frame = frame};
     void **slot = htab_find_slot(encoded, &key, INSERT);
     if (!*slot) {
-        key.text = text_of(json_pack("{s:o, s:o, s:o, s:o, s:o, s:b, s:o, s:o}", "function",
-                                     gh_json_text(frame->function), "file", gh_json_text(frame->file), "line",
-                                     gh_json_figure(frame->line ? frame->line : GH_UNMEASURED), "module",
-                                     gh_json_text(frame->module), "address", gh_json_figure(frame->address),
-                                     "inlined", frame->inlined, "language", gh_json_text(frame->language),
-                                     "why_unnamed", gh_json_text(frame->why_unnamed)),
-                           0);
+        key.text = text_of(gh_frame_json(frame), 0);
         *slot = xmemdup(&key, sizeof key, sizeof key);
     }
     return ((const struct encoded_frame *)*slot)->text;

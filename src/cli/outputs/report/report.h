@@ -15,6 +15,16 @@ struct gh_text_options {
 void gh_print_report(FILE *out, const struct gh_service *service, const struct gh_view *sites,
                      const struct gh_text_options *options);
 
+/* The whole text of `leaks` and of `check`, for a view whose snapshot has `leaks` or `damage`. */
+void gh_print_leaks(FILE *out, const struct gh_view *view, const struct gh_text_options *options);
+void gh_print_damage(FILE *out, const struct gh_view *view, const struct gh_text_options *options);
+/* Writes a view of a running process or a core as a recording. Says what is wrong and gives false on failure.
+ */
+bool gh_save_view(const struct gh_view *view, const char *path, bool force);
+
+/* Prints a misuse on standard error, as the recorder learns of it. */
+void gh_tell_crash(const char *name, pid_t pid, const struct gh_crash *facts,
+                   const struct gh_stack stacks[GH_CRASH_STACK_COUNT]);
 /* What `run` and `record` print when they end: the split of RSS at the peak and at exit, and the findings. */
 void gh_print_run_summary(const char *recording_path, FILE *out);
 
@@ -22,6 +32,7 @@ void gh_print_run_summary(const char *recording_path, FILE *out);
 void gh_print_report_json(FILE *out, const struct gh_service *service, const struct gh_view *sites);
 /* Of that document: what is about the view's own moment, and `service` and `findings`. */
 json_t *gh_snapshot_json(const struct gh_view *view);
+void gh_json_add_scans(json_t *report, const struct gh_view *view);
 json_t *gh_service_json(const struct gh_service *service);
 json_t *gh_findings_json(const struct gh_finding *findings, size_t count);
 /* To free: why sites have no names and what to do about it; NULL if those that matter have them. */
@@ -40,6 +51,7 @@ enum { GH_JSON_FORMAT = 1 };
 
 /* "heap" or "mapping". */
 json_t *gh_site_kind_json(const struct gh_site *site);
+json_t *gh_frame_json(const struct gh_frame *frame);
 /* null for GH_UNMEASURED. */
 json_t *gh_json_figure(uint64_t figure);
 /* null for NULL. Bytes that are not UTF-8 become U+FFFD. */

@@ -104,7 +104,12 @@ void gh_print_report(FILE *out, const struct gh_service *service, const struct g
     const struct gh_view *view = service->view;
     const struct gh_snapshot *snapshot = view->snapshot;
     bool has_books = snapshot->books == GH_INSPECT_OK;
+    if (view->crash) {
+        gh_print_crash(out, view->process->name, view->process->pid, view->crash);
+        fputc('\n', out);
+    }
     print_opening(out, service);
+    gh_print_scan(out, view, options);
     fputc('\n', out);
     gh_print_split(out, view, NULL);
     gh_print_holders(out, view);
@@ -151,6 +156,7 @@ static void print_summary(FILE *out, const struct gh_view *peak) {
         gh_print_findings(out, service, false);
     gh_print_notes(out, service);
     gh_service_close(service);
+    gh_print_scan(out, peak, &(struct gh_text_options){.site_limit = MAX_IN_SUMMARY});
     if (end)
         gh_print_working_set_summary(out, end->working_set);
     print_other_processes(out, peak, MAX_IN_SUMMARY);

@@ -29,6 +29,10 @@ void gh_print_findings(FILE *out, const struct gh_service *service, bool with_ad
 /* To free, and safe: the title that the process gives itself, cut to fit a table. */
 char *gh_process_title(const struct gh_view_process *process);
 
+/* What the view's scan found, if it has one. */
+void gh_print_scan(FILE *out, const struct gh_view *view, const struct gh_text_options *options);
+void gh_print_crash(FILE *out, const char *name, pid_t pid, const struct gh_view_crash *crash);
+
 void gh_print_sites(FILE *out, const struct gh_view *view, const struct gh_text_options *options);
 /* To free, and safe: its name, and for a site of mappings, that it is one and of which file. */
 char *gh_site_title(const struct gh_view_site *site);

@@ -1,4 +1,5 @@
 /* The tables of sites. */
+#include "cli/analysis/scans.h"
 #include "cli/outputs/report/text.h"
 
 enum { SHORT_CALLERS = 2 };
@@ -39,8 +40,19 @@ static int print_figures(FILE *out, const struct gh_site *totals, bool with_cold
                            gh_count_words(totals->live_samples).text);
 }
 
-static void print_site(FILE *out, const struct gh_view_site *site, const struct gh_site *totals,
+static void print_fate(FILE *out, int indent, const struct gh_view_site *const *sites, size_t count) {
+    struct gh_fate fate = {0};
+    for (size_t i = 0; i < count; i++)
+        gh_fate_add(&fate, sites[i]);
+    if (fate.lost_bytes)
+        fprintf(out, "%*s%s lost\n", indent, "", gh_size_words(fate.lost_bytes).text);
+    if (fate.held_by)
+        fprintf(out, "%*s%s held by %s\n", indent, "", gh_size_words(fate.held_bytes).text, fate.held_by);
+}
+
+static void print_site(FILE *out, const struct gh_view_site *const *sites, const struct gh_site *totals,
                        size_t stack_count, bool with_cold, bool whole_stack) {
+    const struct gh_view_site *site = sites[0];
     int width = print_figures(out, totals, with_cold);
     char *name = gh_site_title(site);
     fputs(name, out);
@@ -49,6 +61,7 @@ static void print_site(FILE *out, const struct gh_view_site *site, const struct 
         fprintf(out, ", by %zu stacks; the largest:", stack_count);
     fputc('\n', out);
     gh_print_callers(out, site, width + 2, whole_stack);
+    print_fate(out, width + 2, sites, stack_count);
 }
 
 static void print_table(FILE *out, const struct gh_view *view, const struct gh_text_options *options,
@@ -65,10 +78,10 @@ static void print_table(FILE *out, const struct gh_view *view, const struct gh_t
     for (const struct gh_site_group *group = groups.items; group < groups.items + shown; group++) {
         rest_bytes -= gh_site_weight(&group->totals, weight);
         if (!options->whole_stacks)
-            print_site(out, group->sites[0], &group->totals, group->site_count, with_cold, false);
+            print_site(out, group->sites, &group->totals, group->site_count, with_cold, false);
         for (size_t i = 0; options->whole_stacks && i < GH_MIN(group->site_count, options->site_limit); i++)
             if (gh_site_weight(&group->sites[i]->totals, weight))
-                print_site(out, group->sites[i], &group->sites[i]->totals, 1, with_cold, true);
+                print_site(out, &group->sites[i], &group->sites[i]->totals, 1, with_cold, true);
     }
     if (shown < groups.count)
         fprintf(out, "  and %zu more, with %s %s; --sites N shows more\n", groups.count - shown,

@@ -1,0 +1,28 @@
+/* What a view makes of a scan for lost blocks, and of the misuse that ended its process. */
+#ifndef GH_CLI_ANALYSIS_SCANS_H
+#define GH_CLI_ANALYSIS_SCANS_H
+
+#include "cli/analysis/view.h"
+
+/* NULL if the view has no such site. Only for a view whose snapshot has leaks or damage. */
+const struct gh_view_site *gh_view_site(const struct gh_view *view, uint64_t site_id);
+
+/* The lost groups of one line of the program, or one group that has no site. */
+struct gh_loss {
+    const struct gh_view_site *site; /* may be NULL */
+    struct gh_lost_group sum;        /* its size and type are those that all its groups share */
+};
+/* To free; the largest first. `scanned` has a scan of its own. */
+struct gh_loss *gh_list_losses(const struct gh_view *scanned, size_t *count);
+/* To free, and safe: "2000-byte blocks", "Session (48 bytes each)", or "blocks of several sizes". */
+char *gh_lost_kind_words(const struct gh_lost_group *group);
+
+/* What became of the blocks of some sites. The bytes are estimates. */
+struct gh_fate {
+    uint64_t lost_bytes, held_bytes;
+    const char *held_by; /* of the site whose holder has most; or NULL */
+    uint64_t most_held_bytes;
+};
+void gh_fate_add(struct gh_fate *fate, const struct gh_view_site *site);
+
+#endif

@@ -1,0 +1,106 @@
+/* Misuse of memory: the one that ended a process, and the damaged blocks that `check` finds. */
+#include "cli/analysis/scans.h"
+#include "cli/outputs/report/text.h"
+
+#include <inttypes.h>
+
+static void print_stack(FILE *out, const char *heading, const struct gh_view_site *stack) {
+    if (stack->frame_count > 0)
+        fprintf(out, "  %s\n", heading);
+    for (size_t i = 0; i < stack->frame_count; i++) {
+        const struct gh_frame *frame = stack->frames[i];
+        char *place = gh_frame_place(frame);
+        fprintf(out, "    #%-2zu %s%s\n", i, place, frame->inlined ? " [inlined]" : "");
+        free(place);
+        /* What is beyond only started the program. */
+        if (frame->function && strcmp(frame->function, "main") == 0)
+            break;
+    }
+}
+
+static void print_lines(FILE *out, const char *text) {
+    while (*text) {
+        size_t length = strcspn(text, "\n");
+        char *line = xstrndup(text, length), *safe = gh_safe_text(line);
+        gh_print_wrapped(out, "  ", "%s", safe);
+        free(safe);
+        free(line);
+        text += length + (text[length] != '\0');
+    }
+}
+
+void gh_print_crash(FILE *out, const char *name, pid_t pid, const struct gh_view_crash *crash) {
+    static const char *const headings[GH_CRASH_STACK_COUNT] = {
+        [GH_CRASH_ACCESS] = "It was stopped at:",
+        [GH_CRASH_FREED] = "The block was freed at:",
+        [GH_CRASH_ALLOCATED] = "The block was allocated at:",
+        [GH_CRASH_NEIGHBOUR] = "The block that probably overflowed was allocated at:"};
+    char *safe_name = gh_safe_text(name), *what = gh_safe_text(crash->facts.what);
+    fprintf(out, "%s (pid %d) misused memory: %s\n", safe_name, pid, what);
+    free(what);
+    free(safe_name);
+    for (size_t i = 0; i < GH_CRASH_STACK_COUNT; i++)
+        print_stack(out, headings[i], &crash->stacks[i]);
+    print_lines(out, crash->facts.advice);
+}
+
+void gh_tell_crash(const char *name, pid_t pid, const struct gh_crash *facts,
+                   const struct gh_stack stacks[GH_CRASH_STACK_COUNT]) {
+    struct gh_view_crash crash = {.facts = *facts};
+    for (size_t i = 0; i < GH_CRASH_STACK_COUNT; i++)
+        crash.stacks[i] = (struct gh_view_site){.frames = stacks[i].frames, .frame_count = stacks[i].count};
+    /* In one write, since the program's other processes share the stream. */
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    if (!stream)
+        return;
+    fputs("\nglassheap: ", stream);
+    gh_print_crash(stream, name, pid, &crash);
+    if (fclose(stream) == 0)
+        fwrite(text, 1, length, stderr);
+    free(text);
+}
+
+void gh_print_damage(FILE *out, const struct gh_view *view, const struct gh_text_options *options) {
+    const struct gh_damage *damage = view->snapshot->damage;
+    char *name = gh_safe_text(view->snapshot->name);
+    struct gh_words checked = gh_count_of_words(damage->checked_blocks, "block");
+    if (damage->damaged_blocks == 0)
+        fprintf(out, "%s (pid %d): no damage in the %s checked\n", name, view->snapshot->pid, checked.text);
+    else
+        fprintf(out, "%s (pid %d): %s damaged, of %s checked\n", name, view->snapshot->pid,
+                gh_count_of_words(damage->damaged_blocks, "block").text, checked.text);
+    free(name);
+    if (damage->incomplete) {
+        char *why = gh_safe_text(damage->incomplete);
+        gh_print_wrapped(out, "  ", "The check is incomplete: %s.", why);
+        free(why);
+    }
+    size_t shown = GH_MIN(damage->count, options->site_limit);
+    bool lacks_site = false;
+    for (size_t i = 0; i < shown; i++) {
+        const struct gh_damaged_block *block = &damage->blocks[i];
+        bool is_overflow = block->kind == GH_DAMAGE_OVERFLOW;
+        fprintf(out, "\n  %zu. %s 0x%" PRIx64 " (a %" PRIu64 "-byte %s)\n", i + 1,
+                is_overflow ? "Heap overflow past the end of" : "Write after free to", block->address,
+                block->size_bytes, is_overflow ? "block" : "slot");
+        const struct gh_view_site *site = gh_view_site(view, block->site_id);
+        lacks_site |= !site && is_overflow;
+        if (!site)
+            continue;
+        char *place = gh_site_name(site);
+        fprintf(out, "     allocated in %s\n", place);
+        free(place);
+        gh_print_callers(out, site, 7, options->whole_stacks);
+    }
+    if (damage->damaged_blocks > shown)
+        fprintf(out, "\n  and %s more; --json lists them\n",
+                gh_count_words(damage->damaged_blocks - shown).text);
+    if (damage->damaged_blocks == 0)
+        return;
+    fputc('\n', out);
+    gh_print_wrapped(out, "  ",
+                     "%sTo stop at the instruction that writes: glassheap run --guard all -- COMMAND",
+                     lacks_site ? "Only a sampled block has a site, and sample_bytes=1 samples all. " : "");
+}

@@ -1,0 +1,9 @@
+/* The call to the recorders that the rest of the library makes. */
+#ifndef GH_ENTRY_RECORDER_H
+#define GH_ENTRY_RECORDER_H
+
+/* Waits, for a bounded time, until each recorder has read the record of a misuse. It takes no lock and makes
+ * no system call but futex, so a signal handler may call it. */
+void gh_tell_recorders_of_misuse(void);
+
+#endif
