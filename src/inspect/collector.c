@@ -7,6 +7,7 @@
 #include "base/sys.h"
 #include "inspect/access_snapshot.h"
 #include "inspect/census.h"
+#include "inspect/crash_reader.h"
 #include "inspect/facts.h"
 #include "inspect/locate.h"
 #include "inspect/parts.h"
@@ -43,6 +44,7 @@ struct gh_collector {
     struct gh_lines lines;
     struct gh_residency residency;
     struct gh_census census;
+    struct gh_crash_reader crash;
 };
 
 static void forget_books(struct gh_collector *collector) {
@@ -59,6 +61,7 @@ static void forget_books(struct gh_collector *collector) {
 static void begin_image(struct gh_collector *collector) {
     forget_books(collector);
     gh_threads_free(&collector->threads);
+    collector->snapshot.crash = NULL;
     collector->snapshot.image++;
     collector->root_address = 0;
     collector->searched_code = 0;
@@ -302,6 +305,9 @@ static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh
     collector->claims.used_bytes = 0;
     enum gh_inspect_error books = find_root(collector);
     collector->has_root = books == GH_INSPECT_OK;
+    if (!books && !snapshot->crash && *depth >= GH_DEPTH_SITES && !collector->source.is_self)
+        snapshot->crash =
+            gh_crash_read(&collector->crash, &collector->source, (uintptr_t)collector->root.misuse);
     if (!books)
         books = claim_library(collector);
     int error =

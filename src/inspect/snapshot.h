@@ -7,6 +7,7 @@
 #define GH_INSPECT_SNAPSHOT_H
 
 #include "heap/layout.h"
+#include "inspect/misuse_record.h"
 #include "inspect/scan_snapshot.h"
 #include "profile/layout.h"
 
@@ -247,27 +248,41 @@ struct gh_profile_snapshot {
 
 struct gh_access_snapshot; /* the working set and field counts */
 
-/* X(constant, name in the JSON) */
-#define GH_CRASH_STACKS(X)             \
-    X(GH_CRASH_ACCESS, "access")       \
-    X(GH_CRASH_FREED, "freed")         \
-    X(GH_CRASH_ALLOCATED, "allocated") \
-    X(GH_CRASH_NEIGHBOUR, "neighbour") /* the allocation of the block that probably overflowed */
+/* X(constant, name in the JSON). From the third on, they are the allocations of enum gh_misuse_role. */
+#define GH_CRASH_STACKS(X)                 \
+    X(GH_CRASH_ACCESS, "access")           \
+    X(GH_CRASH_FREED, "freed")             \
+    X(GH_CRASH_ALLOCATED, "allocated")     \
+    X(GH_CRASH_BEFORE, "before_allocated") \
+    X(GH_CRASH_AFTER, "after_allocated")   \
+    X(GH_CRASH_CULPRIT, "culprit_allocated")
 
 #define GH_CRASH_CONSTANT(constant, name) constant,
 enum gh_crash_stack { GH_CRASH_STACKS(GH_CRASH_CONSTANT) GH_CRASH_STACK_COUNT };
+_Static_assert(GH_CRASH_STACK_COUNT == GH_CRASH_ALLOCATED + (int)GH_MISUSE_ROLES, "each role has a stack");
 /* A crash's stacks go by ids from this one on, which no site has. */
 #define GH_CRASH_FIRST_STACK UINT32_C(0x7ffffff0)
+/* The `how` of a call that only found the damage of an earlier write. */
+#define GH_CRASH_BY_DISCOVERY "discovery"
 
-/* The misuse that ended a process. */
+GH_INLINE enum gh_crash_stack gh_crash_stack_of(unsigned role) {
+    return (enum gh_crash_stack)(GH_CRASH_ALLOCATED + role);
+}
+
+struct gh_crash_block {
+    uint64_t address, size_bytes; /* unmeasured if there is no such block */
+    bool is_live, is_damaged;
+};
+
+/* The misuse that ended a process, from inspect/misuse_record.h. */
 struct gh_crash {
-    char kind[GH_NAME_TEXT];
-    char what[256], advice[1024]; /* a phrase; lines of sentences */
+    char kind[GH_NAME_TEXT], how[GH_NAME_TEXT], call[GH_NAME_TEXT];
+    char what[GH_MISUSE_TEXT], advice[GH_MISUSE_TEXT]; /* a phrase; sentences */
     uint64_t address, thread;
-    uint64_t block_address, block_bytes;
+    struct gh_crash_block blocks[GH_MISUSE_ROLES];
     /* For gh_snapshot_frames. Empty in a recording. */
     uint32_t frame_counts[GH_CRASH_STACK_COUNT];
-    uint64_t frames[GH_CRASH_STACK_COUNT][GH_MAX_FRAMES];
+    uint64_t frames[GH_CRASH_STACK_COUNT][GH_MISUSE_FRAMES];
 };
 
 struct gh_snapshot {

@@ -3,9 +3,13 @@
 import type {
     CachedMappingFigures,
     ClassFigures,
+    CrashFigures,
     Figure,
+    HolderFigures,
     KernelFigures,
+    LeaksFigures,
     LibraryFigures,
+    LostGroupFigures,
     MappingFigures,
     ServiceFigures,
     SiteFigures,
@@ -121,10 +125,10 @@ export interface Finding {
     sites: number[];
 }
 
-export type Metric = "resident_bytes" | "live_bytes" | "allocated_bytes" | "pinned_bytes" | "cold_bytes";
+export type Metric = "resident_bytes" | "live_bytes" | "allocated_bytes" | "pinned_bytes" | "cold_bytes" | "lost_bytes";
 
 /** One array a column. A column that no site has a figure for is null. */
-export interface Sites extends Record<Exclude<keyof SiteFigures, "id">, Figure[] | null> {
+export interface Sites extends Record<Exclude<keyof SiteFigures, "id"> | "lost_bytes", Figure[] | null> {
     id: number[];
     node: number[];
     /** How many callers above its node the program's own frame is. */
@@ -138,9 +142,26 @@ export type Report = KernelFigures & {
     sampling: LibraryFigures["sampling"] | null;
     heap: Heap | null;
     mappings: Mapping[] | null;
+    leaks: Leaks | null;
+    holders: Holder[] | null;
+    crash: Crash | null;
     working_set?: WorkingSet | null;
     structs?: Struct[] | null;
 };
+
+export type Leaks = LeaksFigures & { groups: LostGroup[]; moment: { time_ms: number } | null };
+export type LostGroup = LostGroupFigures & { site_name: string | null };
+export type Holder = HolderFigures & { name: string; site_name: string | null; children: Holder[] };
+export type Crash = CrashFigures &
+    Record<"access" | "freed" | "allocated" | `${"before" | "after" | "culprit"}_allocated`, Frame[]>;
+
+export interface Frame {
+    function: string | null;
+    file: string | null;
+    line: Figure;
+    module: string | null;
+    address: Figure;
+}
 
 export type Mapping = MappingFigures & { part: string; name: string };
 export type Heap = LibraryFigures["heap"] & { classes: SizeClass[]; large: LargeBlocks };

@@ -5,10 +5,12 @@ import "./theme.css";
 import "./page.css";
 import { type Address, readAddress, writeAddress } from "./address";
 import { classesSection } from "./classes";
+import { crashSection } from "./crash";
 import { type Finding, type Metric, type Moment, type Page, type Process, readPage } from "./data";
 import { button, code, element, fill, note, refreshDrawings } from "./dom";
 import { bytes, counted, duration } from "./format";
 import { largeSection } from "./large";
+import { leaksSection } from "./leaks";
 import { mappingsSection } from "./mappings";
 import { byTime, momentName } from "./moments";
 import { residentSection } from "./resident";
@@ -22,6 +24,7 @@ import { workingSetSection } from "./working_set";
 const METRIC_OF_FINDING: Record<string, Metric | undefined> = {
     growing_site: "live_bytes",
     pinning_site: "pinned_bytes",
+    lost_memory: "lost_bytes",
     cold_site: "cold_bytes",
     large_cache_thrashing: "allocated_bytes",
 };
@@ -198,9 +201,11 @@ class ReportPage {
         };
         fill(
             this.above,
+            moment === null ? null : crashSection(moment),
             ...(service.is_tree
                 ? [...serviceOpening(page, openProcess), findings, title]
                 : [title, findings]),
+            moment === null ? null : leaksSection(moment),
         );
         fill(this.below, this.provenance());
         if (moment !== null) {

@@ -29,6 +29,7 @@ export const METRICS: Record<Metric, { label: string; colour: string; meaning: s
         meaning: "free, but kept resident by live blocks",
     },
     cold_bytes: { label: "Cold", colour: "var(--cold)", meaning: "live, but not read or written lately" },
+    lost_bytes: { label: "Lost", colour: "var(--flame-grew)", meaning: "live, but nothing points to it" },
 };
 
 interface Site {

@@ -31,6 +31,7 @@ const HOW_TO_COLLECT: Record<Metric, [string, string]> = {
         "Cold memory was not measured at this moment. To measure it:",
         "glassheap run --cold -- COMMAND",
     ],
+    lost_bytes: ["This moment was not scanned for lost blocks. To scan at marks and at exit:", "glassheap run --leaks -- COMMAND"],
 };
 
 function explain(metric: Metric, { sampling }: Report): string {
@@ -168,7 +169,7 @@ export class SitesSection {
         if (metric === "resident_bytes" ? isMeasured : sites.node.length === 0 && metric === "pinned_bytes") {
             return missing(...HOW_TO_COLLECT.live_bytes);
         }
-        if (sites[metric] !== null && (metric === "pinned_bytes" || metric === "cold_bytes")) {
+        if (sites[metric] !== null && ["pinned_bytes", "cold_bytes", "lost_bytes"].includes(metric)) {
             return element(
                 "p",
                 { class: "empty" },

@@ -15,22 +15,26 @@ void gh_find_misuse(struct gh_findings *findings, const struct gh_view *view) {
     const struct gh_view_crash *crash = view->crash;
     const struct gh_view_site *access = &crash->stacks[GH_CRASH_ACCESS];
     char *what = gh_safe_text(crash->facts.what), *place = access->frame_count ? gh_site_name(access) : NULL;
-    char *title = place ? xasprintf("Stopped in %s: %s.", place, what) : xasprintf("Stopped: %s.", what);
-    char *evidence = xasprintf("The library ended the process at this misuse of memory.");
+    const char *verb = strcmp(crash->facts.how, GH_CRASH_BY_DISCOVERY) == 0 ? "Found" : "Stopped";
+    char *title = xasprintf("%s%s%s: %s.", verb, place ? " in " : "", place ? place : "", what);
+    char *evidence = xstrdup("The library stopped the process there.");
     evidence = add_place(evidence, " The block was freed in ", &crash->stacks[GH_CRASH_FREED]);
-    evidence = add_place(evidence, " It was allocated in ", &crash->stacks[GH_CRASH_ALLOCATED]);
+    evidence = add_place(evidence, " The block was allocated in ", &crash->stacks[GH_CRASH_ALLOCATED]);
     evidence = add_place(evidence, " The block that probably overflowed was allocated in ",
-                         &crash->stacks[GH_CRASH_NEIGHBOUR]);
-    char *advice = xstrdup(crash->facts.advice);
-    for (char *at = advice; (at = strchr(at, '\n')) != NULL;)
-        *at = ' ';
-    gh_findings_add(findings, gh_finding_at(view, NULL, GH_BY_LIVE,
-                                            (struct gh_finding){.kind = "misuse",
-                                                                .title = title,
-                                                                .evidence = evidence,
-                                                                .advice = gh_safe_text(advice),
-                                                                .is_fatal = true}));
-    free(advice);
+                         &crash->stacks[GH_CRASH_CULPRIT]);
+    bool lacks_a_line = strcmp(crash->facts.how, GH_CRASH_BY_DISCOVERY) == 0 ||
+                        (gh_is_measured(crash->facts.blocks[GH_VICTIM].address) &&
+                         crash->stacks[GH_CRASH_ALLOCATED].frame_count == 0);
+    char *advice = gh_safe_text(crash->facts.advice);
+    if (lacks_a_line && !strstr(advice, "guard"))
+        advice = reconcat(advice, advice,
+                          " `glassheap run --guard all` names every line that had a part in it.", NULL);
+    gh_findings_add(
+        findings,
+        gh_finding_at(
+            view, NULL, GH_BY_LIVE,
+            (struct gh_finding){
+                .kind = "misuse", .title = title, .evidence = evidence, .advice = advice, .is_fatal = true}));
     free(place);
     free(what);
 }

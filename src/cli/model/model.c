@@ -315,14 +315,23 @@ const struct gh_model_field gh_damaged_block_fields[] = {
 #undef RECORD
 
 #define RECORD gh_crash
+#define BLOCK(name, role) \
+    FIGURE(name "_address", blocks[role].address, name ".address", ), \
+    FIGURE(name "_bytes", blocks[role].size_bytes, name ".size", ), \
+    ROW(BOOL, name "_live", blocks[role].is_live, name ".live", ), \
+    ROW(BOOL, name "_damaged", blocks[role].is_damaged, name ".damaged", )
 const struct gh_model_field gh_crash_fields[] = {
     SAME_AS(CHARS, kind, ),
+    SAME_AS(CHARS, how, ),
+    SAME_AS(CHARS, call, ),
     SAME_AS(CHARS, what, ),
     SAME_AS(CHARS, advice, ),
     SAME(address, ),
     SAME(thread, ),
-    SAME(block_address, ),
-    SAME(block_bytes, ),
+    BLOCK("block", GH_VICTIM),
+    BLOCK("before", GH_BEFORE),
+    BLOCK("after", GH_AFTER),
+    BLOCK("culprit", GH_CULPRIT),
     {0},
 };
 #undef RECORD

@@ -18,30 +18,46 @@ static void print_stack(FILE *out, const char *heading, const struct gh_view_sit
     }
 }
 
-static void print_lines(FILE *out, const char *text) {
-    while (*text) {
-        size_t length = strcspn(text, "\n");
-        char *line = xstrndup(text, length), *safe = gh_safe_text(line);
-        gh_print_wrapped(out, "  ", "%s", safe);
-        free(safe);
-        free(line);
-        text += length + (text[length] != '\0');
-    }
+static void print_neighbour(FILE *out, const struct gh_view_crash *crash, enum gh_misuse_role role,
+                            const char *words) {
+    const struct gh_crash_block *block = &crash->facts.blocks[role];
+    const struct gh_view_site *stack = &crash->stacks[gh_crash_stack_of(role)];
+    if (!gh_is_measured(block->address))
+        return;
+    char *line = xasprintf("%s is a %" PRIu64 "-byte %s at 0x%" PRIx64 "%s%s", words, block->size_bytes,
+                           block->is_live ? "block" : "free slot", block->address,
+                           block->is_damaged ? " with a changed canary" : "",
+                           stack->frame_count ? ", allocated at:" : ".");
+    if (stack->frame_count > 0)
+        print_stack(out, line, stack);
+    else
+        fprintf(out, "  %s\n", line);
+    free(line);
 }
 
 void gh_print_crash(FILE *out, const char *name, pid_t pid, const struct gh_view_crash *crash) {
-    static const char *const headings[GH_CRASH_STACK_COUNT] = {
-        [GH_CRASH_ACCESS] = "It was stopped at:",
-        [GH_CRASH_FREED] = "The block was freed at:",
-        [GH_CRASH_ALLOCATED] = "The block was allocated at:",
-        [GH_CRASH_NEIGHBOUR] = "The block that probably overflowed was allocated at:"};
-    char *safe_name = gh_safe_text(name), *what = gh_safe_text(crash->facts.what);
-    fprintf(out, "%s (pid %d) misused memory: %s\n", safe_name, pid, what);
+    const struct gh_crash *facts = &crash->facts;
+    char *safe_name = gh_safe_text(name), *what = gh_safe_text(facts->what),
+         *call = gh_safe_text(facts->call);
+    char *advice = gh_safe_text(facts->advice);
+    char *heading =
+        xasprintf("It was %s%s%s%s at:", strcmp(facts->how, GH_CRASH_BY_DISCOVERY) == 0 ? "found" : "stopped",
+                  *call ? " in " : "", call, *call ? ", called" : "");
+    fprintf(out, "%s (pid %d): %s\n", safe_name, pid, what);
+    print_stack(out, heading, &crash->stacks[GH_CRASH_ACCESS]);
+    print_stack(out, "The block was freed at:", &crash->stacks[GH_CRASH_FREED]);
+    print_stack(out, "The block was allocated at:", &crash->stacks[GH_CRASH_ALLOCATED]);
+    print_neighbour(out, crash, GH_CULPRIT, "What probably overflowed");
+    if (facts->blocks[GH_BEFORE].address != facts->blocks[GH_CULPRIT].address)
+        print_neighbour(out, crash, GH_BEFORE, "Before it");
+    print_neighbour(out, crash, GH_AFTER, "After it");
+    if (*advice)
+        gh_print_wrapped(out, "  ", "%s", advice);
+    free(heading);
+    free(advice);
+    free(call);
     free(what);
     free(safe_name);
-    for (size_t i = 0; i < GH_CRASH_STACK_COUNT; i++)
-        print_stack(out, headings[i], &crash->stacks[i]);
-    print_lines(out, crash->facts.advice);
 }
 
 void gh_tell_crash(const char *name, pid_t pid, const struct gh_crash *facts,
