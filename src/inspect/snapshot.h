@@ -259,7 +259,7 @@ struct gh_access_snapshot; /* the working set and field counts */
 
 #define GH_CRASH_CONSTANT(constant, name) constant,
 enum gh_crash_stack { GH_CRASH_STACKS(GH_CRASH_CONSTANT) GH_CRASH_STACK_COUNT };
-_Static_assert(GH_CRASH_STACK_COUNT == GH_CRASH_ALLOCATED + (int)GH_MISUSE_ROLES, "each role has a stack");
+_Static_assert(GH_CRASH_STACK_COUNT - GH_CRASH_ALLOCATED == GH_MISUSE_ROLES, "each role has a stack");
 /* A crash's stacks go by ids from this one on, which no site has. */
 #define GH_CRASH_FIRST_STACK UINT32_C(0x7ffffff0)
 /* The `how` of a call that only found the damage of an earlier write. */
