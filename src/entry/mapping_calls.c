@@ -7,7 +7,7 @@
 #include "base/sys.h"
 #include "entry/loaded_files.h"
 #include "entry/start.h"
-#include "profile/mappings.h"
+#include "profile/advice.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -24,8 +24,8 @@ typedef void *remap_function(void *, size_t, size_t, int, ...);
 
 /* ---- The next definitions ---- */
 
-enum { MMAP, MMAP64, MUNMAP, MREMAP, SBRK, BRK, CALL_COUNT };
-static const char names[CALL_COUNT][8] = {"mmap", "mmap64", "munmap", "mremap", "sbrk", "brk"};
+enum { MMAP, MMAP64, MUNMAP, MREMAP, MADVISE, SBRK, BRK, CALL_COUNT };
+static const char names[CALL_COUNT][8] = {"mmap", "mmap64", "munmap", "mremap", "madvise", "sbrk", "brk"};
 
 /* 0 until the search has found one, and always in a static program. */
 static uintptr_t next[CALL_COUNT];
@@ -147,6 +147,8 @@ WRAPPER int munmap(void *address, size_t bytes) {
     unmap_function *function = (unmap_function *)next_of(MUNMAP);
     gh_forget_pages((uintptr_t)address, bytes);
     function = function ? function : unmap_raw;
+    if (gh_has_advice() && (uintptr_t)address % gh_page_bytes() == 0)
+        gh_advice_forget((uintptr_t)address, end_of(address, bytes));
     if (holds_no_region(address, bytes))
         return function(address, bytes);
     uint64_t stamp = gh_mappings_stamp();
@@ -170,6 +172,9 @@ WRAPPER void *mremap(void *address, size_t old_bytes, size_t bytes, int flags, .
     void *start =
         function ? function(address, old_bytes, bytes, flags, target)
                  : (void *)as_libc_gives(GH_SYSCALL(SYS_mremap, address, old_bytes, bytes, flags, target));
+    if (start != MAP_FAILED && gh_has_advice() &&
+        gh_advice_hides((uintptr_t)address, end_of(address, old_bytes)))
+        gh_advice_note_undumped((uintptr_t)start, end_of(start, bytes));
     if (start == MAP_FAILED || !GH_ACQUIRE(gh_started))
         return start;
     if (!(flags & KEEPS_OLD_RANGE))
@@ -177,6 +182,16 @@ WRAPPER void *mremap(void *address, size_t old_bytes, size_t bytes, int flags, .
     gh_mappings_note(&(struct gh_region){.start = (uintptr_t)start, .end = end_of(start, bytes)},
                      draw(bytes, CALLER), CALLER);
     return start;
+}
+
+WRAPPER int madvise(void *address, size_t bytes, int advice) {
+    int (*function)(void *, size_t, int) = (int (*)(void *, size_t, int))next_of(MADVISE);
+    if (advice == MADV_DONTDUMP && (uintptr_t)address % gh_page_bytes() == 0)
+        gh_advice_note_undumped((uintptr_t)address, end_of(address, bytes));
+    else if (advice == GH_MADV_GUARD_INSTALL)
+        gh_advice_note_markers((uintptr_t)address, end_of(address, bytes));
+    return function ? function(address, bytes, advice)
+                    : (int)as_libc_gives(GH_SYSCALL(SYS_madvise, address, bytes, advice));
 }
 
 /* musl's sbrk and brk never move the break. */

@@ -40,12 +40,24 @@ struct gh_mapping_array {
     uint64_t count, capacity;
 };
 
+/* Pages that the program has passed to madvise. They may have been unmapped since. */
+struct gh_advised {
+    uint64_t start, end; /* it counts only if `start` is not 0 */
+};
+
+struct gh_advice_books {
+    struct gh_advised undumped[64];  /* MADV_DONTDUMP, in no order */
+    struct gh_advised more_undumped; /* around all that found no room there */
+    struct gh_advised marked;        /* around all of its guard markers */
+};
+
 struct gh_mapping_books {
     uint64_t version; /* odd during a change */
     uint64_t serial;  /* of the newest region */
     /* struct gh_region: apart, and by falling address, which is how the kernel hands addresses out */
     struct gh_mapping_array regions;
-    struct gh_mapping_array sites; /* struct gh_mapping_site, by rising site */
+    struct gh_mapping_array sites;        /* struct gh_mapping_site, by rising site */
+    const struct gh_advice_books *advice; /* NULL until it has anything */
 };
 
 #endif
