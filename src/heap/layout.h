@@ -422,6 +422,7 @@ struct gh_heap_books {
     /* GH_CANARY_BYTES, or under strict hardening twice that: the same four bytes again. A large block has
      * only as many as fit before its guard page. */
     uint8_t canary_bytes;
+    bool has_markers;          /* some guard is or was a marker, at which gcore gives up on its mapping */
     struct gh_leaf **page_map; /* GH_LEAF_COUNT entries */
     struct gh_leaf *leaves;
     int64_t release_interval_ms;

@@ -144,7 +144,7 @@ static void count_span(struct gh_census *census, size_t index, const uint16_t *s
 }
 
 static void count_batch(struct gh_census *census) {
-    gh_source_gather(census->reader->source, census->pieces, census->batch_spans);
+    census->unread_spans += gh_source_gather(census->reader->source, census->pieces, census->batch_spans);
     for (size_t i = 0; i < census->batch_spans; i++)
         count_span(census, census->batch[i], census->pieces[i].copy);
     census->batch_spans = census->batch_states = 0;
@@ -326,7 +326,7 @@ static void begin(struct gh_census *census) {
     heap->live_bytes = heap->live_blocks = heap->quarantined_bytes = 0;
     heap->mapped_bytes = gh_mapped_bytes(books);
     census->page_shift = gh_lowest_bit(gh_page_bytes());
-    census->batch_spans = census->batch_states = 0;
+    census->batch_spans = census->batch_states = census->unread_spans = 0;
 }
 
 static void finish(struct gh_census *census) {
@@ -351,5 +351,6 @@ enum gh_inspect_error gh_census_take(struct gh_census *census) {
         if (!count_arena(census, &arenas[i]))
             return GH_INSPECT_CORRUPT;
     finish(census);
-    return GH_INSPECT_OK;
+    /* In a running process, those spans have ended. */
+    return census->unread_spans > 0 && reader->source->is_core ? GH_INSPECT_CORRUPT : GH_INSPECT_OK;
 }

@@ -22,7 +22,7 @@ struct gh_census {
 
     unsigned page_shift;
     uint64_t arena_base;
-    size_t batch_spans, batch_states;
+    size_t batch_spans, batch_states, unread_spans;
     struct gh_piece pieces[GH_CENSUS_BATCH_SPANS];
     uint16_t batch[GH_CENSUS_BATCH_SPANS]; /* indexes in `units` */
     bool resident[GH_ARENA_BYTES / GH_SMALLEST_PAGE_BYTES];

@@ -252,7 +252,8 @@ static enum gh_inspect_error read_figures(struct gh_collector *collector, enum g
                                  collector->profile.books.shards))
         return GH_INSPECT_NO_MEMORY;
     enum gh_inspect_error error = is_deep ? gh_census_take(&collector->census) : GH_INSPECT_OK;
-    if (!error && collector->root.access)
+    /* The shadow is left out of cores. */
+    if (!error && collector->root.access && !collector->source.is_core)
         snapshot->access =
             gh_access_read(&collector->access, &collector->source, (uintptr_t)collector->root.access, depth);
     if (!error)
@@ -437,6 +438,8 @@ enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth d
         mark_if_unsteady(&collector->snapshot, is_unsteady);
         count_threads(collector);
         note_times(collector, began_ns);
+        if (collector->source.facts->amend)
+            collector->source.facts->amend(&collector->source, &collector->snapshot);
         *snapshot = &collector->snapshot;
         return GH_INSPECT_OK;
     }

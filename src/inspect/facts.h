@@ -1,5 +1,5 @@
 /* What the collector needs to know of a process besides its bytes, as typed data. A running process has these
- * from /proc; a core file would have them from its notes and segments. `lines` is room to work in. */
+ * from /proc; a core file has them from its notes and segments. `lines` is room to work in. */
 #ifndef GH_INSPECT_FACTS_H
 #define GH_INSPECT_FACTS_H
 
@@ -26,6 +26,8 @@ struct gh_facts {
     /* NULL if it is in no group that can be read. */
     void (*find_cgroup)(struct gh_cgroup_place *place, const struct gh_source *source,
                         struct gh_lines *lines);
+    /* May be NULL. Has the last word on a snapshot: it takes out what the source cannot know. */
+    void (*amend)(const struct gh_source *source, struct gh_snapshot *snapshot);
 };
 
 extern GH_HIDDEN const struct gh_facts gh_proc_facts;

@@ -6,14 +6,18 @@
 /* Above this lie only the kernel's own pages, such as [vsyscall]. */
 #define HIGHEST_ADDRESS (UINT64_C(1) << 57)
 
-static enum gh_mapping_kind kind_of(char *path, bool shared) {
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+enum gh_mapping_kind gh_mapping_kind_of(const char *path, bool shared) {
     static const char *const shared_memory[] = {"/dev/zero", "/SYSV", "/memfd:", "/dev/shm/", "[anon_shmem:"};
     if (strcmp(path, "[stack]") == 0)
         return GH_MAPPING_FIRST_STACK;
-    if (!*path || gh_take_prefix(&path, "[anon:") || gh_take_prefix(&path, "[heap]"))
+    if (!*path || starts_with(path, "[anon:") || starts_with(path, "[heap]"))
         return shared ? GH_MAPPING_SHARED_MEMORY : GH_MAPPING_ANONYMOUS;
     for (size_t i = 0; shared && i < GH_COUNT_OF(shared_memory); i++)
-        if (gh_take_prefix(&path, shared_memory[i]))
+        if (starts_with(path, shared_memory[i]))
             return GH_MAPPING_SHARED_MEMORY;
     return GH_MAPPING_FILE;
 }
@@ -49,7 +53,7 @@ static char *parse_heading(char *line, struct gh_mapping *mapping) {
     mapping->inode = gh_take_number(&line, 10);
     while (*line == ' ')
         line++;
-    mapping->kind = kind_of(line, mapping->shared);
+    mapping->kind = gh_mapping_kind_of(line, mapping->shared);
     return line;
 }
 

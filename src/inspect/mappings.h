@@ -39,6 +39,8 @@ struct gh_mappings {
 /* From smaps, or without `with_sizes` from maps. Gives 0 or a negated error. */
 int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
                      bool with_sizes);
+/* By the name that the kernel gives it. */
+enum gh_mapping_kind gh_mapping_kind_of(const char *path, bool shared);
 /* For another source: begin, add each mapping by rising address, and end. False if there is no memory. */
 bool gh_mappings_begin(struct gh_mappings *mappings);
 bool gh_mappings_add(struct gh_mappings *mappings, const struct gh_mapping *mapping, const char *path);

@@ -88,7 +88,13 @@ extern const struct gh_name gh_unmap_reason_names[GH_UNMAP_REASON_COUNT];
       "its files under /proc cannot be read; mount /proc, and check the limit on open files and that the "   \
       "kernel has smaps")                                                                                    \
     X(GH_INSPECT_NO_MEMORY, "no_memory",                                                                     \
-      "there is not enough memory to read it; free some, or raise `ulimit -v`")
+      "there is not enough memory to read it; free some, or raise `ulimit -v`")                              \
+    X(GH_INSPECT_NOT_IN_CORE, "not_in_core",                                                                 \
+      "its allocator's books are not in the core, so nothing is known of its heap; make a whole core")       \
+    X(GH_INSPECT_OTHER_MACHINE, "other_machine",                                                             \
+      "it ran on another kind of processor, so nothing is known of its heap; read the core with a "          \
+      "glassheap "                                                                                           \
+      "built for that one")
 
 #define GH_ERROR_CONSTANT(constant, name, message) constant,
 enum gh_inspect_error { GH_INSPECT_ERRORS(GH_ERROR_CONSTANT) GH_INSPECT_ERROR_COUNT };

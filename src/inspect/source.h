@@ -1,5 +1,5 @@
 /* Where the collector's bytes come from: the memory of this process or another, and the facts about it.
- * A core file would be one more `read` and one more set of facts. Every read may fail, and none faults. */
+ * A core file is one more `read` and one more set of facts. Every read may fail, and none faults. */
 #ifndef GH_INSPECT_SOURCE_H
 #define GH_INSPECT_SOURCE_H
 
@@ -27,6 +27,7 @@ struct gh_source {
     int pid;
     int task; /* the thread to read through: the first one, unless that has ended */
     bool is_self;
+    bool is_core;   /* it never changes, so a read that fails is of bytes that it lacks */
     bool is_direct; /* reads are plain copies: the one kind that faults on a bad address */
 };
 

@@ -1,6 +1,7 @@
 /* Finds the process and the moment that --pid and --at name. */
 #include "base/parse.h"
 #include "cli/analysis/viewer.h"
+#include "inspect/inspect.h"
 
 #include <ctype.h>
 
@@ -178,6 +179,8 @@ const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, con
             if (viewer->processes[i].id == viewer->findings[0].process_id)
                 process = &viewer->processes[i];
     }
+    if (viewer->live && when && gh_collector_source(gh_viewer_collector(viewer))->is_core)
+        return gh_view_refuse(error, "a core shows only the moment at which it was made, not '%.100s'", when);
     if (viewer->live && when)
         return gh_view_refuse(error,
                               "a running process shows only the present, not '%.100s'; to choose a moment, "

@@ -1,5 +1,7 @@
-/* Views of a running process. What it keeps between refreshes is bounded, however long it is watched. */
+/* Views of a running process or a core. What it keeps between refreshes is bounded, however long it is
+ * watched. */
 #include "cli/analysis/viewer.h"
+#include "cli/probes/core/core.h"
 #include "cli/probes/fields/fields.h"
 #include "cli/symbols/python_frames.h"
 #include "inspect/inspect.h"
@@ -13,6 +15,7 @@ struct stack {
 
 struct gh_live {
     struct gh_collector *collector;
+    struct gh_core *core; /* or NULL */
     struct gh_symbols *symbols, *own_symbols;
     struct gh_python_frames python;
     struct gh_types *types;
@@ -31,12 +34,8 @@ static void *refuse(struct gh_view_error *error, pid_t pid, enum gh_inspect_erro
     return NULL;
 }
 
-bool gh_live_open(struct gh_viewer *viewer, pid_t pid, struct gh_symbols *shared_symbols, bool show_progress,
-                  struct gh_view_error *error) {
-    struct gh_collector *collector;
-    enum gh_inspect_error problem = gh_collector_open(pid, &collector);
-    if (problem != GH_INSPECT_OK)
-        return refuse(error, pid, problem);
+static void begin(struct gh_viewer *viewer, struct gh_collector *collector, pid_t pid,
+                  struct gh_symbols *shared_symbols, bool show_progress) {
     struct gh_live *live = viewer->live = xcalloc(1, sizeof *live);
     live->collector = collector;
     if (shared_symbols)
@@ -55,6 +54,39 @@ bool gh_live_open(struct gh_viewer *viewer, pid_t pid, struct gh_symbols *shared
                                                   .ending = GH_ENDING_RUNNING,
                                                   .lost_bytes = GH_UNMEASURED,
                                                   .status = -1};
+}
+
+bool gh_live_open(struct gh_viewer *viewer, pid_t pid, struct gh_symbols *shared_symbols, bool show_progress,
+                  struct gh_view_error *error) {
+    struct gh_collector *collector;
+    enum gh_inspect_error problem = gh_collector_open(pid, &collector);
+    if (problem != GH_INSPECT_OK)
+        return refuse(error, pid, problem);
+    begin(viewer, collector, pid, shared_symbols, show_progress);
+    return true;
+}
+
+bool gh_live_open_core(struct gh_viewer *viewer, const char *path, bool show_progress,
+                       struct gh_view_error *error) {
+    char *why = NULL;
+    struct gh_core *core = gh_core_open(path, &why);
+    struct gh_collector *collector = NULL;
+    enum gh_inspect_error problem =
+        core ? gh_collector_open_source(gh_core_source(core), &collector) : GH_INSPECT_OK;
+    if (!collector) {
+        gh_view_refuse(error, "%s: %s", path, why ? why : gh_inspect_error_names[problem].meaning);
+        gh_core_close(core);
+        free(why);
+        return false;
+    }
+    const struct gh_core_facts *facts = gh_core_facts_of(gh_core_source(core));
+    gh_collector_expect_root(collector, facts->root_address);
+    begin(viewer, collector, facts->pid, NULL, show_progress);
+    viewer->live->core = core;
+    if (facts->signal != 0) {
+        viewer->processes->ending = GH_ENDING_SIGNAL;
+        viewer->processes->status = facts->signal;
+    }
     return true;
 }
 
@@ -80,25 +112,29 @@ void gh_live_close(struct gh_live *live) {
     gh_types_close(live->types);
     gh_symbols_close(live->own_symbols);
     gh_collector_close(live->collector);
+    gh_core_close(live->core);
     free(live);
 }
 
 static size_t resolve_frame(struct gh_live *live, const struct gh_snapshot *snapshot, uint64_t frame,
                             const struct gh_frame *const **frames) {
+    const struct gh_source *source = gh_collector_source(live->collector);
     if (gh_frame_is_python(frame)) {
         struct gh_script_frame place = gh_snapshot_script_frame(snapshot, frame);
-        return gh_python_frames_resolve(&live->python, live->symbols, snapshot->pid, &place, frames);
+        return gh_python_frames_resolve(&live->python, live->symbols, source->pid, &place, frames);
     }
     const struct gh_module *module = gh_snapshot_module(snapshot, frame);
     if (!module)
-        return gh_symbols_resolve(live->symbols, snapshot->pid, NULL, gh_frame_address(frame), frames);
+        return gh_symbols_resolve(live->symbols, source->pid, NULL, gh_frame_address(frame), frames);
     struct gh_symbol_module loaded = {.path = module->path,
                                       .start = module->start,
                                       .end = module->end,
                                       .bias = module->bias,
                                       .build_id = module->build_id,
-                                      .build_id_bytes = module->build_id_bytes};
-    return gh_symbols_resolve(live->symbols, snapshot->pid, &loaded, gh_frame_address(frame), frames);
+                                      .build_id_bytes = module->build_id_bytes,
+                                      .is_doubted = live->core && module->build_id_bytes == 0 &&
+                                                    !gh_core_vouches_for(source, module->start)};
+    return gh_symbols_resolve(live->symbols, source->pid, &loaded, gh_frame_address(frame), frames);
 }
 
 static size_t resolve_stack(struct gh_live *live, const struct gh_snapshot *snapshot, uint32_t site_id,
@@ -135,7 +171,7 @@ static void add_tick(struct gh_timeline *timeline, const struct gh_snapshot *sna
         timeline->tick_count = MAX_TICKS / 2;
         memmove(timeline->ticks, timeline->ticks + MAX_TICKS / 2, MAX_TICKS / 2 * sizeof *timeline->ticks);
     }
-    gh_timeline_add_tick(timeline, gh_tick_of(snapshot, snapshot->uptime_ms));
+    gh_timeline_add_tick(timeline, gh_tick_of(snapshot, gh_or_zero(snapshot->uptime_ms)));
 }
 
 /* The last point is always the latest reading; it stays only if it is a whole gap after the one before. */
@@ -169,7 +205,7 @@ static void follow_process(struct gh_viewer *viewer, const struct gh_snapshot *s
     }
     memcpy(live->name, snapshot->name, sizeof live->name);
     memcpy(live->command, snapshot->command, sizeof live->command);
-    process->last_ms = snapshot->uptime_ms;
+    process->last_ms = gh_or_zero(snapshot->uptime_ms);
     process->parent_pid = snapshot->parent_pid;
     process->high_water_bytes = snapshot->rss.high_water_bytes;
     process->peak_bytes = GH_MAX(process->peak_bytes, snapshot->rss.total_bytes);
@@ -182,7 +218,7 @@ const struct gh_view *gh_viewer_refresh(struct gh_viewer *viewer, bool deep, str
     struct gh_live *live = viewer->live;
     if (!live)
         return gh_view_refuse(error, "%s is a recording, which cannot be refreshed", viewer->path);
-    enum gh_depth depth = deep ? GH_DEPTH_DEEP : gh_collector_depth_due(live->collector);
+    enum gh_depth depth = deep || live->core ? GH_DEPTH_DEEP : gh_collector_depth_due(live->collector);
     struct gh_snapshot *snapshot;
     enum gh_inspect_error problem = gh_collect(live->collector, depth, &snapshot);
     if (problem != GH_INSPECT_OK)
@@ -191,7 +227,7 @@ const struct gh_view *gh_viewer_refresh(struct gh_viewer *viewer, bool deep, str
     gh_view_clear(&viewer->current);
     follow_process(viewer, snapshot);
     add_tick(&viewer->timeline, snapshot);
-    if (snapshot->depth >= GH_DEPTH_SITES)
+    if (snapshot->depth >= GH_DEPTH_SITES && !live->core)
         add_point(live, &viewer->timeline, snapshot);
     live->snapshot = snapshot;
     return gh_viewer_refill(viewer);
@@ -214,6 +250,7 @@ const struct gh_view *gh_viewer_refill(struct gh_viewer *viewer) {
         read_crash(viewer, snapshot);
     gh_symbols_end_progress(live->symbols);
     struct gh_view *view = &viewer->current.view;
+    view->core = gh_core_facts_of(gh_collector_source(live->collector));
     view->working_set = gh_working_set_json(snapshot->access);
     if (snapshot->depth == GH_DEPTH_DEEP)
         view->structs = gh_structs_json(live->types, snapshot->access, snapshot->pid);

@@ -58,7 +58,9 @@ static void read_live(struct gh_service *service, struct gh_findings *findings) 
             .limit = MOST_LIVE_MEMBERS, .above = service->view, .symbols = gh_live_symbols(viewer->live)};
     }
     const struct gh_fleet *tree = viewer->tree;
-    gh_fleet_refresh(viewer->tree);
+    /* Whatever has a core's pid here is no relative of it. */
+    if (!service->view->core)
+        gh_fleet_refresh(viewer->tree);
     service->root = service->view->process;
     service->is_tree = tree->sum.processes > 1;
     service->sum = service->is_tree ? tree->sum : gh_service_tick_of(service->view->snapshot, 0);
@@ -284,6 +286,8 @@ struct gh_service *gh_service_open(const struct gh_view *view) {
         read_live(service, &findings);
         qsort(service->members, service->member_count, sizeof *service->members, most_private_first);
     }
+    if (view->core)
+        gh_note_core(service);
     note_other_allocators(service);
     gh_findings_sort(&findings);
     service->findings = findings.items;

@@ -64,4 +64,7 @@ struct gh_summed gh_sum_views(const struct gh_view *const *views, size_t count);
 struct gh_summed gh_sum_service(const struct gh_service *service, bool at_peaks);
 void gh_summed_free(struct gh_summed *summed);
 
+/* Adds notes on what the core of the view cannot tell, and on what it lacks. */
+void gh_note_core(struct gh_service *service);
+
 #endif

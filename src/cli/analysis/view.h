@@ -63,11 +63,13 @@ struct gh_view_process {
 
 struct gh_viewer;
 struct gh_collector;
+struct gh_core_facts;
 
 struct gh_view {
     struct gh_viewer *viewer;
     const struct gh_snapshot *snapshot; /* read sites below, not in its `profile` */
     const struct gh_view_process *process;
+    const struct gh_core_facts *core;    /* NULL unless it is of a core file */
     const struct gh_view_moment *moment; /* one of `moments`; NULL for a live process */
     bool speaks_for_run; /* it was asked for as the peak, and not as a moment that happens to be that */
     uint64_t asked_ms;   /* the time of the service that it stands for; 0 for that of its moment */
@@ -104,7 +106,7 @@ struct gh_viewer *gh_viewer_open(const struct gh_subject *subject, bool show_pro
 /* For many processes of one program. `symbols` stays the caller's, and must outlive the viewer. */
 struct gh_viewer *gh_viewer_open_live(pid_t pid, struct gh_symbols *symbols, struct gh_view_error *error);
 void gh_viewer_close(struct gh_viewer *viewer);
-/* The recording's path; NULL for a live process. */
+/* The recording's path; NULL for a live process or a core. */
 const char *gh_viewer_path(const struct gh_viewer *viewer);
 
 /* In the order in which they started. They last as long as the viewer. A live viewer has one. */

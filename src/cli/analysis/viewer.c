@@ -3,6 +3,7 @@
 
 #include "cli/analysis/fleet.h"
 #include "cli/analysis/owners.h"
+#include "cli/probes/core/core.h"
 
 void *gh_view_refuse(struct gh_view_error *error, const char *format, ...) {
     va_list arguments;
@@ -20,9 +21,11 @@ int gh_view_fail(const struct gh_view_error *error) {
 struct gh_viewer *gh_viewer_open(const struct gh_subject *subject, bool show_progress,
                                  struct gh_view_error *error) {
     struct gh_viewer *viewer = xcalloc(1, sizeof *viewer);
-    viewer->path = subject->path ? xstrdup(subject->path) : NULL;
-    if (viewer->path ? gh_recorded_open(viewer, error)
-                     : gh_live_open(viewer, subject->pid, NULL, show_progress, error)) {
+    bool is_core = subject->path && gh_is_core_file(subject->path);
+    viewer->path = subject->path && !is_core ? xstrdup(subject->path) : NULL;
+    if (is_core        ? gh_live_open_core(viewer, subject->path, show_progress, error)
+        : viewer->path ? gh_recorded_open(viewer, error)
+                       : gh_live_open(viewer, subject->pid, NULL, show_progress, error)) {
         if (viewer->recording)
             gh_study_recording(viewer->recording);
         return viewer;

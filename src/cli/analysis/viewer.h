@@ -145,6 +145,9 @@ void gh_recorded_read_history(struct gh_viewer *viewer);
 /* Without `shared_symbols` it opens a table of its own. */
 bool gh_live_open(struct gh_viewer *viewer, pid_t pid, struct gh_symbols *shared_symbols, bool show_progress,
                   struct gh_view_error *error);
+/* A core is a live process that never changes. */
+bool gh_live_open_core(struct gh_viewer *viewer, const char *path, bool show_progress,
+                       struct gh_view_error *error);
 void gh_live_close(struct gh_live *live);
 
 #endif

@@ -39,6 +39,7 @@ static const struct gh_flag flags[] = {
      .minimum = 1,
      .help = "how many sites the text shows"},
     GH_HELPER_FLAG,
+    GH_BINARIES_FLAG,
 };
 
 struct side {
@@ -142,7 +143,8 @@ static json_t *stack_json(const void *diff, size_t index, const struct gh_view_s
 static bool are_sound(const struct side sides[2]) {
     bool is_one_run = strcmp(sides[0].path, sides[1].path) == 0 && (sides[0].when || sides[1].when);
     for (int side = 0; side < 2 && !is_one_run; side++) {
-        char *why = gh_why_run_is_unsound(sides[side].service, chosen.pid == 0);
+        char *why =
+            sides[side].view->core ? NULL : gh_why_run_is_unsound(sides[side].service, chosen.pid == 0);
         if (why) {
             fflush(stdout);
             gh_say("%s cannot be judged: %s; record a whole run", sides[side].path, why);
@@ -156,10 +158,17 @@ static bool are_sound(const struct side sides[2]) {
 static int judge(const struct side sides[2], struct gh_gauge gauges[2][GH_GAUGE_COUNT]) {
     if (!are_sound(sides))
         return EXIT_TROUBLE;
-    for (size_t i = 0; i < GH_GAUGE_COUNT; i++)
+    bool has_judged = false;
+    for (size_t i = 0; i < GH_GAUGE_COUNT; i++) {
         if (grew_too_much(gauges[0][i].name, gauges[0][i].bytes, gauges[1][i].bytes))
             return EXIT_OVER_LIMIT;
-    return GH_EXIT_OK;
+        has_judged |= gh_is_measured(gauges[0][i].bytes) && gh_is_measured(gauges[1][i].bytes);
+    }
+    if (has_judged)
+        return GH_EXIT_OK;
+    fflush(stdout);
+    gh_say("growth cannot be judged: neither RSS nor the live heap is known on both sides");
+    return EXIT_TROUBLE;
 }
 
 static int compare(struct side sides[2], char **operands) {
@@ -168,10 +177,10 @@ static int compare(struct side sides[2], char **operands) {
     struct gh_gauge gauges[2][GH_GAUGE_COUNT];
     for (int side = 0; side < 2; side++)
         gh_read_gauges(sides[side].service, whole_tree, whole_run, gauges[side]);
-    if (!gh_is_measured(gauges[0][GH_GAUGE_RESIDENT].bytes) ||
-        !gh_is_measured(gauges[1][GH_GAUGE_RESIDENT].bytes)) {
-        gh_say("one side has no sum over its processes, so only the largest of each is compared; record it "
-               "again");
+    if (whole_tree && (!gh_is_measured(gauges[0][GH_GAUGE_RESIDENT].bytes) ||
+                       !gh_is_measured(gauges[1][GH_GAUGE_RESIDENT].bytes))) {
+        gh_say("one side has no sum over its processes, so only the largest of each is compared%s",
+               sides[0].view->core || sides[1].view->core ? "" : "; record it again");
         whole_tree = false;
         if (!turn_to_largest(&sides[0]) || !turn_to_largest(&sides[1]))
             return EXIT_TROUBLE;
@@ -227,7 +236,8 @@ const struct gh_command gh_diff_command = {
     .summary = "compare two recordings or two moments, by part and by site",
     .description =
         "WHEN is peak (the default), end, a mark's label, or a time such as 30s. A PID in place of a file "
-        "stands for that process as it is now. Sites are matched by the names of their functions, so two "
+        "stands for that process as it is now, and a core for its one moment. Sites are matched by the names "
+        "of their functions, so two "
         "builds of a program can be compared.\n"
         "--fail-over judges the whole service: two whole runs by the sum of each process's own peak, and two "
         "moments by the memory with each page counted once. The exit status is 0, 1 if growth is over that "

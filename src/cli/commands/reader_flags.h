@@ -1,4 +1,4 @@
-/* The flag that all commands share which name sites. */
+/* The flags that all commands share which name sites. */
 #ifndef GH_CLI_COMMANDS_READER_FLAGS_H
 #define GH_CLI_COMMANDS_READER_FLAGS_H
 
@@ -13,5 +13,12 @@
      .help =                                                                                                \
          "name sites after the callers of the functions, files or libraries that match, such as 'pool_*'; " \
          "may be repeated"}
+
+#define GH_BINARIES_FLAG         \
+    {.name = "binaries",         \
+     .kind = GH_FLAG_LIST,       \
+     .value = &gh_binary_places, \
+     .value_name = "PATH",       \
+     .help = "a program or library, or a folder of them, for a core from another machine; may be repeated"}
 
 #endif

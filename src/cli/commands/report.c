@@ -2,6 +2,7 @@
 #include "cli/outputs/report/report.h"
 #include "cli/commands/reader_flags.h"
 #include "cli/outputs/export/export.h"
+#include "cli/probes/core/core.h"
 #include "cli/symbols/debuginfod.h"
 
 #include <sys/stat.h>
@@ -69,6 +70,7 @@ static const struct gh_flag flags[] = {
      .value = &chosen.prometheus,
      .help = "print metrics in Prometheus's text format"},
     GH_HELPER_FLAG,
+    GH_BINARIES_FLAG,
 };
 
 /* `summed` is NULL without --all. */
@@ -122,6 +124,11 @@ static bool is_recording(const char *path) {
     return is_database;
 }
 
+static bool is_same_file(const char *one, const char *other) {
+    struct stat a, b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 static int run(int operand_count, char **operands) {
     (void)operand_count;
     if (chosen.json + chosen.folded + chosen.prometheus + !!chosen.html_path + !!chosen.pprof_path > 1)
@@ -137,6 +144,8 @@ static int run(int operand_count, char **operands) {
         return gh_fail(
             "%s is a recording or another database, which the export would replace; name another file",
             out_path);
+    if (out_path && gh_is_core_file(out_path) && is_same_file(out_path, operands[0]))
+        return gh_fail("%s is the core, which the export would replace; name another file", out_path);
     struct gh_subject subject;
     if (!gh_subject_operand(operands[0], &subject))
         return GH_EXIT_FAILURE;
@@ -151,7 +160,7 @@ static int run(int operand_count, char **operands) {
 
 const struct gh_command gh_report_command = {
     .name = "report",
-    .synopsis = "PID|FILE [OPTION]...",
+    .synopsis = "PID|FILE|CORE [OPTION]...",
     .summary = "show where the memory of a process or a recording is, and who holds it",
     .description = "Opens with the whole tree of processes, each page counted once, and with the findings of "
                    "all of them: memory that keeps growing, a site that pins free memory or holds cold "
@@ -162,6 +171,8 @@ const struct gh_command gh_report_command = {
                    "`glassheap run` or `glassheap record`. For a process that does not use the library, only "
                    "the kernel's "
                    "parts are known.\n"
+                   "A core file, from the kernel or gcore and compressed or not, shows the heap and its "
+                   "sites, but not what was resident.\n"
                    "Separate debug files are looked for in the folders of GLASSHEAP_DEBUG_PATH and in "
                    "/usr/lib/debug, and on the network only if DEBUGINFOD_URLS is set. `glassheap symbolize` "
                    "adds them to a recording.",

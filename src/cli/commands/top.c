@@ -291,6 +291,7 @@ static const struct gh_flag flags[] = {
      .value_name = "PID",
      .help = "the process of a recording to open on; by default the one with the weightiest finding"},
     GH_HELPER_FLAG,
+    GH_BINARIES_FLAG,
 };
 
 const struct gh_command gh_top_command = {

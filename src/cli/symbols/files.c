@@ -12,6 +12,8 @@
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 
+struct gh_text_list gh_binary_places;
+
 /* A search for one file, which ends at the first candidate that is the right one. */
 struct search {
     struct gh_elf_file *found;
@@ -132,13 +134,15 @@ static void try_both_roots(const struct search *search, char *path) {
     free(path);
 }
 
-/* Tries `name` under each folder of GLASSHEAP_DEBUG_PATH, and under the system's. Frees `name`. */
+/* Tries `name` under each folder of GLASSHEAP_DEBUG_PATH, the system's and --binaries. Frees `name`. */
 static void try_debug_folders(const struct search *search, char *name) {
     const char *chosen = getenv("GLASSHEAP_DEBUG_PATH");
     char *folders = xasprintf("%s:" SYSTEM_DEBUG_FOLDER, chosen ? chosen : "");
     char *rest = NULL;
     for (char *folder = strtok_r(folders, ":", &rest); folder; folder = strtok_r(NULL, ":", &rest))
         try_both_roots(search, xasprintf("%s/%s", folder, name));
+    for (size_t i = 0; i < gh_binary_places.count; i++)
+        try_both_roots(search, xasprintf("%s/%s", gh_binary_places.items[i], name));
     free(folders);
     free(name);
 }
@@ -179,6 +183,32 @@ static bool note_replacement(void *files, Elf *elf) {
     return false;
 }
 
+/* A copy of the target's files, or a folder that has the file under any name. */
+static void try_place(const struct search *search, const char *place, const char *module_path) {
+    enum { MOST_ENTRIES = 4096 };
+    try_path(search, place);
+    try_both_roots(search, xasprintf("%s/%s", place, module_path));
+    try_both_roots(search, xasprintf("%s/%s", place, lbasename(module_path)));
+    DIR *entries = search->found->elf ? NULL : opendir(place);
+    const struct dirent *entry;
+    for (int left = MOST_ENTRIES; entries && left > 0 && !search->found->elf && (entry = readdir(entries));
+         left--) {
+        char *path = xasprintf("%s/%s", place, entry->d_name);
+        try_path(search, path);
+        free(path);
+    }
+    if (entries)
+        closedir(entries);
+}
+
+/* For a module with a build id, whose process may have run on another machine. */
+static void try_elsewhere(const struct search *search, const char *module_path) {
+    for (size_t i = 0; i < gh_binary_places.count; i++)
+        try_place(search, gh_binary_places.items[i], module_path);
+    try_debug_folders(search, xstrdup(module_path));
+    try_debug_folders(search, xstrdup(lbasename(module_path)));
+}
+
 static void find_code(struct gh_module_files *files, const struct search *search,
                       const struct gh_symbol_module *module) {
     bool checked = search->build_id_bytes != 0;
@@ -195,10 +225,12 @@ static void find_code(struct gh_module_files *files, const struct search *search
         try_path(search, program);
     if (mapping && (checked || deleted))
         try_path(search, mapping);
-    if (!checked && !deleted)
+    if (!checked && !deleted && !module->is_doubted)
         try_both_roots(search, xstrdup(module->path));
     free(mapping);
     free(program);
+    if (checked && !search->found->elf)
+        try_elsewhere(search, module->path);
     if (search->found->elf)
         return;
     if (search->pid != 0 && (checked || deleted))

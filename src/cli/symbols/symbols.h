@@ -8,6 +8,7 @@
 #ifndef GH_CLI_SYMBOLS_SYMBOLS_H
 #define GH_CLI_SYMBOLS_SYMBOLS_H
 
+#include "cli/common/memory.h"
 #include "profile/layout.h"
 
 #include <sys/types.h>
@@ -44,7 +45,11 @@ struct gh_symbol_module {
     uintptr_t bias;       /* address in memory minus address in the file */
     const uint8_t *build_id;
     size_t build_id_bytes;
+    bool is_doubted; /* it has no build id, and the file that has its path here may be another */
 };
+
+/* More places for programs and libraries, as --binaries gives them: folders, or the files themselves. */
+extern struct gh_text_list gh_binary_places;
 
 struct gh_symbols;
 

@@ -1,6 +1,7 @@
 /* The JSON form of a report. docs/json.md lists its keys, which never change their meaning. */
 #include "cli/common/memory.h"
 #include "cli/outputs/report/report.h"
+#include "cli/probes/core/core.h"
 
 #include <math.h>
 
@@ -164,6 +165,18 @@ static json_t *figures_of_site(const void *view, size_t index, const struct gh_v
     return figures;
 }
 
+static json_t *core_json(const struct gh_core_facts *core) {
+    json_t *object = json_object(), *missing = json_array();
+    for (const struct gh_core_gap *gap = core->gaps; gap && gap < core->gaps + core->gap_count; gap++)
+        json_array_append_new(missing, json_pack("{s:o, s:o, s:s}", "address", gh_json_figure(gap->start),
+                                                 "bytes", gh_json_figure(gap->end - gap->start), "cause",
+                                                 gh_gap_name(gap->cause)));
+    set(object, "writer", json_string(core->is_from_gcore ? "gcore" : "kernel"));
+    set_figure(object, "signal", core->signal ? (uint64_t)core->signal : GH_UNMEASURED);
+    set(object, "missing", missing);
+    return object;
+}
+
 void gh_print_report_json(FILE *out, const struct gh_service *service, const struct gh_view *sites) {
     const struct gh_view *view = service->view;
     json_t *report = gh_snapshot_json(view), *notes = json_array();
@@ -186,6 +199,7 @@ void gh_print_report_json(FILE *out, const struct gh_service *service, const str
     for (size_t i = 0; i < service->note_count; i++)
         json_array_append_new(notes, gh_json_text(service->notes[i]));
     set(report, "notes", notes);
+    set(report, "core", view->core ? core_json(view->core) : NULL);
     add_recording(report, view);
     gh_print_json_with_sites(out, report, gh_view_has_sites(sites) ? figures_of_site : NULL, sites,
                              sites->site_count);

@@ -85,7 +85,7 @@ static void print_opening(FILE *out, const struct gh_service *service) {
     gh_print_notes(out, service);
     gh_print_findings(out, service, true);
     if (service->finding_count == 0 && !service->is_undecided && view->snapshot->books == GH_INSPECT_OK &&
-        !view->snapshot->malloc_from[0]) {
+        !view->snapshot->malloc_from[0] && !view->core) {
         fputs("\n  No findings.", out);
         if (!view->moment)
             fprintf(out, " Growth shows only over time: glassheap record %d --duration 30s",

@@ -3,9 +3,13 @@
 
 #include <inttypes.h>
 
+static uint64_t weight_of(const struct gh_class_snapshot *class) {
+    return gh_or_zero(gh_is_measured(class->resident_bytes) ? class->resident_bytes : class->live_bytes);
+}
+
 static int most_resident_first(const void *left, const void *right) {
     const struct gh_class_snapshot *a = left, *b = right;
-    uint64_t a_bytes = gh_or_zero(a->resident_bytes), b_bytes = gh_or_zero(b->resident_bytes);
+    uint64_t a_bytes = weight_of(a), b_bytes = weight_of(b);
     if (a_bytes != b_bytes)
         return a_bytes > b_bytes ? -1 : 1;
     return (a->size_bytes > b->size_bytes) - (a->size_bytes < b->size_bytes);
@@ -18,6 +22,8 @@ static void print_class(FILE *out, const struct gh_class_snapshot *class, bool r
     if (gh_is_measured(class->last_release_ms_ago))
         snprintf(last, sizeof last, "%.12s, %.16s ago", gh_size_words(class->last_released_bytes).text,
                  gh_duration_words(class->last_release_ms_ago).text);
+    else if (gh_or_zero(class->last_released_bytes))
+        snprintf(last, sizeof last, "%s", gh_size_words(class->last_released_bytes).text);
     int pad = 22 - (int)strlen(last);
     fprintf(out, "  %6s %7s %9s %9s %9s %8s  %s", size, gh_count_words(class->live_blocks).text,
             gh_size_words(class->resident_bytes).text, gh_size_words(class->pinned_bytes).text,
@@ -42,7 +48,10 @@ void gh_print_classes(FILE *out, const struct gh_heap_snapshot *heap, size_t lim
     if (count == 0)
         return;
     qsort(classes, count, sizeof *classes, most_resident_first);
-    fprintf(out, "\nSize classes by resident bytes (%s in %s)\n", gh_size_words(heap->live_bytes).text,
+    const char *kind = gh_is_measured(classes[0].resident_bytes) || !gh_is_measured(classes[0].live_bytes)
+                           ? "resident"
+                           : "live";
+    fprintf(out, "\nSize classes by %s bytes (%s in %s)\n", kind, gh_size_words(heap->live_bytes).text,
             gh_count_of_words(heap->live_blocks, "live block").text);
     fprintf(out, "  %6s %7s %9s %9s %9s %8s  %-22s %s\n", "slot", "blocks", "resident", "pinned", "retained",
             "attempts", "last release", "releases skipped");
@@ -52,11 +61,11 @@ void gh_print_classes(FILE *out, const struct gh_heap_snapshot *heap, size_t lim
         if (i < limit)
             print_class(out, &classes[i], reasons_seen);
         else
-            rest_bytes += gh_or_zero(classes[i].resident_bytes);
+            rest_bytes += weight_of(&classes[i]);
     }
     if (count > limit)
-        fprintf(out, "  and %zu more, with %s resident; --json has them all\n", count - limit,
-                gh_size_words(rest_bytes).text);
+        fprintf(out, "  and %zu more, with %s %s; --json has them all\n", count - limit,
+                gh_size_words(rest_bytes).text, kind);
     for (size_t reason = 0; reason < GH_SKIP_REASON_COUNT; reason++)
         if (reasons_seen[reason])
             fprintf(out, "  %s: %s\n", gh_skip_reason_names[reason].name,

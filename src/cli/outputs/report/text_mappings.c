@@ -26,11 +26,22 @@ static bool is_others(const struct line *line) {
     return !gh_is_measured(line->sum.address);
 }
 
+/* A core does not say what was resident. */
+static uint64_t weight_of(const struct gh_mapping_row *row) {
+    return gh_is_measured(row->resident_bytes) ? row->resident_bytes : row->mapped_bytes;
+}
+
+static void add_row(struct gh_mapping_row *sum, const struct gh_mapping_row *row) {
+    sum->resident_bytes =
+        gh_is_measured(row->resident_bytes) ? sum->resident_bytes + row->resident_bytes : GH_UNMEASURED;
+    sum->mapped_bytes += row->mapped_bytes;
+}
+
 static int largest_first(const void *left, const void *right) {
     const struct line *a = left, *b = right;
     if (is_others(a) != is_others(b))
         return is_others(a) ? 1 : -1;
-    uint64_t a_bytes = a->sum.resident_bytes, b_bytes = b->sum.resident_bytes;
+    uint64_t a_bytes = weight_of(&a->sum), b_bytes = weight_of(&b->sum);
     return a_bytes != b_bytes ? (a_bytes < b_bytes) - (a_bytes > b_bytes) : strcmp(a->sum.name, b->sum.name);
 }
 
@@ -49,8 +60,7 @@ static size_t lines_of_part(const struct gh_view *view, enum gh_part part, struc
             lines[count++] = (struct line){*row, site};
             continue;
         }
-        lines[at].sum.resident_bytes += row->resident_bytes;
-        lines[at].sum.mapped_bytes += row->mapped_bytes;
+        add_row(&lines[at].sum, row);
     }
     qsort(lines, count, sizeof *lines, largest_first);
     return count;
@@ -75,6 +85,8 @@ void gh_print_mappings(FILE *out, const struct gh_view *view, size_t limit) {
     if (snapshot->mapping_row_count == 0)
         return;
     fprintf(out, "\nOutside the heap, by mapping\n    %9s %9s  %s\n", "resident", "mapped", "name");
+    uint64_t whole_bytes = gh_or_zero(
+        gh_is_measured(snapshot->rss.total_bytes) ? snapshot->rss.total_bytes : snapshot->heap.mapped_bytes);
     struct line *lines = xcalloc(snapshot->mapping_row_count, sizeof *lines);
     for (enum gh_part part = 0; part < GH_PART_COUNT; part++) {
         size_t count = lines_of_part(view, part, lines);
@@ -82,14 +94,12 @@ void gh_print_mappings(FILE *out, const struct gh_view *view, size_t limit) {
             fprintf(out, "  %s\n", gh_part_names[part].label);
         struct line rest = {.sum.name = GH_OTHER_MAPPINGS};
         for (size_t i = 0; i < count; i++) {
-            bool matters =
-                i == 0 || lines[i].sum.resident_bytes >= snapshot->rss.total_bytes / SMALLEST_SHARE;
+            bool matters = i == 0 || weight_of(&lines[i].sum) >= whole_bytes / SMALLEST_SHARE;
             if (i < limit && matters && !is_others(&lines[i])) {
                 print_line(out, &lines[i]);
                 continue;
             }
-            rest.sum.resident_bytes += lines[i].sum.resident_bytes;
-            rest.sum.mapped_bytes += lines[i].sum.mapped_bytes;
+            add_row(&rest.sum, &lines[i].sum);
         }
         if (rest.sum.resident_bytes > 0)
             print_line(out, &rest);

@@ -65,9 +65,27 @@ static char *whole_name(const struct gh_view_process *process) {
     return safe;
 }
 
+static void print_core_headline(FILE *out, const struct gh_view *view, const char *name) {
+    const struct gh_heap_snapshot *heap = &view->snapshot->heap;
+    if (view->process->pid != 0)
+        fprintf(out, "%s (pid %d): ", name, view->process->pid);
+    else
+        fputs("An unnamed process: ", out);
+    if (gh_is_measured(heap->live_bytes))
+        fprintf(out, "%s in %s, by its core\n", gh_size_words(heap->live_bytes).text,
+                gh_count_of_words(heap->live_blocks, "live block").text);
+    else
+        fputs("its core does not show the heap\n", out);
+}
+
 void gh_print_headline(FILE *out, const struct gh_view *view) {
     const struct gh_view_moment *moment = view->moment;
     char *name = whole_name(view->process);
+    if (!gh_is_measured(view->snapshot->rss.total_bytes)) {
+        print_core_headline(out, view, name);
+        free(name);
+        return;
+    }
     fprintf(out, "%s (pid %d): %s resident", name, view->process->pid,
             gh_size_words(view->snapshot->rss.total_bytes).text);
     free(name);
@@ -125,6 +143,13 @@ static uint64_t unsplit_heap_bytes(const struct gh_rss *rss) {
 void gh_print_split(FILE *out, const struct gh_view *view, const struct gh_view *end) {
     const struct gh_rss *rss = &view->snapshot->rss, *end_rss = end ? &end->snapshot->rss : rss;
     struct row rows[GH_PART_COUNT + 1];
+    if (!gh_is_measured(rss->total_bytes)) {
+        const struct gh_heap_snapshot *heap = &view->snapshot->heap;
+        print_row(out, &(struct row){.label = "live heap", .bytes = heap->live_bytes}, 0, false, false);
+        print_row(out, &(struct row){.label = "mapped by the heap", .bytes = heap->mapped_bytes}, 0, false,
+                  false);
+        return;
+    }
     for (size_t i = 0; i < GH_PART_COUNT; i++)
         rows[i] = (struct row){gh_part_names[i].label, rss->parts[i], end_rss->parts[i]};
     rows[GH_PART_COUNT] =
@@ -184,12 +209,14 @@ static void print_limits(FILE *out, const struct gh_snapshot *snapshot, const ch
 
 void gh_print_kernel_figures(FILE *out, const struct gh_view *view, const struct gh_view *end) {
     const struct gh_snapshot *snapshot = view->snapshot;
-    print_high_water(out, view);
-    fprintf(out, "  %-18s %9s\n", "swap", gh_size_words(snapshot->swap_bytes).text);
-    if (gh_or_zero(snapshot->hugetlb_bytes))
-        fprintf(out, "  %-18s %9s  not counted in RSS\n", "hugetlb pages",
-                gh_size_words(snapshot->hugetlb_bytes).text);
-    print_cgroup(out, &snapshot->cgroup);
+    if (gh_is_measured(snapshot->rss.total_bytes)) {
+        print_high_water(out, view);
+        fprintf(out, "  %-18s %9s\n", "swap", gh_size_words(snapshot->swap_bytes).text);
+        if (gh_or_zero(snapshot->hugetlb_bytes))
+            fprintf(out, "  %-18s %9s  not counted in RSS\n", "hugetlb pages",
+                    gh_size_words(snapshot->hugetlb_bytes).text);
+        print_cgroup(out, &snapshot->cgroup);
+    }
     if (snapshot->lacks_pagemap)
         gh_print_wrapped(out, "  ",
                          "This kernel has no /proc/PID/pagemap, so the heap cannot be split, and parts that "
@@ -241,7 +268,8 @@ void gh_print_holders(FILE *out, const struct gh_view *view) {
     for (size_t i = 0; i < view->site_count; i++)
         *(view->sites[i].totals.is_mapping ? &mapped_bytes : &sampled_bytes) +=
             gh_site_held_bytes(&view->sites[i].totals);
-    uint64_t live_bytes = gh_or_zero(parts[GH_PART_HEAP_LIVE]),
+    uint64_t live_bytes = gh_or_zero(gh_is_measured(snapshot->rss.total_bytes) ? parts[GH_PART_HEAP_LIVE]
+                                                                               : snapshot->heap.live_bytes),
              pinned_bytes = gh_or_zero(parts[GH_PART_HEAP_PINNED]);
     uint64_t much_bytes = GH_MAX(GH_MIB, snapshot->rss.total_bytes / 10);
     bool has_pinned = sampled_bytes > 0 && pinned_bytes >= much_bytes,

@@ -4,11 +4,16 @@
 #include "cli/probes/blocks/group.h"
 #include "cli/probes/blocks/own.h"
 
-enum { PIECES_PER_READ = 256, SAMPLES_PER_READ = 2048, MAX_TABLE_CAPACITY = 1 << 30 };
+enum {
+    PIECES_PER_READ = 256,
+    SAMPLES_PER_READ = 2048,
+    RECORDS_PER_READ = 2048,
+    MAX_TABLE_CAPACITY = 1 << 30
+};
 
 struct found_group {
     struct gh_block_group group;
-    uint64_t states; /* the address of a span's, or the one state itself */
+    uint16_t state; /* outside a span */
 };
 
 struct listing {
@@ -16,9 +21,10 @@ struct listing {
     struct gh_heap_reader heap;
     struct gh_profile_books profile;
     struct gh_unit units[GH_ARENA_UNITS];
+    struct gh_guarded records[RECORDS_PER_READ];
     struct gh_sample samples[SAMPLES_PER_READ];
     struct found_group *found;
-    size_t found_count, found_capacity, unlisted_capacity, sample_capacity;
+    size_t found_count, found_capacity, unlisted_capacity, sample_capacity, emptied_capacity;
 };
 
 /* For items that start with a uint64_t. */
@@ -63,13 +69,48 @@ static void give_up_on(struct listing *listing, uint64_t start, uint64_t end) {
 
 /* ---- Groups ---- */
 
+/* For a unit in the leaf that was read last. */
+static uint64_t descriptor_of(const struct listing *listing, uint64_t start) {
+    return listing->heap.leaf_address + offsetof(struct gh_leaf, units) +
+           (start >> GH_UNIT_SHIFT) % GH_LEAF_UNITS * sizeof(struct gh_unit);
+}
+
 static bool add_group(struct listing *listing, const struct gh_unit *unit, uint64_t start) {
     struct gh_block_group group;
-    if (!gh_group_describe(&group, &listing->heap.books, unit, start))
+    if (!gh_group_describe(&group, &listing->heap.books, unit, start, descriptor_of(listing, start)))
         return false;
     *GH_APPEND(listing->found, listing->found_count, listing->found_capacity) =
-        (struct found_group){group, group.kind == GH_GROUP_SPAN ? (uintptr_t)unit->states : unit->state};
+        (struct found_group){group, unit->state};
     return true;
+}
+
+static void give_up_on_guarded(struct listing *listing) {
+    const struct gh_guarded_range *areas = listing->heap.books.guarded.areas;
+    for (size_t i = 0; i < GH_AREA_RECORDS; i++)
+        if (areas[i].start + areas[i].bytes > areas[i].start)
+            give_up_on(listing, areas[i].start, areas[i].start + areas[i].bytes);
+}
+
+/* Only the live ones, since a record stays when its addresses are used again. */
+static void list_guarded_blocks(struct listing *listing) {
+    const struct gh_guarded_books *books = &listing->heap.books.guarded;
+    for (uint64_t at = 0; at < GH_MIN(books->count, (uint64_t)MAX_TABLE_CAPACITY); at += RECORDS_PER_READ) {
+        size_t count = GH_MIN(books->count - at, (uint64_t)RECORDS_PER_READ);
+        uint64_t first = books->areas[GH_AREA_RECORDS].start + at * sizeof(struct gh_guarded);
+        if (!gh_source_read(listing->heap.source, first, listing->records,
+                            count * sizeof(struct gh_guarded))) {
+            give_up_on_guarded(listing);
+            return;
+        }
+        for (size_t i = 0; i < count; i++) {
+            const struct gh_guarded *record = &listing->records[i];
+            struct gh_block_group group;
+            if (gh_state_is_live(record->state) &&
+                gh_group_describe_guarded(&group, record, first + i * sizeof *record))
+                *GH_APPEND(listing->found, listing->found_count, listing->found_capacity) =
+                    (struct found_group){group, record->state};
+        }
+    }
 }
 
 static void list_arena(struct listing *listing, const struct gh_arena_place *arena) {
@@ -81,6 +122,9 @@ static void list_arena(struct listing *listing, const struct gh_arena_place *are
     for (size_t index = 0; index < count; index++) {
         const struct gh_unit *unit = &listing->units[index];
         uint64_t start = arena->start + index * GH_UNIT_BYTES;
+        if (unit->kind == GH_UNIT_WAS_SPAN)
+            *GH_APPEND(listing->list->emptied, listing->list->emptied_count, listing->emptied_capacity) =
+                (struct gh_emptied_unit){start, descriptor_of(listing, start)};
         if (unit->kind != GH_UNIT_SPAN && unit->kind != GH_UNIT_RUN)
             continue;
         if (add_group(listing, unit, start))
@@ -149,11 +193,11 @@ static bool read_states(struct listing *listing) {
         const struct gh_block_group *group = &list->groups[i];
         uint16_t *states = &list->states[group->first_slot];
         if (group->kind != GH_GROUP_SPAN) {
-            *states = (uint16_t)listing->found[i].states;
+            *states = listing->found[i].state;
             continue;
         }
         owners[count] = i;
-        pieces[count++] = (struct gh_piece){listing->found[i].states, states, group->slots * sizeof *states};
+        pieces[count++] = (struct gh_piece){group->states_address, states, group->slots * sizeof *states};
         if (count == PIECES_PER_READ) {
             read_pieces(listing, pieces, owners, count);
             count = 0;
@@ -190,6 +234,21 @@ static void index_groups(struct gh_block_list *list) {
             leaf->last_groups[unit % GH_LEAF_UNITS] = rank;
         }
     }
+}
+
+uint32_t gh_block_rank_below(const struct gh_block_list *list, uint32_t count, uint64_t address) {
+    /* A unit has no more groups than bytes, so the search is bounded. Most often it ends at once. */
+    uint32_t low = count > GH_UNIT_BYTES ? count - GH_UNIT_BYTES : 0;
+    if (count == 0 || list->groups[count - 1].base <= address)
+        return count;
+    while (low < count) {
+        uint32_t middle = low + (count - low) / 2;
+        if (list->groups[middle].base <= address)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
 }
 
 /* ---- Samples ---- */
@@ -252,6 +311,7 @@ static enum gh_inspect_error fill(struct listing *listing, uintptr_t root_addres
         return error;
     list->is_in_change = heap->books.large.lock.word != GH_UNLOCKED;
     list_large_blocks(listing);
+    list_guarded_blocks(listing);
     for (size_t i = 0; i < GH_BUFFER_COUNT(heap->arenas, struct gh_arena_place); i++)
         list_arena(listing, (const struct gh_arena_place *)heap->arenas.data + i);
     order_groups(listing);
@@ -289,6 +349,7 @@ void gh_block_list_free(struct gh_block_list *list) {
     free(list->states);
     free(list->samples);
     free(list->own);
+    free(list->emptied);
     free(list->unlisted);
     *list = (struct gh_block_list){0};
 }

@@ -13,13 +13,16 @@ struct gh_range {
     uint64_t start, end;
 };
 
-enum gh_group_kind { GH_GROUP_SPAN, GH_GROUP_RUN, GH_GROUP_LARGE };
+enum gh_group_kind { GH_GROUP_SPAN, GH_GROUP_RUN, GH_GROUP_LARGE, GH_GROUP_GUARDED };
 
 struct gh_block_group {
     uint64_t base;       /* of its first slot */
-    uint64_t slot_bytes; /* outside a span: from the block's start to the end of its pages */
+    uint64_t slot_bytes; /* outside a span: from the block's start to the end of its pages, or of a guarded
+                            one's margin */
     uint64_t size_bytes; /* outside a span: as requested */
     uint64_t first_slot; /* slots are numbered through the whole list, by rising address */
+    uint64_t descriptor; /* the address of its struct gh_unit, or of its struct gh_guarded */
+    uint64_t states_address;
     uint32_t slots;      /* 1 outside a span */
     uint32_t reciprocal; /* of a span: 2^32 / slot_bytes, rounded down */
     enum gh_group_kind kind;
@@ -29,6 +32,11 @@ struct gh_listed_sample {
     uint64_t block;
     uint32_t site_id;
     float weight; /* the blocks that it stands for */
+};
+
+/* A free unit that was last part of a span. */
+struct gh_emptied_unit {
+    uint64_t start, descriptor;
 };
 
 /* 4 GiB of addresses. Groups count from 1 here, and 0 is none. */
@@ -44,6 +52,8 @@ struct gh_block_list {
     struct gh_listed_sample *samples;
     struct gh_range *own;      /* arenas, large blocks, books and the library's globals: never roots */
     struct gh_range *unlisted; /* heap memory whose books could not be read, and which may hold any blocks */
+    struct gh_emptied_unit *emptied;
+    size_t emptied_count;
     size_t group_count, slot_count, sample_count, own_count, unlisted_count;
     uint64_t live_blocks, live_bytes;
     /* A thread was changing the list of large blocks, so one that realloc is moving may be missing. */
@@ -88,6 +98,10 @@ GH_INLINE struct gh_listed_block gh_block_in(const struct gh_block_list *list,
                                     gh_size_in_group(group, state), state};
 }
 
+/* For a unit that several groups share: how many of the first `count` groups start at or below the address.
+ */
+uint32_t gh_block_rank_below(const struct gh_block_list *list, uint32_t count, uint64_t address);
+
 /* The slot that has the address, which may lie past the requested size. False if there is none. */
 GH_INLINE bool gh_block_find(const struct gh_block_list *list, uint64_t address,
                              struct gh_listed_block *block) {
@@ -96,9 +110,8 @@ GH_INLINE bool gh_block_find(const struct gh_block_list *list, uint64_t address,
     const struct gh_block_leaf *leaf = &list->leaves[address >> GH_LEAF_SHIFT];
     uint32_t rank =
         leaf->last_groups ? leaf->last_groups[(address >> GH_UNIT_SHIFT) % GH_LEAF_UNITS] : leaf->only_group;
-    /* Groups that share a unit are at least a page apart. */
-    while (rank > 0 && list->groups[rank - 1].base > address)
-        rank--;
+    if (rank > 0 && list->groups[rank - 1].base > address)
+        rank = gh_block_rank_below(list, rank - 1, address);
     if (rank == 0)
         return false;
     const struct gh_block_group *group = &list->groups[rank - 1];

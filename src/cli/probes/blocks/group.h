@@ -4,9 +4,11 @@
 
 #include "cli/probes/blocks/blocks.h"
 
-/* For the descriptor of the unit at `start`. False unless a group starts there and keeps within its bounds.
- * `first_slot` is left 0. */
+/* For the unit at `start`, whose descriptor was read at that address. False unless a group starts there and
+ * keeps within its bounds. `first_slot` is left 0. */
 bool gh_group_describe(struct gh_block_group *group, const struct gh_heap_books *books,
-                       const struct gh_unit *unit, uint64_t start);
+                       const struct gh_unit *unit, uint64_t start, uint64_t descriptor);
+bool gh_group_describe_guarded(struct gh_block_group *group, const struct gh_guarded *record,
+                               uint64_t descriptor);
 
 #endif

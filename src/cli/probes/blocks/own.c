@@ -81,6 +81,7 @@ bool gh_list_own_ranges(struct gh_block_list *list, const struct gh_heap_reader 
     add(&own, (uintptr_t)root->heap, sizeof *root->heap);
     add(&own, (uintptr_t)root->profile, sizeof *root->profile);
     add(&own, (uintptr_t)root->mappings, sizeof *root->mappings);
+    add(&own, (uintptr_t)root->misuse, sizeof *root->misuse);
     if (mappings) {
         add_globals(&own, heap->source, library_header(mappings, root_address));
         const struct gh_mapping *each = mappings->list.data;

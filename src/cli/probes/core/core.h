@@ -1,7 +1,8 @@
 /* A core file, from the kernel or from gcore, as a source for the collector.
  *
  * A read gives what the process had at that address, or fails: it never gives zeroes for bytes that the core
- * lacks. The mappings include those that it lacks. One thread at a time. */
+ * lacks. The mappings include those that it lacks. Its `pid` is 0, since that process is not
+ * here. One thread at a time. */
 #ifndef GH_CLI_PROBES_CORE_CORE_H
 #define GH_CLI_PROBES_CORE_CORE_H
 
@@ -12,9 +13,9 @@ struct gh_core;
 struct gh_core_thread {
     int id;
     uint64_t stack_pointer, program_counter;
-    uint64_t thread_pointer; /* 0 if the core does not say */
-    uint64_t *words;         /* every register, general and vector */
-    size_t word_count;
+    uint64_t thread_pointer;          /* 0 if the core does not say */
+    uint64_t *words;                  /* every register, general and vector */
+    size_t word_count, general_count; /* the general ones come first */
 };
 
 enum gh_gap_cause {
@@ -34,7 +35,9 @@ struct gh_core_gap {
 /* What the core says of itself. It lasts as long as the core. */
 struct gh_core_facts {
     bool is_from_gcore;
-    int signal; /* that ended the process, or 0 */
+    int pid;               /* 0 if it lacks its notes */
+    int signal;            /* that ended the process, or 0 */
+    uint64_t root_address; /* for gh_collector_expect_root; 0 if none was found */
     struct gh_core_thread *threads;
     size_t thread_count;
     bool lacks_threads;       /* its notes are cut or damaged, so that registers may be missing */
@@ -53,9 +56,13 @@ void gh_core_close(struct gh_core *core);
 const struct gh_source *gh_core_source(const struct gh_core *core);
 /* NULL unless the source is a core's. */
 const struct gh_core_facts *gh_core_facts_of(const struct gh_source *source);
+/* For a loaded file without a build id: whether the file at its path here is provably no other. */
+bool gh_core_vouches_for(const struct gh_source *source, uint64_t start);
 /* The first gap that ends after the address, or NULL. */
 const struct gh_core_gap *gh_core_gap_from(const struct gh_core_facts *facts, uint64_t address);
 /* Why such bytes are missing and what to do, as a phrase that can follow "because". */
 const char *gh_gap_reason(enum gh_gap_cause cause);
+/* As in the JSON. */
+const char *gh_gap_name(enum gh_gap_cause cause);
 
 #endif

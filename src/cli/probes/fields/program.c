@@ -182,7 +182,8 @@ static struct gh_program_file *open_file(struct gh_types *types, const struct gh
     char *path = xstrndup(module->path, sizeof module->path);
     struct gh_symbol_module wanted = {
         path,         module->start,    module->end,
-        module->bias, module->build_id, GH_MIN(module->build_id_bytes, sizeof module->build_id)};
+        module->bias, module->build_id, GH_MIN(module->build_id_bytes, sizeof module->build_id),
+        false};
     char *key = gh_hexadecimal(wanted.build_id, wanted.build_id_bytes);
     key = reconcat(key, key, path, NULL);
     for (size_t i = 0; i < types->file_count; i++) {

@@ -1,0 +1,226 @@
+/* Compressed cores. zstd and lz4 are loaded when they are needed, so the command runs without them. */
+#include "cli/probes/core/state.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <lzma.h>
+#include <unistd.h>
+#include <zlib.h>
+
+enum { CHUNK_BYTES = 1 << 20, HOLE_BYTES = 4096 };
+
+/* What a step has left to read, and the room that it has left. Laid out as zstd's two buffers are. */
+struct window {
+    uint8_t *data;
+    size_t bytes, at;
+};
+
+struct decoder {
+    void *library, *context;
+    z_stream gzip;
+    lzma_stream xz;
+    size_t (*zstd_step)(void *context, struct window *out, struct window *in);
+    size_t (*lz4_step)(void *context, void *out, size_t *out_bytes, const void *in, size_t *in_bytes,
+                       const void *options);
+    unsigned (*is_error)(size_t result);
+    size_t (*release)(void *context);
+};
+
+struct format {
+    const char *name, *magic;
+    size_t magic_bytes;
+    bool (*begin)(struct decoder *decoder);
+    /* False if the data is damaged. */
+    bool (*step)(struct decoder *decoder, struct window *in, struct window *out);
+};
+
+static bool begin_gzip(struct decoder *decoder) {
+    return inflateInit2(&decoder->gzip, MAX_WBITS + 16) == Z_OK;
+}
+
+static bool step_gzip(struct decoder *decoder, struct window *in, struct window *out) {
+    z_stream *stream = &decoder->gzip;
+    stream->next_in = in->data + in->at;
+    stream->avail_in = (uInt)(in->bytes - in->at);
+    stream->next_out = out->data + out->at;
+    stream->avail_out = (uInt)(out->bytes - out->at);
+    int result = inflate(stream, Z_NO_FLUSH);
+    in->at = in->bytes - stream->avail_in;
+    out->at = out->bytes - stream->avail_out;
+    /* Another member may follow. */
+    return result == Z_STREAM_END ? inflateReset(stream) == Z_OK : result == Z_OK || result == Z_BUF_ERROR;
+}
+
+static bool begin_xz(struct decoder *decoder) {
+    return lzma_stream_decoder(&decoder->xz, UINT64_C(1) << 30, LZMA_CONCATENATED) == LZMA_OK;
+}
+
+static bool step_xz(struct decoder *decoder, struct window *in, struct window *out) {
+    lzma_stream *stream = &decoder->xz;
+    stream->next_in = in->data + in->at;
+    stream->avail_in = in->bytes - in->at;
+    stream->next_out = out->data + out->at;
+    stream->avail_out = out->bytes - out->at;
+    lzma_ret result = lzma_code(stream, LZMA_RUN);
+    in->at = in->bytes - stream->avail_in;
+    out->at = out->bytes - stream->avail_out;
+    return result == LZMA_OK || result == LZMA_STREAM_END || result == LZMA_BUF_ERROR;
+}
+
+#define LOAD(decoder, pointer, name) \
+    ((pointer) = (decoder)->library ? (__typeof__(pointer))dlsym((decoder)->library, name) : NULL)
+
+static bool begin_zstd(struct decoder *decoder) {
+    void *(*create)(void);
+    decoder->library = dlopen("libzstd.so.1", RTLD_NOW);
+    return LOAD(decoder, create, "ZSTD_createDStream") &&
+           LOAD(decoder, decoder->release, "ZSTD_freeDStream") &&
+           LOAD(decoder, decoder->zstd_step, "ZSTD_decompressStream") &&
+           LOAD(decoder, decoder->is_error, "ZSTD_isError") && (decoder->context = create());
+}
+
+static bool step_zstd(struct decoder *decoder, struct window *in, struct window *out) {
+    return !decoder->is_error(decoder->zstd_step(decoder->context, out, in));
+}
+
+static bool begin_lz4(struct decoder *decoder) {
+    enum { FRAME_API_VERSION = 100 };
+    size_t (*create)(void **context, unsigned version);
+    decoder->library = dlopen("liblz4.so.1", RTLD_NOW);
+    return LOAD(decoder, create, "LZ4F_createDecompressionContext") &&
+           LOAD(decoder, decoder->release, "LZ4F_freeDecompressionContext") &&
+           LOAD(decoder, decoder->lz4_step, "LZ4F_decompress") &&
+           LOAD(decoder, decoder->is_error, "LZ4F_isError") &&
+           !decoder->is_error(create(&decoder->context, FRAME_API_VERSION));
+}
+
+static bool step_lz4(struct decoder *decoder, struct window *in, struct window *out) {
+    size_t in_bytes = in->bytes - in->at, out_bytes = out->bytes - out->at;
+    size_t result = decoder->lz4_step(decoder->context, out->data + out->at, &out_bytes, in->data + in->at,
+                                      &in_bytes, NULL);
+    in->at += in_bytes;
+    out->at += out_bytes;
+    return !decoder->is_error(result);
+}
+
+static void end_decoder(struct decoder *decoder) {
+    inflateEnd(&decoder->gzip);
+    lzma_end(&decoder->xz);
+    if (decoder->context)
+        decoder->release(decoder->context);
+    if (decoder->library)
+        dlclose(decoder->library);
+}
+
+static const struct format *format_of(const uint8_t *start, size_t bytes) {
+    static const struct format formats[] = {{"gzip", "\x1f\x8b", 2, begin_gzip, step_gzip},
+                                            {"xz", "\xfd\x37\x7a\x58\x5a", 5, begin_xz, step_xz},
+                                            {"zstd", "\x28\xb5\x2f\xfd", 4, begin_zstd, step_zstd},
+                                            {"lz4", "\x04\x22\x4d\x18", 4, begin_lz4, step_lz4}};
+    for (const struct format *format = formats; format < formats + GH_COUNT_OF(formats); format++)
+        if (bytes >= format->magic_bytes && memcmp(start, format->magic, format->magic_bytes) == 0)
+            return format;
+    return NULL;
+}
+
+bool gh_is_packed(const uint8_t *start, size_t bytes) {
+    return format_of(start, bytes) != NULL;
+}
+
+static bool is_hole(const uint8_t *data, size_t bytes) {
+    return data[0] == 0 && memcmp(data, data + 1, bytes - 1) == 0;
+}
+
+/* Most of a core is zeroes, which take no room as holes. */
+static bool write_sparsely(int copy, const struct window *out, uint64_t offset) {
+    for (size_t at = 0, end; at < out->at; at = end) {
+        end = at;
+        while (end < out->at && !is_hole(out->data + end, GH_MIN(out->at - end, (size_t)HOLE_BYTES)))
+            end = GH_MIN(end + HOLE_BYTES, out->at);
+        for (ssize_t done; at < end; at += (size_t)done)
+            if ((done = pwrite(copy, out->data + at, end - at, (off_t)(offset + at))) <= 0)
+                return false;
+        end += HOLE_BYTES;
+    }
+    return ftruncate(copy, (off_t)(offset + out->at)) == 0;
+}
+
+/* /tmp is often in memory, and a core is large. */
+static const char *scratch_folder(void) {
+    const char *chosen = getenv("TMPDIR");
+    return chosen && *chosen ? chosen : access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+}
+
+static char *cannot_write(void) {
+    return xasprintf("it cannot be unpacked into %s: %s; set TMPDIR to a folder with room", scratch_folder(),
+                     strerror(errno));
+}
+
+/* Data that ends early gives a truncated core. Damaged data gives none, since what came before the damage
+ * was noticed may be wrong. */
+static char *pour(const struct format *format, struct decoder *decoder, int packed, int copy, uint8_t *room) {
+    struct window in = {room, 0, 0}, out = {room + CHUNK_BYTES, CHUNK_BYTES, 0};
+    uint64_t read_bytes = 0, written_bytes = 0;
+    for (bool has_ended = false; !has_ended;) {
+        if (in.at == in.bytes) {
+            ssize_t bytes = pread(packed, in.data, CHUNK_BYTES, (off_t)read_bytes);
+            if (bytes < 0)
+                return xstrdup(strerror(errno));
+            in = (struct window){room, (size_t)bytes, 0};
+            read_bytes += in.bytes;
+        }
+        size_t before = in.at + out.at;
+        if (!format->step(decoder, &in, &out))
+            return xasprintf("its %s data is damaged; copy the file again", format->name);
+        has_ended = in.at + out.at == before;
+        if (out.at < out.bytes && !has_ended)
+            continue;
+        if (written_bytes == 0 && (out.at < SELFMAG || memcmp(out.data, ELFMAG, SELFMAG) != 0))
+            return xasprintf(
+                "it is compressed with %s and holds no core file; unpack it if it is a recording",
+                format->name);
+        if (!write_sparsely(copy, &out, written_bytes))
+            return cannot_write();
+        written_bytes += out.at;
+        out.at = 0;
+    }
+    return NULL;
+}
+
+/* A core has its process's secrets, so the copy is ours alone and goes with us. */
+static int open_unnamed(void) {
+    int copy = open(scratch_folder(), O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
+    if (copy >= 0)
+        return copy;
+    char *path = xasprintf("%s/glassheap-core-XXXXXX", scratch_folder());
+    copy = mkostemp(path, O_CLOEXEC);
+    if (copy >= 0)
+        unlink(path);
+    free(path);
+    return copy;
+}
+
+int gh_core_unpack(int descriptor, char **problem) {
+    uint8_t start[8];
+    ssize_t bytes = pread(descriptor, start, sizeof start, 0);
+    const struct format *format = format_of(start, (size_t)GH_MAX(bytes, 0));
+    if (!format)
+        return descriptor;
+    struct decoder decoder = {0};
+    uint8_t *room = xmalloc(2 * (size_t)CHUNK_BYTES);
+    int copy = open_unnamed();
+    if (copy < 0)
+        *problem = cannot_write();
+    else if (!format->begin(&decoder))
+        *problem =
+            xasprintf("the library for %s is not installed; install it, or unpack the core with `%s -d`",
+                      format->name, format->name);
+    else
+        *problem = pour(format, &decoder, descriptor, copy, room);
+    end_decoder(&decoder);
+    free(room);
+    if (*problem && copy >= 0)
+        close(copy);
+    return *problem ? -1 : copy;
+}
