@@ -75,15 +75,25 @@ struct gh_leaks {
 /* X(constant, name) */
 #define GH_DAMAGE_KINDS(X)                                         \
     X(GH_DAMAGE_OVERFLOW, "overflow") /* its canary has changed */ \
-    X(GH_DAMAGE_WRITE_AFTER_FREE, "write_after_free")
+    X(GH_DAMAGE_WRITE_AFTER_FREE, "write_after_free")              \
+    X(GH_DAMAGE_UNDERFLOW, "underflow") /* the margin before a guarded block has changed */
 
 enum gh_damage_kind { GH_DAMAGE_KINDS(GH_HOLDER_CONSTANT) GH_DAMAGE_KIND_COUNT };
+
+/* A live block. All of it is unmeasured if there is none. */
+struct gh_neighbour {
+    uint64_t address, size_bytes, site_id;
+};
+
+#define GH_NO_NEIGHBOUR ((struct gh_neighbour){UINT64_MAX, UINT64_MAX, UINT64_MAX})
 
 struct gh_damaged_block {
     enum gh_damage_kind kind;
     uint64_t address;
     uint64_t size_bytes; /* as requested; of its slot if it is free */
     uint64_t site_id;    /* unmeasured if it was not sampled */
+    struct gh_neighbour before, after;
+    struct gh_neighbour culprit; /* the block that probably overflowed: this one, or one further down */
 };
 
 struct gh_damage {

@@ -38,11 +38,26 @@ static json_t *holders_json(const struct gh_view *scanned) {
     return lists[0];
 }
 
+static json_t *neighbour_json(const struct gh_view *view, const struct gh_neighbour *block) {
+    if (!gh_is_measured(block->address))
+        return json_null();
+    return with_site_name(json_pack("{s:o, s:o, s:o}", "address", gh_json_figure(block->address), "size",
+                                    gh_json_figure(block->size_bytes), "site",
+                                    gh_json_figure(block->site_id)),
+                          view, block->site_id);
+}
+
+/* An empty list would say that nothing is damaged. */
 static json_t *damaged_json(const struct gh_view *view) {
     const struct gh_damage *damage = view->snapshot->damage;
+    if (damage->count == 0 && damage->incomplete)
+        return json_null();
     json_t *list = json_array();
     for (size_t i = 0; i < damage->count; i++) {
         json_t *block = gh_json_fields(json_object(), gh_damaged_block_fields, &damage->blocks[i]);
+        json_object_set_new(block, "before", neighbour_json(view, &damage->blocks[i].before));
+        json_object_set_new(block, "after", neighbour_json(view, &damage->blocks[i].after));
+        json_object_set_new(block, "culprit", neighbour_json(view, &damage->blocks[i].culprit));
         json_array_append_new(list, with_site_name(block, view, damage->blocks[i].site_id));
     }
     return list;

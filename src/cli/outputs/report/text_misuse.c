@@ -78,8 +78,47 @@ void gh_tell_crash(const char *name, pid_t pid, const struct gh_crash *facts,
     free(text);
 }
 
+static void print_block_near(FILE *out, const struct gh_view *view, const char *words,
+                             const struct gh_neighbour *block) {
+    if (!gh_is_measured(block->address))
+        return;
+    const struct gh_view_site *site = gh_view_site(view, block->site_id);
+    char *place = site ? gh_site_name(site) : NULL;
+    fprintf(out, "     %s a %" PRIu64 "-byte block at 0x%" PRIx64 "%s%s\n", words, block->size_bytes,
+            block->address, place ? ", allocated in " : "", place ? place : "");
+    free(place);
+}
+
+static void print_damaged_block(FILE *out, const struct gh_view *view, const struct gh_damaged_block *block,
+                                size_t number, bool whole_stack) {
+    static const char *const headings[GH_DAMAGE_KIND_COUNT] = {
+        [GH_DAMAGE_OVERFLOW] = "Heap overflow past the end of",
+        [GH_DAMAGE_WRITE_AFTER_FREE] = "Write after free to",
+        [GH_DAMAGE_UNDERFLOW] = "Write before the start of"};
+    bool is_victim = gh_is_measured(block->culprit.address) && block->culprit.address != block->address;
+    fprintf(out, "\n  %zu. %s 0x%" PRIx64 " (a %" PRIu64 "-byte %s)\n", number,
+            is_victim ? "Overwritten from below:" : headings[block->kind], block->address, block->size_bytes,
+            block->kind == GH_DAMAGE_WRITE_AFTER_FREE ? "free slot" : "block");
+    const struct gh_view_site *site = gh_view_site(view, block->site_id);
+    if (site) {
+        char *place = gh_site_name(site);
+        fprintf(out, "     allocated in %s\n", place);
+        free(place);
+        gh_print_callers(out, site, 7, whole_stack);
+    }
+    if (is_victim)
+        print_block_near(out, view, "probably by the overflow of", &block->culprit);
+    if (!is_victim || block->before.address != block->culprit.address)
+        print_block_near(out, view, "before it is", &block->before);
+    print_block_near(out, view, "after it is", &block->after);
+}
+
 void gh_print_damage(FILE *out, const struct gh_view *view, const struct gh_text_options *options) {
     const struct gh_damage *damage = view->snapshot->damage;
+    if (view->crash) {
+        gh_print_crash(out, view->process->name, view->process->pid, view->crash);
+        fputc('\n', out);
+    }
     char *name = gh_safe_text(view->snapshot->name);
     struct gh_words checked = gh_count_of_words(damage->checked_blocks, "block");
     if (damage->damaged_blocks == 0)
@@ -97,18 +136,8 @@ void gh_print_damage(FILE *out, const struct gh_view *view, const struct gh_text
     bool lacks_site = false;
     for (size_t i = 0; i < shown; i++) {
         const struct gh_damaged_block *block = &damage->blocks[i];
-        bool is_overflow = block->kind == GH_DAMAGE_OVERFLOW;
-        fprintf(out, "\n  %zu. %s 0x%" PRIx64 " (a %" PRIu64 "-byte %s)\n", i + 1,
-                is_overflow ? "Heap overflow past the end of" : "Write after free to", block->address,
-                block->size_bytes, is_overflow ? "block" : "slot");
-        const struct gh_view_site *site = gh_view_site(view, block->site_id);
-        lacks_site |= !site && is_overflow;
-        if (!site)
-            continue;
-        char *place = gh_site_name(site);
-        fprintf(out, "     allocated in %s\n", place);
-        free(place);
-        gh_print_callers(out, site, 7, options->whole_stacks);
+        print_damaged_block(out, view, block, i + 1, options->whole_stacks);
+        lacks_site |= block->kind != GH_DAMAGE_WRITE_AFTER_FREE && !gh_view_site(view, block->site_id);
     }
     if (damage->damaged_blocks > shown)
         fprintf(out, "\n  and %s more; --json lists them\n",
