@@ -18,6 +18,7 @@ __attribute__((used)) struct gh_root gh_root = {
     .heap = &gh_heap_books,
     .profile = &gh_profile_books,
     .mappings = &gh_mapping_state.books,
+    .scan_code = GH_SCAN_CODE,
     .misuse = &gh_misuse_record,
 };
 

@@ -70,6 +70,17 @@ static struct gh_mapping *append(struct gh_mappings *mappings, const struct gh_m
     return added;
 }
 
+/* Each flag is two letters after a space. */
+static void parse_flags(struct gh_mapping *mapping, const char *flags) {
+    bool is_wiped = strstr(flags, " wf");
+    if (is_wiped && strstr(flags, " dd") && strstr(flags, " sr"))
+        mapping->kind = GH_MAPPING_SCRATCH;
+    mapping->is_device = strstr(flags, " io") || strstr(flags, " pf");
+    mapping->is_unforked = is_wiped || strstr(flags, " dc");
+    mapping->is_watched = strstr(flags, " um") || strstr(flags, " uw") || strstr(flags, " ui");
+    mapping->is_locked = strstr(flags, " lo");
+}
+
 static void parse_field(struct gh_mapping *mapping, char *line) {
     /* Most lines add nothing. */
     static const char nothing[] = " 0 kB";
@@ -94,9 +105,8 @@ static void parse_field(struct gh_mapping *mapping, char *line) {
         mapping->huge_bytes += gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "Shared_Hugetlb:") || gh_take_prefix(&line, "Private_Hugetlb:"))
         mapping->hugetlb_bytes += gh_take_kilobytes(&line);
-    else if (gh_take_prefix(&line, "VmFlags:") && gh_list_has(line, ' ', "wf") &&
-             gh_list_has(line, ' ', "dd") && gh_list_has(line, ' ', "sr"))
-        mapping->kind = GH_MAPPING_SCRATCH;
+    else if (gh_take_prefix(&line, "VmFlags:"))
+        parse_flags(mapping, line);
 }
 
 /* A file system without a disk has the major number 0. */

@@ -23,6 +23,8 @@ struct gh_mapping {
     size_t path_at;
     enum gh_mapping_kind kind;
     bool readable, writable, executable, shared;
+    /* From smaps alone. A fork leaves an unforked one out or wipes it; a watched one is under userfaultfd. */
+    bool is_device, is_unforked, is_watched, is_locked;
 
     /* For inspect/residency.c. */
     bool reconciled;

@@ -1,19 +1,12 @@
 #include "inspect/residency.h"
 
 #include "base/sys.h"
+#include "inspect/page_scan.h"
 #include "inspect/snapshot.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/ioctl.h>
-
-/* The kernel's struct pm_scan_arg and its categories, which are newer than the headers that we build with. */
-struct scan_request {
-    uint64_t size, flags, start, end, walk_end, regions, region_capacity, max_pages;
-    uint64_t inverted, required, any_of, returned;
-};
-enum { SCAN_PRESENT = 1 << 3, SCAN_ZERO_PAGE = 1 << 5, SCAN_GUARD = 1 << 8, SCAN_REGION_WORDS = 3 };
-#define SCAN_IOCTL _IOWR('f', 16, struct scan_request)
 
 #define ENTRY_PRESENT (UINT64_C(1) << 63)
 #define ENTRY_FILE (UINT64_C(1) << 61) /* in anonymous memory, only the huge page of zeroes has it */
@@ -40,19 +33,19 @@ static void add_resident(const struct gh_residency *residency, struct tally *tal
 
 /* Gives the number of regions in the batch, and moves `*start` to where the scan stopped. */
 static long scan_once(struct gh_residency *residency, uint64_t *start, uint64_t end) {
-    struct scan_request request = {.size = sizeof request,
+    struct gh_page_scan request = {.size = sizeof request,
                                    .start = *start,
                                    .end = end,
                                    .regions = (uintptr_t)residency->batch,
-                                   .region_capacity = GH_RESIDENCY_BATCH / SCAN_REGION_WORDS,
-                                   .inverted = SCAN_ZERO_PAGE,
-                                   .required = SCAN_PRESENT | SCAN_ZERO_PAGE,
-                                   .returned = SCAN_PRESENT};
-    long regions = GH_SYSCALL(SYS_ioctl, residency->descriptor, SCAN_IOCTL, &request);
+                                   .region_capacity = GH_RESIDENCY_BATCH / GH_SCAN_REGION_WORDS,
+                                   .inverted = GH_SCAN_ZERO_PAGE,
+                                   .required = GH_SCAN_PRESENT | GH_SCAN_ZERO_PAGE,
+                                   .returned = GH_SCAN_PRESENT};
+    long regions = GH_SYSCALL(SYS_ioctl, residency->descriptor, GH_SCAN_IOCTL, &request);
     *start = request.walk_end > *start ? request.walk_end : end;
     /* Some kernels give a `walk_end` that lies before the last region. */
     if (regions > 0)
-        *start = GH_MAX(*start, residency->batch[(regions - 1) * SCAN_REGION_WORDS + 1]);
+        *start = GH_MAX(*start, residency->batch[(regions - 1) * GH_SCAN_REGION_WORDS + 1]);
     return regions;
 }
 
@@ -60,8 +53,8 @@ static void walk_by_scan(struct gh_residency *residency, struct tally *tally, ui
     while (start < end) {
         long regions = scan_once(residency, &start, end);
         for (long i = 0; i < regions; i++)
-            add_resident(residency, tally, residency->batch[i * SCAN_REGION_WORDS],
-                         residency->batch[i * SCAN_REGION_WORDS + 1]);
+            add_resident(residency, tally, residency->batch[i * GH_SCAN_REGION_WORDS],
+                         residency->batch[i * GH_SCAN_REGION_WORDS + 1]);
     }
 }
 
@@ -216,20 +209,20 @@ void gh_resident_pages(struct gh_residency *residency, uint64_t start, uint64_t 
 
 uint64_t gh_guard_marker_below(struct gh_residency *residency, uint64_t start, uint64_t end) {
     const uint64_t step_bytes = 2 * GH_MIB; /* its markers fit in one batch */
-    _Static_assert(GH_RESIDENCY_BATCH / SCAN_REGION_WORDS >= 2 * GH_MIB / (4 * GH_KIB) / 2, "");
+    _Static_assert(GH_RESIDENCY_BATCH / GH_SCAN_REGION_WORDS >= 2 * GH_MIB / (4 * GH_KIB) / 2, "");
     end = gh_align_down(end, gh_page_bytes());
     for (uint64_t from; residency->method == GH_RESIDENCY_SCAN && end > start; end = from) {
         from = end - GH_MIN(end - start, step_bytes);
-        struct scan_request request = {.size = sizeof request,
+        struct gh_page_scan request = {.size = sizeof request,
                                        .start = from,
                                        .end = end,
                                        .regions = (uintptr_t)residency->batch,
-                                       .region_capacity = GH_RESIDENCY_BATCH / SCAN_REGION_WORDS,
-                                       .required = SCAN_GUARD,
-                                       .returned = SCAN_GUARD};
-        long regions = GH_SYSCALL(SYS_ioctl, residency->descriptor, SCAN_IOCTL, &request);
+                                       .region_capacity = GH_RESIDENCY_BATCH / GH_SCAN_REGION_WORDS,
+                                       .required = GH_SCAN_GUARD,
+                                       .returned = GH_SCAN_GUARD};
+        long regions = GH_SYSCALL(SYS_ioctl, residency->descriptor, GH_SCAN_IOCTL, &request);
         if (regions != 0)
-            return regions > 0 ? residency->batch[(regions - 1) * SCAN_REGION_WORDS + 1] : 0;
+            return regions > 0 ? residency->batch[(regions - 1) * GH_SCAN_REGION_WORDS + 1] : 0;
     }
     return 0;
 }

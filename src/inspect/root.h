@@ -10,6 +10,7 @@
 #include "heap/layout.h"
 #include "inspect/misuse_record.h"
 #include "inspect/recorder_link.h"
+#include "inspect/scan_code.h"
 #include "profile/layout.h"
 #include "profile/mappings/layout.h"
 
@@ -64,6 +65,7 @@ struct gh_root {
      * There are up to three, and a forked child may list its own before it forgets its parent's. */
     uint32_t helper_threads[GH_HELPER_THREADS];
 
+    struct gh_scan_code scan_code;
     struct gh_recorder_link recorder;
 };
 

@@ -1,0 +1,68 @@
+/* Walks a stack by its call frame information, only to name its variables: it stops at the first frame that needs more
+ * than the stack and frame pointers. */
+#include "cli/probes/graph/variables.h"
+
+#include "cli/common/memory.h"
+
+#if defined(__x86_64__)
+#include <dwarf.h>
+#include <sys/user.h>
+
+enum { MOST_FRAMES = 256, FRAME_POINTER = 6, STACK_POINTER = 7, RETURN_ADDRESS = 16 };
+
+static uint64_t canonical_address(Dwarf_Frame *frame, struct gh_frame_bases bases) {
+    Dwarf_Op *rule;
+    size_t count;
+    if (dwarf_frame_cfa(frame, &rule, &count) != 0 || count != 1 || rule->atom != DW_OP_bregx)
+        return 0;
+    if (rule->number != STACK_POINTER && rule->number != FRAME_POINTER)
+        return 0;
+    return (rule->number == STACK_POINTER ? bases.stack_pointer : bases.frame_pointer) + rule->number2;
+}
+
+/* Leaves the value alone unless the frame has saved the register. */
+static void restore(Dwarf_Frame *frame, int number, const struct gh_stack *stack, uint64_t canonical, uint64_t *value) {
+    Dwarf_Op room[3], *rule;
+    size_t count;
+    if (dwarf_frame_register(frame, number, room, &rule, &count) != 0 || count != 2 ||
+        rule[0].atom != DW_OP_call_frame_cfa || rule[1].atom != DW_OP_plus_uconst)
+        return;
+    uint64_t index = (canonical + rule[1].number - stack->thread->stack_pointer) / sizeof *value;
+    if (index < stack->word_count)
+        *value = stack->words[index];
+}
+
+void gh_variables_of_stack(struct gh_variables *variables, struct gh_modules *modules, const struct gh_stack *stack) {
+    const size_t frame_pointer = offsetof(struct user_regs_struct, rbp) / sizeof(uint64_t);
+    gh_variables_free(variables);
+    if (!stack->words || stack->thread->word_count <= frame_pointer)
+        return;
+    struct gh_frame_bases bases = {0, stack->thread->stack_pointer, stack->thread->words[frame_pointer]};
+    uint64_t pc = stack->thread->program_counter;
+    for (int depth = 0; depth < MOST_FRAMES; depth++) {
+        struct gh_loaded_module *module = gh_modules_at(modules, pc);
+        Dwarf_CFI *table = module ? gh_module_frames(module) : NULL;
+        Dwarf_Frame *frame;
+        if (!table || dwarf_cfi_addrframe(table, pc - module->bias, &frame) != 0)
+            return;
+        bases.canonical = canonical_address(frame, bases);
+        uint64_t return_address = 0;
+        if (bases.canonical > bases.stack_pointer && bases.canonical <= stack->range.end) {
+            gh_variables_add_frame(variables, gh_module_image(module), pc - module->bias, bases);
+            restore(frame, RETURN_ADDRESS, stack, bases.canonical, &return_address);
+            restore(frame, FRAME_POINTER, stack, bases.canonical, &bases.frame_pointer);
+        }
+        free(frame);
+        bases.stack_pointer = bases.canonical;
+        pc = return_address - 1;
+    }
+}
+
+#else
+
+void gh_variables_of_stack(struct gh_variables *variables, struct gh_modules *modules, const struct gh_stack *stack) {
+    (void)modules, (void)stack;
+    gh_variables_free(variables);
+}
+
+#endif

@@ -1,0 +1,157 @@
+#include "cli/probes/graph/stacks.h"
+
+#include "base/sys.h"
+#include "cli/common/memory.h"
+#include "cli/symbols/missing.h"
+
+#include <sys/user.h>
+
+enum { WORD = sizeof(uint64_t), SMALLEST_STACK_BYTES = 2048, TOP_BYTES = 8192 };
+enum { MOST_KEPT_BYTES = 256 << 10, ALL_KEPT_BYTES = 16 << 20 };
+
+/* glibc and musl keep the start and the length of a thread's stack side by side, in a record at its top. */
+static struct gh_range bounds_in_record(struct gh_still *still, uint64_t record) {
+    uint64_t words[GH_THREAD_BLOCK_BYTES / WORD];
+#if defined(__x86_64__)
+    uint64_t start = record;
+#else
+    uint64_t start = record - sizeof words;
+#endif
+    if (record % WORD != 0 || record < sizeof words || record >> GH_USER_ADDRESS_BITS)
+        return (struct gh_range){0};
+    gh_still_read(still, (struct gh_range){start, start + sizeof words}, words);
+    for (size_t i = 0; i + 1 < GH_COUNT_OF(words); i++)
+        if (words[i] != 0 && words[i] % WORD == 0 && words[i] < record - SMALLEST_STACK_BYTES &&
+            words[i + 1] <= UINT32_MAX && words[i] + words[i + 1] > record &&
+            words[i] + words[i + 1] - record <= (uint64_t)TOP_BYTES * 16)
+            return (struct gh_range){words[i], gh_align_down(words[i] + words[i + 1], WORD)};
+    return (struct gh_range){0};
+}
+
+/* libc keeps nothing in the red zone across a system call, so what lies there is left from earlier calls. */
+static uint64_t red_zone_of(const struct gh_still *still, const struct gh_core_thread *thread) {
+#if defined(__x86_64__)
+    size_t call = offsetof(struct user_regs_struct, orig_rax) / WORD;
+    const struct gh_mapping *code = gh_mapping_at(still->mappings, thread->program_counter);
+    bool is_in_call = thread->word_count > call && (int64_t)thread->words[call] >= 0;
+    return is_in_call && code && gh_is_libc(gh_mapping_path(still->mappings, code)) ? 0 : GH_RED_ZONE_BYTES;
+#else
+    (void)still, (void)thread;
+    return 0;
+#endif
+}
+
+static void add_living(struct gh_stacks *stacks, struct gh_still *still, const struct gh_core_thread *thread,
+                       struct gh_range range) {
+    if (range.start >= range.end)
+        return;
+    struct gh_stack *stack = GH_APPEND(stacks->items, stacks->count, stacks->capacity);
+    *stack = (struct gh_stack){.range = range, .live_start = range.start, .thread = thread};
+    uint64_t pointer = thread->stack_pointer;
+    if (pointer < range.start || pointer >= range.end || pointer % WORD != 0)
+        return;
+    stack->live_start = GH_MAX(range.start, gh_minus_or_zero(pointer, red_zone_of(still, thread)));
+    uint64_t share = GH_MIN((size_t)MOST_KEPT_BYTES, ALL_KEPT_BYTES / still->thread_count);
+    stack->word_count = GH_MIN(range.end - pointer, share) / WORD;
+    stack->words = xmalloc(stack->word_count * WORD + 1);
+    gh_still_read(still, (struct gh_range){pointer, pointer + stack->word_count * WORD}, stack->words);
+}
+
+/* glibc keeps the stack of a thread that has ended for the next one. Its record, which points to itself, stays live. */
+static void add_ended(struct gh_stacks *stacks, struct gh_still *still, const struct gh_mapping *mapping,
+                      bool is_forked) {
+    uint64_t words[TOP_BYTES / WORD], top = mapping->end - sizeof words;
+    if (mapping->kind != GH_MAPPING_ANONYMOUS || !mapping->writable || mapping->end - mapping->start <= sizeof words)
+        return;
+    gh_still_read(still, (struct gh_range){top, mapping->end}, words);
+    for (size_t i = 0; i + 2 < GH_COUNT_OF(words); i++) {
+        uint64_t record = top + i * WORD;
+        struct gh_range range =
+            words[i] == record && words[i + 2] == record ? bounds_in_record(still, record) : (struct gh_range){0};
+        /* Memory that the program provided, and may have reused, has no guard within these bounds. */
+        if (range.end == mapping->end && range.start < mapping->start)
+            *GH_APPEND(stacks->items, stacks->count, stacks->capacity) = (struct gh_stack){
+                .range = {mapping->start, range.end}, .live_start = record, .is_in_doubt = is_forked};
+    }
+}
+
+/* A living thread comes before an ended one with the same stack. */
+static int by_end(const void *left, const void *right) {
+    const struct gh_stack *a = left, *b = right;
+    if (a->range.end != b->range.end)
+        return a->range.end < b->range.end ? -1 : 1;
+    return (b->thread != NULL) - (a->thread != NULL);
+}
+
+static void settle(struct gh_stacks *stacks) {
+    size_t kept = 0;
+    if (stacks->count > 0)
+        qsort(stacks->items, stacks->count, sizeof *stacks->items, by_end);
+    for (size_t i = 0; i < stacks->count; i++) {
+        struct gh_stack *stack = &stacks->items[i];
+        if (kept > 0 && stack->range.start < stacks->items[kept - 1].range.end) {
+            stacks->items[kept - 1].is_in_doubt |= stack->thread != NULL;
+            free(stack->words);
+        } else {
+            stacks->items[kept++] = *stack;
+        }
+    }
+    stacks->count = kept;
+}
+
+void gh_stacks_find(struct gh_stacks *stacks, struct gh_still *still, int pid, bool is_forked) {
+    const struct gh_mapping *list = still->mappings->list.data;
+    struct gh_range first = {0};
+    for (size_t i = 0; i < gh_mappings_count(still->mappings); i++) {
+        if (list[i].kind == GH_MAPPING_FIRST_STACK)
+            first = (struct gh_range){list[i].start, list[i].end};
+        if (i > 0 && !list[i - 1].readable && list[i - 1].end == list[i].start &&
+            !(still->core && still->core->lacks_threads))
+            add_ended(stacks, still, &list[i], is_forked);
+    }
+    for (size_t i = 0; i < still->thread_count; i++) {
+        const struct gh_core_thread *thread = &still->threads[i];
+        struct gh_range range = bounds_in_record(still, thread->thread_pointer);
+        add_living(stacks, still, thread, range.end == 0 && thread->id == pid ? first : range);
+    }
+    settle(stacks);
+    /* A thread may run on memory within another's stack. */
+    for (size_t i = 0; i < still->thread_count; i++) {
+        uint64_t pointer = still->threads[i].stack_pointer;
+        struct gh_stack *stack = gh_stack_from(stacks, pointer);
+        if (stack && stack->range.start <= pointer && stack->thread != &still->threads[i])
+            stack->is_in_doubt = true;
+    }
+}
+
+struct gh_stack *gh_stack_from(const struct gh_stacks *stacks, uint64_t address) {
+    size_t low = 0, high = stacks->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (stacks->items[middle].range.end > address)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low < stacks->count ? &stacks->items[low] : NULL;
+}
+
+/* A stack_t, as in a ucontext_t and in a signal's frame, is a start, flags and a length. */
+void gh_stacks_notice(struct gh_stacks *stacks, const uint64_t *words, size_t count) {
+    for (size_t i = 0; i + 2 < count; i++) {
+        uint64_t start = words[i], bytes = words[i + 2];
+        if (bytes < SMALLEST_STACK_BYTES || bytes > UINT32_MAX || start <= UINT32_MAX)
+            continue;
+        struct gh_stack *stack = gh_stack_from(stacks, start);
+        if (stack && stack->thread && start > stack->range.start && start < stack->live_start &&
+            start + bytes > stack->thread->stack_pointer && start + bytes < stack->range.end &&
+            ((uint32_t)words[i + 1] << 1 <= 2 || bytes % 1024 == 0))
+            stack->is_in_doubt = true;
+    }
+}
+
+void gh_stacks_free(struct gh_stacks *stacks) {
+    for (size_t i = 0; i < stacks->count; i++)
+        free(stacks->items[i].words);
+    free(stacks->items);
+}

@@ -1,0 +1,230 @@
+/* Lets a blocked system call go on as if its thread had not been stopped.
+ *
+ * The kernel makes most calls again by itself. It fails some with EINTR, ends a write that has moved part of its
+ * bytes, and continues timed waits through restart_syscall, which a seccomp filter may punish. Such a call is set
+ * to be made again unless a signal's handler runs. Where it needs other arguments for that, it is made from the
+ * library's code, which then puts the old ones back. */
+#include "cli/probes/still/tracee.h"
+
+#if defined(__x86_64__)
+#include "base/clock.h"
+#include "base/sys.h"
+#include "cli/symbols/missing.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+enum { EPOLL_PWAIT2 = 441, IO_URING_ENTER = 426, MILLION = 1000000, BILLION = 1000000000 };
+
+struct call {
+    uint64_t number;
+    enum { UNTIMED, MILLISECONDS, TIMESPEC } timeout;
+    unsigned argument;
+};
+
+/* Each has done nothing when it fails with EINTR. */
+static const struct call calls[] = {
+    {SYS_epoll_wait, MILLISECONDS, 3},
+    {SYS_epoll_pwait, MILLISECONDS, 3},
+    {SYS_poll, MILLISECONDS, 2},
+    {EPOLL_PWAIT2, TIMESPEC, 3},
+    {SYS_rt_sigtimedwait, TIMESPEC, 2},
+    {SYS_semtimedop, TIMESPEC, 3},
+    {SYS_io_getevents, TIMESPEC, 4},
+    {SYS_nanosleep, TIMESPEC, 0},
+    {SYS_clock_nanosleep, TIMESPEC, 2},
+    {SYS_futex, TIMESPEC, 3},
+#define PLAIN(call) {.number = (call)}
+    PLAIN(SYS_semop), PLAIN(IO_URING_ENTER), PLAIN(SYS_accept), PLAIN(SYS_accept4), PLAIN(SYS_connect),
+    PLAIN(SYS_read), PLAIN(SYS_readv), PLAIN(SYS_preadv2), PLAIN(SYS_recvfrom), PLAIN(SYS_recvmsg),
+    PLAIN(SYS_recvmmsg), PLAIN(SYS_write), PLAIN(SYS_writev), PLAIN(SYS_pwritev2), PLAIN(SYS_sendto),
+    PLAIN(SYS_sendmsg), PLAIN(SYS_sendmmsg), PLAIN(SYS_sendfile), PLAIN(SYS_splice),
+};
+
+static const struct call *call_numbered(uint64_t number) {
+    for (size_t i = 0; i < GH_COUNT_OF(calls); i++)
+        if (calls[i].number == number)
+            return &calls[i];
+    return NULL;
+}
+
+/* ---- How long a thread has waited ---- */
+
+static uint64_t task_number(struct gh_traced *traced, uint64_t task, const char *file, const char *key) {
+    char *text = gh_task_fact(traced, task, file, key);
+    return text ? gh_take_number(&text, 10) : 0;
+}
+
+/* The scheduler's clock, in milliseconds with six decimals. Each processor has its own. */
+static uint64_t parse_clock(char *text) {
+    uint64_t whole = text ? gh_take_number(&text, 10) : 0;
+    return whole && gh_take_prefix(&text, ".") ? whole * MILLION + gh_take_number(&text, 10) : 0;
+}
+
+static uint64_t clock_of_processor(struct gh_traced *traced, size_t processor) {
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    CPU_SET(processor, &set);
+    if (GH_SYSCALL(SYS_sched_setaffinity, 0, sizeof set, &set) != 0)
+        return 0;
+    /* Asking for our CPU time brings the clock in our own file up to date. */
+    GH_SYSCALL(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &(struct timespec){0});
+    char *text = traced->lines.text;
+    if (gh_read_proc_file(&traced->source, "/proc/thread-self/sched", text, sizeof traced->lines.text) <= 0)
+        return 0;
+    text = strstr(text, "se.exec_start");
+    return text ? parse_clock(text + strcspn(text, "0123456789")) : 0;
+}
+
+static void time_call(struct gh_traced *traced, struct gh_tracee *tracee) {
+    enum { FIELDS_BEFORE_PROCESSOR = 36 };
+    tracee->sleeps = task_number(traced, tracee->id, "status", "voluntary_ctxt_switches");
+    char *text = gh_task_fact(traced, tracee->id, "syscall", "");
+    const struct call *call = text ? call_numbered(gh_take_number(&text, 10)) : NULL;
+    if (!call || call->timeout == UNTIMED)
+        return;
+    uint64_t ran_ns = parse_clock(gh_task_fact(traced, tracee->id, "sched", "se.exec_start"));
+    text = gh_task_fact(traced, tracee->id, "stat", "");
+    text = text ? strrchr(text, ')') : NULL;
+    if (!text || !ran_ns)
+        return;
+    for (int field = 0; field <= FIELDS_BEFORE_PROCESSOR; field++)
+        gh_take_word(&text);
+    uint64_t clock_ns = clock_of_processor(traced, gh_take_number(&text, 10)), now_ns = gh_now_ns();
+    if (clock_ns > ran_ns && clock_ns - ran_ns < now_ns)
+        tracee->blocked_ns = now_ns - (clock_ns - ran_ns);
+}
+
+void gh_calls_time(struct gh_traced *traced) {
+    cpu_set_t allowed;
+    CPU_ZERO(&allowed);
+    if (GH_SYSCALL(SYS_sched_getaffinity, 0, sizeof allowed, &allowed) < 0)
+        return;
+    for (size_t i = 0; i < GH_BUFFER_COUNT(traced->tracees, struct gh_tracee); i++)
+        time_call(traced, (struct gh_tracee *)traced->tracees.data + i);
+    GH_SYSCALL(SYS_sched_setaffinity, 0, sizeof allowed, &allowed);
+}
+
+/* Never too much, so that no timeout comes early. */
+static uint64_t waited_ns(struct gh_traced *traced, const struct gh_tracee *tracee) {
+    bool has_slept_since = tracee->blocked_ns && task_number(traced, tracee->id, "status",
+                                                             "voluntary_ctxt_switches") <= tracee->sleeps + 1;
+    return gh_now_ns() - (has_slept_since ? tracee->blocked_ns : tracee->asked_ns);
+}
+
+/* ---- Other arguments ---- */
+
+struct rest {
+    struct user_regs_struct registers;
+    struct gh_resume_frame frame;
+};
+
+/* Only from libc, whose callers have room on their stacks; a goroutine may have none. */
+static bool begin_rest(struct gh_traced *traced, const struct gh_tracee *tracee, struct rest *rest) {
+    const struct user_regs_struct *old = &tracee->registers;
+    rest->registers = *old;
+    if (old->rip == (uintptr_t)traced->code.resume)
+        return gh_source_read(&traced->source, old->rsp, &rest->frame, sizeof rest->frame);
+    const struct gh_mapping *code = gh_mapping_at(traced->mappings, old->rip);
+    rest->frame = (struct gh_resume_frame){old->rdi, old->rsi, old->rdx, old->r10, old->r8, old->rbx, old->rip, {0}};
+    rest->registers.rsp -= GH_RED_ZONE_BYTES + sizeof rest->frame;
+    rest->registers.rip = (uintptr_t)traced->code.resume;
+    rest->registers.rbx = 0;
+    return traced->code.resume && code && gh_is_libc(gh_mapping_path(traced->mappings, code));
+}
+
+static bool restart(const struct gh_tracee *tracee, struct user_regs_struct registers) {
+    registers.rax = (uint64_t)-GH_RESTART_UNLESS_HANDLED;
+    return GH_SYSCALL(SYS_ptrace, PTRACE_SETREGS, tracee->id, 0, &registers) == 0;
+}
+
+static bool commit_rest(const struct gh_tracee *tracee, const struct rest *rest) {
+    return gh_task_write(tracee->id, rest->registers.rsp, &rest->frame, sizeof rest->frame) &&
+           restart(tracee, rest->registers);
+}
+
+static bool shorten_timeout(struct gh_traced *traced, const struct gh_tracee *tracee, const struct call *call) {
+    struct rest rest;
+    struct user_regs_struct *registers = &rest.registers;
+    unsigned long long *arguments[] = {&registers->rdi, &registers->rsi, &registers->rdx, &registers->r10,
+                                       &registers->r8};
+    if (call->timeout == UNTIMED || !begin_rest(traced, tracee, &rest))
+        return false;
+    unsigned long long *timeout = arguments[call->argument];
+    if (call->timeout == MILLISECONDS) {
+        if ((int)*timeout <= 0)
+            return false;
+        *timeout = (uint32_t)*timeout - GH_MIN((uint64_t)(uint32_t)*timeout, waited_ns(traced, tracee) / MILLION);
+        return commit_rest(tracee, &rest);
+    }
+    /* The other waits on a futex have a deadline, and a sleep may have had what is left written over its time. */
+    bool is_sleep = call->number == SYS_nanosleep || call->number == SYS_clock_nanosleep;
+    if ((call->number == SYS_futex && (registers->rsi & (uint32_t)FUTEX_CMD_MASK) != FUTEX_WAIT) ||
+        (is_sleep && *timeout == *arguments[call->argument + 1]))
+        return false;
+    int64_t *left = rest.frame.timeout;
+    if (!*timeout || !gh_source_read(&traced->source, *timeout, left, sizeof rest.frame.timeout) || left[0] < 0 ||
+        left[0] > INT32_MAX || left[1] < 0 || left[1] >= BILLION)
+        return false;
+    int64_t left_ns = left[0] * BILLION + left[1] - (int64_t)waited_ns(traced, tracee);
+    left[0] = GH_MAX(left_ns, 0) / BILLION;
+    left[1] = GH_MAX(left_ns, 0) % BILLION;
+    *timeout = registers->rsp + offsetof(struct gh_resume_frame, timeout);
+    return commit_rest(tracee, &rest);
+}
+
+static bool is_stream(const struct gh_traced *traced, const struct gh_tracee *tracee) {
+    char path[64], protocol[32] = "";
+    struct stat status = {0};
+    gh_format(path, sizeof path, "/proc/%d/task/%d/fd/%d", traced->source.pid, (int)tracee->id,
+              (int)tracee->registers.rdi);
+    if (GH_SYSCALL(SYS_stat, path, &status) != 0 || !S_ISSOCK(status.st_mode))
+        return S_ISFIFO(status.st_mode);
+    GH_SYSCALL(SYS_getxattr, path, "system.sockprotoname", protocol, sizeof protocol - 1);
+    return strncmp(protocol, "TCP", 3) == 0 || strcmp(protocol, "UNIX-STREAM") == 0;
+}
+
+static void finish_transfer(struct gh_traced *traced, const struct gh_tracee *tracee) {
+    const struct user_regs_struct *old = &tracee->registers;
+    int flags = (int)old->r10 & ~(MSG_NOSIGNAL | MSG_MORE);
+    bool wants_all = old->orig_rax == SYS_write || (old->orig_rax == SYS_sendto && flags == 0) ||
+                     (old->orig_rax == SYS_recvfrom && flags == MSG_WAITALL);
+    struct rest rest;
+    if (!wants_all || old->rax >= old->rdx || !is_stream(traced, tracee) || !begin_rest(traced, tracee, &rest))
+        return;
+    rest.registers.rsi += old->rax;
+    rest.registers.rdx -= old->rax;
+    rest.registers.rbx += old->rax;
+    commit_rest(tracee, &rest);
+}
+
+void gh_call_mend(struct gh_traced *traced, const struct gh_tracee *tracee) {
+    const struct call *call = call_numbered(tracee->registers.orig_rax);
+    long result = (long)tracee->registers.rax;
+    if (!call)
+        return;
+    traced->source.task = (int)tracee->id;
+    if (result > 0)
+        finish_transfer(traced, tracee);
+    else if ((result == -EINTR || (result == -GH_RESTART_FROM_BLOCK && gh_task_is_filtered(traced, tracee->id))) &&
+             !shorten_timeout(traced, tracee, call))
+        restart(tracee, tracee->registers);
+}
+
+#else
+
+/* The kernel has overwritten the call's number and first argument by the time of the stop. */
+void gh_calls_time(struct gh_traced *traced) {
+    (void)traced;
+}
+
+void gh_call_mend(struct gh_traced *traced, const struct gh_tracee *tracee) {
+    (void)traced, (void)tracee;
+}
+
+#endif
