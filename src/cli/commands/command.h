@@ -56,7 +56,8 @@ struct gh_command {
     int (*run)(int operand_count, char **operands);
 };
 
-#define GH_COMMANDS(X) X(run) X(record) X(report) X(top) X(diff) X(check) X(symbolize) X(wss) X(cc) X(serve)
+#define GH_COMMANDS(X) \
+    X(run) X(record) X(report) X(top) X(diff) X(leaks) X(check) X(symbolize) X(wss) X(cc) X(serve)
 
 #define GH_DECLARE_COMMAND(name) extern const struct gh_command gh_##name##_command;
 GH_COMMANDS(GH_DECLARE_COMMAND)

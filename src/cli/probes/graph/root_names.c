@@ -13,7 +13,7 @@ struct naming {
     struct gh_modules *modules;
     int pid;
     struct gh_number_map known; /* a hash of a root's identity, to 1 + its index */
-    const struct gh_stack *unwound;
+    const struct gh_thread_stack *unwound;
     struct gh_variables variables; /* of that stack */
 };
 
@@ -67,7 +67,7 @@ static bool name_storage(struct naming *naming, uint64_t address, struct place *
     return false;
 }
 
-static void name_stack(struct naming *naming, const struct gh_stack *stack, uint64_t address, struct place *place) {
+static void name_stack(struct naming *naming, const struct gh_thread_stack *stack, uint64_t address, struct place *place) {
     place->part.root = root_of_thread(naming, GH_HOLDER_STACK, stack->thread);
     place->part.rank = address < stack->live_start ? GH_RANK_DOUBTFUL : GH_RANK_TEMPORARY;
     place->end = GH_MIN(place->end, address < stack->live_start ? stack->live_start : stack->range.end);
@@ -107,7 +107,7 @@ static struct place place_at(struct naming *naming, uint64_t address) {
     struct place place = {.end = mapping ? mapping->end : address + 1};
     if (name_storage(naming, address, &place))
         return place;
-    const struct gh_stack *stack = gh_stack_from(&naming->roots->stacks, address);
+    const struct gh_thread_stack *stack = gh_stack_from(&naming->roots->stacks, address);
     struct gh_loaded_module *module = gh_modules_at(naming->modules, address);
     if (stack && address < stack->range.start)
         place.end = GH_MIN(place.end, stack->range.start);

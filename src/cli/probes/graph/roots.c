@@ -37,7 +37,7 @@ static void read_unless_own(struct gh_roots *roots, struct gh_still *still, stru
 
 static void read_mapping(struct gh_roots *roots, struct gh_still *still, const struct gh_mapping *mapping) {
     for (uint64_t at = mapping->start; at < mapping->end;) {
-        const struct gh_stack *stack = gh_stack_from(&roots->stacks, at);
+        const struct gh_thread_stack *stack = gh_stack_from(&roots->stacks, at);
         uint64_t end = stack ? GH_MIN(stack->range.start, mapping->end) : mapping->end;
         read_unless_own(roots, still, (struct gh_range){at, end}, mapping->shared);
         if (!stack)
@@ -65,7 +65,7 @@ void gh_roots_read(struct gh_roots *roots, struct gh_graph *graph, struct gh_sti
         if (gh_may_hold_pointers(still->mappings, &list[i]) && !is_untouched(still, &list[i]))
             read_mapping(roots, still, &list[i]);
     for (size_t i = 0; i < roots->stacks.count; i++) {
-        const struct gh_stack *stack = &roots->stacks.items[i];
+        const struct gh_thread_stack *stack = &roots->stacks.items[i];
         if (stack->is_in_doubt)
             read_unless_own(roots, still, (struct gh_range){stack->range.start, stack->live_start}, false);
     }

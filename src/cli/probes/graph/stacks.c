@@ -45,8 +45,8 @@ static void add_living(struct gh_stacks *stacks, struct gh_still *still, const s
                        struct gh_range range) {
     if (range.start >= range.end)
         return;
-    struct gh_stack *stack = GH_APPEND(stacks->items, stacks->count, stacks->capacity);
-    *stack = (struct gh_stack){.range = range, .live_start = range.start, .thread = thread};
+    struct gh_thread_stack *stack = GH_APPEND(stacks->items, stacks->count, stacks->capacity);
+    *stack = (struct gh_thread_stack){.range = range, .live_start = range.start, .thread = thread};
     uint64_t pointer = thread->stack_pointer;
     if (pointer < range.start || pointer >= range.end || pointer % WORD != 0)
         return;
@@ -70,14 +70,14 @@ static void add_ended(struct gh_stacks *stacks, struct gh_still *still, const st
             words[i] == record && words[i + 2] == record ? bounds_in_record(still, record) : (struct gh_range){0};
         /* Memory that the program provided, and may have reused, has no guard within these bounds. */
         if (range.end == mapping->end && range.start < mapping->start)
-            *GH_APPEND(stacks->items, stacks->count, stacks->capacity) = (struct gh_stack){
+            *GH_APPEND(stacks->items, stacks->count, stacks->capacity) = (struct gh_thread_stack){
                 .range = {mapping->start, range.end}, .live_start = record, .is_in_doubt = is_forked};
     }
 }
 
 /* A living thread comes before an ended one with the same stack. */
 static int by_end(const void *left, const void *right) {
-    const struct gh_stack *a = left, *b = right;
+    const struct gh_thread_stack *a = left, *b = right;
     if (a->range.end != b->range.end)
         return a->range.end < b->range.end ? -1 : 1;
     return (b->thread != NULL) - (a->thread != NULL);
@@ -88,7 +88,7 @@ static void settle(struct gh_stacks *stacks) {
     if (stacks->count > 0)
         qsort(stacks->items, stacks->count, sizeof *stacks->items, by_end);
     for (size_t i = 0; i < stacks->count; i++) {
-        struct gh_stack *stack = &stacks->items[i];
+        struct gh_thread_stack *stack = &stacks->items[i];
         if (kept > 0 && stack->range.start < stacks->items[kept - 1].range.end) {
             stacks->items[kept - 1].is_in_doubt |= stack->thread != NULL;
             free(stack->words);
@@ -118,13 +118,13 @@ void gh_stacks_find(struct gh_stacks *stacks, struct gh_still *still, int pid, b
     /* A thread may run on memory within another's stack. */
     for (size_t i = 0; i < still->thread_count; i++) {
         uint64_t pointer = still->threads[i].stack_pointer;
-        struct gh_stack *stack = gh_stack_from(stacks, pointer);
+        struct gh_thread_stack *stack = gh_stack_from(stacks, pointer);
         if (stack && stack->range.start <= pointer && stack->thread != &still->threads[i])
             stack->is_in_doubt = true;
     }
 }
 
-struct gh_stack *gh_stack_from(const struct gh_stacks *stacks, uint64_t address) {
+struct gh_thread_stack *gh_stack_from(const struct gh_stacks *stacks, uint64_t address) {
     size_t low = 0, high = stacks->count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -142,7 +142,7 @@ void gh_stacks_notice(struct gh_stacks *stacks, const uint64_t *words, size_t co
         uint64_t start = words[i], bytes = words[i + 2];
         if (bytes < SMALLEST_STACK_BYTES || bytes > UINT32_MAX || start <= UINT32_MAX)
             continue;
-        struct gh_stack *stack = gh_stack_from(stacks, start);
+        struct gh_thread_stack *stack = gh_stack_from(stacks, start);
         if (stack && stack->thread && start > stack->range.start && start < stack->live_start &&
             start + bytes > stack->thread->stack_pointer && start + bytes < stack->range.end &&
             ((uint32_t)words[i + 1] << 1 <= 2 || bytes % 1024 == 0))

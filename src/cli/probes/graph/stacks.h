@@ -8,7 +8,7 @@
 
 enum { GH_THREAD_BLOCK_BYTES = 2560 }; /* glibc's record of a thread is no longer */
 
-struct gh_stack {
+struct gh_thread_stack {
     struct gh_range range;
     uint64_t live_start;                 /* the stack pointer, less the red zone */
     const struct gh_core_thread *thread; /* NULL if that has ended */
@@ -21,13 +21,13 @@ struct gh_stack {
 
 /* By rising address, and apart. */
 struct gh_stacks {
-    struct gh_stack *items;
+    struct gh_thread_stack *items;
     size_t count, capacity;
 };
 
 void gh_stacks_find(struct gh_stacks *stacks, struct gh_still *still, int pid, bool is_forked);
 /* The first that ends after the address, or NULL. */
-struct gh_stack *gh_stack_from(const struct gh_stacks *stacks, uint64_t address);
+struct gh_thread_stack *gh_stack_from(const struct gh_stacks *stacks, uint64_t address);
 /* Looks in the words of a root for the bounds of a coroutine's or a handler's stack. */
 void gh_stacks_notice(struct gh_stacks *stacks, const uint64_t *words, size_t count);
 void gh_stacks_free(struct gh_stacks *stacks);

@@ -18,6 +18,7 @@
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <time.h>
 
 enum { EPOLL_PWAIT2 = 441, IO_URING_ENTER = 426, MILLION = 1000000, BILLION = 1000000000 };
 

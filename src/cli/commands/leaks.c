@@ -1,0 +1,140 @@
+/* glassheap leaks */
+#include "cli/commands/reader_flags.h"
+#include "cli/common/words.h"
+#include "cli/outputs/report/report.h"
+#include "cli/probes/graph/scan.h"
+#include "cli/symbols/debuginfod.h"
+
+enum { CANNOT_TELL = 2 };
+
+static struct {
+    const char *output;
+    bool json, force, has_limit, whole_stacks;
+    uint64_t limit_bytes, row_limit;
+} chosen;
+
+static const struct gh_flag flags[] = {
+    {.name = "output",
+     .letter = 'o',
+     .kind = GH_FLAG_PATH,
+     .value = &chosen.output,
+     .value_name = "FILE",
+     .help = "also keep the result as a recording, for report and diff"},
+    {.name = "force",
+     .kind = GH_FLAG_SWITCH,
+     .value = &chosen.force,
+     .help = "replace the file of --output even if it is not a recording"},
+    {.name = "json", .kind = GH_FLAG_SWITCH, .value = &chosen.json, .help = "print JSON"},
+    {.name = "fail-over",
+     .kind = GH_FLAG_SIZE,
+     .value = &chosen.limit_bytes,
+     .given = &chosen.has_limit,
+     .value_name = "SIZE",
+     .help = "exit with 1 if more than this is lost, and with 2 if that cannot be told"},
+    {.name = "sites",
+     .kind = GH_FLAG_COUNT,
+     .value = &chosen.row_limit,
+     .value_name = "N",
+     .default_text = "10",
+     .minimum = 1,
+     .help = "how many rows each table of the text shows"},
+    {.name = "stacks",
+     .kind = GH_FLAG_SWITCH,
+     .value = &chosen.whole_stacks,
+     .help = "show whole stacks in the text"},
+    GH_HELPER_FLAG,
+};
+
+static int failure(void) {
+    return chosen.has_limit ? CANNOT_TELL : GH_EXIT_FAILURE;
+}
+
+static int judge(const struct gh_leaks *leaks) {
+    if (!chosen.has_limit)
+        return GH_EXIT_OK;
+    fflush(stdout);
+    if (!gh_is_measured(leaks->lost_bytes)) {
+        gh_say("cannot tell how much is lost: %s", leaks->incomplete);
+        return CANNOT_TELL;
+    }
+    if (leaks->lost_bytes <= chosen.limit_bytes)
+        return GH_EXIT_OK;
+    return gh_fail("%s is lost, which is over the limit of %s", gh_size_words(leaks->lost_bytes).text,
+                   gh_size_words(chosen.limit_bytes).text);
+}
+
+static int show(const struct gh_view *view) {
+    bool is_saved = !chosen.output || gh_save_view(view, chosen.output, chosen.force);
+    if (chosen.json) {
+        struct gh_service *service = gh_service_open(view);
+        gh_print_report_json(stdout, service, view);
+        gh_service_close(service);
+    } else {
+        gh_print_leaks(stdout, view, &(struct gh_text_options){chosen.row_limit, chosen.whole_stacks});
+    }
+    int status = judge(view->snapshot->leaks);
+    return is_saved || status != GH_EXIT_OK ? status : failure();
+}
+
+static int scan_and_show(struct gh_viewer *viewer, const struct gh_subject *subject, struct gh_scan **scan) {
+    struct gh_view_error error;
+    if (gh_viewer_path(viewer)) {
+        gh_say("%s is a recording, which has no blocks to scan; `glassheap report` shows the scans that it holds",
+               subject->path);
+        return failure();
+    }
+    if (!gh_viewer_load_at(viewer, 0, NULL, &error)) {
+        gh_view_fail(&error);
+        return failure();
+    }
+    char *problem = NULL;
+    *scan = gh_scan_leaks(gh_viewer_collector(viewer), gh_viewer_snapshot(viewer), &problem);
+    if (*scan)
+        return show(gh_viewer_refill(viewer));
+    if (subject->path)
+        gh_say("%s: %s", subject->path, problem);
+    else
+        gh_say("process %d: %s", subject->pid, problem);
+    free(problem);
+    return failure();
+}
+
+static int run(int operand_count, char **operands) {
+    (void)operand_count;
+    struct gh_subject subject;
+    if (!gh_subject_operand(operands[0], &subject))
+        return failure();
+    gh_debuginfod_allow(false);
+    struct gh_view_error error;
+    struct gh_viewer *viewer = gh_viewer_open(&subject, true, &error);
+    if (!viewer) {
+        gh_view_fail(&error);
+        return failure();
+    }
+    struct gh_scan *scan = NULL;
+    int status = scan_and_show(viewer, &subject, &scan);
+    gh_viewer_close(viewer);
+    gh_scan_free(scan);
+    return status;
+}
+
+const struct gh_command gh_leaks_command = {
+    .name = "leaks",
+    .synopsis = "PID|CORE [OPTION]...",
+    .summary = "find the blocks that nothing points to, and who holds the rest",
+    .description = "Follows every pointer from the globals, the stacks, the registers and the program's own "
+                   "mappings. It gives the exact total of what is lost, by site, size and type, and a tree of who "
+                   "keeps the rest alive.\n"
+                   "A running process is stopped while it makes a copy of itself, or for the whole scan where a copy "
+                   "could do harm, and the output says for how long. No output holds the contents of a block.",
+    .examples = "glassheap leaks 4120\n"
+                "glassheap leaks core.4120 -o leaks" GH_RECORDING_SUFFIX "\n"
+                "glassheap leaks 4120 --json --fail-over 1M",
+    .flags = flags,
+    .flag_count = GH_COUNT_OF(flags),
+    .operand_kind = GH_OPERAND_PID_OR_FILE,
+    .operand_name = "a process id or a core file",
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};
