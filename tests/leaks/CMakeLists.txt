@@ -1,0 +1,7 @@
+gh_add_program(leaks_graph graph.c)
+gh_add_scenarios(leaks_hosts roots.c calls.c host.c)
+gh_add_program(leaks_service service.cc)
+foreach(program leaks_graph leaks_service)
+  target_compile_options(${program} PRIVATE -g)
+endforeach()
+gh_add_pytests(CLI)

@@ -1,0 +1,33 @@
+/* Loses memory as C programs do. With an argument it waits to be scanned. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct node {
+    struct node *next;
+    char *name;
+};
+
+static struct node *volatile kept;
+static char *volatile middle;
+
+static __attribute__((noinline)) void build(int length) {
+    kept = NULL;
+    for (int i = 0; i < length; i++) {
+        struct node *node = malloc(sizeof *node);
+        *node = (struct node){kept, strdup("a name that is lost with its node")};
+        kept = node;
+    }
+}
+
+int main(int count, char **arguments) {
+    (void)arguments;
+    build(1000);
+    build(1);
+    build(30);
+    middle = calloc(1, 10 << 20);
+    middle = (char *)realloc(calloc(1, 100), 3000) + 1500;
+    build(7);
+    char line;
+    return count > 1 && (write(STDOUT_FILENO, "ready\n", 6) != 6 || read(STDIN_FILENO, &line, 1) < 0);
+}
