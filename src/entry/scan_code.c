@@ -1,6 +1,6 @@
-/* Code that `glassheap leaks` points a stopped thread at; the library never calls it. Each piece ends by putting
- * the thread back from a frame on its stack, so the program goes on whenever the command dies. The frames are in
- * inspect/scan_code.h. */
+/* Code that `glassheap leaks` points a stopped thread at; the library never calls it. Each piece ends by
+ * putting the thread back from a frame on its stack, so the program goes on whenever the command dies. The
+ * frames are in inspect/scan_code.h. */
 #include "inspect/scan_code.h"
 
 #if defined(__x86_64__)

@@ -34,7 +34,8 @@ static void *in_poll(void *unused) {
 
 static void *in_timed_receive(void *unused) {
     char byte;
-    CHECK(setsockopt(ending[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){LONG_SECONDS, 0}, sizeof(struct timeval)) == 0);
+    CHECK(setsockopt(ending[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){LONG_SECONDS, 0},
+                     sizeof(struct timeval)) == 0);
     CHECK(recv(ending[0], &byte, 1, 0) == 0);
     return unused;
 }
@@ -42,7 +43,8 @@ static void *in_timed_receive(void *unused) {
 /* glibc's wrapper is not asked, since some of its versions hide EINTR. */
 static void *in_signal_wait(void *unused) {
     uint64_t wanted = UINT64_C(1) << (SIGUSR1 - 1);
-    CHECK(syscall(SYS_rt_sigtimedwait, &wanted, NULL, &(struct timespec){LONG_SECONDS, 0}, sizeof wanted) == SIGUSR1);
+    CHECK(syscall(SYS_rt_sigtimedwait, &wanted, NULL, &(struct timespec){LONG_SECONDS, 0}, sizeof wanted) ==
+          SIGUSR1);
     return unused;
 }
 
@@ -71,8 +73,10 @@ static void block_in_calls(size_t mebibytes) {
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGUSR1);
     pthread_sigmask(SIG_BLOCK, &blocked, NULL);
-    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ending) == 0 && socketpair(AF_UNIX, SOCK_STREAM, 0, stream) == 0);
-    CHECK(pipe(unread) == 0 && write(stream[1], "abc", 3) == 3 && (semaphore = semget(IPC_PRIVATE, 1, 0600)) >= 0);
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ending) == 0 &&
+          socketpair(AF_UNIX, SOCK_STREAM, 0, stream) == 0);
+    CHECK(pipe(unread) == 0 && write(stream[1], "abc", 3) == 3 &&
+          (semaphore = semget(IPC_PRIVATE, 1, 0600)) >= 0);
     atexit(remove_semaphore);
     for (size_t i = 0; i < TRANSFER_BYTES; i++)
         transferred[0][i] = (char)(i % 251);
@@ -143,7 +147,8 @@ static void receive(int signal, siginfo_t *info, void *context) {
 static void *send_signals(void *unused) {
     unsigned long sent = 0;
     for (int value = 1; !is_over; value = value % 1000 + 1) {
-        sent += sigqueue(getpid(), SIGRTMIN, (union sigval){.sival_int = value}) == 0 ? (unsigned long)value : 0;
+        sent +=
+            sigqueue(getpid(), SIGRTMIN, (union sigval){.sival_int = value}) == 0 ? (unsigned long)value : 0;
         usleep(20);
     }
     for (int waited = 0; __atomic_load_n(&received, __ATOMIC_RELAXED) != sent; waited++)
@@ -152,7 +157,8 @@ static void *send_signals(void *unused) {
 }
 
 SCENARIO(signals) {
-    sigaction(SIGRTMIN, &(struct sigaction){.sa_sigaction = receive, .sa_flags = SA_SIGINFO | SA_RESTART}, NULL);
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_sigaction = receive, .sa_flags = SA_SIGINFO | SA_RESTART},
+              NULL);
     pthread_t sender = start_thread(send_signals, NULL);
     be_scanned(size);
     is_over = true;

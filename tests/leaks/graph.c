@@ -29,7 +29,8 @@ static void *build(void *file) {
     size_t count = 0;
     for (char line[128]; fgets(line, sizeof line, file);) {
         char *rest = line + 1;
-        size_t from = strtoul(rest, &rest, 10), word = strtoul(rest, &rest, 10), to = strtoul(rest, &rest, 10);
+        size_t from = strtoul(rest, &rest, 10), word = strtoul(rest, &rest, 10),
+               to = strtoul(rest, &rest, 10);
         if (*line == 'b')
             blocks[count++] = calloc(1, from);
         else if (*line == 'm')

@@ -124,10 +124,13 @@ static void *table[512];
 static void *move_a_few(void *seed) {
     uint64_t state = (uintptr_t)seed;
     for (int i = 0; i < 2000; i++) {
-        void **block = (void **)__atomic_exchange_n(&table[next_random(&state) % COUNT_OF(table)], NULL, __ATOMIC_ACQ_REL);
-        size_t bytes = sizeof *block + (i % 500 ? random_size(&state, 4000) : 5 * MIB + random_size(&state, 80 * MIB));
+        void **block = (void **)__atomic_exchange_n(&table[next_random(&state) % COUNT_OF(table)], NULL,
+                                                    __ATOMIC_ACQ_REL);
+        size_t bytes =
+            sizeof *block + (i % 500 ? random_size(&state, 4000) : 5 * MIB + random_size(&state, 80 * MIB));
         block = (void **)(block ? realloc((void *)block, bytes) : holding(bytes));
-        block = (void **)__atomic_exchange_n(&table[next_random(&state) % COUNT_OF(table)], (void *)block, __ATOMIC_ACQ_REL);
+        block = (void **)__atomic_exchange_n(&table[next_random(&state) % COUNT_OF(table)], (void *)block,
+                                             __ATOMIC_ACQ_REL);
         if (block)
             free(*block);
         free((void *)block);

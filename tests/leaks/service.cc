@@ -1,5 +1,5 @@
-// A service with leaks of several shapes, a cache, and a bounded list. With an argument it waits to be scanned, and
-// without one it exits with everything in place, for LeakSanitizer.
+// A service with leaks of several shapes, a cache, and a bounded list. With an argument it waits to be
+// scanned, and without one it exits with everything in place, for LeakSanitizer.
 #include <cstring>
 #include <list>
 #include <map>

@@ -80,7 +80,8 @@ static int show(const struct gh_view *view) {
 static int scan_and_show(struct gh_viewer *viewer, const struct gh_subject *subject, struct gh_scan **scan) {
     struct gh_view_error error;
     if (gh_viewer_path(viewer)) {
-        gh_say("%s is a recording, which has no blocks to scan; `glassheap report` shows the scans that it holds",
+        gh_say("%s is a recording, which has no blocks to scan; `glassheap report` shows the scans that it "
+               "holds",
                subject->path);
         return failure();
     }
@@ -123,11 +124,12 @@ const struct gh_command gh_leaks_command = {
     .name = "leaks",
     .synopsis = "PID|CORE [OPTION]...",
     .summary = "find the blocks that nothing points to, and who holds the rest",
-    .description = "Follows every pointer from the globals, the stacks, the registers and the program's own "
-                   "mappings. It gives the exact total of what is lost, by site, size and type, and a tree of who "
-                   "keeps the rest alive.\n"
-                   "A running process is stopped while it makes a copy of itself, or for the whole scan where a copy "
-                   "could do harm, and the output says for how long. No output holds the contents of a block.",
+    .description =
+        "Follows every pointer from the globals, the stacks, the registers and the program's own "
+        "mappings. It gives the exact total of what is lost, by site, size and type, and a tree of who "
+        "keeps the rest alive.\n"
+        "A running process is stopped while it makes a copy of itself, or for the whole scan where a copy "
+        "could do harm, and the output says for how long. No output holds the contents of a block.",
     .examples = "glassheap leaks 4120\n"
                 "glassheap leaks core.4120 -o leaks" GH_RECORDING_SUFFIX "\n"
                 "glassheap leaks 4120 --json --fail-over 1M",

@@ -11,7 +11,8 @@ struct search {
     uint32_t *above; /* the parent in the search; then an ancestor; then the dominator */
     uint32_t *semi;  /* the list of edges that lead here; then the semidominator; then the depth */
     uint32_t *low;   /* the next edge to follow; then the lowest semidominator up to `above`; then a jump */
-    /* The shape of the search, from which the parents are had again: a 1 for each step up, a 0 for each one down. */
+    /* The shape of the search, from which the parents are had again: a 1 for each step up, a 0 for each one
+     * down. */
     struct gh_bits steps;
     size_t step_count;
     uint32_t rank_start; /* the first place of the present rank of roots */
@@ -33,7 +34,8 @@ static void find_firm(struct search *search) {
             uint32_t soon = graph->first_edges[queue[at + LOOK_AHEAD / 2]];
             __builtin_prefetch(&graph->edges[soon == GH_NO_EDGE ? 0 : soon]);
         }
-        for (uint32_t edge = graph->first_edges[queue[at]]; edge != GH_NO_EDGE; edge = gh_next_edge(graph, edge)) {
+        for (uint32_t edge = graph->first_edges[queue[at]]; edge != GH_NO_EDGE;
+             edge = gh_next_edge(graph, edge)) {
             uint32_t node = graph->edges[edge];
             if (!(node & GH_EDGE_INTERIOR) && !gh_bits_has(firm, node)) {
                 gh_bits_add(firm, node);
@@ -43,28 +45,38 @@ static void find_firm(struct search *search) {
     }
 }
 
-/* Each lost block that hangs off no earlier one leads a flood, which may find that an earlier leader hangs off it. So
- * one block of each cycle that nothing points to is left as dropped. */
-static void find_hanging(struct search *search) {
+/* Marks the lost blocks that one leads to, except itself. */
+static void flood_lost(struct search *search, uint32_t leader, struct gh_bits *marks) {
     const struct gh_graph *graph = search->graph;
-    struct gh_dominators *found = search->found;
     uint32_t *stack = search->low;
-    gh_bits_reserve(&found->hanging, graph->node_count);
-    for (uint32_t leader = 0; leader < graph->block_count; leader++) {
-        if (gh_bits_has(&found->reached, leader) || gh_bits_has(&found->hanging, leader))
-            continue;
-        size_t height = 0;
-        for (stack[height++] = leader; height > 0;)
-            for (uint32_t edge = graph->first_edges[stack[--height]]; edge != GH_NO_EDGE;
-                 edge = gh_next_edge(graph, edge)) {
-                uint32_t node = graph->edges[edge] & ~GH_EDGE_INTERIOR;
-                if (node == leader || gh_bits_has(&found->reached, node) || gh_bits_has(&found->hanging, node))
-                    continue;
-                gh_bits_add(&found->hanging, node);
-                if (node > leader)
-                    stack[height++] = node;
+    size_t height = 0;
+    for (stack[height++] = leader; height > 0;)
+        for (uint32_t edge = graph->first_edges[stack[--height]]; edge != GH_NO_EDGE;
+             edge = gh_next_edge(graph, edge)) {
+            uint32_t node = graph->edges[edge] & ~GH_EDGE_INTERIOR;
+            if (node != leader && !gh_bits_has(&search->found->reached, node) && !gh_bits_has(marks, node)) {
+                gh_bits_add(marks, node);
+                stack[height++] = node;
             }
-    }
+        }
+}
+
+/* The first round leaves leaders of which none leads to a later one. Taken backwards, each is then either
+ * dropped or marked before its turn, so one block stands for each cycle that nothing points to. */
+static void find_hanging(struct search *search) {
+    struct gh_dominators *found = search->found;
+    uint32_t count = search->graph->block_count;
+    struct gh_bits led = {0};
+    gh_bits_reserve(&led, count);
+    gh_bits_reserve(&found->hanging, count);
+    for (uint32_t node = 0; node < count; node++)
+        if (!gh_bits_has(&found->reached, node) && !gh_bits_has(&led, node))
+            flood_lost(search, node, &led);
+    for (uint32_t node = count; node-- > 0;)
+        if (!gh_bits_has(&found->reached, node) && !gh_bits_has(&led, node) &&
+            !gh_bits_has(&found->hanging, node))
+            flood_lost(search, node, &found->hanging);
+    gh_bits_free(&led);
 }
 
 /* ---- The search ---- */
@@ -134,8 +146,8 @@ static void search_roots(struct search *search, const struct gh_roots *roots) {
 
 /* ---- Dominators ---- */
 
-/* The lowest semidominator on the way up from `place`, among the places above `limit`. It shortens the way, which it
- * finds again by turning its links round. */
+/* The lowest semidominator on the way up from `place`, among the places above `limit`. It shortens the way,
+ * which it finds again by turning its links round. */
 static uint32_t lowest_above(struct search *search, uint32_t place, uint32_t limit) {
     uint32_t *above = search->above, *low = search->low, below = 0;
     while (above[place] > limit) {
@@ -188,8 +200,9 @@ static void restore_parents(struct search *search) {
     }
 }
 
-/* A place's dominator is the first one above its parent that is not past its semidominator. Jumps of skew-binary
- * lengths find that in logarithmic time; by single steps, a list whose items are also in a table would be quadratic. */
+/* A place's dominator is the first one above its parent that is not past its semidominator. Jumps of
+ * skew-binary lengths find that in logarithmic time; by single steps, a list whose items are also in a table
+ * would be quadratic. */
 static void find_dominators(struct search *search) {
     uint32_t *above = search->above, *depth = search->semi, *jump = search->low;
     above[0] = depth[0] = jump[0] = 0;

@@ -1,5 +1,5 @@
-/* Walks a stack by its call frame information, only to name its variables: it stops at the first frame that needs more
- * than the stack and frame pointers. */
+/* Walks a stack by its call frame information, only to name its variables: it stops at the first frame that
+ * needs more than the stack and frame pointers. */
 #include "cli/probes/graph/variables.h"
 
 #include "cli/common/memory.h"
@@ -21,7 +21,8 @@ static uint64_t canonical_address(Dwarf_Frame *frame, struct gh_frame_bases base
 }
 
 /* Leaves the value alone unless the frame has saved the register. */
-static void restore(Dwarf_Frame *frame, int number, const struct gh_thread_stack *stack, uint64_t canonical, uint64_t *value) {
+static void restore(Dwarf_Frame *frame, int number, const struct gh_thread_stack *stack, uint64_t canonical,
+                    uint64_t *value) {
     Dwarf_Op room[3], *rule;
     size_t count;
     if (dwarf_frame_register(frame, number, room, &rule, &count) != 0 || count != 2 ||
@@ -32,7 +33,8 @@ static void restore(Dwarf_Frame *frame, int number, const struct gh_thread_stack
         *value = stack->words[index];
 }
 
-void gh_variables_of_stack(struct gh_variables *variables, struct gh_modules *modules, const struct gh_thread_stack *stack) {
+void gh_variables_of_stack(struct gh_variables *variables, struct gh_modules *modules,
+                           const struct gh_thread_stack *stack) {
     const size_t frame_pointer = offsetof(struct user_regs_struct, rbp) / sizeof(uint64_t);
     gh_variables_free(variables);
     if (!stack->words || stack->thread->word_count <= frame_pointer)
@@ -60,7 +62,8 @@ void gh_variables_of_stack(struct gh_variables *variables, struct gh_modules *mo
 
 #else
 
-void gh_variables_of_stack(struct gh_variables *variables, struct gh_modules *modules, const struct gh_thread_stack *stack) {
+void gh_variables_of_stack(struct gh_variables *variables, struct gh_modules *modules,
+                           const struct gh_thread_stack *stack) {
     (void)modules, (void)stack;
     gh_variables_free(variables);
 }

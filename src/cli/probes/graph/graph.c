@@ -37,7 +37,8 @@ static void give_edges(struct gh_graph *graph, uint32_t node, size_t first, size
 uint32_t gh_graph_add_root(struct gh_graph *graph, size_t first, size_t end) {
     enum { STEP = 1024 };
     if ((graph->node_count - graph->block_count) % STEP == 0) {
-        graph->first_edges = xrealloc(graph->first_edges, ((size_t)graph->node_count + STEP) * sizeof(uint32_t));
+        graph->first_edges =
+            xrealloc(graph->first_edges, ((size_t)graph->node_count + STEP) * sizeof(uint32_t));
         gh_bits_reserve(&graph->sources, (size_t)graph->node_count + STEP);
     }
     give_edges(graph, graph->node_count, first, end);
@@ -53,8 +54,9 @@ static void list_constants(struct reading *reading) {
     for (size_t i = 0; i < gh_mappings_count(mappings); i++) {
         bool is_loaded = false; /* as code, since a read of a data file could block */
         for (size_t j = i > 4 ? i - 4 : 0; j <= i; j++)
-            is_loaded |= list[j].executable && list[j].path_at != 0 &&
-                         strcmp(gh_mapping_path(mappings, &list[j]), gh_mapping_path(mappings, &list[i])) == 0;
+            is_loaded |=
+                list[j].executable && list[j].path_at != 0 &&
+                strcmp(gh_mapping_path(mappings, &list[j]), gh_mapping_path(mappings, &list[i])) == 0;
         if (is_loaded && list[i].kind == GH_MAPPING_FILE && !list[i].writable && !list[i].shared)
             reading->constants[reading->constant_count++] = (struct gh_range){list[i].start, list[i].end};
     }
@@ -65,13 +67,14 @@ static bool is_constant(const struct reading *reading, uint64_t address) {
     return range && range->start <= address;
 }
 
-/* A vtable has the distance to the object's top and its type_info before its functions. Its symbol has the last word,
- * so one that a core lacks may pass. */
+/* A vtable has the distance to the object's top and its type_info before its functions. Its symbol has the
+ * last word, so one that a core lacks may pass. */
 static bool may_be_vtable(const struct reading *reading, uint64_t address) {
     uint64_t words[3];
     if (!gh_source_read(&reading->still->source, address - 2 * sizeof *words, words, sizeof words))
         return reading->still->core != NULL;
-    return words[0] == 0 && (words[1] == 0 || is_constant(reading, words[1])) && is_constant(reading, words[2]);
+    return words[0] == 0 && (words[1] == 0 || is_constant(reading, words[1])) &&
+           is_constant(reading, words[2]);
 }
 
 static uint16_t type_of(struct reading *reading, uint64_t word, bool is_inner) {
@@ -84,7 +87,8 @@ static uint16_t type_of(struct reading *reading, uint64_t word, bool is_inner) {
         return (uint16_t)known;
     known = NO_TYPE;
     if (graph->type_count < UINT16_MAX && may_be_vtable(reading, word)) {
-        *GH_APPEND(graph->types, graph->type_count, graph->type_capacity) = (struct gh_block_type){word, is_inner};
+        *GH_APPEND(graph->types, graph->type_count, graph->type_capacity) =
+            (struct gh_block_type){word, is_inner};
         known = graph->type_count;
     }
     *gh_number_at(&reading->judged, word + is_inner) = known;
@@ -124,16 +128,19 @@ static void read_group(struct reading *reading, const struct gh_block_group *gro
         if (!gh_state_is_live(block.state))
             continue;
         if (is_span && !is_read)
-            gh_still_read(reading->still, (struct gh_range){group->base, group->base + group_bytes}, reading->span);
+            gh_still_read(reading->still, (struct gh_range){group->base, group->base + group_bytes},
+                          reading->span);
         is_read = true;
         size_t first = graph->edge_count, count = block.size_bytes / sizeof(uint64_t);
         reading->block = block.address;
         reading->last_edge = GH_NO_EDGE;
         if (is_span)
-            read_words(reading, block.address, reading->span + (block.address - group->base) / sizeof(uint64_t), count);
+            read_words(reading, block.address,
+                       reading->span + (block.address - group->base) / sizeof(uint64_t), count);
         else
-            gh_still_visit(reading->still, (struct gh_range){block.address, block.address + count * sizeof(uint64_t)},
-                           false, read_words, reading);
+            gh_still_visit(reading->still,
+                           (struct gh_range){block.address, block.address + count * sizeof(uint64_t)}, false,
+                           read_words, reading);
         give_edges(graph, reading->node++, first, graph->edge_count);
     }
 }

@@ -1,7 +1,7 @@
 /* The graph of a heap: a node for each live block, by rising address, and then one for each part of a root.
  *
- * An edge is a word that points into a block. The edges of a node lie together, in the order of the nodes, and take
- * four bytes each. */
+ * An edge is a word that points into a block. The edges of a node lie together, in the order of the nodes,
+ * and take four bytes each. */
 #ifndef GH_CLI_PROBES_GRAPH_GRAPH_H
 #define GH_CLI_PROBES_GRAPH_GRAPH_H
 
@@ -42,8 +42,8 @@ void gh_graph_grow(struct gh_graph *graph);
 /* Gives a new node the edges from `first` up to `end`, which follow those of the last. */
 uint32_t gh_graph_add_root(struct gh_graph *graph, size_t first, size_t end);
 
-/* The edge that a word makes, or GH_NO_EDGE. It may have a tag in its top bits, or in its low ones, and it may point
- * just past the block, which is never the start of another. */
+/* The edge that a word makes, or GH_NO_EDGE. It may have a tag in its top bits, or in its low ones, and it
+ * may point just past the block, which is never the start of another. */
 GH_INLINE uint32_t gh_edge_of(const struct gh_graph *graph, uint64_t word) {
     uint64_t address = word & gh_low_bits(GH_USER_ADDRESS_BITS);
     struct gh_listed_block block;
@@ -92,7 +92,8 @@ GH_INLINE const struct gh_listed_sample *gh_walk_sample(const struct gh_block_li
                                                         struct gh_block_walk *walk) {
     while (walk->sample < list->sample_count && list->samples[walk->sample].block < walk->block.address)
         walk->sample++;
-    bool is_sampled = walk->sample < list->sample_count && list->samples[walk->sample].block == walk->block.address;
+    bool is_sampled =
+        walk->sample < list->sample_count && list->samples[walk->sample].block == walk->block.address;
     return is_sampled ? &list->samples[walk->sample] : NULL;
 }
 

@@ -1,7 +1,7 @@
 /* Folds the tree of dominators into one that a person can read.
  *
- * Blocks of one *label*, which is a class or else a size, share an entry if their dominators do. A block that has a
- * label of an entry above it joins that entry, which is what makes a list or a tree one line. */
+ * Blocks of one *label*, which is a class or else a size, share an entry if their dominators do. A block that
+ * has a label of an entry above it joins that entry, which is what makes a list or a tree one line. */
 #include "cli/probes/graph/result.h"
 
 #include "cli/common/memory.h"
@@ -9,7 +9,13 @@
 
 #include <inttypes.h>
 
-enum { MOST_DEPTH = 12, MOST_BLOCK_ENTRIES = 1 << 16, MOST_ROOTS = 1000, MOST_CHILDREN = 16, EXACT_BYTES = 256 };
+enum {
+    MOST_DEPTH = 12,
+    MOST_BLOCK_ENTRIES = 1 << 16,
+    MOST_ROOTS = 1000,
+    MOST_CHILDREN = 16,
+    EXACT_BYTES = 256
+};
 enum { SMALLEST_SHARE = 1000 }; /* of its root, below which an entry of blocks shows no children */
 /* A label is one of these, plus a type, a size, a size's logarithm or the index of a part. */
 enum { OF_TYPE = 0, OF_SIZE = 1 << 16, OF_MAGNITUDE = 2 << 16, OF_PART = 3 << 16, OF_ROOT = INT32_MAX };
@@ -20,7 +26,8 @@ struct entry {
     uint32_t index; /* in the result: its own, or else that of the nearest entry above it */
     bool is_linked;
     uint64_t least_bytes, most_bytes; /* of its own blocks */
-    uint64_t own_blocks, site_bytes;
+    uint64_t own_bytes, own_blocks;
+    uint64_t samples, estimated_bytes, site_bytes; /* of those: by all samples, and by its site's */
 };
 
 struct tree {
@@ -58,14 +65,16 @@ static uint32_t label_of(const struct tree *tree, const struct gh_block_walk *wa
 }
 
 static uint32_t entry_of_block(struct tree *tree, uint32_t parent, uint32_t label) {
-    for (uint32_t at = parent; tree->entries[at].holder.kind == GH_HOLDER_BLOCKS; at = tree->entries[at].parent)
+    for (uint32_t at = parent; tree->entries[at].holder.kind == GH_HOLDER_BLOCKS;
+         at = tree->entries[at].parent)
         if (tree->entries[at].label == label) {
             tree->entries[at].is_linked = true;
             return at;
         }
     uint64_t key = (uint64_t)parent << 32 | label;
     uint32_t known = (uint32_t)gh_number_of(&tree->children, key);
-    if (known || tree->entries[parent].holder.depth >= MOST_DEPTH || tree->block_entries >= MOST_BLOCK_ENTRIES)
+    if (known || tree->entries[parent].holder.depth >= MOST_DEPTH ||
+        tree->block_entries >= MOST_BLOCK_ENTRIES)
         return known ? known : parent;
     uint32_t added = add_entry(tree, parent, GH_HOLDER_BLOCKS, NULL);
     tree->entries[added].label = label;
@@ -95,9 +104,10 @@ static uint32_t shared_entry(struct tree *tree, uint32_t root) {
     if (!tree->shared)
         tree->shared = add_entry(tree, 0, GH_HOLDER_SHARED, "shared");
     if (!tree->shared_of_roots[root])
-        tree->shared_of_roots[root] = add_entry(
-            tree, tree->shared, GH_HOLDER_SHARED,
-            gh_scan_keep(tree->scan, xasprintf("by %s and other roots", tree->from->roots->roots[root].name)));
+        tree->shared_of_roots[root] =
+            add_entry(tree, tree->shared, GH_HOLDER_SHARED,
+                      gh_scan_keep(tree->scan,
+                                   xasprintf("by %s and other roots", tree->from->roots->roots[root].name)));
     return tree->shared_of_roots[root];
 }
 
@@ -119,7 +129,8 @@ static void place_entries(struct tree *tree) {
         if (label == OF_ROOT)
             continue;
         if (label < OF_PART) {
-            of_places[place] = entry_of_block(tree, above ? of_places[above] : shared_entry(tree, root), label);
+            of_places[place] =
+                entry_of_block(tree, above ? of_places[above] : shared_entry(tree, root), label);
             continue;
         }
         root = roots->parts[label - OF_PART].root;
@@ -138,6 +149,7 @@ static void add_blocks(struct tree *tree, struct gh_number_map *sampled) {
         struct entry *entry = &tree->entries[index];
         entry->holder.bytes += bytes;
         entry->holder.blocks++;
+        entry->own_bytes += bytes;
         entry->own_blocks++;
         entry->least_bytes = GH_MIN(entry->least_bytes, bytes);
         entry->most_bytes = GH_MAX(entry->most_bytes, bytes);
@@ -145,7 +157,10 @@ static void add_blocks(struct tree *tree, struct gh_number_map *sampled) {
         if (!sample)
             continue;
         uint64_t *sum = gh_number_at(sampled, index << 32 | sample->site_id);
-        *sum += (uint64_t)((double)bytes * (double)sample->weight + 0.5);
+        uint64_t estimate = gh_whole_number((double)bytes * (double)sample->weight);
+        *sum += estimate;
+        entry->estimated_bytes += estimate;
+        entry->samples++;
         if (*sum > entry->site_bytes) {
             entry->site_bytes = *sum;
             entry->holder.site_id = sample->site_id;
@@ -174,7 +189,8 @@ static int by_parent(const void *left, const void *right) {
     const struct entry *a = *(struct entry *const *)left, *b = *(struct entry *const *)right;
     if (a->parent != b->parent)
         return a->parent < b->parent ? -1 : 1;
-    return a->holder.bytes != b->holder.bytes ? (a->holder.bytes > b->holder.bytes ? -1 : 1) : (a > b) - (a < b);
+    return a->holder.bytes != b->holder.bytes ? (a->holder.bytes > b->holder.bytes ? -1 : 1)
+                                              : (a > b) - (a < b);
 }
 
 static uint32_t emit(struct tree *tree, struct gh_holder holder, char *name) {
@@ -188,7 +204,8 @@ static void emit_children(struct tree *tree, size_t parent, uint64_t root_bytes)
     size_t first = tree->first_children[parent], end = tree->first_children[parent + 1];
     while (end > first && tree->order[end - 1]->holder.blocks == 0)
         end--;
-    size_t most = parent ? MOST_CHILDREN : MOST_ROOTS, shown_end = end - first > most + 1 ? first + most : end;
+    size_t most = parent ? MOST_CHILDREN : MOST_ROOTS,
+           shown_end = end - first > most + 1 ? first + most : end;
     struct gh_holder others = {.kind = GH_HOLDER_OTHERS, .site_id = GH_UNMEASURED};
     for (size_t i = shown_end; i < end; i++) {
         others.depth = tree->order[i]->holder.depth;
@@ -203,7 +220,8 @@ static void emit_children(struct tree *tree, size_t parent, uint64_t root_bytes)
         if (!entry || entry->holder.blocks == 0)
             continue;
         bool is_blocks = entry->holder.kind == GH_HOLDER_BLOCKS;
-        entry->index = emit(tree, entry->holder, is_blocks ? name_blocks(tree, entry) : xstrdup(entry->holder.name));
+        entry->index =
+            emit(tree, entry->holder, is_blocks ? name_blocks(tree, entry) : xstrdup(entry->holder.name));
         uint64_t whole = parent ? root_bytes : entry->holder.bytes;
         if (tree->scan->leaks.holder_count < GH_MAX_HOLDERS / 2 &&
             (!is_blocks || entry->holder.bytes >= whole / SMALLEST_SHARE))
@@ -236,7 +254,11 @@ static void find_site_holders(struct tree *tree, const struct gh_number_map *sam
         struct gh_number_entry pair = sampled->entries[i];
         if (pair.key == 0)
             continue;
-        uint64_t holder = tree->entries[pair.key >> 32].index;
+        const struct entry *entry = &tree->entries[pair.key >> 32];
+        uint64_t holder = entry->index;
+        if (entry->samples >= GH_TELLING_SAMPLES && entry->estimated_bytes > 0)
+            pair.value = gh_whole_number((double)pair.value / (double)entry->estimated_bytes *
+                                         (double)entry->own_bytes);
         uint64_t *sum = gh_number_at(&sums, (holder + 1) << 32 | (uint32_t)pair.key);
         struct gh_scanned_site *site = gh_scan_site(tree->scan, (uint32_t)pair.key);
         *sum += pair.value;

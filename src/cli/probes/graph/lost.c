@@ -16,7 +16,7 @@ struct tally {
 struct tallies {
     struct tally *items;
     size_t count, capacity;
-    struct gh_number_map kinds; /* a size and a type, to 1 + the index of the tally without a site */
+    struct gh_number_map kinds;   /* a size and a type, to 1 + the index of the tally without a site */
     struct gh_number_map sampled; /* that index and a site, likewise */
 };
 
@@ -50,6 +50,31 @@ static struct tally *tally_of(struct tallies *tallies, uint64_t size_bytes, uint
     return &tallies->items[*own - 1];
 }
 
+static void charge_sites(struct gh_scan *scan, const struct tallies *tallies) {
+    for (const struct tally *plain = tallies->items; plain && plain < tallies->items + tallies->count;
+         plain++) {
+        uint64_t samples = 0;
+        double weight = 0;
+        if (gh_is_measured(plain->group.site_id))
+            continue;
+        for (size_t at = plain->next; at; at = tallies->items[at - 1].next) {
+            samples += tallies->items[at - 1].group.blocks;
+            weight += tallies->items[at - 1].weight;
+        }
+        double scale = samples >= GH_TELLING_SAMPLES && weight > 0
+                           ? (double)(samples + plain->group.blocks) / weight
+                           : 1;
+        for (size_t at = plain->next; at; at = tallies->items[at - 1].next) {
+            const struct tally *sampled = &tallies->items[at - 1];
+            struct gh_scanned_site *site = gh_scan_site(scan, (uint32_t)sampled->group.site_id);
+            double blocks = sampled->weight * scale;
+            double bytes = blocks * (double)sampled->group.bytes / (double)sampled->group.blocks;
+            site->lost_blocks = GH_MIN(site->lost_blocks + gh_whole_number(blocks), scan->leaks.lost_blocks);
+            site->lost_bytes = GH_MIN(site->lost_bytes + gh_whole_number(bytes), scan->leaks.lost_bytes);
+        }
+    }
+}
+
 static void merge(struct gh_lost_group *into, struct gh_lost_group *from) {
     into->block_bytes = into->block_bytes == from->block_bytes ? into->block_bytes : GH_UNMEASURED;
     into->bytes += from->bytes;
@@ -59,8 +84,8 @@ static void merge(struct gh_lost_group *into, struct gh_lost_group *from) {
     from->blocks = 0;
 }
 
-/* The blocks that were not sampled join the site that most samples of their size and type are from. Where no site has
- * nine tenths, they stay without one: the sites' own rows then have the estimates. */
+/* The blocks that were not sampled join the site that most samples of their size and type are from. Where no
+ * site has nine tenths, they stay without one: the sites' own rows then have the estimates. */
 static void join_sites(struct tallies *tallies) {
     for (size_t i = 0; i < tallies->count; i++) {
         struct tally *plain = &tallies->items[i], *most = NULL;
@@ -130,7 +155,8 @@ void gh_sum_lost(struct gh_scan *scan, const struct gh_findings_source *from) {
         }
         const struct gh_listed_sample *sample = gh_walk_sample(from->graph->list, &walk);
         uint16_t type = from->graph->block_types[walk.node];
-        struct gh_lost_group *group = &tally_of(&tallies, bytes, from->classes[type] ? type : 0, sample)->group;
+        struct gh_lost_group *group =
+            &tally_of(&tallies, bytes, from->classes[type] ? type : 0, sample)->group;
         bool is_dropped = !gh_bits_has(&found->hanging, walk.node);
         group->bytes += bytes;
         group->blocks++;
@@ -140,21 +166,10 @@ void gh_sum_lost(struct gh_scan *scan, const struct gh_findings_source *from) {
         leaks->lost_blocks++;
         leaks->dropped_bytes += is_dropped ? bytes : 0;
         leaks->dropped_blocks += is_dropped;
-        if (sample)
-            gh_scan_site(scan, sample->site_id)->lost_bytes += (uint64_t)((double)bytes * (double)sample->weight + 0.5);
     }
-    double *weights = xcalloc(leaks->site_count + 1, sizeof *weights);
-    for (size_t i = 0; i < tallies.count; i++)
-        if (gh_is_measured(tallies.items[i].group.site_id))
-            weights[gh_scan_site(scan, (uint32_t)tallies.items[i].group.site_id) - leaks->sites] +=
-                tallies.items[i].weight;
-    for (size_t i = 0; i < leaks->site_count; i++) {
-        leaks->sites[i].lost_bytes = GH_MIN(leaks->sites[i].lost_bytes, leaks->lost_bytes);
-        leaks->sites[i].lost_blocks = GH_MIN((uint64_t)(weights[i] + 0.5), leaks->lost_blocks);
-    }
+    charge_sites(scan, &tallies);
     join_sites(&tallies);
     list_groups(leaks, &tallies, from->classes);
-    free(weights);
     free(tallies.items);
     free(tallies.kinds.entries);
     free(tallies.sampled.entries);

@@ -9,8 +9,10 @@
 #include <libiberty/demangle.h>
 
 enum { MOST_SEGMENTS = 64, NOTE_BYTES = 512, MAPPINGS_BEFORE_CODE = 8, NAME_BYTES = 1024 };
+enum { LOCAL_SHIFT = 1 }; /* of a thread-local offset, since no range may start at 0 */
 
-static void read_build_id(struct gh_loaded_module *module, const struct gh_source *source, const Elf64_Phdr *segment) {
+static void read_build_id(struct gh_loaded_module *module, const struct gh_source *source,
+                          const Elf64_Phdr *segment) {
     char notes[NOTE_BYTES];
     size_t bytes = GH_MIN(segment->p_filesz, sizeof notes), alignment = segment->p_align == 8 ? 8 : 4;
     if (!gh_source_read(source, module->bias + segment->p_vaddr, notes, bytes))
@@ -19,8 +21,9 @@ static void read_build_id(struct gh_loaded_module *module, const struct gh_sourc
     for (size_t at = 0; at + sizeof note <= bytes;) {
         memcpy(&note, notes + at, sizeof note);
         size_t content = at + gh_align_up(sizeof note + note.n_namesz, alignment);
-        if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 && note.n_descsz <= sizeof module->build_id &&
-            content + note.n_descsz <= bytes && memcmp(notes + at + sizeof note, "GNU", 4) == 0) {
+        if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 &&
+            note.n_descsz <= sizeof module->build_id && content + note.n_descsz <= bytes &&
+            memcmp(notes + at + sizeof note, "GNU", 4) == 0) {
             module->build_id_bytes = note.n_descsz;
             memcpy(module->build_id, notes + content, note.n_descsz);
         }
@@ -33,7 +36,8 @@ static bool read_headers(struct gh_loaded_module *module, const struct gh_source
     Elf64_Phdr segments[MOST_SEGMENTS];
     if (!gh_source_read(source, module->range.start, &header, sizeof header) ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phnum > MOST_SEGMENTS ||
-        !gh_source_read(source, module->range.start + header.e_phoff, segments, header.e_phnum * sizeof *segments))
+        !gh_source_read(source, module->range.start + header.e_phoff, segments,
+                        header.e_phnum * sizeof *segments))
         return false;
     for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
         if (segment->p_type == PT_LOAD && module->range.end == 0)
@@ -42,17 +46,19 @@ static bool read_headers(struct gh_loaded_module *module, const struct gh_source
             module->range.end = module->bias + segment->p_vaddr + segment->p_memsz;
         if (segment->p_type == PT_NOTE)
             read_build_id(module, source, segment);
-        if (segment->p_type == PT_TLS && gh_is_power_of_two(segment->p_align) && segment->p_memsz <= UINT32_MAX) {
+        if (segment->p_type == PT_TLS && gh_is_power_of_two(segment->p_align) &&
+            segment->p_memsz <= UINT32_MAX) {
             module->storage_bytes = gh_align_up(segment->p_memsz, segment->p_align);
             module->storage_alignment = segment->p_align;
         }
-        module->is_program |= (segment->p_type == PT_INTERP && !strstr(module->path, ".so")) || header.e_type == ET_EXEC;
+        module->is_program |=
+            (segment->p_type == PT_INTERP && !strstr(module->path, ".so")) || header.e_type == ET_EXEC;
     }
     return module->range.end > module->range.start;
 }
 
-void gh_modules_list(struct gh_modules *modules, const struct gh_source *source, const struct gh_mappings *mappings,
-                     int pid) {
+void gh_modules_list(struct gh_modules *modules, const struct gh_source *source,
+                     const struct gh_mappings *mappings, int pid) {
     *modules = (struct gh_modules){.source = source, .mappings = mappings};
     const struct gh_mapping *list = mappings->list.data;
     size_t count = gh_mappings_count(mappings);
@@ -82,12 +88,14 @@ static bool read_symbols(struct gh_loaded_module *module, Elf *elf, const char *
         return false;
     for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
         int type = GELF_ST_TYPE(symbol.st_info);
-        const char *name = (type == STT_OBJECT || type == STT_TLS) && symbol.st_shndx != SHN_UNDEF && symbol.st_size
-                               ? elf_strptr(elf, header.sh_link, symbol.st_name)
-                               : NULL;
+        const char *name =
+            (type == STT_OBJECT || type == STT_TLS) && symbol.st_shndx != SHN_UNDEF && symbol.st_size
+                ? elf_strptr(elf, header.sh_link, symbol.st_name)
+                : NULL;
+        uint64_t start = symbol.st_value + (type == STT_TLS ? LOCAL_SHIFT : 0);
         if (name && *name)
-            gh_address_ranges_add(type == STT_TLS ? &module->locals : &module->data, symbol.st_value,
-                                  symbol.st_value + symbol.st_size, (uintptr_t)name);
+            gh_address_ranges_add(type == STT_TLS ? &module->locals : &module->data, start,
+                                  start + symbol.st_size, (uintptr_t)name);
     }
     gh_address_ranges_sort(&module->data);
     gh_address_ranges_sort(&module->locals);
@@ -138,10 +146,12 @@ Dwarf_CFI *gh_module_frames(struct gh_loaded_module *module) {
     return module->frames;
 }
 
-static struct gh_data_symbol symbol_in(const struct gh_address_ranges *ranges, uint64_t base, uint64_t address) {
+static struct gh_data_symbol symbol_in(const struct gh_address_ranges *ranges, uint64_t base,
+                                       uint64_t address) {
     const struct gh_address_range *found = gh_address_ranges_find(ranges, address - base);
     if (found)
-        return (struct gh_data_symbol){(const char *)(uintptr_t)found->value, {base + found->start, base + found->end}};
+        return (struct gh_data_symbol){(const char *)(uintptr_t)found->value,
+                                       {base + found->start, base + found->end}};
     size_t low = 0, high = ranges->count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -150,7 +160,8 @@ static struct gh_data_symbol symbol_in(const struct gh_address_ranges *ranges, u
         else
             low = middle + 1;
     }
-    return (struct gh_data_symbol){NULL, {address, low < ranges->count ? base + ranges->items[low].start : UINT64_MAX}};
+    return (struct gh_data_symbol){
+        NULL, {address, low < ranges->count ? base + ranges->items[low].start : UINT64_MAX}};
 }
 
 struct gh_data_symbol gh_module_data_at(struct gh_loaded_module *module, uint64_t address) {
@@ -164,11 +175,13 @@ struct gh_range gh_modules_storage(const struct gh_modules *modules, uint64_t th
 #if defined(__x86_64__)
     return (struct gh_range){thread_pointer - modules->storage_bytes, thread_pointer + GH_THREAD_BLOCK_BYTES};
 #else
-    return (struct gh_range){thread_pointer - GH_THREAD_BLOCK_BYTES, thread_pointer + 16 + modules->storage_bytes};
+    return (struct gh_range){thread_pointer - GH_THREAD_BLOCK_BYTES,
+                             thread_pointer + 16 + modules->storage_bytes};
 #endif
 }
 
-struct gh_data_symbol gh_modules_local_at(struct gh_modules *modules, uint64_t thread_pointer, uint64_t address) {
+struct gh_data_symbol gh_modules_local_at(struct gh_modules *modules, uint64_t thread_pointer,
+                                          uint64_t address) {
     for (size_t i = 0; i < modules->count; i++) {
         struct gh_loaded_module *module = &modules->items[i];
 #if defined(__x86_64__)
@@ -178,7 +191,7 @@ struct gh_data_symbol gh_modules_local_at(struct gh_modules *modules, uint64_t t
 #endif
         if (module->is_program && address - base < module->storage_bytes) {
             open_files(module);
-            return symbol_in(&module->locals, base, address);
+            return symbol_in(&module->locals, base - LOCAL_SHIFT, address);
         }
     }
     return (struct gh_data_symbol){0};

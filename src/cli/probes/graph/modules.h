@@ -1,4 +1,5 @@
-/* The files that a process has loaded, and the symbols of their data. A file is opened when it is first asked about. */
+/* The files that a process has loaded, and the symbols of their data. A file is opened when it is first asked
+ * about. */
 #ifndef GH_CLI_PROBES_GRAPH_MODULES_H
 #define GH_CLI_PROBES_GRAPH_MODULES_H
 
@@ -41,8 +42,8 @@ struct gh_data_symbol {
 };
 
 /* The source and the mappings must outlive them. `pid` is 0 for a core. */
-void gh_modules_list(struct gh_modules *modules, const struct gh_source *source, const struct gh_mappings *mappings,
-                     int pid);
+void gh_modules_list(struct gh_modules *modules, const struct gh_source *source,
+                     const struct gh_mappings *mappings, int pid);
 void gh_modules_free(struct gh_modules *modules);
 
 /* Each may give NULL. */
@@ -56,6 +57,7 @@ struct gh_data_symbol gh_module_data_at(struct gh_loaded_module *module, uint64_
 /* About where a thread's own variables and libc's record of it are. */
 struct gh_range gh_modules_storage(const struct gh_modules *modules, uint64_t thread_pointer);
 /* A thread-local variable of the program itself. */
-struct gh_data_symbol gh_modules_local_at(struct gh_modules *modules, uint64_t thread_pointer, uint64_t address);
+struct gh_data_symbol gh_modules_local_at(struct gh_modules *modules, uint64_t thread_pointer,
+                                          uint64_t address);
 
 #endif

@@ -10,6 +10,10 @@ struct gh_scan {
     size_t text_count, text_capacity;
 };
 
+/* The bytes of like blocks are known exactly. With this many samples among them, those bytes are divided
+ * among the samples' sites, which removes most of the sampling error. */
+enum { GH_TELLING_SAMPLES = 3 };
+
 /* What both steps read. */
 struct gh_findings_source {
     const struct gh_graph *graph;
@@ -17,6 +21,11 @@ struct gh_findings_source {
     const struct gh_dominators *dominators;
     const char **classes; /* by block type: its name, or NULL */
 };
+
+/* Of an estimate, which damaged books can make absurd. */
+GH_INLINE uint64_t gh_whole_number(double estimate) {
+    return estimate > 0 && estimate < 1e18 ? (uint64_t)(estimate + 0.5) : 0;
+}
 
 /* Takes the text over, and gives it. */
 const char *gh_scan_keep(struct gh_scan *scan, char *text);

@@ -33,13 +33,15 @@ static uint32_t root_named(struct naming *naming, enum gh_holder_kind kind, char
     if (*known) {
         free(name);
     } else {
-        *GH_APPEND(roots->roots, roots->root_count, roots->root_capacity) = (struct gh_named_root){kind, name};
+        *GH_APPEND(roots->roots, roots->root_count, roots->root_capacity) =
+            (struct gh_named_root){kind, name};
         *known = roots->root_count;
     }
     return (uint32_t)(*known - 1);
 }
 
-static uint32_t root_of_thread(struct naming *naming, enum gh_holder_kind kind, const struct gh_core_thread *thread) {
+static uint32_t root_of_thread(struct naming *naming, enum gh_holder_kind kind,
+                               const struct gh_core_thread *thread) {
     const char *what = kind == GH_HOLDER_STACK ? "stack" : "thread-local storage";
     char *name = !thread                     ? xasprintf("%s of threads that have ended", what)
                  : thread->id == naming->pid ? xasprintf("%s of the main thread", what)
@@ -67,7 +69,8 @@ static bool name_storage(struct naming *naming, uint64_t address, struct place *
     return false;
 }
 
-static void name_stack(struct naming *naming, const struct gh_thread_stack *stack, uint64_t address, struct place *place) {
+static void name_stack(struct naming *naming, const struct gh_thread_stack *stack, uint64_t address,
+                       struct place *place) {
     place->part.root = root_of_thread(naming, GH_HOLDER_STACK, stack->thread);
     place->part.rank = address < stack->live_start ? GH_RANK_DOUBTFUL : GH_RANK_TEMPORARY;
     place->end = GH_MIN(place->end, address < stack->live_start ? stack->live_start : stack->range.end);
@@ -87,7 +90,8 @@ static void name_global(struct naming *naming, struct gh_loaded_module *module, 
                         struct place *place) {
     struct gh_data_symbol symbol = gh_module_data_at(module, address);
     place->end = GH_MIN(place->end, symbol.range.end);
-    char *name = symbol.name ? gh_name_of_symbol(symbol.name) : xasprintf("data of %s", lbasename(module->path));
+    char *name =
+        symbol.name ? gh_name_of_symbol(symbol.name) : xasprintf("data of %s", lbasename(module->path));
     if (symbol.name && symbol.range.end - symbol.range.start > sizeof address)
         place->part.name = gh_global_field(module, name, symbol.range.start, address, &place->end);
     place->part.root = root_named(naming, GH_HOLDER_GLOBAL, name, symbol.name ? symbol.range.start : 0);
@@ -97,8 +101,9 @@ static void name_mapping(struct naming *naming, const struct gh_mapping *mapping
     const char *name = mapping ? gh_mapping_name(naming->still->mappings, mapping) : "";
     if (mapping && mapping->kind == GH_MAPPING_SHARED_MEMORY && (!*name || strcmp(name, "/dev/zero") == 0))
         name = "shared anonymous memory";
-    place->part.root = root_named(naming, GH_HOLDER_MAPPING,
-                                  *name ? xasprintf("mapping of %s", name) : xstrdup("anonymous mappings"), 0);
+    place->part.root =
+        root_named(naming, GH_HOLDER_MAPPING,
+                   *name ? xasprintf("mapping of %s", name) : xstrdup("anonymous mappings"), 0);
     place->part.name = mapping ? xasprintf("mapping at 0x%" PRIx64, mapping->start) : NULL;
 }
 
@@ -136,7 +141,8 @@ static int by_rank(const void *left, const void *right) {
     return a->root != b->root ? (a->root < b->root ? -1 : 1) : (a->node > b->node) - (a->node < b->node);
 }
 
-void gh_roots_name(struct gh_roots *roots, const struct gh_still *still, struct gh_modules *modules, int pid) {
+void gh_roots_name(struct gh_roots *roots, const struct gh_still *still, struct gh_modules *modules,
+                   int pid) {
     struct naming naming = {.roots = roots, .still = still, .modules = modules, .pid = pid};
     struct place place = {0};
     uint64_t last_address = 0;
@@ -149,8 +155,8 @@ void gh_roots_name(struct gh_roots *roots, const struct gh_still *still, struct 
                 end_part(roots, place.part, first_edge, edge);
                 first_edge = edge;
                 place = hits->thread ? (struct place){.part = {.rank = GH_RANK_TEMPORARY,
-                                                               .root = root_of_thread(&naming, GH_HOLDER_STACK,
-                                                                                      hits->thread),
+                                                               .root = root_of_thread(
+                                                                   &naming, GH_HOLDER_STACK, hits->thread),
                                                                .name = xstrdup("registers")}}
                                      : place_at(&naming, address);
             }

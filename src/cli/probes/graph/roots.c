@@ -26,7 +26,8 @@ static void read_words(void *context, uint64_t address, const uint64_t *words, s
     gh_stacks_notice(&roots->stacks, words, count);
 }
 
-static void read_unless_own(struct gh_roots *roots, struct gh_still *still, struct gh_range range, bool is_shared) {
+static void read_unless_own(struct gh_roots *roots, struct gh_still *still, struct gh_range range,
+                            bool is_shared) {
     while (range.start < range.end) {
         const struct gh_range *own = gh_range_from(still->blocks.own, still->blocks.own_count, range.start);
         uint64_t end = own ? GH_MIN(gh_align_down(own->start, sizeof end), range.end) : range.end;
@@ -42,9 +43,10 @@ static void read_mapping(struct gh_roots *roots, struct gh_still *still, const s
         read_unless_own(roots, still, (struct gh_range){at, end}, mapping->shared);
         if (!stack)
             return;
-        read_unless_own(roots, still,
-                        (struct gh_range){GH_MAX(at, stack->live_start), GH_MIN(stack->range.end, mapping->end)},
-                        mapping->shared);
+        read_unless_own(
+            roots, still,
+            (struct gh_range){GH_MAX(at, stack->live_start), GH_MIN(stack->range.end, mapping->end)},
+            mapping->shared);
         at = stack->range.end;
     }
 }

@@ -1,7 +1,8 @@
 /* The roots of a graph: every word outside the heap that points into it.
  *
- * They are read first, while the process may be stopped, and named afterwards. A *root* is a global, a thread's stack
- * or storage, or the mappings of one name. Its *parts* are fields, variables and single mappings, and each is a node. */
+ * They are read first, while the process may be stopped, and named afterwards. A *root* is a global, a
+ * thread's stack or storage, or the mappings of one name. Its *parts* are fields, variables and single
+ * mappings, and each is a node. */
 #ifndef GH_CLI_PROBES_GRAPH_ROOTS_H
 #define GH_CLI_PROBES_GRAPH_ROOTS_H
 
@@ -9,8 +10,8 @@
 #include "cli/probes/graph/modules.h"
 #include "cli/probes/graph/stacks.h"
 
-/* A root holds only what no root of an earlier rank reaches. Otherwise a loop's iterator, or a stale word in a frame,
- * would make the rest of a global's list shared. */
+/* A root holds only what no root of an earlier rank reaches. Otherwise a loop's iterator, or a stale word in
+ * a frame, would make the rest of a global's list shared. */
 enum gh_root_rank { GH_RANK_LASTING, GH_RANK_VARIABLE, GH_RANK_TEMPORARY, GH_RANK_DOUBTFUL };
 
 struct gh_named_root {

@@ -1,4 +1,5 @@
-/* The order of a scan. Only the first line needs the process's bytes, so it runs on before any file is opened:
+/* The order of a scan. Only the first line needs the process's bytes, so it runs on before any file is
+ * opened:
  *
  *   the list of blocks, their edges, the words of the roots
  *   the roots' names, dominators, lost blocks, holders */
@@ -27,7 +28,8 @@ struct gh_scanned_site *gh_scan_site(struct gh_scan *scan, uint32_t site_id) {
 }
 
 /* A site that is newer than the snapshot has no stack there, so its samples count as plain blocks. */
-static void list_sites(struct gh_leaks *leaks, struct gh_block_list *list, const struct gh_snapshot *snapshot) {
+static void list_sites(struct gh_leaks *leaks, struct gh_block_list *list,
+                       const struct gh_snapshot *snapshot) {
     struct gh_bits seen = {0};
     size_t kept = 0, capacity = 0;
     gh_bits_reserve(&seen, snapshot->profile.site_count);
@@ -48,7 +50,8 @@ static void list_sites(struct gh_leaks *leaks, struct gh_block_list *list, const
 
 /* make_shared puts the object in a block whose class has the object's as its first template argument. */
 static char *plain_class(char *name, bool is_inner) {
-    static const char *const wrappers[] = {"std::_Sp_counted_ptr_inplace<", "std::__1::__shared_ptr_emplace<"};
+    static const char *const wrappers[] = {"std::_Sp_counted_ptr_inplace<",
+                                           "std::__1::__shared_ptr_emplace<"};
     for (size_t i = 0; i < GH_COUNT_OF(wrappers); i++) {
         if (strncmp(name, wrappers[i], strlen(wrappers[i])) != 0)
             continue;
@@ -62,7 +65,8 @@ static char *plain_class(char *name, bool is_inner) {
     return is_inner ? reconcat(name, name, " (within a larger block)", NULL) : name;
 }
 
-static const char **name_classes(struct gh_scan *scan, const struct gh_graph *graph, struct gh_modules *modules) {
+static const char **name_classes(struct gh_scan *scan, const struct gh_graph *graph,
+                                 struct gh_modules *modules) {
     const char **classes = (const char **)xcalloc(graph->type_count + 1, sizeof *classes);
     for (size_t i = 0; i < graph->type_count; i++) {
         char *name = gh_modules_class(modules, graph->types[i].vtable);
@@ -79,7 +83,8 @@ static const struct gh_core_gap *gap_in(const struct gh_core_facts *core, uint64
 }
 
 /* Under lost blocks, and under the library's records of the others, a gap hides no pointer that matters. */
-static const struct gh_core_gap *gap_that_matters(const struct gh_still *still, const struct gh_dominators *found) {
+static const struct gh_core_gap *gap_that_matters(const struct gh_still *still,
+                                                  const struct gh_dominators *found) {
     const struct gh_block_list *list = &still->blocks;
     for (size_t i = 0; i < still->core->gap_count; i++) {
         const struct gh_core_gap *gap = &still->core->gaps[i];
@@ -106,7 +111,8 @@ static char *why_incomplete(const struct gh_still *still, const struct gh_domina
     if (unlisted)
         return xstrdup("the allocator's books of a part of the heap cannot be read");
     if (still->blocks.is_in_change)
-        return xstrdup("a thread held the lock of the large blocks, so one of them may be missing; try again");
+        return xstrdup(
+            "a thread held the lock of the large blocks, so one of them may be missing; try again");
     return NULL;
 }
 
@@ -133,14 +139,17 @@ static char *read_graph(struct gh_still *still, struct gh_graph *graph, struct g
         return xstrdup("it ended while it was read, or its copy was killed; try again");
     return fits && !graph->is_too_large
                ? NULL
-               : xstrdup("it has more than the 1.6 billion blocks or 3.2 billion pointers that a scan can take");
+               : xstrdup(
+                     "it has more than the 1.6 billion blocks or 3.2 billion pointers that a scan can take");
 }
 
-static struct gh_scan *explain_graph(struct gh_collector *collector, struct gh_still *still, struct gh_graph *graph,
-                                     struct gh_roots *roots, const struct gh_snapshot *snapshot) {
+static struct gh_scan *explain_graph(struct gh_collector *collector, struct gh_still *still,
+                                     struct gh_graph *graph, struct gh_roots *roots,
+                                     const struct gh_snapshot *snapshot) {
     struct gh_scan *scan = xcalloc(1, sizeof *scan);
     struct gh_modules modules;
-    gh_modules_list(&modules, gh_collector_source(collector), still->mappings, still->core ? 0 : snapshot->pid);
+    gh_modules_list(&modules, gh_collector_source(collector), still->mappings,
+                    still->core ? 0 : snapshot->pid);
     gh_roots_name(roots, still, &modules, snapshot->pid);
     const char **classes = name_classes(scan, graph, &modules);
     gh_modules_free(&modules);

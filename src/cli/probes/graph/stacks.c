@@ -57,17 +57,19 @@ static void add_living(struct gh_stacks *stacks, struct gh_still *still, const s
     gh_still_read(still, (struct gh_range){pointer, pointer + stack->word_count * WORD}, stack->words);
 }
 
-/* glibc keeps the stack of a thread that has ended for the next one. Its record, which points to itself, stays live. */
+/* glibc keeps the stack of a thread that has ended for the next one. Its record, which points to itself,
+ * stays live. */
 static void add_ended(struct gh_stacks *stacks, struct gh_still *still, const struct gh_mapping *mapping,
                       bool is_forked) {
     uint64_t words[TOP_BYTES / WORD], top = mapping->end - sizeof words;
-    if (mapping->kind != GH_MAPPING_ANONYMOUS || !mapping->writable || mapping->end - mapping->start <= sizeof words)
+    if (mapping->kind != GH_MAPPING_ANONYMOUS || !mapping->writable ||
+        mapping->end - mapping->start <= sizeof words)
         return;
     gh_still_read(still, (struct gh_range){top, mapping->end}, words);
     for (size_t i = 0; i + 2 < GH_COUNT_OF(words); i++) {
         uint64_t record = top + i * WORD;
-        struct gh_range range =
-            words[i] == record && words[i + 2] == record ? bounds_in_record(still, record) : (struct gh_range){0};
+        struct gh_range range = words[i] == record && words[i + 2] == record ? bounds_in_record(still, record)
+                                                                             : (struct gh_range){0};
         /* Memory that the program provided, and may have reused, has no guard within these bounds. */
         if (range.end == mapping->end && range.start < mapping->start)
             *GH_APPEND(stacks->items, stacks->count, stacks->capacity) = (struct gh_thread_stack){

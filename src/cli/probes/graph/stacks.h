@@ -12,8 +12,8 @@ struct gh_thread_stack {
     struct gh_range range;
     uint64_t live_start;                 /* the stack pointer, less the red zone */
     const struct gh_core_thread *thread; /* NULL if that has ended */
-    /* The part below `live_start` is a root after all: the thread may be on a stack within its stack, or it is one
-     * that a fork left behind. */
+    /* The part below `live_start` is a root after all: the thread may be on a stack within its stack, or it
+     * is one that a fork left behind. */
     bool is_in_doubt;
     uint64_t *words; /* the innermost of the live ones, from the stack pointer */
     size_t word_count;

@@ -37,7 +37,8 @@ GH_INLINE uint32_t gh_ones_in(uint64_t word) {
 
 /* How many members are below the number. */
 GH_INLINE uint32_t gh_bits_rank(const struct gh_bits *bits, uint64_t number) {
-    return bits->ranks[number / 64] + gh_ones_in(bits->words[number / 64] & ((UINT64_C(1) << number % 64) - 1));
+    return bits->ranks[number / 64] +
+           gh_ones_in(bits->words[number / 64] & ((UINT64_C(1) << number % 64) - 1));
 }
 
 /* All zeroes is an empty one. No key is 0. */

@@ -78,7 +78,8 @@ static char *name_field(struct field named, const char *function, uint64_t addre
     struct field inner = named;
     bool is_standard = false;
     const char *name = NULL;
-    for (int depth = 0; depth < MOST_NESTING && !is_standard && enter_member(&inner, address, &name); depth++) {
+    for (int depth = 0; depth < MOST_NESTING && !is_standard && enter_member(&inner, address, &name);
+         depth++) {
         is_standard = is_reserved(name);
         if (name && !is_standard) {
             inner.path = reconcat(inner.path, inner.path, ".", name, NULL);
@@ -97,8 +98,8 @@ static void index_global(struct gh_loaded_module *module, Dwarf_Die *variable) {
     Dwarf_Op *operations;
     Dwarf_Die type;
     size_t count;
-    if (!dwarf_attr(variable, DW_AT_location, &attribute) || dwarf_getlocation(&attribute, &operations, &count) != 0 ||
-        count != 1)
+    if (!dwarf_attr(variable, DW_AT_location, &attribute) ||
+        dwarf_getlocation(&attribute, &operations, &count) != 0 || count != 1)
         return;
     Dwarf_Addr address = operations->atom == DW_OP_addr ? operations->number : 0;
     if (operations->atom == DW_OP_addrx && dwarf_getlocation_attr(&attribute, operations, &indexed) == 0)
@@ -179,15 +180,18 @@ static void add_scope(const struct frame *frame, Dwarf_Die *scope, int nesting) 
         return;
     do {
         int tag = dwarf_tag(&die);
-        if ((tag == DW_TAG_lexical_block || tag == DW_TAG_inlined_subroutine) && dwarf_haspc(&die, frame->pc) == 1)
+        if ((tag == DW_TAG_lexical_block || tag == DW_TAG_inlined_subroutine) &&
+            dwarf_haspc(&die, frame->pc) == 1)
             add_scope(frame, &die, nesting + 1);
-        const char *name = tag == DW_TAG_variable || tag == DW_TAG_formal_parameter ? dwarf_diename(&die) : NULL;
-        uint64_t start =
-            name && !is_reserved(name) ? place_of(&die, DW_AT_location, frame->pc, frame->bases, frame->base) : 0;
+        const char *name =
+            tag == DW_TAG_variable || tag == DW_TAG_formal_parameter ? dwarf_diename(&die) : NULL;
+        uint64_t start = name && !is_reserved(name)
+                             ? place_of(&die, DW_AT_location, frame->pc, frame->bases, frame->base)
+                             : 0;
         struct gh_variables *list = frame->variables;
         if (start && type_of(&die, &type))
-            *GH_APPEND(list->items, list->count, list->capacity) =
-                (struct gh_stack_variable){{start, start + size_of(&type)}, name, xstrdup(frame->function), type};
+            *GH_APPEND(list->items, list->count, list->capacity) = (struct gh_stack_variable){
+                {start, start + size_of(&type)}, name, xstrdup(frame->function), type};
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
@@ -198,18 +202,20 @@ void gh_variables_add_frame(struct gh_variables *variables, struct gh_image *ima
     const char *name = places[count - 1].function;
     Dwarf_Die function;
     if (name && gh_image_function_at(image, pc, &function))
-        add_scope(&(struct frame){variables, pc, place_of(&function, DW_AT_frame_base, pc, bases, 0), bases, name},
-                  &function, 0);
+        add_scope(
+            &(struct frame){variables, pc, place_of(&function, DW_AT_frame_base, pc, bases, 0), bases, name},
+            &function, 0);
     if (name)
-        *GH_APPEND(variables->items, variables->count, variables->capacity) =
-            (struct gh_stack_variable){.range = {bases.stack_pointer, bases.canonical}, .function = xstrdup(name)};
+        *GH_APPEND(variables->items, variables->count, variables->capacity) = (struct gh_stack_variable){
+            .range = {bases.stack_pointer, bases.canonical}, .function = xstrdup(name)};
     for (size_t i = 0; i < count; i++) {
         free(places[i].function);
         free(places[i].file);
     }
 }
 
-char *gh_variables_name(const struct gh_variables *variables, uint64_t address, uint64_t *end, bool *is_variable) {
+char *gh_variables_name(const struct gh_variables *variables, uint64_t address, uint64_t *end,
+                        bool *is_variable) {
     const struct gh_stack_variable *found = NULL;
     uint64_t next = UINT64_MAX;
     for (size_t i = 0; i < variables->count; i++) {
@@ -221,8 +227,8 @@ char *gh_variables_name(const struct gh_variables *variables, uint64_t address, 
     }
     *is_variable = found && found->name;
     if (found && found->name)
-        return name_field((struct field){xstrdup(found->name), found->type, found->range, UINT64_MAX}, found->function,
-                          address, end);
+        return name_field((struct field){xstrdup(found->name), found->type, found->range, UINT64_MAX},
+                          found->function, address, end);
     *end = GH_MIN(*end, found ? GH_MIN(next, found->range.end) : next);
     return found ? xasprintf("a frame of %s", found->function) : NULL;
 }

@@ -19,13 +19,15 @@ struct gh_variables {
 };
 
 /* Replaces the list by the frames and variables of a stack, as far as it can be unwound. */
-void gh_variables_of_stack(struct gh_variables *variables, struct gh_modules *modules, const struct gh_thread_stack *stack);
+void gh_variables_of_stack(struct gh_variables *variables, struct gh_modules *modules,
+                           const struct gh_thread_stack *stack);
 void gh_variables_free(struct gh_variables *variables);
 
 /* These give a name to free, or NULL, and lower `*end` to where the name stops applying. */
 
 /* "server.sessions in main (std::map)", or "a frame of main". */
-char *gh_variables_name(const struct gh_variables *variables, uint64_t address, uint64_t *end, bool *is_variable);
+char *gh_variables_name(const struct gh_variables *variables, uint64_t address, uint64_t *end,
+                        bool *is_variable);
 /* "server.sessions (std::map)", for the global that has that name and start. */
 char *gh_global_field(struct gh_loaded_module *module, const char *name, uint64_t start, uint64_t address,
                       uint64_t *end);

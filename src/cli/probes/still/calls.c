@@ -1,9 +1,9 @@
 /* Lets a blocked system call go on as if its thread had not been stopped.
  *
- * The kernel makes most calls again by itself. It fails some with EINTR, ends a write that has moved part of its
- * bytes, and continues timed waits through restart_syscall, which a seccomp filter may punish. Such a call is set
- * to be made again unless a signal's handler runs. Where it needs other arguments for that, it is made from the
- * library's code, which then puts the old ones back. */
+ * The kernel makes most calls again by itself. It fails some with EINTR, ends a write that has moved part of
+ * its bytes, and continues timed waits through restart_syscall, which a seccomp filter may punish. Such a
+ * call is set to be made again unless a signal's handler runs. Where it needs other arguments for that, it is
+ * made from the library's code, which then puts the old ones back. */
 #include "cli/probes/still/tracee.h"
 
 #if defined(__x86_64__)
@@ -41,10 +41,25 @@ static const struct call calls[] = {
     {SYS_clock_nanosleep, TIMESPEC, 2},
     {SYS_futex, TIMESPEC, 3},
 #define PLAIN(call) {.number = (call)}
-    PLAIN(SYS_semop), PLAIN(IO_URING_ENTER), PLAIN(SYS_accept), PLAIN(SYS_accept4), PLAIN(SYS_connect),
-    PLAIN(SYS_read), PLAIN(SYS_readv), PLAIN(SYS_preadv2), PLAIN(SYS_recvfrom), PLAIN(SYS_recvmsg),
-    PLAIN(SYS_recvmmsg), PLAIN(SYS_write), PLAIN(SYS_writev), PLAIN(SYS_pwritev2), PLAIN(SYS_sendto),
-    PLAIN(SYS_sendmsg), PLAIN(SYS_sendmmsg), PLAIN(SYS_sendfile), PLAIN(SYS_splice),
+    PLAIN(SYS_semop),
+    PLAIN(IO_URING_ENTER),
+    PLAIN(SYS_accept),
+    PLAIN(SYS_accept4),
+    PLAIN(SYS_connect),
+    PLAIN(SYS_read),
+    PLAIN(SYS_readv),
+    PLAIN(SYS_preadv2),
+    PLAIN(SYS_recvfrom),
+    PLAIN(SYS_recvmsg),
+    PLAIN(SYS_recvmmsg),
+    PLAIN(SYS_write),
+    PLAIN(SYS_writev),
+    PLAIN(SYS_pwritev2),
+    PLAIN(SYS_sendto),
+    PLAIN(SYS_sendmsg),
+    PLAIN(SYS_sendmmsg),
+    PLAIN(SYS_sendfile),
+    PLAIN(SYS_splice),
 };
 
 static const struct call *call_numbered(uint64_t number) {
@@ -132,7 +147,8 @@ static bool begin_rest(struct gh_traced *traced, const struct gh_tracee *tracee,
     if (old->rip == (uintptr_t)traced->code.resume)
         return gh_source_read(&traced->source, old->rsp, &rest->frame, sizeof rest->frame);
     const struct gh_mapping *code = gh_mapping_at(traced->mappings, old->rip);
-    rest->frame = (struct gh_resume_frame){old->rdi, old->rsi, old->rdx, old->r10, old->r8, old->rbx, old->rip, {0}};
+    rest->frame =
+        (struct gh_resume_frame){old->rdi, old->rsi, old->rdx, old->r10, old->r8, old->rbx, old->rip, {0}};
     rest->registers.rsp -= GH_RED_ZONE_BYTES + sizeof rest->frame;
     rest->registers.rip = (uintptr_t)traced->code.resume;
     rest->registers.rbx = 0;
@@ -149,7 +165,8 @@ static bool commit_rest(const struct gh_tracee *tracee, const struct rest *rest)
            restart(tracee, rest->registers);
 }
 
-static bool shorten_timeout(struct gh_traced *traced, const struct gh_tracee *tracee, const struct call *call) {
+static bool shorten_timeout(struct gh_traced *traced, const struct gh_tracee *tracee,
+                            const struct call *call) {
     struct rest rest;
     struct user_regs_struct *registers = &rest.registers;
     unsigned long long *arguments[] = {&registers->rdi, &registers->rsi, &registers->rdx, &registers->r10,
@@ -160,17 +177,19 @@ static bool shorten_timeout(struct gh_traced *traced, const struct gh_tracee *tr
     if (call->timeout == MILLISECONDS) {
         if ((int)*timeout <= 0)
             return false;
-        *timeout = (uint32_t)*timeout - GH_MIN((uint64_t)(uint32_t)*timeout, waited_ns(traced, tracee) / MILLION);
+        *timeout =
+            (uint32_t)*timeout - GH_MIN((uint64_t)(uint32_t)*timeout, waited_ns(traced, tracee) / MILLION);
         return commit_rest(tracee, &rest);
     }
-    /* The other waits on a futex have a deadline, and a sleep may have had what is left written over its time. */
+    /* The other waits on a futex have a deadline, and a sleep may have had what is left written over its
+     * time. */
     bool is_sleep = call->number == SYS_nanosleep || call->number == SYS_clock_nanosleep;
     if ((call->number == SYS_futex && (registers->rsi & (uint32_t)FUTEX_CMD_MASK) != FUTEX_WAIT) ||
         (is_sleep && *timeout == *arguments[call->argument + 1]))
         return false;
     int64_t *left = rest.frame.timeout;
-    if (!*timeout || !gh_source_read(&traced->source, *timeout, left, sizeof rest.frame.timeout) || left[0] < 0 ||
-        left[0] > INT32_MAX || left[1] < 0 || left[1] >= BILLION)
+    if (!*timeout || !gh_source_read(&traced->source, *timeout, left, sizeof rest.frame.timeout) ||
+        left[0] < 0 || left[0] > INT32_MAX || left[1] < 0 || left[1] >= BILLION)
         return false;
     int64_t left_ns = left[0] * BILLION + left[1] - (int64_t)waited_ns(traced, tracee);
     left[0] = GH_MAX(left_ns, 0) / BILLION;
@@ -196,7 +215,8 @@ static void finish_transfer(struct gh_traced *traced, const struct gh_tracee *tr
     bool wants_all = old->orig_rax == SYS_write || (old->orig_rax == SYS_sendto && flags == 0) ||
                      (old->orig_rax == SYS_recvfrom && flags == MSG_WAITALL);
     struct rest rest;
-    if (!wants_all || old->rax >= old->rdx || !is_stream(traced, tracee) || !begin_rest(traced, tracee, &rest))
+    if (!wants_all || old->rax >= old->rdx || !is_stream(traced, tracee) ||
+        !begin_rest(traced, tracee, &rest))
         return;
     rest.registers.rsi += old->rax;
     rest.registers.rdx -= old->rax;
@@ -212,7 +232,8 @@ void gh_call_mend(struct gh_traced *traced, const struct gh_tracee *tracee) {
     traced->source.task = (int)tracee->id;
     if (result > 0)
         finish_transfer(traced, tracee);
-    else if ((result == -EINTR || (result == -GH_RESTART_FROM_BLOCK && gh_task_is_filtered(traced, tracee->id))) &&
+    else if ((result == -EINTR ||
+              (result == -GH_RESTART_FROM_BLOCK && gh_task_is_filtered(traced, tracee->id))) &&
              !shorten_timeout(traced, tracee, call))
         restart(tracee, tracee->registers);
 }

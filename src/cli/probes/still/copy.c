@@ -1,7 +1,7 @@
 /* Has a stopped process fork a copy of itself, through the library's code for that (entry/scan_code.c).
  *
- * The order of the steps matters: after any one of them, a thread that loses its tracer runs that code to its end
- * and is back where it was. */
+ * The order of the steps matters: after any one of them, a thread that loses its tracer runs that code to its
+ * end and is back where it was. */
 #include "cli/probes/still/tracee.h"
 
 #include <errno.h>
@@ -54,7 +54,8 @@ static long step(struct gh_traced *traced, int task, int request, int *signal) {
     return error ? error : gh_await_stop(traced, task, STEP_LIMIT_MS, signal);
 }
 
-/* Runs a task through its next system call. Gives the result, which for a clone is the new task as we number it. */
+/* Runs a task through its next system call. Gives the result, which for a clone is the new task as we number
+ * it. */
 static long run_call(struct gh_traced *traced, int task, int *signal) {
     long stop = step(traced, task, PTRACE_SYSCALL, signal);
     /* A thread that first stopped for a signal still owes us the stop that we asked for. */

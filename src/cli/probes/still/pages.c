@@ -38,9 +38,10 @@ static uint64_t skip_untouched(const struct gh_pages *pages, uint64_t start, uin
 }
 
 static bool move_window(struct gh_pages *pages, uint64_t start, size_t page_bytes) {
-    ssize_t bytes =
-        pread(pages->pagemap, pages->entries, sizeof pages->entries, (off_t)(start / page_bytes * sizeof(uint64_t)));
-    pages->window = (struct gh_range){start, start + (uint64_t)GH_MAX(bytes, 0) / sizeof(uint64_t) * page_bytes};
+    ssize_t bytes = pread(pages->pagemap, pages->entries, sizeof pages->entries,
+                          (off_t)(start / page_bytes * sizeof(uint64_t)));
+    pages->window =
+        (struct gh_range){start, start + (uint64_t)GH_MAX(bytes, 0) / sizeof(uint64_t) * page_bytes};
     return bytes >= (ssize_t)sizeof(uint64_t);
 }
 

@@ -1,7 +1,7 @@
 /* Reads the pages that a process has touched, and no others: to read an untouched one would fault it in.
  *
- * The bytes come through /proc/PID/mem. process_vm_readv would pin them, which copies each page that a fork has
- * left shared, and it cannot read one that is inaccessible now. */
+ * The bytes come through /proc/PID/mem. process_vm_readv would pin them, which copies each page that a fork
+ * has left shared, and it cannot read one that is inaccessible now. */
 #ifndef GH_CLI_PROBES_STILL_PAGES_H
 #define GH_CLI_PROBES_STILL_PAGES_H
 
@@ -19,8 +19,8 @@ struct gh_pages {
 void gh_pages_open(struct gh_pages *pages, int memory, int pagemap);
 void gh_pages_close(struct gh_pages *pages);
 
-/* The first stretch of the range whose pages are resident or swapped out; empty, at its end, if there is none.
- * Unless `is_shared`, a page that is still its file's does not count. */
+/* The first stretch of the range whose pages are resident or swapped out; empty, at its end, if there is
+ * none. Unless `is_shared`, a page that is still its file's does not count. */
 struct gh_range gh_pages_next(struct gh_pages *pages, struct gh_range range, bool is_shared);
 bool gh_pages_read(const struct gh_pages *pages, uint64_t address, void *copy, size_t bytes);
 

@@ -56,7 +56,8 @@ static uint64_t own_need(const struct gh_snapshot *snapshot) {
 static uint64_t available_bytes(void) {
     char *text = gh_read_file(NULL, "/proc/meminfo");
     char *field = text ? strstr(text, "MemAvailable:") : NULL;
-    uint64_t bytes = field && gh_take_prefix(&field, "MemAvailable:") ? gh_take_kilobytes(&field) : UINT64_MAX;
+    uint64_t bytes =
+        field && gh_take_prefix(&field, "MemAvailable:") ? gh_take_kilobytes(&field) : UINT64_MAX;
     free(text);
     return bytes;
 }
@@ -65,9 +66,10 @@ char *gh_why_no_scan(struct gh_collector *collector, const struct gh_snapshot *s
     struct gh_cgroup group = gh_collector_cgroup(collector);
     uint64_t need = own_need(snapshot), available = available_bytes();
     if (room_in(group) < need && shares_limit(group))
-        return xasprintf("the scan needs about %s, and the cgroup that it would share with the process has %s "
-                         "left; run glassheap outside that cgroup",
-                         gh_size_words(need).text, gh_size_words(room_in(group)).text);
+        return xasprintf(
+            "the scan needs about %s, and the cgroup that it would share with the process has %s "
+            "left; run glassheap outside that cgroup",
+            gh_size_words(need).text, gh_size_words(room_in(group)).text);
     if (available < need)
         return xasprintf("the scan needs about %s, and this machine has %s left; scan a core file elsewhere",
                          gh_size_words(need).text, gh_size_words(available).text);
@@ -93,7 +95,8 @@ char *gh_why_no_copy(struct gh_collector *collector, const struct gh_snapshot *s
         if (gh_escapes_copy(mappings, mapping))
             saved_bytes += touched;
         else if (mapping->hugetlb_bytes || (mapping->is_locked && mapping->anonymous_bytes > GH_MIB))
-            return xstrdup("it has locked memory or reserved huge pages, which would fault again after a copy");
+            return xstrdup(
+                "it has locked memory or reserved huge pages, which would fault again after a copy");
         private_bytes += mapping->anonymous_bytes + mapping->swap_bytes;
     }
     if (private_bytes + saved_bytes < SMALL_BYTES)

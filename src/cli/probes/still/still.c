@@ -11,7 +11,13 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { CHUNK_BYTES = 256 << 10, ATTEMPTS = 20, STOP_LIMIT_MS = 10000, COPY_LIMIT_MS = 60000, KEEPER_MS = 2000 };
+enum {
+    CHUNK_BYTES = 256 << 10,
+    ATTEMPTS = 20,
+    STOP_LIMIT_MS = 10000,
+    COPY_LIMIT_MS = 60000,
+    KEEPER_MS = 2000
+};
 
 /* Bytes that a copy would not preserve, taken while the process was stopped. */
 struct saved {
@@ -61,7 +67,8 @@ static bool read_held(const struct gh_hold *hold, uint64_t at, char *copy, size_
 
 static long read_pieces(const struct gh_source *source, const struct gh_piece *pieces, size_t count) {
     size_t done = 0;
-    while (done < count && read_held(source->context, pieces[done].address, pieces[done].copy, pieces[done].bytes))
+    while (done < count &&
+           read_held(source->context, pieces[done].address, pieces[done].copy, pieces[done].bytes))
         done++;
     return done > 0 ? (long)done : -EFAULT;
 }
@@ -71,14 +78,16 @@ static struct gh_range next_touched(struct gh_still *still, struct gh_range rang
         return range;
     const struct saved *saved = saved_from(still->hold, range.start);
     uint64_t saved_at = saved ? GH_MIN(GH_MAX(saved->range.start, range.start), range.end) : range.end;
-    struct gh_range found = gh_pages_next(&still->hold->pages, (struct gh_range){range.start, saved_at}, is_shared);
+    struct gh_range found =
+        gh_pages_next(&still->hold->pages, (struct gh_range){range.start, saved_at}, is_shared);
     if (found.start < found.end || !saved || saved_at == range.end)
         return found;
     return (struct gh_range){saved_at, GH_MIN(saved->range.end, range.end)};
 }
 
 /* A guard marker, or a gap in a core, spoils only its own pages. */
-static void visit_by_page(struct gh_still *still, struct gh_range range, gh_words_visitor *visit, void *context) {
+static void visit_by_page(struct gh_still *still, struct gh_range range, gh_words_visitor *visit,
+                          void *context) {
     for (uint64_t at = range.start, end; at < range.end; at = end) {
         end = GH_MIN(gh_align_down(at, gh_page_bytes()) + gh_page_bytes(), range.end);
         if (gh_source_read(&still->source, at, still->hold->chunk, end - at))
@@ -126,16 +135,20 @@ static void save_words(void *context, uint64_t address, const uint64_t *words, s
 
 static char *explain_stop(struct gh_traced *traced, long error) {
     if (error == -ETIME)
-        return xasprintf("a thread would not stop, as in vfork, exec or a wait for a disk; the process runs on, so "
-                         "try again");
+        return xasprintf(
+            "a thread would not stop, as in vfork, exec or a wait for a disk; the process runs on, so "
+            "try again");
     if (error == -ESRCH || error == -ENOMEM)
-        return xstrdup(gh_inspect_error_names[error == -ESRCH ? GH_INSPECT_DEAD : GH_INSPECT_NO_MEMORY].meaning);
+        return xstrdup(
+            gh_inspect_error_names[error == -ESRCH ? GH_INSPECT_DEAD : GH_INSPECT_NO_MEMORY].meaning);
     const char *tracer = gh_task_fact(traced, (uint64_t)traced->late_task, "status", "TracerPid:");
     if (tracer && *tracer != '0')
-        return xasprintf("process %s is tracing it, as a debugger or another scan does; try again after that", tracer);
-    return xasprintf("it cannot be stopped (%s); run glassheap as root, with CAP_SYS_PTRACE in a container, or scan "
-                     "a core file",
-                     strerror((int)-error));
+        return xasprintf("process %s is tracing it, as a debugger or another scan does; try again after that",
+                         tracer);
+    return xasprintf(
+        "it cannot be stopped (%s); run glassheap as root, with CAP_SYS_PTRACE in a container, or scan "
+        "a core file",
+        strerror((int)-error));
 }
 
 static char *stop(struct gh_hold *hold) {
@@ -144,7 +157,8 @@ static char *stop(struct gh_hold *hold) {
         gh_tracer_end(hold->tracer);
         hold->tracer = gh_tracer_start(&hold->traced, is_thread);
         if (!hold->tracer)
-            return xasprintf("no task can be started to trace it (%s); check the limit on processes", strerror(errno));
+            return xasprintf("no task can be started to trace it (%s); check the limit on processes",
+                             strerror(errno));
         error = gh_tracer_run(hold->tracer, gh_traced_stop, STOP_LIMIT_MS);
     }
     hold->is_stopped = true;
@@ -208,7 +222,8 @@ static char *change_to_copy(struct gh_still *still, struct gh_collector *collect
     const struct gh_mapping *list = hold->mappings.list.data;
     for (size_t i = 0; i < gh_mappings_count(&hold->mappings); i++)
         if (gh_escapes_copy(&hold->mappings, &list[i]))
-            gh_still_visit(still, (struct gh_range){list[i].start, list[i].end}, list[i].shared, save_words, hold);
+            gh_still_visit(still, (struct gh_range){list[i].start, list[i].end}, list[i].shared, save_words,
+                           hold);
     release(still);
     gh_pages_close(&hold->pages);
     gh_pages_open(&hold->pages, traced->memory, traced->pagemap);
@@ -234,8 +249,8 @@ static void forget_hold(struct gh_still *still) {
 /* Between its steps, realloc leaves a large block off the list. */
 static bool is_moving_a_block(const struct gh_still *still, const struct gh_root *root) {
     struct gh_lock lock;
-    return gh_source_read(&still->source, (uintptr_t)root->heap + offsetof(struct gh_heap_books, large.lock), &lock,
-                          sizeof lock) &&
+    return gh_source_read(&still->source, (uintptr_t)root->heap + offsetof(struct gh_heap_books, large.lock),
+                          &lock, sizeof lock) &&
            lock.word != GH_UNLOCKED;
 }
 
@@ -266,7 +281,8 @@ static char *open_process(struct gh_still *still, struct gh_collector *collector
     return problem;
 }
 
-char *gh_still_open(struct gh_still *still, struct gh_collector *collector, const struct gh_snapshot *snapshot) {
+char *gh_still_open(struct gh_still *still, struct gh_collector *collector,
+                    const struct gh_snapshot *snapshot) {
     *still = (struct gh_still){.source = *gh_collector_source(collector),
                                .mappings = gh_collector_mappings(collector),
                                .core = gh_core_facts_of(gh_collector_source(collector)),
@@ -298,8 +314,9 @@ static long do_nothing(struct gh_traced *traced) {
 bool gh_still_let_go(struct gh_still *still) {
     struct gh_hold *hold = still->hold;
     uint64_t magic;
-    bool has_lasted = !hold->tracer || (gh_source_read(&still->source, hold->root_address, &magic, sizeof magic) &&
-                                        gh_tracer_run(hold->tracer, do_nothing, STOP_LIMIT_MS) == 0);
+    bool has_lasted =
+        !hold->tracer || (gh_source_read(&still->source, hold->root_address, &magic, sizeof magic) &&
+                          gh_tracer_run(hold->tracer, do_nothing, STOP_LIMIT_MS) == 0);
     forget_hold(still);
     pthread_sigmask(SIG_SETMASK, &hold->old_signals, NULL);
     return has_lasted;

@@ -1,7 +1,7 @@
 /* A process at one instant: its threads' registers, its mappings, its blocks and its bytes.
  *
- * That is a core file; or a forked copy, while the process runs on; or, where a copy could do harm, the process
- * itself, held stopped. The thread that opens it must close it. */
+ * That is a core file; or a forked copy, while the process runs on; or, where a copy could do harm, the
+ * process itself, held stopped. The thread that opens it must close it. */
 #ifndef GH_CLI_PROBES_STILL_STILL_H
 #define GH_CLI_PROBES_STILL_STILL_H
 
@@ -22,13 +22,14 @@ struct gh_still {
 };
 
 /* Gives NULL, or a phrase to free. Close it either way. */
-char *gh_still_open(struct gh_still *still, struct gh_collector *collector, const struct gh_snapshot *snapshot);
+char *gh_still_open(struct gh_still *still, struct gh_collector *collector,
+                    const struct gh_snapshot *snapshot);
 /* Ends the reading of bytes. False if they did not last until now, so that some were missed. */
 bool gh_still_let_go(struct gh_still *still);
 void gh_still_close(struct gh_still *still);
 
-/* Calls `visit` with the touched parts of a range, in order. The rest holds no pointers. The range is of whole
- * words, and in one mapping if `is_shared`. */
+/* Calls `visit` with the touched parts of a range, in order. The rest holds no pointers. The range is of
+ * whole words, and in one mapping if `is_shared`. */
 typedef void gh_words_visitor(void *context, uint64_t address, const uint64_t *words, size_t count);
 void gh_still_visit(struct gh_still *still, struct gh_range range, bool is_shared, gh_words_visitor *visit,
                     void *context);

@@ -1,7 +1,7 @@
 /* The threads of a traced process, and what the tracer does with them.
  *
- * All of this runs in the tracer (tracer.h), so it calls no malloc and leaves errno alone. It never waits for a
- * tracee: a wait would take a signal out of its stop, to be lost if the tracer died. */
+ * All of this runs in the tracer (tracer.h), so it calls no malloc and leaves errno alone. It never waits for
+ * a tracee: a wait would take a signal out of its stop, to be lost if the tracer died. */
 #ifndef GH_CLI_PROBES_STILL_TRACEE_H
 #define GH_CLI_PROBES_STILL_TRACEE_H
 
@@ -48,8 +48,8 @@ long gh_traced_release(struct gh_traced *traced);
 
 /* ---- Between the files of the tracer ---- */
 
-/* Gives the stop's `si_code`, and sets `*signal` if that is a signal's delivery. Or gives -ESRCH or -ETIME, which
- * no stop does. */
+/* Gives the stop's `si_code`, and sets `*signal` if that is a signal's delivery. Or gives -ESRCH or -ETIME,
+ * which no stop does. */
 long gh_await_stop(struct gh_traced *traced, int task, uint64_t limit_ms, int *signal);
 /* The text after `key` on its line of a thread's file, which lasts until the next call; or NULL. */
 char *gh_task_fact(struct gh_traced *traced, uint64_t task, const char *file, const char *key);

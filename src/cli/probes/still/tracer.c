@@ -96,7 +96,8 @@ long gh_tracer_run(struct gh_tracer *tracer, gh_tracer_step *step, uint64_t limi
     tracer->step = step;
     pass_turn(tracer, BUSY);
     /* Counted, and not read from a clock, so that it does not run out while we are suspended. */
-    for (uint64_t looks = limit_ms * 1000000 / LOOK_NS; !tracer->is_gone && GH_ACQUIRE(tracer->turn) == BUSY;) {
+    for (uint64_t looks = limit_ms * 1000000 / LOOK_NS;
+         !tracer->is_gone && GH_ACQUIRE(tracer->turn) == BUSY;) {
         long woken = GH_SYSCALL(SYS_futex, &tracer->turn, FUTEX_WAIT_PRIVATE, BUSY,
                                 &(struct timespec){.tv_nsec = LOOK_NS});
         if (woken != -ETIMEDOUT || tracer->is_thread)

@@ -1,7 +1,7 @@
 /* Where the steps of tracee.h run: a process of its own that shares our memory and descriptors.
  *
- * If we are killed it finishes its step and then ends, and its end lets every tracee go. Where only an ancestor may
- * trace, a thread has to do. One step runs at a time, while the caller waits. */
+ * If we are killed it finishes its step and then ends, and its end lets every tracee go. Where only an
+ * ancestor may trace, a thread has to do. One step runs at a time, while the caller waits. */
 #ifndef GH_CLI_PROBES_STILL_TRACER_H
 #define GH_CLI_PROBES_STILL_TRACER_H
 
