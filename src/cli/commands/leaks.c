@@ -43,6 +43,7 @@ static const struct gh_flag flags[] = {
      .kind = GH_FLAG_SWITCH,
      .value = &chosen.whole_stacks,
      .help = "show whole stacks in the text"},
+    GH_BINARIES_FLAG,
     GH_HELPER_FLAG,
 };
 

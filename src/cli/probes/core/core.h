@@ -58,6 +58,10 @@ const struct gh_source *gh_core_source(const struct gh_core *core);
 const struct gh_core_facts *gh_core_facts_of(const struct gh_source *source);
 /* For a loaded file without a build id: whether the file at its path here is provably no other. */
 bool gh_core_vouches_for(const struct gh_source *source, uint64_t start);
+/* Narrows a range to its first stretch that the file itself stores, which leaves out its holes. If there is
+ * none,
+ * `*start` becomes `*end`. */
+void gh_core_next_stored(const struct gh_source *source, uint64_t *start, uint64_t *end);
 /* The first gap that ends after the address, or NULL. */
 const struct gh_core_gap *gh_core_gap_from(const struct gh_core_facts *facts, uint64_t address);
 /* Why such bytes are missing and what to do, as a phrase that can follow "because". */

@@ -3,10 +3,11 @@
 #include "cli/probes/core/state.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 enum { HEADER_BYTES = 4096 };
 
-struct gh_core_segment *gh_core_segment_at(const struct gh_core *core, uint64_t address) {
+static size_t segments_below(const struct gh_core *core, uint64_t address) {
     size_t low = 0;
     for (size_t high = core->segment_count; low < high;) {
         size_t middle = low + (high - low) / 2;
@@ -15,7 +16,35 @@ struct gh_core_segment *gh_core_segment_at(const struct gh_core *core, uint64_t 
         else
             high = middle;
     }
+    return low;
+}
+
+struct gh_core_segment *gh_core_segment_at(const struct gh_core *core, uint64_t address) {
+    size_t low = segments_below(core, address);
     return low < core->segment_count && core->segments[low].start <= address ? &core->segments[low] : NULL;
+}
+
+void gh_core_next_stored(const struct gh_source *source, uint64_t *start, uint64_t *end) {
+    enum { LONG_BYTES = 1 << 20 }; /* a shorter range is read sooner than searched */
+    const struct gh_core *core = source->context;
+    for (size_t i = segments_below(core, *start); i < core->segment_count && core->segments[i].start < *end;
+         i++) {
+        const struct gh_core_segment *segment = &core->segments[i];
+        uint64_t stored = GH_MIN(segment->dumped_bytes, gh_minus_or_zero(core->bytes, segment->offset));
+        uint64_t from = GH_MAX(*start, segment->start), to = GH_MIN(*end, segment->start + stored);
+        if (from < to && to - from > LONG_BYTES) {
+            off_t offset = (off_t)(segment->offset + (from - segment->start));
+            off_t data = lseek(core->descriptor, offset, SEEK_DATA);
+            uint64_t hole = data >= offset ? (uint64_t)(data - offset) : errno == ENXIO ? to - from : 0;
+            from += hole >= to - from ? to - from : gh_align_down(hole, sizeof hole);
+        }
+        if (from < to) {
+            *start = from;
+            *end = to;
+            return;
+        }
+    }
+    *start = *end;
 }
 
 /* ---- Files ---- */

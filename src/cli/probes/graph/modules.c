@@ -58,12 +58,12 @@ static bool read_headers(struct gh_loaded_module *module, const struct gh_source
 }
 
 void gh_modules_list(struct gh_modules *modules, const struct gh_source *source,
-                     const struct gh_mappings *mappings, int pid) {
+                     const struct gh_mappings *mappings) {
     *modules = (struct gh_modules){.source = source, .mappings = mappings};
     const struct gh_mapping *list = mappings->list.data;
     size_t count = gh_mappings_count(mappings);
     for (size_t i = 0; i < count; i++) {
-        struct gh_loaded_module module = {.path = gh_mapping_path(mappings, &list[i]), .pid = pid};
+        struct gh_loaded_module module = {.path = gh_mapping_path(mappings, &list[i]), .pid = source->pid};
         module.range.start = list[i].start;
         if (*module.path != '/' || list[i].offset != 0 || list[i].shared ||
             (modules->count > 0 && list[i].start < modules->items[modules->count - 1].range.end))
@@ -73,6 +73,8 @@ void gh_modules_list(struct gh_modules *modules, const struct gh_source *source,
         for (size_t j = i; j < GH_MIN(count, i + MAPPINGS_BEFORE_CODE); j++)
             has_code |= list[j].executable && strcmp(gh_mapping_path(mappings, &list[j]), module.path) == 0;
         if (has_code && read_headers(&module, source)) {
+            module.is_doubted =
+                source->is_core && !module.build_id_bytes && !gh_core_vouches_for(source, list[i].start);
             *GH_APPEND(modules->items, modules->count, modules->capacity) = module;
             modules->storage_bytes += module.storage_bytes;
         }
@@ -111,6 +113,7 @@ static void open_files(struct gh_loaded_module *module) {
                                                     .start = module->range.start,
                                                     .end = module->range.end,
                                                     .bias = module->bias,
+                                                    .is_doubted = module->is_doubted,
                                                     .build_id = module->build_id,
                                                     .build_id_bytes = module->build_id_bytes});
     if (!read_symbols(module, module->files.debug.elf, ".symtab") &&

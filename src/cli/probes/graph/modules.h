@@ -16,7 +16,7 @@ struct gh_loaded_module {
     uint8_t build_id[GH_MAX_BUILD_ID_BYTES];
     size_t build_id_bytes;
     int pid;
-    bool is_open, is_program;
+    bool is_open, is_program, is_doubted;
     struct gh_module_files files;
     struct gh_address_ranges data, locals; /* to the addresses of their names */
     struct gh_image *image;
@@ -41,9 +41,9 @@ struct gh_data_symbol {
     struct gh_range range;
 };
 
-/* The source and the mappings must outlive them. `pid` is 0 for a core. */
+/* The source and the mappings must outlive them. */
 void gh_modules_list(struct gh_modules *modules, const struct gh_source *source,
-                     const struct gh_mappings *mappings, int pid);
+                     const struct gh_mappings *mappings);
 void gh_modules_free(struct gh_modules *modules);
 
 /* Each may give NULL. */

@@ -51,10 +51,15 @@ static void read_mapping(struct gh_roots *roots, struct gh_still *still, const s
     }
 }
 
-/* Without the kernel's scan of pages, an empty reservation would take seconds for each terabyte. */
-static bool is_untouched(const struct gh_still *still, const struct gh_mapping *mapping) {
-    return !still->core && mapping->resident_bytes + mapping->swap_bytes + mapping->hugetlb_bytes == 0 &&
-           mapping->end - mapping->start > UINT32_MAX;
+static bool is_root(const struct gh_still *still, const struct gh_mapping *mapping) {
+    /* A core does not say what was once writable, but it stores little else. */
+    if (still->core)
+        return mapping->writable || mapping->kind != GH_MAPPING_FILE ||
+               !(mapping->executable || mapping->shared);
+    /* Before Linux 6.7, an empty reservation would take seconds for each terabyte. */
+    bool is_empty = mapping->resident_bytes + mapping->swap_bytes + mapping->hugetlb_bytes == 0;
+    return gh_may_hold_pointers(still->mappings, mapping) &&
+           !(is_empty && mapping->end - mapping->start > UINT32_MAX);
 }
 
 void gh_roots_read(struct gh_roots *roots, struct gh_graph *graph, struct gh_still *still,
@@ -64,7 +69,7 @@ void gh_roots_read(struct gh_roots *roots, struct gh_graph *graph, struct gh_sti
     gh_stacks_find(&roots->stacks, still, snapshot->pid, snapshot->is_forked);
     const struct gh_mapping *list = still->mappings->list.data;
     for (size_t i = 0; i < gh_mappings_count(still->mappings); i++)
-        if (gh_may_hold_pointers(still->mappings, &list[i]) && !is_untouched(still, &list[i]))
+        if (is_root(still, &list[i]))
             read_mapping(roots, still, &list[i]);
     for (size_t i = 0; i < roots->stacks.count; i++) {
         const struct gh_thread_stack *stack = &roots->stacks.items[i];

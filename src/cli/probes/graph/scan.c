@@ -148,8 +148,7 @@ static struct gh_scan *explain_graph(struct gh_collector *collector, struct gh_s
                                      const struct gh_snapshot *snapshot) {
     struct gh_scan *scan = xcalloc(1, sizeof *scan);
     struct gh_modules modules;
-    gh_modules_list(&modules, gh_collector_source(collector), still->mappings,
-                    still->core ? 0 : snapshot->pid);
+    gh_modules_list(&modules, gh_collector_source(collector), still->mappings);
     gh_roots_name(roots, still, &modules, snapshot->pid);
     const char **classes = name_classes(scan, graph, &modules);
     gh_modules_free(&modules);

@@ -74,8 +74,10 @@ static long read_pieces(const struct gh_source *source, const struct gh_piece *p
 }
 
 static struct gh_range next_touched(struct gh_still *still, struct gh_range range, bool is_shared) {
-    if (still->core)
+    if (still->core) {
+        gh_core_next_stored(&still->source, &range.start, &range.end);
         return range;
+    }
     const struct saved *saved = saved_from(still->hold, range.start);
     uint64_t saved_at = saved ? GH_MIN(GH_MAX(saved->range.start, range.start), range.end) : range.end;
     struct gh_range found =
