@@ -5,6 +5,9 @@
 #include "cli/analysis/owners.h"
 #include "cli/probes/core/core.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 void *gh_view_refuse(struct gh_view_error *error, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -20,6 +23,9 @@ int gh_view_fail(const struct gh_view_error *error) {
 
 struct gh_viewer *gh_viewer_open(const struct gh_subject *subject, bool show_progress,
                                  struct gh_view_error *error) {
+    for (size_t i = 0; i < gh_binary_places.count; i++)
+        if (access(gh_binary_places.items[i], R_OK) != 0)
+            return gh_view_refuse(error, "--binaries %s: %s", gh_binary_places.items[i], strerror(errno));
     struct gh_viewer *viewer = xcalloc(1, sizeof *viewer);
     bool is_core = subject->path && gh_is_core_file(subject->path);
     viewer->path = subject->path && !is_core ? xstrdup(subject->path) : NULL;
