@@ -168,12 +168,16 @@ WRAPPER void *mremap(void *address, size_t old_bytes, size_t bytes, int flags, .
     gh_forget_pages((uintptr_t)address, old_bytes);
     if (flags & MREMAP_FIXED)
         gh_forget_pages((uintptr_t)target, bytes);
+    bool is_undumped = gh_has_advice() && gh_advice_hides((uintptr_t)address, end_of(address, old_bytes));
+    if (is_undumped && !(flags & KEEPS_OLD_RANGE))
+        gh_advice_forget((uintptr_t)address, end_of(address, old_bytes));
     uint64_t stamp = gh_mappings_stamp();
     void *start =
         function ? function(address, old_bytes, bytes, flags, target)
                  : (void *)as_libc_gives(GH_SYSCALL(SYS_mremap, address, old_bytes, bytes, flags, target));
-    if (start != MAP_FAILED && gh_has_advice() &&
-        gh_advice_hides((uintptr_t)address, end_of(address, old_bytes)))
+    if (is_undumped && start == MAP_FAILED)
+        gh_advice_note_undumped((uintptr_t)address, end_of(address, old_bytes));
+    else if (is_undumped)
         gh_advice_note_undumped((uintptr_t)start, end_of(start, bytes));
     if (start == MAP_FAILED || !GH_ACQUIRE(gh_started))
         return start;

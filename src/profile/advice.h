@@ -5,7 +5,6 @@
 
 #include "profile/mappings.h"
 
-/* Each is called before the kernel is, so that a core never has the effect without the note. */
 void gh_advice_note_undumped(uintptr_t start, uintptr_t end);
 void gh_advice_note_markers(uintptr_t start, uintptr_t end);
 /* For a range that is about to be unmapped. */

@@ -50,7 +50,7 @@ static int by_address(const void *left, const void *right) {
 }
 
 STEP char *make_row(size_t bytes) {
-    return malloc(bytes);
+    return memset(malloc(bytes), 1, bytes);
 }
 
 /* Notes four blocks in a row, and writes from the first to the middle of the fourth. */
@@ -149,7 +149,6 @@ STEP void marker(size_t bytes) {
 }
 
 static void *sleep_on(void *unused) {
-    kept[0] = malloc(10);
     for (;;)
         pause();
     return unused;

@@ -37,13 +37,11 @@ def rewritten(core, change):
     return copy
 
 
-@pytest.mark.parametrize("options, program", [
+@pytest.mark.parametrize("options, name", [
     ("", "cored"), ("hardening=strict", "cored"), ("", "cored_static")])
-def test_a_core_shows_what_the_process_did(tools, kind, options, program):
+def test_a_core_shows_what_the_process_did(tools, kind, options, name):
     steps = ["hoard", "block=300000", "block=5000000", "sleepers=2", "untouched=1000000"]
-    with tools.start(*steps, options=f"{EXACT}:{options}", program=program) as subject:
-        while (live := tools.json("report", subject.pid))["heap"]["threads_seen"] < 3:
-            pass
+    with tools.start(*steps, options=f"{EXACT}:{options}", program=name) as subject:
         live = tools.json("report", subject.pid)
         report = tools.json("report", subject.source(kind))
     assert report["core"] == {"writer": kind, "signal": signal.SIGQUIT if kind == "kernel" else None,
@@ -149,7 +147,7 @@ def test_compressed(tools, packer):
         pytest.skip(f"{packer} is not installed")
     core = tools.core("kernel", "hoard", options=EXACT)
     packed = tools.folder / "packed"
-    data = subprocess.run([packer, "-1c", core], check=True, capture_output=True).stdout
+    data = subprocess.run([packer, "-1c", *["-B4"] * (packer == "lz4"), core], check=True, capture_output=True).stdout
     packed.write_bytes(data)
     scratch = tools.folder / "scratch"
     scratch.mkdir()

@@ -117,7 +117,7 @@ static void add_omitted(struct gh_core *core, uint64_t start, uint64_t end, enum
 }
 
 void gh_core_find_plain_gaps(struct gh_core *core) {
-    bool is_filtered = lacks_private_memory(core);
+    bool is_filtered = core->lacks_private_memory = lacks_private_memory(core);
     for (const struct gh_core_segment *segment = core->segments;
          segment < core->segments + core->segment_count; segment++) {
         uint64_t dumped_end = segment->start + segment->dumped_bytes;

@@ -97,6 +97,10 @@ static void read_header(const struct gh_core *core, struct gh_core_file *file) {
     }
 }
 
+static bool has_suffix(const char *text, const char *suffix) {
+    return strlen(text) >= strlen(suffix) && strcmp(text + strlen(text) - strlen(suffix), suffix) == 0;
+}
+
 void gh_core_identify_files(struct gh_core *core) {
     for (size_t i = 0; i < core->file_count; i++)
         read_header(core, &core->files[i]);
@@ -106,6 +110,10 @@ void gh_core_identify_files(struct gh_core *core) {
             continue;
         struct gh_core_file *file = &core->files[segment->file - 1];
         file->is_loaded |= (segment->flags & (PF_X | PF_W)) == PF_X;
+        /* A filter may have left out the header too. */
+        file->is_loaded |= segment->is_omitted && file->header_address &&
+                           (strstr(lbasename(file->path), ".so.") || has_suffix(file->path, ".so") ||
+                            (core->program >= segment->start && core->program < segment->end));
         if (segment->is_omitted && segment->file_offset >= file->code_start &&
             segment->file_offset < file->code_end)
             segment->flags |= PF_X;
@@ -174,6 +182,11 @@ static size_t read_some(struct gh_core *core, uint64_t address, uint8_t *copy, s
         return is_there ? bytes : 0;
     }
     bytes = GH_MIN(bytes, segment->end - address);
+    /* Only code is then sure to be as it is in its file. */
+    if (core->lacks_private_memory && !(segment->flags & PF_X)) {
+        core->has_missed = true;
+        return 0;
+    }
     if (segment->file)
         return read_from_file(core, segment, address, copy, bytes) ? bytes : 0;
     if (!core->lists_files)

@@ -122,6 +122,8 @@ static void take_auxiliary_vector(struct gh_core *core, const uint8_t *data, siz
         memcpy(pair, data + at, sizeof pair);
         if (pair[0] == AT_RANDOM)
             core->first_stack = pair[1];
+        else if (pair[0] == AT_ENTRY)
+            core->program = pair[1];
         else if (pair[0] == AT_SYSINFO_EHDR)
             core->vdso = pair[1];
     }

@@ -39,10 +39,11 @@ struct gh_core {
 
     bool is_foreign; /* of another kind of processor */
     bool lists_files;
+    bool lacks_private_memory; /* by coredump_filter */
     int parent_pid;
     char name[GH_NAME_TEXT], command[GH_COMMAND_TEXT];
-    uint64_t first_stack, vdso;       /* an address in each, or 0 */
-    struct gh_core_segment *segments; /* in order and apart */
+    uint64_t first_stack, vdso, program; /* an address in each, or 0 */
+    struct gh_core_segment *segments;    /* in order and apart */
     struct gh_core_file *files;
     size_t segment_count, segment_capacity, file_count, file_capacity, thread_capacity, gap_capacity;
 

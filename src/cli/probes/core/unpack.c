@@ -176,7 +176,10 @@ static char *pour(const struct format *format, struct decoder *decoder, int pack
         has_ended = in.at + out.at == before;
         if (out.at < out.bytes && !has_ended)
             continue;
-        if (written_bytes == 0 && (out.at < SELFMAG || memcmp(out.data, ELFMAG, SELFMAG) != 0))
+        if (written_bytes == 0 && out.at < SELFMAG)
+            return xasprintf("its %s data is empty, or truncated before anything can be unpacked",
+                             format->name);
+        if (written_bytes == 0 && memcmp(out.data, ELFMAG, SELFMAG) != 0)
             return xasprintf(
                 "it is compressed with %s and holds no core file; unpack it if it is a recording",
                 format->name);
