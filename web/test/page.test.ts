@@ -57,6 +57,26 @@ void describe("the report page", () => {
             assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
         }));
 
+    void it("draws what is lost and who holds the rest, each as wide as its bytes", () => {
+        const steps = [program("reports_losses"), "lose", "keep", "keep"];
+        return visit(browser, record("lost", "--leaks", "--sample-bytes", "1", ...steps), async (page) => {
+            const widthOf = async (name: string) =>
+                (await page.locator(".holder-map span", { hasText: name }).first().boundingBox())?.width ?? 0;
+            assert(Math.abs((await widthOf("kept_list")) / (await widthOf("lost")) - 3) < 0.05);
+            assert.match(await textOf(page, "#leaks tbody tr"), /2,000-byte blocks.*lose_blocks.*195 KiB/s);
+            assert.match(await textOf(page, ".holders"), /kept_list.*586 KiB.*keep_blocks/s);
+            await page.locator(".finding", { hasText: "is lost" }).getByText("Show the stack").click();
+            assert.deepEqual(await siteNames(page), ["lose_blocks"]);
+            assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
+        });
+    });
+
+    void it("opens with a misuse", () =>
+        visit(browser, record("crash", program("reports_losses"), "fork", "twice"), async (page) => {
+            assert.match(await textOf(page, "section"), /^It misused memory.*double free.*free_twice.*losses\.c:\d+/s);
+            assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
+        }));
+
     void it("ranks mappings by resident bytes, and names their files as text", () => {
         const known = `cd '${folder}' && exec '${program("mappings_known")}' every_kind < /dev/null`;
         return visit(browser, record("mappings", "--", "sh", "-c", known), async (page) => {

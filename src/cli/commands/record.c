@@ -82,6 +82,7 @@ static int record(int count, char **operands) {
         return gh_fail("cannot watch for signals: %s; check the limit on open files", strerror(errno));
     char *library = library_of(pid);
     options.library = library;
+    options.tell_crash = gh_tell_crash;
     struct gh_recorder *recorder = gh_recorder_open(&options, name, command, false, &(bool){false});
     if (recorder == NULL || !gh_recorder_start_writing(recorder)) {
         free(library);

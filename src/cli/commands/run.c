@@ -18,6 +18,10 @@ static struct gh_recorder_options options;
 static uint64_t sample_bytes, cold_after_ms;
 static bool sample_bytes_given, cold, follow;
 
+static bool has_lost_limit;
+static uint64_t lost_limit_bytes;
+static enum gh_verdict verdict = GH_VERDICT_UNKNOWN;
+
 struct launch {
     char **arguments;
     char *path, *preload, *command;
@@ -80,6 +84,8 @@ static void become_command(const struct launch *launch, const struct gh_supervis
     setenv(GH_RECORDER_VARIABLE, recorders, 1);
     free(recorders);
     setenv(GH_BELL_VARIABLE, options.library, 1);
+    if (options.scans)
+        setenv(GH_SCAN_VARIABLE, "1", 1);
     gh_hand_over_service(launch->relay, getppid());
     gh_supervisor_restore_signals(supervisor);
     execute(launch);
@@ -91,6 +97,10 @@ static void say_unrecorded(const struct launch *launch) {
 
 /* A recording that cannot be made is no reason to keep a program from running. It takes our place. */
 static int run_unrecorded(const struct launch *launch, const struct gh_supervisor *supervisor) {
+    if (has_lost_limit) {
+        gh_say("--fail-over needs a recording, so %s is not started", lbasename(launch->path));
+        return GH_EXIT_NOT_STARTED;
+    }
     say_unrecorded(launch);
     gh_supervisor_cancel(supervisor);
     execute(launch);
@@ -147,6 +157,17 @@ static int await_exec(const struct launch *launch, int failures, pid_t child) {
     return gh_explain_exec_failure(launch->path, error);
 }
 
+static void sum_up(const char *path, FILE *out) {
+    gh_print_run_summary(path, out);
+    if (options.scans)
+        verdict = gh_judge_losses(path, has_lost_limit ? lost_limit_bytes : GH_UNMEASURED);
+}
+
+static void finish(struct gh_recorder *recorder) {
+    if (!gh_recorder_finish(recorder, sum_up) && verdict == GH_VERDICT_WITHIN)
+        verdict = GH_VERDICT_UNKNOWN;
+}
+
 static void record_until_over(struct gh_recorder *recorder, struct gh_supervisor *supervisor) {
     for (ssize_t got = -1; got != 0;) {
         struct gh_child_end end;
@@ -154,7 +175,7 @@ static void record_until_over(struct gh_recorder *recorder, struct gh_supervisor
             while ((got = read(supervisor->endings[0], &end, sizeof end)) == sizeof end)
                 gh_recorder_note_end(recorder, end.pid, end.wait_status);
         } else if (!follow && gh_recorder_note_early_end(recorder)) {
-            gh_recorder_finish(recorder, gh_print_run_summary);
+            finish(recorder);
             gh_supervisor_join(supervisor);
             return;
         }
@@ -162,7 +183,7 @@ static void record_until_over(struct gh_recorder *recorder, struct gh_supervisor
     gh_supervisor_join(supervisor);
     gh_recorder_note_end(recorder, supervisor->child, supervisor->wait_status);
     if (supervisor->has_thread)
-        gh_recorder_finish(recorder, gh_print_run_summary);
+        finish(recorder);
     else
         gh_recorder_discard(recorder);
 }
@@ -221,6 +242,8 @@ static int run(int count, char **arguments) {
     if (options.cold_idle_ms != 0 && sample_bytes_given && sample_bytes == 0)
         return gh_fail_usage(&gh_run_command,
                              "--cold watches sampled blocks, and --sample-bytes 0 samples none");
+    options.scans |= has_lost_limit;
+    options.tell_crash = gh_tell_crash;
     int failure = GH_EXIT_NOT_STARTED;
     int wait_status = 0;
     struct launch launch = {.arguments = arguments, .path = gh_find_program(arguments[0], &failure)};
@@ -238,6 +261,8 @@ static int run(int count, char **arguments) {
     free(launch.command);
     free(launch.preload);
     free(launch.path);
+    if (failure == 0 && wait_status == 0 && has_lost_limit)
+        return (int)verdict;
     return failure != 0 ? failure : gh_end_like(wait_status);
 }
 
@@ -260,6 +285,17 @@ static const struct gh_flag flags[] = {
      .value_name = "TIME",
      .minimum = GH_COLD_MIN_IDLE_MS,
      .help = "how long memory must go untouched to be cold, 2s if not set; implies --cold"},
+    {.name = "leaks",
+     .kind = GH_FLAG_SWITCH,
+     .value = &options.scans,
+     .help = "find what is lost and who holds the rest, at each mark and at the exit of each process"},
+    {.name = "fail-over",
+     .kind = GH_FLAG_SIZE,
+     .value = &lost_limit_bytes,
+     .given = &has_lost_limit,
+     .value_name = "SIZE",
+     .help = "if the command succeeds, exit with status 1 if a process has lost more than this, and 2 if "
+             "that cannot be told; implies --leaks"},
     {.name = "follow",
      .kind = GH_FLAG_SWITCH,
      .value = &follow,

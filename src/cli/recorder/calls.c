@@ -73,7 +73,7 @@ static void answer(struct gh_recorder *recorder, struct gh_target *target, const
     if (is_exit)
         gh_target_tend_link(recorder, target);
     if (!is_exit || (!target->program.has_called_exit &&
-                     (target->program.entry != NULL ||
+                     (target->program.entry != NULL || recorder->options.scans ||
                       gh_pace_affords(&recorder->budget, &target->pace, exit_occasion, gh_now_ms())))) {
         gh_target_read(recorder, target, GH_DEPTH_DEEP, GH_OCCASION_LAST_CHANCE, caller);
         return;

@@ -143,6 +143,20 @@ void gh_target_set_marks(const struct gh_recorder *recorder, struct gh_target *t
                          const struct gh_snapshot *snapshot);
 void gh_target_clear_marks(const struct gh_target *target);
 
+/* ---- scans.c ---- */
+
+/* Starts zeroed. */
+struct gh_target_scan {
+    struct gh_scan *result;
+    struct gh_leaks failure;
+    char *problem;
+};
+
+/* The snapshot has `leaks` from the first call until the second, also if the scan fails. */
+void gh_target_scan(const struct gh_target *target, struct gh_snapshot *snapshot,
+                    struct gh_target_scan *scan);
+void gh_target_end_scan(struct gh_snapshot *snapshot, struct gh_target_scan *scan);
+
 /* ---- footprint.c ---- */
 
 void gh_footprint_note_glance(struct gh_target *target, struct gh_glance glance);

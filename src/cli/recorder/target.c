@@ -265,13 +265,17 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
     uint64_t began_us = gh_thread_time_us();
     bool is_mark = caller != NULL && caller->call == GH_CALL_MARK;
     bool is_exit = caller != NULL && caller->call == GH_CALL_EXIT;
-    struct gh_reading reading = {.snapshot = collect(recorder, target, depth), .kind = GH_MOMENT_LATEST};
+    struct gh_snapshot *snapshot = collect(recorder, target, depth);
     /* After an exec, the new program starts with a deep reading too. */
-    if (reading.snapshot != NULL && reading.snapshot->depth != GH_DEPTH_DEEP && target->pace.deep_ms == 0)
-        reading.snapshot = collect(recorder, target, depth = GH_DEPTH_DEEP);
+    if (snapshot != NULL && snapshot->depth != GH_DEPTH_DEEP && target->pace.deep_ms == 0)
+        snapshot = collect(recorder, target, depth = GH_DEPTH_DEEP);
+    struct gh_reading reading = {.snapshot = snapshot, .kind = GH_MOMENT_LATEST};
+    struct gh_target_scan scan = {0};
     if (reading.snapshot != NULL) {
         uint64_t sweep_us = gh_thread_time_us();
         gh_sweep_after_reading(recorder, reading.snapshot, occasion, is_mark);
+        if (recorder->options.scans && (is_mark || is_exit))
+            gh_target_scan(target, snapshot, &scan);
         began_us += gh_thread_time_us() - sweep_us;
     }
     reading.time_ms = gh_now_ms() - recorder->started_ms;
@@ -290,6 +294,7 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
     if (reading.snapshot != NULL) {
         gh_footprint_note(recorder, target, reading.snapshot);
         store_reading(recorder, target, reading);
+        gh_target_end_scan(snapshot, &scan);
     }
     target->program.has_called_exit |= is_exit;
     gh_pace_note_reading(&recorder->budget, &target->pace, depth == GH_DEPTH_DEEP, gh_now_ms(),

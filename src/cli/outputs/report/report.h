@@ -28,6 +28,11 @@ void gh_tell_crash(const char *name, pid_t pid, const struct gh_crash *facts,
 /* What `run` and `record` print when they end: the split of RSS at the peak and at exit, and the findings. */
 void gh_print_run_summary(const char *recording_path, FILE *out);
 
+/* The values are exit statuses. */
+enum gh_verdict { GH_VERDICT_WITHIN, GH_VERDICT_OVER, GH_VERDICT_UNKNOWN };
+/* Judges the last scan of each process, and says what is wrong. The limit may be unmeasured. */
+enum gh_verdict gh_judge_losses(const char *recording_path, uint64_t limit_bytes);
+
 /* The document of docs/json.md. Its sites are those of `sites`, and are built one at a time. */
 void gh_print_report_json(FILE *out, const struct gh_service *service, const struct gh_view *sites);
 /* Of that document: what is about the view's own moment, and `service` and `findings`. */
