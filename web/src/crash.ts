@@ -6,8 +6,10 @@ import { baseName, count } from "./format";
 
 function frameItem(frame: Frame): HTMLElement {
     const module = baseName(frame.module ?? "");
-    const name = frame.function ?? `${module === "" ? "" : `${module}+`}0x${(frame.address ?? 0).toString(16)}`;
-    const place = frame.file === null ? module : `${frame.file}${frame.line === null ? "" : `:${frame.line}`}`;
+    const name =
+        frame.function ?? `${module === "" ? "" : `${module}+`}0x${(frame.address ?? 0).toString(16)}`;
+    const place =
+        frame.file === null ? module : `${frame.file}${frame.line === null ? "" : `:${frame.line}`}`;
     return element("li", {}, element("b", {}, name), " ", element("span", {}, place));
 }
 
@@ -16,7 +18,12 @@ function stack(heading: string, frames: Frame[]): Child {
     const shown = last < 0 ? frames : frames.slice(0, last + 1);
     return frames.length === 0
         ? null
-        : element("div", { class: "stack" }, element("p", {}, heading), element("ol", {}, ...shown.map(frameItem)));
+        : element(
+              "div",
+              { class: "stack" },
+              element("p", {}, heading),
+              element("ol", {}, ...shown.map(frameItem)),
+          );
 }
 
 function neighbour(role: string, block: Crash["before"], frames: Frame[]): Child {
@@ -41,7 +48,9 @@ export function crashSection({ report: { crash } }: Moment): HTMLElement | null 
         stack("The block was freed at", crash.freed),
         stack("The block was allocated at", crash.allocated),
         neighbour("What probably overflowed", crash.culprit, crash.culprit_allocated),
-        crash.before.address === crash.culprit.address ? null : neighbour("Before it", crash.before, crash.before_allocated),
+        crash.before.address === crash.culprit.address
+            ? null
+            : neighbour("Before it", crash.before, crash.before_allocated),
         neighbour("After it", crash.after, crash.after_allocated),
     );
 }

@@ -125,7 +125,8 @@ export interface Finding {
     sites: number[];
 }
 
-export type Metric = "resident_bytes" | "live_bytes" | "allocated_bytes" | "pinned_bytes" | "cold_bytes" | "lost_bytes";
+export type Metric =
+    "resident_bytes" | "live_bytes" | "allocated_bytes" | "pinned_bytes" | "cold_bytes" | "lost_bytes";
 
 /** One array a column. A column that no site has a figure for is null. */
 export interface Sites extends Record<Exclude<keyof SiteFigures, "id"> | "lost_bytes", Figure[] | null> {

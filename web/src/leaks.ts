@@ -1,7 +1,18 @@
 // The section on a scan: what is lost, and who holds the rest.
 
 import type { Holder, Leaks, LostGroup, Moment } from "./data";
-import { bar, type Child, code, element, facts, longTable, note, partColour, section, shortened } from "./dom";
+import {
+    bar,
+    type Child,
+    code,
+    element,
+    facts,
+    longTable,
+    note,
+    partColour,
+    section,
+    shortened,
+} from "./dom";
 import { bytes, count, duration, percent, sum } from "./format";
 
 const FIRST_ROWS = 8;
@@ -36,8 +47,17 @@ function drawBox(box: Box, parentBytes: number, liveBytes: number, colour: strin
     return element(
         "div",
         { style: `width: ${(100 * size) / parentBytes}%` },
-        element("span", { title, style: `background: ${colour}` }, element("b", {}, bytes(size)), ` ${box.name}${from}`),
-        element("div", {}, ...box.children.map((child) => drawBox(child, size, liveBytes, colour, level + 1))),
+        element(
+            "span",
+            { title, style: `background: ${colour}` },
+            element("b", {}, bytes(size)),
+            ` ${box.name}${from}`,
+        ),
+        element(
+            "div",
+            {},
+            ...box.children.map((child) => drawBox(child, size, liveBytes, colour, level + 1)),
+        ),
     );
 }
 
@@ -88,7 +108,9 @@ function holderRow(holder: Holder, liveBytes: number, level: number): HTMLElemen
 }
 
 function holderRows(holders: Holder[], liveBytes: number, level: number): HTMLElement {
-    return shortened(holders, FIRST_ROWS, (shown) => shown.map((holder) => holderRow(holder, liveBytes, level)));
+    return shortened(holders, FIRST_ROWS, (shown) =>
+        shown.map((holder) => holderRow(holder, liveBytes, level)),
+    );
 }
 
 function lostTable(groups: LostGroup[]): HTMLElement {
@@ -116,7 +138,11 @@ export function leaksSection({ report: { leaks, holders }, time_ms }: Moment): H
     if (leaks === null || holders === null) {
         return null;
     }
-    const liveBytes = Math.max(sum([leaks.lost_bytes, leaks.reachable_bytes]), sum(holders.map((each) => each.bytes)), 1);
+    const liveBytes = Math.max(
+        sum([leaks.lost_bytes, leaks.reachable_bytes]),
+        sum(holders.map((each) => each.bytes)),
+        1,
+    );
     const figures: [string, string][] = [
         ["Lost", bytes(leaks.lost_bytes)],
         ["Lost blocks", count(leaks.lost_blocks)],
@@ -130,7 +156,9 @@ export function leaksSection({ report: { leaks, holders }, time_ms }: Moment): H
     return section(
         "leaks",
         "What is lost, and who holds the rest",
-        leaks.incomplete === null ? null : element("p", { class: "problem" }, `The scan is incomplete: ${leaks.incomplete}.`),
+        leaks.incomplete === null
+            ? null
+            : element("p", { class: "problem" }, `The scan is incomplete: ${leaks.incomplete}.`),
         leaks.moment === null || leaks.moment.time_ms === time_ms
             ? null
             : note(`From the last scan, ${duration(leaks.moment.time_ms)} in.`),
@@ -142,13 +170,20 @@ export function leaksSection({ report: { leaks, holders }, time_ms }: Moment): H
             : element(
                   "div",
                   { class: "holders" },
-                  element("div", { class: "holder note" }, ...titles.map((title, i) => element("span", { class: kinds[i] ?? "" }, title))),
+                  element(
+                      "div",
+                      { class: "holder note" },
+                      ...titles.map((title, i) => element("span", { class: kinds[i] ?? "" }, title)),
+                  ),
                   holderRows(holders, liveBytes, 0),
               ),
         doubt(leaks.dead_stack_bytes, "the unused part of a stack"),
         doubt(leaks.interior_bytes, "pointers into the middle of a block"),
         leaks.groups.some(({ site }) => site === null)
-            ? note("To name the site of every lost block: ", code("glassheap run --leaks --sample-bytes 1 -- COMMAND"))
+            ? note(
+                  "To name the site of every lost block: ",
+                  code("glassheap run --leaks --sample-bytes 1 -- COMMAND"),
+              )
             : null,
     );
 }

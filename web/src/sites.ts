@@ -31,7 +31,10 @@ const HOW_TO_COLLECT: Record<Metric, [string, string]> = {
         "Cold memory was not measured at this moment. To measure it:",
         "glassheap run --cold -- COMMAND",
     ],
-    lost_bytes: ["This moment was not scanned for lost blocks. To scan at marks and at exit:", "glassheap run --leaks -- COMMAND"],
+    lost_bytes: [
+        "This moment was not scanned for lost blocks. To scan at marks and at exit:",
+        "glassheap run --leaks -- COMMAND",
+    ],
 };
 
 function explain(metric: Metric, { sampling }: Report): string {

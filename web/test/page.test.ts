@@ -73,7 +73,10 @@ void describe("the report page", () => {
 
     void it("opens with a misuse", () =>
         visit(browser, record("crash", program("reports_losses"), "fork", "twice"), async (page) => {
-            assert.match(await textOf(page, "section"), /^It misused memory.*double free.*free_twice.*losses\.c:\d+/s);
+            assert.match(
+                await textOf(page, "section"),
+                /^It misused memory.*double free.*free_twice.*losses\.c:\d+/s,
+            );
             assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
         }));
 
