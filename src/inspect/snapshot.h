@@ -202,9 +202,9 @@ struct gh_site {
     uint64_t allocated_bytes, allocated_blocks, allocated_samples;
     uint64_t pinned_bytes; /* deep */
     uint64_t cold_bytes;   /* the collector leaves it unmeasured, for the CLI to fill */
-    uint64_t lost_bytes;   /* only in a view, which takes it from a scan */
     uint64_t
         inherited_bytes; /* of the live bytes, those that were allocated before a fork made this process */
+    uint64_t lost_bytes; /* only in a view, which takes it from a scan */
 };
 
 /* What a site is ranked by where RSS is explained. */

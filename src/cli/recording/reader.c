@@ -64,8 +64,10 @@ bool gh_recording_tick_at(struct gh_recording *recording, uint64_t process_id, u
         NULL, tick);
 }
 
+/* The scan of a core is kept as a mark, and has no RSS. */
 static bool is_sound(const struct gh_recorded_moment *moment) {
-    return gh_is_measured(moment->time_ms) && gh_is_measured(moment->rss_bytes) &&
+    return gh_is_measured(moment->time_ms) &&
+           (gh_is_measured(moment->rss_bytes) || moment->kind == GH_MOMENT_MARK) &&
            (moment->kind == GH_MOMENT_MARK) == (moment->label != NULL);
 }
 

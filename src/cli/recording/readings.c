@@ -209,7 +209,8 @@ void gh_writer_add_reading(struct gh_writer_process *process, const struct gh_re
         gh_schema_cascade(&process->writer->database);
     process->writer->cascades = true;
     update_process(process, snapshot, reading->time_ms);
-    add_tick(process, snapshot, reading->time_ms);
+    if (gh_is_measured(snapshot->rss.total_bytes))
+        add_tick(process, snapshot, reading->time_ms);
     if (snapshot->crash != NULL)
         gh_database_put(&process->writer->database, &gh_crashes_table,
                         &(struct gh_row_key){.parent_id = process->row.id}, snapshot->crash);

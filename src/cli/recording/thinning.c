@@ -62,13 +62,15 @@ void gh_thin_process(struct gh_writer_process *process) {
     "kind = 'mark' AND id NOT IN (SELECT id FROM (SELECT id, max(rss_bytes) FROM snapshots WHERE depth " \
     "= 'deep' GROUP BY process_id)) AND id NOT IN (SELECT max(id) FROM snapshots GROUP BY process_id)"
 
-/* Of the processes that ended, those with the lower peaks go. The newest stays, so that gaps in the ids show
- * the loss. */
+/* Of the processes that ended, those with the lower peaks go, and last those that crashed or lost memory. The
+ * newest stays, so that gaps in the ids show the loss. */
 static void halve_ended_processes(struct gh_writer *writer) {
     gh_database_execute(&writer->database,
                         "DELETE FROM processes WHERE id IN (SELECT id FROM processes WHERE id IN " ENDED
                         " AND id < (SELECT max(id) FROM processes)"
-                        " ORDER BY id IN (SELECT process_id FROM crashes), peak_bytes, id"
+                        " ORDER BY id IN (SELECT process_id FROM crashes),"
+                        " (SELECT total(lost_bytes) FROM snapshots JOIN scans ON snapshot_id = snapshots.id"
+                        " WHERE process_id = processes.id), peak_bytes, id"
                         " LIMIT (SELECT count(*) / 2 FROM " ENDED "))");
     writer->info.processes_skipped += (uint64_t)sqlite3_changes(writer->database.handle);
 }

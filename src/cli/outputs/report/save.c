@@ -23,7 +23,8 @@ static void add_process(struct gh_writer *writer, const struct gh_view *view) {
         gh_writer_add_stack(writer, id, GH_CRASH_FIRST_STACK + i, view->crash->stacks[i].frames,
                             view->crash->stacks[i].frame_count);
     struct gh_service_tick sum = gh_service_tick_of(snapshot, 0);
-    gh_writer_add_service_tick(writer, &sum);
+    if (gh_is_measured(sum.rss_bytes))
+        gh_writer_add_service_tick(writer, &sum);
     bool was_killed = view->process->ending == GH_ENDING_SIGNAL && view->process->status > 0;
     gh_writer_end_process(process,
                           &(struct gh_recorded_process){.ending = view->process->ending,
