@@ -70,7 +70,8 @@ def test_a_diff_judges_lost_bytes_where_the_heap_is_as_large(cli, losses):
     diff = cli.json("diff", "kept.ghr", "lost.ghr")
     assert diff["leaks"]["lost_bytes"] == {"before": 0, "after": 27 * LOST, "change": 27 * LOST}
     assert cli.site(diff, "lose_blocks")["lost_bytes"]["change"] == 27 * LOST
-    assert "lost memory grew" in cli.call("diff", "kept.ghr", "lost.ghr", "--fail-over", "4M", status=1).stderr
+    said = cli.call("diff", "kept.ghr", "lost.ghr", "--fail-over", "4M", status=1).stderr
+    assert "lost memory grew" in said
     cli.call("diff", "lost.ghr", "kept.ghr", "--fail-over", "4M")
 
 

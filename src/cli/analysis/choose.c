@@ -44,10 +44,14 @@ const struct gh_view_process *gh_viewer_find_process(const struct gh_viewer *vie
                                                      struct gh_view_error *error) {
     const struct gh_view_process *processes = viewer->processes;
     size_t best = SIZE_MAX;
-    for (size_t i = 0; i < viewer->process_count; i++)
+    for (size_t i = 0; i < viewer->process_count; i++) {
+        /* Of the programs that it ran, that one matters most. */
+        if (processes[i].pid == pid && processes[i].has_crash)
+            return &processes[i];
         if ((pid == 0 || processes[i].pid == pid) &&
             (best == SIZE_MAX || is_higher(&processes[i], &processes[best])))
             best = i;
+    }
     return best != SIZE_MAX ? &processes[best] : refuse_pid(viewer, pid, error);
 }
 
