@@ -119,7 +119,7 @@ function lostTable(groups: LostGroup[]): HTMLElement {
         "Lost blocks",
         [
             { title: "Lost", kind: "path", cell: lostKind },
-            { title: "Allocated in", kind: "path", cell: (group) => group.site_name ?? "not sampled" },
+            { title: "Allocated in", kind: "path", cell: (group) => group.site_name ?? "not known" },
             { title: "Bytes", kind: "number", cell: (group) => bytes(group.bytes) },
             { title: "Blocks", kind: "number", cell: (group) => count(group.blocks) },
             { title: "Dropped", kind: "number wide", cell: (group) => bytes(group.dropped_bytes) },

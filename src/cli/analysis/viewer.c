@@ -157,6 +157,11 @@ void gh_view_add_crash(struct gh_owned_view *owned, const struct gh_crash *crash
             .frames = stacks[i].frames,
             .frame_count = stacks[i].count,
             .own_frame = stacks[i].count ? gh_find_own_frame(stacks[i].frames, stacks[i].count) : 0};
+    /* A faulty access is the program's innermost line, even if that is in a helper. */
+    struct gh_view_site *access = &owned->crash->stacks[GH_CRASH_ACCESS];
+    for (size_t i = 0; i < access->own_frame; i++)
+        if (!gh_is_library(access->frames[i]))
+            access->own_frame = i;
 }
 
 void gh_view_clear(struct gh_owned_view *owned) {

@@ -57,6 +57,28 @@ static void print_leading_losses(FILE *out, const struct gh_loss *losses, size_t
     }
 }
 
+/* Where several sites lose blocks of one size, the exact figures stay with that size. */
+static void print_estimated_losses(FILE *out, const struct gh_view *scanned, const struct gh_loss *losses,
+                                   size_t count) {
+    uint64_t lost_bytes = gh_or_zero(scanned->snapshot->leaks->lost_bytes);
+    struct gh_site_groups groups = gh_group_sites(scanned, GH_BY_LIVE);
+    for (const struct gh_site_group *group = groups.items; group < groups.items + groups.count; group++) {
+        uint64_t estimate = gh_or_zero(group->totals.lost_bytes), exact = 0;
+        if (estimate == 0 || estimate < lost_bytes / 10)
+            continue;
+        for (size_t i = 0; i < count; i++)
+            if (losses[i].site && gh_compare_own_frames(losses[i].site, group->sites[0]) == 0)
+                exact = losses[i].sum.bytes;
+        if (exact >= estimate / 4)
+            continue;
+        char *name = gh_site_name(group->sites[0]);
+        fprintf(out, "     By the samples, about %s of what is lost is from %s.\n",
+                gh_size_words(GH_MIN(estimate, lost_bytes)).text, name);
+        free(name);
+    }
+    gh_site_groups_free(&groups);
+}
+
 static void print_leading_holders(FILE *out, const struct gh_view *scanned, size_t *number) {
     const struct gh_leaks *leaks = scanned->snapshot->leaks;
     struct gh_site_groups groups = gh_group_sites(scanned, GH_BY_LIVE);
@@ -109,9 +131,9 @@ static void print_losses(FILE *out, const struct gh_loss *losses, size_t count,
         fprintf(out, "  and %zu more, with %s; --json lists them\n", count - options->site_limit,
                 gh_size_words(rest_bytes).text);
     if (lacks_site)
-        gh_print_wrapped(out, "  ",
-                         "A row without a site has no sampled block. To name them all: glassheap run "
-                         "--leaks --sample-bytes 1 -- COMMAND");
+        fputs(
+            "  The samples tell no site for some rows. To name all: glassheap run --leaks --sample-bytes 1\n",
+            out);
 }
 
 static void print_holder(FILE *out, const struct gh_view *scanned, const struct gh_holder *holder) {
@@ -186,6 +208,7 @@ void gh_print_leaks(FILE *out, const struct gh_view *view, const struct gh_text_
     size_t count = 0, number = 0;
     struct gh_loss *losses = gh_list_losses(view, &count);
     print_leading_losses(out, losses, count, &number);
+    print_estimated_losses(out, view, losses, count);
     free(losses);
     print_leading_holders(out, view, &number);
     print_tables(out, view, options);
