@@ -12,7 +12,7 @@ import { bytes, counted, duration } from "./format";
 import { largeSection } from "./large";
 import { leaksSection } from "./leaks";
 import { mappingsSection } from "./mappings";
-import { byTime, momentName } from "./moments";
+import { byTime, isOfCore, momentName } from "./moments";
 import { residentSection } from "./resident";
 import { serviceOpening } from "./service";
 import { SitesSection } from "./sites";
@@ -37,7 +37,7 @@ function setTheme(dark: boolean): void {
 
 function momentOption(moment: Moment): HTMLOptionElement {
     const names = new Set([momentName(moment), duration(moment.time_ms), bytes(moment.report.rss.total)]);
-    return new Option([...names].join(" · "), String(moment.id));
+    return new Option(isOfCore(moment) ? "core" : [...names].join(" · "), String(moment.id));
 }
 
 class ReportPage {
@@ -209,7 +209,7 @@ class ReportPage {
         );
         fill(this.below, this.provenance());
         if (moment !== null) {
-            this.above.append(residentSection(page, process, moment, choose));
+            this.above.append(...(isOfCore(moment) ? [] : [residentSection(page, process, moment, choose)]));
             const mappings = mappingsSection(page, this.stacks, moment);
             this.below.prepend(
                 ...(mappings === null ? [] : [mappings]),
@@ -224,6 +224,7 @@ class ReportPage {
 
     private provenance(): HTMLElement {
         const { version, recording, processes_left_out } = this.page;
+        const source = this.moment !== null && isOfCore(this.moment) ? "a core" : "a running process";
         const leftOut = (what: string, flag: string) =>
             note(
                 `To stay small, this page leaves out ${what}. `,
@@ -233,7 +234,7 @@ class ReportPage {
         return element(
             "div",
             { class: "provenance" },
-            note(`Made by glassheap ${version} from ${recording ?? "a running process"}.`),
+            note(`Made by glassheap ${version} from ${recording ?? source}.`),
             processes_left_out > 0
                 ? leftOut(counted(processes_left_out, "smaller process", "smaller processes"), "--pid N")
                 : null,

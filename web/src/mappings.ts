@@ -14,7 +14,7 @@ function nameOf({ name, address, site }: Mapping): string {
 }
 
 export function mappingsSection(page: Page, stacks: Stacks, { report, sites }: Moment): HTMLElement | null {
-    const rows = (report.mappings ?? []).filter((row) => row.resident_bytes);
+    const rows = (report.mappings ?? []).filter((row) => row.resident_bytes !== 0);
     if (rows.length === 0) {
         return null;
     }

@@ -3,6 +3,11 @@
 import type { Moment } from "./data";
 import { duration } from "./format";
 
+/** A core tells neither its age nor what was resident. */
+export function isOfCore({ report }: Moment): boolean {
+    return report.rss.total === null;
+}
+
 export function momentName({ label, is_peak, is_end, time_ms }: Moment): string {
     const names = [label, is_peak ? "peak" : null, is_end ? "end" : null].filter((name) => name !== null);
     return names.length > 0 ? names.join(", ") : duration(time_ms);

@@ -3,7 +3,7 @@
 import type { Figure, Finding, Moment, Process, Service } from "./data";
 import { button, type Child, element, facts, missing, note, section } from "./dom";
 import { bytes, count } from "./format";
-import { byTime, momentName, momentPhrase } from "./moments";
+import { byTime, isOfCore, momentName, momentPhrase } from "./moments";
 import { chargeFacts } from "./service";
 
 function mainFigures({ report }: Moment): HTMLElement {
@@ -21,13 +21,23 @@ function mainFigures({ report }: Moment): HTMLElement {
     );
 }
 
+function sizeOf(moment: Moment): string {
+    const { rss, heap } = moment.report;
+    return isOfCore(moment)
+        ? `: ${bytes(heap?.live_bytes ?? null)} live, by its core`
+        : `: ${bytes(rss.total)} resident ${momentPhrase(moment)}`;
+}
+
 export function headline(process: Process, moment: Moment | null, isAlone: boolean): HTMLElement {
-    const resident =
-        moment === null ? "" : `: ${bytes(moment.report.rss.total)} resident ${momentPhrase(moment)}`;
     return element(
         "div",
         { class: "headline", id: "chosen" },
-        element(isAlone ? "h1" : "h2", { class: "name" }, element("bdi", {}, process.name), resident),
+        element(
+            isAlone ? "h1" : "h2",
+            { class: "name" },
+            element("bdi", {}, process.name),
+            moment === null ? null : sizeOf(moment),
+        ),
         element("p", { class: "command" }, element("code", {}, process.command)),
         element("p", { class: "note" }, `Process ${process.pid}. ${process.ending}`),
         process.problem === null ? null : element("p", { class: "problem" }, process.problem),

@@ -80,6 +80,32 @@ void describe("the report page", () => {
             assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
         }));
 
+    void it("shows a core, and the recording of its scan", async () => {
+        const env = {
+            ...process.env,
+            LD_PRELOAD: resolve(program(""), "../../libglassheap.so"),
+            GLASSHEAP_OPTIONS: "allow_inspect=1:sample_bytes=1",
+        };
+        const child = spawn(program("reports_losses"), ["lose", "keep", "wait"], { env });
+        try {
+            await once(child.stdout, "data");
+            execFileSync("gcore", ["-o", "core", String(child.pid)], { cwd: folder, stdio: "pipe" });
+        } finally {
+            child.kill();
+        }
+        const core = `core.${child.pid ?? 0}`;
+        glassheap("leaks", core, "-o", "core.ghr");
+        for (const source of [core, "core.ghr"]) {
+            glassheap("report", source, "--html", "core.html");
+            await visit(browser, join(folder, "core.html"), async (page) => {
+                assert.match(await textOf(page, "#chosen .name"), /KiB live, by its core$/);
+                assert.deepEqual((await siteNames(page)).slice(0, 2), ["keep_blocks", "lose_blocks"]);
+                assert.equal(await page.locator("#leaks").count(), Number(source !== core));
+                assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
+            });
+        }
+    });
+
     void it("ranks mappings by resident bytes, and names their files as text", () => {
         const known = `cd '${folder}' && exec '${program("mappings_known")}' every_kind < /dev/null`;
         return visit(browser, record("mappings", "--", "sh", "-c", known), async (page) => {

@@ -1,6 +1,7 @@
 /* One moment of the page: the JSON report, and the sites in columns. */
 #include "cli/outputs/html/page_json.h"
 
+#include "cli/common/words.h"
 #include "cli/outputs/report/report.h"
 
 #include <stdlib.h>
@@ -65,7 +66,7 @@ json_t *gh_page_findings_json(const struct gh_finding *findings, size_t count) {
 }
 
 json_t *gh_page_moment_json(const struct gh_view *view, struct gh_stack_tree *tree) {
-    const struct gh_view_moment now = {.time_ms = view->snapshot->uptime_ms};
+    const struct gh_view_moment now = {.time_ms = gh_or_zero(view->snapshot->uptime_ms)};
     const struct gh_view_moment *moment = view->moment != NULL ? view->moment : &now;
     json_t *json = json_pack("{sb sb}", "is_peak", moment->is_peak, "is_end", moment->is_end);
     json_object_set_new(json, "time_ms", gh_json_figure(moment->time_ms));
