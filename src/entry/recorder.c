@@ -166,7 +166,8 @@ static enum outcome wait_for_answer(struct wait *wait, const struct gh_link_call
 }
 
 /* False if there is such a recorder, and it did not take the call. */
-static bool call_recorder(struct recorder *recorder, enum gh_recorder_call kind, const char *label) {
+__attribute__((noinline)) static bool make_call(struct recorder *recorder, enum gh_recorder_call kind,
+                                                const char *label) {
     struct wait wait = {.lease = recorder->lease, .token = GH_LOAD(recorder->lease->token)};
     if (wait.token == 0)
         return true;
@@ -177,6 +178,7 @@ static bool call_recorder(struct recorder *recorder, enum gh_recorder_call kind,
     if (call == NULL)
         return false;
     uint64_t number = GH_ADD(last_number, 1);
+    call->live_stack = (uintptr_t)__builtin_frame_address(0);
     call->kind = kind;
     call->label = label;
     call->label_bytes = (uint32_t)strnlen(label, GH_LABEL_MAX_BYTES);
@@ -191,6 +193,17 @@ static bool call_recorder(struct recorder *recorder, enum gh_recorder_call kind,
         gh_word_wake(gh_bell_word(wait.token, GH_BELL_RING));
         nap(&wait, GH_BELL_LOST, COUNT_WAIT_MS);
     }
+    return was_taken;
+}
+
+/* Puts the registers that a call must preserve on the stack, so that a scan can leave out all of them. One of
+ * the others often still points to the block that the program has just lost. */
+__attribute__((noinline)) static bool call_recorder(struct recorder *recorder, enum gh_recorder_call kind,
+                                                    const char *label) {
+    __builtin_unwind_init();
+    bool was_taken = make_call(recorder, kind, label);
+    /* A tail call would take them off again. */
+    __asm__ volatile("" ::: "memory");
     return was_taken;
 }
 

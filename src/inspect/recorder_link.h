@@ -20,10 +20,14 @@
 
 enum gh_recorder_call { GH_CALL_START = 'S', GH_CALL_MARK = 'M', GH_CALL_EXIT = 'X', GH_CALL_MISUSE = 'C' };
 enum { GH_LABEL_MAX_BYTES = 1024, GH_LINK_CALLS = 4, GH_LEASE_MS = 2000 };
+/* A caller waits less far below its `live_stack` than this, and the frame of a signal is larger. */
+enum { GH_CALL_STACK_BYTES = 1024 };
 
 struct gh_link_call {
     uint64_t token;  /* of the recorder that is meant; 0 in a free entry */
     uint64_t number; /* differs for each call; not 0 once the rest is filled in */
+    /* The caller's stack from here up has all that it will use again: its registers hold only leftovers. */
+    uint64_t live_stack;
     const char *label;
     uint32_t label_bytes;
     uint32_t kind; /* enum gh_recorder_call */

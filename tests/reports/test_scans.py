@@ -110,7 +110,7 @@ def test_leaks_keeps_its_result_as_a_recording(cli, losses):
         live = cli.json("leaks", pid, "-o", "a.ghr")
         first_screen = "\n".join(cli.text("leaks", pid).splitlines()[:8])
     assert re.search(r"1\. lose_blocks .* has lost 195 KiB", first_screen)
-    assert re.search(r"2\. 293 KiB from keep_blocks .* is held by kept_list", first_screen)
+    assert re.search(r"2\. 293 KiB from keep_blocks .* is held by\s+kept_list", first_screen)
     kept = cli.json("report", "a.ghr")
     assert kept["holders"] == live["holders"] and kept["sites"] == live["sites"]
     assert kept["leaks"] == {**live["leaks"], "moment": kept["moment"]}

@@ -79,6 +79,13 @@ static void note_stop(struct gh_supervisor *supervisor, int signal) {
         supervisor->stop_request = signal;
 }
 
+/* A scan may trace the command from a thread of ours, and its stops are then reported here too. */
+static bool is_job_stop(int wait_status) {
+    int signal = WSTOPSIG(wait_status);
+    return wait_status >> 16 == 0 &&
+           (signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU);
+}
+
 static void reap_children(struct gh_supervisor *supervisor) {
     struct gh_child_end end = {0};
     while ((end.pid = waitpid(-1, &end.wait_status, WNOHANG | WUNTRACED | WCONTINUED)) > 0) {
@@ -92,7 +99,8 @@ static void reap_children(struct gh_supervisor *supervisor) {
             ssize_t written = write(supervisor->endings[1], &end, sizeof end);
             (void)written;
         } else if (is_command && WIFSTOPPED(end.wait_status)) {
-            note_stop(supervisor, WSTOPSIG(end.wait_status));
+            if (is_job_stop(end.wait_status))
+                note_stop(supervisor, WSTOPSIG(end.wait_status));
         } else if (is_command) {
             supervisor->child_is_stopped = false;
         }

@@ -91,7 +91,7 @@ static void print_leading_holders(FILE *out, const struct gh_view *scanned, size
         char *name = gh_site_name(groups.items[i].sites[0]);
         fprintf(out, "%s  %zu. ", *number ? "" : "\n", *number + 1);
         ++*number;
-        fprintf(out, "%s%s from %s is held by %s.\n",
+        fprintf(out, "%s%s from %s is held by\n     %s.\n",
                 scanned->snapshot->profile.sample_bytes == 1 ? "" : "About ",
                 gh_size_words(GH_MIN(fate.held_bytes, leaks->reachable_bytes)).text, name, fate.held_by);
         free(name);

@@ -16,6 +16,7 @@ struct gh_core_thread {
     uint64_t thread_pointer;          /* 0 if the core does not say */
     uint64_t *words;                  /* every register, general and vector */
     size_t word_count, general_count; /* the general ones come first */
+    uint64_t live_stack;              /* as in inspect/recorder_link.h, if it waits for a recorder; else 0 */
 };
 
 enum gh_gap_cause {

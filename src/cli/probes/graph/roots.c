@@ -77,7 +77,8 @@ void gh_roots_read(struct gh_roots *roots, struct gh_graph *graph, struct gh_sti
             read_unless_own(roots, still, (struct gh_range){stack->range.start, stack->live_start}, false);
     }
     for (size_t i = 0; i < still->thread_count; i++)
-        add_hits(roots, 0, &still->threads[i], still->threads[i].words, still->threads[i].word_count);
+        if (still->threads[i].live_stack == 0)
+            add_hits(roots, 0, &still->threads[i], still->threads[i].words, still->threads[i].word_count);
 }
 
 void gh_roots_free(struct gh_roots *roots) {

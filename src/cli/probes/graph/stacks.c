@@ -51,6 +51,8 @@ static void add_living(struct gh_stacks *stacks, struct gh_still *still, const s
     if (pointer < range.start || pointer >= range.end || pointer % WORD != 0)
         return;
     stack->live_start = GH_MAX(range.start, gh_minus_or_zero(pointer, red_zone_of(still, thread)));
+    if (thread->live_stack > pointer && thread->live_stack < range.end)
+        stack->live_start = thread->live_stack;
     uint64_t share = GH_MIN((size_t)MOST_KEPT_BYTES, ALL_KEPT_BYTES / still->thread_count);
     stack->word_count = GH_MIN(range.end - pointer, share) / WORD;
     stack->words = xmalloc(stack->word_count * WORD + 1);

@@ -6,6 +6,7 @@
 #include "cli/probes/still/pages.h"
 #include "cli/probes/still/room.h"
 #include "cli/probes/still/tracer.h"
+#include "inspect/root.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -283,6 +284,18 @@ static char *open_process(struct gh_still *still, struct gh_collector *collector
     return problem;
 }
 
+static void find_callers(struct gh_still *still) {
+    struct gh_recorder_link link;
+    if (!gh_source_read(&still->source, still->hold->root_address + offsetof(struct gh_root, recorder), &link,
+                        sizeof link))
+        return;
+    for (const struct gh_link_call *call = link.calls; call < link.calls + GH_LINK_CALLS; call++)
+        for (size_t i = 0; i < still->thread_count && call->number != 0; i++)
+            if (call->live_stack - still->threads[i].stack_pointer < GH_CALL_STACK_BYTES &&
+                call->live_stack % sizeof(uint64_t) == 0)
+                still->threads[i].live_stack = call->live_stack;
+}
+
 char *gh_still_open(struct gh_still *still, struct gh_collector *collector,
                     const struct gh_snapshot *snapshot) {
     *still = (struct gh_still){.source = *gh_collector_source(collector),
@@ -303,6 +316,7 @@ char *gh_still_open(struct gh_still *still, struct gh_collector *collector,
     char *problem = still->core ? NULL : open_process(still, collector, snapshot);
     if (problem)
         return problem;
+    find_callers(still);
     enum gh_inspect_error error =
         gh_block_list_read(&still->blocks, &still->source, still->hold->root_address, still->mappings);
     return error ? xstrdup(gh_inspect_error_names[error].meaning) : NULL;
