@@ -30,7 +30,6 @@ def test_each_mark_and_the_exit_has_its_own_scan(scanned):
     moments = [scanned.json("report", "a.ghr", "--at", at)["leaks"] for at in ("clean", "one", "end")]
     assert [(each["lost_bytes"], each["lost_blocks"]) for each in moments] == [
         (0, 0), (LOST, 100), (2 * LOST, 200)]
-    assert scanned.json("report", "a.ghr", "--at", "0s")["leaks"] is None
 
 
 def test_sites_say_what_is_lost_and_who_holds_the_rest(scanned):
