@@ -79,6 +79,8 @@ static struct gh_fate fate_in(const struct gh_view *scanned, const struct gh_fin
     }
     if (finding->site_count == 0 && leaks->holder_count > 0)
         fate = (struct gh_fate){.held_bytes = leaks->holders[0].bytes, .held_by = leaks->holders[0].name};
+    if (finding->site_count == 0)
+        fate.live_bytes = gh_or_zero(leaks->lost_bytes) + gh_or_zero(leaks->reachable_bytes);
     /* An estimate may be more than the total, which is exact. */
     fate.lost_bytes = finding->site_count ? GH_MIN(fate.lost_bytes, gh_or_zero(leaks->lost_bytes))
                                           : gh_or_zero(leaks->lost_bytes);
@@ -88,10 +90,11 @@ static struct gh_fate fate_in(const struct gh_view *scanned, const struct gh_fin
 /* False if the scan came too early or too late to have seen much of it. */
 static bool explain_by(struct gh_finding *finding, const struct gh_view *scanned) {
     struct gh_fate fate = fate_in(scanned, finding);
-    if (fate.lost_bytes + fate.held_bytes <= finding->bytes / 10)
+    bool is_lost = fate.lost_bytes > 0 && fate.lost_bytes >= fate.live_bytes / 2;
+    if (fate.live_bytes <= finding->bytes / 10 || (!is_lost && !fate.held_by))
         return false;
     char *opening = gh_moment_opening(scanned);
-    if (fate.lost_bytes >= fate.held_bytes) {
+    if (is_lost) {
         replace(&finding->title, concat(finding->title, " Its blocks are lost.", NULL));
         replace(&finding->evidence,
                 xasprintf("%s %sa scan found that nothing points to %s of it.", finding->evidence, opening,

@@ -72,7 +72,9 @@ void gh_view_add_scan(struct gh_owned_view *owned) {
         if (gh_is_measured(site->totals.lost_bytes))
             site->totals.lost_bytes = row->lost_bytes;
         site->held_by = row->holder < leaks->holder_count ? owned->paths[row->holder] : NULL;
-        site->held_bytes = site->held_by ? gh_or_zero(row->held_bytes) : 0;
+        /* One sample stands for many blocks, but the holder's own figure is exact. */
+        site->held_bytes =
+            site->held_by ? GH_MIN(gh_or_zero(row->held_bytes), leaks->holders[row->holder].bytes) : 0;
     }
 }
 
@@ -92,6 +94,7 @@ void gh_view_borrow_scan(struct gh_owned_view *owned, const struct gh_view *scan
 }
 
 void gh_fate_add(struct gh_fate *fate, const struct gh_view_site *site) {
+    fate->live_bytes += site->totals.live_bytes;
     fate->lost_bytes += gh_or_zero(site->totals.lost_bytes);
     fate->held_bytes += site->held_bytes;
     if (site->held_bytes > fate->most_held_bytes) {

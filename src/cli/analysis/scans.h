@@ -19,7 +19,8 @@ char *gh_lost_kind_words(const struct gh_lost_group *group);
 
 /* What became of the blocks of some sites. The bytes are estimates. */
 struct gh_fate {
-    uint64_t lost_bytes, held_bytes;
+    uint64_t live_bytes, lost_bytes;
+    uint64_t held_bytes; /* by the main holder of each site */
     const char *held_by; /* of the site whose holder has most; or NULL */
     uint64_t most_held_bytes;
 };
