@@ -135,3 +135,10 @@ const struct r_debug *gh_libc_loader_list(void) {
 }
 
 #endif
+
+/* libc makes the id of a thread's clock from the thread's. */
+uint32_t gh_libc_thread_id(void) {
+    enum { CLOCK_KIND_BITS = 3 };
+    clockid_t clock = 0;
+    return pthread_getcpuclockid(pthread_self(), &clock) == 0 ? (uint32_t)~clock >> CLOCK_KIND_BITS : 0;
+}

@@ -20,6 +20,9 @@ GH_INLINE bool gh_libc_never_had_threads(void) {
     return &gh_libc_single_threaded && gh_libc_single_threaded;
 }
 
+/* The calling thread's id, without a system call. 0 if libc does not tell. */
+uint32_t gh_libc_thread_id(void);
+
 /* False if another thread may exist now. */
 bool gh_libc_is_only_thread(void);
 

@@ -4,7 +4,7 @@
  * for no shard while it has another.
  *
  *   the profiler's locks, the table of thread caches, a thread cache, the common quarantine, a shard of
- * spans, large blocks, state arrays, a page pool, the page map, the release policy
+ * spans, large blocks, state arrays, a page pool, the page map, the release policy, guarded blocks
  */
 #ifndef GH_BASE_LOCK_H
 #define GH_BASE_LOCK_H

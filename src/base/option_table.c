@@ -5,6 +5,8 @@
 struct gh_options gh_options = {
     .huge_pages = true,
     .sample_bytes = GH_DEFAULT_SAMPLE_BYTES,
+    .guard_bytes = -1,
+    .guard_handler = true,
     .release_to_os_interval_ms = 5000,
     .delete_size_mismatch = true,
     .dealloc_align_mismatch = true,
@@ -26,6 +28,12 @@ static const struct gh_option options[] = {
     NUMBER(sample_bytes, BYTES, 0, (int64_t)1 << 40,
            "Mean bytes allocated between two samples of the heap profile; 0 is off, 1 is every block."),
     OPTION(cold, BOOL, "Give sampled blocks pages of their own, so that untouched ones can be found."),
+    NUMBER(guard_bytes, BYTES, 0, (int64_t)1 << 40,
+           "Mean bytes allocated between two guarded blocks; 0 is off, 1 is every block."),
+    NUMBER(guard_max_blocks, COUNT, 0, INT32_MAX,
+           "The most guarded blocks alive at once; 0 lets the library choose."),
+    OPTION(guard_start, BOOL, "Put the start of every guarded block against its guard."),
+    OPTION(guard_handler, BOOL, "Report the fault of a guarded block, from a handler for SIGSEGV."),
     OPTION(report_at_exit, BOOL, "Print the memory report when the program exits."),
     OPTION(allow_inspect, BOOL, "Let other processes of the same user read this one where Yama forbids it."),
     OPTION(profile_memory, PATH, "A file, or stderr, that gets one line on resident memory every 100 ms."),
@@ -44,6 +52,10 @@ static const struct gh_option options[] = {
     OPTION(zero_contents, BOOL, "Fill each new block with zeros."),
     OPTION(pattern_fill_contents, BOOL, "Fill each new block with a byte that is not zero."),
     OPTION(may_return_null, BOOL, "Return NULL when an allocation fails; 0 stops the program instead."),
+    {"GWP_ASAN_Enabled", offsetof(struct gh_options, guard_enabled), GH_OPTION_BOOL, 0, 0,
+     "Guard blocks, unless guard_bytes says otherwise."},
+    {"GWP_ASAN_SampleRate", offsetof(struct gh_options, guard_one_in), GH_OPTION_COUNT, 0, INT32_MAX,
+     "Guard one block in this many, unless guard_bytes is set."},
 
     NUMBER(cache_line_size, POWER_OF_TWO, 64, 1 << 18, "Bytes in one line of the working set."),
     OPTION(record_snapshots, BOOL, "Sample the working set over time, besides its total."),
@@ -65,13 +77,18 @@ static const struct {
     {"ZeroContents", "zero_contents"},
     {"allocator_may_return_null", "may_return_null"},
     {"allocator_release_to_os_interval_ms", "release_to_os_interval_ms"},
+    {"GWP_ASAN_MaxSimultaneousAllocations", "guard_max_blocks"},
+    {"GWP_ASAN_InstallSignalHandlers", "guard_handler"},
+    {"GWP_ASAN_help", "help"},
 };
 
 static const struct {
     const char *pattern; /* a * stands for any text */
     const char *why;
 } foreign_options[] = {
-    {"GWP_ASAN_*", "glassheap has no GWP-ASan, and hardening=strict finds writes to freed blocks"},
+    {"GWP_ASAN_InstallForkHandlers", "guarded blocks always work across fork"},
+    {"GWP_ASAN_PerfectlyRightAlign", "every block is aligned to 16 bytes, as compilers assume"},
+    {"GWP_ASAN_Recoverable", "a program does not go on after the fault of a guarded block"},
     {"allocation_ring_buffer_size",
      "glassheap keeps no ring of past allocations, and samples stacks instead"},
     {"rss_limit_mb", "glassheap does not limit memory, which a cgroup can do"},
@@ -128,7 +145,7 @@ static size_t half_edits(struct gh_text typed, const char *known) {
         size_t diagonal = row[0];
         row[0] += 2;
         for (size_t i = 1; i <= typed.length; i++) {
-            size_t replaced = diagonal + (folded(typed.start[i - 1]) == *known ? 0 : 2);
+            size_t replaced = diagonal + (folded(typed.start[i - 1]) == folded(*known) ? 0 : 2);
             size_t left_out = row[i] + (i == typed.length ? 1 : 2);
             diagonal = row[i];
             row[i] = GH_MIN(replaced, left_out);

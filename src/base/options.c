@@ -180,6 +180,17 @@ static GH_COLD void print_help(void) {
     gh_printer_close(&printer);
 }
 
+static void settle_guards(struct gh_options *options) {
+    enum { USUAL_GUARD_BYTES = 512 << 10 };
+    if (options->guard_bytes >= 0 || !options->guard_enabled)
+        options->guard_one_in = 0;
+    if (options->guard_bytes < 0) {
+        options->guard_bytes = options->guard_enabled ? USUAL_GUARD_BYTES : 0;
+        options->guard_is_paced = options->guard_one_in == 0;
+    }
+    options->guard_enabled = options->guard_bytes > 0;
+}
+
 void gh_options_load(const char *scudo_defaults) {
     static const char sources[][24] = {"__scudo_default_options", "SCUDO_OPTIONS", "ESAN_OPTIONS",
                                        "GLASSHEAP_OPTIONS"};
@@ -189,12 +200,15 @@ void gh_options_load(const char *scudo_defaults) {
         lists[i] = i == 0 ? scudo_defaults : gh_environment(sources[i]);
         all_good = apply_list(sources[i], lists[i], &gh_options, NULL) && all_good;
     }
-    /* Strict hardening changes a default, which any of the lists may still override. */
-    if (gh_options.hardening == GH_HARDENING_STRICT) {
-        gh_options.dealloc_type_mismatch = true;
+    /* Some options change the defaults of others, which any of the lists may still override. */
+    bool is_strict = gh_options.hardening == GH_HARDENING_STRICT;
+    if (is_strict || gh_options.guard_one_in || gh_options.guard_max_blocks) {
+        gh_options.dealloc_type_mismatch = is_strict;
+        gh_options.guard_enabled = true;
         for (size_t i = 0; i < GH_COUNT_OF(sources); i++)
             apply_list(sources[i], lists[i], &gh_options, NULL);
     }
+    settle_guards(&gh_options);
     /* Warnings wait for a second reading, because the last setting may say where they go. */
     struct gh_options scratch;
     struct warnings warnings;

@@ -14,9 +14,14 @@ enum { GH_OPTION_TEXT = 512 };
 
 struct gh_options {
     enum gh_hardening hardening;
-    bool huge_pages;       /* default true */
-    uint64_t sample_bytes; /* 0 is off, 1 is every block */
-    bool cold;             /* put sampled blocks in mappings of their own; `run --cold` sets it */
+    bool huge_pages;          /* default true */
+    uint64_t sample_bytes;    /* 0 is off, 1 is every block */
+    bool cold;                /* put sampled blocks in mappings of their own; `run --cold` sets it */
+    int64_t guard_bytes;      /* 0 is off, 1 is every block; the default depends on other options */
+    int64_t guard_max_blocks; /* 0 leaves it to the library */
+    bool guard_start;
+    bool guard_handler;
+    bool guard_is_paced; /* no option: the rate is the default, which also keeps to a share of the time */
     bool report_at_exit;
     bool allow_inspect;
     bool help;
@@ -34,6 +39,8 @@ struct gh_options {
     bool zero_contents;
     bool pattern_fill_contents;
     bool may_return_null;
+    bool guard_enabled;
+    int64_t guard_one_in; /* if not 0, it takes the place of guard_bytes, which is then above 1 */
 
     /* EfficiencySanitizer's */
     int64_t cache_line_size;
@@ -45,6 +52,10 @@ struct gh_options {
 
 /* Holds the defaults until gh_options_load has run. */
 extern GH_HIDDEN struct gh_options gh_options;
+
+GH_INLINE bool gh_guards_all(void) {
+    return gh_options.guard_bytes == 1;
+}
 
 /* Applies `scudo_defaults` (may be NULL), then SCUDO_OPTIONS, ESAN_OPTIONS and GLASSHEAP_OPTIONS. A bad
  * option gets one warning and keeps its value. A set-user-id program ignores the environment. Never

@@ -174,7 +174,7 @@ static void write_to_string(struct gh_printer *printer, const char *text, size_t
         *string->next++ = text[i];
 }
 
-size_t gh_format(char *text, size_t capacity, const char *format, ...) {
+size_t gh_vformat(char *text, size_t capacity, const char *format, va_list arguments) {
     if (capacity == 0)
         return 0;
     struct string_sink string = {text, capacity - 1};
@@ -182,13 +182,18 @@ size_t gh_format(char *text, size_t capacity, const char *format, ...) {
     printer.sink = write_to_string;
     printer.context = &string;
     printer.used = 0;
-    va_list arguments;
-    va_start(arguments, format);
     gh_vprint(&printer, format, arguments);
-    va_end(arguments);
     gh_flush(&printer);
     size_t length = capacity - 1 - string.room;
     text[length] = '\0';
+    return length;
+}
+
+size_t gh_format(char *text, size_t capacity, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    size_t length = gh_vformat(text, capacity, format, arguments);
+    va_end(arguments);
     return length;
 }
 

@@ -35,6 +35,7 @@ GH_PRINTF(2, 0) void gh_vprint(struct gh_printer *printer, const char *format, v
 void gh_print_text(struct gh_printer *printer, const char *text, size_t length);
 /* As snprintf. Gives the length stored, which is less than `capacity`. */
 GH_PRINTF(3, 4) size_t gh_format(char *text, size_t capacity, const char *format, ...);
+GH_PRINTF(3, 0) size_t gh_vformat(char *text, size_t capacity, const char *format, va_list arguments);
 
 /* "412 MiB", "1.5 GiB", "96 B". Gives `text`. */
 enum { GH_SIZE_TEXT = 16 };

@@ -1,8 +1,11 @@
 #include "entry/allocate.h"
 
 #include "base/options.h"
+#include "entry/guarding.h"
 #include "entry/neighbours.h"
 #include "entry/start.h"
+#include "entry/watchpoints.h"
+#include "heap/pages/guarded.h"
 #include "profile/profile.h"
 
 static gh_observer installed_observer;
@@ -20,28 +23,35 @@ GH_INLINE void show_to_observer(struct gh_call call, uintptr_t block, size_t siz
 
 /* Whether a block is sampled, and how. */
 struct draw {
-    size_t charged_bytes; /* 0 if it is not sampled */
+    struct gh_draw drawn;
     bool isolated;
     double chance; /* of that */
 };
 
-GH_INLINE struct draw complete_draw(struct gh_call call, size_t charged_bytes) {
-    struct draw draw = {.charged_bytes = charged_bytes};
-    draw.isolated = charged_bytes && gh_options.cold &&
-                    gh_profile_wants_isolation(charged_bytes, call.caller, &draw.chance);
+GH_INLINE struct draw complete_draw(struct gh_call call, struct gh_draw drawn) {
+    struct draw draw = {.drawn = drawn};
+    draw.isolated = drawn.charged_bytes && gh_options.cold &&
+                    gh_profile_wants_isolation(drawn.charged_bytes, call.caller, &draw.chance);
     return draw;
 }
 
 GH_INLINE void *allocate_as_drawn(struct gh_call call, struct gh_request *request, struct draw draw) {
-    request->sampled = draw.charged_bytes != 0;
+    request->sampled = draw.drawn.charged_bytes != 0;
     request->isolated = draw.isolated;
+    request->ends_gap = draw.drawn.ends_gap;
+    if (GH_UNLIKELY(draw.drawn.may_guard || gh_mode.strict) && !draw.isolated)
+        gh_guarding_choose(request, draw.drawn.may_guard, call.caller);
     struct gh_block block;
     enum gh_fault fault = gh_heap_allocate(request, &block);
     if (GH_UNLIKELY(fault))
         gh_report_fault(call, "", fault, block.address, &block);
+    if (GH_UNLIKELY(request->guard) && block.address)
+        gh_guarding_after_allocation(&block, call.caller);
+    if (gh_mode.strict && block.address)
+        gh_history_note(block.address, false, call.caller);
     void *pointer = (void *)block.address;
     if (pointer && request->sampled) {
-        gh_profile_record(pointer, request->size_bytes, draw.charged_bytes, call.caller);
+        gh_profile_record(pointer, request->size_bytes, draw.drawn.charged_bytes, call.caller);
         if (draw.isolated)
             gh_profile_isolate(pointer, request->size_bytes, draw.chance);
     }
@@ -58,7 +68,7 @@ void *gh_allocate(struct gh_call call, size_t size_bytes, size_t alignment, enum
                                  .alignment = GH_MAX(alignment, (size_t)GH_MIN_ALIGNMENT),
                                  .family = family,
                                  .zeroed = zeroed};
-    return allocate_as_drawn(call, &request, complete_draw(call, gh_heap_sample_due(&request)));
+    return allocate_as_drawn(call, &request, complete_draw(call, gh_heap_draw(&request)));
 }
 
 /* Operators that are not ours may be paired with ours in any way, and ask us for other sizes. */
@@ -93,6 +103,8 @@ GH_INLINE bool validate(struct gh_call call, const char *verb, void *pointer, st
     enum gh_fault fault = gh_heap_find((uintptr_t)pointer, block);
     if (GH_UNLIKELY(fault) && GH_ACQUIRE(gh_displaced.release) && gh_lies_elsewhere(fault, block))
         return false;
+    if (!fault && GH_UNLIKELY(gh_guarded_record(block)))
+        gh_watchpoints_leave(block->address);
     if (!fault && !gh_heap_canary_is_intact(block))
         fault = GH_FAULT_OVERFLOW;
     if (GH_UNLIKELY(fault))
@@ -104,6 +116,10 @@ GH_INLINE bool validate(struct gh_call call, const char *verb, void *pointer, st
 }
 
 void gh_free_block(struct gh_call call, const char *verb, struct gh_block *block) {
+    if (GH_UNLIKELY(gh_guarded_record(block)))
+        gh_guarding_before_free(block, call.caller);
+    else if (gh_mode.strict)
+        gh_history_note(block->address, true, call.caller);
     enum gh_fault fault = gh_heap_free(block);
     if (GH_UNLIKELY(fault))
         gh_report_fault(call, verb, fault, block->address, block);
@@ -137,7 +153,7 @@ static void *allocate_successor(struct gh_call call, size_t old_bytes, size_t si
                                  .alignment = GH_MIN_ALIGNMENT,
                                  .family = GH_FAMILY_MALLOC,
                                  .outgrown_bytes = old_bytes};
-    return allocate_as_drawn(call, &request, complete_draw(call, gh_heap_sample_due(&request)));
+    return allocate_as_drawn(call, &request, complete_draw(call, gh_heap_draw(&request)));
 }
 
 void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {
@@ -151,7 +167,8 @@ void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {
     void *moved = resized ? NULL : allocate_successor(call, block.size_bytes, size_bytes);
 
     /* A block that stays counts as allocated here, at the size that it has now. */
-    struct draw draw = complete_draw(call, moved ? 0 : gh_heap_resample(&block));
+    struct draw draw =
+        complete_draw(call, (struct gh_draw){.charged_bytes = moved ? 0 : gh_heap_resample(&block)});
     if (resized && draw.isolated) {
         struct gh_request request = {
             .size_bytes = size_bytes, .alignment = GH_MIN_ALIGNMENT, .family = GH_FAMILY_MALLOC};
@@ -162,10 +179,12 @@ void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {
         gh_free_block(call, "realloc", &block);
         return moved;
     }
-    if (draw.charged_bytes)
-        gh_profile_record((void *)block.address, block.size_bytes, draw.charged_bytes, call.caller);
+    if (draw.drawn.charged_bytes)
+        gh_profile_record((void *)block.address, block.size_bytes, draw.drawn.charged_bytes, call.caller);
     if (!resized)
         return NULL;
+    if (gh_mode.strict)
+        gh_history_note(block.address, false, call.caller);
     show_to_observer(call, block.address, size_bytes);
     return (void *)block.address;
 }

@@ -4,6 +4,7 @@
 #define GH_ENTRY_ALLOCATE_H
 
 #include "entry/misuse.h"
+#include "heap/cache/history.h"
 #include "heap/fast.h"
 
 /* What a call that frees says about its block. */
@@ -40,13 +41,19 @@ GH_INLINE bool gh_allocate_fast(size_t size_bytes, enum gh_family family, void *
 /* A slot with a refill, and then the general path. `alignment` is a power of two. */
 GH_INLINE void *gh_allocate_somehow(struct gh_call call, size_t size_bytes, size_t alignment,
                                     enum gh_family family) {
+    if (gh_mode.strict && size_bytes == 0)
+        return gh_allocate(call, size_bytes, alignment, family, false);
     /* The class for a multiple of the alignment is one too, and slots are aligned as their size is. */
-    size_t padded_bytes = gh_align_up(size_bytes + GH_CANARY_BYTES, alignment) - GH_CANARY_BYTES;
+    size_t padded_bytes =
+        gh_align_up(gh_padded_size(size_bytes) + GH_CANARY_BYTES, alignment) - GH_CANARY_BYTES;
     size_t most_bytes = alignment > GH_MIN_ALIGNMENT ? GH_FAST_SLOT_BYTES : GH_SLOT_MAX_BYTES;
     void *block;
     if (GH_LIKELY(size_bytes < most_bytes && padded_bytes <= most_bytes - GH_CANARY_BYTES &&
-                  (block = gh_heap_allocate_slot(gh_class_of_size(padded_bytes), size_bytes, family))))
+                  (block = gh_heap_allocate_slot(gh_class_of_size(padded_bytes), size_bytes, family)))) {
+        if (gh_mode.strict)
+            gh_history_note((uintptr_t)block, false, call.caller);
         return block;
+    }
     return gh_allocate(call, size_bytes, alignment, family, false);
 }
 

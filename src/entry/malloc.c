@@ -175,7 +175,8 @@ GH_EXPORT void *pvalloc(size_t size_bytes) {
                             rounded_bytes < size_bytes ? SIZE_MAX : rounded_bytes);
 }
 
-/* Exactly what was asked for: the byte after that is the canary's. 0 for anything but a live block. */
+/* Exactly what was asked for: the byte after that is the canary's. 0 for anything but a live block,
+ * except that strict hardening stops at a freed one. */
 GH_EXPORT size_t malloc_usable_size(void *pointer) {
     struct gh_block slot;
     if (GH_LIKELY(gh_slot_find((uintptr_t)pointer, GH_FAST_SLOTS, GH_FAMILY_MALLOC, &slot)))
@@ -186,6 +187,8 @@ GH_EXPORT size_t malloc_usable_size(void *pointer) {
     enum gh_fault fault = gh_heap_find((uintptr_t)pointer, &block);
     if (GH_ACQUIRE(gh_displaced.release) && gh_lies_elsewhere(fault, &block))
         return gh_displaced.size_of(pointer);
+    if (GH_UNLIKELY(fault == GH_FAULT_FREED) && gh_mode.strict)
+        gh_report_freed_use(GH_CALL("malloc_usable_size"), &block);
     return fault ? 0 : block.size_bytes;
 }
 

@@ -56,6 +56,7 @@ static void forget_parents_helpers(void) {
 
 static void restart_in_child(void) {
     forget_parents_helpers();
+    gh_misuse_restart_in_child();
     gh_profile_restart_in_child();
     gh_mappings_restart_in_child();
 }

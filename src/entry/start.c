@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/options.h"
+#include "entry/guarding.h"
 #include "entry/neighbours.h"
 #include "heap/heap.h"
 #include "profile/profile.h"
@@ -33,6 +34,7 @@ GH_COLD void gh_start_now(void) {
         gh_options_load(scudo_defaults);
         gh_profile_start();
         gh_heap_start();
+        gh_guarding_start();
         GH_PUBLISH(gh_started, true);
     }
     gh_unlock(&start_lock);

@@ -1,5 +1,7 @@
 #include "heap/block.h"
 
+#include "base/sys.h"
+#include "heap/pages/guarded.h"
 #include "heap/spans/slot.h"
 
 #include <string.h>
@@ -22,8 +24,8 @@ uint16_t gh_describe_whole(struct gh_unit *unit, struct gh_block *block) {
 
 /* Only a large block can have less than a whole canary: its guard page takes over. */
 static size_t canary_bytes(const struct gh_block *block) {
-    size_t slack_bytes = block->room_bytes - block->size_bytes;
-    return slack_bytes < GH_CANARY_BYTES && block->unit->guarded ? slack_bytes : GH_CANARY_BYTES;
+    size_t slack_bytes = block->room_bytes - block->size_bytes, whole_bytes = gh_heap_books.canary_bytes;
+    return slack_bytes < whole_bytes && block->unit->guarded ? slack_bytes : whole_bytes;
 }
 
 void gh_block_write_canary(const struct gh_block *block, uint32_t canary) {
@@ -31,14 +33,17 @@ void gh_block_write_canary(const struct gh_block *block, uint32_t canary) {
     if (GH_LIKELY(bytes == GH_CANARY_BYTES))
         gh_canary_write(block->address + block->size_bytes, canary);
     else
-        memcpy((void *)(block->address + block->size_bytes), &canary, bytes);
+        memcpy((void *)(block->address + block->size_bytes), (uint32_t[]){canary, canary}, bytes);
 }
 
 bool gh_heap_canary_is_intact(const struct gh_block *block) {
+    if (GH_UNLIKELY(gh_guarded_record(block)))
+        return !gh_guarded_damage(gh_guarded_record(block));
     size_t bytes = canary_bytes(block);
     if (GH_LIKELY(bytes == GH_CANARY_BYTES))
         return gh_slot_is_intact(block);
-    return memcmp((const void *)(block->address + block->size_bytes), &block->canary, bytes) == 0;
+    uint32_t twice[] = {(uint32_t)block->canary, (uint32_t)block->canary};
+    return memcmp((const void *)(block->address + block->size_bytes), twice, bytes) == 0;
 }
 
 /* ---- Look-ups ---- */
@@ -102,7 +107,46 @@ static bool block_around(uintptr_t address, struct gh_block *block) {
 }
 
 bool gh_heap_block_at(uintptr_t address, struct gh_block *block) {
-    return block_around(address, block) && block->family && address - block->address < block->size_bytes;
+    bool is_found =
+        gh_guarded_area_holds(address) ? gh_guarded_find(address, block) : block_around(address, block);
+    return is_found && block->family && address - block->address < block->size_bytes;
+}
+
+bool gh_heap_neighbour(const struct gh_block *block, ptrdiff_t slots, struct gh_block *neighbour) {
+    return block->unit && gh_block_is_slot(block) &&
+           slot_around(block->unit, block->address + (uintptr_t)slots * block->room_bytes, neighbour);
+}
+
+/* The program may protect the pages of its own block. */
+static bool is_on_live_pages(uintptr_t address, const struct gh_block *block) {
+    return block->family && block->size_bytes && address >= gh_align_down(block->address, gh_page_bytes()) &&
+           address < gh_align_up(block->address + block->size_bytes, gh_page_bytes());
+}
+
+bool gh_heap_explain_fault(uintptr_t address, bool is_unmapped, struct gh_block *block) {
+    if (gh_guarded_area_holds(address)) {
+        if (!gh_guarded_nearest(address, block))
+            *block = (struct gh_block){0};
+        return is_unmapped && !is_on_live_pages(address, block);
+    }
+    uintptr_t page = gh_align_down(address, gh_page_bytes());
+    struct gh_unit *unit = unit_of(address);
+    if (unit && GH_ACQUIRE(unit->kind) == GH_UNIT_SPAN)
+        return gh_mode.strict &&
+               page + gh_page_bytes() == gh_unit_start(unit) + gh_units_to_bytes(unit->units) &&
+               slot_around(unit, unit->base + (unit->slots - 1U) * (size_t)gh_slot_bytes(unit->size_class),
+                           block);
+    if (run_around(address, block) || large_around(address, block))
+        return GH_LOAD(*block->state) == GH_STATE_QUARANTINED ||
+               (block->family && block->unit->kind == GH_UNIT_RUN && page == block->unit->mapping);
+    return large_around(page - 1, block) && block->unit->guarded;
+}
+
+GH_COLD static enum gh_fault explain_guarded(uintptr_t address, struct gh_block *block) {
+    if (gh_guarded_nearest(address, block) && address - block->address < GH_MAX(block->size_bytes, (size_t)1))
+        return block->address == address ? GH_FAULT_FREED : GH_FAULT_INTERIOR;
+    *block = (struct gh_block){.address = address};
+    return GH_FAULT_FOREIGN;
 }
 
 /* No live block starts at the address. */
@@ -130,6 +174,9 @@ enum gh_fault gh_heap_find(uintptr_t address, struct gh_block *block) {
     if ((kind == GH_UNIT_RUN || kind == GH_UNIT_LARGE) && gh_state_is_live(gh_describe_whole(unit, block)) &&
         block->address == address)
         return GH_FAULT_NONE;
+    if (gh_guarded_area_holds(address))
+        return gh_guarded_find(address, block) && block->address == address ? GH_FAULT_NONE
+                                                                            : explain_guarded(address, block);
     return explain(address, unit, block);
 }
 
@@ -141,13 +188,19 @@ struct visitor {
     void *context;
 };
 
-static void visit_unit(struct gh_unit *unit, const struct visitor *visitor) {
+static void visit_block(const struct gh_block *block, void *context) {
+    const struct visitor *visitor = context;
+    if (block->address >= visitor->start && block->address < visitor->end)
+        visitor->visit(block, visitor->context);
+}
+
+static void visit_unit(struct gh_unit *unit, struct visitor *visitor) {
     bool is_span = unit->kind == GH_UNIT_SPAN;
     for (size_t slot = 0; slot < (is_span ? unit->slots : 1U); slot++) {
         struct gh_block block;
         uint16_t state = is_span ? gh_describe_slot(unit, slot, &block) : gh_describe_whole(unit, &block);
-        if (gh_state_is_live(state) && block.address >= visitor->start && block.address < visitor->end)
-            visitor->visit(&block, visitor->context);
+        if (gh_state_is_live(state))
+            visit_block(&block, visitor);
     }
 }
 
@@ -170,4 +223,5 @@ void gh_heap_iterate(uintptr_t start, uintptr_t end, void (*visit)(const struct 
         number = unit->next;
         visit_unit(unit, &visitor);
     }
+    gh_guarded_iterate(visit_block, &visitor);
 }

@@ -36,7 +36,9 @@ GH_INLINE bool gh_fast_allocate(struct gh_thread_cache *cache, size_t size_bytes
 GH_INLINE bool gh_fast_check(const void *pointer, enum gh_reach reach, enum gh_family family,
                              struct gh_block *block) {
     return gh_slot_find((uintptr_t)pointer, reach, family, block) && block->family == family &&
-           !block->sampled && GH_LIKELY(gh_slot_is_intact(block));
+           !block->sampled && GH_LIKELY(gh_slot_is_intact(block)) &&
+           (reach == GH_FAST_SLOTS || !gh_mode.strict ||
+            gh_canary_read(block->address + block->size_bytes + GH_CANARY_BYTES) == (uint32_t)block->canary);
 }
 
 enum gh_fast_free {

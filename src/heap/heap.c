@@ -8,6 +8,7 @@
 #include "heap/common/counters.h"
 #include "heap/fast.h"
 #include "heap/pages/arena.h"
+#include "heap/pages/guarded.h"
 #include "heap/pages/kernel.h"
 #include "heap/pages/large.h"
 #include "heap/pages/large_cache.h"
@@ -31,7 +32,6 @@ void gh_heap_start(void) {
     struct gh_random random;
     gh_random_seed(&random);
     gh_heap_books.page_map = gh_page_map;
-    gh_heap_books.canary_bytes = GH_CANARY_BYTES;
     gh_classes_start();
     gh_caches_start();
     gh_threads_start(&random, after_thread_exit);
@@ -39,6 +39,8 @@ void gh_heap_start(void) {
     gh_release_set_interval(gh_options.release_to_os_interval_ms);
     gh_mode_start();
     gh_arenas_start(&random);
+    if (gh_mode.strict || gh_options.guard_bytes)
+        gh_guarded_start(&random);
     GH_PUBLISH(gh_heap_books.started, true);
 }
 
@@ -130,7 +132,7 @@ static void allocate_slot(struct gh_thread_cache *cache, unsigned size_class,
     if (result != GH_POPPED)
         return;
     block->address = address;
-    cache->bins[size_class].sample_at += request->sampled;
+    cache->bins[size_class].sample_at += request->ends_gap;
     if (request->zeroed && !gh_mode.strict)
         memset((void *)address, 0, request->size_bytes);
 }
@@ -163,6 +165,10 @@ static void try_to_allocate(const struct gh_request *request, struct gh_block *b
     if (!cache)
         return;
     unsigned size_class = request->isolated ? 0 : gh_class_for(request);
+    if (GH_UNLIKELY(request->guard) && gh_guarded_allocate(request, block)) {
+        leave(cache, (int64_t)request->size_bytes, 0);
+        return;
+    }
     if (size_class)
         allocate_slot(cache, size_class, request, block);
     else
@@ -194,6 +200,7 @@ GH_INLINE enum gh_fault fault_if_damaged(struct gh_block *block) {
 
 enum gh_fault gh_heap_allocate(const struct gh_request *request, struct gh_block *block) {
     block->address = 0;
+    block->unit = NULL;
     if (request->size_bytes >= IMPOSSIBLE_BYTES || request->alignment >= IMPOSSIBLE_BYTES)
         return GH_FAULT_NONE;
     enum gh_fill fill = GH_LOAD(gh_mode.fill);
@@ -245,6 +252,11 @@ static bool free_whole(struct gh_thread_cache *cache, const struct gh_block *blo
 
 enum gh_fault gh_heap_free(struct gh_block *block) {
     struct gh_thread_cache *cache = enter(false);
+    if (GH_UNLIKELY(gh_guarded_record(block))) {
+        bool was_live = gh_guarded_free(block);
+        leave(cache, -(int64_t)block->size_bytes, 0);
+        return was_live ? fault_if_damaged(block) : GH_FAULT_FREED;
+    }
     bool is_slot = gh_block_is_slot(block);
     bool freed = gh_mode.quarantine && gh_quarantine_wants(block) ? gh_quarantine_put(cache, block)
                  : is_slot                                        ? free_slot(cache, block)
@@ -308,13 +320,17 @@ static bool resize_whole(struct gh_block *block, size_t size_bytes) {
 
 bool gh_heap_resize(struct gh_block *block, size_t size_bytes) {
     bool is_slot = gh_block_is_slot(block);
-    if (size_bytes >= IMPOSSIBLE_BYTES || (is_slot && !gh_slot_suits(block->room_bytes, size_bytes)))
+    if (size_bytes >= IMPOSSIBLE_BYTES || gh_guarded_record(block) ||
+        (is_slot && (!gh_slot_suits(block->room_bytes, size_bytes) ||
+                     size_bytes + gh_heap_books.canary_bytes > block->room_bytes)))
         return false;
     size_t old_bytes = block->size_bytes;
     struct gh_thread_cache *cache = enter(true);
     if (is_slot) {
+        gh_block_write_canary(block, 0);
         gh_resize_slot(block, size_bytes);
         block->size_bytes = size_bytes;
+        gh_block_write_canary(block, (uint32_t)block->canary);
     }
     bool resized = is_slot || resize_whole(block, size_bytes);
     leave(cache, (int64_t)(block->size_bytes - old_bytes),

@@ -15,19 +15,34 @@ void gh_heap_start(void);
  */
 void *gh_heap_allocate_slot(unsigned size_class, size_t size_bytes, enum gh_family family);
 
-/* Counts the request towards the next sample. If it is that sample, gives the size that its chance was based
- * on, and the caller sets `sampled`; otherwise 0. */
-size_t gh_heap_sample_due(const struct gh_request *request);
+/* There are this many candidates for each block that `guard_bytes` asks for, so that the caller can be
+ * choosy. */
+enum { GH_CANDIDATES_PER_GUARD = 4 };
+
+struct gh_draw {
+    size_t charged_bytes; /* if it is a sample, the size that its chance was based on; otherwise 0 */
+    bool may_guard;
+    bool ends_gap;
+};
+
+/* Counts the request towards the next sample and the next guarded block. The caller completes the request. */
+struct gh_draw gh_heap_draw(const struct gh_request *request);
 
 /* Sets the address in `block`, to 0 if there is no memory. On a fault `block` describes the damaged slot. */
 enum gh_fault gh_heap_allocate(const struct gh_request *request, struct gh_block *block);
 
-/* The validation of a pointer: that a live block starts there. Takes no lock and reads no block. */
+/* The validation of a pointer: that a live block starts there. It reads no block, and takes a lock only
+ * for a guarded one. */
 enum gh_fault gh_heap_find(uintptr_t address, struct gh_block *block);
-/* The live block that holds the byte at any address, or false. Takes no lock; it may miss a large block
+/* The live block that holds the byte at any address, or false. It may miss a large block
  * while another is allocated or freed. */
 bool gh_heap_block_at(uintptr_t address, struct gh_block *block);
 bool gh_heap_canary_is_intact(const struct gh_block *block);
+/* For an address that faulted: whether the heap made it inaccessible. `block` is then the one that the access
+ * was probably meant for, with address 0 if none is known. Takes no lock. */
+bool gh_heap_explain_fault(uintptr_t address, bool is_unmapped, struct gh_block *block);
+/* The slot that lies `slots` after a slot in its span, live or not. False if there is none. */
+bool gh_heap_neighbour(const struct gh_block *block, ptrdiff_t slots, struct gh_block *neighbour);
 
 /* For a block that gh_heap_find gave. On a fault `block` describes the block at fault, which may be another
  * that left the quarantine. */
@@ -41,7 +56,7 @@ void *gh_heap_tick(void *result);
 void gh_heap_copy_out(const struct gh_block *block, void *copy, size_t bytes);
 /* Gives a block a new size without a copy, if it can. A large block may move. */
 bool gh_heap_resize(struct gh_block *block, size_t size_bytes);
-/* After that, decides whether the block is sampled at its new size, as gh_heap_sample_due does. */
+/* After that, decides whether the block is sampled at its new size, as gh_heap_draw does. */
 size_t gh_heap_resample(struct gh_block *block);
 
 /* Calls `visit` for each live block that starts in [start, end). Every lock must be held. */

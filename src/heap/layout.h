@@ -220,11 +220,17 @@ struct gh_cached {
 struct gh_bin {
     struct gh_cached *top, *floor, *limit;
     uint64_t popped;
-    uint64_t sample_at;         /* the value of `popped` at which the next block is sampled */
+    uint64_t sample_at;         /* the value of `popped` at which a gap ends */
     struct gh_cached *taken_to; /* the top that another thread saw when it took the slots */
     uint32_t popped_at_ageing, popped_at_flush;
     bool has_drawn; /* its first `sample_at` */
     bool ran_empty; /* and has not run full since */
+};
+
+/* How far beyond a bin's `sample_at` the next sample and the next candidate for a guard lie. One of them is
+ * 0. */
+struct gh_gaps {
+    uint32_t to_sample, to_guard;
 };
 
 enum gh_cache_state {
@@ -234,6 +240,7 @@ enum gh_cache_state {
 };
 
 struct gh_quarantine;
+struct gh_past_call;
 
 /* At the start of some metadata units, which hold the bins' stacks too. cache/bin.h has the protocol. */
 struct gh_thread_cache {
@@ -258,6 +265,8 @@ struct gh_thread_cache {
     struct gh_random random;
     uint64_t picks; /* bits for the choice of slots under strict hardening */
     struct gh_quarantine *quarantine;
+    struct gh_past_call *history;
+    uint64_t history_calls;
     uint64_t bytes_until_sample; /* of runs and large blocks; 0 before the first draw */
     uint64_t ticked_ms, aged_ms;
     uint32_t ticks, tick_calls;
@@ -267,6 +276,7 @@ struct gh_thread_cache {
     uint32_t short_runs;                     /* asked for since the last ageing; saturates */
     uint32_t spare_runs[GH_SPARE_MAX_UNITS]; /* [n]: the number of the first of n + 1 free units, or 0 */
     _Alignas(64) struct gh_bin bins[GH_CLASS_COUNT + 1]; /* the last only counts runs */
+    struct gh_gaps gaps[GH_CLASS_COUNT];
 };
 
 GH_INLINE unsigned gh_spare_units(const struct gh_thread_cache *cache) {

@@ -7,8 +7,8 @@
 #include "heap/spans/states.h"
 
 static struct gh_lock *const inner_locks[] = {
-    &gh_heap_books.large.lock,    &gh_states_lock,   &gh_heap_books.blocks.lock,
-    &gh_heap_books.metadata.lock, &gh_page_map_lock, &gh_release_lock,
+    &gh_heap_books.large.lock, &gh_states_lock,  &gh_heap_books.blocks.lock,  &gh_heap_books.metadata.lock,
+    &gh_page_map_lock,         &gh_release_lock, &gh_heap_books.guarded.lock,
 };
 
 void gh_heap_lock_all(void) GH_UNCHECKED_LOCKS {

@@ -8,6 +8,7 @@
 #include "heap/cache/threads.h"
 #include "heap/pages/arena.h"
 #include "heap/pages/bitmap.h"
+#include "heap/pages/guarded.h"
 #include "heap/spans/shard.h"
 #include "heap/spans/states.h"
 
@@ -25,7 +26,7 @@
 
 /* What the walk over the arenas finds. The lists and caches take from it, and nothing may be left over. */
 struct totals {
-    uint64_t listed_spans, cached_slots, held_units, sparse_bytes, live_bytes;
+    uint64_t listed_spans, cached_slots, held_units, sparse_bytes, live_bytes, guarded_blocks;
     bool has_orphans; /* a fork may have caught their threads with slots or units in hand */
 };
 
@@ -177,6 +178,12 @@ static const char *validate_large(struct totals *totals) {
     return NULL;
 }
 
+static void count_guarded(const struct gh_block *block, void *context) {
+    struct totals *totals = context;
+    totals->live_bytes += block->size_bytes;
+    totals->guarded_blocks += block->size_bytes > 0 && gh_heap_canary_is_intact(block);
+}
+
 const char *gh_heap_validate(void) {
     const struct gh_thread_books *threads = &gh_heap_books.threads;
     struct totals totals = {.has_orphans = gh_threads_were_orphaned()};
@@ -189,6 +196,8 @@ const char *gh_heap_validate(void) {
             for (unsigned place = 0; place < GH_PLACE_FULL; place++)
                 REQUIRE_VALID(validate_list(shard, size_class, place, &totals));
     REQUIRE_VALID(validate_large(&totals));
+    gh_guarded_iterate(count_guarded, &totals);
+    REQUIRE(totals.guarded_blocks == gh_heap_books.guarded.live_blocks);
     REQUIRE(totals.sparse_bytes == gh_heap_books.release.sparse_bytes && totals.listed_spans == 0);
     for (uint32_t index = 0; index < threads->cache_count; index++)
         if (threads->caches[index] && !gh_cache_is_orphan(threads->caches[index]))

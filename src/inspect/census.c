@@ -318,6 +318,36 @@ static void count_large(struct gh_census *census, const struct gh_large_block *b
               block->isolated);
 }
 
+/* Records mostly follow one another in memory, so the residency of a whole stretch is read at a time. */
+static uint64_t resident_in_guarded(struct gh_census *census, uint64_t start, uint64_t end) {
+    uint64_t base = gh_align_down(start, GH_HUGE_BYTES);
+    bool is_next = base == census->guarded_base;
+    census->guarded_base = base;
+    if (!census->residency || end > base + GH_HUGE_BYTES || (base != census->arena_base && !is_next))
+        return resident_outside(census, start, end);
+    if (base != census->arena_base)
+        gh_resident_pages(census->residency, base, base + GH_HUGE_BYTES, census->resident);
+    census->arena_base = base;
+    return resident_in_arena(census, start, end);
+}
+
+static void count_guarded(const struct gh_guarded *block, void *context) {
+    struct gh_census *census = context;
+    census->heap->live_blocks++;
+    census->heap->live_bytes += block->size_bytes;
+    if (block->size_bytes == 0)
+        return;
+    uint64_t end = block->address + block->size_bytes;
+    uint64_t all_bytes = resident_in_guarded(census, gh_align_down(block->address, gh_page_bytes()),
+                                             gh_align_up(end, gh_page_bytes()));
+    uint64_t live_bytes = all_bytes == gh_align_up(block->size_bytes, gh_page_bytes())
+                              ? block->size_bytes
+                              : resident_in_guarded(census, block->address, end);
+    if (census->pins)
+        gh_pins_measure_block(census->pins, block->address, live_bytes);
+    add_block(census, live_bytes, gh_minus_or_zero(all_bytes, live_bytes), false);
+}
+
 static void begin(struct gh_census *census) {
     struct gh_heap_snapshot *heap = census->heap;
     const struct gh_heap_books *books = &census->reader->books;
@@ -346,6 +376,9 @@ enum gh_inspect_error gh_census_take(struct gh_census *census) {
     const struct gh_large_block *blocks = reader->large_blocks.data;
     for (size_t i = 0; i < GH_BUFFER_COUNT(reader->large_blocks, struct gh_large_block); i++)
         count_large(census, &blocks[i]);
+    census->arena_base = census->guarded_base = 0;
+    if (!gh_heap_each_guarded(census->reader, count_guarded, census))
+        return GH_INSPECT_CORRUPT;
     const struct gh_arena_place *arenas = reader->arenas.data;
     for (size_t i = 0; i < GH_BUFFER_COUNT(reader->arenas, struct gh_arena_place); i++)
         if (!count_arena(census, &arenas[i]))

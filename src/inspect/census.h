@@ -21,7 +21,8 @@ struct gh_census {
     uint64_t parts[GH_PART_COUNT];
 
     unsigned page_shift;
-    uint64_t arena_base;
+    uint64_t arena_base;   /* where `resident` begins */
+    uint64_t guarded_base; /* the stretch of the last guarded block */
     size_t batch_spans, batch_states, unread_spans;
     struct gh_piece pieces[GH_CENSUS_BATCH_SPANS];
     uint16_t batch[GH_CENSUS_BATCH_SPANS]; /* indexes in `units` */

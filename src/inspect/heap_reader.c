@@ -192,6 +192,33 @@ enum gh_inspect_error gh_heap_read_lists(struct gh_heap_reader *reader) {
     return error ? error : read_leaves(reader);
 }
 
+static bool lies_in_its_area(const struct gh_guarded_books *books, const struct gh_guarded *block) {
+    bool lies_in = false;
+    for (size_t area = 0; area < GH_AREA_RECORDS; area++) {
+        uint64_t offset = block->address - books->areas[area].start, bytes = books->areas[area].bytes;
+        lies_in |= offset < bytes && block->size_bytes <= bytes - offset;
+    }
+    return lies_in && block->address < HIGHEST_ADDRESS && block->size_bytes < HIGHEST_ADDRESS;
+}
+
+bool gh_heap_each_guarded(struct gh_heap_reader *reader, void (*visit)(const struct gh_guarded *, void *),
+                          void *context) {
+    const struct gh_guarded_books *books = &reader->books.guarded;
+    const struct gh_guarded_range *table = &books->areas[GH_AREA_RECORDS];
+    /* The copy of the books may be of a moment in which the table grew. */
+    uint64_t total = GH_MIN(books->count, table->bytes / sizeof(struct gh_guarded));
+    for (uint64_t first = 0; first < total; first += GH_COUNT_OF(reader->guarded)) {
+        size_t count = GH_MIN(total - first, GH_COUNT_OF(reader->guarded));
+        if (!gh_source_read(reader->source, table->start + first * sizeof(struct gh_guarded), reader->guarded,
+                            count * sizeof(struct gh_guarded)))
+            return false;
+        for (size_t i = 0; i < count; i++)
+            if (gh_state_is_live(reader->guarded[i].state) && lies_in_its_area(books, &reader->guarded[i]))
+                visit(&reader->guarded[i], context);
+    }
+    return true;
+}
+
 static bool add_thread_caches(struct gh_heap_reader *reader, struct gh_heap_snapshot *heap) {
     enum { PER_READ = 64 };
     const struct gh_thread_books *threads = &reader->books.threads;

@@ -30,6 +30,7 @@ struct gh_heap_reader {
     struct gh_buffer large_blocks;            /* struct gh_large_block, in order */
     struct gh_buffer leaves;                  /* uint64_t: their addresses */
     struct gh_thread_cache thread_cache;
+    struct gh_guarded guarded[512];
     uint64_t leaf_number, leaf_address; /* the last that was looked up */
 };
 
@@ -41,6 +42,10 @@ void gh_heap_reader_free(struct gh_heap_reader *reader);
 
 /* Copies the descriptors of `count` units of one arena, from the unit with that number. */
 bool gh_heap_read_units(struct gh_heap_reader *reader, uint64_t number, struct gh_unit *units, size_t count);
+
+/* Calls `visit` for each live guarded block. False if their records cannot be read. */
+bool gh_heap_each_guarded(struct gh_heap_reader *reader, void (*visit)(const struct gh_guarded *, void *),
+                          void *context);
 
 /* The snapshot has no class 0. */
 GH_INLINE struct gh_class_snapshot *gh_class_of(struct gh_heap_snapshot *heap, unsigned size_class) {

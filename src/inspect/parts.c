@@ -43,6 +43,10 @@ bool gh_claim_heap(struct gh_buffer *claims, const struct gh_heap_reader *heap) 
                     claim_arenas(claims, &heap->metadata_arenas, GH_PART_HEAP_METADATA) &&
                     add_claim(claims, (uintptr_t)heap->books.page_map, GH_LEAF_COUNT * sizeof(uintptr_t),
                               GH_PART_HEAP_METADATA);
+    for (size_t area = 0; area < GH_AREAS; area++)
+        has_room &=
+            add_claim(claims, heap->books.guarded.areas[area].start, heap->books.guarded.areas[area].bytes,
+                      area < GH_AREA_RECORDS ? GH_PART_HEAP_LIVE : GH_PART_HEAP_METADATA);
     for (size_t i = 0; i < GH_BUFFER_COUNT(heap->leaves, uint64_t); i++)
         has_room &= add_claim(claims, ((const uint64_t *)heap->leaves.data)[i], sizeof(struct gh_leaf),
                               GH_PART_HEAP_METADATA);

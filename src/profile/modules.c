@@ -184,6 +184,25 @@ static void print_main_program(struct gh_printer *printer) {
         gh_print_text(printer, as_started, strlen(as_started));
 }
 
+static void print_path(struct gh_printer *printer, const struct gh_loaded_module *module) {
+    if (module->path[0] == '\0')
+        print_main_program(printer);
+    else
+        gh_print_text(printer, module->path, strlen(module->path));
+}
+
+bool gh_profile_print_build_id(struct gh_printer *printer, const char *prefix, uintptr_t address) {
+    struct gh_loaded_module module;
+    if (!gh_module_at(address - 1, &module) || module.build_id_bytes == 0)
+        return false;
+    gh_print(printer, "%s", prefix);
+    print_path(printer, &module);
+    gh_print(printer, " ");
+    for (size_t i = 0; i < module.build_id_bytes; i++)
+        gh_print(printer, "%02x", module.build_id[i]);
+    return true;
+}
+
 void gh_profile_print_frame(struct gh_printer *printer, uintptr_t address) {
     if (gh_frame_is_python(address)) {
         gh_place_print(printer, (uint32_t)address);
@@ -196,9 +215,6 @@ void gh_profile_print_frame(struct gh_printer *printer, uintptr_t address) {
         gh_print(printer, "0x%lx", call);
         return;
     }
-    if (module.path[0] == '\0')
-        print_main_program(printer);
-    else
-        gh_print_text(printer, module.path, strlen(module.path));
+    print_path(printer, &module);
     gh_print(printer, "+0x%lx", call - module.bias);
 }

@@ -153,16 +153,34 @@ void gh_profile_restart_in_child(void) {
     gh_scratch_restart_in_child();
 }
 
-size_t gh_profile_stack_of(const void *block, uintptr_t *frames, size_t capacity) {
+uint32_t gh_profile_site_at(struct gh_registers at, bool is_now) {
+    if (!enter())
+        return 0;
+    gh_profile_stay = GH_INSIDE_IMPATIENT;
+    uint32_t site = 0;
+    struct gh_scratch *scratch = gh_scratch_take();
+    if (scratch) {
+        scratch->rest = at;
+        size_t depth = gh_unwind_further(&scratch->rest, scratch->frames);
+        if (depth > 0)
+            site = is_now && gh_python_is_present()
+                       ? gh_depot_put(scratch->with_python, gh_python_weave(scratch, depth))
+                       : gh_depot_put(scratch->frames, depth);
+        gh_scratch_give(scratch);
+    }
+    if (!gh_site(site))
+        site = 0;
+    leave();
+    return site;
+}
+
+uint32_t gh_profile_site_of(const void *block) {
     struct gh_sample sample;
     if (!enter())
         return 0;
-    size_t depth =
-        gh_samples_find((uintptr_t)block, &sample) ? gh_depot_get(sample.site, frames, capacity) : 0;
+    uint32_t site = gh_samples_find((uintptr_t)block, &sample) ? sample.site : 0;
     leave();
-    for (size_t i = 0; i < depth; i++)
-        frames[i] = gh_frame_is_python(frames[i]) ? frames[i] : gh_frame_address(frames[i]);
-    return depth;
+    return site;
 }
 
 bool gh_profile_wants_isolation(size_t charged_bytes, const void *caller, double *chance) {

@@ -8,6 +8,7 @@
 
 #include "base/print.h"
 #include "profile/layout.h"
+#include "profile/machine.h"
 
 /* Once, after the options are loaded. Safe before libc is initialised. */
 void gh_profile_start(void);
@@ -22,15 +23,25 @@ void gh_profile_forget(void *block);
  */
 uint32_t gh_profile_site(const void *caller);
 
-/* These two give return addresses, innermost first, and how many there are. The first has Python's frames
- * among them, as layout.h describes. */
-size_t gh_profile_stack_of(const void *block, uintptr_t *frames, size_t capacity);
-/* Takes no lock and maps nothing. With a NULL `caller` it starts at the function that calls it. */
+/* The same for the stack that those registers lead to. Unless `is_now`, that is a copy from an earlier
+ * moment. */
+uint32_t gh_profile_site_at(struct gh_registers at, bool is_now);
+/* The site of a sampled block, or 0. */
+uint32_t gh_profile_site_of(const void *block);
+
+/* These two give return addresses, innermost first, and how many there are. Neither takes a lock or maps
+ * anything. */
+size_t gh_unwind_from(struct gh_registers at, uintptr_t *frames, size_t capacity);
+/* With a NULL `caller` it starts at the function that calls it. */
 size_t gh_unwind(uintptr_t *frames, size_t capacity, const void *caller);
 
 /* "/usr/bin/server+0x1a2b4", as addr2line takes it, or the bare address outside any module. A Python frame is
  * "load (/srv/app.py:12)". */
 void gh_profile_print_frame(struct gh_printer *printer, uintptr_t address);
+
+/* "/usr/bin/server 5d41402a", for the file that holds a return address. False if there is none, or it has no
+ * build id. */
+bool gh_profile_print_build_id(struct gh_printer *printer, const char *prefix, uintptr_t address);
 
 /* Under the option `cold`, asked before each sampled block is allocated. On true, the heap gives the block
  * pages of its own with an unused page after them, and gh_profile_isolate follows gh_profile_record with the

@@ -298,6 +298,13 @@ GH_NOINLINE size_t gh_unwind(uintptr_t *frames, size_t capacity, const void *cal
     return depth;
 }
 
+size_t gh_unwind_from(struct gh_registers at, uintptr_t *frames, size_t capacity) {
+    size_t depth = unwind(&at, false, at.pc, frames, capacity, NULL);
+    for (size_t i = 0; i < depth; i++)
+        frames[i] = gh_frame_address(frames[i]);
+    return depth;
+}
+
 struct gh_step gh_unwind_step(uintptr_t pc) {
     struct walk walk = {.at.pc = pc, .cache = GH_ACQUIRE(rule_cache)};
     return walk.cache && may_be_code(pc) ? cached_step(&walk) : (struct gh_step){0};

@@ -63,7 +63,7 @@ def test_ways_to_type_the_same(load, options):
     ("sample_freq=0", "must be from 1 to"),
     ("log_path=my log.txt", "needs quotes"),
     ("log_path='x", "closing quote"),
-    ("GWP_ASAN_SampleRate=1", "no effect here"),
+    ("GWP_ASAN_Recoverable=1", "no effect here"),
     ("allocation_ring_buffer_size=0", "no effect here"),
 ])
 def test_a_bad_setting_gets_one_warning_and_changes_nothing(load, setting, cause):

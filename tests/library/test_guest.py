@@ -60,13 +60,13 @@ def test_it_is_bound_at_load_time_and_has_no_executable_stack(library):
     assert re.search(r"GNU_STACK.* RW ", headers)
 
 
-@pytest.mark.parametrize("options", ["", "hardening=strict"])
+@pytest.mark.parametrize("options", ["", "hardening=strict:guard_bytes=0"])
 def test_it_leaves_threads_descriptors_and_signals_alone(passes, options):
     assert (passes("contracts", "print_process_state", options=options)
             == passes("contracts", "print_process_state", LD_PRELOAD=""))
 
 
-@pytest.mark.parametrize("options", ["", "sample_bytes=1", "hardening=strict"])
+@pytest.mark.parametrize("options", ["", "sample_bytes=1", "hardening=strict", "guard_bytes=4k"])
 def test_system_calls_after_start_up(passes, library, tmp_path, options):
     trace = tmp_path / "trace"
     others = "!" + ",".join(sorted(SYSTEM_CALLS - {"mmap"}))

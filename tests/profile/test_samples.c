@@ -56,7 +56,7 @@ static void nothing_is_mapped_before_the_first_sample(void **state) {
     uintptr_t frames[4];
     sample_every(1);
     gh_profile_forget(block_number(1));
-    assert_int_equal(gh_profile_stack_of(block_number(1), frames, 4), 0);
+    assert_int_equal(gh_profile_site_of(block_number(1)), 0);
     assert_int_equal(gh_unwind(frames, 4, NULL), 4);
     gh_profile_lock_all();
     gh_profile_unlock_all();

@@ -239,7 +239,7 @@ def test_an_overflow_by_one_byte_is_caught(either):
     assert either.stops("overflow_by_terminator", 100) == either.is_ours
 
 
-@pytest.mark.parametrize("option", ["allocation_ring_buffer_size=10", "GWP_ASAN_SampleRate=100"])
+@pytest.mark.parametrize("option", ["allocation_ring_buffer_size=10", "GWP_ASAN_PerfectlyRightAlign=1"])
 def test_an_option_without_meaning_gets_one_warning(ours, option):
     done = ours.run("print_usable_size", 5, option)
     assert (done.returncode, done.stdout) == (0, "5\n")

@@ -1,4 +1,6 @@
 /* glassheap run: starts a command on the library, and records it. */
+#include "base/parse.h"
+#include "base/text.h"
 #include "cli/commands/recorder_flags.h"
 #include "cli/launch/program.h"
 #include "cli/launch/supervisor.h"
@@ -15,7 +17,8 @@
 #include <unistd.h>
 
 static struct gh_recorder_options options;
-static uint64_t sample_bytes, cold_after_ms;
+static const char *guard;
+static uint64_t guard_bytes, sample_bytes, cold_after_ms;
 static bool sample_bytes_given, cold, follow;
 
 static bool has_lost_limit;
@@ -72,6 +75,8 @@ static void execute(const struct launch *launch) {
     setenv("LD_PRELOAD", launch->preload, 1);
     if (sample_bytes_given)
         add_option("sample_bytes", sample_bytes);
+    if (guard != NULL)
+        add_option("guard_bytes", guard_bytes);
     if (options.cold_idle_ms != 0)
         add_option("cold", 1);
     execvp(launch->path, launch->arguments);
@@ -236,7 +241,20 @@ static int run_recorded(struct launch *launch, int *wait_status) {
     return 0;
 }
 
+/* Gives NULL, or what is wrong. */
+static const char *read_guard(void) {
+    struct gh_text text = gh_text_trim(gh_text_of(guard));
+    guard_bytes = 1;
+    const char *problem =
+        gh_text_is(text, "all") ? NULL : gh_parse_size(text.start, text.length, &guard_bytes);
+    return problem == NULL && guard_bytes > 1024 * GH_GIB ? "it is above 1 TiB" : problem;
+}
+
 static int run(int count, char **arguments) {
+    const char *guard_problem = guard != NULL ? read_guard() : NULL;
+    if (guard_problem != NULL)
+        return gh_fail_usage(&gh_run_command, "--guard takes a size or 'all', not '%s': %s", guard,
+                             guard_problem);
     if (cold || cold_after_ms != 0)
         options.cold_idle_ms = cold_after_ms != 0 ? cold_after_ms : GH_COLD_DEFAULT_IDLE_MS;
     if (options.cold_idle_ms != 0 && sample_bytes_given && sample_bytes == 0)
@@ -275,6 +293,14 @@ static const struct gh_flag flags[] = {
      .value_name = "SIZE",
      .help = "the mean number of allocated bytes between samples, 512 KiB if not set; 1 samples every block, "
              "and 0 none"},
+    {.name = "guard",
+     .kind = GH_FLAG_TEXT,
+     .value = &guard,
+     .value_name = "SIZE|all",
+     .suggestions = "all",
+     .help = "stop an access out of bounds or after free at its instruction: in every block, or in one for "
+             "each SIZE "
+             "that is allocated"},
     {.name = "cold",
      .kind = GH_FLAG_SWITCH,
      .value = &cold,

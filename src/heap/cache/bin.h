@@ -76,6 +76,7 @@ GH_INLINE enum gh_pop gh_bin_pop(struct gh_thread_cache *cache, struct gh_bin *b
         if (GH_UNLIKELY(!gh_slot_is_wiped(slot.address, gh_slot_bytes((unsigned)(bin - cache->bins)))))
             return GH_NOT_WIPED;
         cache->allocations++;
+        gh_canary_write(slot.address + size_bytes + GH_CANARY_BYTES, (uint32_t)slot.ticket);
     }
     GH_POKE(*slot.state, state);
     gh_canary_write(slot.address + size_bytes, (uint32_t)slot.ticket);

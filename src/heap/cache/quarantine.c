@@ -124,7 +124,8 @@ GH_NOINLINE static enum seal seal(const struct gh_block *block) {
         memset((void *)block->address, 0, block->size_bytes);
         return OPEN;
     }
-    /* Now, since later it would undo the guard. */
+    /* Now, since later these would undo the guard. */
+    gh_run_unguard(block->unit);
     if (block->unit->resets && gh_kernel_reset(block->address, block->room_bytes))
         block->unit->resets = false;
     bool clean = gh_pages_clear(block->address, block->address + block->room_bytes);

@@ -1,5 +1,6 @@
 #include "heap/cache/threads.h"
 
+#include "heap/cache/history.h"
 #include "heap/cache/quarantine.h"
 #include "heap/pages/pages.h"
 
@@ -97,6 +98,7 @@ void gh_cache_retire(struct gh_thread_cache *cache) GH_UNCHECKED_LOCKS {
         gh_cache_abandon_slots(cache);
     }
     empty(cache);
+    gh_history_close(cache);
     stop_counting(cache);
     GH_PUBLISH(THREADS.retirements, THREADS.retirements + 1);
     GH_ADD(THREADS.retired_live_bytes, cache->live_bytes);

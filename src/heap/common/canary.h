@@ -1,4 +1,5 @@
-/* The canary: four secret bytes right after a block's requested size.
+/* The canary: four secret bytes right after a block's requested size, and under strict hardening the same
+ * again.
  *
  * Each span, run and large block has a key of its own. The first byte is always 0x80 to 0xbf, so a stray
  * terminator, ASCII letter or -1 never matches, and it differs among the 64 slots of a group, so neither does

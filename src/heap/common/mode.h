@@ -22,6 +22,7 @@ struct gh_mode {
     uintptr_t covered_end; /* a leaf has descriptors for all of its addresses below this */
     uint64_t kept_bytes;   /* of free pages, whatever the release policy says: M_TRIM_THRESHOLD */
     uint16_t bin_offsets[GH_FAST_STEPS]; /* in a thread cache, by the slot size that is needed */
+    size_t most_guarded;                 /* live blocks */
 };
 
 extern GH_HIDDEN struct gh_mode gh_mode;
@@ -42,8 +43,16 @@ GH_INLINE unsigned gh_serving_class(unsigned size_class, size_t size_bytes) {
                                                               : size_class;
 }
 
+/* The size whose class has room for this one and a canary of the mode's length. */
+GH_INLINE size_t gh_padded_size(size_t size_bytes) {
+    return size_bytes + (gh_mode.strict && size_bytes <= GH_SLOT_MAX_BYTES ? GH_CANARY_BYTES : 0);
+}
+
 GH_INLINE unsigned gh_class_for(const struct gh_request *request) {
-    return gh_serving_class(gh_class_of(request->size_bytes, request->alignment), request->size_bytes);
+    unsigned size_class = gh_class_of(gh_padded_size(request->size_bytes), request->alignment);
+    return size_class && gh_slot_can_hold(gh_slot_bytes(size_class), request->size_bytes)
+               ? gh_serving_class(size_class, request->size_bytes)
+               : 0;
 }
 
 #endif

@@ -4,6 +4,9 @@
 
 #include "heap/layout.h"
 
+/* The end of a guarded block that touches its guard. */
+enum gh_guard { GH_UNGUARDED, GH_GUARD_END, GH_GUARD_START };
+
 struct gh_request {
     size_t size_bytes;
     size_t alignment;      /* a power of two, at least GH_MIN_ALIGNMENT */
@@ -12,6 +15,9 @@ struct gh_request {
     bool zeroed;
     bool sampled;
     bool isolated; /* page-aligned on fresh pages, with an unused page after it */
+    bool ends_gap; /* as its draw says */
+    enum gh_guard guard;
+    uint32_t site; /* for the record of a guarded block */
 };
 
 /* A block, as the books describe it. */

@@ -15,7 +15,7 @@ static enum markers markers;
 static bool any_protected;
 static size_t guard_count;
 
-static bool install_marker(uintptr_t address, size_t bytes) {
+bool gh_guard_mark(uintptr_t address, size_t bytes) {
     enum markers known = GH_LOAD(markers);
     if (known == MARKERS_MISSING)
         return false;
@@ -42,7 +42,12 @@ static bool protect(uintptr_t address, size_t bytes) {
 
 bool gh_guard_install(uintptr_t address, size_t bytes) {
     GH_ADD(guard_count, 1);
-    return (gh_mode.strict && install_marker(address, bytes)) || protect(address, bytes);
+    return (gh_mode.strict && gh_guard_mark(address, bytes)) || protect(address, bytes);
+}
+
+bool gh_guards_are_plentiful(void) {
+    return (gh_mode.strict && GH_LOAD(markers) == MARKERS_WORK) ||
+           GH_LOAD(guard_count) < MAX_PROTECTED_GUARDS / 3;
 }
 
 bool gh_guard_clear(uintptr_t address, size_t bytes) {
@@ -52,6 +57,11 @@ bool gh_guard_clear(uintptr_t address, size_t bytes) {
 bool gh_guard_abandon(uintptr_t address, size_t bytes) {
     gh_guard_forget(1);
     return !GH_LOAD(any_protected) || gh_protect((void *)address, bytes, PROT_READ | PROT_WRITE);
+}
+
+bool gh_guard_lift(uintptr_t address, size_t bytes) {
+    return (!GH_LOAD(any_protected) || gh_protect((void *)address, bytes, PROT_READ | PROT_WRITE)) &&
+           gh_guard_clear(address, bytes);
 }
 
 bool gh_guard_remove(uintptr_t address, size_t bytes) {

@@ -2,7 +2,7 @@
  *
  * A guard is a protected mapping or, where the kernel has them, a marker. Only so many mappings are made that
  * the host keeps most of vm.max_map_count. A marker costs none, but stops gcore and mlockall at its page, so
- * only strict hardening uses them, which needs one for each span.
+ * only strict hardening and the guarding of every block use them, which need very many.
  *
  * Each gh_guard_install, whatever its result, is paired with one gh_guard_remove, gh_guard_abandon or
  * gh_guard_forget. */
@@ -15,9 +15,16 @@
 bool gh_guard_install(uintptr_t address, size_t bytes);
 /* False if the pages may still fault; they must not be used again. */
 bool gh_guard_remove(uintptr_t address, size_t bytes);
+/* The same, but it is still counted, so that it can be tried again. */
+bool gh_guard_lift(uintptr_t address, size_t bytes);
 /* The same for pages that become free, but a guard that costs nothing stays until gh_guard_clear. */
 bool gh_guard_abandon(uintptr_t address, size_t bytes);
 bool gh_guard_clear(uintptr_t address, size_t bytes);
+/* Only a marker, which is not counted and which gh_guard_clear removes. False if the kernel makes none there.
+ */
+bool gh_guard_mark(uintptr_t address, size_t bytes);
+/* Whether a guard that can be done without would still leave enough for the large blocks. */
+bool gh_guards_are_plentiful(void);
 /* For guards whose pages are unmapped or replaced. */
 void gh_guard_forget(unsigned count);
 

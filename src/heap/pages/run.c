@@ -1,7 +1,9 @@
 #include "heap/pages/run.h"
 
+#include "base/budget.h"
 #include "base/sys.h"
 #include "heap/common/mode.h"
+#include "heap/pages/guard.h"
 #include "heap/pages/kernel.h"
 #include "heap/pages/page_map.h"
 #include "heap/pages/pages.h"
@@ -17,9 +19,42 @@ static bool needs_reset(size_t size_bytes, size_t alignment) {
            (alignment > GH_MIN_ALIGNMENT && alignment >= gh_page_bytes() && size_bytes >= 128 * GH_KIB);
 }
 
+/* A long run has a guard on the page after its canary. That takes two system calls, so outside strict
+ * hardening a program that allocates thousands of them a second gets as many as a budget allows. */
+enum { GUARDED_FROM_BYTES = 128 << 10, GUARD_COST_US = 5, GUARDS_US_PER_MS = 5, GUARDS_BURST_US = 5000 };
+static struct gh_budget guards_budget;
+
+static void guard_end(struct gh_unit *run) {
+    uintptr_t page = gh_align_up(run->base + run->size_bytes + gh_heap_books.canary_bytes, gh_page_bytes());
+    run->mapping = 0;
+    if (run->size_bytes < GUARDED_FROM_BYTES || run->isolated || !gh_guards_are_plentiful())
+        return;
+    if (!gh_mode.strict) {
+        /* A program that has asked for its pages to stay must not fault, nor wait for the kernel. */
+        if (GH_LOAD(gh_mode.kept_bytes) ||
+            gh_budget_owed(&guards_budget, GUARDS_US_PER_MS) >= GUARDS_BURST_US)
+            return;
+        gh_budget_spend(&guards_budget, GUARD_COST_US);
+    }
+    if (gh_guard_install(page, gh_page_bytes()))
+        run->mapping = page;
+    else
+        gh_guard_forget(1);
+}
+
+bool gh_run_unguard(struct gh_unit *run) {
+    if (!run->mapping)
+        return true;
+    if (!gh_guard_lift(run->mapping, gh_page_bytes()))
+        return false;
+    gh_guard_forget(1);
+    run->mapping = 0;
+    return true;
+}
+
 static size_t units_for(size_t size_bytes, bool isolated) {
-    size_t bytes = size_bytes + GH_CANARY_BYTES;
-    if (isolated)
+    size_t bytes = size_bytes + gh_heap_books.canary_bytes;
+    if (isolated || size_bytes >= GUARDED_FROM_BYTES)
         bytes = gh_align_up(bytes, gh_page_bytes()) + gh_page_bytes();
     return gh_align_up(bytes, GH_UNIT_BYTES) / GH_UNIT_BYTES;
 }
@@ -41,6 +76,7 @@ struct gh_unit *gh_run_make(const struct gh_extent *extent, const struct gh_requ
     run->units = (uint8_t)extent->units;
     run->isolated = request->isolated;
     run->resets = needs_reset(request->size_bytes, request->alignment);
+    guard_end(run);
     GH_STORE(run->state, 0);
     GH_PUBLISH(run->kind, GH_UNIT_RUN);
     return run;
@@ -61,12 +97,22 @@ bool gh_run_resize(struct gh_unit *run, size_t size_bytes) {
     /* A slot holds a much smaller block with less waste. */
     if (wanted > GH_RUN_MAX_UNITS || size_bytes < GH_UNIT_BYTES / 2)
         return false;
+    bool keeps_guard = wanted == units &&
+                       run->base + size_bytes + gh_heap_books.canary_bytes <= run->mapping &&
+                       size_bytes >= run->size_bytes;
     struct gh_extent more;
     if (wanted > units && !gh_pages_take_next(run->base + gh_units_to_bytes(units), (unsigned)wanted - units,
                                               GH_FOR_RUN, &more))
         return false;
+    if (!keeps_guard && !gh_run_unguard(run)) {
+        if (wanted > units)
+            gh_pages_give(more.base, more.units, GH_USED);
+        return false;
+    }
     GH_STORE(run->units, (uint8_t)wanted);
     run->size_bytes = size_bytes;
+    if (!keeps_guard)
+        guard_end(run);
     run->resets |= needs_reset(size_bytes, 0);
     if (wanted < units)
         give_back_tail(run, units - (unsigned)wanted);
@@ -75,6 +121,8 @@ bool gh_run_resize(struct gh_unit *run, size_t size_bytes) {
 
 bool gh_run_retire(struct gh_unit *run) {
     GH_STORE(run->kind, GH_UNIT_WAS_BLOCK);
+    if (!gh_run_unguard(run))
+        return false;
     if (GH_LIKELY(!run->resets))
         return true;
     if (run->size_bytes >= GH_LOAD(resets_from_bytes))

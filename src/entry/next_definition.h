@@ -1,0 +1,21 @@
+/* For the functions of libc that guarding stands in front of: the definition that the program would have got
+ * without us. All are looked up at once, at the latest by a constructor, so that no later call takes the
+ * loader's lock. */
+#ifndef GH_ENTRY_NEXT_DEFINITION_H
+#define GH_ENTRY_NEXT_DEFINITION_H
+
+#include "base/compiler.h"
+
+enum gh_next {
+    GH_NEXT_SIGACTION,
+    GH_NEXT_SIGNAL,
+    GH_NEXT_SYSV_SIGNAL,
+    GH_NEXT_SIGSET,
+    GH_NEXT_PRCTL,
+    GH_NEXT_COUNT
+};
+
+/* 0 in a static program. */
+uintptr_t gh_next_definition(enum gh_next which);
+
+#endif

@@ -1,0 +1,168 @@
+/* Faulty accesses, each in a function of its own, and sound ones that look like them. */
+#include "scenario.h"
+
+#define APART __attribute__((noinline)) static
+
+static volatile char sink;
+
+APART char *make_block(size_t size) {
+    return hide(malloc(size));
+}
+
+APART void drop_block(char *block) {
+    free(block);
+    sink = 0;
+}
+
+APART void read_byte(const volatile char *byte) {
+    sink = *byte;
+}
+
+APART void write_byte(volatile char *byte) {
+    *byte = 'x';
+}
+
+static char *used_block(size_t size) {
+    char *block = make_block(size);
+    memset(block, 'a', size);
+    return announce(block);
+}
+
+static char *freed_block(size_t size) {
+    char *block = used_block(size);
+    drop_block(block);
+    return block;
+}
+
+SCENARIO(read_after_free) {
+    read_byte(freed_block(size) + size / 2);
+    sink = 0;
+}
+
+SCENARIO(write_after_free) {
+    write_byte(freed_block(size) + size / 2);
+    sink = 0;
+}
+
+SCENARIO(over_read) {
+    char *block = used_block(size);
+    read_byte(block + size);
+    drop_block(block);
+}
+
+SCENARIO(over_write) {
+    char *block = used_block(size);
+    write_byte(block + size);
+    drop_block(block);
+}
+
+SCENARIO(under_write) {
+    char *block = used_block(size);
+    write_byte(block - 1);
+    drop_block(block);
+}
+
+SCENARIO(under_read) {
+    read_byte(used_block(size) - 1);
+}
+
+SCENARIO(loop_reads_one_too_many) {
+    char *block = used_block(size);
+    for (size_t i = 0; i <= size; i++)
+        read_byte(block + i);
+}
+
+SCENARIO(overflow_that_is_kept) {
+    write_byte(used_block(size) + size);
+}
+
+static void *write_before(void *block) {
+    write_byte((char *)block - 1);
+    return NULL;
+}
+
+SCENARIO(under_write_in_another_thread) {
+    char *block = used_block(size);
+    join_thread(start_thread(write_before, block));
+    drop_block(block);
+}
+
+SCENARIO(write_long_after_free) {
+    char *block = freed_block(size);
+    for (size_t i = 0; i < 50000; i++)
+        free(hide(malloc(size)));
+    write_byte(block);
+}
+
+SCENARIO(write_after_free_then_frees) {
+    write_byte(freed_block(size));
+    for (size_t i = 0; i < 100000; i++)
+        free(hide(malloc(16 + i % 500)));
+}
+
+SCENARIO(read_after_realloc) {
+    char *block = used_block(size);
+    CHECK(is_filled(realloc(hide(block), size + 1), size, 'a'));
+    read_byte(block);
+}
+
+SCENARIO(double_free) {
+    drop_block(freed_block(size));
+}
+
+SCENARIO(usable_size_after_free) {
+    printf("%zu\n", malloc_usable_size(freed_block(size)));
+}
+
+SCENARIO(write_the_eighth_byte_after) {
+    char *block = used_block(size);
+    write_byte(block + size + 7);
+    drop_block(block);
+}
+
+/* Prints how far it got at each step. */
+SCENARIO(linear_overflow) {
+    char *block = used_block(size);
+    for (size_t past = 0;; past += 512) {
+        write_byte(block + size + past);
+        printf("%zu\n", past);
+    }
+}
+
+SCENARIO(overflow_into_the_next) {
+    char *blocks[64], *low = NULL, *high = NULL;
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        blocks[i] = make_block(size);
+    for (size_t i = 0; i < COUNT_OF(blocks) * COUNT_OF(blocks); i++)
+        if (blocks[i / 64] + size + 8 == blocks[i % 64]) {
+            low = blocks[i / 64];
+            high = blocks[i % 64];
+        }
+    CHECK(low);
+    memset(announce(low), 'x', 2 * size + 10);
+    drop_block(announce(high));
+}
+
+/* As optimised string code does. */
+SCENARIO(read_whole_words) {
+    char *block = used_block(size);
+    block[size - 1] = 0;
+    CHECK(strlen(block) == size - 1 && strspn(block, "ab") == size - 1);
+    drop_block(block);
+    block = used_block(size);
+    for (size_t at = 0; at < size; at += sizeof(uint64_t))
+        sink = (char)*(volatile uint64_t *)(block + at);
+    drop_block(block);
+}
+
+/* One request in fifty reads its freed block, after `size` blocks that are kept. */
+SCENARIO(rare_read_after_free) {
+    for (size_t i = 0; i < size; i++)
+        hide(malloc(1000));
+    for (size_t request = 1; request < 100000000; request++) {
+        char *block = make_block(1000);
+        drop_block(block);
+        if (request % 50 == 0)
+            read_byte(block);
+    }
+}

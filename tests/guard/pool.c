@@ -1,0 +1,110 @@
+/* Sound programs, which guarding must not disturb. */
+#include "scenario.h"
+
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+static void *churn(void *seed) {
+    enum { BLOCKS = 64 };
+    uint64_t state = (uintptr_t)seed + 1;
+    char *blocks[BLOCKS] = {0};
+    size_t sizes[BLOCKS] = {0};
+    for (int step = 0; step < 4000; step++) {
+        size_t i = next_random(&state) % BLOCKS, size = random_size(&state, 200 * KIB);
+        CHECK(!blocks[i] ||
+              (malloc_usable_size(blocks[i]) == sizes[i] && is_filled(blocks[i], sizes[i], (int)i)));
+        size_t alignment = (size_t)16 << next_random(&state) % 12;
+        if (step % 3 == 0) {
+            blocks[i] = realloc(blocks[i], size);
+            CHECK(is_filled(blocks[i], size < sizes[i] ? size : sizes[i], (int)i));
+        } else {
+            free(blocks[i]);
+            blocks[i] = step % 3 == 1 ? calloc(1, size) : memalign(alignment, size);
+            CHECK(step % 3 == 1 ? is_filled(blocks[i], size, 0) : (uintptr_t)blocks[i] % alignment == 0);
+        }
+        CHECK((uintptr_t)blocks[i] % 16 == 0);
+        memset(blocks[i], (int)i, sizes[i] = size);
+    }
+    for (size_t i = 0; i < BLOCKS; i++)
+        free(blocks[i]);
+    return NULL;
+}
+
+SCENARIO(threads_and_forks) {
+    pthread_t threads[] = {start_thread(churn, (void *)1), start_thread(churn, (void *)2)};
+    for (int i = 0; i < 20; i++) {
+        char *block = filled(100, 7);
+        pid_t child = fork();
+        if (child == 0) {
+            CHECK(is_filled(block, 100, 7));
+            free(block);
+            free(filled(100, 8));
+            _exit(0);
+        }
+        CHECK(child_succeeds(child));
+        free(block);
+    }
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        join_thread(threads[i]);
+}
+
+SCENARIO(locked_memory) {
+    char *early = filled(100, 1);
+    if (mlockall(MCL_CURRENT | MCL_FUTURE) != 0)
+        CHECK(errno == ENOMEM || errno == EPERM);
+    free(early);
+    for (int i = 0; i < 2000; i++)
+        free(filled(100, 2));
+}
+
+/* Prints the mappings and the resident KiB. */
+SCENARIO(keep_blocks) {
+    for (size_t i = 0; i < size; i++)
+        hide(filled(1000, 1));
+    FILE *maps = fopen("/proc/self/maps", "r");
+    size_t lines = 0;
+    for (int c; (c = getc(maps)) != EOF;)
+        lines += c == '\n';
+    printf("%zu %zu\n", lines, resident_bytes() / KIB);
+}
+
+/* Says its process id, and waits for the end of its input. */
+SCENARIO(hold_blocks) {
+    for (size_t i = 0; i < size; i++) {
+        hide(filled(1000, 1));
+        free(filled(5000, 1));
+    }
+    char text[16];
+    CHECK(write(1, text, (size_t)snprintf(text, sizeof text, "%d\n", getpid())) > 0);
+    CHECK(read(0, text, 1) == 0);
+}
+
+SCENARIO(absurd_size) {
+    CHECK(malloc(hide_size((size_t)1 << 46)) == NULL && errno == ENOMEM);
+}
+
+SCENARIO(in_a_sandbox) {
+#define ALLOW(call) \
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+    struct sock_filter steps[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+                                  ALLOW(mmap),
+                                  ALLOW(munmap),
+                                  ALLOW(mremap),
+                                  ALLOW(mprotect),
+                                  ALLOW(madvise),
+                                  ALLOW(futex),
+                                  ALLOW(clock_gettime),
+                                  ALLOW(exit_group),
+                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL)};
+    char *early = filled(100, 1);
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(steps), steps}) ==
+          0);
+    free(early);
+    churn(NULL);
+}

@@ -1,0 +1,112 @@
+"""A sound program runs as before while its blocks are guarded, and its signals stay its own."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+ALL = "guard_bytes=1"
+every_mode = pytest.mark.parametrize("options", [ALL, "guard_bytes=4k", "hardening=strict"])
+
+
+@every_mode
+@pytest.mark.parametrize("name", ["threads_and_forks", "in_a_sandbox"])
+def test_a_sound_program(passes, name, options):
+    passes("guarded", name, options=options)
+
+
+@every_mode
+@pytest.mark.parametrize("name", ["locked_memory", "absurd_size"])
+def test_what_the_kernel_refuses(scenario, name, options):
+    assert scenario("guarded", name, options=options).returncode == 0
+
+
+def test_freed_cells_are_reused(scenario):
+    assert scenario("guarded", "threads_and_forks", options=ALL + ":guard_max_blocks=200").returncode == 0
+
+
+def test_the_pool_of_samples_is_bounded(passes):
+    plain, guarded = (int(passes("guarded", "keep_blocks", 30000, options=options).split()[1])
+                      for options in ("", "guard_bytes=2"))
+    assert guarded - plain < 2048
+
+
+def test_guarding_all_leaves_the_host_its_mappings(scenario):
+    done = scenario("guarded", "keep_blocks", 70000, options=ALL)
+    assert done.returncode == 0 and int(done.stdout.split()[0]) < 11000
+
+
+@pytest.mark.parametrize("prefix, options", [((), ":guard_max_blocks=100"), (("prlimit", f"--as={100 << 20}"), "")])
+def test_it_says_once_when_it_guards_fewer(scenario, prefix, options):
+    done = scenario("guarded", "keep_blocks", 50000, options=ALL + options, prefix=prefix)
+    assert done.returncode == 0 and done.stderr.count("not every block is guarded") == 1
+
+
+def test_a_report_counts_guarded_blocks(glassheap, program, preloaded):
+    def read(options):
+        with subprocess.Popen([program("guarded"), "hold_blocks", "3000"], env=preloaded(options), text=True,
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            return json.loads(subprocess.check_output([glassheap, "report", "--json", process.stdout.readline().strip()]))
+    plain, guarded = read("allow_inspect=1"), read("allow_inspect=1:" + ALL)
+    assert guarded["heap"]["live_bytes"] == plain["heap"]["live_bytes"] >= 3000 * 1000
+    assert guarded["heap"]["live_blocks"] == plain["heap"]["live_blocks"]
+    assert guarded["rss"]["heap_live"] == plain["rss"]["heap_live"]
+    assert guarded["rss"]["heap_rounding"] >= 3000 * 3096
+    assert guarded["rss"]["other_anonymous"] < plain["rss"]["other_anonymous"] + (256 << 10)
+
+
+@pytest.mark.parametrize("value, status", [("all", 128 + signal.SIGSEGV), (" ALL ", 128 + signal.SIGSEGV), ("1 GiB", 0),
+                                           ("most", 2)])
+def test_the_flag_of_run(glassheap, program, tmp_path, value, status):
+    done = subprocess.run([glassheap, "run", "-o", tmp_path / "r", "--guard", value, "--", program("guarded"),
+                           "read_after_free", "40"], capture_output=True, text=True, timeout=120)
+    assert (done.returncode if done.returncode >= 0 else 128 - done.returncode) == status, done.stderr
+
+
+@pytest.mark.parametrize("name", ["every_flag", "older_functions", "child_of_vfork_resets_its_handler",
+                                  "protects_its_own_block"])
+def test_a_program_sees_its_own_handlers(passes, name):
+    assert passes("guarded", name, options=ALL) == passes("guarded", name, LD_PRELOAD="")
+
+
+@pytest.mark.parametrize("name", ["wild_write", "sends_itself_the_signal"])
+def test_another_fault_ends_with_its_own_siginfo(scenario, library, name):
+    def last_signal(options):
+        done = scenario("guarded", name, LD_PRELOAD="", options=options,
+                        prefix=["strace", "-e", "trace=none", "-E", f"LD_PRELOAD={library}"])
+        assert done.returncode == -signal.SIGSEGV and "glassheap" not in done.stderr
+        return re.sub(r"si_pid=\d+", "", re.findall(r"--- SIGSEGV .*", done.stderr)[-1])
+    assert last_signal(ALL) == last_signal("")
+
+
+def test_a_later_handler_runs_after_the_report(scenario):
+    done = scenario("guarded", "read_after_free_with_a_handler", options=ALL)
+    assert done.returncode == signal.SIGSEGV and " after free at offset 0" in done.stderr
+
+
+def test_the_handler_can_be_left_out(scenario):
+    done = scenario("guarded", "read_after_free", 40, options=ALL + ":GWP_ASAN_InstallSignalHandlers=0")
+    assert (done.returncode, done.stderr) == (-signal.SIGSEGV, "")
+
+
+@pytest.mark.parametrize("address, is_ours", [("8", False), ("block", True)])
+def test_faulthandler(preloaded, address, is_ours):
+    code = ("import ctypes as c; libc = c.CDLL(None); libc.malloc.restype = c.c_void_p; block = libc.malloc(64);"
+            f"libc.free(c.c_void_p(block)); c.string_at({address}, 4)")
+    done = subprocess.run([sys.executable, "-X", "faulthandler", "-c", code], env=preloaded(ALL), text=True,
+                          capture_output=True, timeout=120)
+    assert done.returncode == -signal.SIGSEGV and "Fatal Python error: Segmentation fault" in done.stderr
+    assert done.stderr.count("after free") == is_ours
+    assert ("(<string>:1)" in done.stderr) == is_ours
+
+
+@pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
+def test_rust_names_its_stack_overflow(preloaded, tmp_path):
+    (tmp_path / "deep.rs").write_text("fn f(n: u64) -> u64 { if n == 0 { 0 } else { f(n + 1) + 1 } } fn main() { f(1); }")
+    subprocess.run(["rustc", "deep.rs"], cwd=tmp_path, check=True)
+    done = subprocess.run([tmp_path / "deep"], env=preloaded(ALL), text=True, capture_output=True, timeout=120)
+    assert done.returncode == -signal.SIGABRT and "has overflowed its stack" in done.stderr
