@@ -54,9 +54,9 @@ def test_a_report_counts_guarded_blocks(glassheap, program, preloaded):
     plain, guarded = read("allow_inspect=1"), read("allow_inspect=1:" + ALL)
     assert guarded["heap"]["live_bytes"] == plain["heap"]["live_bytes"] >= 3000 * 1000
     assert guarded["heap"]["live_blocks"] == plain["heap"]["live_blocks"]
-    assert guarded["rss"]["heap_live"] == plain["rss"]["heap_live"]
-    assert guarded["rss"]["heap_rounding"] >= 3000 * 3096
-    assert guarded["rss"]["other_anonymous"] < plain["rss"]["other_anonymous"] + (256 << 10)
+    assert guarded["rss"]["parts"]["heap_live"] == plain["rss"]["parts"]["heap_live"]
+    assert guarded["rss"]["parts"]["heap_rounding"] >= 3000 * 3096
+    assert guarded["rss"]["parts"]["other_anonymous"] < plain["rss"]["parts"]["other_anonymous"] + (256 << 10)
 
 
 @pytest.mark.parametrize("value, status", [("all", 128 + signal.SIGSEGV), (" ALL ", 128 + signal.SIGSEGV), ("1 GiB", 0),

@@ -25,6 +25,7 @@ bool gh_guard_mark(uintptr_t address, size_t bytes) {
         return result == 0;
     /* An emulator may accept advice that it does not know, so see the first marker fault. */
     bool works = result == 0 && GH_SYSCALL(SYS_madvise, address, gh_page_bytes(), GH_MADV_POPULATE_READ) != 0;
+    GH_STORE(gh_heap_books.has_markers, GH_LOAD(gh_heap_books.has_markers) || works);
     if (works)
         GH_STORE(markers, MARKERS_WORK);
     else
