@@ -111,10 +111,12 @@ def test_postgres(library, preloaded, check):
         there = {"cwd": folder, "env": settings, **USER}
         subprocess.run(["initdb", "-N", "-U", "tester", "-A", "trust", "data"], check=True, capture_output=True,
                        **there)
-        with running("postgres", "-D", "data", "-k", folder, "-h", "", "-F", ending=signal.SIGQUIT,
+        with running("postgres", "-D", "data", "-k", folder, "-h", "", "-F", "-c", "autovacuum=off",
+                     ending=signal.SIGQUIT,
                      **{**there, "env": preloaded("allow_inspect=1", **settings, LD_PRELOAD=str(copy))}) as server:
             def check_all(what):
-                for pid in [server.pid, *Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()]:
+                query = "select pid from pg_stat_activity where pid != pg_backend_pid()"
+                for pid in [server.pid, *subprocess.check_output(["psql", "-Atc", query], text=True, **there).split()]:
                     check(pid, f"postgres {pid}, {what}")
 
             def sessions(count):

@@ -9,7 +9,7 @@
 #include <libiberty/demangle.h>
 
 enum { MOST_SEGMENTS = 64, NOTE_BYTES = 512, MAPPINGS_BEFORE_CODE = 8, NAME_BYTES = 1024 };
-enum { LOCAL_SHIFT = 1 }; /* of a thread-local offset, since no range may start at 0 */
+enum { LOCAL_SHIFT = 2 }; /* of a thread-local offset, since a range at 0 or 1 counts as discarded */
 
 static void read_build_id(struct gh_loaded_module *module, const struct gh_source *source,
                           const Elf64_Phdr *segment) {

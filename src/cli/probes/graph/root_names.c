@@ -130,6 +130,7 @@ static struct place place_at(struct naming *naming, uint64_t address) {
 static void end_part(struct gh_roots *roots, struct gh_root_part part, size_t first_edge, size_t end_edge) {
     if (first_edge == end_edge)
         return;
+    part.kind = roots->roots[part.root].kind;
     part.node = gh_graph_add_root(roots->graph, first_edge, end_edge);
     *GH_APPEND(roots->parts, roots->part_count, roots->part_capacity) = part;
 }
@@ -138,7 +139,9 @@ static int by_rank(const void *left, const void *right) {
     const struct gh_root_part *a = left, *b = right;
     if (a->rank != b->rank)
         return a->rank < b->rank ? -1 : 1;
-    return a->root != b->root ? (a->root < b->root ? -1 : 1) : (a->node > b->node) - (a->node < b->node);
+    if (a->kind != b->kind)
+ return a->kind < b->kind ? -1 : 1;
+ return a->root != b->root ? (a->root < b->root ? -1 : 1) : (a->node > b->node) - (a->node < b->node);
 }
 
 void gh_roots_name(struct gh_roots *roots, const struct gh_still *still, struct gh_modules *modules,

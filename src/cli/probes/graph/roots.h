@@ -21,6 +21,7 @@ struct gh_named_root {
 
 struct gh_root_part {
     enum gh_root_rank rank;
+    enum gh_holder_kind kind;
     uint32_t root, node;
     char *name; /* may be NULL */
 };
@@ -38,7 +39,7 @@ struct gh_roots {
     size_t first_edge;
     struct gh_root_hits *hits;
     struct gh_named_root *roots;
-    struct gh_root_part *parts; /* by rank, and then by root */
+    struct gh_root_part *parts; /* by rank, kind and root */
     size_t hit_count, hit_capacity, root_count, root_capacity, part_count, part_capacity;
 };
 
