@@ -102,26 +102,36 @@ GH_INLINE struct gh_listed_block gh_block_in(const struct gh_block_list *list,
  */
 uint32_t gh_block_rank_below(const struct gh_block_list *list, uint32_t count, uint64_t address);
 
-/* The slot that has the address, which may lie past the requested size. False if there is none. */
-GH_INLINE bool gh_block_find(const struct gh_block_list *list, uint64_t address,
-                             struct gh_listed_block *block) {
+/* The group and the slot that have the address, without a look at the slot's state. NULL if there is none. */
+GH_INLINE const struct gh_block_group *gh_group_find(const struct gh_block_list *list, uint64_t address,
+                                                     uint64_t *found) {
     if (address >> GH_LEAF_SHIFT >= GH_LEAF_COUNT)
-        return false;
+        return NULL;
     const struct gh_block_leaf *leaf = &list->leaves[address >> GH_LEAF_SHIFT];
     uint32_t rank =
         leaf->last_groups ? leaf->last_groups[(address >> GH_UNIT_SHIFT) % GH_LEAF_UNITS] : leaf->only_group;
     if (rank > 0 && list->groups[rank - 1].base > address)
         rank = gh_block_rank_below(list, rank - 1, address);
     if (rank == 0)
-        return false;
+        return NULL;
     const struct gh_block_group *group = &list->groups[rank - 1];
     uint64_t offset = address - group->base;
     if (offset >= group->slots * group->slot_bytes)
-        return false;
+        return NULL;
     uint64_t slot = offset * group->reciprocal >> 32;
     slot += (slot + 1) * group->slot_bytes <= offset;
-    *block = gh_block_in(list, group, slot);
-    return true;
+    *found = slot;
+    return group;
+}
+
+/* The slot that has the address, which may lie past the requested size. False if there is none. */
+GH_INLINE bool gh_block_find(const struct gh_block_list *list, uint64_t address,
+                             struct gh_listed_block *block) {
+    uint64_t slot = 0;
+    const struct gh_block_group *group = gh_group_find(list, address, &slot);
+    if (group)
+        *block = gh_block_in(list, group, slot);
+    return group != NULL;
 }
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "cli/common/memory.h"
 
-enum { LOOK_AHEAD = 16 };
+enum { LOOK_AHEAD = 16, BATCH_PLACES = 64, BATCH_ROUNDS = 16 };
 
 /* The arrays are by place, and each serves several ends in turn. */
 struct search {
@@ -15,6 +15,8 @@ struct search {
      * down. */
     struct gh_bits steps;
     size_t step_count;
+    uint32_t waiting[BATCH_PLACES]; /* edges to be linked */
+    size_t waiting_count;
     uint32_t rank_start; /* the first place of the present rank of roots */
 };
 
@@ -103,7 +105,23 @@ static uint32_t enter(struct search *search, uint32_t node, uint32_t parent) {
     return place;
 }
 
-/* An edge to a node that is known already becomes a link in that node's list. */
+/* An edge to a node that is known already becomes a link in that node's list. That is done for many at once,
+ * since each misses the cache twice. */
+static void link_waiting(struct search *search) {
+    struct gh_graph *graph = search->graph;
+    uint32_t places[GH_COUNT_OF(search->waiting)];
+    for (size_t i = 0; i < search->waiting_count; i++) {
+        places[i] = graph->first_edges[graph->edges[search->waiting[i]] & ~GH_EDGE_INTERIOR];
+        __builtin_prefetch(&search->semi[places[i]]);
+    }
+    for (size_t i = 0; i < search->waiting_count; i++)
+        if (places[i] >= search->rank_start) {
+            graph->edges[search->waiting[i]] = search->semi[places[i]];
+            search->semi[places[i]] = search->waiting[i];
+        }
+    search->waiting_count = 0;
+}
+
 static void search_from(struct search *search, uint32_t part, uint32_t root_place) {
     struct gh_graph *graph = search->graph;
     for (uint32_t place = enter(search, part, root_place); place != root_place;) {
@@ -118,12 +136,13 @@ static void search_from(struct search *search, uint32_t part, uint32_t root_plac
             __builtin_prefetch(&graph->first_edges[graph->edges[next] & ~GH_EDGE_INTERIOR]);
         if (!gh_bits_has(&search->found->reached, node)) {
             place = enter(search, node, place);
-        } else if (graph->first_edges[node] >= search->rank_start) {
-            uint32_t *list = &search->semi[graph->first_edges[node]];
-            graph->edges[edge] = *list;
-            *list = edge;
+        } else {
+            search->waiting[search->waiting_count++] = edge;
+            if (search->waiting_count == GH_COUNT_OF(search->waiting))
+                link_waiting(search);
         }
     }
+    link_waiting(search);
 }
 
 static void search_roots(struct search *search, const struct gh_roots *roots) {
@@ -152,6 +171,7 @@ static uint32_t lowest_above(struct search *search, uint32_t place, uint32_t lim
     uint32_t *above = search->above, *low = search->low, below = 0;
     while (above[place] > limit) {
         uint32_t next = above[place];
+        __builtin_prefetch(&low[place]);
         above[place] = below;
         below = place;
         place = next;
@@ -170,23 +190,78 @@ static uint32_t source_of(const struct gh_graph *graph, uint32_t edge) {
     return gh_bits_select(&graph->sources, gh_bits_rank(&graph->last_edges, edge));
 }
 
+/* Edges that lead to the places of one batch. Each step on them is taken for all before the next, so that
+ * their misses of the cache overlap. */
+struct batch {
+    uint32_t from[BATCH_PLACES * BATCH_ROUNDS]; /* an edge, then its node, then that one's place */
+    uint32_t next[BATCH_PLACES * BATCH_ROUNDS]; /* 1 + the index of another for the same place, or 0 */
+    uint32_t firsts[BATCH_PLACES];              /* likewise, by the distance below the batch's top */
+};
+
+/* Takes the first few edges off each list. */
+static void fill_batch(struct search *search, struct batch *batch, uint32_t top, uint32_t places) {
+    const struct gh_graph *graph = search->graph;
+    uint32_t count = 0;
+    memset(batch->firsts, 0, sizeof batch->firsts);
+    for (uint32_t round = 0, before = UINT32_MAX; round < BATCH_ROUNDS && count != before; round++) {
+        before = count;
+        for (uint32_t i = 0; i < places; i++) {
+            uint32_t edge = search->semi[top - i];
+            if (edge == GH_NO_EDGE)
+                continue;
+            search->semi[top - i] = graph->edges[edge];
+            __builtin_prefetch(&graph->last_edges.words[edge / 64]);
+            __builtin_prefetch(&graph->last_edges.ranks[edge / 64]);
+            batch->from[count] = edge;
+            batch->next[count] = batch->firsts[i];
+            batch->firsts[i] = ++count;
+        }
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        batch->from[i] = source_of(graph, batch->from[i]);
+        __builtin_prefetch(&graph->first_edges[batch->from[i]]);
+    }
+    uint32_t ahead[GH_COUNT_OF(batch->from)], climbing = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        ahead[climbing] = batch->from[i] = graph->first_edges[batch->from[i]];
+        climbing += ahead[climbing] > top + BATCH_PLACES;
+    }
+    for (int step = 0; step < LOOK_AHEAD && climbing > 0; step++) {
+        uint32_t kept = 0;
+        for (uint32_t i = 0; i < climbing; i++) {
+            __builtin_prefetch(&search->low[ahead[i]]);
+            ahead[i] = search->above[ahead[i]];
+        }
+        for (uint32_t i = 0; i < climbing; i++) {
+            ahead[kept] = ahead[i];
+            kept += ahead[kept] > top + BATCH_PLACES;
+        }
+        climbing = kept;
+    }
+}
+
+static uint32_t lower_semi(struct search *search, uint32_t place, uint32_t semi, uint32_t from) {
+    uint32_t through = from > place ? lowest_above(search, from, place) : from;
+    return GH_MIN(semi, through);
+}
+
 static void find_semidominators(struct search *search) {
     struct gh_graph *graph = search->graph;
+    struct batch batch;
     gh_bits_index(&graph->last_edges);
     gh_bits_index(&graph->sources);
-    for (uint32_t place = search->found->place_count - 1; place > 0; place--) {
-        uint32_t soon = place > LOOK_AHEAD ? search->semi[place - LOOK_AHEAD] : GH_NO_EDGE;
-        if (soon != GH_NO_EDGE) {
-            __builtin_prefetch(&graph->edges[soon]);
-            __builtin_prefetch(&graph->first_edges[source_of(graph, soon)]);
+    for (uint32_t top = search->found->place_count - 1, places; top > 0; top -= places) {
+        places = GH_MIN(top, (uint32_t)BATCH_PLACES);
+        fill_batch(search, &batch, top, places);
+        for (uint32_t place = top; place > top - places; place--) {
+            uint32_t semi = search->above[place];
+            for (uint32_t at = batch.firsts[top - place]; at; at = batch.next[at - 1])
+                semi = lower_semi(search, place, semi, batch.from[at - 1]);
+            for (uint32_t edge = search->semi[place]; edge != GH_NO_EDGE && semi > 0;
+                 edge = graph->edges[edge])
+                semi = lower_semi(search, place, semi, graph->first_edges[source_of(graph, edge)]);
+            search->semi[place] = search->low[place] = semi;
         }
-        uint32_t semi = search->above[place];
-        for (uint32_t edge = search->semi[place]; edge != GH_NO_EDGE && semi > 0; edge = graph->edges[edge]) {
-            uint32_t from = graph->first_edges[source_of(graph, edge)];
-            uint32_t through = from > place ? lowest_above(search, from, place) : from;
-            semi = GH_MIN(semi, through);
-        }
-        search->semi[place] = search->low[place] = semi;
     }
 }
 
@@ -221,9 +296,9 @@ void gh_dominators_find(struct gh_dominators *found, struct gh_graph *graph, con
     size_t most_places = graph->node_count + roots->part_count + 1;
     struct search search = {.found = found,
                             .graph = graph,
-                            .above = xmalloc(most_places * sizeof(uint32_t)),
-                            .semi = xmalloc(most_places * sizeof(uint32_t)),
-                            .low = xmalloc(most_places * sizeof(uint32_t))};
+                            .above = gh_long_array(NULL, most_places),
+                            .semi = gh_long_array(NULL, most_places),
+                            .low = gh_long_array(NULL, most_places)};
     *found = (struct gh_dominators){0};
     gh_bits_reserve(&found->reached, graph->node_count);
     gh_bits_reserve(&search.steps, 2 * most_places);

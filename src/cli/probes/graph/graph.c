@@ -22,7 +22,7 @@ void gh_graph_grow(struct gh_graph *graph) {
         return;
     }
     graph->edge_capacity += GH_MAX(graph->edge_capacity / 4, (size_t)EDGE_STEP);
-    graph->edges = xrealloc(graph->edges, graph->edge_capacity * sizeof *graph->edges);
+    graph->edges = gh_long_array(graph->edges, graph->edge_capacity);
     gh_bits_reserve(&graph->last_edges, graph->edge_capacity);
 }
 
@@ -154,7 +154,7 @@ bool gh_graph_read_blocks(struct gh_graph *graph, struct gh_still *still) {
     if (count > GH_MOST_NODES / 4 * 3)
         return false;
     graph->block_count = graph->node_count = (uint32_t)count;
-    graph->first_edges = xmalloc((count + 1) * sizeof *graph->first_edges);
+    graph->first_edges = gh_long_array(NULL, count + 1);
     graph->block_types = xcalloc(count + 1, sizeof *graph->block_types);
     gh_bits_reserve(&graph->sources, count + UINT16_MAX);
     gh_graph_grow(graph);

@@ -46,14 +46,16 @@ uint32_t gh_graph_add_root(struct gh_graph *graph, size_t first, size_t end);
  * may point just past the block, which is never the start of another. */
 GH_INLINE uint32_t gh_edge_of(const struct gh_graph *graph, uint64_t word) {
     uint64_t address = word & gh_low_bits(GH_USER_ADDRESS_BITS);
-    struct gh_listed_block block;
-    if (!gh_block_find(graph->list, address, &block) &&
-        (address % GH_MIN_ALIGNMENT != 0 || !gh_block_find(graph->list, address - 1, &block)))
+    uint64_t slot = 0;
+    const struct gh_block_group *group = gh_group_find(graph->list, address, &slot);
+    if (!group &&
+        (address % GH_MIN_ALIGNMENT != 0 || !(group = gh_group_find(graph->list, address - 1, &slot))))
         return GH_NO_EDGE;
-    uint64_t offset = address - block.address;
-    if (!gh_bits_has(&graph->live, block.number) || (offset >= GH_MIN_ALIGNMENT && offset > block.size_bytes))
+    uint64_t offset = address - group->base - slot * group->slot_bytes, number = group->first_slot + slot;
+    if (!gh_bits_has(&graph->live, number) ||
+        (offset >= GH_MIN_ALIGNMENT && offset > gh_block_in(graph->list, group, slot).size_bytes))
         return GH_NO_EDGE;
-    return gh_bits_rank(&graph->live, block.number) | (offset ? GH_EDGE_INTERIOR : 0);
+    return gh_bits_rank(&graph->live, number) | (offset ? GH_EDGE_INTERIOR : 0);
 }
 
 GH_INLINE void gh_graph_add_edge(struct gh_graph *graph, uint32_t edge) {

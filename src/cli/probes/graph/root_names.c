@@ -140,8 +140,8 @@ static int by_rank(const void *left, const void *right) {
     if (a->rank != b->rank)
         return a->rank < b->rank ? -1 : 1;
     if (a->kind != b->kind)
- return a->kind < b->kind ? -1 : 1;
- return a->root != b->root ? (a->root < b->root ? -1 : 1) : (a->node > b->node) - (a->node < b->node);
+        return a->kind < b->kind ? -1 : 1;
+    return a->root != b->root ? (a->root < b->root ? -1 : 1) : (a->node > b->node) - (a->node < b->node);
 }
 
 void gh_roots_name(struct gh_roots *roots, const struct gh_still *still, struct gh_modules *modules,

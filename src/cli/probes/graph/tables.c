@@ -1,6 +1,23 @@
 #include "cli/probes/graph/tables.h"
 
+#include "base/sys.h"
 #include "cli/common/memory.h"
+
+#include <malloc.h>
+
+enum { HUGE_FROM_BYTES = 16 << 20 };
+
+uint32_t *gh_long_array(uint32_t *old, size_t count) {
+    size_t bytes = count * sizeof *old;
+    uint32_t *array = xrealloc(old, bytes);
+    /* All of its pages, so that it stays one mapping that can grow in place. */
+    uintptr_t start = gh_align_down((uintptr_t)array, gh_page_bytes());
+    if (bytes >= HUGE_FROM_BYTES)
+        gh_advise((void *)start,
+                  gh_align_up((uintptr_t)array + malloc_usable_size(array), gh_page_bytes()) - start,
+                  MADV_HUGEPAGE);
+    return array;
+}
 
 void gh_bits_reserve(struct gh_bits *bits, size_t number) {
     bits->words = gh_grow(bits->words, &bits->word_count, number / 64 + 1, sizeof *bits->words);

@@ -4,6 +4,9 @@
 
 #include "base/compiler.h"
 
+/* As xrealloc, for a long array of numbers that is read at random. */
+uint32_t *gh_long_array(uint32_t *old, size_t count);
+
 /* All zeroes is an empty one. */
 struct gh_bits {
     uint64_t *words;
