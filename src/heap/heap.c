@@ -166,6 +166,7 @@ static void try_to_allocate(const struct gh_request *request, struct gh_block *b
         return;
     unsigned size_class = request->isolated ? 0 : gh_class_for(request);
     if (GH_UNLIKELY(request->guard) && gh_guarded_allocate(request, block)) {
+        cache->allocations++;
         leave(cache, (int64_t)request->size_bytes, 0);
         return;
     }

@@ -5,7 +5,7 @@
 #include "base/options.h"
 #include "heap/cache/threads.h"
 
-enum { NEVER = 1 << 30, START_UP_BLOCKS = 64 };
+enum { NEVER = 1 << 30, START_UP_BLOCKS = 128 };
 
 /* What a program allocates first, it mostly keeps. So at the default rate, that many of each class are passed
  * over. */

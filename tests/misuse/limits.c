@@ -34,7 +34,7 @@ SCENARIO(read_past_a_block) {
 
 SCENARIO(write_beyond_the_canary) {
     char *block = filled(size, 'x');
-    block[size + 4] = 'x';
+    block[size + 8] = 'x';
     free(block);
 }
 
