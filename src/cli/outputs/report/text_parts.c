@@ -95,6 +95,11 @@ void gh_print_headline(FILE *out, const struct gh_view *view) {
                 is_stopped ? " (stopped)" : "");
         return;
     }
+    /* As `leaks -o` writes it: one reading is no peak. */
+    if (moment->label && view->tick_count == 1 && moment->time_ms == 0) {
+        fprintf(out, ", %s after its start\n", gh_duration_words(view->snapshot->uptime_ms).text);
+        return;
+    }
     if (moment->is_peak)
         fputs(" at its peak,", out);
     if (moment->label) {
