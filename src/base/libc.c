@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
@@ -79,6 +80,18 @@ const struct r_debug *gh_libc_loader_list(void) {
     return &_r_debug;
 }
 
+extern char gh_start_main[] __asm__("__libc_start_main") __attribute__((weak));
+
+/* From glibc 2.34, a small function just before __libc_start_main stands between it and exit. */
+uintptr_t gh_libc_stack_after_main(const uintptr_t *frames, size_t count) {
+    enum { START_MAIN_BYTES = 1024, CALL_MAIN_BYTES = 256, EXIT_BYTES = 64 };
+    uintptr_t start_main = (uintptr_t)gh_start_main;
+    if (count < 4 || !&gh_initial_stack || frames[count - 2] - start_main >= START_MAIN_BYTES)
+        return 0;
+    uintptr_t callee = frames[start_main - frames[count - 3] < CALL_MAIN_BYTES ? count - 4 : count - 3];
+    return callee - (uintptr_t)exit < EXIT_BYTES ? (uintptr_t)gh_initial_stack : 0;
+}
+
 #else
 
 /* The threads' control blocks form a ring, and the third word of each is one of its links. */
@@ -132,6 +145,11 @@ extern const struct r_debug *gh_loader_list __asm__("_dl_debug_addr") __attribut
 
 const struct r_debug *gh_libc_loader_list(void) {
     return &gh_loader_list ? gh_loader_list : NULL;
+}
+
+uintptr_t gh_libc_stack_after_main(const uintptr_t *frames, size_t count) {
+    (void)frames, (void)count;
+    return 0;
 }
 
 #endif

@@ -55,6 +55,11 @@ bool gh_libc_find_object(uintptr_t address, struct gh_libc_object *object);
 /* The loader's list for debuggers, with the main program first. NULL in a static program. */
 const struct r_debug *gh_libc_loader_list(void);
 
+/* `frames` are the return addresses of a whole stack, innermost first. If they show exit called for a main
+ * that has returned, this gives where the arguments start, below which the stack has nothing of the
+ * program's. Else 0. */
+uintptr_t gh_libc_stack_after_main(const uintptr_t *frames, size_t count);
+
 /* ---- What <malloc.h> has in a recent glibc ---- */
 
 #define GH_MALLINFO_FIELDS \

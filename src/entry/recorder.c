@@ -7,11 +7,13 @@
 #include "glassheap.h"
 
 #include "base/clock.h"
+#include "base/libc.h"
 #include "base/options.h"
 #include "entry/recorder.h"
 #include "entry/start.h"
 #include "inspect/root.h"
 #include "profile/bell.h"
+#include "profile/profile.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -40,7 +42,7 @@ struct recorder {
     uint64_t stuck_until_ms;
 };
 
-static struct gh_recorder_link *const link = &gh_root.recorder;
+static struct gh_recorder_link *const own_link = &gh_root.recorder;
 static struct gh_link_lease outer_leases[MOST_OUTER_RUNS]; /* which nobody renews */
 static struct recorder recorders[GH_LEASES + MOST_OUTER_RUNS] = {
     {.lease = &gh_root.recorder.leases[GH_LEASE_RUN]},
@@ -50,7 +52,7 @@ static struct recorder recorders[GH_LEASES + MOST_OUTER_RUNS] = {
     {.lease = &outer_leases[2]},
 };
 
-static uint64_t root_pid, born_ms, last_number;
+static uint64_t root_pid, born_ms, last_number, stack_after_main;
 static bool is_loaded, is_root, has_marked, is_scanned;
 
 static uint64_t take_number(const char **text) {
@@ -71,7 +73,7 @@ static void load_environment(void) {
         GH_STORE(root_pid, take_number(&text));
         GH_STORE(is_scanned, gh_environment(GH_SCAN_VARIABLE) != NULL);
         gh_bell_find(token, gh_environment(GH_BELL_VARIABLE));
-        GH_STORE(link->leases[GH_LEASE_RUN].token, token);
+        GH_STORE(own_link->leases[GH_LEASE_RUN].token, token);
         for (size_t i = 0; i < MOST_OUTER_RUNS && (text = strchr(text, ',')) != NULL; i++) {
             text++;
             GH_STORE(outer_leases[i].token, take_number(&text));
@@ -113,7 +115,7 @@ static struct gh_link_call *claim_entry(struct wait *wait) {
             wait->began_ms = gh_now_ms();
             wait->slept_ms = 0;
         }
-        for (struct gh_link_call *call = link->calls; call < link->calls + GH_LINK_CALLS; call++) {
+        for (struct gh_link_call *call = own_link->calls; call < own_link->calls + GH_LINK_CALLS; call++) {
             uint64_t vacant = 0;
             if (__atomic_compare_exchange_n(&call->token, &vacant, wait->token, false, __ATOMIC_ACQUIRE,
                                             __ATOMIC_RELAXED))
@@ -179,6 +181,7 @@ __attribute__((noinline)) static bool make_call(struct recorder *recorder, enum 
         return false;
     uint64_t number = GH_ADD(last_number, 1);
     call->live_stack = (uintptr_t)__builtin_frame_address(0);
+    call->stack_after_main = kind == GH_CALL_EXIT ? GH_LOAD(stack_after_main) : 0;
     call->kind = kind;
     call->label = label;
     call->label_bytes = (uint32_t)strnlen(label, GH_LABEL_MAX_BYTES);
@@ -212,7 +215,7 @@ __attribute__((noinline)) static bool call_recorder(struct recorder *recorder, e
 static void call_recorders(enum gh_recorder_call kind, const char *label) {
     for (size_t i = 0; i < GH_COUNT_OF(recorders); i++)
         if (!call_recorder(&recorders[i], kind, label) && kind == GH_CALL_MARK && i < GH_LEASES)
-            GH_ADD(link->marks_unsent, 1);
+            GH_ADD(own_link->marks_unsent, 1);
 }
 
 void glassheap_mark(const char *label) {
@@ -236,17 +239,17 @@ static uint64_t thread_id(void) {
 static void restart_in_child(void) {
     born_ms = gh_now_ms();
     is_root = has_marked = false;
-    link->marks_unsent = 0;
+    own_link->marks_unsent = 0;
     for (size_t i = 0; i < GH_LINK_CALLS; i++)
-        if (link->calls[i].token != 0)
-            link->calls[i] = (struct gh_link_call){0};
+        if (own_link->calls[i].token != 0)
+            own_link->calls[i] = (struct gh_link_call){0};
 }
 
 /* The first snapshot is taken before main, so that even a program that is killed at once has one. */
 __attribute__((constructor(102))) static void call_at_start(void) {
     load_environment();
     pthread_atfork(NULL, NULL, restart_in_child);
-    if (link->leases[GH_LEASE_RUN].token == 0)
+    if (own_link->leases[GH_LEASE_RUN].token == 0)
         return;
     born_ms = gh_now_ms();
     is_root = thread_id() == root_pid;
@@ -260,10 +263,20 @@ static bool is_worth_reading(void) {
            gh_now_ms() - born_ms >= BRIEF_MS;
 }
 
+/* The frames of exit lie where those of main were, and their unused words still point to what main lost. */
+static void look_at_stack(void) {
+    uintptr_t frames[16];
+    size_t count = gh_unwind(frames, GH_COUNT_OF(frames), NULL);
+    if (count < GH_COUNT_OF(frames))
+        GH_STORE(stack_after_main, gh_libc_stack_after_main(frames, count));
+}
+
 __attribute__((destructor(102))) static void call_at_exit(void) {
     bool is_recorded = false;
     for (size_t i = 0; i < GH_COUNT_OF(recorders); i++)
         is_recorded |= GH_LOAD(recorders[i].lease->token) != 0;
+    if (is_recorded && GH_LOAD(is_scanned))
+        look_at_stack();
     if (is_recorded && is_worth_reading())
         call_recorders(GH_CALL_EXIT, "");
 }

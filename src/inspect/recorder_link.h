@@ -28,6 +28,8 @@ struct gh_link_call {
     uint64_t number; /* differs for each call; not 0 once the rest is filled in */
     /* The caller's stack from here up has all that it will use again: its registers hold only leftovers. */
     uint64_t live_stack;
+    uint64_t
+        stack_after_main; /* if main has returned, the same for the end of what exit has put there; else 0 */
     const char *label;
     uint32_t label_bytes;
     uint32_t kind; /* enum gh_recorder_call */

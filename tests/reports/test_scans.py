@@ -87,6 +87,23 @@ def test_the_gate_of_run(cli, losses, steps, limit, status, words):
     assert words in scan(cli, "a.ghr", losses, *steps.split(), flags=("--fail-over", limit), status=status)
 
 
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("ending, lost_bytes", [("return 0", 103), ("exit(0); puts(a); puts(b)", 0)])
+def test_the_variables_of_main_hold_blocks_until_it_returns(cli, level, ending, lost_bytes):
+    (cli.folder / "a.c").write_text(f"""#include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        int main(void) {{
+            char *volatile a = malloc(100), *volatile b = strdup(strcpy(a, "hi"));
+            putenv(strdup("PATH=kept"));
+            puts(a), puts(b);
+            {ending};
+        }}""")
+    cli.shell(f"cc {level} -fno-builtin a.c -o a")
+    scan(cli, "a.ghr", "./a")
+    assert cli.json("report", "a.ghr")["leaks"]["lost_bytes"] == lost_bytes
+
+
 def test_without_the_flag_nothing_is_scanned_and_growth_says_how_to(cli, losses):
     scan(cli, "a.ghr", losses, "grow", "@grown", flags=())
     report = cli.json("report", "a.ghr")

@@ -8,9 +8,10 @@ static char *lost_title(const struct gh_leaks *leaks, const struct gh_loss *firs
     if (!first)
         return xasprintf("%s is lost: nothing points to %s.", bytes.text, blocks.text);
     char *name = first->site ? gh_site_name(first->site) : gh_lost_kind_words(&first->sum), *title;
-    if (first->sum.bytes == leaks->lost_bytes)
-        title = xasprintf("%s is lost: nothing points to %s%s %s.", bytes.text, blocks.text,
-                          first->site ? " from" : ":", name);
+    if (first->sum.bytes == leaks->lost_bytes && first->site)
+        title = xasprintf("%s is lost: nothing points to %s from %s.", bytes.text, blocks.text, name);
+    else if (first->sum.bytes == leaks->lost_bytes)
+        title = xasprintf("%s is lost in %s, which nothing points to.", bytes.text, name);
     else
         title = xasprintf("%s is lost: nothing points to %s; %s of it is %s %s.", bytes.text, blocks.text,
                           gh_size_words(first->sum.bytes).text, first->site ? "from" : "in", name);

@@ -155,9 +155,9 @@ struct gh_loss *gh_list_losses(const struct gh_view *scanned, size_t *count) {
 char *gh_lost_kind_words(const struct gh_lost_group *group) {
     bool has_size = gh_is_measured(group->block_bytes);
     if (!group->type)
-        return has_size
-                   ? xasprintf("%" PRIu64 "-byte block%s", group->block_bytes, group->blocks == 1 ? "" : "s")
-                   : xstrdup("blocks of several sizes");
+        return has_size ? xasprintf("%s%" PRIu64 "-byte block%s", group->blocks == 1 ? "one " : "",
+                                    group->block_bytes, group->blocks == 1 ? "" : "s")
+                        : xstrdup("blocks of several sizes");
     char *type = gh_safe_text(group->type);
     if (!has_size)
         return type;

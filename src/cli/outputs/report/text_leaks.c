@@ -51,8 +51,7 @@ static void print_leading_losses(FILE *out, const struct gh_loss *losses, size_t
         if (loss->site)
             fprintf(out, "%s has lost %s: nothing points to %s.\n", name, bytes.text, blocks.text);
         else
-            fprintf(out, "%s is lost in %s: nothing points to %s of them.\n", bytes.text, name,
-                    gh_count_words(loss->sum.blocks).text);
+            fprintf(out, "%s is lost in %s, which nothing points to.\n", bytes.text, name);
         free(name);
     }
 }
