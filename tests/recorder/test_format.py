@@ -62,6 +62,15 @@ def test_later_formats_open(lab, name):
     report = lab.report("--at", "full")
     assert report["service"]["processes"] == 2 and 8 * MIB < report["service"]["pss_bytes"] < 16 * MIB
     assert report["sites"][0]["inherited_bytes"] == 8 * MIB
+    assert (report["leaks"], report["crash"], report["sites"][0]["lost_bytes"]) == (None, None, None)
+
+
+def test_format_4_opens_with_its_scan_and_its_crash(lab):
+    execute(lab.path, FORMAT_1.with_name("format_4.sql").read_text())
+    child = lab.report()
+    assert (child["crash"]["kind"], child["crash"]["access"][0]["function"]) == ("double_free", "free_twice")
+    parent = lab.report("--pid", str(child["processes"][0]["pid"]))
+    assert (parent["leaks"]["lost_bytes"], parent["holders"][0]["name"]) == (200000, "kept_list")
 
 
 def test_the_tables_change_only_with_the_format(lab):

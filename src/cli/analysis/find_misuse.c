@@ -11,6 +11,15 @@ static char *add_place(char *text, const char *before, const struct gh_view_site
     return text;
 }
 
+/* For an access, the library's own advice only explains its stacks. */
+static char *advice_of(const struct gh_view_crash *crash) {
+    if (crash->facts.call[0] || !gh_is_measured(crash->facts.blocks[GH_VICTIM].address))
+        return gh_safe_text(crash->facts.advice);
+    return xstrdup(crash->stacks[GH_CRASH_FREED].frame_count
+                       ? "Free the block only after this use, or clear the pointer that outlived it."
+                       : "Compare the index or the length there with the size that was allocated.");
+}
+
 void gh_find_misuse(struct gh_findings *findings, const struct gh_view *view) {
     const struct gh_view_crash *crash = view->crash;
     const struct gh_view_site *access = &crash->stacks[GH_CRASH_ACCESS];
@@ -25,7 +34,7 @@ void gh_find_misuse(struct gh_findings *findings, const struct gh_view *view) {
     bool lacks_a_line = strcmp(crash->facts.how, GH_CRASH_BY_DISCOVERY) == 0 ||
                         (gh_is_measured(crash->facts.blocks[GH_VICTIM].address) &&
                          crash->stacks[GH_CRASH_ALLOCATED].frame_count == 0);
-    char *advice = gh_safe_text(crash->facts.advice);
+    char *advice = advice_of(crash);
     if (lacks_a_line && !strstr(advice, "guard"))
         advice = reconcat(advice, advice,
                           " `glassheap run --guard all` names every line that had a part in it.", NULL);
