@@ -164,9 +164,9 @@ static void *churn(void *number) {
     static const size_t limits[] = {64, 64, 600, 600, 5000, 70000, 400000, 6 * (size_t)MEBI};
     uint64_t random = (uintptr_t)number;
     char *blocks[64] = {0};
-    while ((uintptr_t)number % 4 == 0)
+    for (size_t step = 0; (uintptr_t)number % 4 == 0 && step < SIZE_MAX; step++)
         free(malloc(40));
-    for (size_t step = 0; (uintptr_t)number % 4 == 1; step++) {
+    for (size_t step = 0; (uintptr_t)number % 4 == 1 && step < SIZE_MAX; step++) {
         blocks[0] = realloc(blocks[0], 33 + step % 2 * 2); // NOLINT(bugprone-suspicious-realloc-usage)
         if (step % 64 == 0)
             blocks[1] =

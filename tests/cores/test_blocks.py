@@ -13,8 +13,8 @@ def test_each_byte_leads_to_its_block(tools, options):
     with tools.start(*(f"block={size}" for size in SIZES), "untouched=4096", options=options) as subject:
         *blocks, mapping = subject.noted
         asked = [start + offset for start, size in zip(blocks, SIZES) for offset in (0, size // 2, size - 1)]
-        output = subprocess.run([tools.program("find_blocks"), *map(str, [subject.pid, *asked, mapping, 0, 2**63])],
-                                check=True, capture_output=True, text=True, timeout=60).stdout
+        command = [tools.program("find_blocks"), *map(str, [subject.pid, *asked, mapping, 0, 2**63])]
+        output = subprocess.run(command, check=True, capture_output=True, text=True, timeout=60).stdout
         heap = tools.json("report", subject.pid)["heap"]
     totals, *rows = [tuple(map(int, line.split())) for line in output.splitlines()]
     assert totals == (heap["live_blocks"], heap["live_bytes"], 0)

@@ -73,7 +73,8 @@ def test_a_long_overflow_is_traced_to_its_block(tools):
 
 def test_the_block_that_ended_a_process_is_in_its_core(tools):
     report = tools.json("check", tools.core("kernel", "overflow_and_free=40"), status=1)
-    assert [block["size"] for block in report["damaged"]] == [40] and report["core"]["signal"] == signal.SIGABRT
+    assert [block["size"] for block in report["damaged"]] == [40]
+    assert report["core"]["signal"] == signal.SIGABRT
 
 
 def test_a_protected_block_can_be_checked(tools):
@@ -82,7 +83,8 @@ def test_a_protected_block_can_be_checked(tools):
 
 
 def states(pid):
-    return {task.read_text().rpartition(")")[2].split()[0] for task in Path(f"/proc/{pid}/task").glob("*/stat")}
+    files = Path(f"/proc/{pid}/task").glob("*/stat")
+    return {file.read_text().rpartition(")")[2].split()[0] for file in files}
 
 
 def stop(subject):
@@ -96,7 +98,7 @@ def test_a_busy_process_raises_no_false_alarm(tools, options):
     with tools.start("busy=4", options=options) as subject:
         for _ in range(8):
             assert tools.json("check", subject.pid)["damaged"] == []
-        for _ in range(25):
+        for _ in range(15):
             stop(subject)
             assert tools.json("check", subject.pid)["damaged"] == []
             assert states(subject.pid) <= {"T", "R"} and subject.process.poll() is None

@@ -62,9 +62,11 @@ def test_what_a_core_cannot_tell_is_null(tools, kind):
     def figures(value, key=""):
         if isinstance(value, dict):
             return [pair for name, item in value.items() for pair in figures(item, f"{key}.{name}")]
-        return [pair for item in value for pair in figures(item, key)] if isinstance(value, list) else [(key, value)]
+        if isinstance(value, list):
+            return [pair for item in value for pair in figures(item, key)]
+        return [(key, value)]
 
-    words = ("rss", "resident", "pinned", "retained", "pss", "swap", "private", "uptime", "_ago", "limit_bytes")
+    words = "rss resident pinned retained pss swap private uptime _ago limit_bytes".split()
     unknown = [(key, value) for key, value in figures(report) if any(word in key for word in words)]
     assert len(unknown) > 20 and [pair for pair in unknown if pair[1] is not None] == []
     assert all(value < 2**62 for _, value in figures(report) if isinstance(value, int))
@@ -83,7 +85,7 @@ def test_the_exports_take_a_core(tools):
     lines = tools.call("report", core, "--prometheus").stdout.splitlines()
     metrics = [line.rpartition(" ") for line in lines if not line.startswith("#")]
     assert any("hoard" in name and float(value) == 2000000 for name, _, value in metrics)
-    assert [name for name, _, value in metrics if "rss" in name or "resident" in name or float(value) > 2**60] == []
+    assert not any("rss" in name or "resident" in name or float(value) > 2**60 for name, _, value in metrics)
     size = core.stat().st_size
     assert "would replace" in tools.call("report", core, "--html", core, status=1).stderr
     assert core.stat().st_size == size
@@ -121,8 +123,8 @@ def test_binaries_from_another_machine(tools, kind):
     shutil.copy(tools.program("cored_static"), program)
     for wrong in [], ["--binaries", program.parent]:
         report = tools.json("report", core, *wrong)
-        assert {(frame["function"], frame["why_unnamed"]) for site in report["sites"] for frame in site["frames"]
-                if frame["module"] == str(program)} == {(None, "other_build")}
+        assert {(frame["function"], frame["why_unnamed"]) for site in report["sites"]
+                for frame in site["frames"] if frame["module"] == str(program)} == {(None, "other_build")}
     assert "--binaries" in tools.text("report", core)
     for place in root, "flat", "flat/renamed":
         assert "hoard" in functions(tools.json("report", core, "--binaries", place))
@@ -147,7 +149,8 @@ def test_compressed(tools, packer):
         pytest.skip(f"{packer} is not installed")
     core = tools.core("kernel", "hoard", options=EXACT)
     packed = tools.folder / "packed"
-    data = subprocess.run([packer, "-1c", *["-B4"] * (packer == "lz4"), core], check=True, capture_output=True).stdout
+    command = [packer, "-1c", *["-B4"] * (packer == "lz4"), core]
+    data = subprocess.run(command, check=True, capture_output=True).stdout
     packed.write_bytes(data)
     scratch = tools.folder / "scratch"
     scratch.mkdir()
@@ -205,7 +208,8 @@ def test_what_gcore_gives_up_on(tools):
     assert lacks(tools.json("report", core), last_page) == ([] if is_saved else ["abandoned"])
 
 
-@pytest.mark.parametrize("bits, problem", [(0x1, None), (0x3f, None), (0x32, "not_in_core"), (0, "not_in_core")])
+@pytest.mark.parametrize("bits, problem", [
+    (0x1, None), (0x3f, None), (0x32, "not_in_core"), (0, "not_in_core")])
 def test_coredump_filter(tools, kind, bits, problem):
     with tools.start("hoard", options=EXACT) as subject:
         subject.filter(bits)

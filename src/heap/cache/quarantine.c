@@ -143,7 +143,7 @@ GH_NOINLINE static void let_whole_go(struct held held) {
     struct gh_unit *unit = gh_unit_at(held.address);
     if (unit->kind == GH_UNIT_LARGE)
         gh_large_free(unit);
-    else if (gh_run_retire(unit) && gh_guard_abandon(held.address, gh_units_to_bytes(unit->units)))
+    else if (gh_run_retire(unit) && gh_guard_leave(held.address, gh_units_to_bytes(unit->units)))
         gh_pages_give(held.address, unit->units, held.seal == SEALED_AND_CLEAN ? GH_CLEAN : GH_USED);
 }
 

@@ -8,11 +8,13 @@
 
 /* Each costs up to two mappings, of the 65,530 that a process has by default. */
 enum { MAX_PROTECTED_GUARDS = 12000 };
+/* Strict hardening turns to markers past this many guards, and past this many arenas for free pages. */
+enum { GUARDS_BEFORE_MARKERS = 4000, ARENAS_BEFORE_MARKERS = 16 };
 
 enum markers { MARKERS_UNTRIED, MARKERS_WORK, MARKERS_MISSING };
 
 static enum markers markers;
-static bool any_protected;
+static bool any_protected, any_left_protected;
 static size_t guard_count;
 
 bool gh_guard_mark(uintptr_t address, size_t bytes) {
@@ -43,6 +45,8 @@ static bool protect(uintptr_t address, size_t bytes) {
 
 bool gh_guard_install(uintptr_t address, size_t bytes) {
     GH_ADD(guard_count, 1);
+    if (GH_LOAD(guard_count) < GUARDS_BEFORE_MARKERS && protect(address, bytes))
+        return true;
     return (gh_mode.strict && gh_guard_mark(address, bytes)) || protect(address, bytes);
 }
 
@@ -52,12 +56,25 @@ bool gh_guards_are_plentiful(void) {
 }
 
 bool gh_guard_clear(uintptr_t address, size_t bytes) {
+    if (GH_LOAD(any_left_protected) && !gh_protect((void *)address, bytes, PROT_READ | PROT_WRITE))
+        return false;
     return GH_LOAD(markers) != MARKERS_WORK || gh_advise((void *)address, bytes, GH_MADV_GUARD_REMOVE);
 }
 
 bool gh_guard_abandon(uintptr_t address, size_t bytes) {
     gh_guard_forget(1);
     return !GH_LOAD(any_protected) || gh_protect((void *)address, bytes, PROT_READ | PROT_WRITE);
+}
+
+bool gh_guard_leave(uintptr_t address, size_t bytes) {
+    if (GH_LOAD(gh_heap_books.blocks.arena_count) > ARENAS_BEFORE_MARKERS) {
+        bool is_usable = gh_guard_abandon(address, bytes);
+        gh_guard_mark(address, bytes);
+        return is_usable;
+    }
+    gh_guard_forget(1);
+    GH_STORE(any_left_protected, true);
+    return true;
 }
 
 bool gh_guard_lift(uintptr_t address, size_t bytes) {

@@ -2,10 +2,11 @@
  *
  * A guard is a protected mapping or, where the kernel has them, a marker. Only so many mappings are made that
  * the host keeps most of vm.max_map_count. A marker costs none, but stops gcore and mlockall at its page, so
- * only strict hardening and the guarding of every block use them, which need very many.
+ * only strict hardening and the guarding of every block use them, which need very many. Strict hardening
+ * does so only in a large heap.
  *
- * Each gh_guard_install, whatever its result, is paired with one gh_guard_remove, gh_guard_abandon or
- * gh_guard_forget. */
+ * Each gh_guard_install, whatever its result, is paired with one gh_guard_remove, gh_guard_abandon,
+ * gh_guard_leave or gh_guard_forget. */
 #ifndef GH_HEAP_PAGES_GUARD_H
 #define GH_HEAP_PAGES_GUARD_H
 
@@ -19,6 +20,8 @@ bool gh_guard_remove(uintptr_t address, size_t bytes);
 bool gh_guard_lift(uintptr_t address, size_t bytes);
 /* The same for pages that become free, but a guard that costs nothing stays until gh_guard_clear. */
 bool gh_guard_abandon(uintptr_t address, size_t bytes);
+/* The same under strict hardening, for pages that should go on faulting until they are used again. */
+bool gh_guard_leave(uintptr_t address, size_t bytes);
 bool gh_guard_clear(uintptr_t address, size_t bytes);
 /* Only a marker, which is not counted and which gh_guard_clear removes. False if the kernel makes none there.
  */

@@ -191,7 +191,10 @@ static void draw_title(const struct gh_board *board) {
     int column = gh_screen_print(0, 0, A_NORMAL, "%s (pid %d), ", board->snapshot.name, board->snapshot.pid);
     if (board->ended || board->paused)
         column = gh_screen_print(0, column, A_NORMAL, board->ended ? "ENDED, last seen " : "PAUSED ");
-    column = gh_screen_print(0, column, A_NORMAL, "%s in", gh_format_duration(time, board->time_ms));
+    if (gh_is_measured(board->snapshot.rss.total_bytes))
+        column = gh_screen_print(0, column, A_NORMAL, "%s in", gh_format_duration(time, board->time_ms));
+    else
+        column = gh_screen_print(0, column, A_NORMAL, "by its core");
     if (board->moment_name)
         column = gh_screen_print(0, column, A_NORMAL, " [%s]", board->moment_name);
     gh_screen_print(0, column, A_NORMAL, ": %s", board->snapshot.command);

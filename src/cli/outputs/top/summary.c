@@ -93,7 +93,7 @@ static void draw_chart(const struct gh_board *board, int top, int rows, int colu
 }
 
 static int draw_history(const struct gh_board *board, int top, int rows) {
-    if (board->tick_count == 0 || rows == 0)
+    if (board->tick_count == 0 || rows == 0 || !gh_is_measured(board->snapshot.rss.total_bytes))
         return top;
     uint64_t highest_bytes = 1;
     for (size_t i = 0; i < board->tick_count; i++)
@@ -124,7 +124,11 @@ static int draw_size(int row, int column, const char *label, uint64_t bytes) {
 
 static void draw_totals(const struct gh_snapshot *snapshot, int row) {
     char size[GH_SIZE_TEXT];
-    int column = gh_screen_print(row, 0, A_BOLD, "RSS %s", gh_format_size(size, snapshot->rss.total_bytes));
+    bool has_rss = gh_is_measured(snapshot->rss.total_bytes);
+    int column =
+        gh_screen_print(row, 0, A_BOLD, "RSS %s",
+                        has_rss ? gh_format_size(size, snapshot->rss.total_bytes) : "is not in a core");
+    column = draw_size(row, column, "live heap", has_rss ? 0 : snapshot->heap.live_bytes);
     column = draw_size(row, column, "high-water mark", snapshot->rss.high_water_bytes);
     column = draw_size(row, column, "swap", snapshot->swap_bytes);
     column = draw_size(row, column, "cgroup limit", snapshot->cgroup.limit_bytes);

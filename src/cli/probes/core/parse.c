@@ -250,7 +250,7 @@ static const char *read_headers(struct parser *parser, const Elf64_Ehdr *file) {
     if (file->e_phentsize != sizeof(Elf64_Phdr) || count == 0)
         return DAMAGED_SEGMENTS;
     bool is_counted = count != UINT64_MAX;
-    Elf64_Phdr headers[HEADERS_PER_READ];
+    Elf64_Phdr headers[HEADERS_PER_READ] = {0};
     for (uint64_t index = 0; index < count; index++) {
         if (index % HEADERS_PER_READ == 0 &&
             !gh_core_pread(core, file->e_phoff + index * sizeof *headers, headers,
