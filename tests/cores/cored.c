@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define STEP __attribute__((noinline)) static
@@ -39,6 +40,11 @@ STEP void overflow(size_t bytes) {
 /* It looks like the first step of a free. */
 STEP void overflow_zeroes(size_t bytes) {
     memset(noted(malloc(bytes)), 0, bytes + 4);
+}
+
+/* No watchpoint sees it. */
+STEP void overflow_by_kernel(size_t bytes) {
+    syscall(SYS_getrandom, noted(malloc(bytes)) + bytes, 4, 0);
 }
 
 STEP void overflow_eighth(size_t bytes) {
@@ -213,6 +219,7 @@ int main(int count, char **arguments) {
                  ROW(overflow),
                  ROW(overflow_zeroes),
                  ROW(overflow_eighth),
+                 ROW(overflow_by_kernel),
                  ROW(overrun),
                  ROW(write_after_free),
                  ROW(write_much_later),

@@ -53,7 +53,7 @@ def test_strict_mode_finds_writes_to_freed_blocks(tools, source):
 
 
 def test_the_margin_of_a_guarded_block_is_checked(tools):
-    with tools.start("overflow=41", "block=41", options="guard_bytes=1") as subject:
+    with tools.start("overflow_by_kernel=41", "block=41", options="guard_bytes=1") as subject:
         [block] = tools.json("check", subject.pid, status=1)["damaged"]
     assert (block["address"], block["size"]) == (subject.noted[0], 41)
     assert block["site_name"].startswith("overflow")
