@@ -4,16 +4,11 @@
 #include "base/options.h"
 #include "base/sys.h"
 #include "entry/misuse.h"
-#include "entry/start.h"
 #include "entry/watchpoints.h"
 #include "heap/common/mode.h"
 #include "heap/pages/guarded.h"
-#include "inspect/inspect.h"
 #include "profile/profile.h"
 #include "profile/readable.h"
-
-#include <sys/resource.h>
-#include <sys/sysinfo.h>
 
 #define BOOKS (gh_heap_books.guarded)
 
@@ -59,39 +54,6 @@ void gh_guarding_start(void) {
     size_t usual_bytes = gh_guards_all() ? 64 * GH_MIB : POOL_BYTES;
     gh_mode.most_guarded =
         gh_options.guard_max_blocks ? (size_t)gh_options.guard_max_blocks : usual_bytes / gh_page_bytes();
-}
-
-/* ---- How much fits ---- */
-
-static uint64_t memory_limit_bytes(void) {
-    struct sysinfo system;
-    uint64_t bytes =
-        GH_SYSCALL(SYS_sysinfo, &system) == 0 ? (uint64_t)system.totalram * system.mem_unit : GH_GIB;
-    struct gh_collector *collector;
-    if (gh_collector_open_self(&gh_root, &collector) == GH_INSPECT_OK) {
-        uint64_t cgroup_bytes = gh_collector_cgroup(collector).limit_bytes;
-        bytes = GH_MIN(bytes, cgroup_bytes);
-        gh_collector_close(collector);
-    }
-    return bytes;
-}
-
-/* Guarding every block may take a quarter of the memory. With the freed cells, a block has about ten pages of
- * addresses. */
-__attribute__((constructor(101))) static void size_the_pool(void) {
-    enum { ADDRESS_PAGES = 10 };
-    if (!gh_is_starting())
-        gh_start();
-    if (!gh_guards_all() || gh_options.guard_max_blocks)
-        return;
-    uint64_t bytes = memory_limit_bytes();
-    static const int limits[] = {RLIMIT_AS, RLIMIT_DATA};
-    for (size_t i = 0; i < GH_COUNT_OF(limits); i++) {
-        struct rlimit limit;
-        if (GH_SYSCALL(SYS_prlimit64, 0, limits[i], NULL, &limit) == 0)
-            bytes = GH_MIN(bytes, (uint64_t)limit.rlim_cur / ADDRESS_PAGES);
-    }
-    GH_STORE(gh_mode.most_guarded, bytes / 4 / gh_page_bytes());
 }
 
 static void count_missed(void) {

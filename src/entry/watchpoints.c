@@ -282,7 +282,8 @@ static bool is_watched(uintptr_t address) {
     return false;
 }
 
-/* A free must wait, since another thread may be reading the block's margins. exit may have interrupted this one. */
+/* A free must wait, since another thread may be reading the block's margins. exit may have interrupted this
+ * one. */
 void gh_watchpoints_leave(uintptr_t address) {
     static const struct timespec nap = {.tv_nsec = 100 * 1000L};
     while (is_watched(address)) {

@@ -1,7 +1,7 @@
 set(heap gh_heap_checked gh_base_checked)
 
 # The real entry points, under the names of renamed.h.
-set(entry allocate.c malloc.c misuse.c start.c tuning.c)
+set(entry allocate.c guarding.c malloc.c misuse.c misuse_text.c start.c tuning.c)
 list(TRANSFORM entry PREPEND ${PROJECT_SOURCE_DIR}/src/entry/)
 add_library(gh_renamed OBJECT ${entry} no_operators.c)
 set_target_properties(gh_renamed PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -1,6 +1,8 @@
 /* These tests leave C++'s operators out, and their heap stands beside libc's. */
 #include "entry/allocate.h"
 #include "entry/neighbours.h"
+#include "entry/recorder.h"
+#include "entry/watchpoints.h"
 
 struct gh_allocator_ahead gh_ahead;
 struct gh_displaced_allocator gh_displaced;
@@ -13,4 +15,15 @@ bool gh_operators_are_bypassed(void) {
 
 bool gh_operators_are_replaced(void) {
     return false;
+}
+
+void gh_tell_recorders_of_misuse(void) {}
+
+void gh_watchpoints_offer(const struct gh_guarded *record, const void *caller) {
+    (void)record;
+    (void)caller;
+}
+
+void gh_watchpoints_leave(uintptr_t address) {
+    (void)address;
 }
