@@ -116,14 +116,24 @@ static const char *file_of(const struct gh_site *site, const struct gh_mapping_r
     return NULL;
 }
 
+/* By site id, to free. A guarded block has a site, which need not have a sample. */
+static bool *find_damaged_sites(const struct gh_snapshot *snapshot) {
+    bool *is_damaged = xcalloc(snapshot->profile.site_count + 1, sizeof *is_damaged);
+    for (size_t i = 0; snapshot->damage && i < snapshot->damage->count; i++)
+        if (snapshot->damage->blocks[i].site_id < snapshot->profile.site_count)
+            is_damaged[snapshot->damage->blocks[i].site_id] = true;
+    return is_damaged;
+}
+
 void gh_view_fill(struct gh_owned_view *owned, struct gh_viewer *viewer, const struct gh_snapshot *snapshot,
                   gh_stack_reader *read_stack) {
     const struct gh_profile_snapshot *profile = &snapshot->profile;
     struct gh_view_site *sites = xcalloc(profile->site_count, sizeof *sites);
+    bool *is_damaged = find_damaged_sites(snapshot);
     size_t count = 0, row_bytes = snapshot->mapping_row_count * sizeof *owned->rows;
     owned->rows = row_bytes ? xmemdup(snapshot->mapping_rows, row_bytes, row_bytes) : NULL;
     for (size_t id = 0; id < profile->site_count; id++) {
-        if (profile->sites[id].allocated_samples == 0)
+        if (profile->sites[id].allocated_samples == 0 && !is_damaged[id])
             continue;
         struct gh_view_site *site = &sites[count++];
         site->totals = profile->sites[id];
@@ -131,6 +141,7 @@ void gh_view_fill(struct gh_owned_view *owned, struct gh_viewer *viewer, const s
         site->file = file_of(&site->totals, owned->rows, snapshot->mapping_row_count);
         site->frame_count = read_stack(viewer, snapshot, site->totals.id, &site->frames);
     }
+    free(is_damaged);
     gh_name_sites(viewer, sites, count);
     qsort(sites, count, sizeof *sites, gh_most_resident_first);
 
