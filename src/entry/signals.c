@@ -10,9 +10,11 @@
 #include "entry/misuse.h"
 #include "entry/next_definition.h"
 #include "entry/start.h"
+#include "profile/modules.h"
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 
 #define WRAPPER GH_EXPORT __attribute__((weak))
 
@@ -35,11 +37,11 @@ static bool is_installed;
 
 static void enter(size_t door, int number, siginfo_t *info, void *context);
 
-#define EACH_DOOR(X)                                                                                    \
-    X(0)                                                                                                \
-    X(1)                                                                                                \
-    X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16) X(17) X(18) X(19) \
-        X(20) X(21) X(22) X(23) X(24) X(25) X(26) X(27) X(28) X(29) X(30) X(31)
+// clang-format off
+#define EACH_DOOR(X) \
+    X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15) \
+    X(16) X(17) X(18) X(19) X(20) X(21) X(22) X(23) X(24) X(25) X(26) X(27) X(28) X(29) X(30) X(31)
+// clang-format on
 #define DEFINE_DOOR(n)                                                 \
     static void door_##n(int number, siginfo_t *info, void *context) { \
         enter(n, number, info, context);                               \
@@ -127,7 +129,16 @@ __attribute__((constructor(101))) static void install(void) {
 
 /* ---- A signal ---- */
 
-static void report_if_ours(const siginfo_t *info, const ucontext_t *context) {
+/* The JVM asks whether an address is readable by reading it, from its own or generated code, and its handler
+ * recovers. */
+static bool is_probe(uintptr_t code, uintptr_t handler) {
+    struct gh_loaded_module module;
+    if (!handler || !gh_module_at(handler, &module) || !strstr(module.path, "/libjvm.so"))
+        return false;
+    return code - module.start < module.end - module.start || !gh_module_at(code, &module);
+}
+
+static void report_if_ours(const siginfo_t *info, const ucontext_t *context, uintptr_t handler) {
     const mcontext_t *machine = &context->uc_mcontext;
 #ifdef __x86_64__
     enum { WRITE_BIT = 2 };
@@ -139,7 +150,8 @@ static void report_if_ours(const siginfo_t *info, const ucontext_t *context) {
     enum gh_misuse_access how = GH_ACCESS_TOUCH;
 #endif
     struct gh_block block;
-    if (gh_heap_explain_fault((uintptr_t)info->si_addr, info->si_code == SEGV_MAPERR, &block))
+    if (gh_heap_explain_fault((uintptr_t)info->si_addr, info->si_code == SEGV_MAPERR, &block) &&
+        (how == GH_ACCESS_WRITE || !is_probe(at.pc - 1, handler)))
         gh_report_access(at, how, (uintptr_t)info->si_addr, &block);
 }
 
@@ -160,7 +172,7 @@ GH_NOINLINE static void enter(size_t door, int number, siginfo_t *info, void *co
     if (word & RESETS)
         cover_action(word);
     if (info && context && (info->si_code == SEGV_MAPERR || info->si_code == SEGV_ACCERR))
-        report_if_ours(info, context);
+        report_if_ours(info, context, word & HANDLER_MASK);
     action_function *handler = (action_function *)(uintptr_t)(word & HANDLER_MASK);
     if (!handler && info && context)
         die(info, context);

@@ -41,7 +41,7 @@ def test_ways_to_type_the_same(load, options):
     loaded = load(options)
     assert loaded.warnings == []
     expected = {"sample_bytes": "1610612736", "cold": "1", "hardening": "strict",
-                "dealloc_type_mismatch": "1"}
+                "dealloc_type_mismatch": "1", "guard_bytes": "524288", "GWP_ASAN_Enabled": "1"}
     assert loaded.values == {**load().values, **expected}
 
 

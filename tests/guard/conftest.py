@@ -6,7 +6,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def stacks(program):
-    """The test program's frames in a report, as (function, line) lists under "access", "freed" and "allocated"."""
+    """The program's frames in a report, as (function, line) under "access", "freed" and "allocated"."""
     def read(report):
         found, title = {}, "access"
         for line in report.splitlines():
@@ -17,7 +17,8 @@ def stacks(program):
                 event = re.match(r"The block was (\w+)", line)
                 title = event[1] if event else line
         for title, offsets in found.items():
-            lines = subprocess.check_output(["addr2line", "-fis", "-e", program("guarded"), *offsets], text=True)
+            command = ["addr2line", "-fis", "-e", program("guarded"), *offsets]
+            lines = subprocess.check_output(command, text=True)
             found[title] = [(name, int(number)) for name, number in re.findall(r"(\S+)\n\S+:(\d+)", lines)]
         return found
     return read

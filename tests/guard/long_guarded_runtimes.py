@@ -28,7 +28,8 @@ func main() { println(follow(nil)); C.stale() }
 def test_java_catches_its_own_faults(preloaded, tmp_path):
     (tmp_path / "Nulls.java").write_text(JAVA)
     subprocess.run(["javac", "Nulls.java"], cwd=tmp_path, check=True)
-    done = subprocess.run(["java", "-Xcheck:jni", "-Xmx64m", "Nulls"], cwd=tmp_path, env=preloaded("guard_bytes=1"),
+    done = subprocess.run(["java", "-Xcheck:jni", "-Xmx64m", "Nulls"], cwd=tmp_path,
+                          env=preloaded("guard_bytes=1"),
                           text=True, capture_output=True, timeout=300)
     assert (done.returncode, done.stdout, done.stderr) == (0, "6\n", "")
 
@@ -36,5 +37,6 @@ def test_java_catches_its_own_faults(preloaded, tmp_path):
 def test_go_recovers_from_its_own_fault_and_not_from_ours(preloaded, tmp_path):
     (tmp_path / "main.go").write_text(GO)
     subprocess.run(["go", "build", "main.go"], cwd=tmp_path, check=True)
-    done = subprocess.run([tmp_path / "main"], env=preloaded("guard_bytes=1"), text=True, capture_output=True, timeout=300)
+    done = subprocess.run([tmp_path / "main"], env=preloaded("guard_bytes=1"), text=True,
+                          capture_output=True, timeout=300)
     assert done.returncode == 2 and done.stderr.startswith("true\nglassheap: read after free")

@@ -14,6 +14,7 @@ ALL = "guard_bytes=1"
 STRICT = "hardening=strict"
 MIB = 1 << 20
 SIZES = [13, 40, 64, 1000, 100001, 8 * MIB, 8 * MIB + 5]
+MEMCHECK = ["valgrind", "-q", "--vex-guest-chase=no", "--exit-on-first-error=yes", "--error-exitcode=1"]
 STOPPED = (-signal.SIGSEGV, -signal.SIGABRT)
 
 
@@ -33,7 +34,7 @@ def functions(stacks):
 
 
 def memcheck_stacks(program, name, size):
-    errors = subprocess.run(["valgrind", "-q", "--vex-guest-chase=no", "--exit-on-first-error=yes", "--error-exitcode=1", program, name, str(size)],
+    errors = subprocess.run([*MEMCHECK, program, name, str(size)],
                             text=True, capture_output=True, timeout=300).stderr
     found, title = {}, "access"
     for line in errors.splitlines():
@@ -61,7 +62,8 @@ def test_use_after_free(scenario, stacks, verb, size):
     done = scenario("guarded", f"{verb}_after_free", size, options=ALL)
     assert done.returncode == -signal.SIGSEGV
     assert f" after free at offset {size // 2} of {done.stdout.strip()} (a {size}-byte block)" in done.stderr
-    assert functions(stacks(done.stderr)) == {"access": f"{verb}_byte", "freed": "drop_block", "allocated": "make_block"}
+    assert functions(stacks(done.stderr)) == {"access": f"{verb}_byte", "freed": "drop_block",
+                                              "allocated": "make_block"}
 
 
 @pytest.mark.parametrize("name", ["write_long_after_free", "read_after_realloc", "double_free"])
@@ -72,13 +74,15 @@ def test_a_freed_block_keeps_its_stacks(scenario, stacks, name):
 
 
 @pytest.mark.parametrize("name, size, options", [
-    ("over_read", 64, ALL), ("over_write", 100000, ALL), ("over_read", 8 * MIB, ALL), ("under_write", 8 * MIB, ALL),
+    ("over_read", 64, ALL), ("over_write", 100000, ALL), ("over_read", 8 * MIB, ALL),
+    ("under_write", 8 * MIB, ALL),
     ("under_read", 13, ALL + ":guard_start=1"), ("under_write", 100001, ALL + ":guard_start=1")])
 def test_the_guard_stops_the_instruction(scenario, stacks, name, size, options):
     done = scenario("guarded", name, size, options=options)
     assert done.returncode == -signal.SIGSEGV
     assert done.stderr.startswith(f"glassheap: heap {name.split('_')[0]}flow")
-    assert functions(stacks(done.stderr)) == {"access": name.split("_")[1] + "_byte", "allocated": "make_block"}
+    assert functions(stacks(done.stderr)) == {"access": name.split("_")[1] + "_byte",
+                                              "allocated": "make_block"}
 
 
 @needs_watchpoints
@@ -109,20 +113,24 @@ def test_a_word_that_begins_in_the_block_may_be_read(passes, size):
     passes("guarded", "read_whole_words", size, options=ALL)
 
 
-@pytest.mark.parametrize("options, kept", [(STRICT, 0), ("guard_bytes=4k", 100000), ("GWP_ASAN_SampleRate=50", 100000),
-                                           ("GWP_ASAN_Enabled=true", 0)])
+@pytest.mark.parametrize("options, kept",
+                         [(STRICT, 0), ("guard_bytes=4k", 100000), ("GWP_ASAN_SampleRate=50", 100000),
+                          ("GWP_ASAN_Enabled=true", 0)])
 def test_a_rare_read_after_free_is_caught(scenario, stacks, options, kept):
     done = scenario("guarded", "rare_read_after_free", kept, options=options)
-    assert functions(stacks(done.stderr)) == {"access": "read_byte", "freed": "drop_block", "allocated": "make_block"}
+    assert functions(stacks(done.stderr)) == {"access": "read_byte", "freed": "drop_block",
+                                              "allocated": "make_block"}
 
 
-@pytest.mark.parametrize("options", ["", "GWP_ASAN_SampleRate=1:GWP_ASAN_Enabled=0", "GWP_ASAN_SampleRate=1:guard_bytes=0"])
+@pytest.mark.parametrize("options", ["", "GWP_ASAN_SampleRate=1:GWP_ASAN_Enabled=0",
+                                     "GWP_ASAN_SampleRate=1:guard_bytes=0"])
 def test_guarding_can_be_off(passes, options):
     passes("guarded", "read_after_free", 40, options=options)
 
 
 def test_the_text_has_build_ids(scenario, program):
-    build_id = re.search(r"Build ID: (\w+)", subprocess.check_output(["readelf", "-n", program("guarded")], text=True))[1]
+    notes = subprocess.check_output(["readelf", "-n", program("guarded")], text=True)
+    build_id = re.search(r"Build ID: (\w+)", notes)[1]
     assert f"Build id: {program('guarded')} {build_id}\n" in scenario("guarded", "double_free", 40).stderr
 
 
@@ -130,7 +138,7 @@ def test_the_block_that_overflowed_is_named(scenario):
     done = scenario("guarded", "overflow_into_the_next", 40, options="sample_bytes=1")
     culprit, victim = done.stdout.split()
     assert done.stderr.startswith(f"glassheap: heap overflow past the end of {victim}")
-    assert re.search(f"probably began in {culprit} .a 40-byte block.*\nThat was allocated at:\n  #1 ", done.stderr)
+    assert re.search(f"began in {culprit} .a 40-byte block.*\nThat was allocated at:\n  #1 ", done.stderr)
 
 
 @pytest.mark.parametrize("options", ["", STRICT])

@@ -40,7 +40,8 @@ def test_guarding_all_leaves_the_host_its_mappings(scenario):
     assert done.returncode == 0 and int(done.stdout.split()[0]) < 11000
 
 
-@pytest.mark.parametrize("prefix, options", [((), ":guard_max_blocks=100"), (("prlimit", f"--as={100 << 20}"), "")])
+@pytest.mark.parametrize("prefix, options",
+                         [((), ":guard_max_blocks=100"), (("prlimit", f"--as={100 << 20}"), "")])
 def test_it_says_once_when_it_guards_fewer(scenario, prefix, options):
     done = scenario("guarded", "keep_blocks", 50000, options=ALL + options, prefix=prefix)
     assert done.returncode == 0 and done.stderr.count("not every block is guarded") == 1
@@ -50,17 +51,19 @@ def test_a_report_counts_guarded_blocks(glassheap, program, preloaded):
     def read(options):
         with subprocess.Popen([program("guarded"), "hold_blocks", "3000"], env=preloaded(options), text=True,
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-            return json.loads(subprocess.check_output([glassheap, "report", "--json", process.stdout.readline().strip()]))
+            pid = process.stdout.readline().strip()
+            return json.loads(subprocess.check_output([glassheap, "report", "--json", pid]))
     plain, guarded = read("allow_inspect=1"), read("allow_inspect=1:" + ALL)
     assert guarded["heap"]["live_bytes"] == plain["heap"]["live_bytes"] >= 3000 * 1000
     assert guarded["heap"]["live_blocks"] == plain["heap"]["live_blocks"]
     assert guarded["rss"]["parts"]["heap_live"] == plain["rss"]["parts"]["heap_live"]
     assert guarded["rss"]["parts"]["heap_rounding"] >= 3000 * 3096
-    assert guarded["rss"]["parts"]["other_anonymous"] < plain["rss"]["parts"]["other_anonymous"] + (256 << 10)
+    assert guarded["rss"]["parts"]["other_anonymous"] - plain["rss"]["parts"]["other_anonymous"] < 256 << 10
 
 
-@pytest.mark.parametrize("value, status", [("all", 128 + signal.SIGSEGV), (" ALL ", 128 + signal.SIGSEGV), ("1 GiB", 0),
-                                           ("most", 2)])
+@pytest.mark.parametrize("value, status",
+                         [("all", 128 + signal.SIGSEGV), (" ALL ", 128 + signal.SIGSEGV), ("1 GiB", 0),
+                          ("most", 2)])
 def test_the_flag_of_run(glassheap, program, tmp_path, value, status):
     done = subprocess.run([glassheap, "run", "-o", tmp_path / "r", "--guard", value, "--", program("guarded"),
                            "read_after_free", "40"], capture_output=True, text=True, timeout=120)
@@ -95,8 +98,8 @@ def test_the_handler_can_be_left_out(scenario):
 
 @pytest.mark.parametrize("address, is_ours", [("8", False), ("block", True)])
 def test_faulthandler(preloaded, address, is_ours):
-    code = ("import ctypes as c; libc = c.CDLL(None); libc.malloc.restype = c.c_void_p; block = libc.malloc(64);"
-            f"libc.free(c.c_void_p(block)); c.string_at({address}, 4)")
+    code = ("import ctypes as c; libc = c.CDLL(None); libc.malloc.restype = c.c_void_p;"
+            f"block = libc.malloc(64); libc.free(c.c_void_p(block)); c.string_at({address}, 4)")
     done = subprocess.run([sys.executable, "-X", "faulthandler", "-c", code], env=preloaded(ALL), text=True,
                           capture_output=True, timeout=120)
     assert done.returncode == -signal.SIGSEGV and "Fatal Python error: Segmentation fault" in done.stderr
@@ -106,7 +109,9 @@ def test_faulthandler(preloaded, address, is_ours):
 
 @pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
 def test_rust_names_its_stack_overflow(preloaded, tmp_path):
-    (tmp_path / "deep.rs").write_text("fn f(n: u64) -> u64 { if n == 0 { 0 } else { f(n + 1) + 1 } } fn main() { f(1); }")
+    (tmp_path / "deep.rs").write_text(
+        "fn f(n: u64) -> u64 { if n == 0 { 0 } else { f(n + 1) + 1 } } fn main() { f(1); }")
     subprocess.run(["rustc", "deep.rs"], cwd=tmp_path, check=True)
-    done = subprocess.run([tmp_path / "deep"], env=preloaded(ALL), text=True, capture_output=True, timeout=120)
+    done = subprocess.run([tmp_path / "deep"], env=preloaded(ALL), text=True, capture_output=True,
+                          timeout=120)
     assert done.returncode == -signal.SIGABRT and "has overflowed its stack" in done.stderr
