@@ -14,6 +14,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <spawn.h>
 #include <string.h>
 
 #define WRAPPER GH_EXPORT __attribute__((weak))
@@ -52,9 +53,10 @@ static action_function *const doors[DOORS] = {EACH_DOOR(LIST_DOOR)};
 
 /* ---- Actions ---- */
 
-/* What a static program has. musl's shared library hides it; its archive links it in for abort and raise. */
+/* What a static program has. musl's shared library hides it, and its archive links it in for posix_spawn. */
 #ifndef __GLIBC__
 #pragma weak __sigaction
+__attribute__((used)) static __typeof__(posix_spawn) *const brings_sigaction = posix_spawn;
 #endif
 extern sigaction_function __sigaction __attribute__((visibility("default")));
 

@@ -15,8 +15,8 @@ enum {
     CELL_MAX_PAGES = 32,
     /* A queue below these two has the cells of that many pages. */
     MAPPING_QUEUE = CELL_MAX_PAGES + 1,
-    EMPTY_QUEUE,
-    QUEUES,
+    EMPTY_QUEUE = MAPPING_QUEUE + 1,
+    QUEUES = EMPTY_QUEUE + 1,
 
     /* Of the 65,530 that a process has by default. */
     MAX_MAPPINGS = 10000,
@@ -252,7 +252,8 @@ static void fill_record(struct gh_guarded *record, const struct gh_request *requ
     if (request->guard == GH_GUARD_END)
         record->address += gh_align_down(pages_bytes(record) - record->size_bytes, request->alignment);
     size_t before_bytes = gh_margin_before(record, gh_page_bytes());
-    memset((void *)(record->address - before_bytes), record->pattern, before_bytes);
+    if (before_bytes)
+        memset((void *)(record->address - before_bytes), record->pattern, before_bytes);
     memset((void *)(record->address + record->size_bytes), record->pattern,
            gh_margin_after(record, gh_page_bytes()));
 }
