@@ -31,7 +31,8 @@ def scan(bench: Bench, program: Path, shape: str, mebibytes: int) -> Scan:
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout
         process.stdout.readline()
-        sample = bench.run(Workload(shape, [bench.glassheap, "leaks", str(process.pid), "--json"]), Variant("scan"))
+        workload = Workload(shape, [bench.glassheap, "leaks", str(process.pid), "--json"])
+        sample = bench.run(workload, Variant("scan"))
         gap_ms = float(process.communicate()[0])
     leaks = json.loads(sample.output)["leaks"]
     blocks = (mebibytes << 20) // BLOCK_BYTES
@@ -41,12 +42,13 @@ def scan(bench: Bench, program: Path, shape: str, mebibytes: int) -> Scan:
 
 
 def median_scan(bench: Bench, program: Path, shape: str, mebibytes: int) -> Scan:
-    return Scan(*map(statistics.median, zip(*(scan(bench, program, shape, mebibytes) for _ in range(bench.rounds)))))
+    rounds = [scan(bench, program, shape, mebibytes) for _ in range(bench.rounds)]
+    return Scan._make(statistics.median(column) for column in zip(*rounds))
 
 
 def run(bench: Bench) -> None:
     program = bench.workload_program("graph.c")
-    results = {shape: (median_scan(bench, program, shape, LARGE_MIB), median_scan(bench, program, shape, SMALL_MIB))
+    results = {shape: [median_scan(bench, program, shape, size) for size in (LARGE_MIB, SMALL_MIB)]
                for shape in SHAPES if bench.wants(shape)}
     bench.table("A scan of 1 GiB: medians",
                 ["workload", "shape", "time", "over a tenth's", "our bytes a block", "stopped",

@@ -99,6 +99,12 @@ SCENARIO(blocked) {
     block_in_calls(size);
 }
 
+SCENARIO(polling) {
+    CHECK(pipe(ending) == 0);
+    start_thread(in_epoll, (void *)-1);
+    be_scanned(size);
+}
+
 /* The filter kills for what a copy or a plain stop would make a thread call. */
 SCENARIO(filtered) {
     struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),

@@ -7,7 +7,7 @@ import pytest
 
 @pytest.fixture
 def started(preloaded):
-    """Runs a command on the library from its "ready" to the end of its input, when it must exit with `status`."""
+    """Runs a command on the library, from its "ready" to the end of its input and then `status`."""
     @contextlib.contextmanager
     def start(*command, options="", status=0, **keywords):
         with subprocess.Popen(list(map(str, command)), env=preloaded("allow_inspect=1," + options), bufsize=0,

@@ -90,7 +90,8 @@ def test_a_runtime(name, started, check, tmp_path):
 
 
 def test_redis(preloaded, check, tmp_path):
-    load = ["redis-benchmark", "-s", "socket", "-q", "-r", "100000", "-P", "32", "-t", "set,lpush,sadd,hset,zadd"]
+    load = ["redis-benchmark", "-s", "socket", "-q", "-r", "99999", "-P", "9",
+            "-t", "set,lpush,sadd,hset,zadd"]
     with running("redis-server", "--port", "0", "--unixsocket", "socket", "--save", "", cwd=tmp_path,
                  env=preloaded("allow_inspect=1")) as server:
         wait_for("redis-cli", "-s", "socket", "ping", cwd=tmp_path)
@@ -109,14 +110,16 @@ def test_postgres(library, preloaded, check):
         copy.write_bytes(Path(library).read_bytes())
         settings = {"PATH": str(programs), "PGHOST": folder, "PGDATABASE": "postgres", "PGUSER": "tester"}
         there = {"cwd": folder, "env": settings, **USER}
-        subprocess.run(["initdb", "-N", "-U", "tester", "-A", "trust", "data"], check=True, capture_output=True,
-                       **there)
+        subprocess.run(["initdb", "-N", "-U", "tester", "-A", "trust", "data"], check=True,
+                       capture_output=True, **there)
+        preloading = preloaded("allow_inspect=1", **settings, LD_PRELOAD=str(copy))
         with running("postgres", "-D", "data", "-k", folder, "-h", "", "-F", "-c", "autovacuum=off",
                      ending=signal.SIGQUIT,
-                     **{**there, "env": preloaded("allow_inspect=1", **settings, LD_PRELOAD=str(copy))}) as server:
+                     **{**there, "env": preloading}) as server:
             def check_all(what):
                 query = "select pid from pg_stat_activity where pid != pg_backend_pid()"
-                for pid in [server.pid, *subprocess.check_output(["psql", "-Atc", query], text=True, **there).split()]:
+                others = subprocess.check_output(["psql", "-Atc", query], text=True, **there).split()
+                for pid in [server.pid, *others]:
                     check(pid, f"postgres {pid}, {what}")
 
             def sessions(count):

@@ -16,8 +16,8 @@ def named(holders, start):
 
 @pytest.mark.parametrize("compiler, source", [("gcc", "losses.c"), ("g++", "service.cc")])
 def test_totals_agree_with_leak_sanitizer(compiler, source, started, scan, tmp_path):
-    subprocess.run([compiler, "-O1", "-fno-builtin", "-pthread", "-c", HERE / source, "-o", "object.o"], check=True,
-                   cwd=tmp_path)
+    subprocess.run([compiler, "-O1", "-fno-builtin", "-pthread", "-c", HERE / source, "-o", "object.o"],
+                   check=True, cwd=tmp_path)
     for name, flags in ("plain", []), ("checked", ["-fsanitize=leak"]):
         subprocess.run([compiler, "-pthread", "object.o", *flags, "-o", name], check=True, cwd=tmp_path)
     said = subprocess.run([tmp_path / "checked"], capture_output=True, text=True, env={}).stderr
@@ -47,7 +47,8 @@ def test_the_text_the_recording_and_the_gate(started, leaks, glassheap, program,
         done = leaks(process.pid, "-o", recording, "--fail-over", "1.5 GiB")
         assert leaks(process.pid, "--fail-over", "512k").returncode == 1
     assert done.returncode == 0
-    assert all(name in done.stdout for name in ("handle_error", "Request", "server.sessions", "recent in main"))
+    for name in "handle_error", "Request", "server.sessions", "recent in main":
+        assert name in done.stdout
     kept = subprocess.run([glassheap, "report", recording, "--json"], capture_output=True, text=True).stdout
     assert json.loads(kept)["leaks"]["lost_blocks"] == 2 * 2000 + 4 * 10
     assert b"a-secret" not in recording.read_bytes() + (done.stdout + kept).encode()

@@ -30,7 +30,8 @@ class Graph:
 
         for source, size in enumerate(self.sizes):
             for _ in range(dice.choice([0, 1, 2, 2, 3])):
-                near = dice.randrange(count) if dice.random() < strays else source + dice.randint(-reach, reach)
+                near = source + (dice.randrange(count) if dice.random() < strays else 0)
+                near += dice.randint(-reach, reach)
                 word = dice.randrange(size // 8)
                 self.edges[source][word] = point("e", source, word, near % count)
         for root in range(GLOBALS + 1):
@@ -46,7 +47,7 @@ class Graph:
         return seen
 
     def held_by(self, root, words=range(ROOT_WORDS)):
-        others = [target for (owner, word), target in self.roots.items() if owner != root or word not in words]
+        others = [to for (owner, word), to in self.roots.items() if owner != root or word not in words]
         return self.reached(self.roots.values()) - self.reached(others)
 
     def total(self, blocks):
@@ -54,7 +55,7 @@ class Graph:
 
     def check(self, report):
         def figures(holders, name):
-            found = [(holder["bytes"], holder["blocks"]) for holder in holders if holder["name"].startswith(name)]
+            found = [(one["bytes"], one["blocks"]) for one in holders if one["name"].startswith(name)]
             return found[0] if found else (0, 0)
 
         leaks, holders = report["leaks"], report["holders"]
@@ -72,8 +73,7 @@ class Graph:
             assert figures(fields, f"root{root}.right") == self.total(self.held_by(root, range(4, 8)))
         shared = live.difference(*(self.held_by(root) for root in range(GLOBALS + 1)))
         parts = [child for holder in holders if holder["name"] == "shared" for child in holder["children"]]
-        assert sum(part["bytes"] for part in parts if "root0" in part["name"] or "root1" in part["name"]
-                   or "root2" in part["name"] or "root3" in part["name"]) == self.total(shared)[0]
+        assert sum(part["bytes"] for part in parts if "by root" in part["name"]) == self.total(shared)[0]
         assert sum(holder["bytes"] for holder in holders) == leaks["reachable_bytes"]
 
 
@@ -118,6 +118,6 @@ def test_long_lists(started, scan, program):
         report = scan(process.pid)
     assert [report["leaks"][key] for key in ("lost_bytes", "dropped_blocks")] == [500_000 * 24, 1]
     holders = {holder["name"]: holder for holder in report["holders"]}
-    assert [(child["name"], child["bytes"], child["children"]) for child in holders["list_head"]["children"]] == [
-        ("linked blocks of 16 B", 500_000 * 16, [])]
+    [nodes] = holders["list_head"]["children"]
+    assert (nodes["name"], nodes["bytes"], nodes["children"]) == ("linked blocks of 16 B", 500_000 * 16, [])
     assert 500_000 * 8 <= holders["shared"]["bytes"] < 500_000 * 8 + 4096

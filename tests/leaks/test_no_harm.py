@@ -63,7 +63,7 @@ def test_calls_and_signals_go_on(name, mebibytes, started, scan, program):
 
 
 @ON_X86
-@pytest.mark.skipif(not os.path.exists("/proc/self/sched"), reason="the kernel does not say when a thread last ran")
+@pytest.mark.skipif(not os.path.exists("/proc/self/sched"), reason="no time of a thread's last run")
 def test_timeouts_run_out_between_scans_and_never_early(started, scan, program):
     with started(program("leaks_hosts"), "timeouts", 0) as process:
         wait_until(lambda: scan(process.pid) and select.select([process.stdout], [], [], 0.3)[0])
@@ -73,20 +73,33 @@ def test_timeouts_run_out_between_scans_and_never_early(started, scan, program):
 @ON_X86
 @pytest.mark.parametrize("victim", ["command", "tracer"])
 def test_being_killed_at_any_instant(victim, started, glassheap, scan, program):
-    """With the tracer gone too, a call may see EINTR, so that program has only calls that the kernel restarts."""
+    """With the tracer gone too, a call may see EINTR, so that program has none that can."""
     dice = random.Random(1)
     with started(program("leaks_hosts"), "blocked" if victim == "command" else "signals", 24) as process:
         threads = status(process.pid, "Threads")
         for _ in range(40):
-            with subprocess.Popen([glassheap, "leaks", str(process.pid)], stdout=subprocess.DEVNULL) as command:
+            words = [glassheap, "leaks", str(process.pid)]
+            with subprocess.Popen(words, stdout=subprocess.DEVNULL) as command:
                 while (tracer := int(status(process.pid, "TracerPid"))) == 0 and command.poll() is None:
                     pass
                 time.sleep(dice.random() ** 3 * 0.005)
                 if victim == "tracer" and str(tracer) in children(command.pid).split():
                     os.kill(tracer, signal.SIGKILL)
                 command.kill()
-            wait_until(lambda: (status(process.pid, "TracerPid"), status(process.pid, "Threads")) == ("0", threads))
+            wait_until(lambda: status(process.pid, "TracerPid") == "0")
+            wait_until(lambda: status(process.pid, "Threads") == threads)
         assert scan(process.pid)["leaks"]["lost_blocks"] == 0 and children(process.pid) == ""
+
+
+def test_a_plain_stop_would_be_noticed(started, program):
+    """The control for the tests above."""
+    with started(program("leaks_hosts"), "polling", 0, status=1, stderr=subprocess.DEVNULL) as process:
+        def is_noticed():
+            process.send_signal(signal.SIGSTOP)
+            time.sleep(0.05)
+            process.send_signal(signal.SIGCONT)
+            return process.poll() is not None
+        wait_until(is_noticed)
 
 
 def test_a_stopped_process_stays_stopped(started, scan, program):

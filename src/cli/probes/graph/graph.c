@@ -4,6 +4,8 @@
 
 enum { EDGE_STEP = 1 << 20, TYPE_WORDS = 8, MOST_JUDGED_WORDS = 1 << 18, NO_TYPE = UINT16_MAX + 1 };
 
+enum { SPAN_WORDS = GH_SPAN_MAX_UNITS * (GH_UNIT_BYTES / 8), NEAR_BYTES = 1 << 20 };
+
 struct reading {
     struct gh_graph *graph;
     struct gh_still *still;
@@ -12,7 +14,8 @@ struct reading {
     struct gh_number_map judged; /* a word, plus 1 if it is inner, to its type */
     uint32_t node, last_edge;
     uint64_t block;
-    uint64_t span[GH_SPAN_MAX_UNITS * GH_UNIT_BYTES / sizeof(uint64_t)];
+    struct gh_range heap; /* from the first block to the last */
+    uint64_t span[SPAN_WORDS], distant[SPAN_WORDS];
 };
 
 void gh_graph_grow(struct gh_graph *graph) {
@@ -117,6 +120,25 @@ static void read_words(void *context, uint64_t address, const uint64_t *words, s
     }
 }
 
+/* Fetches what the span's pointers to distant blocks will need. In this loop their misses of the cache
+ * overlap. */
+static void look_ahead(struct reading *reading, const struct gh_block_group *group, size_t count) {
+    const struct gh_graph *graph = reading->graph;
+    size_t distant = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t word = reading->distant[distant] = reading->span[i];
+        distant += (word - reading->heap.start < reading->heap.end - reading->heap.start) &
+                   (word - group->base + NEAR_BYTES > 2 * (uint64_t)NEAR_BYTES);
+    }
+    for (size_t i = 0; i < distant; i++) {
+        uint64_t slot = 0;
+        const struct gh_block_group *target = gh_group_find(graph->list, reading->distant[i], &slot);
+        size_t word = target ? (target->first_slot + slot) / 64 : 0;
+        __builtin_prefetch(&graph->live.words[word]);
+        __builtin_prefetch(&graph->live.ranks[word]);
+    }
+}
+
 static void read_group(struct reading *reading, const struct gh_block_group *group) {
     struct gh_graph *graph = reading->graph;
     uint64_t group_bytes = group->slots * group->slot_bytes;
@@ -127,9 +149,11 @@ static void read_group(struct reading *reading, const struct gh_block_group *gro
         struct gh_listed_block block = gh_block_in(graph->list, group, slot);
         if (!gh_state_is_live(block.state))
             continue;
-        if (is_span && !is_read)
+        if (is_span && !is_read) {
             gh_still_read(reading->still, (struct gh_range){group->base, group->base + group_bytes},
                           reading->span);
+            look_ahead(reading, group, group_bytes / sizeof(uint64_t));
+        }
         is_read = true;
         size_t first = graph->edge_count, count = block.size_bytes / sizeof(uint64_t);
         reading->block = block.address;
@@ -162,6 +186,8 @@ bool gh_graph_read_blocks(struct gh_graph *graph, struct gh_still *still) {
     struct reading *reading = xcalloc(1, sizeof *reading);
     reading->graph = graph;
     reading->still = still;
+    if (list->group_count > 0)
+        reading->heap = (struct gh_range){list->groups[0].base, list->groups[list->group_count - 1].base};
     list_constants(reading);
     for (size_t i = 0; i < list->group_count; i++)
         read_group(reading, &list->groups[i]);

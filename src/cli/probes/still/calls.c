@@ -224,7 +224,7 @@ static void finish_transfer(struct gh_traced *traced, const struct gh_tracee *tr
     commit_rest(tracee, &rest);
 }
 
-void gh_call_mend(struct gh_traced *traced, const struct gh_tracee *tracee) {
+void gh_call_mend(struct gh_traced *traced, struct gh_tracee *tracee) {
     const struct call *call = call_numbered(tracee->registers.orig_rax);
     long result = (long)tracee->registers.rax;
     if (!call)
@@ -232,10 +232,23 @@ void gh_call_mend(struct gh_traced *traced, const struct gh_tracee *tracee) {
     traced->source.task = (int)tracee->id;
     if (result > 0)
         finish_transfer(traced, tracee);
-    else if ((result == -EINTR ||
-              (result == -GH_RESTART_FROM_BLOCK && gh_task_is_filtered(traced, tracee->id))) &&
-             !shorten_timeout(traced, tracee, call))
+    if (result != -EINTR && !(result == -GH_RESTART_FROM_BLOCK && gh_task_is_filtered(traced, tracee->id)))
+        return;
+    if (shorten_timeout(traced, tracee, call))
+        tracee->shortened_ns = gh_now_ns();
+    else
         restart(tracee, tracee->registers);
+}
+
+void gh_call_catch_up(struct gh_traced *traced, const struct gh_tracee *tracee) {
+    if (!tracee->shortened_ns || gh_now_ns() - tracee->shortened_ns < MILLION)
+        return;
+    struct gh_tracee mended = {.id = tracee->id, .asked_ns = tracee->shortened_ns};
+    GH_SYSCALL(SYS_ptrace, PTRACE_GETREGS, tracee->id, 0, &mended.registers);
+    const struct call *call = call_numbered(mended.registers.orig_rax);
+    traced->source.task = (int)tracee->id;
+    if (call && mended.registers.rip == (uintptr_t)traced->code.resume)
+        shorten_timeout(traced, &mended, call);
 }
 
 #else
@@ -245,7 +258,11 @@ void gh_calls_time(struct gh_traced *traced) {
     (void)traced;
 }
 
-void gh_call_mend(struct gh_traced *traced, const struct gh_tracee *tracee) {
+void gh_call_mend(struct gh_traced *traced, struct gh_tracee *tracee) {
+    (void)traced, (void)tracee;
+}
+
+void gh_call_catch_up(struct gh_traced *traced, const struct gh_tracee *tracee) {
     (void)traced, (void)tracee;
 }
 

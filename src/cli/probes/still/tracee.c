@@ -168,6 +168,7 @@ long gh_traced_release(struct gh_traced *traced) {
     struct gh_tracee *tracees = traced->tracees.data;
     for (size_t i = 0; i < GH_BUFFER_COUNT(traced->tracees, struct gh_tracee); i++)
         if (tracees[i].state == GH_TRACEE_STOPPED) {
+            gh_call_catch_up(traced, &tracees[i]);
             /* Read first: the thread that is let go may take this processor. */
             traced->released_ns = gh_now_ns();
             GH_SYSCALL(SYS_ptrace, PTRACE_DETACH, tracees[i].id, 0, tracees[i].signal);

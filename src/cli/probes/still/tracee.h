@@ -18,6 +18,7 @@ struct gh_tracee {
     int signal; /* that it was about to take */
     bool is_job_stopped;
     uint64_t asked_ns;
+    uint64_t shortened_ns;       /* when its timeout was, or 0 */
     uint64_t blocked_ns, sleeps; /* when its timed call began to wait, or 0; and its sleeps until then */
     uint64_t thread_pointer;
     struct user_regs_struct registers; /* as it stopped */
@@ -61,6 +62,8 @@ enum { GH_RESTART = 512, GH_RESTART_ALWAYS, GH_RESTART_UNLESS_HANDLED, GH_RESTAR
 
 /* Before the stop: notes since when each thread has waited. */
 void gh_calls_time(struct gh_traced *traced);
-void gh_call_mend(struct gh_traced *traced, const struct gh_tracee *tracee);
+void gh_call_mend(struct gh_traced *traced, struct gh_tracee *tracee);
+/* At the end of the stop: takes its length off a timeout too. */
+void gh_call_catch_up(struct gh_traced *traced, const struct gh_tracee *tracee);
 
 #endif
