@@ -106,7 +106,7 @@ class Machine:
                 ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-m", str(self.memory_mib),
                  "-smp", str(self.processors), "-nodefaults", "-display", "none", "-serial", "stdio",
                  "-no-reboot", "-kernel", kernel, "-initrd", initramfs,
-                 "-append", f"console=ttyS0 quiet loglevel=1 panic=-1 {self.kernel_options}"],
+                 "-append", f"console=ttyS0 no_timer_check quiet loglevel=1 panic=-1 {self.kernel_options}"],
                 stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=timeout)
         found = re.search(r"@stdout\s(.*)@stderr\s(.*)@status (\d+)", done.stdout, re.DOTALL)
         assert found, f"the machine ended before its script did:\n{done.stdout}{done.stderr}"

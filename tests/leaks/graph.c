@@ -51,6 +51,7 @@ int main(int count, char **arguments) {
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     pthread_create(&builder, NULL, build, file);
     pthread_join(builder, NULL);
+    fclose(file);
     char line;
     return write(STDOUT_FILENO, "ready\n", 6) != 6 || read(STDIN_FILENO, &line, 1) < 0;
 }

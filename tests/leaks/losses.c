@@ -26,7 +26,8 @@ int main(int count, char **arguments) {
     build(1);
     build(30);
     middle = calloc(1, 10 << 20);
-    middle = (char *)realloc(calloc(1, 100), 3000) + 1500;
+    middle = realloc(calloc(1, 100), 3000);
+    middle = middle + 1500;
     build(7);
     char line;
     return count > 1 && (write(STDOUT_FILENO, "ready\n", 6) != 6 || read(STDIN_FILENO, &line, 1) < 0);

@@ -40,7 +40,7 @@ __attribute__((noinline)) void lose_cycle() {
     one->peer->peer = one;
 }
 
-int main(int count, char **) {
+int main(int count, [[maybe_unused]] char **arguments) {
     std::list<std::vector<char>> recent;
     scratch = new std::vector<char>(70000);
     std::thread([&recent] {

@@ -122,9 +122,9 @@ static void link_waiting(struct search *search) {
     search->waiting_count = 0;
 }
 
-static void search_from(struct search *search, uint32_t part, uint32_t root_place) {
+static void search_from(struct search *search, uint32_t part_node, uint32_t root_place) {
     struct gh_graph *graph = search->graph;
-    for (uint32_t place = enter(search, part, root_place); place != root_place;) {
+    for (uint32_t place = enter(search, part_node, root_place); place != root_place;) {
         uint32_t edge = search->low[place];
         if (edge == GH_NO_EDGE) {
             place = step_up(search, place);
@@ -240,8 +240,8 @@ static void fill_batch(struct search *search, struct batch *batch, uint32_t top,
     }
 }
 
-static uint32_t lower_semi(struct search *search, uint32_t place, uint32_t semi, uint32_t from) {
-    uint32_t through = from > place ? lowest_above(search, from, place) : from;
+static uint32_t lower_semi(struct search *search, uint32_t limit, uint32_t semi, uint32_t from_place) {
+    uint32_t through = from_place > limit ? lowest_above(search, from_place, limit) : from_place;
     return GH_MIN(semi, through);
 }
 

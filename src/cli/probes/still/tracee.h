@@ -58,7 +58,12 @@ bool gh_task_is_filtered(struct gh_traced *traced, uint64_t task);
 bool gh_task_write(uint64_t task, uint64_t address, const void *bytes, size_t count);
 
 /* The kernel's codes for a call that is to be made again. */
-enum { GH_RESTART = 512, GH_RESTART_ALWAYS, GH_RESTART_UNLESS_HANDLED, GH_RESTART_FROM_BLOCK = 516 };
+enum {
+    GH_RESTART = 512,
+    GH_RESTART_ALWAYS = 513,
+    GH_RESTART_UNLESS_HANDLED = 514,
+    GH_RESTART_FROM_BLOCK = 516
+};
 
 /* Before the stop: notes since when each thread has waited. */
 void gh_calls_time(struct gh_traced *traced);
