@@ -206,8 +206,9 @@ static bool read_core(const struct gh_core *core) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     build_image();
     size_t length = damage_image(data, size);
-    int file = memfd_create("core", MFD_CLOEXEC);
-    if (file < 0 || write(file, &image, length) != (ssize_t)length)
+    static int file = -1;
+    file = file < 0 ? memfd_create("core", MFD_CLOEXEC) : file;
+    if (pwrite(file, &image, length, 0) != (ssize_t)length || ftruncate(file, (off_t)length) != 0)
         abort();
     char path[64], *problem;
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
@@ -221,6 +222,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         abort();
     gh_core_close(core);
     free(problem);
-    close(file);
     return 0;
 }
