@@ -20,7 +20,7 @@ as_app() { sh -c 'echo 0 > $0/cgroup.procs && exec su - app -c "$1"' "$@"; }
 # step NAME SCENARIO MIB GROUP-OF-THE-PROGRAM GROUP-OF-THE-SCAN
 step() {
     echo "@@$1"
-    rm -f /tmp/*
+    rm -f /tmp/over /tmp/pid /tmp/ready
     (until [ -e /tmp/over ]; do sleep 0.1; done) | as_app $4 \
         "echo \$\$ > /tmp/pid; GLASSHEAP_OPTIONS=allow_inspect=1 LD_PRELOAD=/build/libglassheap.so \
          exec /build/hosts $2 $3 > /tmp/ready" &
