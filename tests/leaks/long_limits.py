@@ -70,4 +70,5 @@ def test_a_scan_that_would_fill_the_same_cgroup_is_refused(said):
 
 
 def test_run_scans_its_own_child(said):
-    assert json.loads(said["recorded"])["leaks"]["lost_blocks"] >= 4040
+    """It loses 4,040 blocks, of which stale words may hide a few."""
+    assert 4000 <= json.loads(said["recorded"])["leaks"]["lost_blocks"] <= 4040
