@@ -45,7 +45,7 @@ static struct site sites[SITES];
 /* Once the first is spent, the second pays for finding and guarding sites that have seldom been guarded. */
 static struct gh_budget common_budget, rare_budget;
 static struct gh_random coins;
-static uint32_t guards;
+static uint32_t guards; /* lately, as in a site */
 
 void gh_guarding_start(void) {
     if (!gh_options.guard_bytes)
@@ -87,6 +87,16 @@ static void age_sites(void) {
     }
 }
 
+/* One in how many candidates is taken from a site that has often been guarded. Where time is the bound, the
+ * sites share it, so that one with many bytes does not hide the others. Scudo's rate has no spare candidates.
+ */
+static unsigned one_in(const struct site *site) {
+    enum { SHARES = 4, OVER_ITS_SHARE = 64 };
+    if (gh_options.guard_is_paced)
+        return GH_LOAD(site->guarded) > GH_LOAD(guards) / SHARES ? OVER_ITS_SHARE : 1;
+    return gh_options.guard_one_in ? 1 : GH_CANDIDATES_PER_GUARD;
+}
+
 static void choose_among_sample(struct gh_request *request, const void *caller) {
     uint64_t live = GH_LOAD(BOOKS.live_blocks), most = GH_LOAD(gh_mode.most_guarded);
     bool is_short = gh_options.guard_is_paced && gh_budget_owed(&common_budget, COMMON_US_PER_MS) >= BURST_US;
@@ -100,9 +110,7 @@ static void choose_among_sample(struct gh_request *request, const void *caller) 
     bool keeps_blocks = GH_LOAD(site->live) >= GH_LOAD(site->freed);
     if (keeps_blocks && (bits & gh_low_bits((unsigned)(live * POOL_PARTS / most))) != 0)
         return;
-    /* Scudo's rate has no spare candidates. */
-    if (GH_LOAD(site->guarded) >= SELDOM && !gh_options.guard_one_in &&
-        (is_short || (bits >> 32) % GH_CANDIDATES_PER_GUARD != 0))
+    if (GH_LOAD(site->guarded) >= SELDOM && (is_short || (bits >> 32) % one_in(site) != 0))
         return;
     /* Overflows are the commoner, so a site's first block has its end guarded. */
     bool at_start = gh_options.guard_start || (GH_LOAD(site->guarded) > 0 && bits >> 63);
@@ -110,8 +118,10 @@ static void choose_among_sample(struct gh_request *request, const void *caller) 
     size_t pages = GH_MIN(request->size_bytes / gh_page_bytes(), (size_t)MOST_CHARGED_PAGES);
     gh_budget_spend(budget, GUARD_COST_US + pages * PAGE_COST_US);
     GH_ADD(site->guarded, 1);
-    if (GH_ADD(guards, 1) % AGEING_GUARDS == 0)
+    if (GH_ADD(guards, 1) == AGEING_GUARDS) {
         age_sites();
+        GH_SUBTRACT(guards, AGEING_GUARDS / 2);
+    }
 }
 
 void gh_guarding_choose(struct gh_request *request, bool is_candidate, const void *caller) {
