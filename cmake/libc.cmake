@@ -22,11 +22,12 @@ endif()
 
 # Until 2.34, glibc had these functions in libpthread and libdl, and a linker gives each the version of its move
 # into libc. So the library is linked against stand-ins for the two old files, which are never loaded. Every
-# later glibc still has the files and the versions.
+# later glibc still has the files and the versions. __libc_start_main, of which we need only the address, got a new
+# version then too.
 set(GH_IN_libpthread
     pthread_create pthread_detach pthread_getcpuclockid pthread_getspecific pthread_join pthread_key_create
     pthread_key_delete pthread_mutex_trylock pthread_once pthread_setspecific pthread_sigmask
-    sem_init sem_post sem_wait)
+    sem_init sem_post sem_wait __libc_start_main)
 set(GH_IN_libdl dladdr dlclose dlerror dlopen dlsym dlvsym)
 # These get no version, so that a weak reference is null where glibc lacks them.
 set(GH_UNVERSIONED "void _dl_find_object(void) {}\nchar __libc_single_threaded = 1;\n")
