@@ -6,10 +6,10 @@
 #include "base/known_pages.h"
 #include "base/sys.h"
 #include "entry/loaded_files.h"
+#include "entry/next_definition.h"
 #include "entry/start.h"
 #include "profile/advice.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <unistd.h>
 
@@ -40,9 +40,7 @@ static bool search_file(const struct gh_loaded_file *file, void *is_past_us) {
 }
 
 GH_COLD static void search(void) {
-    static const void *const volatile once_relocated = (const void *)&once_relocated;
-    if (once_relocated != (const void *)&once_relocated ||
-        __atomic_exchange_n(&search_has_begun, true, __ATOMIC_RELAXED))
+    if (!gh_is_relocated() || __atomic_exchange_n(&search_has_begun, true, __ATOMIC_RELAXED))
         return;
 #ifndef __GLIBC__
     /* A static musl has the names below, by which its own rules are kept. */
@@ -69,13 +67,6 @@ GH_INLINE uintptr_t next_of(size_t call) {
     return GH_LOAD(next[call]);
 }
 
-static long as_libc_gives(long result) {
-    if (result >= 0 || result < -4095)
-        return result;
-    errno = (int)-result;
-    return -1;
-}
-
 /* ---- The calls ---- */
 
 GH_INLINE unsigned draw(size_t bytes, const void *caller) {
@@ -100,11 +91,11 @@ GH_INLINE enum gh_backing backing_of(int flags) {
 }
 
 static void *map_raw(void *address, size_t bytes, int protection, int flags, int file, off_t offset) {
-    return (void *)as_libc_gives(GH_SYSCALL(SYS_mmap, address, bytes, protection, flags, file, offset));
+    return (void *)gh_as_libc_gives(GH_SYSCALL(SYS_mmap, address, bytes, protection, flags, file, offset));
 }
 
 static int unmap_raw(void *address, size_t bytes) {
-    return (int)as_libc_gives(GH_SYSCALL(SYS_munmap, address, bytes));
+    return (int)gh_as_libc_gives(GH_SYSCALL(SYS_munmap, address, bytes));
 }
 
 GH_NOINLINE static void note_map(void *start, size_t bytes, int flags, off_t offset, unsigned thinning,
@@ -174,7 +165,7 @@ WRAPPER void *mremap(void *address, size_t old_bytes, size_t bytes, int flags, .
     uint64_t stamp = gh_mappings_stamp();
     void *start =
         function ? function(address, old_bytes, bytes, flags, target)
-                 : (void *)as_libc_gives(GH_SYSCALL(SYS_mremap, address, old_bytes, bytes, flags, target));
+                 : (void *)gh_as_libc_gives(GH_SYSCALL(SYS_mremap, address, old_bytes, bytes, flags, target));
     if (is_undumped && start == MAP_FAILED)
         gh_advice_note_undumped((uintptr_t)address, end_of(address, old_bytes));
     else if (is_undumped)
@@ -190,12 +181,12 @@ WRAPPER void *mremap(void *address, size_t old_bytes, size_t bytes, int flags, .
 
 WRAPPER int madvise(void *address, size_t bytes, int advice) {
     int (*function)(void *, size_t, int) = (int (*)(void *, size_t, int))next_of(MADVISE);
-    if (advice == MADV_DONTDUMP && (uintptr_t)address % gh_page_bytes() == 0)
+    if (advice == MADV_DONTDUMP && gh_is_relocated() && (uintptr_t)address % gh_page_bytes() == 0)
         gh_advice_note_undumped((uintptr_t)address, end_of(address, bytes));
-    else if (advice == GH_MADV_GUARD_INSTALL)
+    else if (advice == GH_MADV_GUARD_INSTALL && gh_is_relocated())
         gh_advice_note_markers((uintptr_t)address, end_of(address, bytes));
     return function ? function(address, bytes, advice)
-                    : (int)as_libc_gives(GH_SYSCALL(SYS_madvise, address, bytes, advice));
+                    : (int)gh_as_libc_gives(GH_SYSCALL(SYS_madvise, address, bytes, advice));
 }
 
 /* musl's sbrk and brk never move the break. */

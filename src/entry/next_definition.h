@@ -15,7 +15,14 @@ enum gh_next {
     GH_NEXT_COUNT
 };
 
-/* 0 in a static program. */
+/* 0 in a static program, and before we are relocated. */
 uintptr_t gh_next_definition(enum gh_next which);
+bool gh_next_is_a_preload(enum gh_next which);
+
+/* The resolver of another library's indirect function may call us before that. Nothing outside the library
+ * can be reached then, not even errno. */
+bool gh_is_relocated(void);
+/* A system call's result, with an error as -1 and errno. */
+long gh_as_libc_gives(long result);
 
 #endif

@@ -60,14 +60,49 @@ __attribute__((used)) static __typeof__(posix_spawn) *const brings_sigaction = p
 #endif
 extern sigaction_function __sigaction __attribute__((visibility("default")));
 
+/* A static glibc has this whenever the program uses siginterrupt, whose choices only it knows. */
+extern handler_function gh_bsd_signal(int, handler_function) __asm__("__bsd_signal")
+    __attribute__((weak, visibility("default")));
+
+#ifdef __x86_64__
+/* Where a handler returns to. Unwinders know these two instructions, and look up the byte before them. */
+GH_HIDDEN void gh_signal_return(void);
+__asm__(".pushsection .text\n nop\n gh_signal_return: movq $15, %rax\n syscall\n .popsection");
+#endif
+
+/* For a call that comes before libc can be reached. */
+GH_COLD static int raw_sigaction(int number, const struct sigaction *action, struct sigaction *old) {
+    struct {
+        handler_function handler;
+        uint64_t flags;
+        void (*restorer)(void);
+        uint64_t mask;
+    } wanted = {0}, was = {0};
+    if (action) {
+        wanted.handler = action->sa_handler;
+        wanted.flags = (unsigned)action->sa_flags;
+        __builtin_memcpy(&wanted.mask, &action->sa_mask, sizeof wanted.mask);
+#ifdef __x86_64__
+        enum { HAS_RESTORER = 0x04000000 };
+        wanted.flags |= HAS_RESTORER;
+        wanted.restorer = gh_signal_return;
+#endif
+    }
+    long result = GH_SYSCALL(SYS_rt_sigaction, number, action ? &wanted : NULL, &was, sizeof was.mask);
+    if (result == 0 && old) {
+        old->sa_handler = was.handler;
+        old->sa_flags = (int)was.flags;
+        old->sa_restorer = was.restorer;
+        __builtin_memcpy(&old->sa_mask, &was.mask, sizeof was.mask);
+    }
+    return (int)gh_as_libc_gives(result);
+}
+
 static int next_sigaction(int number, const struct sigaction *action, struct sigaction *old) {
     sigaction_function *next = (sigaction_function *)gh_next_definition(GH_NEXT_SIGACTION);
-    next = next ? next : __sigaction;
-    if (!next) {
-        errno = ENOSYS;
-        return -1;
-    }
-    return next(number, action, old);
+    if (!next && gh_is_relocated())
+        next = __sigaction;
+    return next ? next(number, action, old) : raw_sigaction(number, action, old);
 }
 
 static uint64_t word_behind(uintptr_t handler) {
@@ -190,6 +225,18 @@ static bool is_covered(int number) {
     return number == SIGSEGV && GH_LOAD(is_installed);
 }
 
+/* A preload after us, such as the JVM's libjsig, may keep the action that a handler replaces, to chain to it.
+ * It must find the default there, and no door that it would take for a handler. */
+static void uncover_default(void) {
+    struct sigaction action;
+    uint64_t word =
+        next_sigaction(SIGSEGV, NULL, &action) == 0 ? word_behind((uintptr_t)action.sa_handler) : 0;
+    if (word && !(word & HANDLER_MASK)) {
+        take_door_out(&action, word);
+        next_sigaction(SIGSEGV, &action, NULL);
+    }
+}
+
 static int set_action(int number, const struct sigaction *action, struct sigaction *old) {
     if (!is_covered(number))
         return next_sigaction(number, action, old);
@@ -197,6 +244,8 @@ static int set_action(int number, const struct sigaction *action, struct sigacti
     if (action) {
         covered = *action;
         put_door_in(&covered, 0);
+        if (gh_next_is_a_preload(GH_NEXT_SIGACTION) && action->sa_handler != SIG_DFL)
+            uncover_default();
     }
     int result = next_sigaction(number, action ? &covered : NULL, old);
     uint64_t word = result == 0 && old ? word_behind((uintptr_t)old->sa_handler) : 0;
@@ -214,10 +263,12 @@ static handler_function set_handler(enum gh_next which, int number, handler_func
                                     unsigned flags) {
     handler_function (*next)(int, handler_function) =
         (handler_function(*)(int, handler_function))gh_next_definition(which);
+    if (!next && which == GH_NEXT_SIGNAL && gh_is_relocated())
+        next = gh_bsd_signal;
     if (!next) {
         struct sigaction action = {.sa_handler = handler, .sa_flags = (int)flags}, old;
         if (handler == SIG_ERR)
-            errno = EINVAL;
+            gh_as_libc_gives(-EINVAL);
         return handler != SIG_ERR && set_action(number, &action, &old) == 0 ? old.sa_handler : SIG_ERR;
     }
     handler_function old = next(number, handler);
@@ -255,11 +306,11 @@ WRAPPER handler_function sysv_signal(int number, handler_function handler) {
 WRAPPER handler_function sigset(int number, handler_function handler) {
     if (gh_next_definition(GH_NEXT_SIGSET))
         return set_handler(GH_NEXT_SIGSET, number, handler, 0);
-    sigset_t one, blocked;
+    uint64_t one = UINT64_C(1) << ((unsigned)number - 1) % 64, blocked = 0;
     struct sigaction action = {.sa_handler = handler}, old;
-    if (sigemptyset(&one) != 0 || sigaddset(&one, number) != 0 ||
-        set_action(number, handler == SIG_HOLD ? NULL : &action, &old) != 0 ||
-        sigprocmask(handler == SIG_HOLD ? SIG_BLOCK : SIG_UNBLOCK, &one, &blocked) != 0)
+    if (set_action(number, handler == SIG_HOLD ? NULL : &action, &old) != 0 ||
+        gh_as_libc_gives(GH_SYSCALL(SYS_rt_sigprocmask, handler == SIG_HOLD ? SIG_BLOCK : SIG_UNBLOCK, &one,
+                                    &blocked, sizeof one)) != 0)
         return SIG_ERR;
-    return sigismember(&blocked, number) ? SIG_HOLD : old.sa_handler;
+    return blocked & one ? SIG_HOLD : old.sa_handler;
 }

@@ -11,7 +11,6 @@
 #include "heap/pages/guarded.h"
 #include "profile/modules.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <linux/hw_breakpoint.h>
@@ -68,7 +67,12 @@ struct hit {
 };
 
 static struct watchpoint watchpoints[WATCHPOINTS];
-static bool is_busy, is_allowed, has_worked;
+static bool is_allowed, has_worked;
+/* The kernel gives a child neither the events nor their buffers, and wipes this. A fork handler would not do:
+ * clone and _Fork run none, and another library's may free before ours. */
+static struct {
+    bool is_busy, has_buffers;
+} *process;
 static uint32_t first_thread;
 static uint64_t last_serial;
 static uint32_t offers[SITES];
@@ -242,11 +246,18 @@ static void set(const struct gh_guarded *record, enum purpose purpose, uintptr_t
 }
 
 static bool enter(void) {
-    return !__atomic_exchange_n(&is_busy, true, __ATOMIC_ACQUIRE);
+    if (__atomic_exchange_n(&process->is_busy, true, __ATOMIC_ACQUIRE))
+        return false;
+    for (size_t i = 0; i < WATCHPOINTS && !process->has_buffers; i++) {
+        watchpoints[i].record = NULL;
+        GH_STORE(watchpoints[i].block, 0);
+    }
+    process->has_buffers = true;
+    return true;
 }
 
 void gh_watchpoints_offer(const struct gh_guarded *record, const void *caller) {
-    if (!GH_LOAD(is_allowed) || record->allocated_thread != first_thread)
+    if (!GH_ACQUIRE(is_allowed) || record->allocated_thread != first_thread)
         return;
     uint32_t count = ++offers[record->allocated_site % SITES];
     bool has_before = gh_margin_before(record, PAGE_BYTES) > 0,
@@ -270,7 +281,7 @@ void gh_watchpoints_offer(const struct gh_guarded *record, const void *caller) {
             set(record, WRITE_AFTER, end, bytes);
         }
     }
-    GH_PUBLISH(is_busy, false);
+    GH_PUBLISH(process->is_busy, false);
 }
 
 static bool is_watched(uintptr_t address) {
@@ -289,7 +300,7 @@ void gh_watchpoints_leave(uintptr_t address) {
     while (is_watched(address)) {
         if (enter()) {
             take_down(address, false);
-            GH_PUBLISH(is_busy, false);
+            GH_PUBLISH(process->is_busy, false);
             return;
         }
         if (!address)
@@ -301,8 +312,7 @@ void gh_watchpoints_leave(uintptr_t address) {
 /* ---- Sandboxes and fork ---- */
 
 /* An inherited filter may kill for prctl too, but allows what the loader has just done. */
-static bool lacks_filter(void) {
-    static const char wanted[] = "\nSeccomp:\t0";
+static bool status_has(const char *wanted) {
     char text[256];
     size_t same = 0;
     long descriptor = GH_SYSCALL(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC), count;
@@ -315,20 +325,21 @@ static bool lacks_filter(void) {
     return !wanted[same];
 }
 
-/* The kernel gives a child neither the events nor their buffers. */
 static void restart_in_child(void) {
-    memset(watchpoints, 0, sizeof watchpoints);
-    is_busy = false;
     first_thread = gh_libc_thread_id();
 }
 
 __attribute__((constructor(103))) static void start_watching(void) {
     gh_start();
-    if (!gh_guards_all() || !lacks_filter())
+    /* A debugger needs the same four registers for its own watchpoints. */
+    if (!gh_guards_all() || !status_has("\nSeccomp:\t0") || !status_has("\nTracerPid:\t0"))
+        return;
+    process = gh_map_books(PAGE_BYTES);
+    if (!process || !gh_advise(process, PAGE_BYTES, MADV_WIPEONFORK))
         return;
     first_thread = gh_libc_thread_id();
     pthread_atfork(NULL, NULL, restart_in_child);
-    GH_STORE(is_allowed, true);
+    GH_PUBLISH(is_allowed, true);
 }
 
 GH_EXPORT __attribute__((weak)) int prctl(int option, ...) {
@@ -343,10 +354,7 @@ GH_EXPORT __attribute__((weak)) int prctl(int option, ...) {
     int (*function)(int, ...) = (int (*)(int, ...))gh_next_definition(GH_NEXT_PRCTL);
     if (function)
         return function(option, values[0], values[1], values[2], values[3]);
-    long result = GH_SYSCALL(SYS_prctl, option, values[0], values[1], values[2], values[3]);
-    if (result < 0)
-        errno = (int)-result;
-    return result < 0 ? -1 : (int)result;
+    return (int)gh_as_libc_gives(GH_SYSCALL(SYS_prctl, option, values[0], values[1], values[2], values[3]));
 }
 
 #else

@@ -3,7 +3,8 @@
  *
  * A watchpoint is a perf event that keeps the registers and the top of the stack at its first few hits. It
  * raises no signal and needs no descriptor, only its mapped buffer. Hits are judged when it is taken down,
- * and a true one is reported then. None is set in a process that has or prepares a seccomp filter.
+ * and a true one is reported then. None is set in a process that has or prepares a seccomp filter,
+ * or that starts under a debugger.
  *
  * One lock, which only the free of a watched block waits for. */
 #ifndef GH_ENTRY_WATCHPOINTS_H

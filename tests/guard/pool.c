@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <signal.h>
 #include <stddef.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -51,6 +52,17 @@ SCENARIO(threads_and_forks) {
     }
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         join_thread(threads[i]);
+}
+
+/* As a container's runtime makes one. No fork handler runs. */
+SCENARIO(child_of_a_raw_clone) {
+    char *block = filled(100, 7);
+    pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+    free(block);
+    free(filled(100, 8));
+    if (child == 0)
+        _exit(0);
+    CHECK(child_succeeds(child));
 }
 
 SCENARIO(locked_memory) {

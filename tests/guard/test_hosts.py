@@ -14,7 +14,7 @@ every_mode = pytest.mark.parametrize("options", [ALL, "guard_bytes=4k", "hardeni
 
 
 @every_mode
-@pytest.mark.parametrize("name", ["threads_and_forks", "in_a_sandbox"])
+@pytest.mark.parametrize("name", ["threads_and_forks", "in_a_sandbox", "child_of_a_raw_clone"])
 def test_a_sound_program(passes, name, options):
     passes("guarded", name, options=options)
 
