@@ -63,13 +63,21 @@ SCENARIO(write_after_free_then_other_sizes) {
     free_two_mib(700);
 }
 
-/* The write comes after the block has left the quarantine. Live neighbours keep its memory in place. */
+static int by_address(const void *left, const void *right) {
+    uintptr_t first = *(const uintptr_t *)left, second = *(const uintptr_t *)right;
+    return (first > second) - (first < second);
+}
+
+/* The write comes after the block has left the quarantine. A quarter of its span is freed: with less, the
+ * span would not be used for allocations again, and with more, its free pages might be released. */
 SCENARIO(write_after_quarantine) {
-    char *blocks[40];
-    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+    size_t count = 40 + MIB / (size + 16);
+    char **blocks = pointer_array(count);
+    for (size_t i = 0; i < count; i++)
         blocks[i] = malloc(size);
-    char *block = announce(blocks[20]);
-    for (size_t i = 0; i < COUNT_OF(blocks); i += 2)
+    qsort((void *)blocks, count, sizeof *blocks, by_address);
+    char *block = announce(blocks[count / 8 * 4]);
+    for (size_t i = 0; i < count; i += 4)
         free(hide(blocks[i]));
     free_two_mib(2 * size + 700);
     block[size / 2] ^= 1;
