@@ -85,6 +85,16 @@ SCENARIO(keep_blocks) {
     printf("%zu %zu\n", lines, resident_bytes() / KIB);
 }
 
+/* Prints the KiB in huge pages, for 128 MiB of small blocks with one of `size` after each MiB. */
+SCENARIO(long_blocks_among_small) {
+    for (size_t i = 0; i < 128 * KIB; i++)
+        hide(malloc(i % KIB == 0 ? size : 1000));
+    FILE *sums = fopen("/proc/self/smaps_rollup", "r");
+    for (char line[128]; fgets(line, sizeof line, sums);)
+        if (strncmp(line, "AnonHugePages:", strlen("AnonHugePages:")) == 0)
+            printf("%s", strchr(line, ':') + 1);
+}
+
 /* Says its process id, and waits for the end of its input. */
 SCENARIO(hold_blocks) {
     for (size_t i = 0; i < size; i++) {

@@ -35,6 +35,14 @@ def test_the_pool_of_samples_is_bounded(passes):
     assert guarded - plain < 2048
 
 
+def test_the_guards_of_long_blocks_spare_most_huge_pages(passes):
+    unguarded, guarded = (int(passes("guarded", "long_blocks_among_small", size).split()[0])
+                          for size in (100000, 140000))
+    if unguarded < 64 << 10:
+        pytest.skip("the kernel gives few huge pages")
+    assert guarded > unguarded / 2
+
+
 def test_guarding_all_leaves_the_host_its_mappings(scenario):
     done = scenario("guarded", "keep_blocks", 70000, options=ALL)
     assert done.returncode == 0 and int(done.stdout.split()[0]) < 11000

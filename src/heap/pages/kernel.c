@@ -31,7 +31,7 @@ static bool discarding_is_ignored(void) {
 
 /* Part of a huge page stays charged to the control group until the page is split, which MADV_DONTNEED leaves
  * for later and MADV_FREE does at once. */
-static void split_huge_page(uintptr_t address) {
+void gh_kernel_split_huge_page(uintptr_t address) {
     struct gh_arena *arena = gh_leaf_find(address) ? gh_arena_at(address) : NULL;
     if (arena && (GH_LOAD(arena->huge_pages) & gh_huge_page_bit(address)) && GH_LOAD(arena->base)) {
         __atomic_and_fetch(&arena->huge_pages, ~gh_huge_page_bit(address), __ATOMIC_RELAXED);
@@ -50,9 +50,9 @@ bool gh_kernel_discard(uintptr_t address, size_t bytes) {
     if (discarding_is_ignored())
         return replace(address, bytes);
     if (address % GH_HUGE_BYTES != 0)
-        split_huge_page(address);
+        gh_kernel_split_huge_page(address);
     if ((address + bytes) % GH_HUGE_BYTES != 0)
-        split_huge_page(address + bytes - gh_page_bytes());
+        gh_kernel_split_huge_page(address + bytes - gh_page_bytes());
     if (gh_advise((void *)address, bytes, MADV_DONTNEED))
         return true;
     /* The program has locked some of them. A lock ends with its block, as when glibc unmaps it, but a process

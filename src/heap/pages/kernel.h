@@ -19,5 +19,7 @@ void gh_kernel_end_lock(uintptr_t address, size_t bytes, uintptr_t sample);
 void gh_kernel_populate(uintptr_t address, size_t bytes);
 /* Faults in 2 MiB of an arena, as one huge page if the kernel has one. */
 void gh_kernel_populate_huge(uintptr_t address);
+/* Breaks up the huge page that this page may be part of. What this page held may be lost. */
+void gh_kernel_split_huge_page(uintptr_t address);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/budget.h"
 #include "base/sys.h"
 #include "heap/common/mode.h"
+#include "heap/pages/arena.h"
 #include "heap/pages/guard.h"
 #include "heap/pages/kernel.h"
 #include "heap/pages/page_map.h"
@@ -21,8 +22,21 @@ static bool needs_reset(size_t size_bytes, size_t alignment) {
 
 /* A long run has a guard on the page after its canary. That takes two system calls, so outside strict
  * hardening a program that allocates thousands of them a second gets as many as a budget allows. */
-enum { GUARDED_FROM_BYTES = 128 << 10, GUARD_COST_US = 5, GUARDS_US_PER_MS = 5, GUARDS_BURST_US = 5000 };
+enum { GUARDED_FROM_BYTES = 128 << 10, GUARD_COST_US = 10, GUARDS_US_PER_MS = 5, GUARDS_BURST_US = 10000 };
 static struct gh_budget guards_budget;
+
+/* A guard splits a huge page for good, which slows the small blocks around it. So only a few are given up. */
+static bool leave_huge_page(uintptr_t page) {
+    enum { FIRST_SPLITS = 4, ONE_IN = 16 };
+    static uint64_t splits;
+    if (!(GH_LOAD(gh_arena_at(page)->huge_pages) & gh_huge_page_bit(page)))
+        return true;
+    if (GH_LOAD(splits) >= FIRST_SPLITS + GH_LOAD(gh_heap_books.blocks.used_units) / GH_HUGE_UNITS / ONE_IN)
+        return false;
+    GH_ADD(splits, 1);
+    gh_kernel_split_huge_page(page);
+    return true;
+}
 
 static void guard_end(struct gh_unit *run) {
     uintptr_t page = gh_align_up(run->base + run->size_bytes + gh_heap_books.canary_bytes, gh_page_bytes());
@@ -32,7 +46,7 @@ static void guard_end(struct gh_unit *run) {
     if (!gh_mode.strict) {
         /* A program that has asked for its pages to stay must not fault, nor wait for the kernel. */
         if (GH_LOAD(gh_mode.kept_bytes) ||
-            gh_budget_owed(&guards_budget, GUARDS_US_PER_MS) >= GUARDS_BURST_US)
+            gh_budget_owed(&guards_budget, GUARDS_US_PER_MS) >= GUARDS_BURST_US || !leave_huge_page(page))
             return;
         gh_budget_spend(&guards_budget, GUARD_COST_US);
     }
