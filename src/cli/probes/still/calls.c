@@ -12,19 +12,22 @@
 #include "cli/symbols/missing.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
+#include <poll.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <time.h>
 
 enum { EPOLL_PWAIT2 = 441, IO_URING_ENTER = 426, MILLION = 1000000, BILLION = 1000000000 };
 
 struct call {
     uint64_t number;
-    enum { UNTIMED, MILLISECONDS, TIMESPEC } timeout;
+    enum { UNTIMED, MILLISECONDS, TIMESPEC, RECEIVING, SENDING } timeout;
     unsigned argument;
 };
 
@@ -40,26 +43,26 @@ static const struct call calls[] = {
     {SYS_nanosleep, TIMESPEC, 0},
     {SYS_clock_nanosleep, TIMESPEC, 2},
     {SYS_futex, TIMESPEC, 3},
-#define PLAIN(call) {.number = (call)}
-    PLAIN(SYS_semop),
-    PLAIN(IO_URING_ENTER),
-    PLAIN(SYS_accept),
-    PLAIN(SYS_accept4),
-    PLAIN(SYS_connect),
-    PLAIN(SYS_read),
-    PLAIN(SYS_readv),
-    PLAIN(SYS_preadv2),
-    PLAIN(SYS_recvfrom),
-    PLAIN(SYS_recvmsg),
-    PLAIN(SYS_recvmmsg),
-    PLAIN(SYS_write),
-    PLAIN(SYS_writev),
-    PLAIN(SYS_pwritev2),
-    PLAIN(SYS_sendto),
-    PLAIN(SYS_sendmsg),
-    PLAIN(SYS_sendmmsg),
-    PLAIN(SYS_sendfile),
-    PLAIN(SYS_splice),
+    {SYS_accept, RECEIVING, 0},
+    {SYS_accept4, RECEIVING, 0},
+    {SYS_read, RECEIVING, 0},
+    {SYS_readv, RECEIVING, 0},
+    {SYS_preadv2, RECEIVING, 0},
+    {SYS_recvfrom, RECEIVING, 0},
+    {SYS_recvmsg, RECEIVING, 0},
+    {SYS_recvmmsg, RECEIVING, 0},
+    {SYS_write, SENDING, 0},
+    {SYS_writev, SENDING, 0},
+    {SYS_pwritev2, SENDING, 0},
+    {SYS_sendto, SENDING, 0},
+    {SYS_sendmsg, SENDING, 0},
+    {SYS_sendmmsg, SENDING, 0},
+    {SYS_sendfile, SENDING, 0},
+    {SYS_semop, UNTIMED, 0},
+    {IO_URING_ENTER, UNTIMED, 0},
+    {SYS_connect, UNTIMED, 0},
+    {SYS_splice, UNTIMED, 0},
+    {SYS_getrandom, UNTIMED, 0},
 };
 
 static const struct call *call_numbered(uint64_t number) {
@@ -147,11 +150,18 @@ static bool begin_rest(struct gh_traced *traced, const struct gh_tracee *tracee,
     if (old->rip == (uintptr_t)traced->code.resume)
         return gh_source_read(&traced->source, old->rsp, &rest->frame, sizeof rest->frame);
     const struct gh_mapping *code = gh_mapping_at(traced->mappings, old->rip);
-    rest->frame =
-        (struct gh_resume_frame){old->rdi, old->rsi, old->rdx, old->r10, old->r8, old->rbx, old->rip, {0}};
+    rest->frame = (struct gh_resume_frame){.rdi = old->rdi,
+                                           .rsi = old->rsi,
+                                           .rdx = old->rdx,
+                                           .r10 = old->r10,
+                                           .r8 = old->r8,
+                                           .rbx = old->rbx,
+                                           .r12 = old->r12,
+                                           .rip = old->rip,
+                                           .number = old->orig_rax};
     rest->registers.rsp -= GH_RED_ZONE_BYTES + sizeof rest->frame;
     rest->registers.rip = (uintptr_t)traced->code.resume;
-    rest->registers.rbx = 0;
+    rest->registers.rbx = rest->registers.r12 = 0;
     return traced->code.resume && code && gh_is_libc(gh_mapping_path(traced->mappings, code));
 }
 
@@ -165,12 +175,36 @@ static bool commit_rest(const struct gh_tracee *tracee, const struct rest *rest)
            restart(tracee, rest->registers);
 }
 
+/* The thread asks for the timeout itself: to take a copy of its descriptor would move the socket to our
+ * class of traffic. That takes calls which a filter may punish. */
+static bool wait_for_socket(struct gh_traced *traced, const struct gh_tracee *tracee,
+                            const struct call *call) {
+    struct rest rest;
+    struct user_regs_struct *registers = &rest.registers;
+    if (tracee->registers.rip == (uintptr_t)traced->code.resume || gh_task_is_filtered(traced, tracee->id) ||
+        !begin_rest(traced, tracee, &rest))
+        return false;
+    rest.frame.descriptor = (int32_t)registers->rdi;
+    rest.frame.events = call->timeout == RECEIVING ? POLLIN : POLLOUT;
+    rest.frame.timeout_bytes = sizeof rest.frame.timeout;
+    registers->rip = (uintptr_t)traced->code.wait;
+    registers->orig_rax = SYS_getsockopt;
+    registers->rsi = SOL_SOCKET;
+    registers->rdx = call->timeout == RECEIVING ? SO_RCVTIMEO : SO_SNDTIMEO;
+    registers->r10 = registers->rsp + offsetof(struct gh_resume_frame, timeout);
+    registers->r8 = registers->rsp + offsetof(struct gh_resume_frame, timeout_bytes);
+    registers->r12 = waited_ns(traced, tracee) / MILLION;
+    return commit_rest(tracee, &rest);
+}
+
 static bool shorten_timeout(struct gh_traced *traced, const struct gh_tracee *tracee,
                             const struct call *call) {
     struct rest rest;
     struct user_regs_struct *registers = &rest.registers;
     unsigned long long *arguments[] = {&registers->rdi, &registers->rsi, &registers->rdx, &registers->r10,
                                        &registers->r8};
+    if (call->timeout == RECEIVING || call->timeout == SENDING)
+        return wait_for_socket(traced, tracee, call);
     if (call->timeout == UNTIMED || !begin_rest(traced, tracee, &rest))
         return false;
     unsigned long long *timeout = arguments[call->argument];
@@ -198,28 +232,142 @@ static bool shorten_timeout(struct gh_traced *traced, const struct gh_tracee *tr
     return commit_rest(tracee, &rest);
 }
 
-static bool is_stream(const struct gh_traced *traced, const struct gh_tracee *tracee) {
+/* ---- Transfers that are half done ---- */
+
+/* Whether only a signal, an end or an error makes the call stop short on this descriptor. */
+static bool moves_all(struct gh_traced *traced, const struct gh_tracee *tracee) {
+    enum {
+        MEMORY = 1,
+        ZERO = 5,
+        RANDOM = 8,
+        URANDOM = 9,
+        TTY = 4,
+        OWN_TTY = 5,
+        FIRST_PTY = 136,
+        LAST_PTY = 143
+    };
     char path[64], protocol[32] = "";
     struct stat status = {0};
+    gh_format(path, sizeof path, "fdinfo/%d", (int)tracee->registers.rdi);
+    const char *flags = gh_task_fact(traced, tracee->id, path, "flags:");
+    uint64_t mode = 0;
+    for (; flags && *flags >= '0' && *flags <= '7'; flags++)
+        mode = mode * 8 + (uint64_t)(*flags - '0');
     gh_format(path, sizeof path, "/proc/%d/task/%d/fd/%d", traced->source.pid, (int)tracee->id,
               (int)tracee->registers.rdi);
-    if (GH_SYSCALL(SYS_stat, path, &status) != 0 || !S_ISSOCK(status.st_mode))
-        return S_ISFIFO(status.st_mode);
+    if (mode & O_NONBLOCK || GH_SYSCALL(SYS_stat, path, &status) != 0)
+        return false;
+    unsigned driver = S_ISCHR(status.st_mode) ? major(status.st_rdev) : 0, device = minor(status.st_rdev);
+    if (tracee->registers.orig_rax == SYS_read)
+        return driver == MEMORY && (device == ZERO || device == RANDOM || device == URANDOM);
+    if (!S_ISSOCK(status.st_mode))
+        return tracee->registers.orig_rax != SYS_sendfile &&
+               (S_ISFIFO(status.st_mode) || driver == TTY || driver == OWN_TTY ||
+                (driver >= FIRST_PTY && driver <= LAST_PTY));
     GH_SYSCALL(SYS_getxattr, path, "system.sockprotoname", protocol, sizeof protocol - 1);
     return strncmp(protocol, "TCP", 3) == 0 || strcmp(protocol, "UNIX-STREAM") == 0;
 }
 
+static bool skip_bytes(unsigned long long *start, unsigned long long *left, uint64_t done) {
+    *start += done;
+    *left -= done;
+    return (int64_t)*left > 0;
+}
+
+/* The rest of the part that was begun goes first. The parts after it are then taken from the program's own
+ * array, since a copy of that might not fit on the stack. `vector` is the array and its length. */
+static bool skip_parts(struct gh_traced *traced, struct rest *rest, uint64_t done, uint64_t vector[2]) {
+    uint64_t *part = rest->frame.part, own = rest->registers.rsp + offsetof(struct gh_resume_frame, part);
+    bool is_begun = vector[0] == own;
+    for (;; done -= part[1]) {
+        if (vector[1] == 0 || !gh_source_read(&traced->source, vector[0], part, sizeof rest->frame.part))
+            return false;
+        vector[0] += sizeof rest->frame.part;
+        vector[1]--;
+        if (done < part[1])
+            break;
+    }
+    part[0] += done;
+    part[1] -= done;
+    rest->registers.r12 = (is_begun ? rest->registers.r12 : vector[1]) ? part[1] : 0;
+    if (!is_begun)
+        rest->frame.messages[1] = (struct gh_message){.parts = vector[0], .part_count = vector[1]};
+    rest->frame.messages[0] = (struct gh_message){.parts = own, .part_count = 1};
+    return true;
+}
+
+static bool skip_in_vector(struct gh_traced *traced, struct rest *rest, uint64_t done) {
+    if (!skip_parts(traced, rest, done, (uint64_t[]){rest->registers.rsi, rest->registers.rdx}))
+        return false;
+    rest->registers.rsi = rest->frame.messages[0].parts;
+    rest->registers.rdx = 1;
+    rest->frame.next_rsi = rest->frame.messages[1].parts;
+    rest->frame.next_rdx = rest->frame.messages[1].part_count;
+    return true;
+}
+
+/* Descriptors went with the first byte. Other control data might be meant for the rest too. */
+static bool needs_control(struct gh_traced *traced, const struct gh_message *message, bool is_sent) {
+    struct cmsghdr first;
+    if (!is_sent)
+        return message->control != 0;
+    return message->control_bytes != 0 &&
+           !(gh_source_read(&traced->source, message->control, &first, sizeof first) &&
+             first.cmsg_level == SOL_SOCKET && first.cmsg_type == SCM_RIGHTS &&
+             CMSG_ALIGN(first.cmsg_len) >= message->control_bytes);
+}
+
+static bool skip_in_message(struct gh_traced *traced, struct rest *rest, uint64_t done) {
+    struct gh_message message;
+    if (!gh_source_read(&traced->source, rest->registers.rsi, &message, sizeof message) ||
+        needs_control(traced, &message, rest->registers.orig_rax == SYS_sendmsg) ||
+        !skip_parts(traced, rest, done, (uint64_t[]){message.parts, message.part_count}))
+        return false;
+    rest->registers.rsi = rest->registers.rsp + offsetof(struct gh_resume_frame, messages);
+    rest->frame.next_rsi = rest->registers.rsi + sizeof message;
+    rest->frame.next_rdx = rest->registers.rdx;
+    return true;
+}
+
+static bool has_flags(uint64_t flags, int wanted) {
+    return ((int)flags & ~(MSG_NOSIGNAL | MSG_MORE)) == wanted;
+}
+
+/* False unless the call was to move more. */
+static bool skip_done(struct gh_traced *traced, struct rest *rest, uint64_t done) {
+    struct user_regs_struct *call = &rest->registers;
+    switch (call->orig_rax) {
+    case SYS_read:
+    case SYS_write:
+        return skip_bytes(&call->rsi, &call->rdx, done);
+    case SYS_sendto:
+    case SYS_recvfrom:
+        return has_flags(call->r10, call->orig_rax == SYS_sendto ? 0 : MSG_WAITALL) &&
+               skip_bytes(&call->rsi, &call->rdx, done);
+    case SYS_pwritev2:
+        return call->r9 == 0 && skip_in_vector(traced, rest, done);
+    case SYS_writev:
+        return skip_in_vector(traced, rest, done);
+    case SYS_sendmsg:
+    case SYS_recvmsg:
+        return has_flags(call->rdx, call->orig_rax == SYS_sendmsg ? 0 : MSG_WAITALL) &&
+               skip_in_message(traced, rest, done);
+    case SYS_sendfile:
+        call->r10 -= done;
+        return call->r10 > 0;
+    case SYS_getrandom:
+        return skip_bytes(&call->rdi, &call->rsi, done);
+    default:
+        return false;
+    }
+}
+
 static void finish_transfer(struct gh_traced *traced, const struct gh_tracee *tracee) {
     const struct user_regs_struct *old = &tracee->registers;
-    int flags = (int)old->r10 & ~(MSG_NOSIGNAL | MSG_MORE);
-    bool wants_all = old->orig_rax == SYS_write || (old->orig_rax == SYS_sendto && flags == 0) ||
-                     (old->orig_rax == SYS_recvfrom && flags == MSG_WAITALL);
     struct rest rest;
-    if (!wants_all || old->rax >= old->rdx || !is_stream(traced, tracee) ||
-        !begin_rest(traced, tracee, &rest))
+    if (!begin_rest(traced, tracee, &rest) || !skip_done(traced, &rest, old->rax) ||
+        !(old->orig_rax == SYS_getrandom || moves_all(traced, tracee)))
         return;
-    rest.registers.rsi += old->rax;
-    rest.registers.rdx -= old->rax;
     rest.registers.rbx += old->rax;
     commit_rest(tracee, &rest);
 }
@@ -249,6 +397,10 @@ void gh_call_catch_up(struct gh_traced *traced, const struct gh_tracee *tracee) 
     traced->source.task = (int)tracee->id;
     if (call && mended.registers.rip == (uintptr_t)traced->code.resume)
         shorten_timeout(traced, &mended, call);
+    if (mended.registers.rip == (uintptr_t)traced->code.wait) {
+        mended.registers.r12 += (gh_now_ns() - tracee->shortened_ns) / MILLION;
+        GH_SYSCALL(SYS_ptrace, PTRACE_SETREGS, tracee->id, 0, &mended.registers);
+    }
 }
 
 #else
