@@ -9,6 +9,7 @@ enum { SPAN_WORDS = GH_SPAN_MAX_UNITS * (GH_UNIT_BYTES / 8), NEAR_BYTES = 1 << 2
 struct reading {
     struct gh_graph *graph;
     struct gh_still *still;
+    struct gh_stacks *stacks;
     struct gh_range *constants; /* the mappings of files that cannot be written */
     size_t constant_count;
     struct gh_number_map judged; /* a word, plus 1 if it is inner, to its type */
@@ -104,6 +105,8 @@ static void read_words(void *context, uint64_t address, const uint64_t *words, s
     struct reading *reading = context;
     struct gh_graph *graph = reading->graph;
     size_t type_words = address == reading->block ? TYPE_WORDS : 0;
+    if (count >= GH_CONTEXT_WORDS)
+        gh_stacks_notice_contexts(reading->stacks, address, words, count);
     for (size_t i = 0; i < count; i++) {
         if (words[i] < GH_UNIT_BYTES)
             continue;
@@ -169,7 +172,7 @@ static void read_group(struct reading *reading, const struct gh_block_group *gro
     }
 }
 
-bool gh_graph_read_blocks(struct gh_graph *graph, struct gh_still *still) {
+bool gh_graph_read_blocks(struct gh_graph *graph, struct gh_still *still, struct gh_stacks *stacks) {
     const struct gh_block_list *list = graph->list = &still->blocks;
     gh_bits_reserve(&graph->live, list->slot_count);
     for (struct gh_block_walk walk = {0}; gh_walk_on(list, &walk);)
@@ -186,6 +189,7 @@ bool gh_graph_read_blocks(struct gh_graph *graph, struct gh_still *still) {
     struct reading *reading = xcalloc(1, sizeof *reading);
     reading->graph = graph;
     reading->still = still;
+    reading->stacks = stacks;
     if (list->group_count > 0)
         reading->heap = (struct gh_range){list->groups[0].base, list->groups[list->group_count - 1].base};
     list_constants(reading);

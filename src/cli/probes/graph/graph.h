@@ -5,6 +5,7 @@
 #ifndef GH_CLI_PROBES_GRAPH_GRAPH_H
 #define GH_CLI_PROBES_GRAPH_GRAPH_H
 
+#include "cli/probes/graph/stacks.h"
 #include "cli/probes/graph/tables.h"
 #include "cli/probes/still/still.h"
 
@@ -34,7 +35,7 @@ struct gh_graph {
 };
 
 /* Reads every block. False if there are too many. */
-bool gh_graph_read_blocks(struct gh_graph *graph, struct gh_still *still);
+bool gh_graph_read_blocks(struct gh_graph *graph, struct gh_still *still, struct gh_stacks *stacks);
 void gh_graph_free_edges(struct gh_graph *graph);
 void gh_graph_free(struct gh_graph *graph);
 

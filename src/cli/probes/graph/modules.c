@@ -54,6 +54,7 @@ static bool read_headers(struct gh_loaded_module *module, const struct gh_source
         module->is_program |=
             (segment->p_type == PT_INTERP && !strstr(module->path, ".so")) || header.e_type == ET_EXEC;
     }
+    module->entry = header.e_entry ? module->bias + header.e_entry : 0;
     return module->range.end > module->range.start;
 }
 

@@ -11,7 +11,7 @@
 struct gh_loaded_module {
     const char *path;
     struct gh_range range;
-    uint64_t bias;
+    uint64_t bias, entry;
     uint64_t storage_bytes, storage_alignment; /* of its thread-local variables */
     uint8_t build_id[GH_MAX_BUILD_ID_BYTES];
     size_t build_id_bytes;

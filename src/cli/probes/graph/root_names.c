@@ -127,6 +127,16 @@ static struct place place_at(struct naming *naming, uint64_t address) {
     return place;
 }
 
+static struct place place_outside_memory(struct naming *naming, const struct gh_core_thread *thread) {
+    if (!thread)
+        return (struct place){
+            .part.root = root_named(naming, GH_HOLDER_MAPPING, xstrdup("epoll_data in the kernel"), 0),
+            .part.rank = GH_RANK_TEMPORARY};
+    return (struct place){.part = {.rank = GH_RANK_TEMPORARY,
+                                   .root = root_of_thread(naming, GH_HOLDER_STACK, thread),
+                                   .name = xstrdup("registers")}};
+}
+
 static void end_part(struct gh_roots *roots, struct gh_root_part part, size_t first_edge, size_t end_edge) {
     if (first_edge == end_edge)
         return;
@@ -149,21 +159,21 @@ void gh_roots_name(struct gh_roots *roots, const struct gh_still *still, struct 
     struct naming naming = {.roots = roots, .still = still, .modules = modules, .pid = pid};
     struct place place = {0};
     uint64_t last_address = 0;
+    const struct gh_core_thread *last_thread = NULL;
     size_t first_edge = roots->first_edge, edge = first_edge;
     for (size_t i = 0; i < roots->hit_count; i++) {
         const struct gh_root_hits *hits = &roots->hits[i];
         for (uint64_t mask = hits->mask; mask; mask &= mask - 1, edge++) {
             uint64_t address = hits->address + (uint64_t)__builtin_ctzll(mask) * sizeof address;
-            if (hits->thread ? mask == hits->mask : address >= place.end || address < last_address) {
+            if (!hits->address ? place.end != 0 || edge == first_edge || hits->thread != last_thread
+                               : address >= place.end || address < last_address) {
                 end_part(roots, place.part, first_edge, edge);
                 first_edge = edge;
-                place = hits->thread ? (struct place){.part = {.rank = GH_RANK_TEMPORARY,
-                                                               .root = root_of_thread(
-                                                                   &naming, GH_HOLDER_STACK, hits->thread),
-                                                               .name = xstrdup("registers")}}
-                                     : place_at(&naming, address);
+                place =
+                    hits->address ? place_at(&naming, address) : place_outside_memory(&naming, hits->thread);
             }
             last_address = address;
+            last_thread = hits->thread;
         }
     }
     end_part(roots, place.part, first_edge, edge);

@@ -28,7 +28,7 @@ struct gh_root_part {
 
 /* Which of 64 words are edges. They are in the order of those edges. */
 struct gh_root_hits {
-    uint64_t address; /* 0 for registers */
+    uint64_t address; /* 0 for registers, and for what the kernel keeps */
     uint64_t mask;
     const struct gh_core_thread *thread; /* of registers */
 };
@@ -43,9 +43,11 @@ struct gh_roots {
     size_t hit_count, hit_capacity, root_count, root_capacity, part_count, part_capacity;
 };
 
-/* After the blocks. */
+/* After the blocks, which come after gh_stacks_find. */
 void gh_roots_read(struct gh_roots *roots, struct gh_graph *graph, struct gh_still *still,
                    const struct gh_snapshot *snapshot);
+/* Takes out the words of dead stack. */
+void gh_roots_drop_dead(struct gh_roots *roots, struct gh_modules *modules);
 void gh_roots_name(struct gh_roots *roots, const struct gh_still *still, struct gh_modules *modules, int pid);
 void gh_roots_free(struct gh_roots *roots);
 

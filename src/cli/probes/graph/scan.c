@@ -132,7 +132,8 @@ static void withdraw_losses(struct gh_leaks *leaks, bool knows_all_blocks) {
 
 static char *read_graph(struct gh_still *still, struct gh_graph *graph, struct gh_roots *roots,
                         const struct gh_snapshot *snapshot) {
-    bool fits = gh_graph_read_blocks(graph, still);
+    gh_stacks_find(&roots->stacks, still, snapshot->pid);
+    bool fits = gh_graph_read_blocks(graph, still, &roots->stacks);
     if (fits)
         gh_roots_read(roots, graph, still, snapshot);
     if (!gh_still_let_go(still))
@@ -149,6 +150,7 @@ static struct gh_scan *explain_graph(struct gh_collector *collector, struct gh_s
     struct gh_scan *scan = xcalloc(1, sizeof *scan);
     struct gh_modules modules;
     gh_modules_list(&modules, gh_collector_source(collector), still->mappings);
+    gh_roots_drop_dead(roots, &modules);
     gh_roots_name(roots, still, &modules, snapshot->pid);
     const char **classes = name_classes(scan, graph, &modules);
     gh_modules_free(&modules);

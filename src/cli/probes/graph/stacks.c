@@ -5,6 +5,7 @@
 #include "cli/symbols/missing.h"
 
 #include <sys/user.h>
+#include <ucontext.h>
 
 enum { WORD = sizeof(uint64_t), SMALLEST_STACK_BYTES = 2048, TOP_BYTES = 8192 };
 enum { MOST_KEPT_BYTES = 256 << 10, ALL_KEPT_BYTES = 16 << 20 };
@@ -59,26 +60,6 @@ static void add_living(struct gh_stacks *stacks, struct gh_still *still, const s
     gh_still_read(still, (struct gh_range){pointer, pointer + stack->word_count * WORD}, stack->words);
 }
 
-/* glibc keeps the stack of a thread that has ended for the next one. Its record, which points to itself,
- * stays live. */
-static void add_ended(struct gh_stacks *stacks, struct gh_still *still, const struct gh_mapping *mapping,
-                      bool is_forked) {
-    uint64_t words[TOP_BYTES / WORD], top = mapping->end - sizeof words;
-    if (mapping->kind != GH_MAPPING_ANONYMOUS || !mapping->writable ||
-        mapping->end - mapping->start <= sizeof words)
-        return;
-    gh_still_read(still, (struct gh_range){top, mapping->end}, words);
-    for (size_t i = 0; i + 2 < GH_COUNT_OF(words); i++) {
-        uint64_t record = top + i * WORD;
-        struct gh_range range = words[i] == record && words[i + 2] == record ? bounds_in_record(still, record)
-                                                                             : (struct gh_range){0};
-        /* Memory that the program provided, and may have reused, has no guard within these bounds. */
-        if (range.end == mapping->end && range.start < mapping->start)
-            *GH_APPEND(stacks->items, stacks->count, stacks->capacity) = (struct gh_thread_stack){
-                .range = {mapping->start, range.end}, .live_start = record, .is_in_doubt = is_forked};
-    }
-}
-
 /* A living thread comes before an ended one with the same stack. */
 static int by_end(const void *left, const void *right) {
     const struct gh_thread_stack *a = left, *b = right;
@@ -103,21 +84,52 @@ static void settle(struct gh_stacks *stacks) {
     stacks->count = kept;
 }
 
-void gh_stacks_find(struct gh_stacks *stacks, struct gh_still *still, int pid, bool is_forked) {
+void gh_stacks_find(struct gh_stacks *stacks, struct gh_still *still, int pid) {
+    enum { POINTER_GUARD_AT = 0x30 };
     const struct gh_mapping *list = still->mappings->list.data;
     struct gh_range first = {0};
-    for (size_t i = 0; i < gh_mappings_count(still->mappings); i++) {
+    stacks->mappings = still->mappings;
+    for (size_t i = 0; i < gh_mappings_count(still->mappings); i++)
         if (list[i].kind == GH_MAPPING_FIRST_STACK)
             first = (struct gh_range){list[i].start, list[i].end};
-        if (i > 0 && !list[i - 1].readable && list[i - 1].end == list[i].start &&
-            !(still->core && still->core->lacks_threads))
-            add_ended(stacks, still, &list[i], is_forked);
-    }
+    if (still->thread_count > 0)
+        gh_source_read(&still->source, still->threads[0].thread_pointer + POINTER_GUARD_AT,
+                       &stacks->pointer_guard, sizeof stacks->pointer_guard);
     for (size_t i = 0; i < still->thread_count; i++) {
         const struct gh_core_thread *thread = &still->threads[i];
         struct gh_range range = bounds_in_record(still, thread->thread_pointer);
         add_living(stacks, still, thread, range.end == 0 && thread->id == pid ? first : range);
     }
+    settle(stacks);
+}
+
+/* A record points to itself. It need not lie at the end of a mapping: before Linux 6.7, a stack merges with
+ * the mapping above it. */
+void gh_stacks_notice_records(struct gh_stacks *stacks, uint64_t address, const uint64_t *words,
+                              size_t count) {
+    enum { ALIGNMENT = 64 };
+    for (size_t i = (0 - address) % ALIGNMENT / WORD; i + 2 < count; i += ALIGNMENT / WORD)
+        if (words[i] == address + i * WORD && words[i + 2] == words[i] && words[i + 1] != words[i])
+            *GH_APPEND(stacks->records, stacks->record_count, stacks->record_capacity) = words[i];
+}
+
+/* glibc keeps the stack of a thread that has ended for the next one. Its record stays live. */
+static void add_ended(struct gh_stacks *stacks, struct gh_still *still, uint64_t record, bool is_forked) {
+    const struct gh_mapping *mapping = gh_mapping_at(still->mappings, record);
+    const struct gh_mapping *guard = mapping ? gh_mapping_at(still->mappings, mapping->start - 1) : NULL;
+    /* gcore marks a guard as readable. */
+    if (!guard || guard->writable || mapping->kind != GH_MAPPING_ANONYMOUS || !mapping->writable)
+        return;
+    struct gh_range range = bounds_in_record(still, record);
+    /* Memory that the program provided, and may have reused, has no guard within these bounds. */
+    if (range.end > record && range.end <= mapping->end && range.start < mapping->start)
+        *GH_APPEND(stacks->items, stacks->count, stacks->capacity) = (struct gh_thread_stack){
+            .range = {mapping->start, range.end}, .live_start = record, .is_in_doubt = is_forked};
+}
+
+void gh_stacks_add_ended(struct gh_stacks *stacks, struct gh_still *still, bool is_forked) {
+    for (size_t i = 0; i < stacks->record_count && !(still->core && still->core->lacks_threads); i++)
+        add_ended(stacks, still, stacks->records[i], is_forked);
     settle(stacks);
     /* A thread may run on memory within another's stack. */
     for (size_t i = 0; i < still->thread_count; i++) {
@@ -140,22 +152,49 @@ struct gh_thread_stack *gh_stack_from(const struct gh_stacks *stacks, uint64_t a
     return low < stacks->count ? &stacks->items[low] : NULL;
 }
 
-/* A stack_t, as in a ucontext_t and in a signal's frame, is a start, flags and a length. */
-void gh_stacks_notice(struct gh_stacks *stacks, const uint64_t *words, size_t count) {
-    for (size_t i = 0; i + 2 < count; i++) {
-        uint64_t start = words[i], bytes = words[i + 2];
-        if (bytes < SMALLEST_STACK_BYTES || bytes > UINT32_MAX || start <= UINT32_MAX)
-            continue;
-        struct gh_thread_stack *stack = gh_stack_from(stacks, start);
-        if (stack && stack->thread && start > stack->range.start && start < stack->live_start &&
-            start + bytes > stack->thread->stack_pointer && start + bytes < stack->range.end &&
-            ((uint32_t)words[i + 1] << 1 <= 2 || bytes % 1024 == 0))
-            stack->is_in_doubt = true;
+#if defined(__x86_64__)
+/* libc's own contexts catch errors, and are never those of a coroutine. */
+static void notice_context(struct gh_stacks *stacks, uint64_t stack_pointer, uint64_t program_counter) {
+    struct gh_thread_stack *stack = gh_stack_from(stacks, stack_pointer);
+    if (!stack || stack_pointer < stack->range.start || stack_pointer >= stack->live_start)
+        return;
+    const struct gh_mapping *code = gh_mapping_at(stacks->mappings, program_counter);
+    stack->is_in_doubt |= code && code->executable && !gh_is_libc(gh_mapping_path(stacks->mappings, code));
+}
+
+static uint64_t unmangled(uint64_t word, uint64_t guard) {
+    return (word >> 17 | word << 47) ^ guard;
+}
+
+/* Some coroutines carve their stacks from that of their thread, below its frames. A jmp_buf has the stack
+ * pointer and the program counter side by side, and a ucontext_t points to its own floating-point state. */
+void gh_stacks_notice_contexts(struct gh_stacks *stacks, uint64_t address, const uint64_t *words,
+                               size_t count) {
+    const size_t state = offsetof(ucontext_t, uc_mcontext.fpregs),
+                 general = offsetof(ucontext_t, uc_mcontext.gregs);
+    const size_t back = (state - general) / WORD;
+    if (stacks->count == 0)
+        return;
+    uint64_t low = stacks->items[0].range.start, bytes = stacks->items[stacks->count - 1].range.end - low;
+    uint64_t guard = stacks->pointer_guard, own_state = address + offsetof(ucontext_t, __fpregs_mem) - state;
+    for (size_t i = 0; i + 1 < count; i++) {
+        if (GH_UNLIKELY(unmangled(words[i], guard) - low < bytes))
+            notice_context(stacks, unmangled(words[i], guard), unmangled(words[i + 1], guard));
+        if (GH_UNLIKELY(words[i] == own_state + i * WORD) && i >= back)
+            notice_context(stacks, words[i - back + REG_RSP], words[i - back + REG_RIP]);
     }
 }
+#else
+/* No living thread's stack is found to be dead here. */
+void gh_stacks_notice_contexts(struct gh_stacks *stacks, uint64_t address, const uint64_t *words,
+                               size_t count) {
+    (void)stacks, (void)address, (void)words, (void)count;
+}
+#endif
 
 void gh_stacks_free(struct gh_stacks *stacks) {
     for (size_t i = 0; i < stacks->count; i++)
         free(stacks->items[i].words);
     free(stacks->items);
+    free(stacks->records);
 }

@@ -21,6 +21,8 @@ struct gh_variables {
 /* Replaces the list by the frames and variables of a stack, as far as it can be unwound. */
 void gh_variables_of_stack(struct gh_variables *variables, struct gh_modules *modules,
                            const struct gh_thread_stack *stack);
+/* Whether the frames lead from the stack pointer up to where the thread began, so that none lies below it. */
+bool gh_stack_unwinds_to_start(struct gh_modules *modules, const struct gh_thread_stack *stack);
 void gh_variables_free(struct gh_variables *variables);
 
 /* These give a name to free, or NULL, and lower `*end` to where the name stops applying. */

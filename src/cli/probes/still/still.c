@@ -33,7 +33,6 @@ struct gh_hold {
     struct gh_pages pages;
     struct saved *saved;
     size_t saved_count, saved_capacity;
-    uintptr_t root_address;
     bool is_stopped;
     sigset_t old_signals;
     uint64_t chunk[CHUNK_BYTES / sizeof(uint64_t)];
@@ -201,6 +200,7 @@ static void take_threads(struct gh_still *still) {
 #endif
                 .thread_pointer = tracee->thread_pointer,
                 .words = (uint64_t *)((char *)tracee + offsetof(struct gh_tracee, registers)),
+                .general_count = sizeof tracee->registers / sizeof(uint64_t),
                 .word_count = (sizeof *tracee - offsetof(struct gh_tracee, registers)) / sizeof(uint64_t)};
 }
 
@@ -262,19 +262,21 @@ static char *open_process(struct gh_still *still, struct gh_collector *collector
     struct gh_hold *hold = still->hold;
     struct gh_root root, stopped_root;
     hold->traced.source = *gh_collector_source(collector);
-    if (!gh_source_read(&hold->traced.source, hold->root_address, &root, sizeof root))
+    if (!gh_source_read(&hold->traced.source, still->root_address, &root, sizeof root))
         return explain_stop(&hold->traced, -ESRCH);
     hold->traced.code = root.scan_code;
     hold->traced.mappings = gh_collector_mappings(collector);
     still->source = (struct gh_source){.read = read_pieces, .context = hold};
     still->mappings = &hold->mappings;
+    gh_epoll_find(&still->epoll, &hold->traced.source);
     char *problem = gh_why_no_scan(collector, snapshot);
     for (int attempt = 1; !problem && !(problem = stop(hold)); attempt++) {
-        if (!gh_source_read(&still->source, hold->root_address, &stopped_root, sizeof root) ||
+        if (!gh_source_read(&still->source, still->root_address, &stopped_root, sizeof root) ||
             stopped_root.magic != root.magic || stopped_root.loaded_ns != root.loaded_ns)
             return xstrdup("it has just ended or run another program; try again");
         if (attempt == ATTEMPTS || !is_moving_a_block(still, &root)) {
             take_threads(still);
+            gh_epoll_read(&still->epoll, &hold->traced.source);
             still->why_paused = change_to_copy(still, collector, snapshot);
             break;
         }
@@ -286,7 +288,7 @@ static char *open_process(struct gh_still *still, struct gh_collector *collector
 
 static void find_callers(struct gh_still *still) {
     struct gh_recorder_link link;
-    if (!gh_source_read(&still->source, still->hold->root_address + offsetof(struct gh_root, recorder), &link,
+    if (!gh_source_read(&still->source, still->root_address + offsetof(struct gh_root, recorder), &link,
                         sizeof link))
         return;
     for (const struct gh_link_call *call = link.calls; call < link.calls + GH_LINK_CALLS; call++)
@@ -303,7 +305,7 @@ char *gh_still_open(struct gh_still *still, struct gh_collector *collector,
                                .mappings = gh_collector_mappings(collector),
                                .core = gh_core_facts_of(gh_collector_source(collector)),
                                .hold = xcalloc(1, sizeof *still->hold)};
-    still->hold->root_address = gh_collector_root_address(collector);
+    still->root_address = gh_collector_root_address(collector);
     gh_pages_open(&still->hold->pages, -1, -1);
     /* Were we suspended from the terminal, the process would stay stopped with us. */
     sigset_t suspending;
@@ -319,7 +321,7 @@ char *gh_still_open(struct gh_still *still, struct gh_collector *collector,
         return problem;
     find_callers(still);
     enum gh_inspect_error error =
-        gh_block_list_read(&still->blocks, &still->source, still->hold->root_address, still->mappings);
+        gh_block_list_read(&still->blocks, &still->source, still->root_address, still->mappings);
     return error ? xstrdup(gh_inspect_error_names[error].meaning) : NULL;
 }
 
@@ -332,7 +334,7 @@ bool gh_still_let_go(struct gh_still *still) {
     struct gh_hold *hold = still->hold;
     uint64_t magic;
     bool has_lasted =
-        !hold->tracer || (gh_source_read(&still->source, hold->root_address, &magic, sizeof magic) &&
+        !hold->tracer || (gh_source_read(&still->source, still->root_address, &magic, sizeof magic) &&
                           gh_tracer_run(hold->tracer, do_nothing, STOP_LIMIT_MS) == 0);
     forget_hold(still);
     pthread_sigmask(SIG_SETMASK, &hold->old_signals, NULL);
@@ -346,6 +348,7 @@ void gh_still_close(struct gh_still *still) {
     if (!still->core)
         free(still->threads);
     free(still->why_paused);
+    gh_epoll_free(&still->epoll);
     gh_buffer_free(&hold->traced.tracees);
     gh_buffer_free(&hold->traced.ids);
     gh_buffer_free(&hold->traced.known_ids);

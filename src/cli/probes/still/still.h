@@ -7,6 +7,7 @@
 
 #include "cli/probes/blocks/blocks.h"
 #include "cli/probes/core/core.h"
+#include "cli/probes/still/epoll.h"
 #include "inspect/inspect.h"
 
 struct gh_still {
@@ -15,6 +16,8 @@ struct gh_still {
     struct gh_block_list blocks;
     struct gh_core_thread *threads; /* their words start with the general registers */
     size_t thread_count;
+    uintptr_t root_address;
+    struct gh_epoll_words epoll;
     const struct gh_core_facts *core; /* NULL for a process */
     uint64_t paused_ns;               /* final after gh_still_let_go */
     char *why_paused;                 /* NULL unless it is held stopped */
