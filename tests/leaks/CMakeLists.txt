@@ -1,5 +1,6 @@
 gh_add_program(leaks_graph graph.c)
-gh_add_scenarios(leaks_hosts roots.c calls.c host.c)
+gh_add_scenarios(leaks_hosts roots.c stacks.c calls.c transfers.c host.c)
+target_link_libraries(leaks_hosts PRIVATE util ${CMAKE_DL_LIBS})
 gh_add_program(leaks_service service.cc)
 foreach(program leaks_graph leaks_service)
   target_compile_options(${program} PRIVATE -g)

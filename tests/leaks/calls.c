@@ -1,12 +1,14 @@
 /* Programs that would notice a careless stop. */
 #include "leaks/host.h"
 
+#include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
 #include <stddef.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/sem.h>
 #include <sys/socket.h>
@@ -68,7 +70,7 @@ static void remove_semaphore(void) {
     semctl(semaphore, 0, IPC_RMID);
 }
 
-static void block_in_calls(size_t mebibytes) {
+static void block_in_calls(void (*meet_scan)(size_t mebibytes), size_t mebibytes) {
     sigset_t blocked;
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGUSR1);
@@ -84,7 +86,7 @@ static void block_in_calls(size_t mebibytes) {
                            start_thread(in_poll, NULL),          start_thread(in_epoll, (void *)3000000),
                            start_thread(in_timed_receive, NULL), start_thread(in_semaphore, NULL),
                            start_thread(in_write, NULL),         start_thread(in_whole_receive, NULL)};
-    be_scanned(mebibytes);
+    meet_scan(mebibytes);
     close(ending[1]);
     pthread_kill(threads[0], SIGUSR1);
     CHECK(semop(semaphore, &(struct sembuf){0, 1, 0}, 1) == 0 && write(stream[1], "def", 3) == 3);
@@ -96,7 +98,20 @@ static void block_in_calls(size_t mebibytes) {
 }
 
 SCENARIO(blocked) {
-    block_in_calls(size);
+    block_in_calls(be_scanned, size);
+}
+
+static void make_marks(size_t mebibytes) {
+    void (*mark)(const char *) = NULL;
+    *(void **)&mark = dlsym(RTLD_DEFAULT, "glassheap_mark");
+    CHECK(mark != NULL);
+    memset(map_pages(mebibytes * MIB, MAP_PRIVATE), 1, mebibytes * MIB);
+    mark("starting");
+    mark("blocked");
+}
+
+SCENARIO(marked) {
+    block_in_calls(make_marks, size);
 }
 
 SCENARIO(polling) {
@@ -114,7 +129,7 @@ SCENARIO(filtered) {
                                   BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
     CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(rules), rules}) == 0);
-    block_in_calls(size);
+    block_in_calls(be_scanned, size);
 }
 
 /* ---- Timeouts: each says when it has run out ---- */

@@ -36,6 +36,12 @@ step refused blocked 52 tight tight
 echo "@@recorded"
 as_app roomy "/build/glassheap run --leaks -o kept -- /build/service > /dev/null 2>&1
               /build/glassheap report kept --json"
+for generation in child grandchild; do
+    echo "@@$generation"
+    [ $generation = child ] && through= || through='time'
+    as_app roomy "/build/glassheap run --fail-over 0 -o $generation -- $through /build/hosts marked 40 >&2 &&
+                  /build/glassheap report $generation --at blocked --json" && echo "@went on"
+done
 """
 
 
@@ -70,5 +76,10 @@ def test_a_scan_that_would_fill_the_same_cgroup_is_refused(said):
 
 
 def test_run_scans_its_own_child(said):
-    """It loses 4,040 blocks, of which stale words may hide a few."""
-    assert 4000 <= json.loads(said["recorded"])["leaks"]["lost_blocks"] <= 4040
+    assert json.loads(said["recorded"])["leaks"]["lost_blocks"] == 2 * 2000 + 4 * 10
+
+
+@pytest.mark.parametrize("step", ["child", "grandchild"])
+def test_run_copies_a_descendant_whose_calls_go_on(said, step):
+    """Yama lets only a thread of the command trace, and the command's own waits then see the stops."""
+    assert [leaks_in(said[step])[key] for key in ("lost_bytes", "why_paused")] == [0, None]

@@ -1,8 +1,12 @@
 """What `glassheap leaks` says of programs whose losses are known."""
 
 import json
+import os
 import re
+import signal
 import subprocess
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -61,3 +65,28 @@ def test_a_process_without_the_library_cannot_pass_the_gate(leaks):
         process.stdout.readline()
         plain, gate = leaks(process.pid), leaks(process.pid, "--fail-over", "0")
     assert (plain.returncode, gate.returncode) == (1, 2) and "does not use glassheap" in gate.stderr
+
+
+def test_serve_never_scans(started, glassheap, program, tmp_path):
+    def traced(verb):
+        return ["strace", "-f", "-qq", "-e", "trace=ptrace", "-e", "signal=none", "-o", tmp_path / verb,
+                glassheap, verb, str(process.pid)]
+
+    def fetch(path):
+        with closing(HTTPConnection(address, timeout=90)) as connection:
+            connection.request("GET", path)
+            return connection.getresponse().read()
+
+    with started(program("leaks_service"), "wait") as process:
+        with subprocess.Popen([*traced("serve"), "--listen", "127.0.0.1:0"], stderr=subprocess.PIPE,
+                              text=True, start_new_session=True) as server:
+            try:
+                address = next(found[1] for line in server.stderr if (found := re.search(r"//(\S+)/", line)))
+                routes = re.findall(r"(?m)^\s*(/\S+)", fetch("/").decode())
+                said = b"".join(fetch(route + query) for route in [*routes, "/leaks"]
+                                for query in ("", "?leaks=1", f"?pid={process.pid}"))
+            finally:
+                os.killpg(server.pid, signal.SIGKILL)
+        subprocess.run(traced("leaks"), capture_output=True, timeout=120)
+    assert len(routes) >= 3 and b"glassheap_heap_live_bytes" in said and b"a-secret" not in said
+    assert ["PTRACE_" in (tmp_path / verb).read_text() for verb in ("serve", "leaks")] == [False, True]

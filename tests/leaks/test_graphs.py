@@ -91,6 +91,14 @@ def test_a_running_process(seed, started, scan, program, tmp_path):
         graph.check(scan(process.pid))
 
 
+@pytest.mark.parametrize("seed", range(12, 18))
+def test_guarded_blocks(seed, started, scan, program, tmp_path):
+    graph = written(seed, tmp_path)
+    options = ["guard_bytes=1", "guard_bytes=1,guard_start=1", "guard_bytes=1000,hardening=strict"][seed % 3]
+    with started(program("leaks_graph"), tmp_path / "graph", options=options) as process:
+        graph.check(scan(process.pid))
+
+
 @pytest.mark.parametrize("seed", [20, 21])
 def test_a_core_from_gcore(seed, started, scan, program, tmp_path):
     graph = written(seed, tmp_path)

@@ -43,9 +43,30 @@ def test_pointers_in_odd_places(mebibytes, started, scan, program):
         assert (report["leaks"]["why_paused"] is None) == (mebibytes > 0)
 
 
+@pytest.mark.parametrize("name, number", [("stack_in_frame", 0), ("carved_stack", 0), ("carved_stack", 1)])
+def test_frames_below_the_stack_pointer_may_be_live(name, number, started, scan, program):
+    with started(program("leaks_hosts"), name, number) as process:
+        assert scan(process.pid)["leaks"]["lost_blocks"] == 0
+
+
+@ON_X86
+def test_dead_stack_hides_nothing(started, scan, program):
+    with started(program("leaks_hosts"), "dead_stacks", 0) as process:
+        assert scan(process.pid)["leaks"]["lost_bytes"] == 2000
+
+
 @BOTH_WAYS
-def test_pointers_that_move_among_threads_that_come_and_go(mebibytes, started, scan, program):
-    with started(program("leaks_hosts"), "moving", mebibytes) as process:
+def test_pointers_that_only_epoll_has(mebibytes, started, scan, program):
+    with started(program("leaks_hosts"), "epoll_data", mebibytes) as process:
+        report = scan(process.pid)
+    assert report["leaks"]["lost_blocks"] == 0
+    assert [holder["bytes"] for holder in report["holders"] if "epoll" in holder["name"]] == [2000]
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("options", ["", "guard_bytes=1"])
+def test_pointers_that_move_among_threads_that_come_and_go(options, mebibytes, started, scan, program):
+    with started(program("leaks_hosts"), "moving", mebibytes, options=options) as process:
         assert [scan(process.pid)["leaks"]["lost_blocks"] for _ in range(8)] == [0] * 8
 
 
@@ -63,9 +84,22 @@ def test_calls_and_signals_go_on(name, mebibytes, started, scan, program):
 
 
 @ON_X86
+@BOTH_WAYS
+def test_transfers_are_finished_wherever_they_are_cut(mebibytes, started, scan, program):
+    with started(program("leaks_hosts"), "transfers", mebibytes) as process:
+        for _ in range(14):
+            scan(process.pid)
+            process.send_signal(signal.SIGUSR1)
+            assert process.stdout.readline() == b"moved\n"
+
+
+@ON_X86
+@pytest.mark.parametrize("name", ["timeouts", "socket_timeouts"])
 @pytest.mark.skipif(not os.path.exists("/proc/self/sched"), reason="no time of a thread's last run")
-def test_timeouts_run_out_between_scans_and_never_early(started, scan, program):
-    with started(program("leaks_hosts"), "timeouts", 0) as process:
+def test_timeouts_run_out_between_scans_and_never_early(name, started, scan, program):
+    if name == "socket_timeouts" and status("self", "Seccomp") != "0":
+        pytest.skip("under a filter, a socket's timeout starts again")
+    with started(program("leaks_hosts"), name, 0) as process:
         wait_until(lambda: scan(process.pid) and select.select([process.stdout], [], [], 0.3)[0])
         assert process.stdout.readline() == b"over\n"
 
