@@ -40,6 +40,10 @@ enum {
 
     SITES = 4096,
     FIRST_OF_SITE = 4,
+    /* While any is set, the processor's string instructions are slow, and the kernel clears each new page
+     * with one. So a watch ends after this many later blocks. */
+    FIRST_WATCH_BLOCKS = 16384,
+    LATER_WATCH_BLOCKS = 256,
     COST_US = 80,
     US_PER_MS = 20,
     BURST_US = 40000,
@@ -55,6 +59,7 @@ struct watchpoint {
     const struct perf_event_mmap_page *ring;
     uint64_t serial;
     uint64_t hits_end; /* in the ring, from before our own look at the margins */
+    uint64_t last_block;
     enum purpose purpose;
 };
 
@@ -75,6 +80,8 @@ static struct {
 } *process;
 static uint32_t first_thread;
 static uint64_t last_serial;
+/* In blocks of the first thread, which alone uses these. */
+static uint64_t blocks, next_ending = UINT64_MAX;
 static uint32_t offers[SITES];
 static struct gh_budget budget;
 
@@ -205,6 +212,16 @@ static void make_room(size_t wanted) {
     }
 }
 
+static void end_old_watches(void) {
+    next_ending = UINT64_MAX;
+    for (const struct watchpoint *each = watchpoints; each < watchpoints + WATCHPOINTS; each++) {
+        if (each->record && each->last_block < blocks)
+            take_down(each->block, false);
+        if (each->record)
+            next_ending = GH_MIN(next_ending, each->last_block);
+    }
+}
+
 static void set(const struct gh_guarded *record, enum purpose purpose, uintptr_t address, size_t bytes) {
     struct watchpoint *watchpoint = watchpoints;
     if (free_count() == 0)
@@ -226,6 +243,9 @@ static void set(const struct gh_guarded *record, enum purpose purpose, uintptr_t
         .sample_regs_user = REGISTER_MASK,
         .sample_stack_user = is_last ? 0 : STACK_BYTES,
     };
+    bool is_first = offers[record->allocated_site % SITES] <= FIRST_OF_SITE;
+    uint64_t last_block = blocks + (is_first ? FIRST_WATCH_BLOCKS : LATER_WATCH_BLOCKS);
+    next_ending = GH_MIN(next_ending, last_block);
     gh_budget_spend(&budget, COST_US);
     long descriptor = GH_SYSCALL(SYS_perf_event_open, &event, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
     if (descriptor < 0) {
@@ -238,8 +258,8 @@ static void set(const struct gh_guarded *record, enum purpose purpose, uintptr_t
     /* It turns itself off after that many hits, so a busy byte costs no more. */
     if (ring > 0 &&
         GH_SYSCALL(SYS_ioctl, descriptor, PERF_EVENT_IOC_REFRESH, is_last ? LAST_BYTE_HITS : HITS) == 0)
-        *watchpoint =
-            (struct watchpoint){record, record->address, (const void *)ring, ++last_serial, 0, purpose};
+        *watchpoint = (struct watchpoint){record,     record->address, (const void *)ring, ++last_serial, 0,
+                                          last_block, purpose};
     else if (ring > 0)
         gh_unmap((void *)ring, PAGE_BYTES + RING_BYTES);
     GH_SYSCALL(SYS_close, descriptor);
@@ -259,6 +279,10 @@ static bool enter(void) {
 void gh_watchpoints_offer(const struct gh_guarded *record, const void *caller) {
     if (!GH_ACQUIRE(is_allowed) || record->allocated_thread != first_thread)
         return;
+    if (++blocks > next_ending && enter()) {
+        end_old_watches();
+        GH_PUBLISH(process->is_busy, false);
+    }
     uint32_t count = ++offers[record->allocated_site % SITES];
     bool has_before = gh_margin_before(record, PAGE_BYTES) > 0,
          has_after = gh_margin_after(record, PAGE_BYTES) > 0;

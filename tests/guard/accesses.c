@@ -76,6 +76,19 @@ SCENARIO(overflow_that_is_kept) {
     write_byte(used_block(size) + size);
 }
 
+/* The others end at their guards and start on a page, so they take no watchpoint. Prints after each thousand.
+ */
+SCENARIO(over_read_then_other_blocks) {
+    char *block = make_block(40);
+    for (size_t i = 0; i < 20000; i++) {
+        if (i == size)
+            read_byte(block + 40);
+        if (i % 1000 == 0)
+            CHECK(write(1, ".", 1) == 1);
+        free(hide(malloc((size_t)sysconf(_SC_PAGESIZE))));
+    }
+}
+
 static void *write_before(void *block) {
     write_byte((char *)block - 1);
     return NULL;

@@ -96,6 +96,14 @@ def test_the_byte_next_to_a_new_block(scenario, stacks, name, function, size):
     assert functions(stacks(done.stderr)) == {"access": function, "allocated": "make_block"}
 
 
+@needs_watchpoints
+def test_a_watch_lasts_for_16384_blocks(scenario, passes, stacks):
+    done = scenario("guarded", "over_read_then_other_blocks", 16000, options=ALL)
+    assert functions(stacks(done.stderr)) == {"access": "read_byte", "allocated": "make_block"}
+    assert done.stdout == "." * 17
+    passes("guarded", "over_read_then_other_blocks", 17000, options=ALL)
+
+
 def test_a_write_into_a_margin_is_found_at_free(scenario, stacks):
     done = scenario("guarded", "under_write_in_another_thread", 40, options=ALL)
     assert done.stderr.startswith("glassheap: heap underflow before the start of " + done.stdout.strip())
