@@ -125,9 +125,12 @@ static bool is_on_live_pages(uintptr_t address, const struct gh_block *block) {
 
 bool gh_heap_explain_fault(uintptr_t address, bool is_unmapped, struct gh_block *block) {
     if (gh_guarded_area_holds(address)) {
+        /* A collector's write barrier comes here often, and the search is long. */
+        if (!is_unmapped)
+            return false;
         if (!gh_guarded_nearest(address, block))
             *block = (struct gh_block){0};
-        return is_unmapped && !is_on_live_pages(address, block);
+        return !is_on_live_pages(address, block);
     }
     uintptr_t page = gh_align_down(address, gh_page_bytes());
     struct gh_unit *unit = unit_of(address);

@@ -55,10 +55,14 @@ bool gh_guards_are_plentiful(void) {
            GH_LOAD(guard_count) < MAX_PROTECTED_GUARDS / 3;
 }
 
+bool gh_guard_unmark(uintptr_t address, size_t bytes) {
+    return GH_LOAD(markers) != MARKERS_WORK || gh_advise((void *)address, bytes, GH_MADV_GUARD_REMOVE);
+}
+
 bool gh_guard_clear(uintptr_t address, size_t bytes) {
     if (GH_LOAD(any_left_protected) && !gh_protect((void *)address, bytes, PROT_READ | PROT_WRITE))
         return false;
-    return GH_LOAD(markers) != MARKERS_WORK || gh_advise((void *)address, bytes, GH_MADV_GUARD_REMOVE);
+    return gh_guard_unmark(address, bytes);
 }
 
 bool gh_guard_abandon(uintptr_t address, size_t bytes) {
@@ -79,7 +83,7 @@ bool gh_guard_leave(uintptr_t address, size_t bytes) {
 
 bool gh_guard_lift(uintptr_t address, size_t bytes) {
     return (!GH_LOAD(any_protected) || gh_protect((void *)address, bytes, PROT_READ | PROT_WRITE)) &&
-           gh_guard_clear(address, bytes);
+           gh_guard_unmark(address, bytes);
 }
 
 bool gh_guard_remove(uintptr_t address, size_t bytes) {

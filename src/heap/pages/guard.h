@@ -23,9 +23,9 @@ bool gh_guard_abandon(uintptr_t address, size_t bytes);
 /* The same under strict hardening, for pages that should go on faulting until they are used again. */
 bool gh_guard_leave(uintptr_t address, size_t bytes);
 bool gh_guard_clear(uintptr_t address, size_t bytes);
-/* Only a marker, which is not counted and which gh_guard_clear removes. False if the kernel makes none there.
- */
+/* Only a marker, which is not counted. False if the kernel makes none there. */
 bool gh_guard_mark(uintptr_t address, size_t bytes);
+bool gh_guard_unmark(uintptr_t address, size_t bytes);
 /* Whether a guard that can be done without would still leave enough for the large blocks. */
 bool gh_guards_are_plentiful(void);
 /* For guards whose pages are unmapped or replaced. */

@@ -27,6 +27,8 @@ enum {
     KEPT_OF_ALL = 1 << 21,
     /* An access further than this from every block is not blamed on one. */
     REACH_BYTES = 64 << 10,
+    /* Once an area has come round, live blocks are in the way. */
+    PLACE_TRIES = 4096,
 };
 
 /* Records are numbered from 1. */
@@ -207,11 +209,13 @@ static uintptr_t place_for(unsigned queue, size_t bytes, size_t alignment) LOCKE
         return next_cell(bytes);
     if (queue == MAPPING_QUEUE && mappings >= MAX_MAPPINGS)
         return 0;
-    uintptr_t place;
-    do
-        place = next_place(queue == EMPTY_QUEUE ? GH_AREA_EMPTY : GH_AREA_MAPPINGS, bytes, alignment);
-    while (place && *link_to(place));
-    return place;
+    for (size_t tries = 0; tries < PLACE_TRIES; tries++) {
+        uintptr_t place =
+            next_place(queue == EMPTY_QUEUE ? GH_AREA_EMPTY : GH_AREA_MAPPINGS, bytes, alignment);
+        if (!place || !*link_to(place))
+            return place;
+    }
+    return 0;
 }
 
 /* Gives a record whose address is its first page, which is not accessible yet, or 0. */
@@ -235,7 +239,7 @@ static uint32_t reserve(unsigned queue, size_t bytes, size_t alignment) LOCKED {
 
 static bool open_pages(unsigned queue, uintptr_t place, size_t bytes) {
     if (queue != MAPPING_QUEUE)
-        return queue == EMPTY_QUEUE || gh_guard_clear(place, bytes);
+        return queue == EMPTY_QUEUE || gh_guard_unmark(place, bytes);
     /* Without MAP_NORESERVE, so that the kernel refuses an absurd size as it does for glibc. */
     void *mapping = gh_map((void *)place, bytes, PROT_READ | PROT_WRITE, 0);
     if (mapping && (uintptr_t)mapping != place)
@@ -378,10 +382,17 @@ bool gh_guarded_nearest(uintptr_t address, struct gh_block *block) {
     return nearest != NULL;
 }
 
+static bool is_all(uint8_t pattern, const uint8_t *bytes, size_t count) {
+    return count == 0 || (bytes[0] == pattern && memcmp(bytes, bytes + 1, count - 1) == 0);
+}
+
 uintptr_t gh_guarded_damage(const struct gh_guarded *record) {
     const uint8_t *start = (const uint8_t *)record->address, *end = start + record->size_bytes;
     size_t before_bytes = gh_margin_before(record, gh_page_bytes());
     size_t after_bytes = gh_margin_after(record, gh_page_bytes());
+    if (is_all(record->pattern, end, after_bytes) &&
+        is_all(record->pattern, start - before_bytes, before_bytes))
+        return 0;
     for (size_t i = 0; i < after_bytes; i++)
         if (end[i] != record->pattern)
             return (uintptr_t)(end + i);
