@@ -1,97 +1,152 @@
 """guarded blocks: their cost, a rare bug beside GWP-ASan, and `--guard all` beside Memcheck"""
 
+import math
 import os
+import re
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, mean, median
 
-from bench.harness import RUN_LIMIT_SECONDS, Bench, BenchError, Variant, Workload
+from bench.harness import RUN_LIMIT_SECONDS, Bench, BenchError, Variant, Workload, progress
 from bench.peers import SCUDO
 from bench.programs import real_programs
-from bench.results import MIB, peak_bytes
+from bench.results import MIB, Sample, peak_bytes
 
 STRICT = "hardening=strict"
 TIMED_REQUESTS = 200_000
 MOST_REQUESTS = 50_000_000
-# Rates so high that their cost stands out from the noise. It is proportional to the rate.
-DENSE_ONE_IN = 10
-SCUDO_ONE_IN = 5000
+BUG_EVERY = 1000
+# Neither allocator knows which request has the bug, so each stale read has the same chance however rare they
+# are. A frequent bug in a server that has warmed up gives many trials in the time of one.
+FREQUENT_EVERY = 10
+WARM_REQUESTS = 30_000
+TRIALS_PER_ROUND = 15
+# Rates so high that their cost stands out from the noise, and so low that neither pool fills.
+DENSE_BYTES = "32k"
+DENSE_ONE_IN = 100
+POOL_BLOCKS = 320
+# The share of the time that our pacing aims at. Scudo never gets less.
+PACED_COST = 0.005
+
+
+def page_faults(sample: Sample) -> float:
+    return sample.page_faults
 
 
 def scudo(name: str, one_in: int) -> Variant:
-    options = f"GWP_ASAN_Enabled={int(one_in > 0)}:GWP_ASAN_SampleRate={one_in or 1}"
+    options = (f"GWP_ASAN_Enabled={int(one_in > 0)}:GWP_ASAN_SampleRate={one_in or 1}"
+               f":GWP_ASAN_MaxSimultaneousAllocations={POOL_BLOCKS}")
     return Variant(name, SCUDO, {"SCUDO_OPTIONS": options})
 
 
 def cost_under_strict(bench: Bench) -> None:
     variants = [bench.ours("unguarded", STRICT + ":guard_bytes=0"), bench.ours("strict", STRICT)]
-    results = bench.compare(real_programs(), variants, close=("unguarded", "strict"))
+    results = bench.compare(real_programs(), variants, close=("unguarded", "strict"), close_factor=3)
     bench.time_table(results, "unguarded")
     bench.memory_table(results, "unguarded")
-    if results.has("strict", "unguarded"):
-        bench.target("time with guarding over that without, geometric mean",
-                     results.mean("strict", "unguarded"), 1.01)
-        more = [results.median(name, "strict", peak_bytes) - results.median(name, "unguarded", peak_bytes)
-                for name in results.workloads]
-        bench.target("most peak RSS that guarding adds", max(more) / MIB, 2, " MiB")
+    if not results.has("strict", "unguarded"):
+        return
+    names = results.workloads
+    rounds = [geometric_mean(results.samples[name, "strict"][number].seconds /
+                             results.samples[name, "unguarded"][number].seconds for name in names) - 1
+              for number in range(len(results.samples[names[0], "strict"]))]
+    bench.target(f"time that guarding adds, geometric mean (rounds: {min(rounds):.1%} to {max(rounds):.1%})",
+                 100 * (results.mean("strict", "unguarded") - 1), 1, "%")
+    more = [results.median(name, "strict", peak_bytes) - results.median(name, "unguarded", peak_bytes)
+            for name in names]
+    bench.target("most peak RSS that guarding adds", max(more) / MIB, 2, " MiB")
 
 
-def requests_until_caught(bench: Bench, server: Path, variant: Variant) -> int:
-    """Above MOST_REQUESTS if it was not."""
+def requests_until_caught(bench: Bench, server: Path, variant: Variant, every: int, first: int) -> int:
+    progress(f"a bug in one request of {every} on {variant.name}")
     counter = bench.scratch / "requests"
-    done = subprocess.run([server, str(MOST_REQUESTS), counter], capture_output=True, text=True,
-                          timeout=RUN_LIMIT_SECONDS,
+    done = subprocess.run([server, str(MOST_REQUESTS), counter, str(every), str(first)], cwd=bench.scratch,
+                          capture_output=True, text=True, errors="replace", timeout=RUN_LIMIT_SECONDS,
                           env={**os.environ, **variant.environment, "LD_PRELOAD": str(variant.preload)})
-    if done.returncode and (done.returncode != -signal.SIGSEGV or "after free" not in done.stderr.lower()):
+    progress("")
+    if done.returncode == 0:
+        raise BenchError(f"{variant.name} did not catch the bug in {MOST_REQUESTS:,} requests")
+    if done.returncode != -signal.SIGSEGV or "after free" not in done.stderr.lower():
         raise BenchError(f"{variant.name} ended with status {done.returncode}:\n{done.stderr[-2000:]}")
-    return int.from_bytes(counter.read_bytes(), sys.byteorder)
+    return int.from_bytes(counter.read_bytes(), sys.byteorder) - first
+
+
+def trials_row(bench: Bench, server: Path, variant: Variant, cost: float) -> list[str]:
+    counts = [requests_until_caught(bench, server, variant, FREQUENT_EVERY, WARM_REQUESTS)
+              * BUG_EVERY / FREQUENT_EVERY for _ in range(TRIALS_PER_ROUND * bench.rounds)]
+    # The wait is close to exponential, whose mean gives its median with less noise.
+    return [variant.name, f"{cost:.2%}", str(len(counts)), f"{median(counts) / 1e6:.2f} M",
+            f"{mean(counts) * math.log(2) / 1e6:.2f} M ± {1 / math.sqrt(len(counts)):.0%}"]
 
 
 def rare_bug(bench: Bench) -> None:
     if not bench.wants("server"):
         return
     server = bench.workload_program("stale_request.c")
-    variants = [bench.ours("unguarded", STRICT + ":guard_bytes=0"), bench.ours("strict", STRICT),
-                scudo("scudo", 0),
-                scudo("scudo-dense", DENSE_ONE_IN)]
+    strict = bench.ours("strict", STRICT)
+    variants = [bench.ours("unguarded", STRICT + ":guard_bytes=0"), strict,
+                bench.ours("dense", f"{STRICT}:guard_bytes={DENSE_BYTES}"),
+                scudo("scudo", 0), scudo("scudo-dense", DENSE_ONE_IN)]
     results = bench.compare([Workload("server", [server, str(TIMED_REQUESTS)])], variants,
-                            close=("unguarded", "strict"))
+                            rounds=bench.rounds + 2)
     if not results.has(*(variant.name for variant in variants)):
         return
-    ours = results.ratio("server", "strict", "unguarded")
-    dense_cost = results.ratio("server", "scudo-dense", "scudo").median - 1
-    # Our cost is within the noise, so Scudo gets at least the share of the time that our pacing aims at.
-    equal_one_in = max(1, round(DENSE_ONE_IN * dense_cost / max(ours.median - 1, 0.005)))
-    sides = [(bench.ours("glassheap, strict", STRICT), f"{ours} times the time")]
-    sides += [(scudo(f"Scudo, {label}: 1 in {one_in:,}", one_in),
-               f"{dense_cost * DENSE_ONE_IN / one_in:.2%}, scaled")
-              for label, one_in in (("equal cost", equal_one_in), ("default", SCUDO_ONE_IN))]
-    rows = []
-    for variant, cost in sides:
-        counts = [requests_until_caught(bench, server, variant) for _ in range(3 * bench.rounds)]
-        rows.append([variant.name, cost,
-                     f"{sum(count <= MOST_REQUESTS for count in counts)} of {len(counts)}",
-                     f"{median(counts):,.0f} ({min(counts):,}–{max(counts):,})"])
-    bench.table("Requests until a read after free in one of 1,000 is caught",
-                ["allocator", "cost of guarding", "runs caught", "median (lowest–highest)"], rows)
+    bench.time_table(results, "unguarded")
+    dense_cost = results.ratio("server", "dense", "unguarded").median - 1
+    scudo_dense_cost = results.ratio("server", "scudo-dense", "scudo").median - 1
+    if min(dense_cost, scudo_dense_cost) <= 0:
+        raise BenchError("the machine is too noisy to show what dense guarding costs; try --cpu-time")
+    # Each guarded block takes a page fault, which counts them.
+    faults = {name: results.median("server", name, page_faults) for name in ("unguarded", "strict", "dense")}
+    cost = dense_cost * (faults["strict"] - faults["unguarded"]) / (faults["dense"] - faults["unguarded"])
+    one_in = max(1, round(DENSE_ONE_IN * scudo_dense_cost / max(cost, PACED_COST)))
+    bench.table(f"Requests until a read after free in one of {BUG_EVERY:,} is caught, scaled from one of "
+                f"{FREQUENT_EVERY}; costs are scaled from the dense rates",
+                ["allocator", "cost of guarding", "runs", "median", "median from the mean"],
+                [trials_row(bench, server, strict, cost),
+                 trials_row(bench, server, scudo(f"Scudo, 1 in {one_in:,}", one_in),
+                            scudo_dense_cost * DENSE_ONE_IN / one_in)])
+    counts = [requests_until_caught(bench, server, strict, BUG_EVERY, 0) for _ in range(bench.rounds)]
+    bench.table(f"The same with the bug in one of {BUG_EVERY:,}, from the start", ["allocator", "each run"],
+                [[strict.name, ", ".join(f"{count:,}" for count in sorted(counts))]])
+
+
+def blocks_row(name: str, log: Path, faults: float) -> list[str]:
+    """Both sides must have had the program's blocks, of which each guarded one takes a page fault or more."""
+    summary = re.search(r"total heap usage: ([\d,]+) allocs", log.read_text(errors="replace"))
+    blocks = int(summary[1].replace(",", "")) if summary else 0
+    if blocks < faults / 100:
+        raise BenchError(f"Memcheck did not replace the allocator of {name}: it saw {blocks:,} blocks")
+    if faults < blocks * 0.9:
+        raise BenchError(f"--guard all took {faults:,.0f} page faults for the {blocks:,} blocks of {name}, "
+                         "so it did not guard them all")
+    return [name, f"{blocks:,}", f"{faults:,.0f}"]
 
 
 def beside_memcheck(bench: Bench) -> None:
-    # A false alarm ends a workload, and with it the suite.
-    memcheck = ["valgrind", "-q", "--leak-check=no", "--soname-synonyms=somalloc=libjemalloc*"]
-    variants = [Variant("guard-all", prefix=[bench.glassheap, "run", "--guard", "all", "--"]),
-                Variant("memcheck", prefix=memcheck)]
-    results = bench.compare(real_programs(), variants, rounds=max(1, bench.rounds // 3))
+    # A false alarm ends a workload, and with it the suite. Debian's Redis is linked with jemalloc.
+    memcheck = ["valgrind", "--leak-check=no", "--soname-synonyms=somalloc=libjemalloc*",
+                "--log-file=memcheck-%q{BENCH_WORKLOAD}"]
+    guard_all = [bench.glassheap, "run", "--force", "-o", "bench.glassheap", "--guard", "all", "--"]
+    workloads = [replace(one, environment={**one.environment, "BENCH_WORKLOAD": one.name})
+                 for one in real_programs()]
+    variants = [Variant("guard-all", prefix=guard_all), Variant("memcheck", prefix=memcheck)]
+    results = bench.compare(workloads, variants, rounds=max(1, bench.rounds // 3))
     bench.time_table(results, "memcheck")
     bench.memory_table(results, "memcheck")
     if results.has("guard-all", "memcheck"):
+        bench.table("What each side saw", ["workload", "Memcheck's blocks", "our page faults"],
+                    [blocks_row(name, bench.scratch / f"memcheck-{name}",
+                                results.median(name, "guard-all", page_faults))
+                     for name in results.workloads])
         bench.target("time of --guard all over Memcheck's, geometric mean",
                      results.mean("guard-all", "memcheck"), 1 / 3)
 
 
 def run(bench: Bench) -> None:
     cost_under_strict(bench)
-    rare_bug(bench)
     beside_memcheck(bench)
+    rare_bug(bench)

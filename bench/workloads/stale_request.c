@@ -1,8 +1,9 @@
 /* A server's requests, of which one in a thousand reads a block that it has freed.
  *
- *     stale_request REQUESTS [FILE]
+ *     stale_request REQUESTS [FILE [EVERY FIRST]]
  *
- * With a file it has that bug, and keeps the number of the request there, where it outlives a crash. */
+ * With a file it has that bug, and keeps the number of the request there, where it outlives a crash. The bug
+ * may also come in one of EVERY requests, after the FIRST. */
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -42,12 +43,14 @@ static void serve(uint64_t number, int has_bug) {
     free(request->body);
     struct request *volatile stale = request;
     free(request);
-    if (has_bug && number % BUG_EVERY == 0)
+    if (has_bug)
         sink = stale->number; // NOLINT(clang-analyzer-unix.Malloc): the bug
 }
 
 int main(int count, char **arguments) {
     uint64_t unshared = 0, requests = count > 1 ? strtoull(arguments[1], NULL, 10) : 0;
+    uint64_t every = count > 4 ? strtoull(arguments[3], NULL, 10) : BUG_EVERY;
+    uint64_t first = count > 4 ? strtoull(arguments[4], NULL, 10) : 0;
     volatile uint64_t *number = &unshared;
     if (count > 2) {
         int file = open(arguments[2], O_RDWR | O_CREAT | O_TRUNC, 0600);
@@ -56,6 +59,6 @@ int main(int count, char **arguments) {
             return 1;
     }
     for (*number = 1; *number <= requests; ++*number)
-        serve(*number, count > 2);
+        serve(*number, count > 2 && *number > first && *number % every == 0);
     return 0;
 }
