@@ -88,14 +88,15 @@ GH_COLD static int raw_sigaction(int number, const struct sigaction *action, str
         wanted.restorer = gh_signal_return;
 #endif
     }
-    long result = GH_SYSCALL(SYS_rt_sigaction, number, action ? &wanted : NULL, &was, sizeof was.mask);
+    long result = gh_as_libc_gives(
+        GH_SYSCALL(SYS_rt_sigaction, number, action ? &wanted : NULL, &was, sizeof was.mask));
     if (result == 0 && old) {
         old->sa_handler = was.handler;
         old->sa_flags = (int)was.flags;
         old->sa_restorer = was.restorer;
         __builtin_memcpy(&old->sa_mask, &was.mask, sizeof was.mask);
     }
-    return (int)gh_as_libc_gives(result);
+    return result == 0 ? 0 : -1;
 }
 
 static int next_sigaction(int number, const struct sigaction *action, struct sigaction *old) {

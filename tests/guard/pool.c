@@ -79,10 +79,12 @@ SCENARIO(keep_blocks) {
     for (size_t i = 0; i < size; i++)
         hide(filled(1000, 1));
     FILE *maps = fopen("/proc/self/maps", "r");
+    CHECK(maps);
     size_t lines = 0;
     for (int c; (c = getc(maps)) != EOF;)
         lines += c == '\n';
     printf("%zu %zu\n", lines, resident_bytes() / KIB);
+    fclose(maps);
 }
 
 /* Prints the KiB in huge pages, for 128 MiB of small blocks with one of `size` after each MiB. */
@@ -90,9 +92,11 @@ SCENARIO(long_blocks_among_small) {
     for (size_t i = 0; i < 128 * KIB; i++)
         hide(malloc(i % KIB == 0 ? size : 1000));
     FILE *sums = fopen("/proc/self/smaps_rollup", "r");
+    CHECK(sums);
     for (char line[128]; fgets(line, sizeof line, sums);)
         if (strncmp(line, "AnonHugePages:", strlen("AnonHugePages:")) == 0)
             printf("%s", strchr(line, ':') + 1);
+    fclose(sums);
 }
 
 /* Says its process id, and waits for the end of its input. */
