@@ -132,6 +132,19 @@ SCENARIO(filtered) {
     block_in_calls(be_scanned, size);
 }
 
+/* Only libc may make system calls, as under Wine. Any other raises SIGSYS. */
+SCENARIO(dispatched) {
+    enum { SET_DISPATCH = 59, LIBC_BYTES = 0x1c0000 };
+    Dl_info libc;
+    CHECK(dladdr(dlsym(RTLD_DEFAULT, "getppid"), &libc) && pipe(ending) == 0);
+    memset(map_pages(size * MIB, MAP_PRIVATE), 1, size * MIB);
+    CHECK(prctl(SET_DISPATCH, 1, libc.dli_fbase, LIBC_BYTES, 0) == 0);
+    CHECK(write(STDOUT_FILENO, "ready\n", 6) == 6);
+    CHECK(dup2(STDIN_FILENO, ending[0]) >= 0);
+    in_epoll((void *)3000000);
+    _exit(0);
+}
+
 /* ---- Timeouts: each says when it has run out ---- */
 
 static double seconds_now(void) {

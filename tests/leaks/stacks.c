@@ -3,6 +3,7 @@
 #include "leaks/host.h"
 
 #include <setjmp.h>
+#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -55,6 +56,30 @@ static void *run_on_own_frame(void *unused) {
 
 SCENARIO(stack_in_frame) {
     scan_beside(run_on_own_frame);
+}
+
+static void stay_in_handler(int signal) {
+    (void)signal;
+    stay();
+}
+
+static __attribute__((noinline)) void raise_with_pointer(void) {
+    volatile uintptr_t kept = (uintptr_t)calloc(1, 1000);
+    wipe_stack();
+    raise(SIGUSR1);
+    sink = kept;
+}
+
+static void *handle_on_own_frame(void *unused) {
+    char stack[STACK_BYTES] = {0};
+    CHECK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL) == 0);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = stay_in_handler, .sa_flags = SA_ONSTACK}, NULL);
+    raise_with_pointer();
+    return unused;
+}
+
+SCENARIO(handler_in_frame) {
+    scan_beside(handle_on_own_frame);
 }
 
 /* ---- Stacks that are carved out below the thread's frames ---- */

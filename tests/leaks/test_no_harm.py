@@ -43,7 +43,8 @@ def test_pointers_in_odd_places(mebibytes, started, scan, program):
         assert (report["leaks"]["why_paused"] is None) == (mebibytes > 0)
 
 
-@pytest.mark.parametrize("name, number", [("stack_in_frame", 0), ("carved_stack", 0), ("carved_stack", 1)])
+@pytest.mark.parametrize("name, number", [("stack_in_frame", 0), ("handler_in_frame", 0),
+                                          ("carved_stack", 0), ("carved_stack", 1)])
 def test_frames_below_the_stack_pointer_may_be_live(name, number, started, scan, program):
     with started(program("leaks_hosts"), name, number) as process:
         assert scan(process.pid)["leaks"]["lost_blocks"] == 0
@@ -72,7 +73,7 @@ def test_pointers_that_move_among_threads_that_come_and_go(options, mebibytes, s
 
 @ON_X86
 @BOTH_WAYS
-@pytest.mark.parametrize("name", ["blocked", "filtered", "signals"])
+@pytest.mark.parametrize("name", ["blocked", "filtered", "signals", "interrupted"])
 def test_calls_and_signals_go_on(name, mebibytes, started, scan, program):
     with started(program("leaks_hosts"), name, mebibytes) as process:
         threads = status(process.pid, "Threads")
@@ -81,6 +82,14 @@ def test_calls_and_signals_go_on(name, mebibytes, started, scan, program):
         assert children(process.pid) == "" and status(process.pid, "TracerPid") == "0"
     if name == "filtered" and mebibytes:
         assert "seccomp" in reasons[0]
+
+
+@ON_X86
+@pytest.mark.skipif([*map(int, re.findall(r"\d+", platform.release())[:2])] < [6, 4],
+                    reason="the kernel does not say whose calls it dispatches")
+def test_a_thread_that_may_call_only_from_libc(started, scan, program):
+    with started(program("leaks_hosts"), "dispatched", 24) as process:
+        assert all(scan(process.pid)["leaks"]["why_paused"] for _ in range(2))
 
 
 @ON_X86

@@ -1,6 +1,7 @@
 /* Programs with transfers that are half done, and with timeouts on sockets. */
 #include "leaks/host.h"
 
+#include <fcntl.h>
 #include <pty.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -131,4 +132,41 @@ static void *time_both_out(void *unused) {
 SCENARIO(socket_timeouts) {
     start_thread(time_both_out, NULL);
     be_scanned(size);
+}
+
+/* ---- Handlers and cancellation still end a call that a scan has taken over ---- */
+
+static void do_nothing(int signal) {
+    (void)signal;
+}
+
+static void *receive_in_vain(void *unused) {
+    int pair[2];
+    char byte;
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+    CHECK(setsockopt(pair[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){3000, 0}, sizeof(struct timeval)) ==
+          0);
+    CHECK(recv(pair[0], &byte, 1, 0) == -1 && errno == EINTR);
+    return unused;
+}
+
+static void *write_in_vain(void *unused) {
+    int unread[2];
+    struct iovec parts[PARTS];
+    cut(sent, parts);
+    CHECK(pipe(unread) == 0 && writev(unread[1], parts, PARTS) == fcntl(unread[1], F_GETPIPE_SZ));
+    return unused;
+}
+
+SCENARIO(interrupted) {
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    pthread_t signalled[] = {start_thread(receive_in_vain, NULL), start_thread(write_in_vain, NULL)};
+    pthread_t cancelled = start_thread(receive_in_vain, NULL);
+    be_scanned(size);
+    for (size_t i = 0; i < COUNT_OF(signalled); i++)
+        while (pthread_tryjoin_np(signalled[i], NULL) != 0)
+            CHECK(pthread_kill(signalled[i], SIGUSR1) == 0 && usleep(10000) == 0);
+    void *result = NULL;
+    CHECK(pthread_cancel(cancelled) == 0 && pthread_join(cancelled, &result) == 0 &&
+          result == PTHREAD_CANCELED);
 }

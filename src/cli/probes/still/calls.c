@@ -162,7 +162,8 @@ static bool begin_rest(struct gh_traced *traced, const struct gh_tracee *tracee,
     rest->registers.rsp -= GH_RED_ZONE_BYTES + sizeof rest->frame;
     rest->registers.rip = (uintptr_t)traced->code.resume;
     rest->registers.rbx = rest->registers.r12 = 0;
-    return traced->code.resume && code && gh_is_libc(gh_mapping_path(traced->mappings, code));
+    return traced->code.resume && code && gh_is_libc(gh_mapping_path(traced->mappings, code)) &&
+           !gh_task_is_dispatched(tracee->id);
 }
 
 static bool restart(const struct gh_tracee *tracee, struct user_regs_struct registers) {

@@ -32,7 +32,8 @@ static bool may_be_in_sequence(struct gh_traced *traced, const struct gh_tracee 
 
 static bool may_be_borrowed(struct gh_traced *traced, const struct gh_tracee *tracee) {
     if (tracee->state != GH_TRACEE_STOPPED || tracee->is_job_stopped || tracee->signal ||
-        tracee->registers.cs != CODE_SEGMENT_64 || gh_task_is_filtered(traced, tracee->id))
+        tracee->registers.cs != CODE_SEGMENT_64 || gh_task_is_filtered(traced, tracee->id) ||
+        gh_task_is_dispatched(tracee->id))
         return false;
     const char *features = gh_task_fact(traced, tracee->id, "status", "x86_Thread_features:");
     return !(features && strstr(features, "shstk")) && !may_be_in_sequence(traced, tracee);

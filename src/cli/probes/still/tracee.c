@@ -30,6 +30,13 @@ bool gh_task_is_filtered(struct gh_traced *traced, uint64_t task) {
     return mode && *mode != '0';
 }
 
+bool gh_task_is_dispatched(uint64_t task) {
+    enum { GET_DISPATCH_CONFIGURATION = 0x4211 };
+    uint64_t configuration[4] = {0};
+    GH_SYSCALL(SYS_ptrace, GET_DISPATCH_CONFIGURATION, task, sizeof configuration, configuration);
+    return configuration[0] != 0;
+}
+
 bool gh_task_write(uint64_t task, uint64_t address, const void *bytes, size_t count) {
     struct iovec here = {(void *)bytes, count}, there = {(void *)address, count};
     return GH_SYSCALL(SYS_process_vm_writev, task, &here, 1, &there, 1, 0) == (long)count;

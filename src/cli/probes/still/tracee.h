@@ -55,6 +55,8 @@ long gh_await_stop(struct gh_traced *traced, int task, uint64_t limit_ms, int *s
 /* The text after `key` on its line of a thread's file, which lasts until the next call; or NULL. */
 char *gh_task_fact(struct gh_traced *traced, uint64_t task, const char *file, const char *key);
 bool gh_task_is_filtered(struct gh_traced *traced, uint64_t task);
+/* Whether a system call from our library would raise SIGSYS, as under Wine. Linux says so from 6.4. */
+bool gh_task_is_dispatched(uint64_t task);
 bool gh_task_write(uint64_t task, uint64_t address, const void *bytes, size_t count);
 
 /* The kernel's codes for a call that is to be made again. */
