@@ -355,8 +355,11 @@ static void restart_in_child(void) {
 
 __attribute__((constructor(103))) static void start_watching(void) {
     gh_start();
+    if (!gh_guards_all() || !status_has("\nSeccomp:\t0"))
+        return;
+    gh_guarded_allow_batches();
     /* A debugger needs the same four registers for its own watchpoints. */
-    if (!gh_guards_all() || !status_has("\nSeccomp:\t0") || !status_has("\nTracerPid:\t0"))
+    if (!status_has("\nTracerPid:\t0"))
         return;
     process = gh_map_books(PAGE_BYTES);
     if (!process || !gh_advise(process, PAGE_BYTES, MADV_WIPEONFORK))
@@ -373,8 +376,10 @@ GH_EXPORT __attribute__((weak)) int prctl(int option, ...) {
     for (size_t i = 0; i < GH_COUNT_OF(values); i++)
         values[i] = va_arg(arguments, unsigned long);
     va_end(arguments);
-    if (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP)
+    if (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP) {
         GH_STORE(is_allowed, false);
+        gh_guarded_forbid_batches();
+    }
     int (*function)(int, ...) = (int (*)(int, ...))gh_next_definition(GH_NEXT_PRCTL);
     if (function)
         return function(option, values[0], values[1], values[2], values[3]);

@@ -113,6 +113,25 @@ SCENARIO(write_after_free_then_frees) {
         free(hide(malloc(16 + i % 500)));
 }
 
+/* By then, pages are opened in batches. */
+static void use_many_blocks(void) {
+    for (size_t i = 0; i < 5000; i++) {
+        char *block = hide(calloc(1, 1 + i % 4000));
+        CHECK(is_filled(block, 1 + i % 4000, 0));
+        free(hide(memset(block, 'a', 1 + i % 4000)));
+    }
+}
+
+SCENARIO(late_read_after_free) {
+    use_many_blocks();
+    read_byte(freed_block(size));
+}
+
+SCENARIO(late_over_read) {
+    use_many_blocks();
+    read_byte(used_block(size) + size);
+}
+
 SCENARIO(read_after_realloc) {
     char *block = used_block(size);
     CHECK(is_filled(realloc(hide(block), size + 1), size, 'a'));

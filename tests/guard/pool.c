@@ -127,6 +127,9 @@ SCENARIO(in_a_sandbox) {
                                   ALLOW(clock_gettime),
                                   ALLOW(exit_group),
                                   BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL)};
+    /* Enough for pages to be opened in batches. */
+    for (int i = 0; i < 5000; i++)
+        free(filled(100, 1));
     char *early = filled(100, 1);
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0);
     CHECK(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(steps), steps}) ==

@@ -73,6 +73,14 @@ def test_a_freed_block_keeps_its_stacks(scenario, stacks, name):
     assert set(stacks(done.stderr)) == {"access", "freed", "allocated"}
 
 
+@pytest.mark.parametrize("options", ["", ":guard_max_blocks=200"])
+@pytest.mark.parametrize("name", ["late_read_after_free", "late_over_read"])
+def test_a_cell_from_a_batch_is_guarded(scenario, stacks, name, options):
+    done = scenario("guarded", name, 64, options=ALL + options)
+    assert done.returncode == -signal.SIGSEGV
+    assert functions(stacks(done.stderr)).items() >= {("access", "read_byte"), ("allocated", "make_block")}
+
+
 @pytest.mark.parametrize("name, size, options", [
     ("over_read", 64, ALL), ("over_write", 100000, ALL), ("over_read", 8 * MIB, ALL),
     ("under_write", 8 * MIB, ALL),

@@ -5,8 +5,11 @@
 #include "heap/common/mode.h"
 #include "heap/pages/guard.h"
 
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
 
 #define BOOKS (gh_heap_books.guarded)
 #define LOCKED GH_REQUIRES(BOOKS.lock)
@@ -29,6 +32,9 @@ enum {
     REACH_BYTES = 64 << 10,
     /* Once an area has come round, live blocks are in the way. */
     PLACE_TRIES = 4096,
+    /* Cells of one page are opened this many at a time, once the program has shown that it wants many. */
+    BATCH_CELLS = 32,
+    BLOCKS_BEFORE_BATCHES = 4096,
 };
 
 /* Records are numbered from 1. */
@@ -45,7 +51,12 @@ static uint32_t unused GH_GUARDED_BY(BOOKS.lock); /* a list of records without a
 static size_t kept GH_GUARDED_BY(BOOKS.lock), indexed GH_GUARDED_BY(BOOKS.lock);
 static size_t mappings GH_GUARDED_BY(BOOKS.lock), longest_bytes GH_GUARDED_BY(BOOKS.lock);
 static struct gh_random patterns GH_GUARDED_BY(BOOKS.lock);
-static bool has_cells;
+static bool has_cells, may_batch;
+/* Reserved records of one-page cells. */
+static struct {
+    uint32_t numbers[BATCH_CELLS], count, taken;
+    bool are_open;
+} ready GH_GUARDED_BY(BOOKS.lock);
 
 void gh_guarded_start(struct gh_random *random) GH_UNCHECKED_LOCKS {
     /* The second eighth of the address space: below the arenas, and far from the kernel's choices. */
@@ -247,6 +258,62 @@ static bool open_pages(unsigned queue, uintptr_t place, size_t bytes) {
     return (uintptr_t)mapping == place;
 }
 
+/* ---- Batches ---- */
+
+static bool advise_ready(const struct iovec *pages, int advice) LOCKED {
+    return GH_SYSCALL(GH_SYS_PROCESS_MADVISE, GH_PIDFD_SELF, pages, ready.count, advice, 0) ==
+           (long)(ready.count * gh_page_bytes());
+}
+
+/* Two calls take the place of a call and a page fault for each cell. */
+GH_NOINLINE static void open_batch(void) LOCKED {
+    static struct iovec pages[BATCH_CELLS]; /* not on the caller's stack, which may be short */
+    if (GH_SYSCALL(SYS_prctl, PR_GET_SECCOMP) != 0) {
+        GH_STORE(may_batch, false);
+        return;
+    }
+    uint32_t number;
+    ready.count = ready.taken = 0;
+    while (ready.count < BATCH_CELLS && (number = reserve(1, gh_page_bytes(), gh_page_bytes()))) {
+        pages[ready.count] = (struct iovec){(void *)numbered(number)->address, gh_page_bytes()};
+        ready.numbers[ready.count++] = number;
+    }
+    ready.are_open = advise_ready(pages, GH_MADV_GUARD_REMOVE);
+    if (ready.are_open)
+        advise_ready(pages, GH_MADV_POPULATE_WRITE);
+    else
+        GH_STORE(may_batch, false);
+}
+
+/* As `reserve` for one page, which may be open already. */
+static uint32_t reserve_page(bool *is_open) LOCKED {
+    if (ready.taken == ready.count && GH_LOAD(may_batch) && BOOKS.allocations >= BLOCKS_BEFORE_BATCHES)
+        open_batch();
+    if (ready.taken == ready.count)
+        return reserve(1, gh_page_bytes(), gh_page_bytes());
+    *is_open = ready.are_open;
+    return ready.numbers[ready.taken++];
+}
+
+void gh_guarded_allow_batches(void) {
+    GH_STORE(may_batch, true);
+}
+
+/* The wait is bounded, since the caller may have interrupted the lock's holder. */
+void gh_guarded_forbid_batches(void) GH_UNCHECKED_LOCKS {
+    enum { MOST_NAPS = 1000 };
+    static const struct timespec nap = {.tv_nsec = 1000 * 1000L};
+    if (!__atomic_exchange_n(&may_batch, false, __ATOMIC_SEQ_CST))
+        return;
+    for (size_t naps = 0; naps < MOST_NAPS; naps++) {
+        if (gh_try_lock(&BOOKS.lock)) {
+            gh_unlock(&BOOKS.lock);
+            return;
+        }
+        GH_SYSCALL(SYS_futex, &(uint32_t){0}, FUTEX_WAIT_PRIVATE, 0, &nap);
+    }
+}
+
 /* ---- Blocks ---- */
 
 static void fill_record(struct gh_guarded *record, const struct gh_request *request) {
@@ -264,13 +331,15 @@ static void fill_record(struct gh_guarded *record, const struct gh_request *requ
 
 static bool allocate_in(unsigned queue, const struct gh_request *request, struct gh_block *block) {
     size_t bytes = gh_align_up(request->size_bytes, gh_page_bytes());
+    bool is_open = false;
     gh_lock(&BOOKS.lock);
-    uint32_t number = reserve(queue, bytes, GH_MAX(request->alignment, gh_page_bytes()));
+    uint32_t number = queue == 1 ? reserve_page(&is_open)
+                                 : reserve(queue, bytes, GH_MAX(request->alignment, gh_page_bytes()));
     gh_unlock(&BOOKS.lock);
     if (!number)
         return false;
     struct gh_guarded *record = numbered(number);
-    bool is_open = open_pages(queue, record->address, bytes);
+    is_open = is_open || open_pages(queue, record->address, bytes);
     if (is_open)
         fill_record(record, request);
 

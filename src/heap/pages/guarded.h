@@ -6,7 +6,7 @@
  * a cell is reused once millions of others have been freed. A block of no bytes is only an address.
  *
  * The lock in the books guards the records, the index of the live ones and the queues of the freed. No page
- * of a block is mapped or sealed under it. */
+ * of a block is mapped or sealed under it, but a batch of cells is opened. */
 #ifndef GH_HEAP_PAGES_GUARDED_H
 #define GH_HEAP_PAGES_GUARDED_H
 
@@ -16,6 +16,10 @@
 extern GH_HIDDEN struct gh_unit gh_guarded_unit;
 
 void gh_guarded_start(struct gh_random *random);
+
+/* Batches make calls that a sandbox may kill for. Once they are forbidden, no thread is in one. */
+void gh_guarded_allow_batches(void);
+void gh_guarded_forbid_batches(void);
 
 /* Whether the address is among those that guarded blocks have had, with their guards. */
 GH_INLINE bool gh_guarded_area_holds(uintptr_t address) {
