@@ -107,6 +107,14 @@ SCENARIO(write_long_after_free) {
     write_byte(block);
 }
 
+SCENARIO(write_after_free_then_more_of_its_size) {
+    char *block = announce(make_block(size));
+    drop_block(hide(block));
+    write_byte(block);
+    for (int i = 0; i < 20000; i++)
+        free(hide(malloc(size)));
+}
+
 SCENARIO(write_after_free_then_frees) {
     write_byte(freed_block(size));
     for (size_t i = 0; i < 100000; i++)

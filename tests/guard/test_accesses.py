@@ -185,8 +185,10 @@ def test_strict_mode_stops_the_usable_size_of_a_freed_block(scenario, passes, si
     assert passes("guarded", "usable_size_after_free", size).split()[1] == "0"
 
 
-def test_strict_mode_says_who_allocated_and_who_freed(scenario, stacks):
-    done = scenario("guarded", "write_after_free_then_frees", 32, options=STRICT + ":guard_bytes=0")
+@pytest.mark.parametrize("size", [8, 24, 32])
+@pytest.mark.parametrize("name", ["write_after_free_then_frees", "write_after_free_then_more_of_its_size"])
+def test_strict_mode_says_who_allocated_and_who_freed(scenario, stacks, name, size):
+    done = scenario("guarded", name, size, options=STRICT + ":guard_bytes=0")
     assert done.stderr.startswith("glassheap: write after free to " + done.stdout.strip())
     found = functions(stacks(done.stderr))
     assert (found["freed"], found["allocated"]) == ("drop_block", "make_block")

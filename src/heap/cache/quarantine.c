@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "base/sys.h"
 #include "heap/cache/cache.h"
+#include "heap/cache/history.h"
 #include "heap/pages/guard.h"
 #include "heap/pages/kernel.h"
 #include "heap/pages/large.h"
@@ -19,6 +20,8 @@ enum {
     STRICT_CHECKED_BYTES = 1 << 20,
     /* ... and past this it leaves anyway. */
     STRICT_OVERFLOW_BYTES = 16 << 20,
+    /* A slot is also checked before this many later frees, while the thread's history still has its calls. */
+    MOST_UNCHECKED = GH_HISTORY_CALLS / 3,
     /* A block without pages holds only addresses, and counts as this much whatever its size. */
     SEALED_BYTES = 32 << 10,
 
@@ -228,6 +231,15 @@ GH_NOINLINE static void check_waiting(struct gh_quarantine *queue) {
     }
 }
 
+GH_NOINLINE static void check_while_remembered(struct gh_quarantine *queue) {
+    enum { BATCH = 128 };
+    for (uint32_t end = queue->checked + BATCH; queue->checked < end; queue->checked++) {
+        struct held held = *nth(queue, queue->checked);
+        queue->unchecked_bytes -= held.bytes;
+        is_intact(held);
+    }
+}
+
 GH_INLINE void hold(struct gh_thread_cache *cache, struct held held) {
     /* More than one, so that the queue shrinks again after a burst of frees. */
     enum { MOST_LEAVING = 64, LOOK_AHEAD = 4 };
@@ -243,6 +255,8 @@ GH_INLINE void hold(struct gh_thread_cache *cache, struct held held) {
         settle_credit(queue);
     if (GH_UNLIKELY(queue->unchecked_bytes > STRICT_CHECKED_BYTES))
         check_waiting(queue);
+    if (GH_UNLIKELY(queue->count - queue->checked > MOST_UNCHECKED) && gh_mode.strict)
+        check_while_remembered(queue);
 }
 
 static bool open_queue(struct gh_thread_cache *cache) {
