@@ -131,7 +131,7 @@ function lostTable(groups: LostGroup[]): HTMLElement {
 }
 
 function doubt(figure: number | null, how: string): Child {
-    return figure ? note(`${bytes(figure)} is reached only through ${how}, and so may be lost too.`) : null;
+    return figure ? note(`${bytes(figure)} is reached only through ${how}.`) : null;
 }
 
 export function leaksSection({ report: { leaks, holders }, time_ms }: Moment): HTMLElement | null {
@@ -177,8 +177,12 @@ export function leaksSection({ report: { leaks, holders }, time_ms }: Moment): H
                   ),
                   holderRows(holders, liveBytes, 0),
               ),
-        doubt(leaks.dead_stack_bytes, "the unused part of a stack"),
-        doubt(leaks.interior_bytes, "pointers into the middle of a block"),
+        doubt(leaks.dead_stack_bytes, "the unused part of a stack, and so may be lost too"),
+        doubt(
+            leaks.interior_bytes,
+            "pointers into the middle of a block. That is usual for pools and blocks with a header, " +
+                "but can hide a loss",
+        ),
         leaks.groups.some(({ site }) => site === null)
             ? note(
                   "To name the site of every lost block: ",

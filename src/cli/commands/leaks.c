@@ -2,8 +2,13 @@
 #include "cli/commands/reader_flags.h"
 #include "cli/common/words.h"
 #include "cli/outputs/report/report.h"
+#include "cli/probes/core/core.h"
 #include "cli/probes/graph/scan.h"
 #include "cli/symbols/debuginfod.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum { CANNOT_TELL = 2 };
 
@@ -80,13 +85,8 @@ static int show(const struct gh_view *view) {
 
 static int scan_and_show(struct gh_viewer *viewer, const struct gh_subject *subject, struct gh_scan **scan) {
     struct gh_view_error error;
-    if (gh_viewer_path(viewer)) {
-        gh_say("%s is a recording, which has no blocks to scan; `glassheap report` shows the scans that it "
-               "holds",
-               subject->path);
-        return failure();
-    }
-    if (!gh_viewer_load_at(viewer, 0, NULL, &error)) {
+    const struct gh_view *view = gh_viewer_load_at(viewer, 0, NULL, &error);
+    if (!view) {
         gh_view_fail(&error);
         return failure();
     }
@@ -98,14 +98,36 @@ static int scan_and_show(struct gh_viewer *viewer, const struct gh_subject *subj
         gh_say("%s: %s", subject->path, problem);
     else
         gh_say("process %d: %s", subject->pid, problem);
+    if (view->core && view->core->gap_count > 0 && view->snapshot->books == GH_INSPECT_NOT_IN_CORE)
+        gh_say("memory is missing because %s", gh_gap_reason(view->core->gaps[0].cause));
     free(problem);
     return failure();
+}
+
+static const char *why_not_a_core(const char *path) {
+    struct stat status;
+    if (stat(path, &status) != 0 || access(path, R_OK) != 0)
+        return errno == ENOENT && !strchr(path, '/')
+                   ? "there is no such file; for a process, give its id, which pgrep lists"
+                   : strerror(errno);
+    if (!S_ISREG(status.st_mode))
+        return "it is not a regular file; save the core to one first";
+    if (status.st_size == 0)
+        return "it is empty; if it should be a core, look at `ulimit -c` and the room on the disk";
+    return "it is not a core file. If it is a recording, `glassheap report` shows the scans that it holds";
 }
 
 static int run(int operand_count, char **operands) {
     (void)operand_count;
     struct gh_subject subject;
     if (!gh_subject_operand(operands[0], &subject))
+        return failure();
+    if (subject.path && !gh_is_core_file(subject.path)) {
+        gh_say("%s: %s", subject.path, why_not_a_core(subject.path));
+        return failure();
+    }
+    /* Before the process is stopped for a result that could not be kept. */
+    if (chosen.output && !gh_can_save_view(chosen.output, chosen.force))
         return failure();
     gh_debuginfod_allow(false);
     struct gh_view_error error;

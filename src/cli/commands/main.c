@@ -14,6 +14,11 @@ static const struct gh_command *find_command(const char *name) {
 static int refuse_command(const char *name) {
     if (name[0] == '-')
         return gh_fail_usage(NULL, "unknown option '%s'; a command's options come after its name", name);
+    for (size_t i = 0; strlen(name) >= 3 && gh_command_at(i) != NULL; i++) {
+        const char *known = gh_command_at(i)->name;
+        if (strncasecmp(known, name, strlen(name)) == 0)
+            return gh_fail_usage(NULL, "unknown command '%s'; did you mean '%s'?", name, known);
+    }
     return gh_fail_usage(NULL, "unknown command '%s'; to run a program, use: glassheap run -- PROGRAM", name);
 }
 

@@ -50,8 +50,7 @@ static bool is_the_machines_fault(int error) {
 }
 
 /* An empty file, as mktemp makes, holds nothing that could be lost. */
-static bool create_named(const char *path, bool force, bool *is_refused) {
-    *is_refused = true;
+static bool is_free_name(const char *path, bool force) {
     struct stat status;
     bool exists = stat(path, &status) == 0;
     if (strcmp(path, "-") == 0 || (exists && !S_ISREG(status.st_mode))) {
@@ -66,11 +65,32 @@ static bool create_named(const char *path, bool force, bool *is_refused) {
         gh_say("%s is in use by another process; choose another name", path);
         return false;
     }
-    bool is_made = exists ? make_empty(path) : create_new(path);
+    return true;
+}
+
+static void say_not_created(const char *path) {
+    gh_say("cannot create the recording %s: %s; choose another place with -o FILE", path, strerror(errno));
+}
+
+bool gh_check_named_output(const char *path, bool force) {
+    if (!is_free_name(path, force))
+        return false;
+    bool exists = access(path, F_OK) == 0;
+    if (exists ? access(path, W_OK) == 0 : create_new(path) && unlink(path) == 0)
+        return true;
+    say_not_created(path);
+    return false;
+}
+
+static bool create_named(const char *path, bool force, bool *is_refused) {
+    *is_refused = true;
+    if (!is_free_name(path, force))
+        return false;
+    bool is_made = access(path, F_OK) == 0 ? make_empty(path) : create_new(path);
     *is_refused = !is_made && !is_the_machines_fault(errno);
     if (is_made)
         return true;
-    gh_say("cannot create the recording %s: %s; choose another place with -o FILE", path, strerror(errno));
+    say_not_created(path);
     return false;
 }
 

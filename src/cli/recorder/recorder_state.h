@@ -200,6 +200,8 @@ void gh_search_processes(struct gh_recorder *recorder, bool adopt);
  * tells a name that will not do from a disk that is full or failing. */
 char *gh_create_named_output(const struct gh_recorder_options *options, bool *is_refused);
 char *gh_create_fresh_output(const char *name, bool is_temporary);
+/* Says what is wrong with the name, and changes nothing. */
+bool gh_check_named_output(const char *path, bool force);
 void gh_remove_output(const char *path);
 void gh_print_closing_lines(const struct gh_recorder *recorder);
 

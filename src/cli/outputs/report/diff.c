@@ -1,8 +1,19 @@
 #include "cli/outputs/report/diff.h"
 
+#include "cli/analysis/holder_changes.h"
 #include "cli/outputs/report/text.h"
 
 #include <math.h>
+
+/* False unless both sides have a whole scan. */
+static bool compare_holders(const struct gh_diff_sides *sides, struct gh_holder_changes *changes) {
+    const struct gh_view *before = sides->views[0], *after = sides->views[1];
+    if (!before->scanned || !after->scanned || !gh_is_measured(gh_view_lost_bytes(before)) ||
+        !gh_is_measured(gh_view_lost_bytes(after)))
+        return false;
+    *changes = gh_compare_holders(before->scanned->snapshot->leaks, after->scanned->snapshot->leaks);
+    return true;
+}
 
 /* ---- Text ---- */
 
@@ -101,6 +112,31 @@ static void print_sites(FILE *out, const struct gh_diff *diff, size_t limit) {
         fputs("  ~ within sampling error; record with a smaller --sample-bytes to tell\n", out);
 }
 
+static void print_holders(FILE *out, const struct gh_diff_sides *sides, size_t limit) {
+    struct gh_holder_changes changes;
+    if (!compare_holders(sides, &changes))
+        return;
+    if (changes.count == 0)
+        fputs("\nNo holder changed.\n", out);
+    else
+        fprintf(out, "\nRetained bytes by holder, the largest change first\n  %9s %9s %10s  holder\n",
+                "before", "after", "change");
+    size_t count = 0;
+    for (const struct gh_holder_change *change = changes.items; change < changes.items + changes.count;
+         change++) {
+        if (change->is_by_one_part || ++count > limit)
+            continue;
+        char *path = gh_safe_text(change->path);
+        fputc(' ', out);
+        print_bytes(out, change->bytes[0], change->bytes[1]);
+        fprintf(out, "  %s\n", path);
+        free(path);
+    }
+    if (count > limit)
+        fprintf(out, "  and %zu more; --sites N shows more\n", count - limit);
+    gh_holder_changes_free(&changes);
+}
+
 static void print_side(FILE *out, const struct gh_diff_sides *sides, int side) {
     char *name = gh_safe_text(sides->names[side]);
     fprintf(out, "%-6s  %s: ", side ? "after" : "before", name);
@@ -135,6 +171,8 @@ void gh_print_diff(FILE *out, const struct gh_diff *diff, const struct gh_diff_s
         fprintf(out, "\nThe sites are summed over all processes%s.\n",
                 sides->whole_run ? ", each at its own peak" : "");
     print_sites(out, diff, site_limit);
+    if (!sides->whole_tree)
+        print_holders(out, sides, site_limit);
 }
 
 /* ---- JSON ---- */
@@ -162,6 +200,19 @@ json_t *gh_site_change_json(const struct gh_site_change *change) {
     json_object_set_new(object, "lost_bytes", change_json(before->lost_bytes, after->lost_bytes));
 
     return object;
+}
+
+static json_t *holders_json(const struct gh_diff_sides *sides) {
+    struct gh_holder_changes changes;
+    if (sides->whole_tree || !compare_holders(sides, &changes))
+        return json_null();
+    json_t *list = json_array();
+    for (const struct gh_holder_change *change = changes.items; change < changes.items + changes.count;
+         change++)
+        json_array_append_new(list, json_pack("{s:o, s:o}", "path", gh_json_text(change->path), "bytes",
+                                              change_json(change->bytes[0], change->bytes[1])));
+    gh_holder_changes_free(&changes);
+    return list;
 }
 
 static json_t *side_json(const struct gh_view *view, const char *name) {
@@ -194,6 +245,7 @@ json_t *gh_diff_json(const struct gh_diff_sides *sides) {
         object, "leaks",
         json_pack("{s:o}", "lost_bytes",
                   change_json(gh_view_lost_bytes(sides->views[0]), gh_view_lost_bytes(sides->views[1]))));
+    json_object_set_new(object, "holders", holders_json(sides));
     json_object_set_new(object, "swap_bytes", change_json(before->swap_bytes, after->swap_bytes));
     json_object_set_new(object, "heap",
                         json_pack("{s:o, s:o}", "live_bytes",

@@ -21,6 +21,8 @@ void gh_print_damage(FILE *out, const struct gh_view *view, const struct gh_text
 /* Writes a view of a running process or a core as a recording. Says what is wrong and gives false on failure.
  */
 bool gh_save_view(const struct gh_view *view, const char *path, bool force);
+/* Whether the name will do for that. It says why not, and changes nothing. */
+bool gh_can_save_view(const char *path, bool force);
 
 /* Prints a misuse on standard error, as the recorder learns of it. */
 void gh_tell_crash(const char *name, pid_t pid, const struct gh_crash *facts,

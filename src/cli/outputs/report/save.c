@@ -33,6 +33,10 @@ static void add_process(struct gh_writer *writer, const struct gh_view *view) {
                                                                              : GH_UNMEASURED});
 }
 
+bool gh_can_save_view(const char *path, bool force) {
+    return gh_check_named_output(path, force);
+}
+
 bool gh_save_view(const struct gh_view *view, const char *path, bool force) {
     bool is_refused = false;
     char *made =

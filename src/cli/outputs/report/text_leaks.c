@@ -1,6 +1,7 @@
 /* What is lost and who holds the rest: the text of `leaks`, and a section of the report. */
 #include "cli/analysis/findings.h"
 #include "cli/analysis/scans.h"
+#include "cli/outputs/report/report.h"
 #include "cli/outputs/report/text.h"
 
 enum { MOST_LEADING_LOSSES = 3, MOST_LEADING_HOLDERS = 4, MOST_CHILDREN = 4, MOST_LEVELS = 6 };
@@ -176,16 +177,34 @@ static void print_holder_tree(FILE *out, const struct gh_view *scanned, size_t r
                 gh_size_words(rest_bytes).text);
 }
 
+/* Most programs of a distribution are stripped. */
+static void print_nameless_data(FILE *out, const struct gh_leaks *leaks) {
+    static const char opening[] = "data of ";
+    for (size_t i = 0; i < leaks->holder_count; i++) {
+        const struct gh_holder *holder = &leaks->holders[i];
+        if (holder->kind != GH_HOLDER_GLOBAL || holder->bytes <= gh_or_zero(leaks->reachable_bytes) / 10 ||
+            strncmp(holder->name, opening, strlen(opening)) != 0)
+            continue;
+        char *file = gh_safe_text(holder->name + strlen(opening));
+        gh_print_wrapped(out, "  ",
+                         "To name the globals of %s, scan again where it and its debug symbols can be found.",
+                         file);
+        free(file);
+        return;
+    }
+}
+
 static void print_doubts(FILE *out, const struct gh_leaks *leaks) {
     const struct {
         uint64_t bytes;
         const char *how;
-    } doubts[] = {{leaks->dead_stack_bytes, "the unused part of a stack"},
-                  {leaks->interior_bytes, "pointers into the middle of a block"}};
+    } doubts[] = {{leaks->dead_stack_bytes, "the unused part of a stack, and so may be lost too"},
+                  {leaks->interior_bytes, "pointers into the middle of a block. That is usual for pools and "
+                                          "blocks with a header, but can hide a loss"}};
     for (size_t i = 0; i < GH_COUNT_OF(doubts); i++)
         if (gh_or_zero(doubts[i].bytes) > 0)
-            gh_print_wrapped(out, "  ", "%s is reached only through %s, and so may be lost too.",
-                             gh_size_words(doubts[i].bytes).text, doubts[i].how);
+            gh_print_wrapped(out, "  ", "%s is reached only through %s.", gh_size_words(doubts[i].bytes).text,
+                             doubts[i].how);
 }
 
 static void print_tables(FILE *out, const struct gh_view *scanned, const struct gh_text_options *options) {
@@ -194,6 +213,7 @@ static void print_tables(FILE *out, const struct gh_view *scanned, const struct 
     print_losses(out, losses, count, options);
     free(losses);
     print_holder_tree(out, scanned, options->site_limit);
+    print_nameless_data(out, scanned->snapshot->leaks);
     print_doubts(out, scanned->snapshot->leaks);
 }
 
@@ -211,6 +231,10 @@ void gh_print_leaks(FILE *out, const struct gh_view *view, const struct gh_text_
     free(losses);
     print_leading_holders(out, view, &number);
     print_tables(out, view, options);
+    char *advice = gh_missing_names_advice(view, options->site_limit);
+    if (advice)
+        gh_print_wrapped(out, "  ", "%s", advice);
+    free(advice);
 }
 
 void gh_print_scan(FILE *out, const struct gh_view *view, const struct gh_text_options *options) {
