@@ -47,6 +47,10 @@ enum {
     COST_US = 80,
     US_PER_MS = 20,
     BURST_US = 40000,
+    /* An interpreter spends that on thousands of stacks that end in a few wrappers. This much more is kept
+     * for the first block of each call instruction, such as a plugin's. */
+    NEW_CALLERS_US = 20000,
+    CALLER_BITS = 15,
 };
 
 /* Code may load a whole word or vector that only begins in a block. To tell that from a read past the end,
@@ -83,6 +87,7 @@ static uint64_t last_serial;
 /* In blocks of the first thread, which alone uses these. */
 static uint64_t blocks, next_ending = UINT64_MAX;
 static uint32_t offers[SITES];
+static uint64_t watched_callers[(1 << CALLER_BITS) / 64];
 static struct gh_budget budget;
 
 /* ---- Hits ---- */
@@ -286,9 +291,12 @@ void gh_watchpoints_offer(const struct gh_guarded *record, const void *caller) {
     uint32_t count = ++offers[record->allocated_site % SITES];
     bool has_before = gh_margin_before(record, PAGE_BYTES) > 0,
          has_after = gh_margin_after(record, PAGE_BYTES) > 0;
-    if ((count > FIRST_OF_SITE && !gh_is_power_of_two(count)) || (!has_before && !has_after) ||
-        gh_budget_owed(&budget, US_PER_MS) >= BURST_US || !enter())
+    uint64_t hash = (uintptr_t)caller * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CALLER_BITS);
+    bool is_new = !(watched_callers[hash / 64] >> hash % 64 & 1);
+    if ((!is_new && count > FIRST_OF_SITE && !gh_is_power_of_two(count)) || (!has_before && !has_after) ||
+        gh_budget_owed(&budget, US_PER_MS) >= BURST_US + (is_new ? NEW_CALLERS_US : 0U) || !enter())
         return;
+    watched_callers[hash / 64] |= UINT64_C(1) << hash % 64;
     if (GH_SYSCALL(SYS_prctl, PR_GET_SECCOMP) != 0) {
         GH_STORE(is_allowed, false);
     } else {

@@ -56,6 +56,24 @@ SCENARIO(over_write) {
     drop_block(block);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): each path is a site
+APART void use_blocks_at_many_sites(int depth) {
+    drop_block(used_block(40));
+    if (depth == 0)
+        return;
+    use_blocks_at_many_sites(depth - 1);
+    sink = 0;
+    use_blocks_at_many_sites(depth - 1);
+    sink = 0;
+}
+
+SCENARIO(over_write_after_many_sites) {
+    use_blocks_at_many_sites(9);
+    char *block = hide(malloc(size));
+    write_byte(block + size);
+    drop_block(block);
+}
+
 SCENARIO(under_write) {
     char *block = used_block(size);
     write_byte(block - 1);

@@ -112,6 +112,12 @@ def test_a_watch_lasts_for_16384_blocks(scenario, passes, stacks):
     passes("guarded", "over_read_then_other_blocks", 17000, options=ALL)
 
 
+@needs_watchpoints
+def test_a_new_caller_is_watched_after_many_sites(scenario, stacks):
+    done = scenario("guarded", "over_write_after_many_sites", 19, options=ALL)
+    assert functions(stacks(done.stderr))["access"] == "write_byte"
+
+
 def test_a_write_into_a_margin_is_found_at_free(scenario, stacks):
     done = scenario("guarded", "under_write_in_another_thread", 40, options=ALL)
     assert done.stderr.startswith("glassheap: heap underflow before the start of " + done.stdout.strip())
