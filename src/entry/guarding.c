@@ -22,10 +22,9 @@ enum {
     AGEING_GUARDS = 8192,
 
     /* The default rate: estimates of the cost, and the share of the time that they may add up to. */
-    GUARD_COST_US = 10,
-    PAGE_COST_US = 1,
+    GUARD_COST_US = 16,
+    PAGE_COST_US = 3,
     SITE_COST_US = 1,
-    MOST_CHARGED_PAGES = 16,
     COMMON_US_PER_MS = 4,
     RARE_US_PER_MS = 1,
     BURST_US = 500,
@@ -97,6 +96,12 @@ static unsigned one_in(const struct site *site) {
     return gh_options.guard_one_in ? 1 : GH_CANDIDATES_PER_GUARD;
 }
 
+/* A guarded block's pages are fresh, which costs more only where the heap would have reused some. */
+static uint64_t guard_cost_us(size_t size_bytes) {
+    size_t most_reused_bytes = gh_mode.strict ? 65 * GH_KIB : 64 * GH_MIB;
+    return GUARD_COST_US + (size_bytes <= most_reused_bytes ? size_bytes / (4 * GH_KIB) * PAGE_COST_US : 0);
+}
+
 static void choose_among_sample(struct gh_request *request, const void *caller) {
     uint64_t live = GH_LOAD(BOOKS.live_blocks), most = GH_LOAD(gh_mode.most_guarded);
     bool is_short = gh_options.guard_is_paced && gh_budget_owed(&common_budget, COMMON_US_PER_MS) >= BURST_US;
@@ -115,8 +120,7 @@ static void choose_among_sample(struct gh_request *request, const void *caller) 
     /* Overflows are the commoner, so a site's first block has its end guarded. */
     bool at_start = gh_options.guard_start || (GH_LOAD(site->guarded) > 0 && bits >> 63);
     request->guard = at_start ? GH_GUARD_START : GH_GUARD_END;
-    size_t pages = GH_MIN(request->size_bytes / gh_page_bytes(), (size_t)MOST_CHARGED_PAGES);
-    gh_budget_spend(budget, GUARD_COST_US + pages * PAGE_COST_US);
+    gh_budget_spend(budget, guard_cost_us(request->size_bytes));
     GH_ADD(site->guarded, 1);
     if (GH_ADD(guards, 1) == AGEING_GUARDS) {
         age_sites();

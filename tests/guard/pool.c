@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 static void *churn(void *seed) {
@@ -108,6 +109,15 @@ SCENARIO(hold_blocks) {
     char text[16];
     CHECK(write(1, text, (size_t)snprintf(text, sizeof text, "%d\n", getpid())) > 0);
     CHECK(read(0, text, 1) == 0);
+}
+
+/* Prints its page faults. */
+SCENARIO(cycle_a_buffer) {
+    for (int i = 0; i < 4000; i++)
+        free(filled(size, 1));
+    struct rusage used;
+    CHECK(getrusage(RUSAGE_SELF, &used) == 0);
+    printf("%ld\n", used.ru_minflt);
 }
 
 SCENARIO(absurd_size) {

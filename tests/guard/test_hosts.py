@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 import sys
 
 import pytest
@@ -41,6 +42,14 @@ def test_the_guards_of_long_blocks_spare_most_huge_pages(passes):
     if unguarded < 64 << 10:
         pytest.skip("the kernel gives few huge pages")
     assert guarded > unguarded / 2
+
+
+def test_the_default_rate_counts_the_fresh_pages_of_long_blocks(passes):
+    plain = int(passes("guarded", "cycle_a_buffer", 1000000))
+    began = time.monotonic()
+    guarded = int(passes("guarded", "cycle_a_buffer", 1000000, options="GWP_ASAN_Enabled=1"))
+    # A slower run is allowed more: 0.5% of its time, at 3 microseconds a fault.
+    assert guarded - plain < 2000 + (time.monotonic() - began) * 0.005 / 3e-6
 
 
 def test_guarding_all_leaves_the_host_its_mappings(scenario):
