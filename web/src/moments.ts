@@ -16,6 +16,10 @@ export function momentName({ label, is_peak, is_end, time_ms }: Moment): string 
 /** To follow "412 MiB resident". */
 export function momentPhrase({ label, is_peak, is_end, time_ms }: Moment): string {
     const time = `${duration(time_ms)} in`;
+    // The only reading of a recording, as `leaks -o` makes it, says nothing of a peak or of the process's age.
+    if (label !== null && is_end && time_ms === 0) {
+        return `at “${label}”`;
+    }
     if (label !== null) {
         return `at “${label}”${is_peak ? ", its peak" : ""}, ${time}`;
     }

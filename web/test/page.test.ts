@@ -385,6 +385,25 @@ void describe("the report page", () => {
         });
     });
 
+    void it("does not call a single scan the peak", async () => {
+        const env = {
+            LD_PRELOAD: resolve(program("web_server"), "../../../libglassheap.so"),
+            GLASSHEAP_OPTIONS: "allow_inspect=1",
+        };
+        const sleeper = spawn("/bin/cat", { env });
+        try {
+            sleeper.stdin.write("up\n");
+            await once(sleeper.stdout, "data");
+            glassheap("leaks", String(sleeper.pid), "-o", "once.glassheap");
+        } finally {
+            sleeper.kill();
+        }
+        glassheap("report", "once.glassheap", "--html", "once.html");
+        await visit(browser, join(folder, "once.html"), async (page) => {
+            assert.match(await textOf(page, "h1"), /resident at “scan”$/);
+        });
+    });
+
     void it("holds 50,000 sites in under 10 MB, and says so when the file is cut short", async () => {
         const file = record("many", "--sample-bytes", "1", "--", program("web_many_sites"));
         assert(statSync(file).size < 10_000_000);
