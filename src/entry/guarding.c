@@ -7,6 +7,7 @@
 #include "entry/watchpoints.h"
 #include "heap/common/mode.h"
 #include "heap/pages/guarded.h"
+#include "profile/books.h"
 #include "profile/profile.h"
 #include "profile/readable.h"
 
@@ -14,6 +15,7 @@
 
 enum {
     SITES = 1024,
+    CALLER_BITS = 8,
     /* What the pages of sampled blocks may add to their sizes. */
     POOL_BYTES = 1280 << 10,
     /* A site that keeps its blocks has half the chance for each such part of the pool that is taken. */
@@ -28,6 +30,11 @@ enum {
     COMMON_US_PER_MS = 4,
     RARE_US_PER_MS = 1,
     BURST_US = 500,
+    /* The rest of the burst is kept for sites that have had no more than their share of the guards. */
+    ANY_SITE_US = BURST_US / 2,
+    SHARES = 4,
+    /* One caller may stand for many sites, so this seldom it is looked at anyway. */
+    RECHECK_ONE_IN = 16,
 
     /* When every block is guarded, a site with fewer than this many alive may use the last eighth of the
        pool. */
@@ -41,6 +48,8 @@ struct site {
 };
 
 static struct site sites[SITES];
+/* By a hash of the caller, the site that it last turned out to be. */
+static uint16_t sites_of_callers[1 << CALLER_BITS];
 /* Once the first is spent, the second pays for finding and guarding sites that have seldom been guarded. */
 static struct gh_budget common_budget, rare_budget;
 static struct gh_random coins;
@@ -86,14 +95,16 @@ static void age_sites(void) {
     }
 }
 
-/* One in how many candidates is taken from a site that has often been guarded. Where time is the bound, the
- * sites share it, so that one with many bytes does not hide the others. Scudo's rate has no spare candidates.
- */
+/* Where time is the bound, the sites share it, so that one with many bytes does not hide the others. */
+static bool is_over_its_share(const struct site *site) {
+    return GH_LOAD(site->guarded) >= SELDOM && GH_LOAD(site->guarded) > GH_LOAD(guards) / SHARES;
+}
+
+/* One in how many candidates is taken from a site that has often been guarded. Scudo's rate has no spare
+ * ones. */
 static unsigned one_in(const struct site *site) {
-    enum { SHARES = 4, OVER_ITS_SHARE = 64 };
-    if (gh_options.guard_is_paced)
-        return GH_LOAD(site->guarded) > GH_LOAD(guards) / SHARES ? OVER_ITS_SHARE : 1;
-    return gh_options.guard_one_in ? 1 : GH_CANDIDATES_PER_GUARD;
+    bool is_favoured = gh_options.guard_is_paced && !is_over_its_share(site);
+    return is_favoured || gh_options.guard_one_in ? 1 : GH_CANDIDATES_PER_GUARD;
 }
 
 /* A guarded block's pages are fresh, which costs more only where the heap would have reused some. */
@@ -104,14 +115,22 @@ static uint64_t guard_cost_us(size_t size_bytes) {
 
 static void choose_among_sample(struct gh_request *request, const void *caller) {
     uint64_t live = GH_LOAD(BOOKS.live_blocks), most = GH_LOAD(gh_mode.most_guarded);
-    bool is_short = gh_options.guard_is_paced && gh_budget_owed(&common_budget, COMMON_US_PER_MS) >= BURST_US;
+    uint64_t owed_us = gh_options.guard_is_paced ? gh_budget_owed(&common_budget, COMMON_US_PER_MS) : 0;
+    bool is_tight = owed_us >= ANY_SITE_US, is_short = owed_us >= BURST_US;
     struct gh_budget *budget = is_short ? &rare_budget : &common_budget;
     if (live >= most || (is_short && gh_budget_owed(budget, RARE_US_PER_MS) >= BURST_US))
         return;
+    uint64_t bits = toss();
+    /* Otherwise, finding the sites of those that are turned away would take most of the time. */
+    uint16_t *last_site = &sites_of_callers[gh_spread((uintptr_t)caller) >> (64 - CALLER_BITS)];
+    if (is_tight && is_over_its_share(&sites[GH_LOAD(*last_site)]) && (bits >> 48) % RECHECK_ONE_IN != 0)
+        return;
     request->site = gh_profile_site(caller);
     gh_budget_spend(budget, SITE_COST_US);
+    GH_STORE(*last_site, (uint16_t)(request->site % SITES));
     struct site *site = &sites[request->site % SITES];
-    uint64_t bits = toss();
+    if (is_tight && is_over_its_share(site))
+        return;
     bool keeps_blocks = GH_LOAD(site->live) >= GH_LOAD(site->freed);
     if (keeps_blocks && (bits & gh_low_bits((unsigned)(live * POOL_PARTS / most))) != 0)
         return;
