@@ -36,6 +36,17 @@ static void link_up(const char *shape, size_t count) {
     table = NULL;
 }
 
+/* As in an old heap, where a block's neighbours in a list lie anywhere. */
+static void shuffle(size_t count) {
+    uint64_t state = 2;
+    for (size_t i = count - 1; i > 0; i--) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        struct node **other = &table[(state >> 24) % (i + 1)], *kept = table[i];
+        table[i] = *other;
+        *other = kept;
+    }
+}
+
 int main(int argument_count, char **arguments) {
     size_t count = argument_count == 3 ? (strtoul(arguments[2], NULL, 10) << 20) / sizeof(struct node) : 0;
     if (count == 0)
@@ -43,6 +54,8 @@ int main(int argument_count, char **arguments) {
     table = (struct node **)malloc(count * sizeof *table);
     for (size_t i = 0; i < count; i++)
         table[i] = calloc(1, sizeof(struct node));
+    if (strcmp(arguments[1], "shuffled") == 0)
+        shuffle(count);
     if (strcmp(arguments[1], "table") != 0)
         link_up(arguments[1], count);
     puts("ready");

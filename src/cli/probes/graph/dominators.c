@@ -2,7 +2,8 @@
 
 #include "cli/common/memory.h"
 
-enum { LOOK_AHEAD = 16, BATCH_PLACES = 64, BATCH_ROUNDS = 16 };
+/* With powers of two, the ends of all stretches would fall into one set of the cache. */
+enum { GUESS_NODES = 128, BATCH_PLACES = 250, BATCH_ROUNDS = 16, STRETCH_PLACES = 50250 };
 
 /* The arrays are by place, and each serves several ends in turn. */
 struct search {
@@ -10,33 +11,60 @@ struct search {
     struct gh_graph *graph;
     uint32_t *above; /* the parent in the search; then an ancestor; then the dominator */
     uint32_t *semi;  /* the list of edges that lead here; then the semidominator; then the depth */
-    uint32_t *low;   /* the next edge to follow; then the lowest semidominator up to `above`; then a jump */
+    /* The next edge to follow; then the lowest place with an edge to here; then the lowest semidominator up
+     * to `above`; then a jump. */
+    uint32_t *low;
     /* The shape of the search, from which the parents are had again: a 1 for each step up, a 0 for each one
      * down. */
     struct gh_bits steps;
     size_t step_count;
-    uint32_t waiting[BATCH_PLACES]; /* edges to be linked */
-    size_t waiting_count;
-    uint32_t rank_start; /* the first place of the present rank of roots */
+    struct gh_bits others; /* the edges that led the search to a node that it knew */
+    uint32_t *guesses;     /* the first edge from each GUESS_NODES-th block on */
+    uint32_t rank_starts[GH_RANK_DOUBTFUL + 1], rank_count; /* the first place of each rank of roots */
+    bool has_entered_interior;
 };
+
+static uint32_t source_of(const struct gh_graph *graph, uint32_t edge) {
+    return gh_bits_select(&graph->sources, gh_bits_rank(&graph->last_edges, edge));
+}
+
+/* The first member from `number` on, or GH_NO_EDGE. */
+static uint32_t next_in(const struct gh_bits *bits, uint64_t number) {
+    for (uint64_t at = number / 64, mask = UINT64_MAX << number % 64; at < bits->word_count;
+         at++, mask = UINT64_MAX)
+        if (bits->words[at] & mask)
+            return (uint32_t)(at * 64) + (uint32_t)__builtin_ctzll(bits->words[at] & mask);
+    return GH_NO_EDGE;
+}
 
 /* ---- Floods ---- */
 
-static void find_firm(struct search *search) {
+/* For a block whose entry of `first_edges` has become its place. */
+static uint32_t first_edge_of(const struct gh_graph *graph, uint32_t node) {
+    if (!gh_bits_has(&graph->sources, node))
+        return GH_NO_EDGE;
+    uint32_t before = gh_bits_rank(&graph->sources, node);
+    return before ? gh_bits_select(&graph->last_edges, before - 1) + 1 : 0;
+}
+
+/* The search has marked the blocks that it came to by their starts all the way. Its other edges lead to the
+ * rest. */
+static void complete_firm(struct search *search) {
     const struct gh_graph *graph = search->graph;
     struct gh_bits *firm = &search->found->firm;
     uint32_t *queue = search->low;
     size_t end = 0;
-    gh_bits_reserve(firm, graph->node_count);
-    for (uint32_t node = graph->block_count; node < graph->node_count; node++)
-        queue[end++] = node;
-    for (size_t at = 0; at < end; at++) {
-        if (at + LOOK_AHEAD < end) {
-            __builtin_prefetch(&graph->first_edges[queue[at + LOOK_AHEAD]]);
-            uint32_t soon = graph->first_edges[queue[at + LOOK_AHEAD / 2]];
-            __builtin_prefetch(&graph->edges[soon == GH_NO_EDGE ? 0 : soon]);
+    for (uint32_t edge = next_in(&search->others, 0); edge != GH_NO_EDGE;
+         edge = next_in(&search->others, edge + 1)) {
+        uint32_t node = graph->edges[edge];
+        if (!(node & GH_EDGE_INTERIOR) && !gh_bits_has(firm, node) &&
+            gh_bits_has(firm, source_of(graph, edge))) {
+            gh_bits_add(firm, node);
+            queue[end++] = node;
         }
-        for (uint32_t edge = graph->first_edges[queue[at]]; edge != GH_NO_EDGE;
+    }
+    for (size_t at = 0; at < end; at++) {
+        for (uint32_t edge = first_edge_of(graph, queue[at]); edge != GH_NO_EDGE;
              edge = gh_next_edge(graph, edge)) {
             uint32_t node = graph->edges[edge];
             if (!(node & GH_EDGE_INTERIOR) && !gh_bits_has(firm, node)) {
@@ -44,6 +72,7 @@ static void find_firm(struct search *search) {
                 queue[end++] = node;
             }
         }
+        queue[at] = GH_NO_EDGE;
     }
 }
 
@@ -86,7 +115,7 @@ static void find_hanging(struct search *search) {
 static uint32_t step_down(struct search *search, uint32_t parent) {
     uint32_t place = search->found->place_count++;
     search->above[place] = parent;
-    search->semi[place] = GH_NO_EDGE;
+    search->semi[place] = search->low[place] = GH_NO_EDGE;
     search->step_count++;
     return place;
 }
@@ -105,44 +134,55 @@ static uint32_t enter(struct search *search, uint32_t node, uint32_t parent) {
     return place;
 }
 
-/* An edge to a node that is known already becomes a link in that node's list. That is done for many at once,
- * since each misses the cache twice. */
-static void link_waiting(struct search *search) {
-    struct gh_graph *graph = search->graph;
-    uint32_t places[GH_COUNT_OF(search->waiting)];
-    for (size_t i = 0; i < search->waiting_count; i++) {
-        places[i] = graph->first_edges[graph->edges[search->waiting[i]] & ~GH_EDGE_INTERIOR];
-        __builtin_prefetch(&search->semi[places[i]]);
+static void make_guesses(struct search *search) {
+    const struct gh_graph *graph = search->graph;
+    size_t count = graph->block_count / GUESS_NODES + 2;
+    uint32_t *guesses = search->guesses = xmalloc(count * sizeof *guesses);
+    for (size_t i = 0, node = 0; i < count; i++) {
+        while (node < graph->node_count && (node < i * GUESS_NODES || graph->first_edges[node] == GH_NO_EDGE))
+            node++;
+        guesses[i] = node < graph->node_count ? graph->first_edges[node] : (uint32_t)graph->edge_count;
     }
-    for (size_t i = 0; i < search->waiting_count; i++)
-        if (places[i] >= search->rank_start) {
-            graph->edges[search->waiting[i]] = search->semi[places[i]];
-            search->semi[places[i]] = search->waiting[i];
-        }
-    search->waiting_count = 0;
+}
+
+/* In a list whose blocks lie anywhere, each step waits for memory. With a guess at where a block's edges are,
+ * it waits once and not twice. */
+GH_INLINE void fetch_block(const struct search *search, uint32_t node) {
+    const uint32_t *guess = &search->guesses[node / GUESS_NODES];
+    uint64_t edge = guess[0] + (uint64_t)(guess[1] - guess[0]) * (node % GUESS_NODES) / GUESS_NODES;
+    __builtin_prefetch(&search->graph->first_edges[node]);
+    __builtin_prefetch(&search->graph->edges[edge]);
+    __builtin_prefetch(&search->graph->last_edges.words[edge / 64]);
 }
 
 static void search_from(struct search *search, uint32_t part_node, uint32_t root_place) {
     struct gh_graph *graph = search->graph;
+    struct gh_bits *firm = &search->found->firm;
+    uint32_t interior_place = 0; /* the first on the way here that was entered past its start */
+    if (firm->words)
+        gh_bits_add(firm, part_node);
     for (uint32_t place = enter(search, part_node, root_place); place != root_place;) {
         uint32_t edge = search->low[place];
         if (edge == GH_NO_EDGE) {
+            interior_place = place == interior_place ? 0 : interior_place;
             place = step_up(search, place);
             continue;
         }
-        uint32_t next = search->low[place] = gh_next_edge(graph, edge);
         uint32_t node = graph->edges[edge] & ~GH_EDGE_INTERIOR;
-        if (next != GH_NO_EDGE)
-            __builtin_prefetch(&graph->first_edges[graph->edges[next] & ~GH_EDGE_INTERIOR]);
-        if (!gh_bits_has(&search->found->reached, node)) {
-            place = enter(search, node, place);
-        } else {
-            search->waiting[search->waiting_count++] = edge;
-            if (search->waiting_count == GH_COUNT_OF(search->waiting))
-                link_waiting(search);
+        search->low[place] = gh_next_edge(graph, edge);
+        if (gh_bits_has(&search->found->reached, node)) {
+            gh_bits_add(&search->others, edge);
+            continue;
         }
+        fetch_block(search, node);
+        place = enter(search, node, place);
+        if (!interior_place && graph->edges[edge] & GH_EDGE_INTERIOR) {
+            interior_place = place;
+            search->has_entered_interior = true;
+        }
+        if (!interior_place && firm->words)
+            gh_bits_add(firm, node);
     }
-    link_waiting(search);
 }
 
 static void search_roots(struct search *search, const struct gh_roots *roots) {
@@ -154,7 +194,7 @@ static void search_roots(struct search *search, const struct gh_roots *roots) {
         const struct gh_root_part *part = &roots->parts[i];
         bool is_new_rank = i == 0 || part[-1].rank != part->rank;
         if (is_new_rank)
-            search->rank_start = found->place_count;
+            search->rank_starts[search->rank_count++] = found->place_count;
         if (is_new_rank && part->rank == GH_RANK_DOUBTFUL)
             found->first_doubtful_place = found->place_count;
         if (is_new_rank || part[-1].root != part->root)
@@ -164,6 +204,40 @@ static void search_roots(struct search *search, const struct gh_roots *roots) {
 }
 
 /* ---- Dominators ---- */
+
+static uint32_t rank_start_of(const struct search *search, uint32_t place) {
+    uint32_t rank = search->rank_count - 1;
+    while (search->rank_starts[rank] > place)
+        rank--;
+    return search->rank_starts[rank];
+}
+
+/* An edge back to an earlier place becomes a link in that place's list. One that leads forward needs no list.
+ * Many are taken at once, since each misses the cache twice. */
+static void link_others(struct search *search) {
+    struct gh_graph *graph = search->graph;
+    uint32_t edges[BATCH_PLACES], from[BATCH_PLACES], to[BATCH_PLACES];
+    for (uint32_t edge = next_in(&search->others, 0); edge != GH_NO_EDGE;) {
+        size_t count = 0;
+        for (; edge != GH_NO_EDGE && count < BATCH_PLACES; edge = next_in(&search->others, edge + 1)) {
+            to[count] = graph->edges[edge] & ~GH_EDGE_INTERIOR;
+            __builtin_prefetch(&graph->first_edges[to[count]]);
+            from[count] = graph->first_edges[source_of(graph, edge)];
+            edges[count++] = edge;
+        }
+        for (size_t i = 0; i < count; i++) {
+            to[i] = graph->first_edges[to[i]];
+            __builtin_prefetch((to[i] > from[i] ? search->low : search->semi) + to[i]);
+        }
+        for (size_t i = 0; i < count; i++)
+            if (to[i] > from[i]) {
+                search->low[to[i]] = GH_MIN(search->low[to[i]], from[i]);
+            } else if (to[i] >= rank_start_of(search, from[i])) {
+                graph->edges[edges[i]] = search->semi[to[i]];
+                search->semi[to[i]] = edges[i];
+            }
+    }
+}
 
 /* The lowest semidominator on the way up from `place`, among the places above `limit`. It shortens the way,
  * which it finds again by turning its links round. */
@@ -186,8 +260,15 @@ static uint32_t lowest_above(struct search *search, uint32_t place, uint32_t lim
     return lowest;
 }
 
-static uint32_t source_of(const struct gh_graph *graph, uint32_t edge) {
-    return gh_bits_select(&graph->sources, gh_bits_rank(&graph->last_edges, edge));
+/* Makes each place of a stretch that was just done lead out of it in one step, while it is still in the
+ * cache. The ways up from there meet in a few places, which stay in the cache too. */
+static void shorten_stretch(struct search *search, uint32_t limit, uint32_t top) {
+    uint32_t *above = search->above, *low = search->low;
+    for (uint32_t place = limit + 1; place <= top; place++)
+        if (above[place] > limit) {
+            low[place] = GH_MIN(low[place], low[above[place]]);
+            above[place] = above[above[place]];
+        }
 }
 
 /* Edges that lead to the places of one batch. Each step on them is taken for all before the next, so that
@@ -199,16 +280,17 @@ struct batch {
 };
 
 /* Takes the first few edges off each list. */
-static void fill_batch(struct search *search, struct batch *batch, uint32_t top, uint32_t places) {
+static uint32_t take_edges(struct search *search, struct batch *batch, uint32_t top, uint32_t places) {
     const struct gh_graph *graph = search->graph;
-    uint32_t count = 0;
+    uint32_t count = 0, lists[BATCH_PLACES], list_count = 0;
     memset(batch->firsts, 0, sizeof batch->firsts);
-    for (uint32_t round = 0, before = UINT32_MAX; round < BATCH_ROUNDS && count != before; round++) {
-        before = count;
-        for (uint32_t i = 0; i < places; i++) {
-            uint32_t edge = search->semi[top - i];
-            if (edge == GH_NO_EDGE)
-                continue;
+    for (uint32_t i = 0; i < places; i++) {
+        lists[list_count] = i;
+        list_count += search->semi[top - i] != GH_NO_EDGE;
+    }
+    for (uint32_t round = 0; round < BATCH_ROUNDS && list_count > 0; round++) {
+        for (uint32_t at = 0; at < list_count; at++) {
+            uint32_t i = lists[at], edge = search->semi[top - i];
             search->semi[top - i] = graph->edges[edge];
             __builtin_prefetch(&graph->last_edges.words[edge / 64]);
             __builtin_prefetch(&graph->last_edges.ranks[edge / 64]);
@@ -216,27 +298,36 @@ static void fill_batch(struct search *search, struct batch *batch, uint32_t top,
             batch->next[count] = batch->firsts[i];
             batch->firsts[i] = ++count;
         }
+        uint32_t kept = 0;
+        for (uint32_t at = 0; at < list_count; at++) {
+            lists[kept] = lists[at];
+            kept += search->semi[top - lists[kept]] != GH_NO_EDGE;
+        }
+        list_count = kept;
+    }
+    return count;
+}
+
+static void fill_batch(struct search *search, struct batch *batch, uint32_t top, uint32_t places) {
+    const struct gh_graph *graph = search->graph;
+    uint32_t count = take_edges(search, batch, top, places);
+    for (uint32_t i = 0; i < count; i++) {
+        batch->from[i] = gh_bits_rank(&graph->last_edges, batch->from[i]);
+        __builtin_prefetch(&graph->sources.hints[batch->from[i] / 64]);
     }
     for (uint32_t i = 0; i < count; i++) {
-        batch->from[i] = source_of(graph, batch->from[i]);
+        uint32_t word = graph->sources.hints[batch->from[i] / 64];
+        __builtin_prefetch(&graph->sources.words[word]);
+        __builtin_prefetch(&graph->sources.ranks[word]);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        batch->from[i] = gh_bits_select(&graph->sources, batch->from[i]);
         __builtin_prefetch(&graph->first_edges[batch->from[i]]);
     }
-    uint32_t ahead[GH_COUNT_OF(batch->from)], climbing = 0;
     for (uint32_t i = 0; i < count; i++) {
-        ahead[climbing] = batch->from[i] = graph->first_edges[batch->from[i]];
-        climbing += ahead[climbing] > top + BATCH_PLACES;
-    }
-    for (int step = 0; step < LOOK_AHEAD && climbing > 0; step++) {
-        uint32_t kept = 0;
-        for (uint32_t i = 0; i < climbing; i++) {
-            __builtin_prefetch(&search->low[ahead[i]]);
-            ahead[i] = search->above[ahead[i]];
-        }
-        for (uint32_t i = 0; i < climbing; i++) {
-            ahead[kept] = ahead[i];
-            kept += ahead[kept] > top + BATCH_PLACES;
-        }
-        climbing = kept;
+        batch->from[i] = graph->first_edges[batch->from[i]];
+        __builtin_prefetch(&search->above[batch->from[i]]);
+        __builtin_prefetch(&search->low[batch->from[i]]);
     }
 }
 
@@ -248,19 +339,22 @@ static uint32_t lower_semi(struct search *search, uint32_t limit, uint32_t semi,
 static void find_semidominators(struct search *search) {
     struct gh_graph *graph = search->graph;
     struct batch batch;
-    gh_bits_index(&graph->last_edges);
-    gh_bits_index(&graph->sources);
+    uint32_t stretch_top = search->found->place_count - 1;
     for (uint32_t top = search->found->place_count - 1, places; top > 0; top -= places) {
         places = GH_MIN(top, (uint32_t)BATCH_PLACES);
         fill_batch(search, &batch, top, places);
         for (uint32_t place = top; place > top - places; place--) {
-            uint32_t semi = search->above[place];
+            uint32_t semi = GH_MIN(search->above[place], search->low[place]);
             for (uint32_t at = batch.firsts[top - place]; at; at = batch.next[at - 1])
                 semi = lower_semi(search, place, semi, batch.from[at - 1]);
             for (uint32_t edge = search->semi[place]; edge != GH_NO_EDGE && semi > 0;
                  edge = graph->edges[edge])
                 semi = lower_semi(search, place, semi, graph->first_edges[source_of(graph, edge)]);
             search->semi[place] = search->low[place] = semi;
+        }
+        if (stretch_top - (top - places) >= STRETCH_PLACES) {
+            shorten_stretch(search, top - places, stretch_top);
+            stretch_top = top - places;
         }
     }
 }
@@ -302,11 +396,20 @@ void gh_dominators_find(struct gh_dominators *found, struct gh_graph *graph, con
     *found = (struct gh_dominators){0};
     gh_bits_reserve(&found->reached, graph->node_count);
     gh_bits_reserve(&search.steps, 2 * most_places);
+    gh_bits_reserve(&search.others, graph->edge_count);
     if (graph->has_interior)
-        find_firm(&search);
+        gh_bits_reserve(&found->firm, graph->node_count);
+    make_guesses(&search);
     search_roots(&search, roots);
-    find_hanging(&search);
+    free(search.guesses);
+    gh_bits_index(&graph->last_edges);
+    gh_bits_index(&graph->sources);
+    if (search.has_entered_interior)
+        complete_firm(&search);
+    link_others(&search);
+    gh_bits_free(&search.others);
     find_semidominators(&search);
+    find_hanging(&search);
     gh_graph_free_edges(graph);
     restore_parents(&search);
     find_dominators(&search);

@@ -111,13 +111,22 @@ static uint32_t shared_entry(struct tree *tree, uint32_t root) {
     return tree->shared_of_roots[root];
 }
 
+/* For a walk through the blocks, whose places may lie anywhere. */
+GH_INLINE uint32_t *at_place_of(const struct tree *tree, uint32_t node) {
+    enum { AHEAD = 32 };
+    const struct gh_dominators *found = tree->from->dominators;
+    if (node + AHEAD < tree->from->graph->block_count && gh_bits_has(&found->reached, node + AHEAD))
+        __builtin_prefetch(&tree->of_places[found->places[node + AHEAD]]);
+    return &tree->of_places[found->places[node]];
+}
+
 static void place_entries(struct tree *tree) {
     const struct gh_dominators *found = tree->from->dominators;
     const struct gh_roots *roots = tree->from->roots;
     uint32_t *of_places = tree->of_places;
     for (struct gh_block_walk walk = {0}; gh_walk_on(tree->from->graph->list, &walk);)
         if (gh_bits_has(&found->reached, walk.node))
-            of_places[found->places[walk.node]] = label_of(tree, &walk);
+            *at_place_of(tree, walk.node) = label_of(tree, &walk);
     for (uint32_t i = 0; i < roots->part_count; i++) {
         uint32_t place = found->places[roots->parts[i].node];
         of_places[place] = OF_PART + i;
@@ -145,7 +154,7 @@ static void add_blocks(struct tree *tree, struct gh_number_map *sampled) {
     for (struct gh_block_walk walk = {0}; gh_walk_on(tree->from->graph->list, &walk);) {
         if (!gh_bits_has(&found->reached, walk.node))
             continue;
-        uint64_t index = tree->of_places[found->places[walk.node]], bytes = walk.block.size_bytes;
+        uint64_t index = *at_place_of(tree, walk.node), bytes = walk.block.size_bytes;
         struct entry *entry = &tree->entries[index];
         entry->holder.bytes += bytes;
         entry->holder.blocks++;
@@ -273,10 +282,11 @@ static void find_site_holders(struct tree *tree, const struct gh_number_map *sam
 void gh_sum_holders(struct gh_scan *scan, const struct gh_findings_source *from) {
     struct tree tree = {.scan = scan,
                         .from = from,
-                        .of_places = xcalloc(from->dominators->place_count, sizeof(uint32_t)),
+                        .of_places = gh_long_array(NULL, from->dominators->place_count),
                         .of_roots = xcalloc(from->roots->root_count + 1, sizeof(uint32_t)),
                         .shared_of_roots = xcalloc(from->roots->root_count + 1, sizeof(uint32_t))};
     struct gh_number_map sampled = {0};
+    memset(tree.of_places, 0, from->dominators->place_count * sizeof *tree.of_places);
     add_entry(&tree, 0, GH_HOLDER_SHARED, "");
     place_entries(&tree);
     add_blocks(&tree, &sampled);
