@@ -57,10 +57,23 @@ APART static void free_twice(void) {
     last = NULL;
 }
 
+APART static void read_freed(void) {
+    make_victim();
+    release(last);                          /* line: freed */
+    printf("%d\n", *(volatile char *)last); /* line: read */
+}
+
 static void mark(const char *label) {
     void (*call)(const char *) = NULL;
     *(void **)&call = dlsym(RTLD_DEFAULT, "glassheap_mark");
     call(label);
+}
+
+static void spike(void) {
+    enum { BYTES = 80 << 20 };
+    void *block = filled(BYTES, malloc(BYTES));
+    mark("spike");
+    release(block);
 }
 
 static void grow(void) {
@@ -76,10 +89,14 @@ static void take_step(const char *step) {
         lose_blocks();
     else if (strcmp(step, "keep") == 0)
         keep_blocks();
+    else if (strcmp(step, "spike") == 0)
+        spike();
     else if (strcmp(step, "grow") == 0)
         grow();
     else if (strcmp(step, "twice") == 0)
         free_twice();
+    else if (strcmp(step, "stale") == 0)
+        read_freed();
     else if (strcmp(step, "fork") == 0 && fork() != 0)
         exit(wait(NULL) < 0);
     else if (strcmp(step, "wait") == 0 && puts("ready") >= 0 && fflush(stdout) == 0)

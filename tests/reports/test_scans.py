@@ -47,6 +47,29 @@ def test_sites_say_what_is_lost_and_who_holds_the_rest(scanned):
         assert re.search(r"293 KiB +100 +kept_list", text)
 
 
+@pytest.mark.parametrize("steps, is_peak", [("spike lose lose", False), ("lose spike lose", False),
+                                            ("lose lose spike", True)])
+def test_a_loss_after_the_peak_is_shown_at_its_own_moment(cli, losses, steps, is_peak):
+    scan(cli, "a.ghr", losses, *steps.split())
+    report = cli.json("report", "a.ghr")
+    site = cli.site(report, "lose_blocks")
+    assert (site["lost_bytes"], site["live_bytes"], report["moment"]["peak"]) == (2 * LOST, 2 * LOST, is_peak)
+    assert ("at its peak" in cli.text("report", "a.ghr")) == is_peak
+    assert cli.text("report", "a.ghr", "--folded", "--by", "lost").endswith(f" {2 * LOST}\n")
+    peak = cli.json("report", "a.ghr", "--at", "peak")
+    assert peak["leaks"]["lost_bytes"] == 2 * LOST
+    assert all((site["lost_bytes"] or 0) <= site["live_bytes"] for site in peak["sites"])
+    scan(cli, "sound.ghr", losses, "spike")
+    assert cli.site(cli.json("diff", "sound.ghr", "a.ghr"), "lose_blocks")["lost_bytes"]["change"] == 2 * LOST
+
+
+def test_no_site_has_lost_more_than_it_has(cli, losses):
+    for _ in range(8):
+        cli.call("run", "-fo", "a.ghr", "--leaks", "--sample-bytes", "16k", losses, "lose", "lose")
+        site = cli.site(cli.json("report", "a.ghr"), "lose_blocks")
+        assert site["lost_bytes"] == 2 * LOST <= site["live_bytes"]
+
+
 def test_the_manual_has_every_key(scanned, root):
     manual = set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (root / "docs/json.md").read_text()))))
     report = scanned.json("report", "a.ghr")

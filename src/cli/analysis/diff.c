@@ -43,20 +43,34 @@ static char *stack_key(const struct gh_frame *const *frames, size_t count, bool 
     return key;
 }
 
+/* A site that one side lacks has none of what that side measured. */
+static struct gh_site absent_from(const struct gh_view *view) {
+    bool has_resident = view->site_count == 0;
+    for (size_t i = 0; i < view->site_count; i++)
+        has_resident |= gh_is_measured(view->sites[i].totals.resident_bytes);
+    return (struct gh_site){
+        .resident_bytes = has_resident ? 0 : GH_UNMEASURED,
+        .pss_bytes = GH_UNMEASURED,
+        .lost_bytes = gh_is_measured(gh_view_lost_bytes(view)) ? 0 : GH_UNMEASURED,
+        .pinned_bytes = gh_is_measured(view->snapshot->rss.parts[GH_PART_HEAP_PINNED]) ? 0 : GH_UNMEASURED,
+        .cold_bytes = gh_is_measured(view->snapshot->profile.cold_idle_ms) ? 0 : GH_UNMEASURED};
+}
+
+/* The sites of a later scan bring their losses, and nothing else. */
+static size_t later_sites(const struct gh_view *view) {
+    return view->precedes_losses ? view->scanned->site_count : 0;
+}
+
 static void add_side(struct gh_diff *diff, int side) {
     const struct gh_view *view = diff->views[side], *other = diff->views[!side];
     htab_t other_build_ids = build_ids_of(other);
-    /* A site that one side lacks has none of what that side measured. */
-    bool has_resident = other->site_count == 0;
-    for (size_t i = 0; i < other->site_count; i++)
-        has_resident |= gh_is_measured(other->sites[i].totals.resident_bytes);
-    struct gh_site absent = {
-        .resident_bytes = has_resident ? 0 : GH_UNMEASURED,
-        .pss_bytes = GH_UNMEASURED,
-        .lost_bytes = gh_is_measured(gh_view_lost_bytes(other)) ? 0 : GH_UNMEASURED,
-        .pinned_bytes = gh_is_measured(other->snapshot->rss.parts[GH_PART_HEAP_PINNED]) ? 0 : GH_UNMEASURED,
-        .cold_bytes = gh_is_measured(other->snapshot->profile.cold_idle_ms) ? 0 : GH_UNMEASURED};
-    for (const struct gh_view_site *site = view->sites; site < view->sites + view->site_count; site++) {
+    struct gh_site absent = absent_from(other), later = absent_from(view);
+    for (size_t i = 0; i < view->site_count + later_sites(view); i++) {
+        bool is_later = i >= view->site_count;
+        const struct gh_view_site *site =
+            is_later ? &view->scanned->sites[i - view->site_count] : &view->sites[i];
+        if (is_later && gh_or_zero(site->totals.lost_bytes) == 0)
+            continue;
         /* The helpers inside the own frame differ with the compiler and its optimisation. */
         size_t count = site->frame_count - site->own_frame;
         const struct gh_frame *const *frames = count ? site->frames + site->own_frame : site->frames;
@@ -65,8 +79,10 @@ static void add_side(struct gh_diff *diff, int side) {
             .site = site,
             .own_key = stack_key(frames, GH_MIN(count, 1U), site->totals.is_mapping, other_build_ids),
             .stack_key = stack_key(frames, count, site->totals.is_mapping, other_build_ids)};
-        change->totals[side] = site->totals;
+        change->totals[side] = is_later ? later : site->totals;
         change->totals[!side] = absent;
+        if (view->precedes_losses && !site->totals.is_mapping)
+            change->totals[side].lost_bytes = is_later ? site->totals.lost_bytes : 0;
     }
     htab_delete(other_build_ids);
 }
@@ -157,7 +173,8 @@ struct gh_diff gh_diff_views(const struct gh_view *before, const struct gh_view 
                            .has_sites = gh_view_has_sites(before) && gh_view_has_sites(after)};
     if (!diff.has_sites)
         return diff;
-    diff.stacks = xcalloc(before->site_count + after->site_count, sizeof *diff.stacks);
+    diff.stacks = xcalloc(before->site_count + later_sites(before) + after->site_count + later_sites(after),
+                          sizeof *diff.stacks);
     add_side(&diff, 0);
     add_side(&diff, 1);
     merge_stacks(&diff);

@@ -205,6 +205,15 @@ const struct gh_view *gh_recorded_load_default(struct gh_viewer *viewer,
     return view;
 }
 
+const struct gh_view *gh_viewer_load_last_scan(struct gh_viewer *viewer, struct gh_view_error *error) {
+    struct gh_view *view = &viewer->current.view;
+    if (!gh_viewer_load(viewer, view->process, (size_t)(view->scanned->moment - view->moments), error))
+        return NULL;
+    view->speaks_for_run = true;
+    read_access(view, &view->moments[view->moment_count - 1]);
+    return view;
+}
+
 const struct gh_view *gh_view_open_moment(const struct gh_view *view, size_t moment_index) {
     struct gh_owned_view *owned = xcalloc(1, sizeof *owned);
     if (moment_index < view->moment_count && load(owned, view->viewer, moment_index))

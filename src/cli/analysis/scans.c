@@ -44,6 +44,18 @@ static void make_paths(struct gh_owned_view *owned, const struct gh_leaks *leaks
     free(is_named);
 }
 
+/* What is lost is live, and is the better estimate: it is scaled to the exact bytes of like blocks. */
+static void set_loss(struct gh_site *totals, uint64_t lost_bytes) {
+    totals->lost_bytes = lost_bytes;
+    if (gh_or_zero(lost_bytes) <= totals->live_bytes)
+        return;
+    if (totals->live_bytes > 0) {
+        double blocks = (double)totals->live_blocks * (double)lost_bytes / (double)totals->live_bytes;
+        totals->live_blocks = (uint64_t)GH_MIN(blocks + 0.5, (double)INT64_MAX);
+    }
+    totals->live_bytes = lost_bytes;
+}
+
 void gh_view_add_scan(struct gh_owned_view *owned) {
     struct gh_view *view = &owned->view;
     const struct gh_snapshot *snapshot = view->snapshot;
@@ -70,7 +82,7 @@ void gh_view_add_scan(struct gh_owned_view *owned) {
         if (!site)
             continue;
         if (gh_is_measured(site->totals.lost_bytes))
-            site->totals.lost_bytes = row->lost_bytes;
+            set_loss(&site->totals, row->lost_bytes);
         site->held_by = row->holder < leaks->holder_count ? owned->paths[row->holder] : NULL;
         /* One sample stands for many blocks, but the holder's own figure is exact. */
         site->held_bytes =
@@ -78,18 +90,29 @@ void gh_view_add_scan(struct gh_owned_view *owned) {
     }
 }
 
+static bool precedes_losses(const struct gh_view *view, const struct gh_view *scanned) {
+    const struct gh_profile_snapshot *profile = &view->snapshot->profile;
+    for (size_t i = 0; view->moment < scanned->moment && i < scanned->site_count; i++) {
+        const struct gh_site *then = &scanned->sites[i].totals;
+        struct gh_site now = then->id < profile->site_count ? profile->sites[then->id] : (struct gh_site){0};
+        if (now.live_samples < then->live_samples && now.live_bytes < gh_or_zero(then->lost_bytes))
+            return true;
+    }
+    return false;
+}
+
 void gh_view_borrow_scan(struct gh_owned_view *owned, const struct gh_view *scanned) {
-    owned->view.scanned = owned->borrowed_scan = scanned;
-    bool is_known = gh_is_measured(scanned->snapshot->leaks->lost_bytes);
-    for (struct gh_view_site *site = owned->sites; site < owned->sites + owned->view.site_count; site++) {
+    struct gh_view *view = &owned->view;
+    view->scanned = owned->borrowed_scan = scanned;
+    view->precedes_losses = precedes_losses(view, scanned);
+    bool is_known = gh_is_measured(scanned->snapshot->leaks->lost_bytes) && !view->precedes_losses;
+    for (struct gh_view_site *site = owned->sites; site < owned->sites + view->site_count; site++) {
         const struct gh_view_site *then = gh_view_site(scanned, site->totals.id);
-        if (then) {
-            site->totals.lost_bytes = then->totals.lost_bytes;
-            site->held_by = then->held_by;
-            site->held_bytes = then->held_bytes;
-        } else if (is_known && !site->totals.is_mapping) {
-            site->totals.lost_bytes = 0;
-        }
+        site->totals.lost_bytes = GH_UNMEASURED;
+        if (is_known && !site->totals.is_mapping)
+            set_loss(&site->totals, then ? then->totals.lost_bytes : 0);
+        site->held_by = then ? then->held_by : NULL;
+        site->held_bytes = then ? then->held_bytes : 0;
     }
 }
 

@@ -88,6 +88,8 @@ struct gh_view {
     /* The view whose snapshot has `leaks`: this one, or if it speaks for the whole run, that of the last
      * scan. NULL if there is none. */
     const struct gh_view *scanned;
+    /* That scan lost blocks that this moment did not have yet, so its sites have no lost bytes. */
+    bool precedes_losses;
     const struct gh_view_site *const *sites_by_id; /* for gh_view_site */
     const struct gh_view_crash *crash;             /* of its process, at whatever moment; or NULL */
 };
@@ -120,6 +122,8 @@ const struct gh_view_process *gh_viewer_find_process(const struct gh_viewer *vie
  * now. */
 const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, const char *when,
                                         struct gh_view_error *error);
+/* For a view that precedes losses: that of the scan, which then speaks for the run. */
+const struct gh_view *gh_viewer_load_last_scan(struct gh_viewer *viewer, struct gh_view_error *error);
 /* Moment `moment_index` of a recorded process, or its peak for GH_VIEW_PEAK. */
 #define GH_VIEW_PEAK SIZE_MAX
 const struct gh_view *gh_viewer_load(struct gh_viewer *viewer, const struct gh_view_process *process,

@@ -153,6 +153,8 @@ static int run(int operand_count, char **operands) {
     struct gh_view_error error;
     struct gh_viewer *viewer = gh_viewer_open(&subject, true, &error);
     const struct gh_view *view = viewer ? gh_viewer_load_at(viewer, chosen.pid, chosen.when, &error) : NULL;
+    if (view && view->precedes_losses && !chosen.when)
+        view = gh_viewer_load_last_scan(viewer, &error);
     int status = view ? write_report(view) : gh_view_fail(&error);
     gh_viewer_close(viewer);
     return status;

@@ -30,7 +30,7 @@ void gh_print_service_headline(FILE *out, const struct gh_service *service) {
         if (moment)
             fprintf(out, "%s, %s in",
                     service->view->speaks_for_run &&
-                            (!service->is_tree || sum->pss_bytes == service->peak_pss_bytes)
+                            (service->is_tree ? sum->pss_bytes == service->peak_pss_bytes : moment->is_peak)
                         ? " at its peak"
                         : "",
                     gh_duration_words(sum->time_ms).text);
