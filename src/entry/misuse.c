@@ -2,7 +2,6 @@
 
 #include "base/print.h"
 #include "base/sys.h"
-#include "entry/recorder.h"
 #include "heap/cache/history.h"
 #include "heap/pages/guarded.h"
 #include "profile/depot.h"
@@ -46,9 +45,7 @@ static void finish(struct gh_misuse_record *record, enum gh_misuse_kind kind, co
     gh_vformat(record->summary, sizeof record->summary, format, arguments);
     gh_format(record->advice, sizeof record->advice, "%s", advice);
     GH_PUBLISH(record->kind, kind);
-    gh_misuse_print(record);
-    if (record == &gh_misuse_record)
-        gh_tell_recorders_of_misuse();
+    gh_misuse_tell(record);
     GH_PUBLISH(reporter, 0);
 }
 

@@ -37,7 +37,7 @@ _Noreturn void gh_report_earlier_access(struct gh_registers at, uint32_t thread,
 
 void gh_misuse_restart_in_child(void);
 
-/* The text of a complete record, to the log. */
-void gh_misuse_print(const struct gh_misuse_record *record);
+/* The text of a complete record, to the log; and a call to the recorders. */
+void gh_misuse_tell(const struct gh_misuse_record *record);
 
 #endif

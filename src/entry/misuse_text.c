@@ -3,8 +3,11 @@
 #include "entry/misuse.h"
 
 #include "base/options.h"
+#include "entry/recorder.h"
 #include "profile/modules.h"
 #include "profile/profile.h"
+
+#include <unistd.h>
 
 enum { MOST_FILES = 16 };
 
@@ -54,24 +57,34 @@ static void print_other(struct text *text, const char *role, const struct gh_mis
     print_event(text, "That was allocated", &block->allocated);
 }
 
-void gh_misuse_print(const struct gh_misuse_record *record) {
+static void print_stacks(struct text *text, const struct gh_misuse_record *record) {
     const struct gh_misuse_block *blocks = record->blocks, *victim = &blocks[GH_VICTIM];
+    struct gh_printer *printer = &text->printer;
+    if (record->call[0])
+        gh_print(printer, "  #0 %s\n", record->call);
+    gh_flush(printer);
+    print_frames(text, &record->access, record->call[0] ? 1 : 0);
+    print_event(text, "The block was freed", &record->freed);
+    print_event(text, "The block was allocated", &victim->allocated);
+    print_other(text, "The overflow probably began in", &blocks[GH_CULPRIT]);
+    if (blocks[GH_BEFORE].address != blocks[GH_CULPRIT].address)
+        print_other(text, "Before it is", &blocks[GH_BEFORE]);
+    print_other(text, "After it is", &blocks[GH_AFTER]);
+    gh_print(printer, "%s\n", record->advice);
+}
+
+void gh_misuse_tell(const struct gh_misuse_record *record) {
+    const struct gh_misuse_block *victim = &record->blocks[GH_VICTIM];
     struct text text;
     struct gh_printer *printer = &text.printer;
     text.file_count = 0;
     gh_printer_to_log(printer);
     gh_print(printer, "glassheap: %s in thread %u\n", record->summary, record->access.thread);
-    if (record->call[0])
-        gh_print(printer, "  #0 %s\n", record->call);
     gh_flush(printer);
-    print_frames(&text, &record->access, record->call[0] ? 1 : 0);
-    print_event(&text, "The block was freed", &record->freed);
-    print_event(&text, "The block was allocated", &victim->allocated);
-    print_other(&text, "The overflow probably began in", &blocks[GH_CULPRIT]);
-    if (blocks[GH_BEFORE].address != blocks[GH_CULPRIT].address)
-        print_other(&text, "Before it is", &blocks[GH_BEFORE]);
-    print_other(&text, "After it is", &blocks[GH_AFTER]);
-    gh_print(printer, "%s\n", record->advice);
+    /* A recorder reads only the first record, and gives its stacks with names. */
+    bool is_named = record == &gh_misuse_record && gh_tell_recorders_of_misuse();
+    if (!is_named || printer->descriptor != STDERR_FILENO)
+        print_stacks(&text, record);
     if (victim->is_live && victim->allocated.depth == 0)
         gh_print(printer,
                  "Run with GLASSHEAP_OPTIONS=sample_bytes=1 to see where the block was allocated.\n");

@@ -39,6 +39,7 @@ struct recorder {
     struct gh_link_lease *lease;
     /* After a wait has run out, there is no other until the lease shows that the recorder works again. */
     bool is_stuck;
+    bool has_named_misuse;
     uint64_t stuck_until_ms;
 };
 
@@ -189,6 +190,8 @@ __attribute__((noinline)) static bool make_call(struct recorder *recorder, enum 
     enum outcome outcome = wait_for_answer(&wait, call, number);
     GH_STORE(call->number, 0);
     bool was_taken = __atomic_load_n(&call->taken, __ATOMIC_SEQ_CST) == number;
+    if (kind == GH_CALL_MISUSE)
+        GH_STORE(recorder->has_named_misuse, GH_LOAD(call->named) == number);
     GH_PUBLISH(call->token, 0);
     GH_STORE(recorder->stuck_until_ms, GH_LOAD(wait.lease->until_ms));
     GH_STORE(recorder->is_stuck, outcome == TIMED_OUT);
@@ -224,9 +227,13 @@ void glassheap_mark(const char *label) {
     call_recorders(GH_CALL_MARK, label != NULL ? label : "");
 }
 
-void gh_tell_recorders_of_misuse(void) {
+bool gh_tell_recorders_of_misuse(void) {
     load_environment();
     call_recorders(GH_CALL_MISUSE, "");
+    bool is_named = false;
+    for (size_t i = 0; i < GH_COUNT_OF(recorders); i++)
+        is_named |= __atomic_exchange_n(&recorders[i].has_named_misuse, false, __ATOMIC_RELAXED);
+    return is_named;
 }
 
 /* A sandbox need not allow getpid. libc knows the id, and makes that of the thread's clock from it. */

@@ -3,7 +3,8 @@
 #define GH_ENTRY_RECORDER_H
 
 /* Waits, for a bounded time, until each recorder has read the record of a misuse. It takes no lock and makes
- * no system call but futex, so a signal handler may call it. */
-void gh_tell_recorders_of_misuse(void);
+ * no system call but futex, so a signal handler may call it. True if one has put it, with names, on this
+ * process's standard error. */
+bool gh_tell_recorders_of_misuse(void);
 
 #endif

@@ -35,6 +35,7 @@ struct gh_link_call {
     uint32_t kind; /* enum gh_recorder_call */
     /* The recorder writes the number here when it starts to read, and when the caller may go on. */
     uint64_t taken, answered;
+    uint64_t named; /* and before that here, if it has put the misuse on the caller's standard error */
 };
 
 /* Until that time by gh_now_ms, the recorder looks for calls even if it hears no bell. It renews the lease

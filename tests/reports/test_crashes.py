@@ -49,6 +49,26 @@ def test_a_guarded_block_has_all_three_stacks(cli, losses):
         ("make_victim", LINES["allocated"])]
 
 
+def test_a_guard_fault_is_named_and_kept(cli, losses):
+    said = cli.call("run", "-o", "a.ghr", "--guard", "all", losses, "stale", status=-signal.SIGSEGV).stderr
+    crash = cli.json("report", "a.ghr")["crash"]
+    places = [("read_freed", LINES["read"]), ("read_freed", LINES["freed"]),
+              ("make_victim", LINES["allocated"])]
+    assert crash["kind"] == "use_after_free"
+    assert [place(crash[key]) for key in ("access", "freed", "allocated")] == places
+    assert all(f"#0  {function} (losses.c:{line})" in said for function, line in places)
+
+
+def test_the_stacks_are_printed_once_and_never_withheld_from_a_log(cli, losses):
+    raw = f"{losses}+0x"
+    said = cli.call("run", "-fo", "a.ghr", losses, "twice", status=-signal.SIGABRT).stderr
+    assert said.startswith("glassheap: double free") and "#0  free_twice" in said and raw not in said
+    for log, command in [("own", f"{losses} twice 2> own"),
+                         ("log*", f"GLASSHEAP_OPTIONS=log_path=log {losses} twice")]:
+        assert "#0  free_twice" in cli.call("run", "-fo", "a.ghr", "sh", "-c", command + "; true").stderr
+        assert raw in next(cli.folder.glob(log)).read_text()
+
+
 def test_symbolize_names_it_later(cli, losses):
     cli.shell(f"objcopy --strip-all {losses} bug")
     cli.call("run", "-o", "a.ghr", "./bug", "twice", status=-signal.SIGABRT)

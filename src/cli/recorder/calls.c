@@ -3,6 +3,9 @@
 #include "base/clock.h"
 #include "cli/recorder/recorder_state.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 /* ---- Leases ---- */
 
 static bool write_lease(struct gh_link_place place, size_t index, struct gh_link_lease lease) {
@@ -62,6 +65,15 @@ static bool write_number(const struct gh_caller *caller, size_t offset) {
 void gh_caller_release(const struct gh_recorder *recorder, const struct gh_caller *caller) {
     write_number(caller, offsetof(struct gh_link_call, answered));
     gh_bell_wake(recorder->bell, GH_BELL_ANSWER);
+}
+
+void gh_caller_note_named(const struct gh_caller *caller) {
+    struct stat ours, theirs;
+    char *path = xasprintf("/proc/%d/fd/%d", caller->pid, STDERR_FILENO);
+    if (fstat(STDERR_FILENO, &ours) == 0 && stat(path, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
+        ours.st_ino == theirs.st_ino)
+        write_number(caller, offsetof(struct gh_link_call, named));
+    free(path);
 }
 
 static void answer(struct gh_recorder *recorder, struct gh_target *target, const struct gh_caller *caller) {

@@ -123,6 +123,8 @@ uint64_t gh_thread_time_us(void);
 /* Answers whoever waits, also at a new high or a fork. */
 void gh_answer_calls(struct gh_recorder *recorder, bool has_rung);
 void gh_caller_release(const struct gh_recorder *recorder, const struct gh_caller *caller);
+/* Its misuse has been printed. If that went where its own text goes, it need not print the stacks again. */
+void gh_caller_note_named(const struct gh_caller *caller);
 /* Counts the marks that it could not send, renews its lease, and notices a call that did not ring. */
 void gh_target_tend_link(struct gh_recorder *recorder, struct gh_target *target);
 bool gh_holds_lease(const struct gh_recorder *recorder, struct gh_link_place place);

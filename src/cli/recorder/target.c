@@ -260,6 +260,13 @@ static void finish_mark(struct gh_recorder *recorder, const struct gh_caller *ca
     gh_caller_release(recorder, caller);
 }
 
+static void finish_misuse(struct gh_recorder *recorder, const struct gh_caller *caller) {
+    if (gh_stacks_store(recorder->stacks, recorder->writer, MARK_SYMBOLS_MS) == 0 &&
+        recorder->options.tell_crash != NULL)
+        gh_caller_note_named(caller);
+    gh_caller_release(recorder, caller);
+}
+
 void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum gh_depth depth,
                     enum gh_occasion occasion, const struct gh_caller *caller) {
     uint64_t began_us = gh_thread_time_us();
@@ -271,6 +278,8 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
         snapshot = collect(recorder, target, depth = GH_DEPTH_DEEP);
     struct gh_reading reading = {.snapshot = snapshot, .kind = GH_MOMENT_LATEST};
     struct gh_target_scan scan = {0};
+    bool is_misuse =
+        caller != NULL && caller->call == GH_CALL_MISUSE && snapshot != NULL && snapshot->crash != NULL;
     if (reading.snapshot != NULL) {
         uint64_t sweep_us = gh_thread_time_us();
         gh_sweep_after_reading(recorder, reading.snapshot, occasion, is_mark);
@@ -287,7 +296,7 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
     if (is_mark) {
         reading.kind = GH_MOMENT_MARK;
         reading.label = caller->label;
-    } else if (caller != NULL) {
+    } else if (caller != NULL && !is_misuse) {
         reading.kind = is_exit ? GH_MOMENT_EXIT : GH_MOMENT_LATEST;
         gh_caller_release(recorder, caller);
     }
@@ -301,6 +310,8 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
                          gh_thread_time_us() - began_us);
     if (is_mark)
         finish_mark(recorder, caller, reading.snapshot != NULL);
+    else if (is_misuse)
+        finish_misuse(recorder, caller);
 }
 
 /* One that is seldom read may have called exec long ago. */
