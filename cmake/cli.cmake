@@ -3,7 +3,7 @@
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(GH_CLI_DEPS REQUIRED IMPORTED_TARGET sqlite3 libdw libelf jansson zlib libdeflate
-                  liblzma ncursesw)
+                  liblzma libzstd liblz4 ncursesw)
 # Not linked: `serve` loads it.
 pkg_check_modules(GH_HTTP REQUIRED libmicrohttpd)
 

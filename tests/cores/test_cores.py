@@ -102,6 +102,21 @@ def test_two_cores_can_be_compared(tools):
     assert "cannot be judged" in tools.call("diff", plain, after, "--fail-over", "1M", status=2).stderr
 
 
+@pytest.mark.parametrize("step, options, expected", [
+    ("overflow_and_free=40", EXACT, {"access": "overflow_and_free", "allocated": "overflow_and_free"}),
+    ("write_after_free=40", "guard_bytes=1",
+     dict.fromkeys(["access", "freed", "allocated"], "write_after_free"))])
+def test_a_misuse_leads_the_report_of_its_core(tools, step, options, expected):
+    core = tools.core("kernel", step, options=options)
+    report = tools.json("report", core)
+    crash = report["crash"]
+    assert {key: crash[key][0]["function"].partition(".")[0] for key in expected} == expected
+    assert crash["kind"] == ("use_after_free" if "freed" in expected else "overflow")
+    assert report["findings"][0]["kind"] == "misuse"
+    first_lines = tools.call("report", core).stdout.splitlines()[:3]
+    assert crash["what"] in first_lines[0] and f"(cored.c:{crash['access'][0]['line']})" in first_lines[2]
+
+
 def test_python_frames(tools, kind):
     script = tools.folder / "job.py"
     script.write_text("import time\ndef fill():\n    return [bytes(5000) for _ in range(100)]\n"
@@ -164,6 +179,43 @@ def test_compressed(tools, packer):
     assert "damaged" in tools.call("report", packed, status=1).stderr
     packed.write_bytes(subprocess.run([packer, "-c", __file__], check=True, capture_output=True).stdout)
     assert "holds no core" in tools.call("report", packed, status=1).stderr
+
+
+@pytest.mark.parametrize("packer", ["zstd --long=31", "pzstd -p1"])
+def test_other_kinds_of_zstd(tools, packer):
+    if not shutil.which(packer.split()[0]):
+        pytest.skip("zstd is not installed")
+    core = tools.core("kernel", "hoard")
+    packed = subprocess.run([*packer.split(), "-1c"], input=core.read_bytes(), check=True,
+                            capture_output=True)
+    (tools.folder / "packed").write_bytes(packed.stdout)
+    assert tools.json("report", "packed")["heap"] == tools.json("report", core)["heap"]
+
+
+def test_unpacking_does_not_fill_the_disk(tools):
+    if subprocess.run(["unshare", "-rm", "mount", "-t", "tmpfs", "none", tools.folder]).returncode:
+        pytest.skip("no file system can be mounted in a namespace")
+    (tools.folder / "packed").write_bytes(gzip.compress(b"\x7fELF" * (63 << 18), 1))
+    (tools.folder / "small").mkdir()
+    script = 'mount -t tmpfs -o size=64M none small && TMPDIR=small exec "$0" report packed'
+    done = subprocess.run(["unshare", "-rm", "sh", "-c", script, tools.glassheap], cwd=tools.folder,
+                          capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1 and "set TMPDIR to a folder with room" in " ".join(done.stderr.split())
+
+
+@pytest.mark.parametrize("field, change", [("type", -1), ("offset", 4096), ("stored", -4096)])
+def test_a_damaged_segment_is_no_loss(tools, kind, field, change):
+    core = tools.core(kind, "hoard")
+    data = bytearray(core.read_bytes())
+    first, count = struct.unpack_from("<Q", data, 32)[0], struct.unpack_from("<H", data, 56)[0]
+    stored = [at for at in range(first, first + 56 * count, 56)
+              if struct.unpack_from("<I", data, at)[0] == 1 and struct.unpack_from("<Q", data, at + 32)[0]]
+    offset, form = {"type": (0, "<I"), "offset": (8, "<Q"), "stored": (32, "<Q")}[field]
+    for at in stored[1:-1:4]:
+        damaged = data.copy()
+        struct.pack_into(form, damaged, at + offset, struct.unpack_from(form, data, at + offset)[0] + change)
+        core.write_bytes(damaged)
+        assert "damaged" in tools.call("leaks", core, "--fail-over", "1M", status=2).stderr
 
 
 def test_truncated_anywhere(tools, kind):

@@ -13,7 +13,7 @@ enum { OWN_MACHINE = EM_X86_64, GENERAL_WORDS = 27, STACK_POINTER = 19, PROGRAM_
 #else
 enum { OWN_MACHINE = EM_AARCH64, GENERAL_WORDS = 34, STACK_POINTER = 31, PROGRAM_COUNTER = 32 };
 #endif
-enum { X86_FS_BASE = 21 };
+enum { X86_CALL_NUMBER = 15, X86_FS_BASE = 21 };
 
 enum { HEADERS_PER_READ = 256, MAX_NOTE_BYTES = 1 << 30 };
 
@@ -39,6 +39,11 @@ struct listed_file {
     const char *path;
 };
 
+/* The bytes of a segment in the file. */
+struct content {
+    uint64_t start, end, alignment;
+};
+
 struct parser {
     struct gh_core *core;
     Elf64_Phdr *notes;
@@ -47,6 +52,8 @@ struct parser {
     struct listed_file *listed;
     size_t listed_count;
     size_t word_capacity; /* of the last thread */
+    struct content *contents;
+    size_t content_count, content_capacity;
 };
 
 bool gh_core_pread(const struct gh_core *core, uint64_t offset, void *copy, size_t bytes) {
@@ -100,6 +107,7 @@ static void take_status(struct parser *parser, const uint8_t *data, size_t bytes
     thread->general_count = GENERAL_WORDS;
     thread->stack_pointer = thread->words[STACK_POINTER];
     thread->program_counter = thread->words[PROGRAM_COUNTER];
+    thread->is_in_system_call = OWN_MACHINE == EM_X86_64 && (int64_t)thread->words[X86_CALL_NUMBER] >= 0;
     thread->thread_pointer = OWN_MACHINE == EM_X86_64 ? thread->words[X86_FS_BASE] : 0;
 }
 
@@ -199,7 +207,6 @@ static bool take_notes(struct parser *parser, const uint8_t *data, size_t bytes)
 
 static void read_notes(struct parser *parser) {
     struct gh_core *core = parser->core;
-    /* Segments may name the same bytes again and again. */
     uint64_t allowed_bytes = GH_MIN(core->bytes, (uint64_t)MAX_NOTE_BYTES);
     for (size_t i = 0; i < parser->note_count; i++) {
         const Elf64_Phdr *segment = &parser->notes[i];
@@ -219,6 +226,12 @@ static void read_notes(struct parser *parser) {
 
 static bool take_header(struct parser *parser, const Elf64_Phdr *header) {
     struct gh_core *core = parser->core;
+    if ((header->p_type == PT_NOTE || header->p_type == PT_LOAD) && header->p_filesz > 0) {
+        if (header->p_offset > HIGHEST_ADDRESS || header->p_filesz > HIGHEST_ADDRESS)
+            return false;
+        *GH_APPEND(parser->contents, parser->content_count, parser->content_capacity) =
+            (struct content){header->p_offset, header->p_offset + header->p_filesz, header->p_align};
+    }
     if (header->p_type == PT_NOTE)
         *GH_APPEND(parser->notes, parser->note_count, parser->note_capacity) = *header;
     if (header->p_type != PT_LOAD || header->p_memsz == 0 || header->p_vaddr >= HIGHEST_ADDRESS)
@@ -232,6 +245,21 @@ static bool take_header(struct parser *parser, const Elf64_Phdr *header) {
                                  .offset = header->p_offset,
                                  .dumped_bytes = header->p_filesz,
                                  .flags = header->p_flags};
+    return true;
+}
+
+/* Writers put one segment straight after another. A wrong offset or length would give other bytes than the
+ * process had, or pass for memory that was never written, and blocks would then seem lost. */
+static bool are_back_to_back(struct content *contents, size_t count) {
+    enum { LEAST_PAGE_BYTES = 4096 };
+    if (count > 0)
+        qsort(contents, count, sizeof *contents, by_address);
+    for (size_t i = 1; i < count; i++) {
+        const struct content *before = &contents[i - 1], *next = &contents[i];
+        if (next->start < before->end ||
+            (next->start - before->end >= GH_MAX(next->alignment, (uint64_t)LEAST_PAGE_BYTES)))
+            return false;
+    }
     return true;
 }
 
@@ -263,7 +291,7 @@ static const char *read_headers(struct parser *parser, const Elf64_Ehdr *file) {
         if (!is_counted && header->p_filesz > 0 && header->p_offset > file->e_phoff)
             count = GH_MIN(count, (header->p_offset - file->e_phoff) / sizeof *headers);
     }
-    if (core->segment_count == 0)
+    if (core->segment_count == 0 || !are_back_to_back(parser->contents, parser->content_count))
         return DAMAGED_SEGMENTS;
     qsort(core->segments, core->segment_count, sizeof *core->segments, by_address);
     for (size_t i = 1; i < core->segment_count; i++)
@@ -342,6 +370,7 @@ char *gh_core_parse(struct gh_core *core) {
         attach_files(&parser);
     }
     free(parser.notes);
+    free(parser.contents);
     free(parser.file_note);
     free(parser.listed);
     return problem ? xstrdup(problem) : NULL;

@@ -1,35 +1,34 @@
-/* Compressed cores. zstd and lz4 are loaded when they are needed, so the command runs without them. */
+/* Compressed cores. */
 #include "cli/probes/core/state.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <lz4frame.h>
 #include <lzma.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 #include <zlib.h>
+#include <zstd.h>
 
-enum { CHUNK_BYTES = 1 << 20, HOLE_BYTES = 4096 };
+enum { CHUNK_BYTES = 1 << 20, HOLE_BYTES = 4096, MOST_WINDOW_BITS = 31 };
 
-/* What a step has left to read, and the room that it has left. Laid out as zstd's two buffers are. */
+/* What a step has left to read, and the room that it has left. */
 struct window {
     uint8_t *data;
     size_t bytes, at;
 };
 
 struct decoder {
-    void *library, *context;
     z_stream gzip;
     lzma_stream xz;
-    size_t (*zstd_step)(void *context, struct window *out, struct window *in);
-    size_t (*lz4_step)(void *context, void *out, size_t *out_bytes, const void *in, size_t *in_bytes,
-                       const void *options);
-    unsigned (*is_error)(size_t result);
-    size_t (*release)(void *context);
+    ZSTD_DCtx *zstd;
+    LZ4F_dctx *lz4;
 };
 
 struct format {
     const char *name, *magic;
     size_t magic_bytes;
+    /* False without memory. */
     bool (*begin)(struct decoder *decoder);
     /* False if the data is damaged. */
     bool (*step)(struct decoder *decoder, struct window *in, struct window *out);
@@ -53,7 +52,7 @@ static bool step_gzip(struct decoder *decoder, struct window *in, struct window 
 }
 
 static bool begin_xz(struct decoder *decoder) {
-    return lzma_stream_decoder(&decoder->xz, UINT64_C(1) << 30, LZMA_CONCATENATED) == LZMA_OK;
+    return lzma_stream_decoder(&decoder->xz, UINT64_C(1) << MOST_WINDOW_BITS, LZMA_CONCATENATED) == LZMA_OK;
 }
 
 static bool step_xz(struct decoder *decoder, struct window *in, struct window *out) {
@@ -68,55 +67,47 @@ static bool step_xz(struct decoder *decoder, struct window *in, struct window *o
     return result == LZMA_OK || result == LZMA_STREAM_END || result == LZMA_BUF_ERROR;
 }
 
-#define LOAD(decoder, pointer, name) \
-    ((pointer) = (decoder)->library ? (__typeof__(pointer))dlsym((decoder)->library, name) : NULL)
-
 static bool begin_zstd(struct decoder *decoder) {
-    void *(*create)(void);
-    decoder->library = dlopen("libzstd.so.1", RTLD_NOW);
-    return LOAD(decoder, create, "ZSTD_createDStream") &&
-           LOAD(decoder, decoder->release, "ZSTD_freeDStream") &&
-           LOAD(decoder, decoder->zstd_step, "ZSTD_decompressStream") &&
-           LOAD(decoder, decoder->is_error, "ZSTD_isError") && (decoder->context = create());
+    decoder->zstd = ZSTD_createDCtx();
+    return decoder->zstd &&
+           !ZSTD_isError(ZSTD_DCtx_setParameter(decoder->zstd, ZSTD_d_windowLogMax, MOST_WINDOW_BITS));
 }
 
 static bool step_zstd(struct decoder *decoder, struct window *in, struct window *out) {
-    return !decoder->is_error(decoder->zstd_step(decoder->context, out, in));
+    ZSTD_inBuffer from = {in->data, in->bytes, in->at};
+    ZSTD_outBuffer to = {out->data, out->bytes, out->at};
+    size_t result = ZSTD_decompressStream(decoder->zstd, &to, &from);
+    in->at = from.pos;
+    out->at = to.pos;
+    return !ZSTD_isError(result);
 }
 
 static bool begin_lz4(struct decoder *decoder) {
-    enum { FRAME_API_VERSION = 100 };
-    size_t (*create)(void **context, unsigned version);
-    decoder->library = dlopen("liblz4.so.1", RTLD_NOW);
-    return LOAD(decoder, create, "LZ4F_createDecompressionContext") &&
-           LOAD(decoder, decoder->release, "LZ4F_freeDecompressionContext") &&
-           LOAD(decoder, decoder->lz4_step, "LZ4F_decompress") &&
-           LOAD(decoder, decoder->is_error, "LZ4F_isError") &&
-           !decoder->is_error(create(&decoder->context, FRAME_API_VERSION));
+    return !LZ4F_isError(LZ4F_createDecompressionContext(&decoder->lz4, LZ4F_VERSION));
 }
 
 static bool step_lz4(struct decoder *decoder, struct window *in, struct window *out) {
     size_t in_bytes = in->bytes - in->at, out_bytes = out->bytes - out->at;
-    size_t result = decoder->lz4_step(decoder->context, out->data + out->at, &out_bytes, in->data + in->at,
-                                      &in_bytes, NULL);
+    size_t result =
+        LZ4F_decompress(decoder->lz4, out->data + out->at, &out_bytes, in->data + in->at, &in_bytes, NULL);
     in->at += in_bytes;
     out->at += out_bytes;
-    return !decoder->is_error(result);
+    return !LZ4F_isError(result);
 }
 
 static void end_decoder(struct decoder *decoder) {
     inflateEnd(&decoder->gzip);
     lzma_end(&decoder->xz);
-    if (decoder->context)
-        decoder->release(decoder->context);
-    if (decoder->library)
-        dlclose(decoder->library);
+    ZSTD_freeDCtx(decoder->zstd);
+    LZ4F_freeDecompressionContext(decoder->lz4);
 }
 
 static const struct format *format_of(const uint8_t *start, size_t bytes) {
     static const struct format formats[] = {{"gzip", "\x1f\x8b", 2, begin_gzip, step_gzip},
                                             {"xz", "\xfd\x37\x7a\x58\x5a", 5, begin_xz, step_xz},
                                             {"zstd", "\x28\xb5\x2f\xfd", 4, begin_zstd, step_zstd},
+                                            /* pzstd starts with a frame to be skipped. */
+                                            {"zstd", "\x50\x2a\x4d\x18", 4, begin_zstd, step_zstd},
                                             {"lz4", "\x04\x22\x4d\x18", 4, begin_lz4, step_lz4}};
     for (const struct format *format = formats; format < formats + GH_COUNT_OF(formats); format++)
         if (bytes >= format->magic_bytes && memcmp(start, format->magic, format->magic_bytes) == 0)
@@ -130,6 +121,17 @@ bool gh_is_packed(const uint8_t *start, size_t bytes) {
 
 static bool is_hole(const uint8_t *data, size_t bytes) {
     return data[0] == 0 && memcmp(data, data + 1, bytes - 1) == 0;
+}
+
+/* Other programs need the disk too, and a small file can unpack to any size. */
+static bool leaves_room(int copy) {
+    enum { SPARED_SHARE = 20, MOST_SPARED_BYTES = 1 << 30 };
+    struct statvfs disk;
+    if (fstatvfs(copy, &disk) != 0 || disk.f_blocks == 0)
+        return true;
+    uint64_t spared_bytes = GH_MIN(disk.f_blocks * disk.f_frsize / SPARED_SHARE, (uint64_t)MOST_SPARED_BYTES);
+    errno = ENOSPC;
+    return disk.f_bavail * disk.f_frsize >= spared_bytes + CHUNK_BYTES;
 }
 
 /* Most of a core is zeroes, which take no room as holes. */
@@ -183,7 +185,7 @@ static char *pour(const struct format *format, struct decoder *decoder, int pack
             return xasprintf(
                 "it is compressed with %s and holds no core file; unpack it if it is a recording",
                 format->name);
-        if (!write_sparsely(copy, &out, written_bytes))
+        if (!leaves_room(copy) || !write_sparsely(copy, &out, written_bytes))
             return cannot_write();
         written_bytes += out.at;
         out.at = 0;
@@ -216,9 +218,7 @@ int gh_core_unpack(int descriptor, char **problem) {
     if (copy < 0)
         *problem = cannot_write();
     else if (!format->begin(&decoder))
-        *problem =
-            xasprintf("the library for %s is not installed; install it, or unpack the core with `%s -d`",
-                      format->name, format->name);
+        *problem = xstrdup(strerror(ENOMEM));
     else
         *problem = pour(format, &decoder, descriptor, copy, room);
     end_decoder(&decoder);
