@@ -14,8 +14,10 @@ SHAPES = {
     "tree": "a tree with parent pointers",
     "table": "an array of pointers",
     "random": "a list, and a random pointer in each block",
+    "shuffled": "one list, in random order",
 }
 LARGE_MIB, SMALL_MIB, BLOCK_BYTES = 1024, 102, 64
+MOST_ROUNDS = 3
 
 
 class Scan(NamedTuple):
@@ -42,7 +44,7 @@ def scan(bench: Bench, program: Path, shape: str, mebibytes: int) -> Scan:
 
 
 def median_scan(bench: Bench, program: Path, shape: str, mebibytes: int) -> Scan:
-    rounds = [scan(bench, program, shape, mebibytes) for _ in range(bench.rounds)]
+    rounds = [scan(bench, program, shape, mebibytes) for _ in range(min(bench.rounds, MOST_ROUNDS))]
     return Scan._make(statistics.median(column) for column in zip(*rounds))
 
 

@@ -2,6 +2,8 @@
  * addresses that the steps noted, and waits. */
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -98,6 +100,7 @@ STEP void overflow_and_free(size_t bytes) {
     char *volatile address = malloc(bytes);
     memset(address, 0, bytes + 4);
     free(address);
+    address = NULL; /* or the call would be a jump */
 }
 
 static char *mapped(size_t bytes, int flags, int file) {
@@ -208,6 +211,59 @@ STEP void busy(size_t count) {
     start_threads(churn, count);
 }
 
+enum { MOST_SUSPENDED = 100 };
+static sem_t progress, turns[MOST_SUSPENDED];
+
+static void wait_in_handler(int signal) {
+    (void)signal;
+    sem_post(&progress);
+    sleep_on(NULL);
+}
+
+static void *churn_one_slot(void *turn) {
+    free(malloc(40));
+    sem_post(&progress);
+    sem_wait(turn);
+    sem_post(&progress);
+    for (;;)
+        free(malloc(40));
+    return NULL;
+}
+
+/* As a garbage collector stops the world. A thread may stop with a lock, so nothing waits for a malloc then.
+ */
+STEP void suspended(size_t count) {
+    pthread_t threads[MOST_SUSPENDED];
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, (size_t)128 * 1024);
+    sem_init(&progress, 0, 0);
+    signal(SIGUSR1, wait_in_handler);
+    for (size_t i = 0; i < count; i++) {
+        sem_init(&turns[i], 0, 0);
+        pthread_create(&threads[i], &attributes, churn_one_slot, &turns[i]);
+        sem_wait(&progress);
+    }
+    for (size_t i = 0; i < count; i++) {
+        sem_post(&turns[i]);
+        sem_wait(&progress);
+        usleep(100);
+        pthread_kill(threads[i], SIGUSR1);
+        sem_wait(&progress);
+    }
+}
+
+static void *read_into(void *block) {
+    int ends[2];
+    return pipe(ends) == 0 && read(ends[0], block, 1) > 0 ? block : NULL;
+}
+
+/* A register of a waiting thread then points to the block. */
+STEP void overflow_and_read(size_t bytes) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, read_into, memset(noted(malloc(bytes)), 0, bytes + 4));
+}
+
 #define ROW(name) {#name, name}
 
 int main(int count, char **arguments) {
@@ -232,6 +288,8 @@ int main(int count, char **arguments) {
                  ROW(protected_block),
                  ROW(shared_file),
                  ROW(marker),
+                 ROW(overflow_and_read),
+                 ROW(suspended),
                  ROW(sleepers),
                  ROW(busy)};
     /* So that printing allocates nothing after the damage. */

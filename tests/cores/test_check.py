@@ -1,5 +1,6 @@
 """glassheap check"""
 
+import platform
 import signal
 import subprocess
 import time
@@ -110,6 +111,22 @@ def test_a_busy_process_raises_no_false_alarm(tools, options):
 def test_nor_does_its_core(tools, options):
     for _ in range(4):
         assert tools.json("check", tools.core("kernel", "busy=4", "hoard", options=options))["damaged"] == []
+
+
+@SOURCES
+def test_nor_do_threads_that_wait_in_a_signal_handler(tools, source):
+    with tools.start("overflow_zeroes=200", "suspended=80") as subject:
+        report = tools.json("check", subject.source(source), status=1)
+    assert found(report) == {("overflow", subject.noted[0])}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only these registers show a system call")
+def test_a_system_call_of_a_static_program_excuses_no_block(tools, kind):
+    with tools.start("overflow_and_read=40", program="cored_static", LD_PRELOAD="") as subject:
+        while states(subject.pid) != {"S"}:
+            time.sleep(0.005)
+        report = tools.json("check", subject.source(kind), status=1)
+    assert found(report) == {("overflow", subject.noted[0])}
 
 
 def test_damage_is_found_among_busy_threads(tools):

@@ -176,3 +176,17 @@ def test_n_goes_through_the_processes_of_a_live_service(top, subject):
     for pid in parent.pid, child, parent.pid:
         terminal.shows(rf"pid {pid}\)")
         terminal.press("n")
+
+
+def test_a_core_shows_no_figure_that_it_lacks(top, subject, tmp_path):
+    target = subject()
+    target.tell("grow")
+    subprocess.run(["gcore", "-o", tmp_path / "core", str(target.pid)], check=True, capture_output=True,
+                   timeout=120)
+    terminal = top(tmp_path / f"core.{target.pid}")
+    terminal.shows(r"RSS is not in a core +live heap 16 MiB(.*\n)+.* new_entry ")
+    for key, sign in [("s", r"\*ALLOCATED"), ("b", r"\*BLOCKS"), ("Enter", "live samples")]:
+        assert "EiB" not in terminal.screen and "1844674" not in terminal.screen
+        terminal.press(key)
+        terminal.shows(sign)
+    assert "EiB" not in terminal.screen and "resident" not in terminal.screen

@@ -17,6 +17,7 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 enum {
@@ -26,7 +27,7 @@ enum {
     PATIENCE_MS = 30 * 1000,
     STOP_PATIENCE_MS = 1000
 };
-enum { STACK_WORDS = 256, ARM_LINK_REGISTER = 30 };
+enum { STACK_WORDS = 256, HANDLER_STACK_BYTES = 64 << 10, ARM_LINK_REGISTER = 30 };
 
 /* ---- A thread that stands still ---- */
 
@@ -64,7 +65,8 @@ static bool is_of_books(const struct gh_suspect *suspect, uint64_t word) {
 static bool has_in_hand(const struct gh_suspect *suspect, const struct gh_core_thread *thread,
                         const uint64_t *stack) {
     const struct gh_block_group *group = &suspect->group;
-    if (group->slots == 0 || group->kind == GH_GROUP_GUARDED)
+    if (group->slots == 0 || group->kind == GH_GROUP_GUARDED ||
+        (group->kind == GH_GROUP_SPAN && thread->is_in_system_call))
         return false;
     for (size_t i = 0; i < thread->general_count; i++)
         if (is_of_books(suspect, thread->words[i]) ||
@@ -90,6 +92,48 @@ static void drop_those_in_hand(struct gh_checker *checker, const struct gh_core_
             !has_in_hand(&checker->suspects[i], thread, stack))
             checker->suspects[kept++] = checker->suspects[i];
     checker->suspect_count = kept;
+}
+
+/* The registers that the kernel saved for a signal's handler, if these words look like them. */
+static bool read_context(uint64_t *words, struct gh_core_thread *thread) {
+#if defined(__x86_64__)
+    enum { USER_CODE_SEGMENT = 0x33 };
+    *thread = (struct gh_core_thread){.words = words,
+                                      .general_count = REG_RSP,
+                                      .stack_pointer = words[REG_RSP],
+                                      .program_counter = words[REG_RIP]};
+    return (uint16_t)words[REG_CSGSFS] == USER_CODE_SEGMENT;
+#else
+    enum {
+        FIRST = offsetof(mcontext_t, regs) / 8,
+        COUNT = 31,
+        VECTORS = offsetof(mcontext_t, __reserved) / 8
+    };
+    *thread = (struct gh_core_thread){.words = words + FIRST,
+                                      .general_count = COUNT,
+                                      .stack_pointer = words[FIRST + COUNT],
+                                      .program_counter = words[FIRST + COUNT + 1]};
+    return (uint32_t)words[VECTORS] == FPSIMD_MAGIC;
+#endif
+}
+
+/* A garbage collector or a crash reporter keeps threads waiting in a handler, wherever they were. */
+static void drop_those_interrupted(struct gh_checker *checker, uint64_t stack_pointer,
+                                   uint64_t proven_address) {
+    enum { CONTEXT_WORDS = 40 };
+    uint64_t start = gh_align_down(stack_pointer, sizeof start);
+    const struct gh_mapping *stack = gh_mapping_at(checker->mappings, start);
+    if (!stack || checker->suspect_count == 0)
+        return;
+    uint64_t *words = xmalloc(HANDLER_STACK_BYTES);
+    size_t count = GH_MIN(stack->end - start, (uint64_t)HANDLER_STACK_BYTES) / sizeof *words;
+    while (count >= CONTEXT_WORDS && !gh_source_read(checker->source, start, words, count * sizeof *words))
+        count /= 2;
+    struct gh_core_thread thread;
+    for (size_t at = 0; at + CONTEXT_WORDS <= count; at++)
+        if (read_context(words + at, &thread) && gh_mapping_at(checker->mappings, thread.program_counter))
+            drop_those_in_hand(checker, &thread, proven_address);
+    free(words);
 }
 
 /* For a thread that is stopped or frozen already, and stays so. */
@@ -196,6 +240,7 @@ static bool is_ruled_out(struct gh_checker *checker, const struct watched *watch
     free(text);
     if (count < 2)
         return false;
+    drop_those_interrupted(checker, words[count - 2], proven_address);
     if (call >= 0 && !may_be_resizing(checker, watched->id, call, words[0]))
         return true;
     struct gh_core_thread thread = {
@@ -232,8 +277,10 @@ static bool wait_for_threads(struct gh_checker *checker, uint64_t until_ms, uint
 
 bool gh_rule_out_threads(struct gh_checker *checker, uint64_t proven_address) {
     const struct gh_core_facts *core = gh_core_facts_of(checker->source);
-    for (size_t i = 0; core && i < core->thread_count; i++)
+    for (size_t i = 0; core && i < core->thread_count; i++) {
         drop_those_in_hand(checker, &core->threads[i], proven_address);
+        drop_those_interrupted(checker, core->threads[i].stack_pointer, proven_address);
+    }
     if (core)
         return !core->lacks_threads || checker->suspect_count == 0;
     uint64_t until_ms = gh_now_ms() + PATIENCE_MS;
