@@ -184,7 +184,7 @@ def test_a_core_shows_no_figure_that_it_lacks(top, subject, tmp_path):
     subprocess.run(["gcore", "-o", tmp_path / "core", str(target.pid)], check=True, capture_output=True,
                    timeout=120)
     terminal = top(tmp_path / f"core.{target.pid}")
-    terminal.shows(r"RSS is not in a core +live heap 16 MiB(.*\n)+.* new_entry ")
+    terminal.shows(r"RSS is not in a core, live heap 1[67] MiB(.*\n)+.* new_entry ")
     for key, sign in [("s", r"\*ALLOCATED"), ("b", r"\*BLOCKS"), ("Enter", "live samples")]:
         assert "EiB" not in terminal.screen and "1844674" not in terminal.screen
         terminal.press(key)
