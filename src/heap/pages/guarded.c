@@ -325,8 +325,9 @@ static void fill_record(struct gh_guarded *record, const struct gh_request *requ
     size_t before_bytes = gh_margin_before(record, gh_page_bytes());
     if (before_bytes)
         memset((void *)(record->address - before_bytes), record->pattern, before_bytes);
-    memset((void *)(record->address + record->size_bytes), record->pattern,
-           gh_margin_after(record, gh_page_bytes()));
+    size_t after_bytes = gh_margin_after(record, gh_page_bytes());
+    if (after_bytes)
+        memset((void *)(record->address + record->size_bytes), record->pattern, after_bytes);
 }
 
 static bool allocate_in(unsigned queue, const struct gh_request *request, struct gh_block *block) {
