@@ -68,7 +68,7 @@ static enum gh_inspect_error explain(const struct gh_source *source, struct gh_l
 static void typed_facts_do_without_files(void **state) {
     (void)state;
     static const struct gh_facts facts = {give_process,   describe, give_threads, give_mappings,
-                                          give_residency, explain,  NULL};
+                                          give_residency, explain,  NULL,         NULL};
     fake_reset();
     struct gh_source sources[] = {*fake_source(), *fake_source()};
     sources[1].open = NULL;
