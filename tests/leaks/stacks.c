@@ -159,8 +159,8 @@ SCENARIO(dead_stacks) {
     pthread_barrier_wait(&placed);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 64 * MIB);
-    char *above = map_pages(64 * MIB, MAP_PRIVATE | MAP_STACK);
+    pthread_attr_setstacksize(&attributes, 16 * MIB);
+    char *above = map_pages(16 * MIB, MAP_PRIVATE | MAP_STACK);
     above[0] = 1;
     pthread_t thread;
     CHECK(pthread_create(&thread, &attributes, lose_and_end, NULL) == 0);
