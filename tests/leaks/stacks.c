@@ -32,7 +32,7 @@ static void scan_beside(void *(*work)(void *)) {
 
 /* ---- A stack within a frame, of which no stack_t tells ---- */
 
-static __attribute__((noinline)) void switch_bare(char *top) {
+static __attribute__((noinline)) void switch_bare(uintptr_t top) {
     volatile uintptr_t kept = (uintptr_t)calloc(1, 1000);
     wipe_stack();
 #if defined(__x86_64__)
@@ -50,7 +50,7 @@ static __attribute__((noinline)) void switch_bare(char *top) {
 
 static void *run_on_own_frame(void *unused) {
     char stack[STACK_BYTES] = {0};
-    switch_bare(stack + sizeof stack);
+    switch_bare((uintptr_t)stack + sizeof stack);
     return unused;
 }
 
@@ -134,6 +134,9 @@ static __attribute__((noinline)) void lose_deep(void) {
     volatile uintptr_t frame[1024];
     frame[0] = (uintptr_t)calloc(1, 1000);
     sink = frame[0] & 1;
+#if defined(__x86_64__)
+    __asm__ volatile("movq %0, %%xmm13" : : "r"(frame[0]) : "xmm13");
+#endif
 }
 
 static void *lose_and_stay(void *unused) {
@@ -171,6 +174,20 @@ SCENARIO(dead_stacks) {
         CHECK(mmap(top, (size_t)(above - top), PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_FIXED_NOREPLACE, -1, 0) == top);
     be_scanned(0);
+}
+
+/* Loses a block on a stack whose guard is a marker, as glibc makes them from 2.42. */
+SCENARIO(marked_stack) {
+    enum { GUARD_INSTALL = 102 };
+    char *stack = map_pages(MIB, MAP_PRIVATE);
+    CHECK(madvise(stack, PAGE, GUARD_INSTALL) == 0);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, stack, MIB);
+    pthread_t thread;
+    CHECK(pthread_create(&thread, &attributes, lose_and_end, NULL) == 0);
+    join_thread(thread);
+    be_scanned(size);
 }
 
 /* ---- Pointers outside the program's memory ---- */

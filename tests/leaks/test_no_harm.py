@@ -14,6 +14,7 @@ import pytest
 
 BOTH_WAYS = pytest.mark.parametrize("mebibytes", [0, 24], ids=["stopped", "copied"])
 ON_X86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="calls are mended only on x86-64")
+KERNEL = [*map(int, re.findall(r"\d+", platform.release())[:2])]
 
 
 def status(pid, field):
@@ -53,7 +54,17 @@ def test_frames_below_the_stack_pointer_may_be_live(name, number, started, scan,
 @ON_X86
 def test_dead_stack_hides_nothing(started, scan, program):
     with started(program("leaks_hosts"), "dead_stacks", 0) as process:
+        tasks = [*Path(f"/proc/{process.pid}/task").glob("*/syscall")]
+        wait_until(lambda: any(task.read_text().startswith("34 ") for task in tasks))  # pause
         assert scan(process.pid)["leaks"]["lost_bytes"] == 2000
+
+
+@ON_X86
+@BOTH_WAYS
+@pytest.mark.skipif(KERNEL < [6, 13], reason="no guard markers")
+def test_nor_does_an_ended_stack_above_a_guard_marker(mebibytes, started, scan, program):
+    with started(program("leaks_hosts"), "marked_stack", mebibytes) as process:
+        assert scan(process.pid)["leaks"]["lost_bytes"] == 1000
 
 
 @BOTH_WAYS
@@ -85,8 +96,7 @@ def test_calls_and_signals_go_on(name, mebibytes, started, scan, program):
 
 
 @ON_X86
-@pytest.mark.skipif([*map(int, re.findall(r"\d+", platform.release())[:2])] < [6, 4],
-                    reason="the kernel does not say whose calls it dispatches")
+@pytest.mark.skipif(KERNEL < [6, 4], reason="the kernel does not say whose calls it dispatches")
 def test_a_thread_that_may_call_only_from_libc(started, scan, program):
     with started(program("leaks_hosts"), "dispatched", 24) as process:
         assert all(scan(process.pid)["leaks"]["why_paused"] for _ in range(2))

@@ -17,10 +17,10 @@ static char sent[BYTES], received[WAYS][BYTES];
 static int ends[WAYS][2];
 static size_t moved[WAYS], descriptors;
 
-static void cut(char *bytes, struct iovec parts[PARTS]) {
+static void cut(void *bytes, struct iovec parts[PARTS]) {
     static const size_t bounds[PARTS + 1] = {0, 10, 10, 700000, 700001, 1500000, 1500000, BYTES};
     for (size_t i = 0; i < PARTS; i++)
-        parts[i] = (struct iovec){bytes + bounds[i], bounds[i + 1] - bounds[i]};
+        parts[i] = (struct iovec){(char *)bytes + bounds[i], bounds[i + 1] - bounds[i]};
 }
 
 static void *transfer(void *which) {

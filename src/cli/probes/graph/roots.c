@@ -76,11 +76,14 @@ void gh_roots_read(struct gh_roots *roots, struct gh_graph *graph, struct gh_sti
         if (is_root(still, &list[i]))
             read_unless_own(roots, still, (struct gh_range){list[i].start, list[i].end}, list[i].shared);
     gh_stacks_add_ended(&roots->stacks, still, snapshot->is_forked);
-    for (size_t i = 0; i < still->thread_count; i++)
-        if (still->threads[i].live_stack == 0) {
-            add_hits(roots, 0, &still->threads[i], still->threads[i].words, still->threads[i].word_count);
-            read_descriptors(roots, still, &still->threads[i]);
-        }
+    for (size_t i = 0; i < still->thread_count; i++) {
+        const struct gh_core_thread *thread = &still->threads[i];
+        if (thread->live_stack != 0)
+            continue;
+        add_hits(roots, 0, thread, thread->words,
+                 gh_is_in_call_of_libc(still, thread) ? thread->general_count : thread->word_count);
+        read_descriptors(roots, still, thread);
+    }
     add_hits(roots, 0, NULL, still->epoll.words, still->epoll.word_count);
 }
 

@@ -29,16 +29,15 @@ static struct gh_range bounds_in_record(struct gh_still *still, uint64_t record)
     return (struct gh_range){0};
 }
 
-/* libc keeps nothing in the red zone across a system call, so what lies there is left from earlier calls. */
-static uint64_t red_zone_of(const struct gh_still *still, const struct gh_core_thread *thread) {
+bool gh_is_in_call_of_libc(const struct gh_still *still, const struct gh_core_thread *thread) {
 #if defined(__x86_64__)
     size_t call = offsetof(struct user_regs_struct, orig_rax) / WORD;
     const struct gh_mapping *code = gh_mapping_at(still->mappings, thread->program_counter);
     bool is_in_call = thread->word_count > call && (int64_t)thread->words[call] >= 0;
-    return is_in_call && code && gh_is_libc(gh_mapping_path(still->mappings, code)) ? 0 : GH_RED_ZONE_BYTES;
+    return is_in_call && code && gh_is_libc(gh_mapping_path(still->mappings, code));
 #else
     (void)still, (void)thread;
-    return 0;
+    return false;
 #endif
 }
 
@@ -51,7 +50,8 @@ static void add_living(struct gh_stacks *stacks, struct gh_still *still, const s
     uint64_t pointer = thread->stack_pointer;
     if (pointer < range.start || pointer >= range.end || pointer % WORD != 0)
         return;
-    stack->live_start = GH_MAX(range.start, gh_minus_or_zero(pointer, red_zone_of(still, thread)));
+    stack->live_start = GH_MAX(
+        range.start, gh_minus_or_zero(pointer, gh_is_in_call_of_libc(still, thread) ? 0 : GH_RED_ZONE_BYTES));
     if (thread->live_stack > pointer && thread->live_stack < range.end)
         stack->live_start = thread->live_stack;
     uint64_t share = GH_MIN((size_t)MOST_KEPT_BYTES, ALL_KEPT_BYTES / still->thread_count);
@@ -113,18 +113,28 @@ void gh_stacks_notice_records(struct gh_stacks *stacks, uint64_t address, const 
             *GH_APPEND(stacks->records, stacks->record_count, stacks->record_capacity) = words[i];
 }
 
+/* A guard is a mapping, which gcore marks as readable; or from glibc 2.42 a marker, which cannot be read. */
+static bool starts_with_guard(const struct gh_still *still, const struct gh_mapping *mapping,
+                              uint64_t start) {
+    uint64_t word;
+    if (start >= mapping->start)
+        return !still->core && !gh_source_read(&still->source, start, &word, sizeof word);
+    const struct gh_mapping *guard = gh_mapping_at(still->mappings, mapping->start - 1);
+    return guard && !guard->writable;
+}
+
 /* glibc keeps the stack of a thread that has ended for the next one. Its record stays live. */
 static void add_ended(struct gh_stacks *stacks, struct gh_still *still, uint64_t record, bool is_forked) {
     const struct gh_mapping *mapping = gh_mapping_at(still->mappings, record);
-    const struct gh_mapping *guard = mapping ? gh_mapping_at(still->mappings, mapping->start - 1) : NULL;
-    /* gcore marks a guard as readable. */
-    if (!guard || guard->writable || mapping->kind != GH_MAPPING_ANONYMOUS || !mapping->writable)
+    if (!mapping || mapping->kind != GH_MAPPING_ANONYMOUS || !mapping->writable)
         return;
     struct gh_range range = bounds_in_record(still, record);
     /* Memory that the program provided, and may have reused, has no guard within these bounds. */
-    if (range.end > record && range.end <= mapping->end && range.start < mapping->start)
-        *GH_APPEND(stacks->items, stacks->count, stacks->capacity) = (struct gh_thread_stack){
-            .range = {mapping->start, range.end}, .live_start = record, .is_in_doubt = is_forked};
+    if (range.end > record && range.end <= mapping->end && starts_with_guard(still, mapping, range.start))
+        *GH_APPEND(stacks->items, stacks->count, stacks->capacity) =
+            (struct gh_thread_stack){.range = {GH_MAX(mapping->start, range.start), range.end},
+                                     .live_start = record,
+                                     .is_in_doubt = is_forked};
 }
 
 void gh_stacks_add_ended(struct gh_stacks *stacks, struct gh_still *still, bool is_forked) {

@@ -35,6 +35,9 @@ struct gh_stacks {
 void gh_stacks_find(struct gh_stacks *stacks, struct gh_still *still, int pid);
 /* Those of the threads whose records were noticed, and which have ended. */
 void gh_stacks_add_ended(struct gh_stacks *stacks, struct gh_still *still, bool is_forked);
+/* libc keeps nothing in the red zone or in a vector register across a system call, and its callers cannot.
+ * What is there is left from earlier calls, such as the samples that a free has moved. */
+bool gh_is_in_call_of_libc(const struct gh_still *still, const struct gh_core_thread *thread);
 /* The first that ends after the address, or NULL. */
 struct gh_thread_stack *gh_stack_from(const struct gh_stacks *stacks, uint64_t address);
 /* Looks for contexts that were saved below a stack pointer. Fewer words than a jmp_buf has hold none. */

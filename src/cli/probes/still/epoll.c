@@ -16,12 +16,13 @@ void gh_epoll_find(struct gh_epoll_words *epoll, const struct gh_source *source)
     char *path = xasprintf("/proc/%d/task/%d/fd", source->pid, task_of(source));
     DIR *folder = opendir(path);
     free(path);
-    if (!folder)
+    int descriptor = folder ? dirfd(folder) : -1;
+    if (descriptor < 0)
         return;
     size_t count = epoll->instance_count = 0;
     for (const struct dirent *entry; (entry = readdir(folder)) != NULL; count++) {
         char target[32] = "";
-        if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) > 0 &&
+        if (readlinkat(descriptor, entry->d_name, target, sizeof target - 1) > 0 &&
             strcmp(target, "anon_inode:[eventpoll]") == 0)
             *GH_APPEND(epoll->instances, epoll->instance_count, epoll->instance_capacity) =
                 (int)strtol(entry->d_name, NULL, 10);
