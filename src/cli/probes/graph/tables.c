@@ -5,10 +5,13 @@
 
 #include <malloc.h>
 
-enum { HUGE_FROM_BYTES = 16 << 20, HUGE_PAGE_BYTES = 2 << 20 };
+enum { HUGE_FROM_BYTES = 16 << 20, HUGE_PAGE_BYTES = 2 << 20, MALLOC_BYTES = 64 };
 
 uint32_t *gh_long_array(uint32_t *old, size_t count) {
     size_t bytes = count * sizeof *old;
+    /* The kernel aligns a mapping of whole huge pages. Another has them split when it moves. */
+    if (bytes >= HUGE_FROM_BYTES)
+        bytes = gh_align_up(bytes + MALLOC_BYTES, HUGE_PAGE_BYTES) - MALLOC_BYTES;
     uint32_t *array = xrealloc(old, bytes);
     /* All of its pages, so that it stays one mapping that can grow in place. */
     uintptr_t start = gh_align_down((uintptr_t)array, gh_page_bytes());
@@ -19,34 +22,13 @@ uint32_t *gh_long_array(uint32_t *old, size_t count) {
     return array;
 }
 
-/* A set's tables would fit the cache, but in small pages not the TLB. */
-static void *small_table(size_t bytes) {
-    if (bytes < HUGE_PAGE_BYTES / 4)
-        return xmalloc(bytes);
-    bytes = gh_align_up(bytes, HUGE_PAGE_BYTES);
-    void *table = aligned_alloc(HUGE_PAGE_BYTES, bytes);
-    if (!table)
-        xmalloc_failed(bytes);
-    gh_advise(table, bytes, MADV_HUGEPAGE);
-    return table;
-}
-
 void gh_bits_reserve(struct gh_bits *bits, size_t number) {
-    if (number / 64 < bits->word_count)
-        return;
-    size_t count = GH_MAX(number / 64 + 1, bits->word_count + bits->word_count / 8);
-    uint64_t *words = small_table(count * sizeof *words);
-    if (bits->words)
-        memcpy(words, bits->words, bits->word_count * sizeof *words);
-    memset(words + bits->word_count, 0, (count - bits->word_count) * sizeof *words);
-    free(bits->words);
-    bits->words = words;
-    bits->word_count = count;
+    bits->words = gh_grow(bits->words, &bits->word_count, number / 64 + 1, sizeof *bits->words);
 }
 
 uint64_t gh_bits_index(struct gh_bits *bits) {
-    bits->ranks = small_table((bits->word_count + 1) * sizeof *bits->ranks);
-    bits->hints = small_table((bits->word_count + 2) * sizeof *bits->hints);
+    bits->ranks = xmalloc((bits->word_count + 1) * sizeof *bits->ranks);
+    bits->hints = xmalloc((bits->word_count + 2) * sizeof *bits->hints);
     uint64_t members = 0;
     size_t hinted = 0;
     for (size_t i = 0; i < bits->word_count; i++) {
