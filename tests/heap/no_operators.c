@@ -17,7 +17,9 @@ bool gh_operators_are_replaced(void) {
     return false;
 }
 
-void gh_tell_recorders_of_misuse(void) {}
+bool gh_tell_recorders_of_misuse(void) {
+    return false;
+}
 
 void gh_watchpoints_offer(const struct gh_guarded *record, const void *caller) {
     (void)record;
