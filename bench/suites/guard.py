@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean, mean, median
 
-from bench.harness import RUN_LIMIT_SECONDS, Bench, BenchError, Variant, Workload, progress
+from bench.harness import RUN_LIMIT_SECONDS, Bench, BenchError, Command, Variant, Workload, progress
 from bench.peers import SCUDO
 from bench.programs import real_programs
 from bench.results import MIB, Sample, peak_bytes
@@ -130,7 +130,7 @@ def beside_memcheck(bench: Bench) -> None:
     # A false alarm ends a workload, and with it the suite. Debian's Redis is linked with jemalloc.
     memcheck = ["valgrind", "--leak-check=no", "--soname-synonyms=somalloc=libjemalloc*",
                 "--log-file=memcheck-%q{BENCH_WORKLOAD}"]
-    guard_all = [bench.glassheap, "run", "--force", "-o", "bench.glassheap", "--guard", "all", "--"]
+    guard_all: Command = [bench.glassheap, "run", "--force", "-o", "bench.glassheap", "--guard", "all", "--"]
     workloads = [replace(one, environment={**one.environment, "BENCH_WORKLOAD": one.name})
                  for one in real_programs()]
     variants = [Variant("guard-all", prefix=guard_all), Variant("memcheck", prefix=memcheck)]

@@ -178,6 +178,8 @@ void gh_option_print_value(struct gh_printer *printer, const struct gh_option *o
         gh_print(printer, "%s", gh_options.hardening == GH_HARDENING_STRICT ? "strict" : "default");
     else if (option->kind == GH_OPTION_PATH)
         gh_print_text(printer, field, gh_text_of(field).length);
+    else if (field == &gh_options.guard_bytes) /* negative until the other options have settled it */
+        gh_print(printer, "%ld", GH_MAX(gh_options.guard_bytes, (int64_t)0));
     else
         gh_print(printer, "%ld", *(const int64_t *)field);
 }

@@ -123,10 +123,13 @@ static void choose_among_sample(struct gh_request *request, const void *caller) 
     uint64_t bits = toss();
     /* Otherwise, finding the sites of those that are turned away would take most of the time. */
     uint16_t *last_site = &sites_of_callers[gh_spread((uintptr_t)caller) >> (64 - CALLER_BITS)];
-    if (is_tight && is_over_its_share(&sites[GH_LOAD(*last_site)]) && (bits >> 48) % RECHECK_ONE_IN != 0)
+    bool is_recheck = is_tight && is_over_its_share(&sites[GH_LOAD(*last_site)]);
+    if (is_recheck &&
+        ((bits >> 48) % RECHECK_ONE_IN != 0 || gh_budget_owed(&rare_budget, RARE_US_PER_MS) >= ANY_SITE_US))
         return;
     request->site = gh_profile_site(caller);
-    gh_budget_spend(budget, SITE_COST_US);
+    /* Not from the common budget, which a busy caller's rechecks would keep tight for ever. */
+    gh_budget_spend(is_recheck ? &rare_budget : budget, SITE_COST_US);
     GH_STORE(*last_site, (uint16_t)(request->site % SITES));
     struct site *site = &sites[request->site % SITES];
     if (is_tight && is_over_its_share(site))

@@ -79,7 +79,7 @@ SCENARIO(a_long_block_among_gaps) {
     enum { BLOCKS = 400, BLOCKS_PER_GAP = 16 };
     char **blocks = pointer_array(BLOCKS);
     for (size_t i = 0; i < BLOCKS; i++)
-        CHECK((blocks[i] = malloc(4 * MIB - KIB)));
+        CHECK((blocks[i] = malloc(4 * MIB - 2 * (size_t)getpagesize()))); /* the longest run */
     for (size_t i = 0; i < BLOCKS; i++)
         if (i % BLOCKS_PER_GAP < BLOCKS_PER_GAP / 2)
             free(blocks[i]);

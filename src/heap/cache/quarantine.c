@@ -128,10 +128,10 @@ GH_NOINLINE static enum seal seal(const struct gh_block *block) {
         return OPEN;
     }
     /* Now, since later these would undo the guard. */
-    gh_run_unguard(block->unit);
+    uintptr_t end = gh_run_unguard(block->unit) ? block->address + block->room_bytes : block->unit->mapping;
     if (block->unit->resets && gh_kernel_reset(block->address, block->room_bytes))
         block->unit->resets = false;
-    bool clean = gh_pages_clear(block->address, block->address + block->room_bytes);
+    bool clean = gh_pages_clear(block->address, end) && !block->unit->mapping;
     return gh_guard_install(block->address, block->room_bytes) && clean ? SEALED_AND_CLEAN : SEALED;
 }
 

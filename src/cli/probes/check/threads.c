@@ -95,6 +95,7 @@ static void drop_those_in_hand(struct gh_checker *checker, const struct gh_core_
 }
 
 /* The registers that the kernel saved for a signal's handler, if these words look like them. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): the thread keeps the pointer */
 static bool read_context(uint64_t *words, struct gh_core_thread *thread) {
 #if defined(__x86_64__)
     enum { USER_CODE_SEGMENT = 0x33 };

@@ -282,7 +282,7 @@ struct batch {
 /* Takes the first few edges off each list. */
 static uint32_t take_edges(struct search *search, struct batch *batch, uint32_t top, uint32_t places) {
     const struct gh_graph *graph = search->graph;
-    uint32_t count = 0, lists[BATCH_PLACES], list_count = 0;
+    uint32_t count = 0, lists[BATCH_PLACES] = {0}, list_count = 0;
     memset(batch->firsts, 0, sizeof batch->firsts);
     for (uint32_t i = 0; i < places; i++) {
         lists[list_count] = i;
