@@ -41,7 +41,7 @@ GH_INLINE bool gh_allocate_fast(size_t size_bytes, enum gh_family family, void *
 /* A slot with a refill, and then the general path. `alignment` is a power of two. */
 GH_INLINE void *gh_allocate_somehow(struct gh_call call, size_t size_bytes, size_t alignment,
                                     enum gh_family family) {
-    if (gh_mode.strict && size_bytes == 0)
+    if (size_bytes == 0 && GH_LOAD(gh_mode.strict))
         return gh_allocate(call, size_bytes, alignment, family, false);
     /* The class for a multiple of the alignment is one too, and slots are aligned as their size is. */
     size_t padded_bytes =

@@ -2,6 +2,7 @@
 
 static struct gh_advice_books books;
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes through it */
 static bool replace(uint64_t *word, uint64_t old, uint64_t value) {
     return __atomic_compare_exchange_n(word, &old, value, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED);
 }

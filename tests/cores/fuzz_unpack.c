@@ -26,7 +26,7 @@ static void require(bool condition) {
 static void pack(void) {
     for (size_t at = 0; at < PLAIN_BYTES; at += at % 64 == 63 ? 20001 : 1)
         plain[at] = (uint8_t)(at * 2654435761U >> 13);
-    memcpy(plain, ELFMAG, SELFMAG);
+    memcpy(plain, (const uint8_t[]){ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3}, SELFMAG);
 
     z_stream gzip = {
         .next_in = plain, .avail_in = PLAIN_BYTES, .next_out = packed[0], .avail_out = PACKED_BYTES};

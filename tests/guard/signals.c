@@ -23,6 +23,7 @@ static void with_info(int number, siginfo_t *info, void *context) {
     siglongjmp(back, 1);
 }
 
+// NOLINTBEGIN(bugprone-signal-handler,cert-msc54-cpp,cert-sig30-c): the faults are raised outside libc
 static void plain(int number) {
     printf("plain %d\n", number);
     print_action();
@@ -43,6 +44,7 @@ static void print_action(void) {
     printf("%s, flags %x, mask %d\n", name_of(action.sa_handler), (unsigned)action.sa_flags,
            sigismember(&action.sa_mask, SIGUSR1));
 }
+// NOLINTEND(bugprone-signal-handler,cert-msc54-cpp,cert-sig30-c)
 
 static void fault(void) {
     print_action();
@@ -85,14 +87,13 @@ SCENARIO(older_functions) {
 
 SCENARIO(child_of_vfork_resets_its_handler) {
     signal(SIGSEGV, plain);
-    // NOLINTBEGIN(clang-analyzer-unix.Vfork,clang-analyzer-security.insecureAPI.vfork): as Python's
-    // subprocess does
+    // NOLINTBEGIN(*.Vfork,*.vfork,bugprone-unsafe-functions,cert-msc*): as Python's subprocess does
     pid_t child = vfork();
     if (child == 0) {
         signal(SIGSEGV, SIG_DFL);
         _exit(0);
     }
-    // NOLINTEND(clang-analyzer-unix.Vfork,clang-analyzer-security.insecureAPI.vfork)
+    // NOLINTEND(*.Vfork,*.vfork,bugprone-unsafe-functions,cert-msc*)
     CHECK(child_succeeds(child));
     fault();
 }
@@ -120,7 +121,7 @@ static void say_and_exit(int number) {
 
 SCENARIO(read_after_free_with_a_handler) {
     signal(SIGSEGV, say_and_exit);
-    char *block = malloc(100);
+    char *block = calloc(1, 100);
     free(hide(block));
     printf("%d\n", *block);
 }

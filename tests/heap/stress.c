@@ -5,6 +5,7 @@
 #define GLASSHEAP_BUILDING
 #include "heap/common/mode.h"
 #include "heap/heap.h"
+#include "heap/pages/guarded.h"
 
 #include <glassheap.h>
 #include <malloc.h>
@@ -91,7 +92,8 @@ static void replace(struct worker *worker, struct model *block, size_t size_byte
     *block = (struct model){address, size_bytes, 0, alignment > GH_UNIT_BYTES};
     CHECK(block->address && (uintptr_t)block->address % GH_MAX(alignment, 16U) == 0);
     CHECK(!zeroed || holds(block, SIZE_MAX, 0));
-    worker->allocations++;
+    /* An empty block that is guarded takes no memory, and no counter has it. */
+    worker->allocations += size_bytes > 0 || !gh_guarded_area_holds((uintptr_t)address);
     mark(worker, block);
 }
 
@@ -162,7 +164,7 @@ static void count_model(const struct model *block, struct census *census) {
 
 static uint64_t popped(void) {
     const struct gh_thread_books *threads = &gh_heap_books.threads;
-    uint64_t count = gh_heap_books.large.allocations;
+    uint64_t count = gh_heap_books.large.allocations + gh_heap_books.guarded.allocations;
     for (unsigned size_class = 1; size_class <= GH_RUN_CLASS; size_class++) {
         count += threads->retired_popped[size_class];
         for (uint32_t index = 0; index < threads->cache_count; index++)

@@ -22,7 +22,8 @@ def run(command, options=""):
 
 
 def compile_stress(root, folder, *compiler):
-    entry = [root / f"src/entry/{name}.c" for name in ("allocate", "malloc", "misuse", "start", "tuning")]
+    names = "allocate", "guarding", "malloc", "misuse", "misuse_text", "start", "tuning"
+    entry = [root / f"src/entry/{name}.c" for name in names]
     sources = [*root.glob("src/base/*.c"), *root.glob("src/heap/**/*.c"), *root.glob("src/profile/*.c"),
                *entry, root / "tests/heap/stress.c", root / "tests/heap/no_operators.c"]
     run([*compiler, "-O1", "-g", "-pthread", "-fno-strict-aliasing", "-D_GNU_SOURCE", "-DGH_CHECKED",

@@ -35,7 +35,7 @@ void gh_mode_set_coarse(bool coarse) {
 
 void gh_mode_start(void) {
     gh_mode_set_coarse(false);
-    gh_mode.strict = gh_options.hardening == GH_HARDENING_STRICT;
+    GH_STORE(gh_mode.strict, gh_options.hardening == GH_HARDENING_STRICT);
     gh_heap_books.canary_bytes = gh_mode.strict ? 2 * GH_CANARY_BYTES : GH_CANARY_BYTES;
     gh_mode.quarantine =
         gh_mode.strict ||

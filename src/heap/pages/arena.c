@@ -111,7 +111,7 @@ struct gh_arena *gh_arena_add(struct gh_pool *pool) {
     if (arena->next)
         arena->next->previous = arena;
     GH_PUBLISH(pool->arenas, arena);
-    pool->arena_count++;
+    GH_STORE(pool->arena_count, pool->arena_count + 1);
     GH_STORE(pool->arenas_added, pool->arenas_added + 1);
     return arena;
 }
@@ -120,7 +120,7 @@ void gh_arena_remove(struct gh_pool *pool, struct gh_arena *arena) {
     *(arena->previous ? &arena->previous->next : &pool->arenas) = arena->next;
     if (arena->next)
         arena->next->previous = arena->previous;
-    pool->arena_count--;
+    GH_STORE(pool->arena_count, pool->arena_count - 1);
     /* Its descriptors stay resident, so the next arena had better use the same ones. */
     pool->next_address = GH_MIN(pool->next_address, arena->base);
     uintptr_t start = arena->base + gh_units_to_bytes(arena->is_reserved ? 0 : arena->first_unit);

@@ -89,7 +89,7 @@ struct gh_unit *gh_large_allocate(const struct gh_request *request) {
     gh_lock(&LARGE.lock);
     struct gh_unit *large = enter(address, request->size_bytes, &mapping);
     large->isolated = request->isolated;
-    LARGE.allocations++;
+    GH_STORE(LARGE.allocations, LARGE.allocations + 1);
     LARGE.most_live_blocks = GH_MAX(LARGE.most_live_blocks, (uint64_t)LARGE.listed);
     gh_unlock(&LARGE.lock);
     return large;
