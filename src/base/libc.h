@@ -20,6 +20,9 @@ GH_INLINE bool gh_libc_never_had_threads(void) {
     return &gh_libc_single_threaded && gh_libc_single_threaded;
 }
 
+/* The calling thread's id, without a system call. 0 if libc does not tell. */
+uint32_t gh_libc_thread_id(void);
+
 /* False if another thread may exist now. */
 bool gh_libc_is_only_thread(void);
 
@@ -51,6 +54,11 @@ bool gh_libc_find_object(uintptr_t address, struct gh_libc_object *object);
 
 /* The loader's list for debuggers, with the main program first. NULL in a static program. */
 const struct r_debug *gh_libc_loader_list(void);
+
+/* `frames` are the return addresses of a whole stack, innermost first. If they show exit called for a main
+ * that has returned, this gives where the arguments start, below which the stack has nothing of the
+ * program's. Else 0. */
+uintptr_t gh_libc_stack_after_main(const uintptr_t *frames, size_t count);
 
 /* ---- What <malloc.h> has in a recent glibc ---- */
 

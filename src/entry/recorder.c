@@ -7,10 +7,13 @@
 #include "glassheap.h"
 
 #include "base/clock.h"
+#include "base/libc.h"
 #include "base/options.h"
+#include "entry/recorder.h"
 #include "entry/start.h"
 #include "inspect/root.h"
 #include "profile/bell.h"
+#include "profile/profile.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -19,6 +22,7 @@
 enum {
     ANSWER_WAIT_MS = 4000,   /* for the recorder to start reading */
     READING_WAIT_MS = 20000, /* for it to finish */
+    SCAN_WAIT_MS = 120000,   /* for either, if it scans: each caller takes it that much longer */
     UNNOTICED_MS = 10,       /* before a caller asks for a look at the whole tree */
     NAP_MS = 20,
     POLL_MS = 1,
@@ -35,10 +39,11 @@ struct recorder {
     struct gh_link_lease *lease;
     /* After a wait has run out, there is no other until the lease shows that the recorder works again. */
     bool is_stuck;
+    bool has_named_misuse;
     uint64_t stuck_until_ms;
 };
 
-static struct gh_recorder_link *const link = &gh_root.recorder;
+static struct gh_recorder_link *const own_link = &gh_root.recorder;
 static struct gh_link_lease outer_leases[MOST_OUTER_RUNS]; /* which nobody renews */
 static struct recorder recorders[GH_LEASES + MOST_OUTER_RUNS] = {
     {.lease = &gh_root.recorder.leases[GH_LEASE_RUN]},
@@ -48,8 +53,8 @@ static struct recorder recorders[GH_LEASES + MOST_OUTER_RUNS] = {
     {.lease = &outer_leases[2]},
 };
 
-static uint64_t root_pid, born_ms, last_number;
-static bool is_loaded, is_root, has_marked;
+static uint64_t root_pid, born_ms, last_number, stack_after_main;
+static bool is_loaded, is_root, has_marked, is_scanned;
 
 static uint64_t take_number(const char **text) {
     uint64_t number = 0;
@@ -67,8 +72,9 @@ static void load_environment(void) {
     uint64_t token = text != NULL ? take_number(&text) : 0;
     if (token != 0 && *text++ == ':') {
         GH_STORE(root_pid, take_number(&text));
+        GH_STORE(is_scanned, gh_environment(GH_SCAN_VARIABLE) != NULL);
         gh_bell_find(token, gh_environment(GH_BELL_VARIABLE));
-        GH_STORE(link->leases[GH_LEASE_RUN].token, token);
+        GH_STORE(own_link->leases[GH_LEASE_RUN].token, token);
         for (size_t i = 0; i < MOST_OUTER_RUNS && (text = strchr(text, ',')) != NULL; i++) {
             text++;
             GH_STORE(outer_leases[i].token, take_number(&text));
@@ -110,7 +116,7 @@ static struct gh_link_call *claim_entry(struct wait *wait) {
             wait->began_ms = gh_now_ms();
             wait->slept_ms = 0;
         }
-        for (struct gh_link_call *call = link->calls; call < link->calls + GH_LINK_CALLS; call++) {
+        for (struct gh_link_call *call = own_link->calls; call < own_link->calls + GH_LINK_CALLS; call++) {
             uint64_t vacant = 0;
             if (__atomic_compare_exchange_n(&call->token, &vacant, wait->token, false, __ATOMIC_ACQUIRE,
                                             __ATOMIC_RELAXED))
@@ -130,6 +136,12 @@ static long answer_nap_ms(enum gh_presence recorder, bool is_taken, bool was_hea
     return was_heard ? UNNOTICED_MS : POLL_MS;
 }
 
+static uint64_t longest_wait_ms(bool is_taken) {
+    if (GH_LOAD(is_scanned))
+        return SCAN_WAIT_MS;
+    return is_taken ? READING_WAIT_MS : ANSWER_WAIT_MS;
+}
+
 static enum outcome wait_for_answer(struct wait *wait, const struct gh_link_call *call, uint64_t number) {
     bool was_heard = false;
     for (int looks = 0;;) {
@@ -139,7 +151,7 @@ static enum outcome wait_for_answer(struct wait *wait, const struct gh_link_call
             return ANSWERED;
         if (recorder == GH_RECORDER_ABSENT)
             return ABSENT;
-        if (waited_ms(wait) >= (is_taken ? READING_WAIT_MS : ANSWER_WAIT_MS))
+        if (waited_ms(wait) >= longest_wait_ms(is_taken))
             return TIMED_OUT;
         if (!is_taken && looks >= LOOKS_TO_BE_SURE)
             return UNSEEN;
@@ -157,7 +169,8 @@ static enum outcome wait_for_answer(struct wait *wait, const struct gh_link_call
 }
 
 /* False if there is such a recorder, and it did not take the call. */
-static bool call_recorder(struct recorder *recorder, enum gh_recorder_call kind, const char *label) {
+__attribute__((noinline)) static bool make_call(struct recorder *recorder, enum gh_recorder_call kind,
+                                                const char *label) {
     struct wait wait = {.lease = recorder->lease, .token = GH_LOAD(recorder->lease->token)};
     if (wait.token == 0)
         return true;
@@ -168,6 +181,8 @@ static bool call_recorder(struct recorder *recorder, enum gh_recorder_call kind,
     if (call == NULL)
         return false;
     uint64_t number = GH_ADD(last_number, 1);
+    call->live_stack = (uintptr_t)__builtin_frame_address(0);
+    call->stack_after_main = kind == GH_CALL_EXIT ? GH_LOAD(stack_after_main) : 0;
     call->kind = kind;
     call->label = label;
     call->label_bytes = (uint32_t)strnlen(label, GH_LABEL_MAX_BYTES);
@@ -175,6 +190,8 @@ static bool call_recorder(struct recorder *recorder, enum gh_recorder_call kind,
     enum outcome outcome = wait_for_answer(&wait, call, number);
     GH_STORE(call->number, 0);
     bool was_taken = __atomic_load_n(&call->taken, __ATOMIC_SEQ_CST) == number;
+    if (kind == GH_CALL_MISUSE)
+        GH_STORE(recorder->has_named_misuse, GH_LOAD(call->named) == number);
     GH_PUBLISH(call->token, 0);
     GH_STORE(recorder->stuck_until_ms, GH_LOAD(wait.lease->until_ms));
     GH_STORE(recorder->is_stuck, outcome == TIMED_OUT);
@@ -185,18 +202,38 @@ static bool call_recorder(struct recorder *recorder, enum gh_recorder_call kind,
     return was_taken;
 }
 
+/* Puts the registers that a call must preserve on the stack, so that a scan can leave out all of them. One of
+ * the others often still points to the block that the program has just lost. */
+__attribute__((noinline)) static bool call_recorder(struct recorder *recorder, enum gh_recorder_call kind,
+                                                    const char *label) {
+    __builtin_unwind_init();
+    bool was_taken = make_call(recorder, kind, label);
+    /* A tail call would take them off again. */
+    __asm__ volatile("" ::: "memory");
+    return was_taken;
+}
+
 /* ---- When it calls ---- */
 
 static void call_recorders(enum gh_recorder_call kind, const char *label) {
     for (size_t i = 0; i < GH_COUNT_OF(recorders); i++)
         if (!call_recorder(&recorders[i], kind, label) && kind == GH_CALL_MARK && i < GH_LEASES)
-            GH_ADD(link->marks_unsent, 1);
+            GH_ADD(own_link->marks_unsent, 1);
 }
 
 void glassheap_mark(const char *label) {
     load_environment();
     GH_STORE(has_marked, true);
     call_recorders(GH_CALL_MARK, label != NULL ? label : "");
+}
+
+bool gh_tell_recorders_of_misuse(void) {
+    load_environment();
+    call_recorders(GH_CALL_MISUSE, "");
+    bool is_named = false;
+    for (size_t i = 0; i < GH_COUNT_OF(recorders); i++)
+        is_named |= __atomic_exchange_n(&recorders[i].has_named_misuse, false, __ATOMIC_RELAXED);
+    return is_named;
 }
 
 /* A sandbox need not allow getpid. libc knows the id, and makes that of the thread's clock from it. */
@@ -209,17 +246,17 @@ static uint64_t thread_id(void) {
 static void restart_in_child(void) {
     born_ms = gh_now_ms();
     is_root = has_marked = false;
-    link->marks_unsent = 0;
+    own_link->marks_unsent = 0;
     for (size_t i = 0; i < GH_LINK_CALLS; i++)
-        if (link->calls[i].token != 0)
-            link->calls[i] = (struct gh_link_call){0};
+        if (own_link->calls[i].token != 0)
+            own_link->calls[i] = (struct gh_link_call){0};
 }
 
 /* The first snapshot is taken before main, so that even a program that is killed at once has one. */
 __attribute__((constructor(102))) static void call_at_start(void) {
     load_environment();
     pthread_atfork(NULL, NULL, restart_in_child);
-    if (link->leases[GH_LEASE_RUN].token == 0)
+    if (own_link->leases[GH_LEASE_RUN].token == 0)
         return;
     born_ms = gh_now_ms();
     is_root = thread_id() == root_pid;
@@ -229,14 +266,24 @@ __attribute__((constructor(102))) static void call_at_start(void) {
 
 static bool is_worth_reading(void) {
     uint64_t heap_bytes = GH_MAX(gh_mapped_bytes(&gh_heap_books), GH_LOAD(gh_profile_books.high.top_bytes));
-    return is_root || GH_LOAD(has_marked) || heap_bytes >= SMALL_HEAP_BYTES ||
+    return is_root || GH_LOAD(is_scanned) || GH_LOAD(has_marked) || heap_bytes >= SMALL_HEAP_BYTES ||
            gh_now_ms() - born_ms >= BRIEF_MS;
+}
+
+/* The frames of exit lie where those of main were, and their unused words still point to what main lost. */
+static void look_at_stack(void) {
+    uintptr_t frames[16];
+    size_t count = gh_unwind(frames, GH_COUNT_OF(frames), NULL);
+    if (count < GH_COUNT_OF(frames))
+        GH_STORE(stack_after_main, gh_libc_stack_after_main(frames, count));
 }
 
 __attribute__((destructor(102))) static void call_at_exit(void) {
     bool is_recorded = false;
     for (size_t i = 0; i < GH_COUNT_OF(recorders); i++)
         is_recorded |= GH_LOAD(recorders[i].lease->token) != 0;
+    if (is_recorded && GH_LOAD(is_scanned))
+        look_at_stack();
     if (is_recorded && is_worth_reading())
         call_recorders(GH_CALL_EXIT, "");
 }

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/sys.h"
+#include "entry/misuse.h"
 #include "entry/start.h"
 #include "profile/high.h"
 #include "profile/mappings.h"
@@ -17,6 +18,8 @@ __attribute__((used)) struct gh_root gh_root = {
     .heap = &gh_heap_books,
     .profile = &gh_profile_books,
     .mappings = &gh_mapping_state.books,
+    .scan_code = GH_SCAN_CODE,
+    .misuse = &gh_misuse_record,
 };
 
 #define TEXT_OF(value) #value
@@ -53,6 +56,7 @@ static void forget_parents_helpers(void) {
 
 static void restart_in_child(void) {
     forget_parents_helpers();
+    gh_misuse_restart_in_child();
     gh_profile_restart_in_child();
     gh_mappings_restart_in_child();
 }

@@ -7,8 +7,11 @@
  *   runs    up to 64 units that hold one block
  *   large   pages between two guard pages: units too, or a mapping of its own if the cache would not take it
  *
+ * A guarded block lies outside all that, and has a record in `guarded`.
+ *
  * Units for blocks come from the arenas of `blocks`. Slot states and thread caches come from the arenas of
- * `metadata`. Those arenas and the page map are all the memory that the heap maps for itself.
+ * `metadata`. Those arenas, the page map and the tables of guarded blocks are all the memory that the heap
+ * maps for itself.
  *
  * To walk an arena, start at its first unit. A descriptor of kind SPAN or RUN covers `units` units; any other
  * unit is free, or part of a block on the list of large ones. */
@@ -111,7 +114,7 @@ struct gh_unit {
         };
         struct { /* a run has only a size; `mapping` is between a large block's guard pages */
             uint64_t size_bytes;
-            uintptr_t mapping;
+            uintptr_t mapping; /* of a run: the guard page after its canary, or 0 */
             uint64_t mapping_bytes;
         };
         struct { /* a unit of state arrays */
@@ -217,11 +220,17 @@ struct gh_cached {
 struct gh_bin {
     struct gh_cached *top, *floor, *limit;
     uint64_t popped;
-    uint64_t sample_at;         /* the value of `popped` at which the next block is sampled */
+    uint64_t sample_at;         /* the value of `popped` at which a gap ends */
     struct gh_cached *taken_to; /* the top that another thread saw when it took the slots */
     uint32_t popped_at_ageing, popped_at_flush;
     bool has_drawn; /* its first `sample_at` */
     bool ran_empty; /* and has not run full since */
+};
+
+/* How far beyond a bin's `sample_at` the next sample and the next candidate for a guard lie. One of them is
+ * 0. */
+struct gh_gaps {
+    uint32_t to_sample, to_guard;
 };
 
 enum gh_cache_state {
@@ -231,6 +240,7 @@ enum gh_cache_state {
 };
 
 struct gh_quarantine;
+struct gh_past_call;
 
 /* At the start of some metadata units, which hold the bins' stacks too. cache/bin.h has the protocol. */
 struct gh_thread_cache {
@@ -255,6 +265,8 @@ struct gh_thread_cache {
     struct gh_random random;
     uint64_t picks; /* bits for the choice of slots under strict hardening */
     struct gh_quarantine *quarantine;
+    struct gh_past_call *history;
+    uint64_t history_calls;
     uint64_t bytes_until_sample; /* of runs and large blocks; 0 before the first draw */
     uint64_t ticked_ms, aged_ms;
     uint32_t ticks, tick_calls;
@@ -264,6 +276,7 @@ struct gh_thread_cache {
     uint32_t short_runs;                     /* asked for since the last ageing; saturates */
     uint32_t spare_runs[GH_SPARE_MAX_UNITS]; /* [n]: the number of the first of n + 1 free units, or 0 */
     _Alignas(64) struct gh_bin bins[GH_CLASS_COUNT + 1]; /* the last only counts runs */
+    struct gh_gaps gaps[GH_CLASS_COUNT];
 };
 
 GH_INLINE unsigned gh_spare_units(const struct gh_thread_cache *cache) {
@@ -282,6 +295,56 @@ struct gh_thread_books {
     uint64_t retired_popped[GH_CLASS_COUNT + 1];
     uint64_t retired_lock_waits;
     uint64_t live, seen; /* threads that have allocated; a forked child starts again from its one thread */
+};
+
+/* ---- Guarded blocks ---- */
+
+enum { GH_MARGIN_BYTES = 64 };
+
+/* A block on pages of its own, between inaccessible ones. One of no bytes has no page. It has no canary: as
+ * far as its pages reach, the GH_MARGIN_BYTES before it and after it all hold `pattern`. */
+struct gh_guarded {
+    uintptr_t address;
+    uint64_t size_bytes;
+    uint32_t allocated_site, allocated_thread; /* sites are ids in the depot, or 0 */
+    uint32_t freed_site, freed_thread;
+    uint32_t next;
+    uint16_t state; /* as a run's; not live while the rest changes, and GH_STATE_QUARANTINED once freed */
+    uint8_t pattern;
+    uint8_t queue;
+};
+
+GH_INLINE uint64_t gh_margin_before(const struct gh_guarded *block, uint64_t page_bytes) {
+    return block->size_bytes ? GH_MIN(block->address & (page_bytes - 1), (uint64_t)GH_MARGIN_BYTES) : 0;
+}
+
+GH_INLINE uint64_t gh_margin_after(const struct gh_guarded *block, uint64_t page_bytes) {
+    uint64_t rest_bytes = -(block->address + block->size_bytes) & (page_bytes - 1);
+    return block->size_bytes ? GH_MIN(rest_bytes, (uint64_t)GH_MARGIN_BYTES) : 0;
+}
+
+struct gh_guarded_range {
+    uintptr_t start;
+    uint64_t bytes; /* used so far; never falls */
+};
+
+/* Blocks lie in the first three ranges, of which parts are unmapped, and the books in the other two. */
+enum gh_guarded_area {
+    GH_AREA_MAPPINGS,
+    GH_AREA_CELLS,
+    GH_AREA_EMPTY,
+    GH_AREA_RECORDS,
+    GH_AREA_INDEX,
+    GH_AREAS
+};
+
+struct gh_guarded_books {
+    struct gh_lock lock;
+    uint64_t count; /* of the records, which start at GH_AREA_RECORDS, never move and are in no order */
+    uint64_t live_blocks, mapped_bytes; /* of the live ones that have pages */
+    uint64_t allocations;               /* of those, ever */
+    uint64_t missed;                    /* blocks that should have been guarded, and found no room */
+    struct gh_guarded_range areas[GH_AREAS];
 };
 
 /* ---- Counters ---- */
@@ -366,6 +429,10 @@ struct gh_shard_books {
 
 struct gh_heap_books {
     bool started;
+    /* GH_CANARY_BYTES, or under strict hardening twice that: the same four bytes again. A large block has
+     * only as many as fit before its guard page. */
+    uint8_t canary_bytes;
+    bool has_markers;          /* some guard is or was a marker, at which gcore gives up on its mapping */
     struct gh_leaf **page_map; /* GH_LEAF_COUNT entries */
     struct gh_leaf *leaves;
     int64_t release_interval_ms;
@@ -377,12 +444,13 @@ struct gh_heap_books {
     _Alignas(64) struct gh_pool metadata;
     struct gh_class_books classes[GH_CLASS_COUNT + 1];
     _Alignas(64) struct gh_large_books large;
+    _Alignas(64) struct gh_guarded_books guarded;
 };
 
-/* Of spans, runs and large blocks, and of free pages that are not yet released. */
+/* Of spans, runs, large and guarded blocks, and of free pages that are not yet released. */
 GH_INLINE uint64_t gh_mapped_bytes(const struct gh_heap_books *books) {
     return (GH_LOAD(books->blocks.used_units) + GH_LOAD(books->blocks.dirty_units)) * GH_UNIT_BYTES +
-           GH_LOAD(books->large.own_mapping_bytes);
+           GH_LOAD(books->large.own_mapping_bytes) + GH_LOAD(books->guarded.mapped_bytes);
 }
 
 extern GH_HIDDEN struct gh_heap_books gh_heap_books;

@@ -7,6 +7,7 @@
 #include "base/sys.h"
 #include "inspect/access_snapshot.h"
 #include "inspect/census.h"
+#include "inspect/crash_reader.h"
 #include "inspect/facts.h"
 #include "inspect/locate.h"
 #include "inspect/parts.h"
@@ -43,6 +44,7 @@ struct gh_collector {
     struct gh_lines lines;
     struct gh_residency residency;
     struct gh_census census;
+    struct gh_crash_reader crash;
 };
 
 static void forget_books(struct gh_collector *collector) {
@@ -59,6 +61,7 @@ static void forget_books(struct gh_collector *collector) {
 static void begin_image(struct gh_collector *collector) {
     forget_books(collector);
     gh_threads_free(&collector->threads);
+    collector->snapshot.crash = NULL;
     collector->snapshot.image++;
     collector->root_address = 0;
     collector->searched_code = 0;
@@ -249,7 +252,8 @@ static enum gh_inspect_error read_figures(struct gh_collector *collector, enum g
                                  collector->profile.books.shards))
         return GH_INSPECT_NO_MEMORY;
     enum gh_inspect_error error = is_deep ? gh_census_take(&collector->census) : GH_INSPECT_OK;
-    if (!error && collector->root.access)
+    /* The shadow is left out of cores. */
+    if (!error && collector->root.access && !collector->source.is_core)
         snapshot->access =
             gh_access_read(&collector->access, &collector->source, (uintptr_t)collector->root.access, depth);
     if (!error)
@@ -302,6 +306,9 @@ static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh
     collector->claims.used_bytes = 0;
     enum gh_inspect_error books = find_root(collector);
     collector->has_root = books == GH_INSPECT_OK;
+    if (!books && !snapshot->crash && *depth >= GH_DEPTH_SITES && !collector->source.is_self)
+        snapshot->crash =
+            gh_crash_read(&collector->crash, &collector->source, (uintptr_t)collector->root.misuse);
     if (!books)
         books = claim_library(collector);
     int error =
@@ -431,6 +438,8 @@ enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth d
         mark_if_unsteady(&collector->snapshot, is_unsteady);
         count_threads(collector);
         note_times(collector, began_ns);
+        if (collector->source.facts->amend)
+            collector->source.facts->amend(&collector->source, &collector->snapshot);
         *snapshot = &collector->snapshot;
         return GH_INSPECT_OK;
     }
@@ -452,6 +461,10 @@ struct gh_cgroup gh_collector_cgroup(struct gh_collector *collector) {
 
 const struct gh_source *gh_collector_source(const struct gh_collector *collector) {
     return &collector->source;
+}
+
+const struct gh_mappings *gh_collector_mappings(const struct gh_collector *collector) {
+    return &collector->mappings;
 }
 
 uintptr_t gh_collector_root_address(const struct gh_collector *collector) {

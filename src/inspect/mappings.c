@@ -6,14 +6,18 @@
 /* Above this lie only the kernel's own pages, such as [vsyscall]. */
 #define HIGHEST_ADDRESS (UINT64_C(1) << 57)
 
-static enum gh_mapping_kind kind_of(char *path, bool shared) {
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+enum gh_mapping_kind gh_mapping_kind_of(const char *path, bool shared) {
     static const char *const shared_memory[] = {"/dev/zero", "/SYSV", "/memfd:", "/dev/shm/", "[anon_shmem:"};
     if (strcmp(path, "[stack]") == 0)
         return GH_MAPPING_FIRST_STACK;
-    if (!*path || gh_take_prefix(&path, "[anon:") || gh_take_prefix(&path, "[heap]"))
+    if (!*path || starts_with(path, "[anon:") || starts_with(path, "[heap]"))
         return shared ? GH_MAPPING_SHARED_MEMORY : GH_MAPPING_ANONYMOUS;
     for (size_t i = 0; shared && i < GH_COUNT_OF(shared_memory); i++)
-        if (gh_take_prefix(&path, shared_memory[i]))
+        if (starts_with(path, shared_memory[i]))
             return GH_MAPPING_SHARED_MEMORY;
     return GH_MAPPING_FILE;
 }
@@ -49,7 +53,7 @@ static char *parse_heading(char *line, struct gh_mapping *mapping) {
     mapping->inode = gh_take_number(&line, 10);
     while (*line == ' ')
         line++;
-    mapping->kind = kind_of(line, mapping->shared);
+    mapping->kind = gh_mapping_kind_of(line, mapping->shared);
     return line;
 }
 
@@ -64,6 +68,17 @@ static struct gh_mapping *append(struct gh_mappings *mappings, const struct gh_m
     if (added)
         *added = *mapping;
     return added;
+}
+
+/* Each flag is two letters after a space. */
+static void parse_flags(struct gh_mapping *mapping, const char *flags) {
+    bool is_wiped = strstr(flags, " wf");
+    if (is_wiped && strstr(flags, " dd") && strstr(flags, " sr"))
+        mapping->kind = GH_MAPPING_SCRATCH;
+    mapping->is_device = strstr(flags, " io") || strstr(flags, " pf");
+    mapping->is_unforked = is_wiped || strstr(flags, " dc");
+    mapping->is_watched = strstr(flags, " um") || strstr(flags, " uw") || strstr(flags, " ui");
+    mapping->is_locked = strstr(flags, " lo");
 }
 
 static void parse_field(struct gh_mapping *mapping, char *line) {
@@ -90,9 +105,8 @@ static void parse_field(struct gh_mapping *mapping, char *line) {
         mapping->huge_bytes += gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "Shared_Hugetlb:") || gh_take_prefix(&line, "Private_Hugetlb:"))
         mapping->hugetlb_bytes += gh_take_kilobytes(&line);
-    else if (gh_take_prefix(&line, "VmFlags:") && gh_list_has(line, ' ', "wf") &&
-             gh_list_has(line, ' ', "dd") && gh_list_has(line, ' ', "sr"))
-        mapping->kind = GH_MAPPING_SCRATCH;
+    else if (gh_take_prefix(&line, "VmFlags:"))
+        parse_flags(mapping, line);
 }
 
 /* A file system without a disk has the major number 0. */

@@ -15,18 +15,27 @@
 #define GH_RECORDER_VARIABLE "GLASSHEAP_RECORDER"
 /* The file of the library on which that recorder listens. */
 #define GH_BELL_VARIABLE "GLASSHEAP_RECORDER_LIBRARY"
+/* Set if that recorder scans for lost blocks. Even the smallest process then calls at its exit. */
+#define GH_SCAN_VARIABLE "GLASSHEAP_RECORDER_SCANS"
 
-enum gh_recorder_call { GH_CALL_START = 'S', GH_CALL_MARK = 'M', GH_CALL_EXIT = 'X' };
+enum gh_recorder_call { GH_CALL_START = 'S', GH_CALL_MARK = 'M', GH_CALL_EXIT = 'X', GH_CALL_MISUSE = 'C' };
 enum { GH_LABEL_MAX_BYTES = 1024, GH_LINK_CALLS = 4, GH_LEASE_MS = 2000 };
+/* A caller waits less far below its `live_stack` than this, and the frame of a signal is larger. */
+enum { GH_CALL_STACK_BYTES = 1024 };
 
 struct gh_link_call {
     uint64_t token;  /* of the recorder that is meant; 0 in a free entry */
     uint64_t number; /* differs for each call; not 0 once the rest is filled in */
+    /* The caller's stack from here up has all that it will use again: its registers hold only leftovers. */
+    uint64_t live_stack;
+    uint64_t
+        stack_after_main; /* if main has returned, the same for the end of what exit has put there; else 0 */
     const char *label;
     uint32_t label_bytes;
     uint32_t kind; /* enum gh_recorder_call */
     /* The recorder writes the number here when it starts to read, and when the caller may go on. */
     uint64_t taken, answered;
+    uint64_t named; /* and before that here, if it has put the misuse on the caller's standard error */
 };
 
 /* Until that time by gh_now_ms, the recorder looks for calls even if it hears no bell. It renews the lease

@@ -8,7 +8,9 @@
 
 #include "access/layout.h"
 #include "heap/layout.h"
+#include "inspect/misuse_record.h"
 #include "inspect/recorder_link.h"
+#include "inspect/scan_code.h"
 #include "profile/layout.h"
 #include "profile/mappings/layout.h"
 
@@ -49,6 +51,7 @@ struct gh_root {
     const struct gh_heap_books *heap;
     const struct gh_profile_books *profile;
     const struct gh_mapping_books *mappings;
+    const struct gh_misuse_record *misuse;
     const void *access; /* the books of an instrumented build, which sets this; otherwise NULL */
 
     uint64_t
@@ -62,6 +65,7 @@ struct gh_root {
      * There are up to three, and a forked child may list its own before it forgets its parent's. */
     uint32_t helper_threads[GH_HELPER_THREADS];
 
+    struct gh_scan_code scan_code;
     struct gh_recorder_link recorder;
 };
 

@@ -7,6 +7,8 @@
 #define GH_INSPECT_SNAPSHOT_H
 
 #include "heap/layout.h"
+#include "inspect/misuse_record.h"
+#include "inspect/scan_snapshot.h"
 #include "profile/layout.h"
 
 #define GH_UNMEASURED UINT64_MAX
@@ -86,7 +88,13 @@ extern const struct gh_name gh_unmap_reason_names[GH_UNMAP_REASON_COUNT];
       "its files under /proc cannot be read; mount /proc, and check the limit on open files and that the "   \
       "kernel has smaps")                                                                                    \
     X(GH_INSPECT_NO_MEMORY, "no_memory",                                                                     \
-      "there is not enough memory to read it; free some, or raise `ulimit -v`")
+      "there is not enough memory to read it; free some, or raise `ulimit -v`")                              \
+    X(GH_INSPECT_NOT_IN_CORE, "not_in_core",                                                                 \
+      "its allocator's books are not in the core, so nothing is known of its heap; make a whole core")       \
+    X(GH_INSPECT_OTHER_MACHINE, "other_machine",                                                             \
+      "it ran on another kind of processor, so nothing is known of its heap; read the core with a "          \
+      "glassheap "                                                                                           \
+      "built for that one")
 
 #define GH_ERROR_CONSTANT(constant, name, message) constant,
 enum gh_inspect_error { GH_INSPECT_ERRORS(GH_ERROR_CONSTANT) GH_INSPECT_ERROR_COUNT };
@@ -196,6 +204,7 @@ struct gh_site {
     uint64_t cold_bytes;   /* the collector leaves it unmeasured, for the CLI to fill */
     uint64_t
         inherited_bytes; /* of the live bytes, those that were allocated before a fork made this process */
+    uint64_t lost_bytes; /* only in a view, which takes it from a scan */
 };
 
 /* What a site is ranked by where RSS is explained. */
@@ -245,6 +254,43 @@ struct gh_profile_snapshot {
 
 struct gh_access_snapshot; /* the working set and field counts */
 
+/* X(constant, name in the JSON). From the third on, they are the allocations of enum gh_misuse_role. */
+#define GH_CRASH_STACKS(X)                 \
+    X(GH_CRASH_ACCESS, "access")           \
+    X(GH_CRASH_FREED, "freed")             \
+    X(GH_CRASH_ALLOCATED, "allocated")     \
+    X(GH_CRASH_BEFORE, "before_allocated") \
+    X(GH_CRASH_AFTER, "after_allocated")   \
+    X(GH_CRASH_CULPRIT, "culprit_allocated")
+
+#define GH_CRASH_CONSTANT(constant, name) constant,
+enum gh_crash_stack { GH_CRASH_STACKS(GH_CRASH_CONSTANT) GH_CRASH_STACK_COUNT };
+_Static_assert(GH_CRASH_STACK_COUNT - GH_CRASH_ALLOCATED == GH_MISUSE_ROLES, "each role has a stack");
+/* A crash's stacks go by ids from this one on, which no site has. */
+#define GH_CRASH_FIRST_STACK UINT32_C(0x7ffffff0)
+/* The `how` of a call that only found the damage of an earlier write. */
+#define GH_CRASH_BY_DISCOVERY "discovery"
+
+GH_INLINE enum gh_crash_stack gh_crash_stack_of(unsigned role) {
+    return (enum gh_crash_stack)(GH_CRASH_ALLOCATED + role);
+}
+
+struct gh_crash_block {
+    uint64_t address, size_bytes; /* unmeasured if there is no such block */
+    bool is_live, is_damaged;
+};
+
+/* The misuse that ended a process, from inspect/misuse_record.h. */
+struct gh_crash {
+    char kind[GH_NAME_TEXT], how[GH_NAME_TEXT], call[GH_NAME_TEXT];
+    char what[GH_MISUSE_TEXT], advice[GH_MISUSE_TEXT]; /* a phrase; sentences */
+    uint64_t address, thread;
+    struct gh_crash_block blocks[GH_MISUSE_ROLES];
+    /* For gh_snapshot_frames. Empty in a recording. */
+    uint32_t frame_counts[GH_CRASH_STACK_COUNT];
+    uint64_t frames[GH_CRASH_STACK_COUNT][GH_MISUSE_FRAMES];
+};
+
 struct gh_snapshot {
     enum gh_depth depth;
     /* GH_INSPECT_OK, or why the books were not read. Then `heap` and `profile` are empty or unmeasured. */
@@ -287,6 +333,10 @@ struct gh_snapshot {
     size_t mapping_row_count;
     struct gh_mapping_row *mapping_rows;
     const struct gh_access_snapshot *access; /* NULL unless the build is instrumented */
+    /* The collector leaves these NULL, for whoever reads the blocks. */
+    const struct gh_leaks *leaks;
+    const struct gh_damage *damage;
+    const struct gh_crash *crash; /* NULL unless the library has reported a misuse */
 };
 
 /* A site's stack, innermost first, as frames of profile/layout.h. Gives their number. */

@@ -3,6 +3,11 @@
 import type { Moment } from "./data";
 import { duration } from "./format";
 
+/** A core tells neither its age nor what was resident. */
+export function isOfCore({ report }: Moment): boolean {
+    return report.rss.total === null;
+}
+
 export function momentName({ label, is_peak, is_end, time_ms }: Moment): string {
     const names = [label, is_peak ? "peak" : null, is_end ? "end" : null].filter((name) => name !== null);
     return names.length > 0 ? names.join(", ") : duration(time_ms);
@@ -11,6 +16,10 @@ export function momentName({ label, is_peak, is_end, time_ms }: Moment): string 
 /** To follow "412 MiB resident". */
 export function momentPhrase({ label, is_peak, is_end, time_ms }: Moment): string {
     const time = `${duration(time_ms)} in`;
+    // The only reading of a recording, as `leaks -o` makes it, says nothing of a peak or of the process's age.
+    if (label !== null && is_end && time_ms === 0) {
+        return `at “${label}”`;
+    }
     if (label !== null) {
         return `at “${label}”${is_peak ? ", its peak" : ""}, ${time}`;
     }

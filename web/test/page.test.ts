@@ -57,6 +57,55 @@ void describe("the report page", () => {
             assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
         }));
 
+    void it("draws what is lost and who holds the rest, each as wide as its bytes", () => {
+        const steps = [program("reports_losses"), "lose", "keep", "keep"];
+        return visit(browser, record("lost", "--leaks", "--sample-bytes", "1", ...steps), async (page) => {
+            const widthOf = async (name: string) =>
+                (await page.locator(".holder-map span", { hasText: name }).first().boundingBox())?.width ?? 0;
+            assert(Math.abs((await widthOf("kept_list")) / (await widthOf("lost")) - 3) < 0.05);
+            assert.match(await textOf(page, "#leaks tbody tr"), /2,000-byte blocks.*lose_blocks.*195 KiB/s);
+            assert.match(await textOf(page, ".holders"), /kept_list.*586 KiB.*keep_blocks/s);
+            await page.locator(".finding", { hasText: "is lost" }).getByText("Show the stack").click();
+            assert.deepEqual(await siteNames(page), ["lose_blocks"]);
+            assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
+        });
+    });
+
+    void it("opens with a misuse", () =>
+        visit(browser, record("crash", program("reports_losses"), "fork", "twice"), async (page) => {
+            assert.match(
+                await textOf(page, "section"),
+                /^It misused memory.*double free.*free_twice.*losses\.c:\d+/s,
+            );
+            assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
+        }));
+
+    void it("shows a core, and the recording of its scan", async () => {
+        const env = {
+            ...process.env,
+            LD_PRELOAD: resolve(program(""), "../../libglassheap.so"),
+            GLASSHEAP_OPTIONS: "allow_inspect=1:sample_bytes=1",
+        };
+        const child = spawn(program("reports_losses"), ["lose", "keep", "wait"], { env });
+        try {
+            await once(child.stdout, "data");
+            execFileSync("gcore", ["-o", "core", String(child.pid)], { cwd: folder, stdio: "pipe" });
+        } finally {
+            child.kill();
+        }
+        const core = `core.${child.pid ?? 0}`;
+        glassheap("leaks", core, "-o", "core.ghr");
+        for (const source of [core, "core.ghr"]) {
+            glassheap("report", source, "--html", "core.html");
+            await visit(browser, join(folder, "core.html"), async (page) => {
+                assert.match(await textOf(page, "#chosen .name"), /KiB live, by its core$/);
+                assert.deepEqual((await siteNames(page)).slice(0, 2), ["keep_blocks", "lose_blocks"]);
+                assert.equal(await page.locator("#leaks").count(), Number(source !== core));
+                assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
+            });
+        }
+    });
+
     void it("ranks mappings by resident bytes, and names their files as text", () => {
         const known = `cd '${folder}' && exec '${program("mappings_known")}' every_kind < /dev/null`;
         return visit(browser, record("mappings", "--", "sh", "-c", known), async (page) => {
@@ -333,6 +382,25 @@ void describe("the report page", () => {
             for (const id of ["#findings", "#sites", "#classes", "#large"]) {
                 assert.match(await textOf(page, id), /glassheap run -- COMMAND/);
             }
+        });
+    });
+
+    void it("does not call a single scan the peak", async () => {
+        const env = {
+            LD_PRELOAD: resolve(program("web_server"), "../../../libglassheap.so"),
+            GLASSHEAP_OPTIONS: "allow_inspect=1",
+        };
+        const sleeper = spawn("/bin/cat", { env });
+        try {
+            sleeper.stdin.write("up\n");
+            await once(sleeper.stdout, "data");
+            glassheap("leaks", String(sleeper.pid), "-o", "once.glassheap");
+        } finally {
+            sleeper.kill();
+        }
+        glassheap("report", "once.glassheap", "--html", "once.html");
+        await visit(browser, join(folder, "once.html"), async (page) => {
+            assert.match(await textOf(page, "h1"), /resident at “scan”$/);
         });
     });
 

@@ -1,6 +1,7 @@
 /* Finds the process and the moment that --pid and --at name. */
 #include "base/parse.h"
 #include "cli/analysis/viewer.h"
+#include "inspect/inspect.h"
 
 #include <ctype.h>
 
@@ -43,10 +44,14 @@ const struct gh_view_process *gh_viewer_find_process(const struct gh_viewer *vie
                                                      struct gh_view_error *error) {
     const struct gh_view_process *processes = viewer->processes;
     size_t best = SIZE_MAX;
-    for (size_t i = 0; i < viewer->process_count; i++)
+    for (size_t i = 0; i < viewer->process_count; i++) {
+        /* Of the programs that it ran, that one matters most. */
+        if (processes[i].pid == pid && processes[i].has_crash)
+            return &processes[i];
         if ((pid == 0 || processes[i].pid == pid) &&
             (best == SIZE_MAX || is_higher(&processes[i], &processes[best])))
             best = i;
+    }
     return best != SIZE_MAX ? &processes[best] : refuse_pid(viewer, pid, error);
 }
 
@@ -178,6 +183,8 @@ const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, con
             if (viewer->processes[i].id == viewer->findings[0].process_id)
                 process = &viewer->processes[i];
     }
+    if (viewer->live && when && gh_collector_source(gh_viewer_collector(viewer))->is_core)
+        return gh_view_refuse(error, "a core shows only the moment at which it was made, not '%.100s'", when);
     if (viewer->live && when)
         return gh_view_refuse(error,
                               "a running process shows only the present, not '%.100s'; to choose a moment, "

@@ -20,6 +20,14 @@ struct gh_view_site {
     const struct gh_frame *const *frames; /* innermost first; none for the samples whose stack was dropped */
     size_t frame_count;
     size_t own_frame; /* the innermost frame of the program's own: past operator new, strdup and the like */
+    /* By a scan, and already safe: the path to the holder that has most of its blocks; or NULL. */
+    const char *held_by;
+    uint64_t held_bytes;
+};
+
+struct gh_view_crash {
+    struct gh_crash facts;
+    struct gh_view_site stacks[GH_CRASH_STACK_COUNT]; /* with frames only */
 };
 
 /* A stored snapshot. */
@@ -29,7 +37,8 @@ struct gh_view_moment {
     uint64_t total_bytes;
     const char *label; /* of a mark; otherwise NULL */
     bool is_deep, is_peak, is_end;
-    bool is_exit; /* taken as the process exited */
+    bool is_exit;    /* taken as the process exited */
+    bool is_scanned; /* for lost blocks */
 };
 
 /* One program in one process: a process that calls exec is listed again. */
@@ -44,17 +53,23 @@ struct gh_view_process {
     struct gh_footprint footprint;
     bool had_socket;
     enum gh_ending ending;
-    int status;             /* the exit status, or the signal; -1 if unknown */
-    bool oom_killed;        /* by the kernel, for lack of memory */
+    int status;      /* the exit status, or the signal; -1 if unknown */
+    bool oom_killed; /* by the kernel, for lack of memory */
+    bool has_crash;  /* the library stopped it for a misuse */
+    bool is_scanned;
+    uint64_t lost_bytes;    /* at its last scan; unmeasured without one, or if that could not tell */
     const char *unreadable; /* NULL, or the cause and the remedy */
 };
 
 struct gh_viewer;
+struct gh_collector;
+struct gh_core_facts;
 
 struct gh_view {
     struct gh_viewer *viewer;
     const struct gh_snapshot *snapshot; /* read sites below, not in its `profile` */
     const struct gh_view_process *process;
+    const struct gh_core_facts *core;    /* NULL unless it is of a core file */
     const struct gh_view_moment *moment; /* one of `moments`; NULL for a live process */
     bool speaks_for_run; /* it was asked for as the peak, and not as a moment that happens to be that */
     uint64_t asked_ms;   /* the time of the service that it stands for; 0 for that of its moment */
@@ -69,6 +84,14 @@ struct gh_view {
     size_t moment_count;
 
     json_t *working_set, *structs; /* as in the JSON; NULL unless the build is instrumented */
+
+    /* The view whose snapshot has `leaks`: this one, or if it speaks for the whole run, that of the last
+     * scan. NULL if there is none. */
+    const struct gh_view *scanned;
+    /* That scan lost blocks that this moment did not have yet, so its sites have no lost bytes. */
+    bool precedes_losses;
+    const struct gh_view_site *const *sites_by_id; /* for gh_view_site */
+    const struct gh_view_crash *crash;             /* of its process, at whatever moment; or NULL */
 };
 
 struct gh_view_error {
@@ -85,7 +108,7 @@ struct gh_viewer *gh_viewer_open(const struct gh_subject *subject, bool show_pro
 /* For many processes of one program. `symbols` stays the caller's, and must outlive the viewer. */
 struct gh_viewer *gh_viewer_open_live(pid_t pid, struct gh_symbols *symbols, struct gh_view_error *error);
 void gh_viewer_close(struct gh_viewer *viewer);
-/* The recording's path; NULL for a live process. */
+/* The recording's path; NULL for a live process or a core. */
 const char *gh_viewer_path(const struct gh_viewer *viewer);
 
 /* In the order in which they started. They last as long as the viewer. A live viewer has one. */
@@ -99,6 +122,8 @@ const struct gh_view_process *gh_viewer_find_process(const struct gh_viewer *vie
  * now. */
 const struct gh_view *gh_viewer_load_at(struct gh_viewer *viewer, pid_t pid, const char *when,
                                         struct gh_view_error *error);
+/* For a view that precedes losses: that of the scan, which then speaks for the run. */
+const struct gh_view *gh_viewer_load_last_scan(struct gh_viewer *viewer, struct gh_view_error *error);
 /* Moment `moment_index` of a recorded process, or its peak for GH_VIEW_PEAK. */
 #define GH_VIEW_PEAK SIZE_MAX
 const struct gh_view *gh_viewer_load(struct gh_viewer *viewer, const struct gh_view_process *process,
@@ -108,12 +133,24 @@ const struct gh_view *gh_viewer_load(struct gh_viewer *viewer, const struct gh_v
  * the last view are still valid. */
 const struct gh_view *gh_viewer_refresh(struct gh_viewer *viewer, bool deep, struct gh_view_error *error);
 
+/* For a probe that reads blocks, after a live viewer has given a view. The probe fills `leaks` or `damage` of
+ * the snapshot, and gh_viewer_refill then gives a view that shows them. Close the viewer before freeing them.
+ */
+struct gh_collector *gh_viewer_collector(const struct gh_viewer *viewer);
+struct gh_snapshot *gh_viewer_snapshot(const struct gh_viewer *viewer);
+const struct gh_view *gh_viewer_refill(struct gh_viewer *viewer);
+
 /* Another moment of a recorded view's process, which leaves `view` as it is. NULL if the file is damaged. */
 const struct gh_view *gh_view_open_moment(const struct gh_view *view, size_t moment_index);
 void gh_view_close_moment(const struct gh_view *view);
 
 /* Whether sites were measured. If so, no sites means that nothing was sampled. */
 bool gh_view_has_sites(const struct gh_view *view);
+
+/* Unmeasured without a scan. */
+GH_INLINE uint64_t gh_view_lost_bytes(const struct gh_view *view) {
+    return view->scanned ? view->scanned->snapshot->leaks->lost_bytes : GH_UNMEASURED;
+}
 
 /* ---- Names ---- */
 
@@ -139,6 +176,7 @@ struct gh_finding {
     char *title, *evidence, *advice;
     uint64_t bytes;     /* at stake */
     bool is_fatal;      /* it ended the process, and so comes before all others */
+    bool is_proven;     /* by a scan, and so comes before those that may be healthy */
     bool is_of_service; /* and of no one process: the next members are then those of the view */
     pid_t pid;
     int64_t process_id, moment_id; /* whose figures it gives; the moment's is 0 for a live process */

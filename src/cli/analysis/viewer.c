@@ -3,6 +3,10 @@
 
 #include "cli/analysis/fleet.h"
 #include "cli/analysis/owners.h"
+#include "cli/probes/core/core.h"
+
+#include <errno.h>
+#include <unistd.h>
 
 void *gh_view_refuse(struct gh_view_error *error, const char *format, ...) {
     va_list arguments;
@@ -19,10 +23,15 @@ int gh_view_fail(const struct gh_view_error *error) {
 
 struct gh_viewer *gh_viewer_open(const struct gh_subject *subject, bool show_progress,
                                  struct gh_view_error *error) {
+    for (size_t i = 0; i < gh_binary_places.count; i++)
+        if (access(gh_binary_places.items[i], R_OK) != 0)
+            return gh_view_refuse(error, "--binaries %s: %s", gh_binary_places.items[i], strerror(errno));
     struct gh_viewer *viewer = xcalloc(1, sizeof *viewer);
-    viewer->path = subject->path ? xstrdup(subject->path) : NULL;
-    if (viewer->path ? gh_recorded_open(viewer, error)
-                     : gh_live_open(viewer, subject->pid, NULL, show_progress, error)) {
+    bool is_core = subject->path && gh_is_core_file(subject->path);
+    viewer->path = subject->path && !is_core ? xstrdup(subject->path) : NULL;
+    if (is_core        ? gh_live_open_core(viewer, subject->path, show_progress, error)
+        : viewer->path ? gh_recorded_open(viewer, error)
+                       : gh_live_open(viewer, subject->pid, NULL, show_progress, error)) {
         if (viewer->recording)
             gh_study_recording(viewer->recording);
         return viewer;
@@ -107,14 +116,24 @@ static const char *file_of(const struct gh_site *site, const struct gh_mapping_r
     return NULL;
 }
 
+/* By site id, to free. A guarded block has a site, which need not have a sample. */
+static bool *find_damaged_sites(const struct gh_snapshot *snapshot) {
+    bool *is_damaged = xcalloc(snapshot->profile.site_count + 1, sizeof *is_damaged);
+    for (size_t i = 0; snapshot->damage && i < snapshot->damage->count; i++)
+        if (snapshot->damage->blocks[i].site_id < snapshot->profile.site_count)
+            is_damaged[snapshot->damage->blocks[i].site_id] = true;
+    return is_damaged;
+}
+
 void gh_view_fill(struct gh_owned_view *owned, struct gh_viewer *viewer, const struct gh_snapshot *snapshot,
                   gh_stack_reader *read_stack) {
     const struct gh_profile_snapshot *profile = &snapshot->profile;
     struct gh_view_site *sites = xcalloc(profile->site_count, sizeof *sites);
+    bool *is_damaged = find_damaged_sites(snapshot);
     size_t count = 0, row_bytes = snapshot->mapping_row_count * sizeof *owned->rows;
     owned->rows = row_bytes ? xmemdup(snapshot->mapping_rows, row_bytes, row_bytes) : NULL;
     for (size_t id = 0; id < profile->site_count; id++) {
-        if (profile->sites[id].allocated_samples == 0)
+        if (profile->sites[id].allocated_samples == 0 && !is_damaged[id])
             continue;
         struct gh_view_site *site = &sites[count++];
         site->totals = profile->sites[id];
@@ -122,6 +141,7 @@ void gh_view_fill(struct gh_owned_view *owned, struct gh_viewer *viewer, const s
         site->file = file_of(&site->totals, owned->rows, snapshot->mapping_row_count);
         site->frame_count = read_stack(viewer, snapshot, site->totals.id, &site->frames);
     }
+    free(is_damaged);
     gh_name_sites(viewer, sites, count);
     qsort(sites, count, sizeof *sites, gh_most_resident_first);
 
@@ -136,11 +156,34 @@ void gh_view_fill(struct gh_owned_view *owned, struct gh_viewer *viewer, const s
                                    .tick_count = timeline->tick_count,
                                    .moments = timeline->moments,
                                    .moment_count = timeline->moment_count};
+    gh_view_add_scan(owned);
+}
+
+void gh_view_add_crash(struct gh_owned_view *owned, const struct gh_crash *crash,
+                       const struct gh_stack stacks[GH_CRASH_STACK_COUNT]) {
+    owned->view.crash = owned->crash = xcalloc(1, sizeof *owned->crash);
+    owned->crash->facts = *crash;
+    for (size_t i = 0; i < GH_CRASH_STACK_COUNT; i++)
+        owned->crash->stacks[i] = (struct gh_view_site){
+            .frames = stacks[i].frames,
+            .frame_count = stacks[i].count,
+            .own_frame = stacks[i].count ? gh_find_own_frame(stacks[i].frames, stacks[i].count) : 0};
+    /* A faulty access is the program's innermost line, even if that is in a helper. */
+    struct gh_view_site *access = &owned->crash->stacks[GH_CRASH_ACCESS];
+    for (size_t i = 0; i < access->own_frame; i++)
+        if (!gh_is_library(access->frames[i]))
+            access->own_frame = i;
 }
 
 void gh_view_clear(struct gh_owned_view *owned) {
     free(owned->sites);
     free(owned->rows);
+    free((void *)owned->by_id);
+    for (size_t i = 0; i < owned->path_count; i++)
+        free(owned->paths[i]);
+    free((void *)owned->paths);
+    free(owned->crash);
+    gh_view_close_moment(owned->borrowed_scan);
     json_decref(owned->view.working_set);
     json_decref(owned->view.structs);
     if (owned->loaded)

@@ -123,6 +123,8 @@ uint64_t gh_thread_time_us(void);
 /* Answers whoever waits, also at a new high or a fork. */
 void gh_answer_calls(struct gh_recorder *recorder, bool has_rung);
 void gh_caller_release(const struct gh_recorder *recorder, const struct gh_caller *caller);
+/* Its misuse has been printed. If that went where its own text goes, it need not print the stacks again. */
+void gh_caller_note_named(const struct gh_caller *caller);
 /* Counts the marks that it could not send, renews its lease, and notices a call that did not ring. */
 void gh_target_tend_link(struct gh_recorder *recorder, struct gh_target *target);
 bool gh_holds_lease(const struct gh_recorder *recorder, struct gh_link_place place);
@@ -142,6 +144,20 @@ bool gh_target_answer_high(struct gh_recorder *recorder, struct gh_target *targe
 void gh_target_set_marks(const struct gh_recorder *recorder, struct gh_target *target,
                          const struct gh_snapshot *snapshot);
 void gh_target_clear_marks(const struct gh_target *target);
+
+/* ---- scans.c ---- */
+
+/* Starts zeroed. */
+struct gh_target_scan {
+    struct gh_scan *result;
+    struct gh_leaks failure;
+    char *problem;
+};
+
+/* The snapshot has `leaks` from the first call until the second, also if the scan fails. */
+void gh_target_scan(const struct gh_target *target, struct gh_snapshot *snapshot,
+                    struct gh_target_scan *scan);
+void gh_target_end_scan(struct gh_snapshot *snapshot, struct gh_target_scan *scan);
 
 /* ---- footprint.c ---- */
 
@@ -186,6 +202,8 @@ void gh_search_processes(struct gh_recorder *recorder, bool adopt);
  * tells a name that will not do from a disk that is full or failing. */
 char *gh_create_named_output(const struct gh_recorder_options *options, bool *is_refused);
 char *gh_create_fresh_output(const char *name, bool is_temporary);
+/* Says what is wrong with the name, and changes nothing. */
+bool gh_check_named_output(const char *path, bool force);
 void gh_remove_output(const char *path);
 void gh_print_closing_lines(const struct gh_recorder *recorder);
 

@@ -260,18 +260,31 @@ static void finish_mark(struct gh_recorder *recorder, const struct gh_caller *ca
     gh_caller_release(recorder, caller);
 }
 
+static void finish_misuse(struct gh_recorder *recorder, const struct gh_caller *caller) {
+    if (gh_stacks_store(recorder->stacks, recorder->writer, MARK_SYMBOLS_MS) == 0 &&
+        recorder->options.tell_crash != NULL)
+        gh_caller_note_named(caller);
+    gh_caller_release(recorder, caller);
+}
+
 void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum gh_depth depth,
                     enum gh_occasion occasion, const struct gh_caller *caller) {
     uint64_t began_us = gh_thread_time_us();
     bool is_mark = caller != NULL && caller->call == GH_CALL_MARK;
     bool is_exit = caller != NULL && caller->call == GH_CALL_EXIT;
-    struct gh_reading reading = {.snapshot = collect(recorder, target, depth), .kind = GH_MOMENT_LATEST};
+    struct gh_snapshot *snapshot = collect(recorder, target, depth);
     /* After an exec, the new program starts with a deep reading too. */
-    if (reading.snapshot != NULL && reading.snapshot->depth != GH_DEPTH_DEEP && target->pace.deep_ms == 0)
-        reading.snapshot = collect(recorder, target, depth = GH_DEPTH_DEEP);
+    if (snapshot != NULL && snapshot->depth != GH_DEPTH_DEEP && target->pace.deep_ms == 0)
+        snapshot = collect(recorder, target, depth = GH_DEPTH_DEEP);
+    struct gh_reading reading = {.snapshot = snapshot, .kind = GH_MOMENT_LATEST};
+    struct gh_target_scan scan = {0};
+    bool is_misuse =
+        caller != NULL && caller->call == GH_CALL_MISUSE && snapshot != NULL && snapshot->crash != NULL;
     if (reading.snapshot != NULL) {
         uint64_t sweep_us = gh_thread_time_us();
         gh_sweep_after_reading(recorder, reading.snapshot, occasion, is_mark);
+        if (recorder->options.scans && (is_mark || is_exit))
+            gh_target_scan(target, snapshot, &scan);
         began_us += gh_thread_time_us() - sweep_us;
     }
     reading.time_ms = gh_now_ms() - recorder->started_ms;
@@ -283,19 +296,22 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
     if (is_mark) {
         reading.kind = GH_MOMENT_MARK;
         reading.label = caller->label;
-    } else if (caller != NULL) {
+    } else if (caller != NULL && !is_misuse) {
         reading.kind = is_exit ? GH_MOMENT_EXIT : GH_MOMENT_LATEST;
         gh_caller_release(recorder, caller);
     }
     if (reading.snapshot != NULL) {
         gh_footprint_note(recorder, target, reading.snapshot);
         store_reading(recorder, target, reading);
+        gh_target_end_scan(snapshot, &scan);
     }
     target->program.has_called_exit |= is_exit;
     gh_pace_note_reading(&recorder->budget, &target->pace, depth == GH_DEPTH_DEEP, gh_now_ms(),
                          gh_thread_time_us() - began_us);
     if (is_mark)
         finish_mark(recorder, caller, reading.snapshot != NULL);
+    else if (is_misuse)
+        finish_misuse(recorder, caller);
 }
 
 /* One that is seldom read may have called exec long ago. */

@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "base/sys.h"
 #include "heap/cache/cache.h"
+#include "heap/cache/history.h"
 #include "heap/pages/guard.h"
 #include "heap/pages/kernel.h"
 #include "heap/pages/large.h"
@@ -19,6 +20,8 @@ enum {
     STRICT_CHECKED_BYTES = 1 << 20,
     /* ... and past this it leaves anyway. */
     STRICT_OVERFLOW_BYTES = 16 << 20,
+    /* A slot is also checked before this many later frees, while the thread's history still has its calls. */
+    MOST_UNCHECKED = GH_HISTORY_CALLS / 3,
     /* A block without pages holds only addresses, and counts as this much whatever its size. */
     SEALED_BYTES = 32 << 10,
 
@@ -124,10 +127,11 @@ GH_NOINLINE static enum seal seal(const struct gh_block *block) {
         memset((void *)block->address, 0, block->size_bytes);
         return OPEN;
     }
-    /* Now, since later it would undo the guard. */
+    /* Now, since later these would undo the guard. */
+    uintptr_t end = gh_run_unguard(block->unit) ? block->address + block->room_bytes : block->unit->mapping;
     if (block->unit->resets && gh_kernel_reset(block->address, block->room_bytes))
         block->unit->resets = false;
-    bool clean = gh_pages_clear(block->address, block->address + block->room_bytes);
+    bool clean = gh_pages_clear(block->address, end) && !block->unit->mapping;
     return gh_guard_install(block->address, block->room_bytes) && clean ? SEALED_AND_CLEAN : SEALED;
 }
 
@@ -142,7 +146,7 @@ GH_NOINLINE static void let_whole_go(struct held held) {
     struct gh_unit *unit = gh_unit_at(held.address);
     if (unit->kind == GH_UNIT_LARGE)
         gh_large_free(unit);
-    else if (gh_run_retire(unit) && gh_guard_abandon(held.address, gh_units_to_bytes(unit->units)))
+    else if (gh_run_retire(unit) && gh_guard_leave(held.address, gh_units_to_bytes(unit->units)))
         gh_pages_give(held.address, unit->units, held.seal == SEALED_AND_CLEAN ? GH_CLEAN : GH_USED);
 }
 
@@ -227,6 +231,15 @@ GH_NOINLINE static void check_waiting(struct gh_quarantine *queue) {
     }
 }
 
+GH_NOINLINE static void check_while_remembered(struct gh_quarantine *queue) {
+    enum { BATCH = 128 };
+    for (uint32_t end = queue->checked + BATCH; queue->checked < end; queue->checked++) {
+        struct held held = *nth(queue, queue->checked);
+        queue->unchecked_bytes -= held.bytes;
+        is_intact(held);
+    }
+}
+
 GH_INLINE void hold(struct gh_thread_cache *cache, struct held held) {
     /* More than one, so that the queue shrinks again after a burst of frees. */
     enum { MOST_LEAVING = 64, LOOK_AHEAD = 4 };
@@ -242,6 +255,8 @@ GH_INLINE void hold(struct gh_thread_cache *cache, struct held held) {
         settle_credit(queue);
     if (GH_UNLIKELY(queue->unchecked_bytes > STRICT_CHECKED_BYTES))
         check_waiting(queue);
+    if (GH_UNLIKELY(queue->count - queue->checked > MOST_UNCHECKED) && gh_mode.strict)
+        check_while_remembered(queue);
 }
 
 static bool open_queue(struct gh_thread_cache *cache) {

@@ -1,8 +1,19 @@
 #include "cli/outputs/report/diff.h"
 
+#include "cli/analysis/holder_changes.h"
 #include "cli/outputs/report/text.h"
 
 #include <math.h>
+
+/* False unless both sides have a whole scan. */
+static bool compare_holders(const struct gh_diff_sides *sides, struct gh_holder_changes *changes) {
+    const struct gh_view *before = sides->views[0], *after = sides->views[1];
+    if (!before->scanned || !after->scanned || !gh_is_measured(gh_view_lost_bytes(before)) ||
+        !gh_is_measured(gh_view_lost_bytes(after)))
+        return false;
+    *changes = gh_compare_holders(before->scanned->snapshot->leaks, after->scanned->snapshot->leaks);
+    return true;
+}
 
 /* ---- Text ---- */
 
@@ -65,7 +76,11 @@ static void print_change(FILE *out, const struct gh_site_change *change, bool no
     if (with_cold)
         fprintf(out, " %10s", change_words(before->cold_bytes, after->cold_bytes, gh_size_words).text);
     char *name = gh_site_title(change->site);
-    fprintf(out, "  %s\n", name);
+    fprintf(out, "  %s", name);
+    if (gh_is_measured(before->lost_bytes) && gh_is_measured(after->lost_bytes) &&
+        before->lost_bytes != after->lost_bytes)
+        fprintf(out, ": %s lost", change_words(before->lost_bytes, after->lost_bytes, gh_size_words).text);
+    fputc('\n', out);
     free(name);
 }
 
@@ -97,6 +112,31 @@ static void print_sites(FILE *out, const struct gh_diff *diff, size_t limit) {
         fputs("  ~ within sampling error; record with a smaller --sample-bytes to tell\n", out);
 }
 
+static void print_holders(FILE *out, const struct gh_diff_sides *sides, size_t limit) {
+    struct gh_holder_changes changes;
+    if (!compare_holders(sides, &changes))
+        return;
+    if (changes.count == 0)
+        fputs("\nNo holder changed.\n", out);
+    else
+        fprintf(out, "\nRetained bytes by holder, the largest change first\n  %9s %9s %10s  holder\n",
+                "before", "after", "change");
+    size_t count = 0;
+    for (const struct gh_holder_change *change = changes.items; change < changes.items + changes.count;
+         change++) {
+        if (change->is_by_one_part || ++count > limit)
+            continue;
+        char *path = gh_safe_text(change->path);
+        fputc(' ', out);
+        print_bytes(out, change->bytes[0], change->bytes[1]);
+        fprintf(out, "  %s\n", path);
+        free(path);
+    }
+    if (count > limit)
+        fprintf(out, "  and %zu more; --sites N shows more\n", count - limit);
+    gh_holder_changes_free(&changes);
+}
+
 static void print_side(FILE *out, const struct gh_diff_sides *sides, int side) {
     char *name = gh_safe_text(sides->names[side]);
     fprintf(out, "%-6s  %s: ", side ? "after" : "before", name);
@@ -124,12 +164,15 @@ void gh_print_diff(FILE *out, const struct gh_diff *diff, const struct gh_diff_s
         gh_print_headline(out, sides->views[side]);
     }
     print_parts(out, sides->views[0]->snapshot, sides->views[1]->snapshot);
+    print_row(out, "lost", gh_view_lost_bytes(sides->views[0]), gh_view_lost_bytes(sides->views[1]));
     if (sides->whole_run && !sides->whole_tree)
         print_row(out, "high-water mark", sides->gauge[0].bytes, sides->gauge[1].bytes);
     if (sides->whole_tree)
         fprintf(out, "\nThe sites are summed over all processes%s.\n",
                 sides->whole_run ? ", each at its own peak" : "");
     print_sites(out, diff, site_limit);
+    if (!sides->whole_tree)
+        print_holders(out, sides, site_limit);
 }
 
 /* ---- JSON ---- */
@@ -154,8 +197,22 @@ json_t *gh_site_change_json(const struct gh_site_change *change) {
                         change_json(before->allocated_bytes, after->allocated_bytes));
     json_object_set_new(object, "pinned_bytes", change_json(before->pinned_bytes, after->pinned_bytes));
     json_object_set_new(object, "cold_bytes", change_json(before->cold_bytes, after->cold_bytes));
+    json_object_set_new(object, "lost_bytes", change_json(before->lost_bytes, after->lost_bytes));
 
     return object;
+}
+
+static json_t *holders_json(const struct gh_diff_sides *sides) {
+    struct gh_holder_changes changes;
+    if (sides->whole_tree || !compare_holders(sides, &changes))
+        return json_null();
+    json_t *list = json_array();
+    for (const struct gh_holder_change *change = changes.items; change < changes.items + changes.count;
+         change++)
+        json_array_append_new(list, json_pack("{s:o, s:o}", "path", gh_json_text(change->path), "bytes",
+                                              change_json(change->bytes[0], change->bytes[1])));
+    gh_holder_changes_free(&changes);
+    return list;
 }
 
 static json_t *side_json(const struct gh_view *view, const char *name) {
@@ -184,6 +241,11 @@ json_t *gh_diff_json(const struct gh_diff_sides *sides) {
                         json_pack("{s:o, s:o}", "total",
                                   change_json(before->rss.total_bytes, after->rss.total_bytes), "parts",
                                   parts));
+    json_object_set_new(
+        object, "leaks",
+        json_pack("{s:o}", "lost_bytes",
+                  change_json(gh_view_lost_bytes(sides->views[0]), gh_view_lost_bytes(sides->views[1]))));
+    json_object_set_new(object, "holders", holders_json(sides));
     json_object_set_new(object, "swap_bytes", change_json(before->swap_bytes, after->swap_bytes));
     json_object_set_new(object, "heap",
                         json_pack("{s:o, s:o}", "live_bytes",

@@ -1,6 +1,7 @@
 /* The JSON form of a report. docs/json.md lists its keys, which never change their meaning. */
 #include "cli/common/memory.h"
 #include "cli/outputs/report/report.h"
+#include "cli/probes/core/core.h"
 
 #include <math.h>
 
@@ -65,6 +66,8 @@ static json_t *process_json(const struct gh_view_process *process) {
     set_figure(object, "exit_status", process->ending == GH_ENDING_EXIT ? status : GH_UNMEASURED);
     set_figure(object, "signal", process->ending == GH_ENDING_SIGNAL ? status : GH_UNMEASURED);
     set(object, "oom_killed", json_boolean(process->oom_killed));
+    set(object, "misused", json_boolean(process->has_crash));
+    set_figure(object, "lost_bytes", process->lost_bytes);
     set(object, "unreadable", gh_json_text(process->unreadable));
     return object;
 }
@@ -148,15 +151,30 @@ json_t *gh_snapshot_json(const struct gh_view *view) {
     set(report, "mappings", mappings_json(snapshot));
     set(report, "working_set", json_incref(view->working_set));
     set(report, "structs", json_incref(view->structs));
+    gh_json_add_scans(report, view);
     return report;
 }
 
 static json_t *figures_of_site(const void *view, size_t index, const struct gh_view_site **site) {
     *site = &((const struct gh_view *)view)->sites[index];
     json_t *figures = gh_json_fields(json_object(), gh_site_fields, &(*site)->totals);
+    set_figure(figures, "lost_bytes", (*site)->totals.lost_bytes);
+    set(figures, "held_by", gh_json_text((*site)->held_by));
     set(figures, "kind", gh_site_kind_json(&(*site)->totals));
     set(figures, "file", gh_json_text((*site)->file));
     return figures;
+}
+
+static json_t *core_json(const struct gh_core_facts *core) {
+    json_t *object = json_object(), *missing = json_array();
+    for (const struct gh_core_gap *gap = core->gaps; gap && gap < core->gaps + core->gap_count; gap++)
+        json_array_append_new(missing, json_pack("{s:o, s:o, s:s}", "address", gh_json_figure(gap->start),
+                                                 "bytes", gh_json_figure(gap->end - gap->start), "cause",
+                                                 gh_gap_name(gap->cause)));
+    set(object, "writer", json_string(core->is_from_gcore ? "gcore" : "kernel"));
+    set_figure(object, "signal", core->signal ? (uint64_t)core->signal : GH_UNMEASURED);
+    set(object, "missing", missing);
+    return object;
 }
 
 void gh_print_report_json(FILE *out, const struct gh_service *service, const struct gh_view *sites) {
@@ -181,6 +199,7 @@ void gh_print_report_json(FILE *out, const struct gh_service *service, const str
     for (size_t i = 0; i < service->note_count; i++)
         json_array_append_new(notes, gh_json_text(service->notes[i]));
     set(report, "notes", notes);
+    set(report, "core", view->core ? core_json(view->core) : NULL);
     add_recording(report, view);
     gh_print_json_with_sites(out, report, gh_view_has_sites(sites) ? figures_of_site : NULL, sites,
                              sites->site_count);
