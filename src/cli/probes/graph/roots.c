@@ -92,7 +92,8 @@ void gh_roots_drop_dead(struct gh_roots *roots, struct gh_modules *modules) {
     const struct gh_thread_stack *unwound = NULL;
     size_t edge = roots->first_edge;
     graph->edge_count = edge;
-    for (struct gh_root_hits *hits = roots->hits; hits < roots->hits + roots->hit_count; hits++)
+    for (size_t i = 0; i < roots->hit_count; i++) {
+        struct gh_root_hits *hits = &roots->hits[i];
         for (uint64_t mask = hits->mask; mask; mask &= mask - 1, edge++) {
             unsigned bit = gh_lowest_bit(mask);
             uint64_t address = hits->address + bit * sizeof address;
@@ -107,6 +108,7 @@ void gh_roots_drop_dead(struct gh_roots *roots, struct gh_modules *modules) {
             else
                 graph->edges[graph->edge_count++] = graph->edges[edge];
         }
+    }
 }
 
 void gh_roots_free(struct gh_roots *roots) {
