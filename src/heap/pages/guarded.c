@@ -7,6 +7,7 @@
 
 #include <linux/futex.h>
 #include <string.h>
+#include <time.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
