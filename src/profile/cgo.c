@@ -45,7 +45,7 @@ union gh_rule gh_cgo_rule(uintptr_t pc) {
 
 /* 0 if it cannot be read. */
 static uintptr_t word_at(struct gh_window *window, uintptr_t address) {
-    if (address % WORD_BYTES != 0)
+    if (address == 0 || address % WORD_BYTES != 0)
         return 0;
     if (!gh_window_holds(*window, address))
         *window = gh_window_with(*window, address);
