@@ -1,6 +1,7 @@
 """A scan at each instruction of malloc and free finds no loss."""
 
 import ctypes
+import json
 import os
 import platform
 import signal
@@ -27,7 +28,7 @@ def advance(pid, request):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads the registers of x86-64")
 @pytest.mark.parametrize("size, options", [(100, ""), (100, "guard_bytes=1"), (100_000, ""), (5_000_000, "")])
-def test_no_instruction_loses_a_block(size, options, started, scan, program):
+def test_no_instruction_loses_a_block(size, options, started, leaks, program):
     with started(program("leaks_hosts"), "cycling", size, options="sample_bytes=0," + options,
                  status=-signal.SIGKILL) as process:
         pid, seen, losing = process.pid, set(), []
@@ -41,7 +42,9 @@ def test_no_instruction_loses_a_block(size, options, started, scan, program):
             if registers[RIP] not in seen:
                 seen.add(registers[RIP])
                 ptrace(DETACH, pid)
-                if scan(pid)["leaks"]["lost_blocks"]:
+                done = leaks(pid, "--json")
+                assert done.returncode == 0, (done.stderr, process.poll())
+                if json.loads(done.stdout)["leaks"]["lost_blocks"]:
                     losing.append(hex(registers[RIP]))
                 ptrace(SEIZE, pid)
                 os.waitpid(pid, 0)

@@ -7,10 +7,10 @@
 
 #include <linux/futex.h>
 #include <string.h>
-#include <time.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
+#include <time.h>
 
 #define BOOKS (gh_heap_books.guarded)
 #define LOCKED GH_REQUIRES(BOOKS.lock)
