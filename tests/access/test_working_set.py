@@ -145,6 +145,11 @@ def has_all_lines(report):
     return (report.get("working_set") or {}).get("total_bytes", 0) > 23 << 20
 
 
+def has_them_in_its_series(report):
+    """A period joins the series only when it ends."""
+    return has_all_lines(report) and sum(report["working_set"]["series"][0]["bytes"]) > 23 << 20
+
+
 def test_live_report_and_recording_after_sigkill(glassheap, life, tmp_path):
     recording = str(tmp_path / "served.ghr")
     with subprocess.Popen([glassheap, "run", "-o", recording, "--", life, "serves"], stdout=subprocess.PIPE,
@@ -152,7 +157,7 @@ def test_live_report_and_recording_after_sigkill(glassheap, life, tmp_path):
         pid = int(recorder.stdout.readline())
         try:
             live = report_when(glassheap, has_all_lines, str(pid))
-            report_when(glassheap, has_all_lines, recording, "--at", "end")
+            report_when(glassheap, has_them_in_its_series, recording, "--at", "end")
         finally:
             os.kill(pid, signal.SIGKILL)
     assert live["threads"]["live"] == 1
