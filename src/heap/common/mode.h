@@ -43,9 +43,10 @@ GH_INLINE unsigned gh_serving_class(unsigned size_class, size_t size_bytes) {
                                                               : size_class;
 }
 
-/* The size whose class has room for this one and a canary of the mode's length. */
+/* The size whose class has room for this one and a canary of the mode's length. A thread's first call
+ * asks while another may be starting the heap; it has no cache yet, so the answer serves no block. */
 GH_INLINE size_t gh_padded_size(size_t size_bytes) {
-    return size_bytes + (gh_mode.strict && size_bytes <= GH_SLOT_MAX_BYTES ? GH_CANARY_BYTES : 0);
+    return size_bytes + (GH_LOAD(gh_mode.strict) && size_bytes <= GH_SLOT_MAX_BYTES ? GH_CANARY_BYTES : 0);
 }
 
 GH_INLINE unsigned gh_class_for(const struct gh_request *request) {
