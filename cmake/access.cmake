@@ -1,4 +1,16 @@
-# What `glassheap cc` compiles or links into programs. It lies in build/runtime, and is installed as lib/glassheap.
+# What `glassheap cc` compiles or links into programs. libglassheap_access.so lies beside libglassheap.so. The rest lies
+# in build/runtime, and is installed as lib/glassheap.
+
+# The library takes from the archive only the helpers that it calls and that src/access/host.c does not define.
+gh_add_folder(gh_access access)
+add_library(gh_access_helpers STATIC $<TARGET_OBJECTS:gh_base> $<TARGET_OBJECTS:gh_inspect>)
+add_library(glassheap_access SHARED $<TARGET_OBJECTS:gh_access>)
+target_link_libraries(glassheap_access PRIVATE gh_access_helpers -Wl,--push-state,--no-as-needed glassheap_shared
+                      -Wl,--pop-state)
+target_link_options(glassheap_access PRIVATE ${GH_LINK_FLAGS})
+set_target_properties(glassheap_access PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
+gh_link_libc(glassheap_access)
+install(TARGETS glassheap_access LIBRARY DESTINATION lib)
 
 set(runtime_source ${PROJECT_SOURCE_DIR}/src/access/runtime)
 set(runtime ${PROJECT_BINARY_DIR}/runtime)
@@ -38,9 +50,14 @@ endforeach()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${wrappers})
 file(CONFIGURE OUTPUT ${runtime}/wrap.flags CONTENT "${wrap_flags}")
 
-# For static programs: the library with its own calls led past the wrappers, so that a report touches nothing.
-add_custom_command(OUTPUT ${runtime}/libglassheap_unwrapped.a DEPENDS glassheap_static VERBATIM
-  COMMAND ${CMAKE_OBJCOPY} ${unwrap_flags} $<TARGET_FILE:glassheap_static> ${runtime}/libglassheap_unwrapped.a)
+# For static programs: both libraries, with their own calls led past the wrappers, so that a report touches nothing.
+add_custom_command(OUTPUT ${runtime}/libglassheap_unwrapped.a DEPENDS glassheap_static glassheap_access VERBATIM
+  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o glassheap_access.o $<TARGET_OBJECTS:gh_access>
+          $<TARGET_FILE:gh_access_helpers>
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden glassheap_access.o
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:glassheap_static> ${runtime}/libglassheap_unwrapped.a
+  COMMAND ${CMAKE_AR} rs ${runtime}/libglassheap_unwrapped.a glassheap_access.o
+  COMMAND ${CMAKE_OBJCOPY} ${unwrap_flags} ${runtime}/libglassheap_unwrapped.a COMMAND_EXPAND_LISTS)
 add_custom_target(gh_runtime ALL DEPENDS ${runtime}/libglassheap_unwrapped.a)
 add_dependencies(gh_runtime ${archives})
 

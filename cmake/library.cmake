@@ -1,7 +1,7 @@
 # The library, one object target a folder. Each exists twice: gh_FOLDER as shipped, and gh_FOLDER_checked
 # with our own assertions and the hook that makes system calls fail (GH_CHECKED).
 
-set(GH_FOLDERS base heap profile access inspect entry)
+set(GH_FOLDERS base heap profile inspect entry)
 
 # The library is malloc: the compiler must not turn its code into calls of the functions that it defines.
 set(GH_LIBRARY_FLAGS -fvisibility=hidden -ftls-model=initial-exec -fexceptions -fno-strict-aliasing
@@ -44,6 +44,11 @@ foreach(folder ${GH_FOLDERS})
       list(APPEND GH_CHECKED_OBJECTS $<TARGET_OBJECTS:gh_${folder}_checked>)
     endif()
   endif()
+endforeach()
+
+# Only libglassheap_access and the command print an instrumented program's reports.
+foreach(objects GH_OBJECTS GH_CHECKED_OBJECTS)
+  list(TRANSFORM ${objects} REPLACE "(.*gh_inspect.*)" "$<FILTER:\\1,EXCLUDE,_text.c.o$>")
 endforeach()
 
 # Bound at load time, so that no lazy symbol look-up runs under a heap lock; never unloaded, because threads

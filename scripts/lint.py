@@ -22,9 +22,9 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "base": set(),
     "heap": {"base"},
     "profile": {"base", "heap"},
-    "access": {"base", "heap", "profile"},
     "inspect": {"base", "layout"},
-    "entry": {"base", "heap", "profile", "access", "inspect"},
+    "entry": {"base", "heap", "profile", "inspect", "layout"},
+    "access": {"base", "heap", "profile", "inspect", "entry"},
     "cli": {"base", "inspect", "layout"},
 }
 

@@ -1,7 +1,6 @@
 #include "access/blocks.h"
 
-#include "heap/block.h"
-#include "heap/pages/page_map.h"
+#include "access/host.h"
 
 enum { PAGE_SHIFT = 12, PAGES_KEPT = 1024, GENERATION_SHIFT = 36 };
 
@@ -14,27 +13,18 @@ void gh_blocks_note(size_t size_bytes) {
         GH_ADD(long_blocks, 1);
 }
 
-/* The block that began at `start` may be gone, and its unit changing hands, so no pointer in it is followed.
- */
-static bool still_holds(uintptr_t start, uintptr_t address, struct gh_block *block) {
-    struct gh_unit *unit = gh_unit_at(start);
-    uint8_t kind = GH_ACQUIRE(unit->kind);
-    return (kind == GH_UNIT_RUN || kind == GH_UNIT_LARGE) &&
-           gh_state_is_live(gh_describe_whole(unit, block)) && address - block->address < block->size_bytes &&
-           GH_ACQUIRE(unit->kind) == kind;
-}
-
 bool gh_block_holding(uintptr_t address, struct gh_block *block) {
     uintptr_t page = address >> PAGE_SHIFT;
-    uint64_t generation = GH_LOAD(long_blocks) + GH_LOAD(gh_heap_books.blocks.arenas_added) +
-                          GH_LOAD(gh_heap_books.large.allocations);
+    const struct gh_heap_books *heap = gh_host->root->heap;
+    uint64_t generation =
+        GH_LOAD(long_blocks) + GH_LOAD(heap->blocks.arenas_added) + GH_LOAD(heap->large.allocations);
     uint64_t stamp = page | generation << GENERATION_SHIFT;
     if (GH_LOAD(foreign_pages[page % PAGES_KEPT]) == stamp)
         return false;
 
     uintptr_t *kept = &block_of_page[address / GH_UNIT_BYTES % PAGES_KEPT];
     uintptr_t start = GH_LOAD(*kept);
-    if (start && start <= address && still_holds(start, address, block))
+    if (start && start <= address && gh_long_block_holds(start, address, block))
         return true;
     if (gh_heap_block_at(address, block)) {
         uintptr_t wanted = block->size_bytes > GH_UNIT_BYTES ? block->address : 0;

@@ -1,4 +1,5 @@
 #include "access/access.h"
+#include "access/host.h"
 #include "base/clock.h"
 #include "base/options.h"
 #include "base/sys.h"
@@ -132,7 +133,7 @@ static bool is_fresh(uintptr_t start, uint64_t bytes) {
 /* The profiler may replace an entry while it is read. That can only misdate a block that is just being born.
  */
 static void note_watched_blocks(uint64_t now_ms) {
-    const struct gh_watched_block *blocks = GH_ACQUIRE(gh_profile_books.watched);
+    const struct gh_watched_block *blocks = GH_ACQUIRE(gh_host->root->profile->watched);
     for (size_t i = 0; blocks && i < GH_MAX_WATCHED; i++) {
         uintptr_t block = GH_LOAD(blocks[i].block);
         uint64_t serial = GH_LOAD(blocks[i].serial);

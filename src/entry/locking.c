@@ -1,6 +1,6 @@
 /* mlockall, which counts and faults in addresses that the program does not know that it has. */
-#include "access/layout.h"
 #include "base/sys.h"
+#include "entry/host.h"
 #include "entry/start.h"
 #include "heap/pages/pages.h"
 #include "heap/release.h"
@@ -12,7 +12,7 @@ enum { SMALL_HEAP_BYTES = 64 << 20 };
 
 GH_EXPORT __attribute__((weak)) int mlockall(int flags) {
     /* Locking all that is mapped would fault in an instrumented program's whole shadow. */
-    if (flags != 0 && gh_access_books.ranges[0].start)
+    if (flags != 0 && gh_has_guest())
         flags |= MCL_ONFAULT;
     long result = GH_SYSCALL(SYS_mlockall, flags);
     /* RLIMIT_MEMLOCK counts the addresses of free pages, which glibc would have given up. */

@@ -4,7 +4,7 @@
 #define GLASSHEAP_BUILDING
 #include "base/options.h"
 #include "base/sys.h"
-#include "entry/access.h"
+#include "entry/host.h"
 #include "entry/start.h"
 #include "entry/statistics.h"
 #include "inspect/buffer.h"
@@ -74,7 +74,7 @@ static void print_report(int descriptor, bool is_full) {
 
 void glassheap_report(void) {
     print_report(-1, true);
-    gh_print_access_report();
+    gh_print_guest_report();
 }
 
 void __scudo_print_stats(void) {

@@ -164,16 +164,6 @@ def test_program_with_its_own_getline_and_sanitizer_calls(folder):
     shell("glassheap cc gcc -std=c99 own.c line.c && ./a.out")
 
 
-@pytest.mark.parametrize("version, is_accepted", [(1, True), (1000, False)])
-def test_earlier_hooks_are_accepted_and_later_ones_refused(folder, version, is_accepted):
-    (folder / "module.c").write_text("void __glassheap_start_module(int, int, const void *);\n"
-                                     f"int main(void) {{ __glassheap_start_module({version}, 0, 0); }}\n")
-    shell("glassheap cc gcc module.c -o module")
-    done = subprocess.run(["./module"], capture_output=True, text=True)
-    assert (done.returncode == 0) == is_accepted
-    assert ("a later version" in done.stderr) != is_accepted
-
-
 def test_questions_and_preprocessing_pass_through(folder):
     for arguments in ("--version", "-dumpmachine", "-E -P main.c", "-MM main.c"):
         assert shell(f"glassheap cc gcc {arguments}").stdout == shell(f"gcc {arguments}").stdout

@@ -1,4 +1,4 @@
-/* What the code that `glassheap cc` links into a program calls in libglassheap.so. */
+/* What the code that `glassheap cc` links into a program calls in libglassheap_access.so. */
 #ifndef GH_ACCESS_RUNTIME_LIBRARY_H
 #define GH_ACCESS_RUNTIME_LIBRARY_H
 

@@ -1,8 +1,7 @@
 /* Where the shadow is, and how a hook marks it. access/layout.h has the design.
  *
- * This is compiled into programs, so it is an interface between them and every later library: a change needs
- * a new GH_HOOKS_VERSION, and the hooks of earlier ones must go on working. It is installed beside the hooks'
- * source, with what it includes. */
+ * This is compiled into programs, so a change needs a new GH_HOOKS_VERSION: the library refuses the hooks of
+ * any other. It is installed beside the hooks' source, with what it includes. */
 #ifndef GH_ACCESS_RUNTIME_SHADOW_H
 #define GH_ACCESS_RUNTIME_SHADOW_H
 
@@ -12,7 +11,7 @@
 #include <stdint.h>
 
 enum {
-    GH_HOOKS_VERSION = 2,
+    GH_HOOKS_VERSION = 3,
     GH_LINE_SHIFT = 6,
     GH_TILE_SHIFT = 18,
     GH_REGION_SHIFT = 30,

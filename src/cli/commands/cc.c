@@ -14,7 +14,7 @@ static struct build {
     struct gh_compiler compiler;
     struct gh_cc_request request;
     bool may_meet_bitcode; /* objects may be clang's bitcode, and there is an lld to link them */
-    char *runtime, *include, *library;
+    char *runtime, *include, *library, *access_library;
     struct gh_text_list command;
 } build;
 
@@ -123,6 +123,7 @@ static void add_libraries(void) {
     } else {
         add_flags("-Wl,--no-as-needed");
         add_for_linker(build.library);
+        add_for_linker(build.access_library);
     }
     add_flags("-Wl,--pop-state,--build-id");
     gh_add_word(&build.command, xasprintf("@%s/wrap.flags", build.runtime));
@@ -175,7 +176,9 @@ static int prepare(void) {
         return status;
     if ((build.runtime = gh_find_installed("runtime", "../lib/glassheap")) == NULL ||
         (build.include = gh_find_installed("runtime/include", "../include")) == NULL ||
-        (build.library = gh_find_installed("libglassheap.so", "../lib/libglassheap.so")) == NULL)
+        (build.library = gh_find_installed("libglassheap.so", "../lib/libglassheap.so")) == NULL ||
+        (build.access_library =
+             gh_find_installed("libglassheap_access.so", "../lib/libglassheap_access.so")) == NULL)
         return GH_EXIT_FAILURE;
     fields |= request->wants_fields;
     bool may_use_lto = request->links || request->links_partly || (request->optimises && !fields);

@@ -1,10 +1,10 @@
 /* The entry points of an instrumented build: its start, its sampler thread and its reports. */
-#ifndef GH_ENTRY_ACCESS_H
-#define GH_ENTRY_ACCESS_H
+#ifndef GH_ACCESS_ENTRY_H
+#define GH_ACCESS_ENTRY_H
 
 #include "inspect/access_snapshot.h"
 
-/* Prints the working set and the field report to the log, as __esan_report does. Nothing in a plain build. */
+/* Prints the working set and the field report to the log. The allocator calls it. */
 void gh_print_access_report(void);
 
 /* Starts the thread, unless the options ask for no series. Again in a forked child. */

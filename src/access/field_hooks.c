@@ -1,4 +1,4 @@
-#include "entry/access_hooks.h"
+#include "access/field_hooks.h"
 
 #include "access/fields.h"
 #include "access/runtime/library.h"

@@ -1,8 +1,8 @@
 /* The thread that ends each period of the working set. It blocks every signal and opens no descriptor. */
 #include "access/access.h"
+#include "access/entry.h"
 #include "base/clock.h"
 #include "base/sys.h"
-#include "entry/access.h"
 #include "entry/helper_thread.h"
 
 #include <time.h>

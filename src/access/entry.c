@@ -1,17 +1,15 @@
-#define GLASSHEAP_BUILDING
-#include "entry/access.h"
+#include "access/entry.h"
 
 #include "access/access.h"
+#include "access/field_hooks.h"
 #include "access/fields.h"
+#include "access/host.h"
 #include "access/runtime/library.h"
 #include "base/options.h"
 #include "base/sys.h"
-#include "entry/access_hooks.h"
-#include "entry/start.h"
 
 #include <errno.h>
 #include <pthread.h>
-#include <sanitizer/esan_interface.h>
 #include <signal.h>
 
 /* Keeps reports from interleaving. Its holder may be interrupted by a signal handler that asks for another.
@@ -25,6 +23,8 @@ static _Noreturn void give_up(void) {
 }
 
 void __glassheap_map_shadow(void) {
+    if (!gh_host && !gh_meet_host(gh_print_access_report))
+        give_up();
     int error = gh_shadow_map();
     if (error == 0)
         return;
@@ -52,16 +52,16 @@ static void restart_in_child(void) {
 
 void __glassheap_start_module(int hooks_version, int counts_fields, const void *inside) {
     int saved_errno = errno;
-    gh_start();
-    if (hooks_version > GH_HOOKS_VERSION) {
-        gh_warn("this program was instrumented for a later version of libglassheap; build it again with this "
-                "version's `glassheap cc`");
+    if (hooks_version != GH_HOOKS_VERSION) {
+        gh_warn("this program was instrumented by another version of glassheap; build it again, with its "
+                "instrumented libraries, using this version's `glassheap cc`");
         give_up();
     }
     __glassheap_map_shadow();
-    if (!gh_root.access) {
+    if (!gh_host->root->access) {
+        gh_start_host();
         gh_working_set_start();
-        GH_PUBLISH(gh_root.access, &gh_access_books);
+        GH_PUBLISH(gh_host->root->access, &gh_access_books);
         pthread_atfork(NULL, NULL, restart_in_child);
         gh_start_sampler();
     }
@@ -92,8 +92,6 @@ static void print_report(void) {
 }
 
 void gh_print_access_report(void) {
-    if (!GH_ACQUIRE(gh_root.access))
-        return;
     long thread = GH_SYSCALL(SYS_gettid);
     if (GH_LOAD(reporting_thread) == thread) {
         print_report();
@@ -109,18 +107,4 @@ void gh_print_access_report(void) {
     GH_STORE(reporting_thread, 0);
     gh_unlock(&report_lock);
     GH_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, 0, sizeof blocked);
-}
-
-void __esan_report(void) {
-    gh_start();
-    gh_print_access_report();
-}
-
-unsigned int __esan_get_sample_count(void) {
-    return (unsigned)GH_ACQUIRE(gh_access_books.samples);
-}
-
-/* The lowest priority runs last, which matters when the library is linked statically. */
-__attribute__((destructor(101))) static void report_at_exit(void) {
-    gh_print_access_report();
 }

@@ -3,17 +3,16 @@
  * The library cannot read DWARF, so it hands its counts to the glassheap command. The program must not
  * notice: a go-between that shares our memory, but has its own descriptors and sends no SIGCHLD, starts the
  * command and waits for it. */
+#include "access/entry.h"
 #include "base/options.h"
 #include "base/sys.h"
 #include "base/text.h"
-#include "entry/access.h"
 #include "profile/modules.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/auxv.h>
 #include <sys/wait.h>
 
@@ -38,8 +37,8 @@ static void try_to_run(struct errand *errand, const char *folder, size_t length,
         GH_SYSCALL(SYS_execve, errand->path, arguments, environment);
 }
 
-/* The command lies beside the library in a build tree, and in ../bin when installed. `run` may name the
- * library from deeper down (cmake/preload.cmake). A static program has only PATH to go by. */
+/* The command lies beside the library in a build tree, and in ../bin when installed. A static program
+ * has only PATH to go by. */
 static int run_command(void *argument) {
     struct errand *errand = argument;
     size_t length = gh_text_of(errand->library_path).length;
@@ -47,10 +46,6 @@ static int run_command(void *argument) {
         continue;
     try_to_run(errand, errand->library_path, length, "../bin/glassheap");
     try_to_run(errand, errand->library_path, length, "glassheap");
-    if (length > 0 && strstr(errand->library_path, "/preload/")) {
-        try_to_run(errand, errand->library_path, length, "../../../../bin/glassheap");
-        try_to_run(errand, errand->library_path, length, "../../glassheap");
-    }
     for (const char *folder = errand->search_path; folder && *folder;
          folder += length + (folder[length] != 0)) {
         for (length = 0; folder[length] && folder[length] != ':';)
