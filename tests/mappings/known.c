@@ -17,6 +17,13 @@ static char *touched(void *start, size_t bytes) {
     return memset(start, 1, bytes);
 }
 
+/* Unasked, a recorder has a peak only to within 2%. */
+static void mark(const char *name) {
+    void (*call)(const char *) = (void (*)(const char *))dlsym(RTLD_DEFAULT, "glassheap_mark");
+    CHECK(call != NULL);
+    call(name);
+}
+
 static void hold(void) {
     CHECK(puts("ready") >= 0 && fflush(stdout) == 0);
     while (getchar() != EOF)
@@ -188,13 +195,11 @@ static char *right_arena(char *address) {
 /* Two sites take turns in what the kernel lists as one mapping. Later one gives its pages back. */
 SCENARIO(give_back) {
     enum { ARENAS = 32 };
-    void (*mark)(const char *) = (void (*)(const char *))dlsym(RTLD_DEFAULT, "glassheap_mark");
     char *base = reserve(NULL);
     for (size_t i = 0; i < ARENAS; i++)
         CHECK((i % 2 ? right_arena : left_arena)(base + i * MIB) != MAP_FAILED);
     for (size_t i = 0; i < ARENAS; i++)
         touched(base + i * MIB, MIB - 64 * KIB);
-    CHECK(mark != NULL);
     mark("full");
     mark("again");
     for (size_t i = 0; i < ARENAS; i += 2)
@@ -232,6 +237,7 @@ SCENARIO(leak_arenas) {
         touched(grow_arena(NULL), MIB);
         usleep(50000);
     }
+    mark("grown");
 }
 
 SCENARIO(leak_files) {
@@ -239,6 +245,7 @@ SCENARIO(leak_files) {
         map_file("index.bin", MIB);
         usleep(50000);
     }
+    mark("grown");
 }
 
 SCENARIO(leak_both) {
