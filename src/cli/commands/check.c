@@ -25,10 +25,7 @@ static const struct gh_flag flags[] = {
      .default_text = "10",
      .minimum = 1,
      .help = "how many damaged blocks the text shows"},
-    {.name = "stacks",
-     .kind = GH_FLAG_SWITCH,
-     .value = &chosen.whole_stacks,
-     .help = "show whole stacks in the text"},
+    GH_STACKS_FLAG(chosen.whole_stacks),
     GH_HELPER_FLAG,
     GH_BINARIES_FLAG,
 };

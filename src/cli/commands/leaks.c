@@ -44,10 +44,7 @@ static const struct gh_flag flags[] = {
      .default_text = "10",
      .minimum = 1,
      .help = "how many rows each table of the text shows"},
-    {.name = "stacks",
-     .kind = GH_FLAG_SWITCH,
-     .value = &chosen.whole_stacks,
-     .help = "show whole stacks in the text"},
+    GH_STACKS_FLAG(chosen.whole_stacks),
     GH_BINARIES_FLAG,
     GH_HELPER_FLAG,
 };

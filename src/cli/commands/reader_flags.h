@@ -14,6 +14,9 @@
          "name sites after the callers of the functions, files or libraries that match, such as 'pool_*'; " \
          "may be repeated"}
 
+#define GH_STACKS_FLAG(chosen) \
+    {.name = "stacks", .kind = GH_FLAG_SWITCH, .value = &(chosen), .help = "show whole stacks in the text"}
+
 #define GH_BINARIES_FLAG         \
     {.name = "binaries",         \
      .kind = GH_FLAG_LIST,       \

@@ -1,5 +1,6 @@
 #include "cli/symbols/python_source.h"
 
+#include "base/search.h"
 #include "cli/common/memory.h"
 
 /* Python's own limit on indentation. */
@@ -123,15 +124,7 @@ void gh_python_source_free(struct gh_python_source *source) {
 
 /* The last definition that starts at or before the line, as `outer`. */
 static size_t last_before(const struct gh_python_source *source, uint32_t line) {
-    size_t low = 0;
-    for (size_t high = source->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (source->definitions[middle].first_line <= line)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return GH_RANK(source->definitions, source->count, first_line, line);
 }
 
 char *gh_python_source_qualify(const struct gh_python_source *source, const char *name, uint32_t line) {

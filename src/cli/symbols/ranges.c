@@ -1,5 +1,6 @@
 #include "cli/symbols/ranges.h"
 
+#include "base/search.h"
 #include "cli/common/memory.h"
 
 void gh_address_ranges_add(struct gh_address_ranges *ranges, uint64_t start, uint64_t end, uint64_t value) {
@@ -54,16 +55,9 @@ void gh_address_ranges_sort(struct gh_address_ranges *ranges) {
 
 const struct gh_address_range *gh_address_ranges_find(const struct gh_address_ranges *ranges,
                                                       uint64_t address) {
-    size_t low = 0, high = ranges->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (ranges->items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (; low > 0 && ranges->items[low - 1].reach > address; low--)
-        if (ranges->items[low - 1].end > address)
-            return &ranges->items[low - 1];
+    size_t rank = GH_RANK(ranges->items, ranges->count, start, address);
+    for (; rank > 0 && ranges->items[rank - 1].reach > address; rank--)
+        if (ranges->items[rank - 1].end > address)
+            return &ranges->items[rank - 1];
     return NULL;
 }

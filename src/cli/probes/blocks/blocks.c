@@ -1,5 +1,6 @@
 #include "cli/probes/blocks/blocks.h"
 
+#include "base/search.h"
 #include "cli/common/memory.h"
 #include "cli/probes/blocks/group.h"
 #include "cli/probes/blocks/own.h"
@@ -46,15 +47,8 @@ size_t gh_ranges_settle(struct gh_range *ranges, size_t count) {
 }
 
 const struct gh_range *gh_range_from(const struct gh_range *ranges, size_t count, uint64_t address) {
-    size_t low = 0;
-    for (size_t high = count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (ranges[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < count ? &ranges[low] : NULL;
+    size_t rank = GH_RANK(ranges, count, end, address);
+    return rank < count ? &ranges[rank] : NULL;
 }
 
 static uint64_t end_of(const struct gh_block_group *group) {
@@ -241,14 +235,7 @@ uint32_t gh_block_rank_below(const struct gh_block_list *list, uint32_t count, u
     uint32_t low = count > GH_UNIT_BYTES ? count - GH_UNIT_BYTES : 0;
     if (count == 0 || list->groups[count - 1].base <= address)
         return count;
-    while (low < count) {
-        uint32_t middle = low + (count - low) / 2;
-        if (list->groups[middle].base <= address)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
+    return low + (uint32_t)GH_RANK(list->groups + low, count - low, base, address);
 }
 
 /* ---- Samples ---- */

@@ -1,5 +1,6 @@
 #include "cli/probes/cold/history.h"
 
+#include "base/search.h"
 #include "cli/common/memory.h"
 
 static int compare_numbers(uint64_t left, uint64_t right) {
@@ -24,15 +25,7 @@ static const struct gh_block_history *find_block(const struct gh_cold_history *h
 }
 
 static size_t first_mapping_past(const struct gh_wss_reading *reading, uint64_t address) {
-    size_t low = 0;
-    for (size_t high = reading->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (reading->mappings[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return GH_RANK(reading->mappings, reading->count, end, address);
 }
 
 /* The program may have split the block's mapping, with mprotect or mlock. A mapping that starts before the

@@ -5,6 +5,7 @@
  * failed to read. The library notes the advice that causes these, which tells them apart. */
 #include "cli/probes/core/state.h"
 
+#include "base/search.h"
 #include "base/sys.h"
 #include "inspect/parts.h"
 
@@ -34,15 +35,8 @@ const char *gh_gap_name(enum gh_gap_cause cause) {
 }
 
 const struct gh_core_gap *gh_core_gap_from(const struct gh_core_facts *facts, uint64_t address) {
-    size_t low = 0;
-    for (size_t high = facts->gap_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (facts->gaps[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < facts->gap_count ? &facts->gaps[low] : NULL;
+    size_t rank = GH_RANK(facts->gaps, facts->gap_count, end, address);
+    return rank < facts->gap_count ? &facts->gaps[rank] : NULL;
 }
 
 static void add_gap(struct gh_core *core, uint64_t start, uint64_t end, enum gh_gap_cause cause) {

@@ -2,21 +2,15 @@
  * the same build id. */
 #include "cli/probes/core/state.h"
 
+#include "base/search.h"
+
 #include <errno.h>
 #include <unistd.h>
 
 enum { HEADER_BYTES = 4096 };
 
 static size_t segments_below(const struct gh_core *core, uint64_t address) {
-    size_t low = 0;
-    for (size_t high = core->segment_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (core->segments[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return GH_RANK(core->segments, core->segment_count, end, address);
 }
 
 struct gh_core_segment *gh_core_segment_at(const struct gh_core *core, uint64_t address) {

@@ -1,5 +1,6 @@
 #include "cli/probes/graph/modules.h"
 
+#include "base/search.h"
 #include "cli/common/memory.h"
 #include "cli/probes/graph/stacks.h"
 #include "cli/symbols/missing.h"
@@ -123,15 +124,9 @@ static void open_files(struct gh_loaded_module *module) {
 }
 
 struct gh_loaded_module *gh_modules_at(struct gh_modules *modules, uint64_t address) {
-    size_t low = 0, high = modules->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (modules->items[middle].range.end > address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low < modules->count && modules->items[low].range.start <= address ? &modules->items[low] : NULL;
+    size_t rank = GH_RANK(modules->items, modules->count, range.end, address);
+    return rank < modules->count && modules->items[rank].range.start <= address ? &modules->items[rank]
+                                                                                : NULL;
 }
 
 /* The DWARF of libc and its like would be the dearest to read, and names nothing of the program's. */
@@ -156,16 +151,9 @@ static struct gh_data_symbol symbol_in(const struct gh_address_ranges *ranges, u
     if (found)
         return (struct gh_data_symbol){(const char *)(uintptr_t)found->value,
                                        {base + found->start, base + found->end}};
-    size_t low = 0, high = ranges->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (ranges->items[middle].start > address - base)
-            high = middle;
-        else
-            low = middle + 1;
-    }
+    size_t rank = GH_RANK(ranges->items, ranges->count, start, address - base);
     return (struct gh_data_symbol){
-        NULL, {address, low < ranges->count ? base + ranges->items[low].start : UINT64_MAX}};
+        NULL, {address, rank < ranges->count ? base + ranges->items[rank].start : UINT64_MAX}};
 }
 
 struct gh_data_symbol gh_module_data_at(struct gh_loaded_module *module, uint64_t address) {

@@ -1,5 +1,6 @@
 #include "cli/probes/graph/stacks.h"
 
+#include "base/search.h"
 #include "base/sys.h"
 #include "cli/common/memory.h"
 #include "cli/symbols/missing.h"
@@ -151,15 +152,8 @@ void gh_stacks_add_ended(struct gh_stacks *stacks, struct gh_still *still, bool 
 }
 
 struct gh_thread_stack *gh_stack_from(const struct gh_stacks *stacks, uint64_t address) {
-    size_t low = 0, high = stacks->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (stacks->items[middle].range.end > address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low < stacks->count ? &stacks->items[low] : NULL;
+    size_t rank = GH_RANK(stacks->items, stacks->count, range.end, address);
+    return rank < stacks->count ? &stacks->items[rank] : NULL;
 }
 
 #if defined(__x86_64__)

@@ -1,6 +1,7 @@
 #include "cli/probes/still/still.h"
 
 #include "base/clock.h"
+#include "base/search.h"
 #include "base/sys.h"
 #include "cli/common/memory.h"
 #include "cli/probes/still/pages.h"
@@ -41,15 +42,8 @@ struct gh_hold {
 /* ---- Bytes ---- */
 
 static const struct saved *saved_from(const struct gh_hold *hold, uint64_t address) {
-    size_t low = 0, high = hold->saved_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (hold->saved[middle].range.end > address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low < hold->saved_count ? &hold->saved[low] : NULL;
+    size_t rank = GH_RANK(hold->saved, hold->saved_count, range.end, address);
+    return rank < hold->saved_count ? &hold->saved[rank] : NULL;
 }
 
 static bool read_held(const struct gh_hold *hold, uint64_t at, char *copy, size_t bytes) {
