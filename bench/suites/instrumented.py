@@ -2,10 +2,14 @@
 
 from pathlib import Path
 
-from bench.harness import ROOT, WORKLOADS, Bench, Variant, Workload
+from bench import sources
+from bench.harness import ROOT, WORKLOADS, Bench, BenchError, Command, Variant, Workload
+from bench.manifest import write_project
 
-# A compiler, and the most times its native time that its instrumented interpreter may take.
-COMPILERS = {"clang-19": 1.5, "clang-14": 1.5, "gcc": 2.5}
+# A mode, its flags, and the most times its native time that a program may take in it, with its report.
+MODES = {"lines": ([], 1.6), "misses": (["--misses"], 4.0), "fields": (["--fields"], 12.0)}
+BUILDS = {"lua-gcc": (sources.LUA, "gcc"), "lua-clang": (sources.LUA, "clang-19"),
+          "ninja-gcc": (sources.NINJA, "g++"), "ninja-clang": (sources.NINJA, "clang++-19")}
 PARTICLES = ROOT / "examples" / "particles.c"
 
 
@@ -13,26 +17,46 @@ def built_per_variant(name: str, programs: dict[str, Path], *arguments: str) -> 
     return Workload(name, lambda variant: [programs[variant.name], *arguments])
 
 
+def arguments_of(bench: Bench, program: sources.Program) -> list[str]:
+    if program is sources.LUA:
+        return [str(WORKLOADS / "mix.lua")]
+    project = bench.build / "bench" / "sources" / "project"
+    write_project(project)
+    return ["-C", str(project), "-n", "-j8"]
+
+
+def check_report(log: Path) -> None:
+    """A program that left out its report would look faster than it is."""
+    text = log.read_text() if log.exists() else ""
+    if "total working set size" not in text or "could not be run" in text:
+        raise BenchError(f"{log} is not a whole report")
+
+
 def compare_instrumented(bench: Bench) -> None:
+    bench.offered.update(["native", *MODES])
+    modes = [mode for mode in MODES if not bench.only_variants or mode in bench.only_variants]
+    prefixes: dict[str, Command] = {mode: [bench.glassheap, "cc", *MODES[mode][0]] for mode in modes}
+    if not bench.only_variants or "native" in bench.only_variants:
+        prefixes["native"] = []
     workloads = []
-    for compiler in COMPILERS:
-        name = f"interpreter-{compiler}"
-        commands: dict[str, list[str | Path]] = {
-            "native": [compiler], "instrumented": [bench.glassheap, "cc", compiler]}
-        if bench.wants(name):
-            workloads.append(built_per_variant(name, {
-                variant: bench.compile(WORKLOADS / "interpreter.c", compiler=command,
-                                       name=f"{name}-{variant}")
-                for variant, command in commands.items()}))
-    # Both run on the same allocator, so that its speed does not hide the cost of the hooks.
-    results = bench.compare(workloads, [bench.ours("native"), Variant("instrumented")],
-                            close=("native", "instrumented"))
+    for name, (program, compiler) in BUILDS.items():
+        if bench.wants(name) and prefixes:
+            programs = {mode: sources.build(bench, program, [*prefix, compiler], f"{name}-{mode}")
+                        for mode, prefix in prefixes.items()}
+            workloads.append(built_per_variant(name, programs, *arguments_of(bench, program)))
+    # All run on the same allocator, so that its speed does not hide the cost of the hooks.
+    logs = {mode: bench.scratch / f"{mode}.%p.log" for mode in MODES}
+    variants = [bench.ours("native"), *(Variant(mode, None, {"GLASSHEAP_OPTIONS": f"log_path={log}"})
+                                        for mode, log in logs.items())]
+    results = bench.compare(workloads, variants, close=("native", "lines"))
+    for mode in modes if workloads else []:
+        for log in sorted(bench.scratch.glob(f"{mode}.*.log")) or [logs[mode]]:
+            check_report(log)
     bench.time_table(results, "native")
-    for compiler, limit in COMPILERS.items():
-        name = f"interpreter-{compiler}"
-        if results.has("instrumented", "native") and name in results.workloads:
-            bench.target(f"instrumented time over native with {compiler}, sampling on",
-                         results.mean("instrumented", "native", workloads=[name]), limit)
+    bench.memory_table(results, "native")
+    for mode, (_, limit) in MODES.items():
+        for name in results.workloads if results.has(mode, "native") else []:
+            bench.target(f"{name} with {mode} over native", results.ratio(name, mode, "native").median, limit)
 
 
 def compare_field_orders(bench: Bench) -> None:
