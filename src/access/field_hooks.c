@@ -1,10 +1,9 @@
 #include "access/field_hooks.h"
 
-#include "access/fields.h"
+#include "access/field_modules.h"
 #include "access/runtime/library.h"
 #include "base/print.h"
 #include "entry/allocate.h"
-#include "profile/machine.h"
 
 void gh_count_fields_of_module(const void *inside) {
     static bool was_started;
@@ -18,16 +17,24 @@ void gh_count_fields_of_module(const void *inside) {
         gh_fields_add_module(inside);
 }
 
-void __glassheap_count_at(uintptr_t address, size_t bytes, int is_write, const void *pc) {
-    gh_mark_range(address, bytes);
-    gh_fields_count(address, bytes, is_write, gh_strip_signature((uintptr_t)pc), NULL);
+void __glassheap_count_call(uintptr_t address, size_t bytes, uint64_t key, const char *function,
+                            uintptr_t stack_pointer, uintptr_t frame_pointer) {
+    gh_fields_count(&(struct gh_access){address, bytes, key, key >> GH_KEY_ROLE_SHIFT & 1, function,
+                                        stack_pointer, &frame_pointer});
 }
+
+/* The state of the code that called a hook. Its stack goes on right after this. */
+struct gh_hook_frame {
+    uintptr_t registers[GH_SAVED_REGISTER_COUNT];
+    uintptr_t pc;
+};
 
 __attribute__((used)) void gh_count_with_frame(uintptr_t address, size_t bytes, int is_write,
                                                const struct gh_hook_frame *frame);
 void gh_count_with_frame(uintptr_t address, size_t bytes, int is_write, const struct gh_hook_frame *frame) {
     gh_mark_range(address, bytes);
-    gh_fields_count(address, bytes, is_write, frame->pc, frame);
+    gh_fields_count(&(struct gh_access){address, bytes, frame->pc, is_write != 0, NULL,
+                                        (uintptr_t)(frame + 1), frame->registers});
 }
 
 /* Builds a struct gh_hook_frame on the stack. The callee preserves those registers, so none is restored. */

@@ -61,7 +61,8 @@ static bool write_counts(int file, const struct gh_field_counts *counts) {
            gh_write_all(file, counts->modules, counts->module_count * sizeof *counts->modules) &&
            gh_write_all(file, counts->groups, counts->group_count * sizeof *counts->groups) &&
            gh_write_all(file, counts->counters, counts->counter_count * sizeof *counts->counters) &&
-           gh_write_all(file, counts->spreads, counts->spread_count * sizeof *counts->spreads);
+           gh_write_all(file, counts->spreads, counts->spread_count * sizeof *counts->spreads) &&
+           gh_write_all(file, counts->bursts, counts->burst_count * sizeof *counts->bursts);
 }
 
 /* Leaves the counts on descriptor 0, the log on 1 and 2, and nothing else open. */

@@ -1,30 +1,218 @@
 #include "access/fields.h"
 
-#include "access/blocks.h"
+#include "access/field_counters.h"
 #include "base/options.h"
 #include "base/sys.h"
-#include "base/text.h"
-#include "profile/modules.h"
-#include "profile/readable.h"
-#include "profile/unwind.h"
 
-#include <fcntl.h>
+#include <errno.h>
+#include <signal.h>
 
-enum { STACK_WORDS_SEARCHED = 256, NONE = -1, INDEX_SLOTS_PER_ENTRY = 2, FIRST_INDEX_SLOTS = 1 << 14 };
+enum {
+    /* Every access is looked at in this many windows, so that a short run is exact in every way. */
+    EXACT_WINDOWS = 256,
+    /* After those, so are this many of each instruction. Then its mean gap is its count / GAP_DIVISOR. */
+    EXACT_ACCESSES = 2048,
+    GAP_DIVISOR = 256,
+    MAX_GAP = (1 << GH_GAP_BITS) - 1,
+    BLOCKS_BEFORE_A_SLOT = 256,
+    SLOT_PROBES = 8,
+    SLOT_PROBE_STEP = 50021,
+    THREAD_PROBES = 8,
+};
+_Static_assert((uint64_t)GH_MAX_INSTRUCTIONS << GH_GAP_BITS <= (uint64_t)1 << 32, "a grant has 32 bits");
 
-/* An index holds entry numbers plus 1. */
-static struct {
-    struct gh_access_module modules[GH_MAX_ACCESS_MODULES];
-    struct gh_group groups[GH_MAX_GROUPS];
-    uint32_t group_index[GH_MAX_GROUPS * INDEX_SLOTS_PER_ENTRY];
-    uint32_t group_of_block[GH_SHADOW_ENTRIES(0) / GH_MIN_ALIGNMENT]; /* by address; plus 1 */
-} *kept;
+struct gh_field_places *gh_field_places;
+struct gh_field_tallies *gh_field_tallies;
+_Thread_local uint64_t gh_field_random_state;
 
-static struct {
-    struct gh_counter counters[GH_MAX_COUNTERS];
-    struct gh_spread spreads[GH_MAX_SPREADS];
-    uint32_t counter_index[GH_MAX_COUNTERS * INDEX_SLOTS_PER_ENTRY];
-} *counts;
+static struct gh_slot no_slot;
+__thread struct gh_slot_view __glassheap_slots = {&no_slot, 0};
+
+static _Thread_local struct gh_counting_thread *this_thread;
+static _Thread_local bool is_left_out; /* all GH_MAX_COUNTING_THREADS are taken */
+static long counting_pid;
+
+/* ---- Windows and bursts ---- */
+
+/* Reservoir sampling: window n takes the place of a random burst with a chance of GH_MAX_BURSTS / n. */
+static GH_NOINLINE void start_window(struct gh_counting_thread *thread) {
+    uint64_t serial = GH_ADD(gh_access_books.fields.bursts.count, 1);
+    uint64_t chosen = serial <= GH_MAX_BURSTS ? serial - 1 : gh_draw_below(serial);
+    bool is_burst = chosen < GH_MAX_BURSTS;
+    thread->window++;
+    thread->window_left = GH_BURST_ACCESSES + (is_burst ? 0 : thread->window_left);
+    thread->burst_serial = 0;
+    if (is_burst) {
+        struct gh_burst *burst = &gh_field_tallies->bursts[chosen];
+        GH_STORE(burst->serial, serial);
+        GH_STORE(burst->count, 0);
+        GH_STORE(burst->window, thread->window);
+        GH_STORE(burst->thread, (uint32_t)(thread - gh_field_tallies->threads));
+        thread->burst = (uint32_t)chosen;
+        thread->burst_count = 0;
+        thread->burst_serial = serial;
+    }
+    __glassheap_slots.mask = is_burst || serial <= EXACT_WINDOWS ? 0 : GH_SLOT_MASK;
+}
+
+/* A signal handler, or a thread that takes the burst over, can cost it an entry. The counts do not mind. */
+static void add_to_burst(struct gh_counting_thread *thread, struct gh_burst_access entry) {
+    struct gh_burst *burst = &gh_field_tallies->bursts[thread->burst];
+    uint32_t count = GH_LOAD(thread->burst_count);
+    if (GH_LOAD(burst->serial) != thread->burst_serial || count >= GH_BURST_ACCESSES)
+        return;
+    burst->accesses[count] = entry;
+    GH_STORE(thread->burst_count, count + 1);
+    GH_PUBLISH(burst->count, count + 1);
+}
+
+/* ---- Threads ---- */
+
+static bool take_over(struct gh_counting_thread *thread, int32_t self) {
+    int32_t owner = GH_LOAD(thread->owner);
+    return owner != 0 && (owner == self || GH_SYSCALL(SYS_tgkill, counting_pid, owner, 0) == -ESRCH) &&
+           __atomic_compare_exchange_n(&thread->owner, &owner, self, false, __ATOMIC_ACQ_REL,
+                                       __ATOMIC_RELAXED);
+}
+
+/* The kernel is asked which threads have ended, because a thread makes accesses after its last destructor. */
+static long find_thread_record(void) {
+    static uint64_t next_probe;
+    struct gh_access_table *table = &gh_access_books.fields.threads;
+    int32_t self = (int32_t)GH_SYSCALL(SYS_gettid);
+    size_t count = gh_entries_of(table, GH_MAX_COUNTING_THREADS);
+    size_t probes = count < GH_MAX_COUNTING_THREADS ? GH_MIN(count, (size_t)THREAD_PROBES) : count;
+    for (uint64_t first = GH_ADD(next_probe, THREAD_PROBES); probes-- > 0; first++)
+        if (take_over(&gh_field_tallies->threads[first % count], self))
+            return (long)(first % count);
+    long entry = gh_take_entry(table, GH_MAX_COUNTING_THREADS);
+    if (entry != GH_NO_ENTRY)
+        GH_STORE(gh_field_tallies->threads[entry].owner, self);
+    return entry;
+}
+
+/* NULL for a thread that gets none, whose every access is then looked at. */
+static GH_COLD struct gh_counting_thread *adopt_thread(void) {
+    static uint64_t adopted;
+    /* The child of a vfork has its parent's thread-local variables, but not its id. */
+    if (is_left_out || GH_SYSCALL(SYS_getpid) != counting_pid)
+        return NULL;
+    long entry = find_thread_record();
+    is_left_out = entry == GH_NO_ENTRY;
+    if (is_left_out)
+        return NULL;
+    struct gh_counting_thread *thread = &gh_field_tallies->threads[entry];
+    gh_field_random_state = gh_hash_mix(0, GH_ADD(adopted, 1));
+    __glassheap_slots.slots = gh_field_tallies->slots[entry].slots;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    this_thread = thread;
+    if (thread->window == 0)
+        start_window(thread);
+    return thread;
+}
+
+GH_INLINE struct gh_counting_thread *counting_thread(void) {
+    return GH_LIKELY(this_thread) ? this_thread : adopt_thread();
+}
+
+/* ---- Slots ---- */
+
+/* The key's slot, or the empty one that it would take, or NULL. */
+GH_INLINE struct gh_slot *find_slot(uint64_t key) {
+    uint32_t index = gh_slot_offset(key, (unsigned)(key >> GH_KEY_ROLE_SHIFT)) / sizeof(struct gh_slot);
+    for (uint32_t probe = 0; probe < SLOT_PROBES; probe++) {
+        struct gh_slot *slot = &__glassheap_slots.slots[(index + probe * SLOT_PROBE_STEP) % GH_SLOT_COUNT];
+        uint64_t held = GH_LOAD(slot->key);
+        if (held == key || held == 0)
+            return slot;
+    }
+    return NULL;
+}
+
+/* Lets `gap` more events pass, and gives the number that the gap before had. */
+static uint32_t renew(struct gh_counting_thread *thread, struct gh_slot *slot, uint64_t key, long entry,
+                      uint32_t gap) {
+    uint64_t held = GH_LOAD(slot->key);
+    if (held == 0 && gap > 0) {
+        GH_STORE(thread->used_pages[(size_t)(slot - __glassheap_slots.slots) / GH_SLOTS_PER_PAGE], 1);
+        held = gh_replace(&slot->key, &held, key) ? key : held;
+    }
+    if (held != key || GH_LOAD(slot->left) > 0) /* a signal handler was quicker */
+        return 0;
+    gh_slot_add(slot, (int32_t)gap);
+    return __atomic_exchange_n(&slot->grant, (uint32_t)entry << GH_GAP_BITS | gap, __ATOMIC_RELAXED) &
+           MAX_GAP;
+}
+
+/* The gap depends on nothing that was seen, and any length up to twice the mean is as likely as another. So
+ * each access has the same expected weight, whatever the period of a loop. */
+static uint32_t draw_gap(const struct gh_instruction_record *instruction) {
+    uint64_t counted = GH_LOAD(instruction->counted);
+    if (counted < EXACT_ACCESSES || instruction->kind == GH_ACCESS_IO)
+        return 0;
+    return (uint32_t)gh_draw_below(GH_MIN(2 * counted / GAP_DIVISOR, (uint64_t)MAX_GAP) + 1);
+}
+
+/* Ends the instruction's gap, and gives the number of accesses that this one stands for. */
+static uint64_t end_gap(struct gh_counting_thread *thread, struct gh_slot *slot, long number) {
+    struct gh_instruction_record *instruction = &gh_field_tallies->instructions[number];
+    uint64_t weight = 1 + renew(thread, slot, instruction->key, number, draw_gap(instruction));
+    if (weight > 1 && !GH_LOAD(instruction->is_sampled))
+        GH_STORE(instruction->is_sampled, true);
+    if (GH_LOAD(instruction->counted) < (uint64_t)MAX_GAP * GAP_DIVISOR)
+        GH_ADD(instruction->counted, weight);
+    return weight;
+}
+
+/* ---- Accesses and blocks ---- */
+
+static GH_NOINLINE void look_at(const struct gh_access *access, struct gh_counting_thread *thread,
+                                struct gh_slot *slot) {
+    struct gh_location place = gh_locate_access(access);
+    long number = gh_counter_of(access, &place);
+    struct gh_counter *counter = number != GH_NO_ENTRY ? &gh_field_tallies->counters[number] : NULL;
+    uint64_t weight = 1;
+    if (slot) {
+        long instruction = counter ? counter->instruction : gh_instruction_of(access);
+        weight = instruction != GH_NO_ENTRY ? end_gap(thread, slot, instruction) : 1;
+    }
+    if (!counter || !gh_counter_add(counter, place.offset, access->bytes, weight))
+        GH_ADD(gh_access_books.fields.dropped_accesses, weight);
+    if (!thread)
+        return;
+    if (thread->burst_serial)
+        add_to_burst(thread, (struct gh_burst_access){access->address & 0xffffffffffff,
+                                                      GH_MIN(access->bytes, (size_t)UINT16_MAX) & 0xffff,
+                                                      (uint32_t)number, (uint32_t)place.offset});
+    thread->window_left -= (int64_t)weight;
+    if (thread->window_left <= 0)
+        start_window(thread);
+}
+
+void gh_fields_count(const struct gh_access *access) {
+    if (access->bytes == 0 || !GH_ACQUIRE(gh_access_books.counts_fields))
+        return;
+    struct gh_counting_thread *thread = counting_thread();
+    struct gh_slot *slot = thread && __glassheap_slots.mask ? find_slot(access->key) : NULL;
+    if (!slot || GH_LOAD(slot->key) != access->key || !gh_slot_count(slot))
+        look_at(access, thread, slot);
+}
+
+/* A busy group's blocks are counted in slots too, so that threads do not fight over its record. */
+void gh_fields_note_block(uintptr_t block, size_t size_bytes, const void *caller) {
+    long number = gh_group_new_block(block, size_bytes, caller);
+    if (number == GH_NO_ENTRY)
+        return;
+    struct gh_group *group = &gh_field_places->groups[number];
+    struct gh_counting_thread *thread =
+        GH_LOAD(group->blocks) < BLOCKS_BEFORE_A_SLOT ? NULL : counting_thread();
+    uint64_t key = gh_instruction_key((uintptr_t)number << GH_SLOT_CODE_SHIFT, GH_KEY_GROUP_ROLE);
+    struct gh_slot *slot = thread ? find_slot(key) : NULL;
+    if (!slot || GH_LOAD(slot->key) != key || !gh_slot_count(slot))
+        GH_ADD(group->blocks, 1 + (slot ? renew(thread, slot, key, number, MAX_GAP) : 0));
+}
+
+/* ---- Start and fork ---- */
 
 static void *map_table(size_t bytes, struct gh_profile_range *range) {
     bytes = gh_align_up(bytes, gh_page_bytes());
@@ -37,303 +225,54 @@ static void *map_table(size_t bytes, struct gh_profile_range *range) {
 }
 
 bool gh_fields_start(void) {
-    struct gh_access_books *books = &gh_access_books;
-    kept = map_table(sizeof *kept, &books->ranges[1]);
-    counts = map_table(sizeof *counts, &books->ranges[2]);
-    if (!kept || !counts)
+    struct gh_field_places *places = map_table(sizeof *places, &gh_access_books.ranges[1]);
+    struct gh_field_tallies *tallies = map_table(sizeof *tallies, &gh_access_books.ranges[2]);
+    if (!places || !tallies)
         return false;
-    books->modules.entries = kept->modules;
-    books->groups.entries = kept->groups;
-    books->counters.entries = counts->counters;
-    books->spreads.entries = counts->spreads;
-    books->report_threshold = (uint64_t)gh_options.report_threshold;
-    GH_PUBLISH(books->counts_fields, true);
+    gh_field_places = places;
+    gh_field_tallies = tallies;
+    counting_pid = GH_SYSCALL(SYS_getpid);
+    gh_access_books.fields = (struct gh_field_books){
+        .report_threshold = (uint64_t)gh_options.report_threshold,
+        .modules.entries = places->modules,
+        .groups.entries = places->groups,
+        .instructions.entries = tallies->instructions,
+        .counters.entries = tallies->counters,
+        .spreads.entries = tallies->spreads,
+        .threads.entries = tallies->threads,
+        .bursts.entries = tallies->bursts,
+        .slots = tallies->slots,
+    };
+    GH_PUBLISH(gh_access_books.counts_fields, true);
     return true;
 }
 
+static void keep_counts_of_blocks(size_t thread) {
+    const struct gh_slot *slots = gh_field_tallies->slots[thread].slots;
+    for (size_t page = 0; page < GH_SLOT_PAGES; page++) {
+        if (!gh_field_tallies->threads[thread].used_pages[page])
+            continue;
+        for (size_t i = page * GH_SLOTS_PER_PAGE; i < (page + 1) * GH_SLOTS_PER_PAGE; i++)
+            if (gh_key_is_group(slots[i].key))
+                gh_field_places->groups[gh_slot_entry(&slots[i])].blocks += gh_slot_passed(&slots[i]);
+    }
+}
+
 void gh_fields_reset(void) {
-    struct gh_access_books *books = &gh_access_books;
-    if (!books->counts_fields || !gh_advise(counts, books->ranges[2].bytes, MADV_DONTNEED))
+    struct gh_field_books *books = &gh_access_books.fields;
+    if (!gh_access_books.counts_fields)
         return;
-    books->counters.count = 0;
-    books->spreads.count = 0;
-    books->dropped_accesses = 0;
-}
-
-/* ---- Modules ---- */
-
-/* The path is made absolute now, because the program may change directory. */
-static void store_path(char path[GH_MODULE_PATH_TEXT], const char *loader_path) {
-    const size_t room = GH_MODULE_PATH_TEXT - 1;
-    if (!loader_path || !loader_path[0]) {
-        GH_SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, room);
-        return;
+    uint64_t all_signals = UINT64_MAX, blocked = 0;
+    GH_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &all_signals, &blocked, sizeof blocked);
+    for (size_t thread = gh_entries_of(&books->threads, GH_MAX_COUNTING_THREADS); thread-- > 0;)
+        keep_counts_of_blocks(thread);
+    __glassheap_slots = (struct gh_slot_view){&no_slot, 0};
+    this_thread = NULL;
+    is_left_out = false;
+    counting_pid = GH_SYSCALL(SYS_getpid);
+    if (gh_advise(gh_field_tallies, gh_access_books.ranges[2].bytes, MADV_DONTNEED)) {
+        books->instructions.count = books->counters.count = books->spreads.count = 0;
+        books->threads.count = books->bursts.count = books->dropped_accesses = 0;
     }
-    size_t length = 0;
-    if (loader_path[0] != '/' && GH_SYSCALL(SYS_getcwd, path, room - 1) > 0) {
-        length = gh_text_of(path).length;
-        path[length++] = '/';
-    }
-    for (size_t i = 0; loader_path[i] && length < room; i++)
-        path[length++] = loader_path[i];
-}
-
-void gh_fields_add_module(const void *inside) {
-    struct gh_loaded_module loaded;
-    uint64_t count = gh_access_books.modules.count;
-    if (!gh_module_at((uintptr_t)inside, &loaded))
-        return;
-    struct gh_access_module module = {.start = loaded.start, .end = loaded.end, .bias = loaded.bias};
-    module.build_id_bytes = GH_MIN(loaded.build_id_bytes, (uint32_t)GH_MAX_BUILD_ID_BYTES);
-    for (size_t i = 0; i < module.build_id_bytes; i++)
-        module.build_id[i] = loaded.build_id[i];
-    store_path(module.path, loaded.path);
-    for (uint64_t i = 0; i < count; i++)
-        if (kept->modules[i].start == module.start &&
-            gh_text_is(gh_text_of(module.path), kept->modules[i].path))
-            return;
-    if (count == GH_MAX_ACCESS_MODULES)
-        return;
-    kept->modules[count] = module;
-    GH_PUBLISH(gh_access_books.modules.count, count + 1);
-}
-
-static bool is_in_module(uintptr_t address) {
-    for (uint64_t i = GH_ACQUIRE(gh_access_books.modules.count); i-- > 0;)
-        if (address >= kept->modules[i].start && address < kept->modules[i].end)
-            return true;
-    return false;
-}
-
-/* ---- Indexes ---- */
-
-static uint64_t mix(uint64_t hash, uint64_t word) {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
-    return hash ^ (hash >> 32);
-}
-
-/* The slot to try at the nth attempt. The first few lie in a small part of the index, and each next few in
- * one four times as large, so that a program with few entries touches few pages. */
-static size_t slot_to_try(uint64_t hash, size_t attempt, size_t slots) {
-    size_t within = attempt < 16 ? (size_t)FIRST_INDEX_SLOTS << (attempt / 4 * 2) : slots;
-    return (hash + attempt) & (GH_MIN(within, slots) - 1);
-}
-
-static long take_entry(struct gh_access_table *table, uint64_t capacity) {
-    if (GH_LOAD(table->count) >= capacity)
-        return NONE;
-    uint64_t count = GH_ADD(table->count, 1);
-    return count <= capacity ? (long)count - 1 : NONE;
-}
-
-/* Gives what the slot holds afterwards: this entry, or that of a thread that was quicker. */
-static uint32_t enter(uint32_t *slot, long entry) { // NOLINT(readability-non-const-parameter): it is written
-    uint32_t held = 0;
-    return __atomic_compare_exchange_n(slot, &held, (uint32_t)entry + 1, false, __ATOMIC_ACQ_REL,
-                                       __ATOMIC_ACQUIRE)
-               ? (uint32_t)entry + 1
-               : held;
-}
-
-/* Keeps `step` a divisor of the difference between `a` and `b`, and of every one before. */
-static void narrow_step(uint64_t *step, uint64_t a, uint64_t b) { // NOLINT(readability-non-const-parameter)
-    uint64_t old = GH_LOAD(*step), divisor;
-    do {
-        divisor = gh_common_divisor(a > b ? a - b : b - a, old);
-    } while (divisor != old &&
-             !__atomic_compare_exchange_n(step, &old, divisor, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
-}
-
-/* ---- Groups ---- */
-
-static uint64_t size_key(const struct gh_group *group) {
-    return GH_MIN(group->size_bytes, (uint64_t)GH_GROUP_EXACT_BYTES + 1);
-}
-
-static bool is_same_group(const struct gh_group *a, const struct gh_group *b) {
-    for (size_t i = 0; i < GH_GROUP_FRAMES; i++)
-        if (a->frames[i] != b->frames[i])
-            return false;
-    return a->global_start == b->global_start && size_key(a) == size_key(b);
-}
-
-static long find_group(const struct gh_group *wanted) {
-    uint64_t hash = mix(mix(0, wanted->global_start), size_key(wanted));
-    for (size_t i = 0; i < GH_GROUP_FRAMES; i++)
-        hash = mix(hash, wanted->frames[i]);
-    for (size_t attempt = 0;; attempt++) {
-        uint32_t *slot = &kept->group_index[slot_to_try(hash, attempt, GH_COUNT_OF(kept->group_index))];
-        uint32_t held = GH_ACQUIRE(*slot);
-        if (!held) {
-            long entry = take_entry(&gh_access_books.groups, GH_MAX_GROUPS);
-            if (entry == NONE)
-                return NONE;
-            kept->groups[entry] = *wanted;
-            held = enter(slot, entry);
-        }
-        if (is_same_group(&kept->groups[held - 1], wanted))
-            return held - 1;
-    }
-}
-
-static long join_group(uintptr_t block, const struct gh_group *wanted) {
-    long number = find_group(wanted);
-    GH_STORE(kept->group_of_block[block / GH_MIN_ALIGNMENT], (uint32_t)(number + 1));
-    if (number != NONE) {
-        struct gh_group *group = &kept->groups[number];
-        GH_ADD(group->blocks, 1);
-        narrow_step(&group->size_step_bytes, group->size_bytes, wanted->size_bytes);
-    }
-    return number;
-}
-
-void gh_fields_note_block(uintptr_t block, size_t size_bytes, const void *caller) {
-    uint64_t frames[GH_MAX_FRAMES];
-    struct gh_registers registers = gh_capture_registers();
-    size_t depth = gh_unwind_frames(&registers, gh_strip_signature((uintptr_t)caller), frames);
-    struct gh_group wanted = {.size_bytes = size_bytes};
-    for (size_t i = 0; i < GH_MIN(depth, (size_t)GH_GROUP_FRAMES); i++)
-        wanted.frames[i] = gh_frame_address(frames[i]);
-    gh_blocks_note(size_bytes);
-    join_group(block, &wanted);
-}
-
-/* A block from before the first module started has no site. */
-static long group_of(const struct gh_block *block) {
-    uint32_t held = GH_LOAD(kept->group_of_block[block->address / GH_MIN_ALIGNMENT]);
-    return held ? (long)held - 1
-                : join_group(block->address, &(struct gh_group){.size_bytes = block->size_bytes});
-}
-
-/* ---- Counters ---- */
-
-static void note_pointers(struct gh_counter *counter, const struct gh_block *block,
-                          const struct gh_hook_frame *frame) {
-    static const uint8_t register_numbers[GH_SAVED_REGISTER_COUNT] = GH_SAVED_REGISTERS;
-    const uintptr_t *stack = (const uintptr_t *)(frame + 1);
-    uintptr_t page_end = gh_align_up((uintptr_t)stack, gh_page_bytes());
-    size_t words = STACK_WORDS_SEARCHED, seen = 0;
-    if (page_end < (uintptr_t)(stack + words) && !gh_is_readable(page_end))
-        words = (page_end - (uintptr_t)stack) / sizeof *stack;
-
-    counter->frame_bytes = (uint32_t)GH_MIN(frame->registers[0] - (uintptr_t)stack, (uintptr_t)UINT32_MAX);
-    for (size_t i = 0; i < GH_SAVED_REGISTER_COUNT + words && seen < GH_COUNTER_POINTERS; i++) {
-        bool is_register = i < GH_SAVED_REGISTER_COUNT;
-        uintptr_t offset =
-            (is_register ? frame->registers[i] : stack[i - GH_SAVED_REGISTER_COUNT]) - block->address;
-        size_t place = is_register ? register_numbers[i] : GH_FIRST_STACK_PLACE + i - GH_SAVED_REGISTER_COUNT;
-        if (offset <= block->size_bytes)
-            counter->pointers[seen++] = (struct gh_pointer_seen){place & 0xffff, offset & 0xffffffffffff};
-    }
-}
-
-struct access {
-    uintptr_t pc;
-    uint64_t offset;
-    uint32_t group;
-    uint16_t width_bytes, is_write;
-    const struct gh_block *block; /* NULL for a global */
-    const struct gh_hook_frame *frame;
-};
-
-static GH_COLD long make_counter(const struct access *access) {
-    long entry = take_entry(&gh_access_books.counters, GH_MAX_COUNTERS);
-    if (entry == NONE)
-        return NONE;
-    struct gh_counter *counter = &counts->counters[entry];
-    *counter = (struct gh_counter){.pc = access->pc,
-                                   .group = access->group,
-                                   .width_bytes = access->width_bytes,
-                                   .is_write = access->is_write,
-                                   .offset = access->offset,
-                                   .frame_bytes = UINT32_MAX};
-    if (access->block && access->frame)
-        note_pointers(counter, access->block, access->frame);
-    return entry;
-}
-
-static struct gh_counter *find_counter(const struct access *access) {
-    uint64_t hash = mix(mix(0, access->pc), (uint64_t)access->group << 16 | access->width_bytes);
-    for (size_t attempt = 0;; attempt++) {
-        uint32_t *slot =
-            &counts->counter_index[slot_to_try(hash, attempt, GH_COUNT_OF(counts->counter_index))];
-        uint32_t held = GH_ACQUIRE(*slot);
-        if (!held) {
-            long entry = make_counter(access);
-            if (entry == NONE)
-                return NULL;
-            held = enter(slot, entry);
-        }
-        struct gh_counter *counter = &counts->counters[held - 1];
-        if (counter->pc == access->pc && counter->group == access->group &&
-            counter->width_bytes == access->width_bytes && counter->is_write == access->is_write)
-            return counter;
-    }
-}
-
-static struct gh_spread *spread_of(struct gh_counter *counter) {
-    uint32_t held = GH_ACQUIRE(counter->spread);
-    if (!held) {
-        long entry = take_entry(&gh_access_books.spreads, GH_MAX_SPREADS);
-        if (entry == NONE)
-            return NULL;
-        counts->spreads[entry].lowest = counts->spreads[entry].highest = counter->offset;
-        held = enter(&counter->spread, entry);
-    }
-    return &counts->spreads[held - 1];
-}
-
-static void count_in_spread(struct gh_spread *spread, uint64_t first_offset, uint64_t offset) {
-    narrow_step(&spread->stride_bytes, first_offset, offset);
-    if (offset < GH_LOAD(spread->lowest))
-        GH_STORE(spread->lowest, offset);
-    if (offset > GH_LOAD(spread->highest))
-        GH_STORE(spread->highest, offset);
-    for (size_t i = 0; i < GH_SPREAD_OFFSETS; i++) {
-        uint64_t held = GH_LOAD(spread->offsets[i]);
-        if (!held && __atomic_compare_exchange_n(&spread->offsets[i], &held, offset + 1, false,
-                                                 __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-            held = offset + 1;
-        if (held == offset + 1) {
-            GH_ADD(spread->counts[i], 1);
-            return;
-        }
-    }
-    GH_ADD(spread->rest, 1);
-}
-
-static bool count(const struct access *access) {
-    struct gh_counter *counter = find_counter(access);
-    if (!counter)
-        return false;
-    if (counter->offset == access->offset) {
-        GH_ADD(counter->count, 1);
-        return true;
-    }
-    struct gh_spread *spread = spread_of(counter);
-    if (spread)
-        count_in_spread(spread, counter->offset, access->offset);
-    return spread != NULL;
-}
-
-void gh_fields_count(uintptr_t address, size_t bytes, bool is_write, uintptr_t pc,
-                     const struct gh_hook_frame *frame) {
-    if (bytes == 0 || bytes > GH_MAX_WIDTH_BYTES || !GH_ACQUIRE(gh_access_books.counts_fields))
-        return;
-    struct access access = {.pc = pc, .width_bytes = (uint16_t)bytes, .is_write = is_write, .frame = frame};
-    struct gh_block block;
-    long group;
-    if (gh_block_holding(address, &block)) {
-        group = group_of(&block);
-        access.offset = address - block.address;
-        access.block = &block;
-    } else if (is_in_module(address)) {
-        group = find_group(&(struct gh_group){.global_start = gh_align_down(address, GH_GLOBAL_GROUP_BYTES)});
-        access.offset = address % GH_GLOBAL_GROUP_BYTES;
-    } else {
-        return;
-    }
-    access.group = (uint32_t)group;
-    if (group == NONE || !count(&access))
-        GH_ADD(gh_access_books.dropped_accesses, 1);
+    GH_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, 0, sizeof blocked);
 }

@@ -82,22 +82,6 @@ static bool read_array(const struct gh_source *source, const void *address, size
            (bytes == 0 || gh_source_read(source, (uintptr_t)address, copy->data, bytes));
 }
 
-static bool read_fields(struct gh_access_reader *reader, const struct gh_source *source,
-                        const struct gh_access_books *books, struct gh_field_counts *fields) {
-#define READ_TABLE(table, count_field, capacity)                                           \
-    (fields->count_field = GH_MIN(books->table.count, (uint64_t)(capacity)),               \
-     read_array(source, books->table.entries, fields->count_field * sizeof *fields->table, \
-                &reader->table) &&                                                         \
-         (fields->table = reader->table.data))
-    fields->report_threshold = books->report_threshold;
-    fields->dropped_accesses = books->dropped_accesses;
-    return READ_TABLE(modules, module_count, GH_MAX_ACCESS_MODULES) &&
-           READ_TABLE(groups, group_count, GH_MAX_GROUPS) &&
-           READ_TABLE(counters, counter_count, GH_MAX_COUNTERS) &&
-           READ_TABLE(spreads, spread_count, GH_MAX_SPREADS);
-#undef READ_TABLE
-}
-
 const struct gh_access_snapshot *gh_access_read(struct gh_access_reader *reader,
                                                 const struct gh_source *source, uintptr_t books,
                                                 enum gh_depth depth) {
@@ -126,15 +110,16 @@ const struct gh_access_snapshot *gh_access_read(struct gh_access_reader *reader,
         access->sampled_ms = copy.sampled_ms;
     }
     if (depth == GH_DEPTH_DEEP)
-        access->has_fields = copy.counts_fields && read_fields(reader, source, &copy, &access->fields);
+        access->has_fields = copy.counts_fields &&
+                             gh_read_field_counts(&reader->fields, source, &copy.fields, &access->fields);
     return access;
 }
 
 void gh_access_reader_close(struct gh_access_reader *reader) {
-    struct gh_buffer *buffers[] = {&reader->snapshot, &reader->scratch,  &reader->watched, &reader->modules,
-                                   &reader->groups,   &reader->counters, &reader->spreads};
+    struct gh_buffer *buffers[] = {&reader->snapshot, &reader->scratch, &reader->watched};
     for (size_t i = 0; i < GH_COUNT_OF(buffers); i++)
         gh_buffer_free(buffers[i]);
+    gh_field_reader_close(&reader->fields);
 }
 
 size_t gh_access_ranges(const struct gh_source *source, uintptr_t books, struct gh_profile_range *ranges,

@@ -9,6 +9,7 @@
 #include "access/layout.h"
 #include "base/print.h"
 #include "inspect/buffer.h"
+#include "inspect/field_counts.h"
 #include "inspect/snapshot.h"
 #include "inspect/source.h"
 
@@ -27,31 +28,6 @@ struct gh_working_set {
     struct gh_series series[GH_SERIES_COUNT];
 };
 
-/* Copies of the tables, as they came: whoever uses an index or a text of theirs checks it. */
-struct gh_field_counts {
-    uint64_t report_threshold, dropped_accesses;
-    size_t module_count, group_count, counter_count, spread_count;
-    const struct gh_access_module *modules;
-    const struct gh_group *groups;
-    const struct gh_counter *counters;
-    const struct gh_spread *spreads;
-};
-
-/* NULL if the counter has none, or the copy is too old to hold it. */
-static inline const struct gh_spread *gh_spread_of(const struct gh_field_counts *counts,
-                                                   const struct gh_counter *counter) {
-    return counter->spread - 1 < counts->spread_count ? &counts->spreads[counter->spread - 1] : NULL;
-}
-
-/* How a program that runs alone hands them to the command: this, then the four tables in that order. */
-struct gh_counts_header {
-    uint64_t stamp; /* GH_COUNTS_STAMP */
-    struct gh_field_counts counts;
-};
-#define GH_COUNTS_STAMP                                                      \
-    (sizeof(struct gh_access_module) << 48 | sizeof(struct gh_group) << 32 | \
-     sizeof(struct gh_counter) << 16 | sizeof(struct gh_spread))
-
 struct gh_access_snapshot {
     struct gh_working_set working_set;
     bool has_fields; /* built with --fields, and a deep snapshot has read them; later ones carry them over */
@@ -62,7 +38,8 @@ struct gh_access_snapshot {
 
 /* All zeroes is a new one. Close it when the process runs another program. */
 struct gh_access_reader {
-    struct gh_buffer snapshot, scratch, watched, modules, groups, counters, spreads;
+    struct gh_buffer snapshot, scratch, watched;
+    struct gh_field_reader fields;
 };
 
 /* `books` is gh_root.access. The result is the reader's, and each call overwrites it. NULL on failure. */

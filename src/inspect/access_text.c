@@ -66,10 +66,11 @@ static void tally_counter(const struct gh_field_counts *counts, const struct gh_
                           struct tally *tally) {
     const struct gh_spread *spread = gh_spread_of(counts, counter);
     size_t kind = counter->is_write != 0;
-    tally->by_offset[GH_MIN(counter->offset, (uint64_t)OFFSETS_SHOWN)][kind] += counter->count;
+    tally->by_offset[GH_MIN(counter->offset, (uint64_t)OFFSETS_SHOWN)][kind] +=
+        counter->count + (spread ? 0 : counter->unseen);
     for (size_t i = 0; spread && i < GH_SPREAD_OFFSETS; i++)
         tally->by_offset[GH_MIN(spread->offsets[i] - 1, (uint64_t)OFFSETS_SHOWN)][kind] += spread->counts[i];
-    tally->by_offset[OFFSETS_SHOWN][kind] += spread ? spread->rest : 0;
+    tally->by_offset[OFFSETS_SHOWN][kind] += spread ? spread->rest + counter->unseen : 0;
 }
 
 static void print_group(struct gh_printer *printer, int pid, const struct gh_field_counts *counts,
@@ -97,7 +98,7 @@ void gh_print_field_offsets(struct gh_printer *printer, int pid, const struct gh
     struct tally *tally = buffer.data;
     for (size_t i = 0; i < counts->counter_count; i++) {
         const struct gh_counter *counter = &counts->counters[i];
-        if (counter->group < counts->group_count && !counts->groups[counter->group].global_start)
+        if (counter->group < counts->group_count && counts->groups[counter->group].memory == GH_MEMORY_HEAP)
             tally->by_group[counter->group] += gh_counter_total(counter, gh_spread_of(counts, counter));
     }
     for (size_t shown = 0; shown < GROUPS_SHOWN && counts->group_count > 0; shown++) {

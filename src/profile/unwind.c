@@ -263,22 +263,26 @@ GH_INLINE size_t unwind(struct gh_registers *at, bool is_current, uintptr_t call
 }
 
 GH_NOINLINE static size_t unwind_with_cache(struct gh_registers *at, bool is_current, uintptr_t caller,
-                                            uint64_t frames[GH_MAX_FRAMES]) {
+                                            uint64_t *frames, size_t capacity) {
     struct cache_set *cache = GH_ACQUIRE(rule_cache);
     if (GH_UNLIKELY(!cache))
         cache = gh_profile_map_once(&rule_cache, sizeof *cache << CACHE_BITS);
     if (GH_LIKELY(cache))
-        return unwind(at, is_current, caller, frames, GH_MAX_FRAMES, cache);
+        return unwind(at, is_current, caller, frames, capacity, cache);
     frames[0] = look_up(gh_frame_address(caller), true).frame;
     return 1;
 }
 
 size_t gh_unwind_frames(struct gh_registers *at, uintptr_t caller, uint64_t frames[GH_MAX_FRAMES]) {
-    return unwind_with_cache(at, true, caller, frames);
+    return unwind_with_cache(at, true, caller, frames, GH_MAX_FRAMES);
+}
+
+size_t gh_unwind_innermost(struct gh_registers *at, uintptr_t caller, uint64_t *frames, size_t capacity) {
+    return unwind_with_cache(at, true, caller, frames, capacity);
 }
 
 size_t gh_unwind_further(struct gh_registers *at, uint64_t frames[GH_MAX_FRAMES]) {
-    return unwind_with_cache(at, false, at->pc, frames);
+    return unwind_with_cache(at, false, at->pc, frames, GH_MAX_FRAMES);
 }
 
 void gh_unwind_expect(const uint64_t *frames, size_t count) {

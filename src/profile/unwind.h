@@ -14,6 +14,8 @@
  * captured in a frame that is still active, and is moved past those that are given. Logs a module that is
  * new, so it must not be re-entered. */
 size_t gh_unwind_frames(struct gh_registers *at, uintptr_t caller, uint64_t frames[GH_MAX_FRAMES]);
+/* The same, but at most `capacity` frames, which is not 0. */
+size_t gh_unwind_innermost(struct gh_registers *at, uintptr_t caller, uint64_t *frames, size_t capacity);
 /* After either has given GH_MAX_FRAMES: the next frames, possibly none. */
 size_t gh_unwind_further(struct gh_registers *at, uint64_t frames[GH_MAX_FRAMES]);
 

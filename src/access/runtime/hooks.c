@@ -14,13 +14,6 @@
 #define RARE __attribute__((noinline))
 #endif
 
-#ifdef GH_COUNTS_FIELDS
-#define ACCESS(address, bytes, is_write) __glassheap_count(address, bytes, is_write)
-#else
-static RARE void mark(uintptr_t address, size_t bytes) {
-    gh_mark_range(address, bytes);
-}
-
 #ifdef __x86_64__
 /* From C, the compilers widen both bytes first, and keep the address of the gates in a register. */
 #define IS_BELOW_LIMIT(address, n)                                                                     \
@@ -50,6 +43,17 @@ static inline __attribute__((always_inline)) int passes_gate(uintptr_t address, 
         return bytes == 0 || ((address ^ (address + bytes - 1)) >> GH_LINE_SHIFT == 0 &&
                               gh_gate_of(address >> GH_LINE_SHIFT)->word != 0);
     }
+}
+
+#ifdef GH_COUNTS_FIELDS
+#include "slots.h"
+#define ACCESS(address, bytes, is_write)                                                        \
+    (__builtin_expect(passes_gate(address, bytes), 1) && gh_count_quickly(GH_RETURN_ADDRESS, 0) \
+         ? (void)0                                                                              \
+         : __glassheap_count(address, bytes, is_write))
+#else
+static RARE void mark(uintptr_t address, size_t bytes) {
+    gh_mark_range(address, bytes);
 }
 
 #if defined(GH_INLINE_HOOKS) && defined(__x86_64__)

@@ -12,9 +12,11 @@ GH_HOOK_API void __glassheap_map_shadow(void);
 /* From the first constructor of each instrumented module; `inside` is any address in it. */
 GH_HOOK_API void __glassheap_start_module(int hooks_version, int counts_fields, const void *inside);
 
-/* Mark the shadow and count towards fields. The first is jumped to, so that it finds the return address and
- * the registers of the code that makes the access. */
+/* Marks the shadow and counts towards fields. A hook jumps to it, so that it finds the return address and the
+ * registers of the code that makes the access. */
 GH_HOOK_API void __glassheap_count(uintptr_t address, size_t bytes, int is_write);
-GH_HOOK_API void __glassheap_count_at(uintptr_t address, size_t bytes, int is_write, const void *pc);
+/* Only counts, for a wrapper. The lowest bit of the key's role says whether it is a write. */
+GH_HOOK_API void __glassheap_count_call(uintptr_t address, size_t bytes, uint64_t key, const char *function,
+                                        uintptr_t stack_pointer, uintptr_t frame_pointer);
 
 #endif

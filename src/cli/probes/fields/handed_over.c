@@ -1,8 +1,11 @@
 /* The field report of a program that runs alone, which starts this command and hands it the counts. */
-#include "cli/common/files.h"
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
 #include "cli/probes/fields/fields.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 /* The next table of the file, or NULL if the file is too short for it. */
 static const void *take_table(const char **next, const char *end, size_t count, size_t entry_bytes) {
@@ -23,14 +26,16 @@ static bool unpack(const char *content, size_t length, struct gh_field_counts *c
     counts->groups = take_table(&next, end, counts->group_count, sizeof *counts->groups);
     counts->counters = take_table(&next, end, counts->counter_count, sizeof *counts->counters);
     counts->spreads = take_table(&next, end, counts->spread_count, sizeof *counts->spreads);
+    counts->bursts = take_table(&next, end, counts->burst_count, sizeof *counts->bursts);
     return next == end;
 }
 
 int gh_print_handed_over_fields(int pid) {
-    size_t length = 0;
-    char *content = gh_read_file(&length, "/proc/self/fd/0");
+    struct stat input;
+    size_t length = fstat(STDIN_FILENO, &input) == 0 ? (size_t)input.st_size : 0;
+    char *content = mmap(NULL, length, PROT_READ, MAP_PRIVATE | MAP_POPULATE, STDIN_FILENO, 0);
     struct gh_access_snapshot *access = xcalloc(1, sizeof *access);
-    access->has_fields = content != NULL && unpack(content, length, &access->fields);
+    access->has_fields = content != MAP_FAILED && unpack(content, length, &access->fields);
     int status = access->has_fields
                      ? GH_EXIT_OK
                      : gh_fail("standard input has no field counts from this version of libglassheap");
@@ -42,6 +47,7 @@ int gh_print_handed_over_fields(int pid) {
     json_decref(structs);
     gh_types_close(types);
     free(access);
-    free(content);
+    if (content != MAP_FAILED)
+        munmap(content, length);
     return status;
 }

@@ -262,7 +262,8 @@ void gh_measure_heat(const struct gh_program *program, const struct gh_field_cou
     const struct gh_counter **sorted = xcalloc(counts->counter_count + 1, sizeof(struct gh_counter *));
     size_t count = 0, capacity = 0;
     for (size_t i = 0; i < counts->counter_count; i++)
-        if (counts->counters[i].count > 0 && counts->counters[i].group < counts->group_count)
+        if (counts->counters[i].count > 0 && counts->counters[i].width_bytes <= GH_MAX_WIDTH_BYTES &&
+            counts->counters[i].group < counts->group_count)
             sorted[count++] = &counts->counters[i];
     qsort(sorted, count, sizeof(struct gh_counter *), compare_by_group);
 
@@ -278,9 +279,9 @@ void gh_measure_heat(const struct gh_program *program, const struct gh_field_cou
             use.total += instruction->total;
         }
         use.instructions = instructions;
-        if (use.group->global_start != 0)
+        if (use.group->memory == GH_MEMORY_GLOBAL)
             measure_globals(program, &use, map);
-        else
+        else if (use.group->memory == GH_MEMORY_HEAP)
             measure_blocks(program, &use, gh_type_named_for(program, &named, use.group),
                            counts->report_threshold, map);
     }

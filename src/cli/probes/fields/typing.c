@@ -6,29 +6,6 @@
 static const double FITS_ENOUGH = 0.9, FITS_WELL = 0.98;
 enum { POINTER_STEPS = 3 };
 
-void gh_read_instruction(const struct gh_field_counts *counts, const struct gh_counter *counter,
-                         struct gh_instruction *instruction) {
-    const struct gh_spread *spread = gh_spread_of(counts, counter);
-    *instruction = (struct gh_instruction){.counter = counter,
-                                           .spread = spread,
-                                           .total = gh_counter_total(counter, spread),
-                                           .point_count = 1,
-                                           .points = {{counter->offset, counter->count}}};
-    if (spread == NULL)
-        return;
-    for (size_t i = 0; i < GH_SPREAD_OFFSETS && spread->offsets[i] != 0; i++)
-        instruction->points[instruction->point_count++] =
-            (struct gh_point){spread->offsets[i] - 1, spread->counts[i]};
-    uint64_t left = spread->rest, counted = instruction->total - spread->rest;
-    for (size_t i = 1; i < instruction->point_count && counted > 0; i++) {
-        __extension__ uint64_t share =
-            (uint64_t)((unsigned __int128)spread->rest * instruction->points[i].count / counted);
-        instruction->points[i].count += share;
-        left -= share;
-    }
-    instruction->points[0].count += left;
-}
-
 static bool has_tail(const struct gh_shape *shape) {
     return shape->fields[shape->field_count - 1].is_tail;
 }

@@ -5,20 +5,8 @@
 #ifndef GH_CLI_PROBES_FIELDS_TYPING_H
 #define GH_CLI_PROBES_FIELDS_TYPING_H
 
+#include "cli/probes/fields/instructions.h"
 #include "cli/probes/fields/program.h"
-
-/* A counter, with the accesses that were not counted by offset shared out among those that were. */
-struct gh_instruction {
-    const struct gh_counter *counter;
-    const struct gh_spread *spread; /* NULL if it has one offset */
-    uint64_t total;
-    size_t point_count;
-    struct gh_point {
-        uint64_t offset, count;
-    } points[GH_SPREAD_OFFSETS + 1];
-};
-void gh_read_instruction(const struct gh_field_counts *counts, const struct gh_counter *counter,
-                         struct gh_instruction *instruction);
 
 struct gh_group_use {
     const struct gh_group *group;
