@@ -6,7 +6,8 @@
 
 #include <errno.h>
 
-struct gh_access_books gh_access_books;
+/* In a page of the file, so that a reader finds this library's other globals from it. */
+__attribute__((section(".data"))) struct gh_access_books gh_access_books;
 
 /* The sampler's tables follow the shadow in its mapping, and so are cleared with it. */
 struct sampler_tables {

@@ -19,10 +19,10 @@ static void add(struct gathered *own, uint64_t start, uint64_t bytes) {
         *GH_APPEND(own->ranges, own->count, own->capacity) = (struct gh_range){start, start + bytes};
 }
 
-/* The mapping with the header of the file that the root lies in, if that is our shared library. In a program
+/* The mapping with the header of the file that `address` lies in, if that is a shared library of ours. In a program
  * that was linked with the archive, our globals lie among its own. */
-static const struct gh_mapping *library_header(const struct gh_mappings *mappings, uintptr_t root_address) {
-    const struct gh_mapping *mapping = gh_mapping_at(mappings, root_address);
+static const struct gh_mapping *library_header(const struct gh_mappings *mappings, uintptr_t address) {
+    const struct gh_mapping *mapping = gh_mapping_at(mappings, address);
     const char *path = mapping ? gh_mapping_path(mappings, mapping) : "";
     if (!mapping || strncmp(lbasename(path), "libglassheap", strlen("libglassheap")) != 0 ||
         !strstr(lbasename(path), ".so"))
@@ -84,6 +84,7 @@ bool gh_list_own_ranges(struct gh_block_list *list, const struct gh_heap_reader 
     add(&own, (uintptr_t)root->misuse, sizeof *root->misuse);
     if (mappings) {
         add_globals(&own, heap->source, library_header(mappings, root_address));
+        add_globals(&own, heap->source, library_header(mappings, (uintptr_t)root->access));
         const struct gh_mapping *each = mappings->list.data;
         for (size_t i = 0; i < gh_mappings_count(mappings); i++)
             if (each[i].kind == GH_MAPPING_SCRATCH)
