@@ -3,6 +3,8 @@
 
 # The library takes from the archive only the helpers that it calls and that src/access/host.c does not define.
 gh_add_folder(gh_access access)
+target_sources(gh_access PRIVATE src/access/misses/distances.c src/access/misses/report.c src/access/misses/sites.c)
+set_source_files_properties(src/access/misses/distances.c PROPERTIES COMPILE_OPTIONS "-mgeneral-regs-only;-fno-builtin")
 add_library(gh_access_helpers STATIC $<TARGET_OBJECTS:gh_base> $<TARGET_OBJECTS:gh_inspect>)
 add_library(glassheap_access SHARED $<TARGET_OBJECTS:gh_access>)
 target_link_libraries(glassheap_access PRIVATE gh_access_helpers -Wl,--push-state,--no-as-needed glassheap_shared
@@ -26,6 +28,14 @@ add_library(gh_hooks_fields STATIC ${hooks})
 add_library(gh_hooks_early STATIC ${runtime_source}/early.c)
 target_compile_definitions(gh_hooks_fields PRIVATE GH_COUNTS_FIELDS)
 set(archives gh_hooks_lines gh_hooks_fields gh_hooks_early)
+foreach(archive gh_hooks_lines gh_hooks_fields gh_hooks_early)
+  add_library(${archive}_misses STATIC $<TARGET_PROPERTY:${archive},SOURCES>)
+  target_compile_definitions(${archive}_misses PRIVATE GH_COUNTS_MISSES $<TARGET_PROPERTY:${archive},COMPILE_DEFINITIONS>)
+  list(APPEND archives ${archive}_misses)
+endforeach()
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_sources(gh_hooks_lines_misses PRIVATE ${runtime_source}/stamps_x86.c)
+endif()
 foreach(archive ${archives})
   set_target_properties(${archive} PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${runtime})
   # -O2 in every build type, because a field hook must end in a jump. -g0, so that a program's debug information
@@ -62,7 +72,7 @@ add_custom_target(gh_runtime ALL DEPENDS ${runtime}/libglassheap_unwrapped.a)
 add_dependencies(gh_runtime ${archives})
 
 set(files ${runtime}/wrap.flags ${runtime}/libglassheap_unwrapped.a)
-foreach(file clang_x86.h gate_x86.h gcc_x86.h hooks.c library.h shadow.h thread.specs)
+foreach(file clang_x86.h gate_x86.h gcc_misses_x86.h gcc_x86.h hooks.c library.h shadow.h stamp_x86.h stamps.h thread.specs)
   configure_file(${runtime_source}/${file} ${runtime}/${file} COPYONLY)
   list(APPEND files ${runtime}/${file})
 endforeach()

@@ -4,7 +4,8 @@
 #include "access/field_hooks.h"
 #include "access/fields.h"
 #include "access/host.h"
-#include "access/runtime/library.h"
+#include "access/misses/misses.h"
+#include "access/runtime/stamps.h"
 #include "base/options.h"
 #include "base/sys.h"
 
@@ -47,6 +48,7 @@ static void restart_in_child(void) {
     reporting_thread = 0;
     gh_working_set_reset();
     gh_fields_reset();
+    gh_misses_reset();
     gh_start_sampler();
 }
 
@@ -70,6 +72,37 @@ void __glassheap_start_module(int hooks_version, int counts_fields, const void *
     errno = saved_errno;
 }
 
+void __glassheap_map_stamps(void) {
+    __glassheap_map_shadow();
+    int error = gh_misses_map();
+    if (error == 0)
+        return;
+    gh_warn("this program was built with --misses, and cannot reserve its addresses at %p and %p (errno %d); "
+            "link "
+            "it as PIE and lift `ulimit -v`, or build it without --misses",
+            (void *)GH_CLOCK, (void *)GH_STAMPS, error);
+    give_up();
+}
+
+void __glassheap_start_misses(const void *inside) {
+    int saved_errno = errno;
+    __glassheap_map_stamps();
+    gh_misses_add_module(inside);
+    gh_note_allocations();
+    errno = saved_errno;
+}
+
+static void note_block_for_both(uintptr_t block, size_t size_bytes, const void *caller) {
+    gh_fields_note_block(block, size_bytes, caller);
+    gh_misses_note_block(block, size_bytes, caller);
+}
+
+void gh_note_allocations(void) {
+    gh_observe_allocations(!gh_access_books.misses          ? gh_fields_note_block
+                           : !gh_access_books.counts_fields ? gh_misses_note_block
+                                                            : note_block_for_both);
+}
+
 /* ---- Reports ---- */
 
 static void print_report(void) {
@@ -84,6 +117,8 @@ static void print_report(void) {
         struct gh_printer printer;
         gh_printer_to_log(&printer);
         gh_print_working_set(&printer, (int)GH_SYSCALL(SYS_getpid), &access->working_set);
+        if (access->misses)
+            gh_print_miss_report(&printer, access->misses);
         if (access->has_fields)
             gh_print_field_report(&printer, &access->fields);
         gh_printer_close(&printer);

@@ -1,14 +1,14 @@
 #include "access/field_hooks.h"
 
+#include "access/entry.h"
 #include "access/field_modules.h"
 #include "access/runtime/library.h"
 #include "base/print.h"
-#include "entry/allocate.h"
 
 void gh_count_fields_of_module(const void *inside) {
     static bool was_started;
     if (!was_started && gh_fields_start())
-        gh_observe_allocations(gh_fields_note_block);
+        gh_note_allocations();
     else if (!was_started)
         gh_warn("there is no address space for the field counts, so only the working set is measured; lift "
                 "`ulimit -v`");

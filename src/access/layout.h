@@ -15,6 +15,7 @@
 #define GH_ACCESS_LAYOUT_H
 
 #include "access/field_layout.h"
+#include "access/misses/layout.h"
 #include "access/runtime/shadow.h"
 #include "profile/layout.h"
 
@@ -68,6 +69,7 @@ struct gh_access_books {
 
     bool counts_fields;
     struct gh_field_books fields;
+    const struct gh_miss_books *misses; /* NULL without --misses */
 
     struct gh_profile_range ranges[GH_ACCESS_RANGES]; /* all the memory that is mapped for these books */
 };

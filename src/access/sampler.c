@@ -1,6 +1,7 @@
 /* The thread that ends each period of the working set. It blocks every signal and opens no descriptor. */
 #include "access/access.h"
 #include "access/entry.h"
+#include "access/misses/misses.h"
 #include "base/clock.h"
 #include "base/sys.h"
 #include "entry/helper_thread.h"
@@ -36,6 +37,7 @@ static void sample_until_the_end(void) {
         GH_STORE(gh_access_books.missed_periods, gh_access_books.missed_periods + missed);
         due_ns += (missed + 1) * period_ns;
         gh_working_set_sample();
+        gh_misses_end_period();
     }
 }
 

@@ -82,6 +82,18 @@ static bool read_array(const struct gh_source *source, const void *address, size
            (bytes == 0 || gh_source_read(source, (uintptr_t)address, copy->data, bytes));
 }
 
+/* NULL on failure. */
+static const struct gh_miss_books *read_misses(const struct gh_source *source,
+                                               const struct gh_miss_books *books, struct gh_buffer *buffer) {
+    uint64_t site_count;
+    if (!gh_source_read(source, (uintptr_t)&books->site_count, &site_count, sizeof site_count) ||
+        !read_array(source, books, gh_miss_books_bytes(site_count), buffer))
+        return NULL;
+    struct gh_miss_books *copy = buffer->data;
+    copy->site_count = site_count;
+    return copy;
+}
+
 const struct gh_access_snapshot *gh_access_read(struct gh_access_reader *reader,
                                                 const struct gh_source *source, uintptr_t books,
                                                 enum gh_depth depth) {
@@ -109,6 +121,11 @@ const struct gh_access_snapshot *gh_access_read(struct gh_access_reader *reader,
         access->watched = has_watched ? reader->watched.data : NULL;
         access->sampled_ms = copy.sampled_ms;
     }
+    if (copy.misses && !gh_source_read(source, (uintptr_t)&copy.misses->curve, &access->miss_curve,
+                                       sizeof access->miss_curve))
+        return NULL;
+    if (copy.misses && depth == GH_DEPTH_DEEP)
+        access->misses = read_misses(source, copy.misses, &reader->misses);
     if (depth == GH_DEPTH_DEEP)
         access->has_fields = copy.counts_fields &&
                              gh_read_field_counts(&reader->fields, source, &copy.fields, &access->fields);
@@ -116,7 +133,7 @@ const struct gh_access_snapshot *gh_access_read(struct gh_access_reader *reader,
 }
 
 void gh_access_reader_close(struct gh_access_reader *reader) {
-    struct gh_buffer *buffers[] = {&reader->snapshot, &reader->scratch, &reader->watched};
+    struct gh_buffer *buffers[] = {&reader->snapshot, &reader->scratch, &reader->watched, &reader->misses};
     for (size_t i = 0; i < GH_COUNT_OF(buffers); i++)
         gh_buffer_free(buffers[i]);
     gh_field_reader_close(&reader->fields);

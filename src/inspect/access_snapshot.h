@@ -32,13 +32,15 @@ struct gh_access_snapshot {
     struct gh_working_set working_set;
     bool has_fields; /* built with --fields, and a deep snapshot has read them; later ones carry them over */
     struct gh_field_counts fields;
+    struct gh_miss_curve miss_curve;    /* without --misses it has no accesses */
+    const struct gh_miss_books *misses; /* as of the last deep snapshot, or NULL */
     uint64_t sampled_ms;
     const struct gh_watched_use *watched; /* GH_MAX_WATCHED entries, or NULL; from GH_DEPTH_SITES on */
 };
 
 /* All zeroes is a new one. Close it when the process runs another program. */
 struct gh_access_reader {
-    struct gh_buffer snapshot, scratch, watched;
+    struct gh_buffer snapshot, scratch, watched, misses;
     struct gh_field_reader fields;
 };
 

@@ -1,6 +1,10 @@
 # The tests compile these again with `glassheap cc`. The plain builds show that the same source needs no glassheap.
 gh_add_program(access_lines lines.c)
 gh_add_program(access_life life.c)
+gh_add_program(access_miss_life miss_life.c)
+gh_add_program(access_patterns patterns.c)
+gh_add_program(access_exact_lru patterns.c exact_lru.c)
+target_compile_definitions(access_exact_lru PRIVATE SIMULATED)
 gh_add_program(access_structs structs.c)
 gh_add_program(access_classes classes.cc)
 gh_add_program(access_particles ${PROJECT_SOURCE_DIR}/examples/particles.c)

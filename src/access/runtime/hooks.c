@@ -3,7 +3,7 @@
  * The compilers know them as AddressSanitizer's and ThreadSanitizer's. To inline them, `glassheap cc` has the
  * user's own clang compile this file with GH_INLINE_HOOKS, and those definitions replace the weak ones. For
  * gcc, see gcc_x86.h. */
-#include "library.h"
+#include "stamps.h"
 
 #ifdef GH_INLINE_HOOKS
 #define HOOK __attribute__((visibility("hidden"), always_inline))
@@ -68,13 +68,16 @@ static RARE void mark(uintptr_t address, size_t bytes) {
          : mark(address, bytes))
 #endif
 
+#define TOUCH(address, bytes, is_write) \
+    (GH_STAMP_SUFFICES(address, bytes) ? (void)0 : ACCESS(address, bytes, is_write))
+
 #define SIZED_HOOK(name, bytes, is_write) \
     HOOK void name(uintptr_t address) {   \
-        ACCESS(address, bytes, is_write); \
+        TOUCH(address, bytes, is_write);  \
     }
 #define RANGE_HOOK(name, is_write)                    \
     HOOK void name(uintptr_t address, size_t bytes) { \
-        ACCESS(address, bytes, is_write);             \
+        TOUCH(address, bytes, is_write);              \
     }
 #define HOOKS_OF_SIZE(bytes)                            \
     SIZED_HOOK(__asan_load##bytes##_noabort, bytes, 0)  \
@@ -96,19 +99,31 @@ SIZED_HOOK(__tsan_vptr_update, sizeof(void *), 1)
 HOOK void __asan_handle_no_return(void) {}
 
 #ifdef GH_INLINE_HOOKS
+#ifdef GH_COUNTS_MISSES
+/* A call that stays one must not reach the wrapper, which would count it again. */
+void *__real_memcpy(void *to, const void *from, size_t bytes);
+void *__real_memmove(void *to, const void *from, size_t bytes);
+void *__real_memset(void *to, int value, size_t bytes);
+#define CARRY_OUT(function, to, from, bytes)                                              \
+    (__builtin_constant_p(bytes) && (bytes) <= 64 ? __builtin_##function(to, from, bytes) \
+                                                  : __real_##function(to, from, bytes))
+#else
+#define CARRY_OUT(function, to, from, bytes) __builtin_##function(to, from, bytes)
+#endif
+
 /* clang turns each assignment of a struct into one of these calls. Inlined, a short one is a few moves again.
  */
 #define COPY_HOOK(function)                                                  \
     HOOK void *__asan_##function(void *to, const void *from, size_t bytes) { \
-        ACCESS((uintptr_t)from, bytes, 0);                                   \
-        ACCESS((uintptr_t)to, bytes, 1);                                     \
-        return __builtin_##function(to, from, bytes);                        \
+        TOUCH((uintptr_t)from, bytes, 0);                                    \
+        TOUCH((uintptr_t)to, bytes, 1);                                      \
+        return CARRY_OUT(function, to, from, bytes);                         \
     }
 COPY_HOOK(memcpy)
 COPY_HOOK(memmove)
 
 HOOK void *__asan_memset(void *to, int value, size_t bytes) {
-    ACCESS((uintptr_t)to, bytes, 1);
-    return __builtin_memset(to, value, bytes);
+    TOUCH((uintptr_t)to, bytes, 1);
+    return CARRY_OUT(memset, to, value, bytes);
 }
 #endif

@@ -12,6 +12,9 @@ int gh_module_has_shadow;
 
 static void start_module(void) {
     __glassheap_start_module(GH_HOOKS_VERSION, COUNTS_FIELDS, &gh_module_has_shadow);
+#ifdef GH_COUNTS_MISSES
+    __glassheap_start_misses(&gh_module_has_shadow);
+#endif
     gh_module_has_shadow = 1;
 }
 

@@ -1,8 +1,8 @@
-/* How the hooks and wrappers record an access. They are built twice: with GH_COUNTS_FIELDS, and without. */
+/* How the hooks and wrappers record an access. They are built once for each mode. */
 #ifndef GH_ACCESS_RUNTIME_TOUCH_H
 #define GH_ACCESS_RUNTIME_TOUCH_H
 
-#include "library.h"
+#include "stamps.h"
 
 /* Each module has its own copy, which it calls directly. */
 #define GH_LOCAL __attribute__((visibility("hidden")))
@@ -23,7 +23,7 @@ extern GH_LOCAL int gh_module_has_shadow;
 /* For a function that goes on afterwards. It must be inlined into the one that the program called. */
 static inline __attribute__((always_inline)) void gh_touch_as(const volatile void *address, size_t bytes,
                                                               unsigned role, const char *function) {
-    if (!gh_module_has_shadow)
+    if (!gh_module_has_shadow || GH_STAMP_SUFFICES((uintptr_t)address, bytes))
         return;
     gh_mark_range((uintptr_t)address, bytes);
 #ifdef GH_COUNTS_FIELDS

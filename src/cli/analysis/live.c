@@ -3,6 +3,7 @@
 #include "cli/analysis/viewer.h"
 #include "cli/probes/core/core.h"
 #include "cli/probes/fields/fields.h"
+#include "cli/probes/misses/misses.h"
 #include "cli/symbols/python_frames.h"
 #include "inspect/inspect.h"
 
@@ -251,7 +252,10 @@ const struct gh_view *gh_viewer_refill(struct gh_viewer *viewer) {
     gh_symbols_end_progress(live->symbols);
     struct gh_view *view = &viewer->current.view;
     view->core = gh_core_facts_of(gh_collector_source(live->collector));
-    view->working_set = gh_working_set_json(snapshot->access);
+    json_t *miss_sites =
+        snapshot->access ? gh_miss_sites_json(live->symbols, snapshot->access->misses, snapshot->pid) : NULL;
+    view->working_set = gh_working_set_json(snapshot->access, miss_sites);
+    json_decref(miss_sites);
     if (snapshot->depth == GH_DEPTH_DEEP)
         view->structs = gh_structs_json(live->types, snapshot->access, snapshot->pid);
     return view;

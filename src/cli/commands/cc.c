@@ -3,11 +3,12 @@
 #include "cli/launch/compiler.h"
 #include "cli/launch/request.h"
 #include "cli/probes/fields/fields.h"
+#include "cli/probes/misses/misses.h"
 
 #include <errno.h>
 #include <unistd.h>
 
-static bool fields, no_lto, name_fields;
+static bool fields, misses, no_lto, name_fields, name_misses;
 
 /* Static, so that its words count as in use until the exec. */
 static struct build {
@@ -64,7 +65,7 @@ static void add_clang_flags(void) {
         add_flags("-mllvm -asan-kernel=0 -mllvm -asan-guard-against-version-mismatch=0");
     /* Without this, only the first access of a basic block through a pointer is seen. That loses no line
      * while pointers have types, and so one width. */
-    if (fields || build.compiler.major_version >= 15)
+    if (fields || misses || build.compiler.major_version >= 15)
         add_flags("-mllvm -asan-opt-same-temp=0");
     if (IS_X86 && !fields)
         add_flags("-mno-tls-direct-seg-refs"); /* for clang_x86.h */
@@ -87,7 +88,7 @@ static void add_gcc_prelude(void) {
     if (!IS_X86 || no_lto || uses_lto || request->refuses_prelude || !(request->has_c || request->has_cxx))
         return;
     bool is_cxx = request->has_cxx || strstr(lbasename(build.compiler.words[0]), "++") != NULL;
-    char *prelude = xasprintf("%s/gcc_x86.h", build.runtime);
+    char *prelude = xasprintf("%s/%s", build.runtime, misses ? "gcc_misses_x86.h" : "gcc_x86.h");
     if (gh_compiler_takes_prelude(&build.compiler, is_cxx ? "c++" : "c", prelude)) {
         add_flags(GH_GCC_ALIGNS_BRANCHES " -include");
         gh_add_word(&build.command, xstrdup(prelude));
@@ -96,7 +97,7 @@ static void add_gcc_prelude(void) {
 }
 
 static void add_gcc_flags(void) {
-    if (!fields) {
+    if (!fields && !misses) {
         add_flags("-fsanitize=kernel-address --param=asan-stack=0 --param=asan-globals=0 "
                   "--param=asan-instrumentation-with-call-threshold=0 -U__SANITIZE_ADDRESS__");
         add_gcc_prelude();
@@ -109,14 +110,17 @@ static void add_gcc_flags(void) {
               "-fno-builtin-memmove -fno-builtin-memset -fno-builtin-memcmp -fno-builtin-strcpy");
     if (build.compiler.major_version >= 11)
         add_flags("-Wno-tsan");
+    if (!fields)
+        add_gcc_prelude();
 }
 
 /* These come before the user's own, so that our malloc is the first that the loader finds. */
 static void add_libraries(void) {
+    const char *mode = misses ? "_misses" : "";
     add_flags("-Wl,--push-state,--whole-archive");
-    add_for_linker(xasprintf("%s/libgh_hooks_%s.a", build.runtime, fields ? "fields" : "lines"));
+    add_for_linker(xasprintf("%s/libgh_hooks_%s%s.a", build.runtime, fields ? "fields" : "lines", mode));
     if (!build.request.is_shared)
-        add_for_linker(xasprintf("%s/libgh_hooks_early.a", build.runtime));
+        add_for_linker(xasprintf("%s/libgh_hooks_early%s.a", build.runtime, mode));
     if (build.request.is_static && !build.request.is_shared) {
         add_for_linker(xasprintf("%s/libglassheap_unwrapped.a", build.runtime));
         add_flags("-Wl,--eh-frame-hdr");
@@ -158,7 +162,7 @@ static void add_late_link_flags(void) {
 
 static void add_inline_hooks(void) {
     char *source = xasprintf("%s/hooks.c", build.runtime);
-    char *bitcode = gh_compile_hooks(&build.compiler, source, lto_flag());
+    char *bitcode = gh_compile_hooks(&build.compiler, source, lto_flag(), misses);
     if (bitcode != NULL)
         add_for_linker(bitcode);
     else
@@ -206,7 +210,7 @@ static int compile(int count, char **operands) {
     int status = request->has_input ? prepare() : GH_EXIT_OK;
     if (status != GH_EXIT_OK)
         return status;
-    if (request->has_input && fields)
+    if (request->has_input && (fields || misses))
         add_flags("-g");
     if (request->links)
         add_libraries();
@@ -228,11 +232,12 @@ static int compile(int count, char **operands) {
 
 static int run(int count, char **operands) {
     pid_t pid = 0;
-    if (!name_fields)
+    if (!name_fields && !name_misses)
         return compile(count, operands);
     const char *problem = gh_parse_pid(operands[0], &pid);
-    return problem == NULL ? gh_print_handed_over_fields(pid)
-                           : gh_fail("bad process id '%s': %s", operands[0], problem);
+    if (problem != NULL)
+        return gh_fail("bad process id '%s': %s", operands[0], problem);
+    return name_misses ? gh_print_handed_over_misses(pid) : gh_print_handed_over_fields(pid);
 }
 
 static const struct gh_flag flags[] = {
@@ -240,6 +245,10 @@ static const struct gh_flag flags[] = {
      .kind = GH_FLAG_SWITCH,
      .value = &fields,
      .help = "also count the reads and writes of each field of heap and global structs"},
+    {.name = "misses",
+     .kind = GH_FLAG_SWITCH,
+     .value = &misses,
+     .help = "also measure how many accesses miss in a cache of each size, and at which allocation sites"},
     {.name = "no-lto",
      .kind = GH_FLAG_SWITCH,
      .value = &no_lto,
@@ -249,11 +258,15 @@ static const struct gh_flag flags[] = {
      .kind = GH_FLAG_SWITCH,
      .value = &name_fields,
      .help = "for instrumented programs, which run this to have their field report printed"},
+    {.name = "name-misses",
+     .kind = GH_FLAG_SWITCH,
+     .value = &name_misses,
+     .help = "likewise, for their miss curve"},
 };
 
 const struct gh_command gh_cc_command = {
     .name = "cc",
-    .synopsis = "[--fields] [--no-lto] COMPILER [ARG]...",
+    .synopsis = "[--fields] [--misses] [--no-lto] COMPILER [ARG]...",
     .summary = "compile and link a program that measures which memory it touches",
     .description =
         "Runs gcc or clang, for C or C++, so that the program counts the cache lines that it reads and "

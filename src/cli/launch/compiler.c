@@ -100,9 +100,22 @@ bool gh_compiler_takes_prelude(const struct gh_compiler *compiler, const char *l
     return error == 0;
 }
 
-char *gh_compile_hooks(const struct gh_compiler *compiler, const char *source, const char *lto_flag) {
-    const char *words[] = {compiler->words[0],  "-x", "c",    "-O2", "-fPIC", lto_flag,
-                           "-DGH_INLINE_HOOKS", "-c", source, "-o",  "-",     NULL};
+char *gh_compile_hooks(const struct gh_compiler *compiler, const char *source, const char *lto_flag,
+                       bool counts_misses) {
+    const char *mode = counts_misses ? "-DGH_COUNTS_MISSES" : "-UGH_COUNTS_MISSES";
+    const char *words[] = {compiler->words[0],
+                           "-x",
+                           "c",
+                           "-O2",
+                           "-fPIC",
+                           lto_flag,
+                           "-DGH_INLINE_HOOKS",
+                           mode,
+                           "-c",
+                           source,
+                           "-o",
+                           "-",
+                           NULL};
     /* The linker inherits it, so there is no file to remove afterwards. */
     int bitcode = memfd_create("hooks", 0);
     if (bitcode >= 0 && run_quietly(words, bitcode) == 0)

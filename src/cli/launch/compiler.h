@@ -20,7 +20,8 @@ bool gh_compiler_has_lld(const struct gh_compiler *compiler);
 /* Whether this gcc and its assembler accept that flag, and the header `prelude` in "c" or "c++". */
 bool gh_compiler_takes_prelude(const struct gh_compiler *compiler, const char *language, const char *prelude);
 /* Compiles the hooks to bitcode. Gives a path, to free, that lasts through exec; NULL on failure. */
-char *gh_compile_hooks(const struct gh_compiler *compiler, const char *source, const char *lto_flag);
+char *gh_compile_hooks(const struct gh_compiler *compiler, const char *source, const char *lto_flag,
+                       bool counts_misses);
 
 /* Says why `command` could not be started, and gives the exit status for that. */
 int gh_compiler_not_started(const char *command, int error);

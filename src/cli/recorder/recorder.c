@@ -31,6 +31,7 @@ static void free_recorder(struct gh_recorder *recorder) {
         gh_bell_close(recorder->bell);
     if (recorder->types != NULL)
         gh_types_close(recorder->types);
+    gh_symbols_close(recorder->miss_symbols);
     if (recorder->newest_id_file >= 0)
         close(recorder->newest_id_file);
     free(recorder->searched.items);

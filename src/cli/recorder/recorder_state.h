@@ -49,6 +49,7 @@ struct gh_target {
         uint64_t own_heap_bytes;   /* the most that it was seen to hold of blocks that it did not inherit */
         bool is_in_parents_memory;
         char *structs;
+        struct json_t *miss_sites;
         uintptr_t root_address;
         uint64_t marks_unsent;      /* that have been counted */
         uint64_t socket, socket_ms; /* the first that it had at the last look, and when that was */
@@ -80,6 +81,7 @@ struct gh_recorder {
     bool is_writing; /* false once the file takes no more */
     struct gh_stacks *stacks;
     struct gh_types *types;
+    struct gh_symbols *miss_symbols;
     struct gh_budget budget;
     struct gh_pace service_pace; /* of the sum over the tree */
     struct gh_bell *bell;

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "cli/probes/cold/cold.h"
 #include "cli/probes/fields/fields.h"
+#include "cli/probes/misses/misses.h"
 #include "cli/recorder/recorder_state.h"
 
 #include <signal.h>
@@ -106,6 +107,7 @@ static void begin_entry(struct gh_recorder *recorder, struct gh_target *target, 
 static void end_entry(struct gh_target *target, const struct gh_recorded_process *end) {
     gh_writer_end_process(target->program.entry, end);
     free(target->program.structs);
+    json_decref(target->program.miss_sites);
     target->program = (struct gh_target_program){0};
 }
 
@@ -182,7 +184,16 @@ static void store_reading(struct gh_recorder *recorder, struct gh_target *target
         free(program->structs);
         program->structs = json_text(gh_structs_json(recorder->types, snapshot->access, target->pid));
     }
-    char *working_set = json_text(gh_working_set_json(snapshot->access));
+    if (snapshot->depth == GH_DEPTH_DEEP && snapshot->access != NULL && snapshot->access->misses != NULL) {
+        if (recorder->miss_symbols == NULL) {
+            recorder->miss_symbols = gh_symbols_open(false);
+            gh_symbols_spare_libc(recorder->miss_symbols);
+        }
+        json_decref(program->miss_sites);
+        program->miss_sites =
+            gh_miss_sites_json(recorder->miss_symbols, snapshot->access->misses, target->pid);
+    }
+    char *working_set = json_text(gh_working_set_json(snapshot->access, program->miss_sites));
     reading.access = (struct gh_recorded_access){working_set, program->structs};
     gh_writer_add_reading(program->entry, &reading);
     free(working_set);

@@ -16,7 +16,8 @@ void gh_types_close(struct gh_types *types);
 
 /* Both give a new reference, or NULL for what was not measured, as when `access` is NULL. The first is cheap.
  * The second reads the program's files, which need not be running any more. */
-json_t *gh_working_set_json(const struct gh_access_snapshot *access);
+json_t *gh_working_set_json(const struct gh_access_snapshot *access,
+                            json_t *miss_sites); /* borrowed, or NULL */
 json_t *gh_structs_json(struct gh_types *types, const struct gh_access_snapshot *access, int pid);
 
 /* Each prints nothing for NULL or null. `limit` is the most structs to show, or 0 for all. */

@@ -1,5 +1,6 @@
 #include "cli/common/message.h"
 #include "cli/probes/fields/fields.h"
+#include "cli/probes/misses/misses.h"
 
 static json_int_t bytes_of(uint64_t lines, uint64_t line_bytes) {
     uint64_t bytes = lines * line_bytes;
@@ -14,16 +15,18 @@ static json_t *series_json(const struct gh_series *series, uint64_t line_bytes) 
                      series->samples > series->count, "samples", (json_int_t)series->samples);
 }
 
-json_t *gh_working_set_json(const struct gh_access_snapshot *access) {
+json_t *gh_working_set_json(const struct gh_access_snapshot *access, json_t *miss_sites) {
     if (access == NULL)
         return NULL;
     const struct gh_working_set *set = &access->working_set;
     json_t *series = json_array();
     for (size_t n = 0; n < set->series_count; n++)
         json_array_append_new(series, series_json(&set->series[n], set->line_bytes));
-    return json_pack("{sI sI sI so}", "granularity", (json_int_t)set->line_bytes, "total_bytes",
-                     bytes_of(set->total_lines, set->line_bytes), "missed_periods",
-                     (json_int_t)set->missed_periods, "series", series);
+    json_t *working_set = json_pack("{sI sI sI so}", "granularity", (json_int_t)set->line_bytes,
+                                    "total_bytes", bytes_of(set->total_lines, set->line_bytes),
+                                    "missed_periods", (json_int_t)set->missed_periods, "series", series);
+    gh_add_misses(working_set, &access->miss_curve, miss_sites);
+    return working_set;
 }
 
 static uint64_t number_at(const json_t *object, const char *key) {
@@ -60,4 +63,7 @@ void gh_print_working_set_summary(FILE *out, const json_t *working_set) {
         fprintf(out, "\n  %-12s %10s %10s %10s %8s\n", "within", "mean", "most", "last", "samples");
     for (size_t n = 0; n < json_array_size(series); n++)
         print_series(out, json_array_get(series, n));
+    if (json_is_object(json_object_get(working_set, "misses")))
+        fputc('\n', out);
+    gh_print_misses(out, working_set);
 }

@@ -1,0 +1,176 @@
+/* Maps the tables, and keeps the allocation site of every address of the heap.
+ *
+ * Nothing is done at `free`: a block's entries stay until another block covers them. Two threads that meet a
+ * new site or module at once may both enter it, and the command joins sites of the same name. */
+#include "access/host.h"
+#include "access/layout.h"
+#include "access/misses/misses.h"
+#include "access/misses/tables.h"
+#include "base/print.h"
+#include "base/sys.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/auxv.h>
+
+#define BOOKS (&GH_MISS_TABLES->books)
+#define SITES (&GH_MISS_TABLES->sites)
+
+/* ---- The mapping ---- */
+
+static int map_exactly(uintptr_t start, size_t bytes) {
+    long result = GH_SYSCALL(SYS_mmap, start, bytes, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1);
+    if (result < 0)
+        return (int)-result;
+    return result == (long)start ? 0 : EEXIST; /* an old kernel takes the address as a hint */
+}
+
+int gh_misses_map(void) {
+    if (gh_access_books.misses)
+        return 0;
+    size_t bytes = (uintptr_t)(GH_MISS_TABLES + 1) - GH_STAMPS;
+    int error = map_exactly(GH_STAMPS, bytes);
+    if (error != 0 || (error = map_exactly((uintptr_t)GH_CLOCK, sizeof *GH_CLOCK)) != 0)
+        return error;
+    gh_advise((void *)GH_STAMPS, bytes, MADV_NOHUGEPAGE);
+    gh_advise((void *)GH_STAMPS, bytes, MADV_DONTDUMP);
+    gh_access_books.ranges[GH_ACCESS_RANGES - 1] = (struct gh_profile_range){GH_STAMPS, bytes};
+    SITES->first_stack_top = getauxval(AT_RANDOM);
+    BOOKS->site_count = GH_FIRST_HEAP_SITE;
+    gh_restart_clock();
+    GH_PUBLISH(gh_access_books.misses, BOOKS);
+    return 0;
+}
+
+void gh_misses_reset(void) {
+    if (!gh_access_books.misses || !gh_advise((void *)GH_STAMPS, (uintptr_t)BOOKS - GH_STAMPS, MADV_DONTNEED))
+        return;
+    __builtin_memset(&BOOKS->curve, 0, sizeof BOOKS->curve);
+    __builtin_memset(BOOKS->lines, 0, sizeof BOOKS->lines);
+    for (size_t i = 0; i < GH_MIN(BOOKS->site_count, (uint64_t)GH_MAX_MISS_SITES); i++) {
+        struct gh_miss_site *site = &BOOKS->sites[i];
+        site->accesses = site->first_touches = 0;
+        __builtin_memset(site->reuses, 0, sizeof site->reuses);
+    }
+    gh_restart_clock();
+}
+
+/* ---- Modules ---- */
+
+void gh_misses_add_module(const void *inside) {
+    struct gh_loaded_module module;
+    uint32_t count = SITES->data_count;
+    if (count == GH_MAX_DATA_RANGES || !gh_module_at((uintptr_t)inside, &module))
+        return;
+    for (uint32_t i = 0; i < count; i++)
+        if (SITES->data[i].start == module.start && SITES->data[i].bytes == module.end - module.start)
+            return;
+    SITES->data[count] = (struct gh_profile_range){module.start, module.end - module.start};
+    GH_PUBLISH(SITES->data_count, count + 1);
+}
+
+/* The command that names the sites gets only the books, so they have their own copy of the profiler's entry.
+ */
+static void copy_module(uint32_t number) {
+    const struct gh_profile_books *profile = gh_host->root->profile;
+    for (uint64_t i = GH_MIN(GH_LOAD(BOOKS->module_count), (uint64_t)GH_MAX_MISS_MODULES); i-- > 0;)
+        if (GH_LOAD(BOOKS->modules[i].number) == number)
+            return;
+    uint64_t count = GH_ADD(BOOKS->module_count, 1);
+    if (count > GH_MAX_MISS_MODULES)
+        return;
+    const struct gh_profile_module *logged = gh_log_entry(&profile->modules, number - 1, sizeof *logged);
+    const char *path = gh_log_entry(&profile->paths, logged->path_at, 1);
+    struct gh_miss_module *module = &BOOKS->modules[count - 1];
+    *module = (struct gh_miss_module){.start = logged->start,
+                                      .end = logged->end,
+                                      .bias = logged->bias,
+                                      .build_id_bytes = logged->build_id_bytes};
+    __builtin_memcpy(module->build_id, logged->build_id, sizeof module->build_id);
+    long folder =
+        path[0] != '/' && path[0] != '\0' ? GH_SYSCALL(SYS_getcwd, module->path, sizeof module->path - 1) : 0;
+    if (path[0] == '\0')
+        GH_SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", module->path, sizeof module->path - 1);
+    else if (folder > 0) /* its length, with the terminator */
+        gh_format(module->path + folder - 1, sizeof module->path - (size_t)folder, "/%s", path);
+    else
+        gh_format(module->path, sizeof module->path, "%s", path);
+    GH_PUBLISH(module->number, number);
+}
+
+/* ---- Sites ---- */
+
+static GH_COLD uint16_t add_site(uint16_t *slot, const uint64_t frames[GH_MISS_SITE_FRAMES]) {
+    if (GH_LOAD(BOOKS->site_count) >= GH_MAX_MISS_SITES)
+        return GH_SITE_OVERFLOW;
+    uint64_t site = GH_ADD(BOOKS->site_count, 1) - 1;
+    if (site >= GH_MAX_MISS_SITES)
+        return GH_SITE_OVERFLOW;
+    for (size_t i = 0; i < GH_MISS_SITE_FRAMES; i++) {
+        BOOKS->sites[site].frames[i] = frames[i];
+        if (gh_frame_module(frames[i]) != 0)
+            copy_module(gh_frame_module(frames[i]));
+    }
+    GH_PUBLISH(*slot, (uint16_t)site);
+    return (uint16_t)site;
+}
+
+static uint16_t site_of(const uint64_t frames[GH_MISS_SITE_FRAMES]) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < GH_MISS_SITE_FRAMES; i++)
+        hash = (hash << 7 | hash >> 57) + frames[i];
+    for (size_t at = hash * 0x9e3779b97f4a7c15U >> 40;; at++) {
+        uint16_t *slot = &SITES->index[at % GH_COUNT_OF(SITES->index)], site = GH_ACQUIRE(*slot);
+        if (site == 0)
+            return add_site(slot, frames);
+        uint64_t differences = 0;
+        for (size_t i = 0; i < GH_MISS_SITE_FRAMES; i++)
+            differences |= BOOKS->sites[site].frames[i] ^ frames[i];
+        if (differences == 0)
+            return site;
+    }
+}
+
+/* NULL once the heap has used more addresses than there are tables for. */
+static struct gh_site_region *region_at(uintptr_t address) {
+    uint16_t *slot = &SITES->region_of[address >> GH_REGION_SHIFT], held = GH_LOAD(*slot);
+    if (GH_UNLIKELY(held == 0) && GH_LOAD(SITES->region_count) < GH_MAX_SITE_REGIONS) {
+        uint32_t taken = GH_ADD(SITES->region_count, 1);
+        if (taken <= GH_MAX_SITE_REGIONS && __atomic_compare_exchange_n(slot, &held, (uint16_t)taken, false,
+                                                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            held = (uint16_t)taken;
+    }
+    return held != 0 ? &SITES->regions[held - 1] : NULL;
+}
+
+/* Each round fills entries of the coarsest level that fits, up to the next boundary of the level above. An
+ * entry of a higher level that covers them belongs to a block that is gone. */
+static void cover(uintptr_t start, uintptr_t end, uint16_t site) {
+    while (start < end) {
+        struct gh_site_region *region = region_at(start);
+        if (!region)
+            return;
+        unsigned level = 0;
+        while (level + 1 < GH_SITE_LEVELS && (start & gh_low_bits(gh_site_shift(level + 1))) == 0 &&
+               (end - start) >> gh_site_shift(level + 1) != 0)
+            level++;
+        for (unsigned above = level + 1; above < GH_SITE_LEVELS; above++)
+            if (GH_LOAD(*gh_site_entry(region, above, start)) != 0)
+                GH_STORE(*gh_site_entry(region, above, start), 0);
+        uintptr_t stop = GH_MIN(end, (start | gh_low_bits(gh_site_shift(level + 1))) + 1);
+        size_t count = (stop - start) >> gh_site_shift(level);
+        uint16_t *entries = gh_site_entry(region, level, start);
+        for (size_t i = 0; i < count; i++)
+            GH_STORE(entries[i], site);
+        start += count << gh_site_shift(level);
+    }
+}
+
+void gh_misses_note_block(uintptr_t block, size_t size_bytes, const void *caller) {
+    uint64_t frames[GH_MISS_SITE_FRAMES] = {0};
+    struct gh_registers registers = gh_capture_registers();
+    gh_unwind_innermost(&registers, gh_strip_signature((uintptr_t)caller), frames, GH_MISS_SITE_FRAMES);
+    cover(gh_align_down(block, 1 << GH_GRANULE_SHIFT), gh_align_up(block + size_bytes, 1 << GH_GRANULE_SHIFT),
+          site_of(frames));
+}
