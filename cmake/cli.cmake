@@ -3,7 +3,7 @@
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(GH_CLI_DEPS REQUIRED IMPORTED_TARGET sqlite3 libdw libelf jansson zlib libdeflate
-                  liblzma libzstd liblz4 ncursesw)
+                  liblzma libzstd liblz4 ncursesw capstone)
 # Not linked: `serve` loads it.
 pkg_check_modules(GH_HTTP REQUIRED libmicrohttpd)
 

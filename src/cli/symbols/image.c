@@ -213,6 +213,10 @@ Dwarf *gh_image_dwarf(const struct gh_image *image) {
     return image->dwarf;
 }
 
+const char *gh_image_symbol_at(const struct gh_image *image, uint64_t address) {
+    return gh_symbol_at(&image->symbols, address);
+}
+
 bool gh_image_function_at(struct gh_image *image, uint64_t address, Dwarf_Die *function) {
     const struct unit *unit = unit_at(image, address);
     const struct gh_address_range *range =

@@ -28,6 +28,8 @@ void gh_image_close(struct gh_image *image);
 
 /* NULL if the module has no debug information. */
 Dwarf *gh_image_dwarf(const struct gh_image *image);
+/* The name, as it is stored, of the symbol that covers the address; or NULL. */
+const char *gh_image_symbol_at(const struct gh_image *image, uint64_t address);
 /* The function whose code, or whose inlined calls, hold the address. */
 bool gh_image_function_at(struct gh_image *image, uint64_t address, Dwarf_Die *function);
 

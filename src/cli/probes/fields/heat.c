@@ -3,14 +3,22 @@
 #include "cli/common/memory.h"
 #include "cli/probes/fields/naming.h"
 
-/* What is being counted, and for whom. */
+enum { MAX_NESTING = 48, MAX_PARTS = 1 << 12, RECENT_PLACES = 64, MAX_ALIASES = 64 };
+
+/* One access being counted, on its way into the parts of a struct. */
 struct touch {
     struct gh_heat_map *map;
-    enum gh_certainty certainty;
+    const struct gh_meaning *meaning;
     uint64_t count;
-    bool is_write, is_estimated;
+    bool is_write, points_are_exact;
+    enum gh_certainty certainty;
+    bool is_estimated;
     struct gh_source_of_heat source;
-    uint64_t instances; /* that the source holds */
+    int nesting;
+    struct progress {
+        int parts;
+        bool has_reached_inner;
+    } *progress;
 };
 
 static struct gh_heat *new_heat(struct gh_heat_map *map, const struct gh_shape *shape) {
@@ -21,6 +29,12 @@ static struct gh_heat *new_heat(struct gh_heat_map *map, const struct gh_shape *
     return heat;
 }
 
+/* NULL unless it is a struct that the programmer can change. */
+static struct gh_shape *own_shape(struct gh_type *type) {
+    struct gh_shape *shape = type != NULL ? gh_shape_of_type(type) : NULL;
+    return shape != NULL && !gh_is_standard_name(shape->name) ? shape : NULL;
+}
+
 static struct gh_heat *heat_of(struct gh_heat_map *map, const struct gh_shape *shape) {
     map->by_shape = gh_grow(map->by_shape, &map->shape_capacity, shape->index + 1, sizeof(struct gh_heat *));
     if (map->by_shape[shape->index] == NULL)
@@ -28,148 +42,197 @@ static struct gh_heat *heat_of(struct gh_heat_map *map, const struct gh_shape *s
     return map->by_shape[shape->index];
 }
 
-/* The last place is for whichever source is being counted now; it moves up when it passes the one before. */
-static void note_source(struct gh_heat *heat, const struct touch *touch) {
-    struct gh_source_of_heat *sources = heat->sources;
-    size_t at = 0;
-    while (at < GH_COUNT_OF(heat->sources) &&
-           (sources[at].group != touch->source.group || sources[at].global != touch->source.global ||
-            sources[at].container != touch->source.container))
-        at++;
-    if (at == GH_COUNT_OF(heat->sources)) {
-        sources[--at] = touch->source;
-        heat->instances += touch->instances;
-    }
-    sources[at].accesses += touch->count;
-    for (; at > 0 && sources[at].accesses > sources[at - 1].accesses; at--) {
-        struct gh_source_of_heat passed = sources[at - 1];
-        sources[at - 1] = sources[at];
-        sources[at] = passed;
-    }
+static void doubt(struct gh_heat_map *map, struct gh_type *type) {
+    while (type != NULL && type->kind == GH_ARRAY)
+        type = type->element;
+    if (own_shape(type) != NULL)
+        heat_of(map, own_shape(type))->is_doubted = true;
 }
 
-static void touch_elements(const struct touch *touch, const struct gh_shape *shape, uint64_t offset,
-                           uint64_t bytes);
+static void add_alias(struct gh_heat_map *map, struct gh_shape *shape, struct gh_shape *alias) {
+    if (shape == NULL || alias == NULL || shape == alias)
+        return;
+    struct gh_shape_list *aliases = &heat_of(map, shape)->aliases;
+    for (size_t i = 0; i < aliases->count; i++)
+        if (aliases->items[i] == alias)
+            return;
+    if (aliases->count < MAX_ALIASES)
+        *GH_APPEND(aliases->items, aliases->count, aliases->capacity) = alias;
+}
 
-/* An access counts once for each field that it overlaps, and again within a field that is a struct. */
+/* ---- Counting ---- */
+
+/* Groups are counted one after another, so a place that is known is among the last. */
+static void note_place(struct gh_heat *heat, const struct touch *touch) {
+    const struct gh_source_of_heat *source = &touch->source;
+    struct gh_source_of_heat *place = NULL;
+    for (size_t i = heat->place_count; place == NULL && i-- > 0 && heat->place_count - i <= RECENT_PLACES;)
+        if (heat->places[i].group == source->group && heat->places[i].global == source->global &&
+            heat->places[i].container == source->container)
+            place = &heat->places[i];
+    if (place == NULL)
+        *(place = GH_APPEND(heat->places, heat->place_count, heat->place_capacity)) = *source;
+    place->accesses += touch->count;
+    place->instances = GH_MAX(place->instances, source->instances);
+}
+
+/* An access counts once for each field that it overlaps. */
 static void touch_fields(const struct touch *touch, struct gh_heat *heat, uint64_t offset, uint64_t bytes) {
     const struct gh_shape *shape = heat->shape;
     for (size_t i = 0; i < shape->field_count && shape->fields[i].offset < offset + bytes; i++) {
         const struct gh_field *field = &shape->fields[i];
-        uint64_t start = GH_MAX(offset, field->offset);
-        uint64_t end =
-            field->is_tail ? offset + bytes : GH_MIN(offset + bytes, field->offset + field->size_bytes);
-        if (start >= end)
+        if (!field->is_tail && offset >= field->offset + field->size_bytes)
             continue;
         heat->counts[i][touch->is_write] += touch->count;
         heat->by_certainty[touch->certainty] += touch->count;
         heat->estimated += touch->is_estimated ? touch->count : 0;
-        note_source(heat, touch);
-        if (field->inner == NULL)
-            continue;
-        struct touch inner = *touch;
-        inner.source = (struct gh_source_of_heat){.container = shape};
-        inner.instances *= field->size_bytes / field->element_bytes;
-        touch_elements(&inner, field->inner, start - field->offset, end - start);
+        note_place(heat, touch);
     }
 }
 
-/* A wide access may run on from one element of an array into the next. */
-static void touch_elements(const struct touch *touch, const struct gh_shape *shape, uint64_t offset,
-                           uint64_t bytes) {
-    struct gh_heat *heat = heat_of(touch->map, shape);
-    for (offset %= shape->size_bytes; bytes > 0; offset = 0) {
-        uint64_t part_bytes = GH_MIN(bytes, shape->size_bytes - offset);
-        touch_fields(touch, heat, offset, part_bytes);
+static void take_on(struct touch *touch, const struct gh_typed_spot *typed) {
+    touch->certainty = typed->certainty;
+    touch->is_estimated = !typed->is_from_code && !touch->points_are_exact;
+}
+
+/* The member that holds the code's own struct, or else the first of those that fit best. */
+static const struct gh_type_member *member_in_use(struct touch *touch, struct gh_type *type, uint64_t offset,
+                                                  uint64_t bytes) {
+    const struct gh_spot *inner = &touch->meaning->inner.part;
+    size_t count;
+    const struct gh_type_member *members = gh_members_of(type, &count), *best = NULL;
+    enum gh_fit best_fit = GH_FITS_NOT;
+    for (size_t i = 0; i < count; i++) {
+        if (inner->type != NULL && !touch->progress->has_reached_inner &&
+            gh_spot_holds((struct gh_spot){members[i].type, offset}, *inner) == GH_HOLDS_AS_PART)
+            return &members[i];
+        best_fit = GH_MAX(best_fit, gh_fit_of(members[i].type, offset, bytes));
+    }
+    for (size_t i = 0; i < count && best_fit != GH_FITS_NOT; i++) {
+        if (gh_fit_of(members[i].type, offset, bytes) != best_fit)
+            continue;
+        if (best == NULL) {
+            best = &members[i];
+        } else {
+            touch->certainty = GH_MIN(touch->certainty, (enum gh_certainty)GH_TYPE_LIKELY);
+            doubt(touch->map, members[i].type);
+        }
+    }
+    return best;
+}
+
+static void touch_type(struct touch touch, struct gh_type *type, uint64_t offset, uint64_t bytes,
+                       bool is_listed);
+
+static void touch_elements(const struct touch *touch, struct gh_type *type, uint64_t offset, uint64_t bytes) {
+    for (offset %= type->size_bytes; bytes > 0; offset = 0) {
+        uint64_t part_bytes = GH_MIN(bytes, type->size_bytes - offset);
+        touch_type(*touch, type, offset, part_bytes, true);
         bytes -= part_bytes;
     }
 }
 
-/* The offsets that were counted one by one speak for the rest if all must lie in the same field. */
-static bool is_estimated(const struct gh_placement *placement, const struct gh_instruction *instruction) {
-    const struct gh_spread *spread = instruction->spread;
-    if (spread == NULL || spread->rest == 0 ||
-        (placement->repeats && spread->stride_bytes % placement->shape->size_bytes == 0))
-        return false;
-    uint64_t lowest, highest;
-    if (!gh_offset_within(placement, spread->lowest, &lowest) ||
-        !gh_offset_within(placement, spread->highest, &highest))
-        return true;
-    const struct gh_field *field = gh_field_at(placement->shape, lowest);
-    return field == NULL || field != gh_field_at(placement->shape, highest) ||
-           (field->size_bytes == field->element_bytes && field->inner == NULL && !field->is_opaque);
-}
-
-static void touch_point(struct touch *touch, const struct gh_placement *placement,
-                        const struct gh_instruction *instruction, const struct gh_point *point) {
-    uint64_t offset, width_bytes = GH_MIN(instruction->counter->width_bytes, (uint16_t)GH_MAX_WIDTH_BYTES);
-    if (placement->shape == NULL || point->count == 0 || !gh_offset_within(placement, point->offset, &offset))
+/* A struct inside another counts in both. One without a name of its own, as a member, is not `is_listed`. */
+static void touch_type(struct touch touch, struct gh_type *type, uint64_t offset, uint64_t bytes,
+                       bool is_listed) {
+    if (!gh_has_members(type) || ++touch.nesting > MAX_NESTING || ++touch.progress->parts > MAX_PARTS)
         return;
-    touch->count = point->count;
-    touch->is_write = instruction->counter->is_write != 0;
-    if (placement->repeats)
-        touch_elements(touch, placement->shape, offset, width_bytes);
-    else
-        touch_fields(touch, heat_of(touch->map, placement->shape), offset, width_bytes);
-}
-
-/* ---- Globals ---- */
-
-static void measure_globals(const struct gh_program *program, const struct gh_group_use *use,
-                            struct gh_heat_map *map) {
-    uintptr_t start = use->group->global_start;
-    for (size_t i = 0; i < use->count; i++) {
-        const struct gh_instruction *instruction = &use->instructions[i];
-        const struct gh_spread *spread = instruction->spread;
-        for (size_t p = 0; p < instruction->point_count; p++) {
-            struct gh_point point = {.count = instruction->points[p].count};
-            const struct gh_global *global =
-                gh_global_at(program, start + instruction->points[p].offset, &point.offset);
-            if (global == NULL)
-                continue;
-            struct touch touch = {.map = map,
-                                  .certainty = GH_TYPE_CERTAIN,
-                                  .source.global = global,
-                                  .instances = global->size_bytes / global->shape->size_bytes};
-            /* The instruction's range of offsets, as offsets in this variable. */
-            uint64_t shift = point.offset - instruction->points[p].offset;
-            struct gh_spread moved = spread != NULL ? *spread : (struct gh_spread){0};
-            moved.lowest += shift;
-            moved.highest += shift;
-            struct gh_placement placement = {global->shape, 0, true};
-            touch.is_estimated =
-                moved.rest > 0 && (moved.lowest > moved.highest || moved.highest >= global->size_bytes ||
-                                   is_estimated(&placement, &(struct gh_instruction){.spread = &moved}));
-            touch_point(&touch, &placement, instruction, &point);
-        }
+    if (type->kind == GH_ARRAY) {
+        touch.source.instances *= GH_MAX(type->size_bytes / type->element->size_bytes, 1U);
+        touch_elements(&touch, type->element, offset, bytes);
+        return;
+    }
+    const struct gh_typed_spot *inner = &touch.meaning->inner;
+    if (touch.nesting > 1 && gh_same_type(type, inner->part.type))
+        take_on(&touch, inner);
+    touch.progress->has_reached_inner |= gh_same_type(type, inner->part.type);
+    struct gh_shape *shape = is_listed ? own_shape(type) : NULL;
+    if (shape != NULL) {
+        touch_fields(&touch, heat_of(touch.map, shape), offset, bytes);
+        touch.source.container = shape;
+    }
+    size_t count;
+    const struct gh_type_member *members = gh_members_of(type, &count);
+    const struct gh_type_member *only =
+        type->kind == GH_UNION ? member_in_use(&touch, type, offset, bytes) : NULL;
+    for (const struct gh_type_member *member = members; member < members + count; member++) {
+        uint64_t start = GH_MAX(offset, member->offset), end = offset + bytes;
+        if ((type->kind == GH_UNION && member != only) || start >= end ||
+            !gh_member_covers(type, member, start))
+            continue;
+        if (!gh_member_covers(type, member, end - 1))
+            end = member->offset + member->size_bytes;
+        touch_type(touch, member->type, start - member->offset, end - start, !member->is_unnamed);
     }
 }
 
-/* ---- Blocks ---- */
-
-/* Counts an instruction towards the struct that its own variables name, as in a pool or a list node's
- * storage. */
-static bool measure_alone(const struct gh_program *program, const struct gh_instruction *instruction,
-                          const struct gh_shape *already_counted, struct touch touch) {
-    struct gh_placement placement;
-    if (!gh_type_instruction(program, instruction, &placement) || placement.shape == already_counted)
-        return false;
-    touch.certainty = GH_TYPE_CERTAIN;
-    touch.is_estimated = false;
-    touch_point(&touch, &placement, instruction,
-                &(struct gh_point){instruction->counter->offset, instruction->total});
-    return true;
+static uint64_t instances_of(const struct gh_typing *typing, const struct gh_instruction *instruction,
+                             const struct gh_meaning *meaning, const struct gh_type *type) {
+    const struct gh_group *group = &typing->counts->groups[instruction->counter->group];
+    const struct gh_placements *placements = &typing->placements[instruction->counter->group];
+    const struct gh_spread *spread = instruction->spread;
+    if (meaning->global != NULL && gh_has_members(meaning->global->type))
+        return GH_MAX(meaning->global->size_bytes / type->size_bytes, 1U);
+    if (placements->whole.type != NULL)
+        return placements->repeats ? gh_group_total_bytes(group) / placements->whole.type->size_bytes
+                                   : group->blocks;
+    /* In an arena: as many as this instruction may have reached. */
+    uint64_t reached = 1;
+    if (spread != NULL && group->memory != GH_MEMORY_STACK)
+        reached =
+            spread->rest == 0
+                ? instruction->point_count
+                : (spread->highest - spread->lowest) / GH_MAX(spread->stride_bytes, type->size_bytes) + 1;
+    return GH_MIN(reached * GH_MAX(group->blocks, 1U), instruction->total);
 }
 
-static bool is_in_known_field(const struct gh_placement *placement, uint64_t block_offset) {
-    uint64_t offset;
-    if (!gh_offset_within(placement, block_offset, &offset))
-        return false;
-    const struct gh_field *field = gh_field_at(placement->shape, offset);
-    for (; field != NULL && field->inner != NULL; field = gh_field_at(field->inner, offset))
-        offset = (offset - field->offset) % field->element_bytes;
-    return field == NULL || !field->is_opaque;
+static void touch_point(struct touch touch, const struct gh_instruction *instruction,
+                        const struct gh_meaning *meaning) {
+    const struct gh_spot *outer = &meaning->outer.part, *inner = &meaning->inner.part;
+    uint64_t bytes = instruction->counter->width_bytes;
+    struct progress progress = {0};
+    touch.meaning = meaning;
+    touch.progress = &progress;
+    touch.source.global = meaning->global;
+    touch.source.instances = instances_of(&touch.map->typing, instruction, meaning, outer->type);
+    take_on(&touch, &meaning->outer);
+    if (meaning->repeats && !gh_has_tail(outer->type))
+        touch_elements(&touch, outer->type, outer->offset, bytes);
+    else
+        touch_type(touch, outer->type, outer->offset, bytes, true);
+    if (inner->type != NULL && !progress.has_reached_inner) {
+        take_on(&touch, &meaning->inner);
+        touch_type(touch, inner->type, inner->offset, bytes, true);
+    }
 }
+
+/* Gives the number of accesses that were to a struct. */
+static uint64_t measure_instruction(struct gh_heat_map *map, const struct gh_instruction *instruction) {
+    const struct gh_counter *counter = instruction->counter;
+    const struct gh_type_claim *claim = &map->typing.claims[counter - map->typing.counts->counters];
+    struct touch touch = {.map = map,
+                          .is_write = counter->is_write != 0,
+                          .points_are_exact = gh_points_are_exact(&map->typing, instruction),
+                          .source.group = &map->typing.counts->groups[counter->group]};
+    uint64_t typed = 0;
+    for (size_t i = 0; i < instruction->point_count; i++) {
+        struct gh_meaning meaning = gh_meaning_of(&map->typing, counter, instruction->points[i].offset);
+        doubt(map, meaning.doubt);
+        if (meaning.alias != NULL) {
+            add_alias(map, own_shape(claim->outer.type), own_shape(meaning.alias));
+            add_alias(map, own_shape(meaning.alias), own_shape(claim->outer.type));
+        }
+        touch.count = instruction->points[i].count;
+        if (meaning.outer.part.type == NULL || touch.count == 0)
+            continue;
+        typed += touch.count;
+        if (counter->width_bytes <= GH_MAX_WIDTH_BYTES)
+            touch_point(touch, instruction, &meaning);
+    }
+    return typed;
+}
+
+/* ---- Blocks of an unknown type ---- */
 
 static bool is_same_layout(const struct gh_shape *a, const struct gh_shape *b) {
     bool is_same = a->size_bytes == b->size_bytes && a->field_count == b->field_count;
@@ -184,9 +247,8 @@ static struct gh_heat *heat_of_unknown(struct gh_heat_map *map, struct gh_shape 
                                        const struct gh_group *group) {
     for (size_t i = 0; i < map->count; i++) {
         struct gh_heat *heat = map->all[i];
-        const struct gh_group *other = heat->sources[0].group;
-        if (heat->note != NULL && other != NULL && other->frames[0] == group->frames[0] &&
-            is_same_layout(heat->shape, shape)) {
+        if (heat->note != NULL && heat->place_count > 0 &&
+            heat->places->group->frames[0] == group->frames[0] && is_same_layout(heat->shape, shape)) {
             gh_shape_free(shape);
             return heat;
         }
@@ -195,14 +257,14 @@ static struct gh_heat *heat_of_unknown(struct gh_heat_map *map, struct gh_shape 
     return new_heat(map, shape);
 }
 
-static void measure_unknown(const struct gh_program *program, const struct gh_group_use *use,
-                            const struct gh_typing *typing, struct touch touch) {
+static void measure_unknown(struct gh_heat_map *map, const struct gh_group_use *use) {
     struct gh_shape *shape = gh_make_up_shape(use);
     if (shape == NULL)
         return;
-    struct gh_heat *heat = heat_of_unknown(touch.map, shape, use->group);
+    struct gh_heat *heat = heat_of_unknown(map, shape, use->group);
+    struct touch touch = {.map = map, .source = {.group = use->group, .instances = use->group->blocks}};
     if (heat->note == NULL)
-        heat->note = gh_explain_unknown(program, use, typing);
+        heat->note = gh_explain_unknown(map->typing.program, use);
     for (size_t i = 0; i < use->count; i++) {
         const struct gh_instruction *instruction = &use->instructions[i];
         touch.is_write = instruction->counter->is_write != 0;
@@ -214,37 +276,15 @@ static void measure_unknown(const struct gh_program *program, const struct gh_gr
     }
 }
 
-/* Below this many accesses a group is not worth a stand-in, of which a program could need very many. */
-static bool is_worth_showing(const struct gh_group_use *use, uint64_t untyped, uint64_t threshold) {
-    return untyped > use->total / 2 && untyped >= threshold / 16;
-}
-
-static void measure_blocks(const struct gh_program *program, const struct gh_group_use *use,
-                           struct gh_shape *named, uint64_t threshold, struct gh_heat_map *map) {
-    const struct gh_group *group = use->group;
-    struct gh_typing typing = {.certainty = GH_TYPE_NAMED};
-    if (named != NULL)
-        typing.placement = gh_place_named(named, group);
-    else
-        typing = gh_type_group(program, use);
-    const struct gh_placement *placement = &typing.placement;
-    struct touch touch = {
-        .map = map, .certainty = typing.certainty, .source.group = group, .instances = group->blocks};
-    if (placement->shape != NULL && placement->repeats)
-        touch.instances *= group->size_bytes / placement->shape->size_bytes;
-
-    uint64_t untyped = 0;
-    for (size_t i = 0; i < use->count; i++) {
-        const struct gh_instruction *instruction = &use->instructions[i];
-        touch.is_estimated = placement->shape != NULL && is_estimated(placement, instruction);
-        for (size_t p = 0; p < instruction->point_count; p++)
-            touch_point(&touch, placement, instruction, &instruction->points[p]);
-        if (!is_in_known_field(placement, instruction->counter->offset) &&
-            !measure_alone(program, instruction, placement->shape, touch))
-            untyped += instruction->total;
-    }
-    if (placement->shape == NULL && !typing.holds_scalars && is_worth_showing(use, untyped, threshold))
-        measure_unknown(program, use, &typing, touch);
+/* Text and numbers are reached through pointers to them, by string functions, or at offsets that follow their
+ * length. */
+static bool may_be_to_unknown_struct(const struct gh_typing *typing,
+                                     const struct gh_instruction *instruction) {
+    const struct gh_counter *counter = instruction->counter;
+    size_t index = (size_t)(counter - typing->counts->counters);
+    return typing->claims[index].strength == GH_CLAIMS_NOTHING && !typing->wanders[index] &&
+           (counter->kind == GH_ACCESS_PLAIN || counter->kind == GH_ACCESS_ATOMIC) &&
+           (instruction->spread == NULL || instruction->spread->stride_bytes > counter->width_bytes);
 }
 
 /* ---- All groups ---- */
@@ -257,36 +297,77 @@ static int compare_by_group(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
+static void measure_group(struct gh_heat_map *map, const struct gh_counter **counters, size_t count) {
+    const struct gh_field_counts *counts = map->typing.counts;
+    struct gh_group_use unknown = {.group = &counts->groups[counters[0]->group]};
+    struct gh_instruction instruction, *instructions = NULL;
+    uint64_t total = 0;
+    size_t capacity = 0;
+    for (size_t i = 0; i < count; i++) {
+        gh_read_instruction(counts, counters[i], &instruction);
+        total += instruction.total;
+        if (measure_instruction(map, &instruction) == 0 && unknown.group->memory == GH_MEMORY_HEAP &&
+            may_be_to_unknown_struct(&map->typing, &instruction)) {
+            *GH_APPEND(instructions, unknown.count, capacity) = instruction;
+            unknown.total += instruction.total;
+        }
+    }
+    unknown.instructions = instructions;
+    /* A quiet group is not worth a stand-in, of which a program could need very many. */
+    if (unknown.total > total / 2 && unknown.total >= counts->report_threshold / 16)
+        measure_unknown(map, &unknown);
+    free(instructions);
+}
+
+static int compare_by_container(const void *left, const void *right) {
+    const struct gh_source_of_heat *a = left, *b = right;
+    size_t first = a->container != NULL ? a->container->index + 1 : 0;
+    size_t second = b->container != NULL ? b->container->index + 1 : 0;
+    return (first > second) - (first < second);
+}
+
+static void find_busiest_sources(struct gh_heat *heat) {
+    if (heat->place_count > 0)
+        qsort(heat->places, heat->place_count, sizeof *heat->places, compare_by_container);
+    for (size_t i = 0; i < heat->place_count;) {
+        struct gh_source_of_heat source = heat->places[i++];
+        for (; source.container != NULL && i < heat->place_count &&
+               heat->places[i].container == source.container;
+             i++) {
+            source.accesses += heat->places[i].accesses;
+            source.instances += heat->places[i].instances;
+        }
+        source.global = source.container == NULL ? source.global : NULL;
+        source.group = source.container == NULL && source.global == NULL ? source.group : NULL;
+        heat->instances += source.instances;
+        for (size_t at = 0; at < GH_HEAT_SOURCES; at++) {
+            if (source.accesses > heat->sources[at].accesses) {
+                struct gh_source_of_heat passed = heat->sources[at];
+                heat->sources[at] = source;
+                source = passed;
+            }
+        }
+    }
+}
+
 void gh_measure_heat(const struct gh_program *program, const struct gh_field_counts *counts, bool explains,
                      struct gh_heat_map *map) {
+    map->typing = gh_type_accesses(program, counts, explains);
     const struct gh_counter **sorted = xcalloc(counts->counter_count + 1, sizeof(struct gh_counter *));
-    size_t count = 0, capacity = 0;
+    size_t count = 0;
     for (size_t i = 0; i < counts->counter_count; i++)
-        if (counts->counters[i].count > 0 && counts->counters[i].width_bytes <= GH_MAX_WIDTH_BYTES &&
-            counts->counters[i].group < counts->group_count)
+        if (gh_counter_group(counts, &counts->counters[i]) != NULL)
             sorted[count++] = &counts->counters[i];
     qsort(sorted, count, sizeof(struct gh_counter *), compare_by_group);
-
-    struct gh_named_types named = {0};
-    struct gh_instruction *instructions = NULL;
-    gh_read_named_types(program, explains, &named);
-    for (size_t next = 0; next < count;) {
-        uint32_t number = sorted[next]->group;
-        struct gh_group_use use = {.group = &counts->groups[number]};
-        for (; next < count && sorted[next]->group == number; next++) {
-            struct gh_instruction *instruction = GH_APPEND(instructions, use.count, capacity);
-            gh_read_instruction(counts, sorted[next], instruction);
-            use.total += instruction->total;
-        }
-        use.instructions = instructions;
-        if (use.group->memory == GH_MEMORY_GLOBAL)
-            measure_globals(program, &use, map);
-        else if (use.group->memory == GH_MEMORY_HEAP)
-            measure_blocks(program, &use, gh_type_named_for(program, &named, use.group),
-                           counts->report_threshold, map);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && sorted[end]->group == sorted[first]->group)
+            end++;
+        measure_group(map, sorted + first, end - first);
     }
-    gh_named_types_free(&named);
-    free(instructions);
+    for (size_t i = 0; i < map->count; i++) {
+        find_busiest_sources(map->all[i]);
+        map->all[i]->lacks_dropped = counts->dropped_accesses > 0;
+    }
     free(sorted);
 }
 
@@ -294,6 +375,8 @@ void gh_heat_map_free(struct gh_heat_map *map) {
     for (size_t i = 0; i < map->count; i++) {
         free(map->all[i]->counts);
         free(map->all[i]->note);
+        free(map->all[i]->aliases.items);
+        free(map->all[i]->places);
         free(map->all[i]);
     }
     for (size_t i = 0; i < map->made_up.count; i++)
@@ -301,4 +384,5 @@ void gh_heat_map_free(struct gh_heat_map *map) {
     free(map->made_up.items);
     free(map->all);
     free(map->by_shape);
+    gh_typing_free(&map->typing);
 }

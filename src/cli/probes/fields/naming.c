@@ -12,12 +12,13 @@ static char *trimmed(const char *start, size_t length) {
     return xstrndup(text.start, text.length);
 }
 
-static struct gh_shape *shape_as_typed(struct gh_shapes *shapes, const char *name) {
+static struct gh_type *type_as_written(const struct gh_program *program, const char *name) {
     static const char *const keywords[] = {"struct ", "class "};
     for (size_t i = 0; i < GH_COUNT_OF(keywords); i++)
         if (strncmp(name, keywords[i], strlen(keywords[i])) == 0)
             name += strlen(keywords[i]) + strspn(name + strlen(keywords[i]), " ");
-    return gh_shape_named(shapes, name);
+    Dwarf_Die *die = gh_struct_named(program->shapes, name);
+    return die != NULL ? gh_type_from(program->table, die) : NULL;
 }
 
 /* Gives NULL, or what is wrong. */
@@ -27,9 +28,9 @@ static const char *read_entry(const struct gh_program *program, const char *entr
     if (equals == NULL || equals == entry)
         return "write FUNCTION=TYPE, FILE:LINE=TYPE or SIZE=TYPE";
     char *name = trimmed(equals + 1, strlen(equals + 1));
-    struct gh_named_type type = {.shape = shape_as_typed(program->shapes, name)};
+    struct gh_named_type type = {.type = type_as_written(program, name)};
     free(name);
-    if (type.shape == NULL)
+    if (type.type == NULL)
         return "the debug information has no struct of that name; check it, or build with "
                "-fno-eliminate-unused-debug-types";
     if (gh_parse_size(entry, (size_t)(equals - entry), &type.size_bytes) != NULL)
@@ -64,14 +65,14 @@ void gh_named_types_free(struct gh_named_types *named) {
     free(named->items);
 }
 
-struct gh_shape *gh_type_named_for(const struct gh_program *program, const struct gh_named_types *named,
-                                   const struct gh_group *group) {
+struct gh_type *gh_type_named_for(const struct gh_program *program, const struct gh_named_types *named,
+                                  const struct gh_group *group) {
     for (size_t i = 0; i < named->count; i++) {
         const struct gh_named_type *type = &named->items[i];
-        if (type->shape->size_bytes <= group->size_bytes &&
+        if (type->type->size_bytes <= group->size_bytes &&
             (type->where != NULL ? gh_group_passes(program, group, type->where)
                                  : type->size_bytes == group->size_bytes))
-            return type->shape;
+            return type->type;
     }
     return NULL;
 }
@@ -132,15 +133,9 @@ struct gh_shape *gh_make_up_shape(const struct gh_group_use *use) {
     return NULL;
 }
 
-char *gh_explain_unknown(const struct gh_program *program, const struct gh_group_use *use,
-                         const struct gh_typing *typing) {
+char *gh_explain_unknown(const struct gh_program *program, const struct gh_group_use *use) {
     const char *cause = gh_why_untyped(program, use->instructions[0].counter->pc);
-    if (cause != NULL)
-        return xstrdup(cause);
-    char *text =
-        xstrdup(typing->rival_count > 0 ? "It could be " : "No struct that its code can reach fits it");
-    for (size_t i = 0; i < typing->rival_count; i++)
-        text = reconcat(text, text, i > 0 ? " or " : "", typing->rivals[i]->name, NULL);
-    return reconcat(text, text,
-                    ". Name it with GLASSHEAP_TYPES=FUNCTION=TYPE, for a function that allocates it.", NULL);
+    return xstrdup(cause != NULL ? cause
+                                 : "No variable of its code gives it a type. Name it with "
+                                   "GLASSHEAP_TYPES=FUNCTION=TYPE, for a function that allocates it.");
 }

@@ -5,35 +5,15 @@
 #ifndef GH_CLI_PROBES_FIELDS_PROGRAM_H
 #define GH_CLI_PROBES_FIELDS_PROGRAM_H
 
+#include "cli/probes/fields/code.h"
 #include "cli/probes/fields/fields.h"
-#include "cli/probes/fields/shapes.h"
-
-/* A pointer that is in scope at an instruction, and where its value is then. */
-enum gh_whereabouts { GH_IN_REGISTER, GH_ABOVE_STACK_POINTER, GH_ABOVE_FRAME_POINTER };
-struct gh_variable {
-    enum gh_whereabouts whereabouts;
-    int64_t place;          /* the register's number, or the distance in bytes */
-    int64_t addend;         /* to the register's value */
-    struct gh_shape *shape; /* NULL if it points to a scalar */
-};
-
-struct gh_scope {
-    struct gh_variable *variables;
-    size_t variable_count, variable_capacity;
-    struct gh_shape_list pointees; /* of every variable, wherever it is */
-};
-
-struct gh_global {
-    uint64_t address, size_bytes; /* in the file */
-    struct gh_shape *shape;
-    char *name;
-};
 
 struct gh_program_file;
 
 /* The modules of one process. */
 struct gh_program {
     struct gh_shapes *shapes;
+    struct gh_type_table *table;
     size_t count;
     struct {
         const struct gh_access_module *module;
@@ -44,12 +24,14 @@ struct gh_program {
 void gh_program_load(struct gh_program *program, struct gh_types *types, const struct gh_field_counts *counts,
                      int pid);
 
-/* Never NULL. `pc` is a return address. */
-const struct gh_scope *gh_scope_at(const struct gh_program *program, uintptr_t pc);
-/* The structs that the globals of the module at `pc` point to, or NULL. */
-const struct gh_shape_list *gh_global_pointees(const struct gh_program *program, uintptr_t pc);
-/* The global struct, or array of structs, that holds an address, and the offset in it. Or NULL. */
-const struct gh_global *gh_global_at(const struct gh_program *program, uintptr_t address, uint64_t *offset);
+/* Of one of the `count` modules; NULL if it has no debug information. */
+Dwarf *gh_program_dwarf(const struct gh_program *program, size_t index);
+
+/* Quickest when asked by rising address. */
+struct gh_type_claim gh_program_claim(const struct gh_program *program, struct gh_operand operand);
+/* The global or thread-local variable at an offset of a group, and the offset in it. Or NULL. */
+const struct gh_global *gh_global_in(const struct gh_program *program, const struct gh_group *group,
+                                     uint64_t group_offset, uint64_t *offset);
 /* Why there is no debug information for `pc`, as a sentence; NULL if there is. */
 const char *gh_why_untyped(const struct gh_program *program, uintptr_t pc);
 

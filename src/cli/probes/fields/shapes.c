@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 /* Damaged DWARF may have a type that contains itself. */
-enum { MAX_NESTING = 24, MAX_POINTEE_STEPS = 4096 };
+enum { MAX_NESTING = 24 };
 
 struct gh_shapes {
     splay_tree by_die;       /* the address of a DIE to its shape, or to 0 */
@@ -33,7 +33,6 @@ void gh_shape_free(struct gh_shape *shape) {
     for (size_t i = 0; i < shape->field_count; i++)
         free(shape->fields[i].name);
     free(shape->fields);
-    free(shape->pointees.items);
     free(shape->name);
     free(shape);
 }
@@ -76,15 +75,10 @@ static bool is_struct(Dwarf_Die *type) {
     return dwarf_tag(type) == DW_TAG_structure_type || dwarf_tag(type) == DW_TAG_class_type;
 }
 
-static bool is_pointer(Dwarf_Die *type) {
-    int tag = dwarf_tag(type);
-    return tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type || tag == DW_TAG_rvalue_reference_type;
-}
-
-/* Not a static member, which DWARF 4 also calls a member. */
-static bool takes_room(Dwarf_Die *die) {
+/* DWARF 4 also calls a static member a member. A virtual base has a different place in each class. */
+bool gh_has_fixed_place(Dwarf_Die *die) {
     return (dwarf_tag(die) == DW_TAG_member && !dwarf_hasattr(die, DW_AT_declaration)) ||
-           dwarf_tag(die) == DW_TAG_inheritance;
+           (dwarf_tag(die) == DW_TAG_inheritance && !dwarf_hasattr(die, DW_AT_virtuality));
 }
 
 static void declare_as(struct gh_shapes *shapes, const char *name, Dwarf_Die *type) {
@@ -113,9 +107,10 @@ static const char *name_of(struct gh_shapes *shapes, Dwarf_Die *type) {
     return full_name != NULL ? full_name : dwarf_diename(type);
 }
 
-/* Goes through typedefs, qualifiers and arrays, and from a struct's declaration to its definition. `alias`
- * gets the name of the last typedef. */
-static bool find_element(struct gh_shapes *shapes, Dwarf_Die *type, Dwarf_Die *element, const char **alias) {
+/* Goes through typedefs and qualifiers, perhaps arrays, and from a struct's declaration to its definition.
+ * `alias` gets the name of the last typedef. */
+static bool peel(struct gh_shapes *shapes, Dwarf_Die *type, bool arrays_too, Dwarf_Die *element,
+                 const char **alias) {
     *element = *type;
     for (int step = 0; step < MAX_NESTING; step++) {
         Dwarf_Attribute attribute;
@@ -130,7 +125,7 @@ static bool find_element(struct gh_shapes *shapes, Dwarf_Die *type, Dwarf_Die *e
             *element = *definition;
             continue;
         }
-        if (tag != DW_TAG_typedef && tag != DW_TAG_array_type && tag != DW_TAG_const_type &&
+        if (tag != DW_TAG_typedef && (tag != DW_TAG_array_type || !arrays_too) && tag != DW_TAG_const_type &&
             tag != DW_TAG_volatile_type && tag != DW_TAG_restrict_type && tag != DW_TAG_atomic_type)
             return true;
         if (tag == DW_TAG_typedef && alias != NULL)
@@ -139,6 +134,10 @@ static bool find_element(struct gh_shapes *shapes, Dwarf_Die *type, Dwarf_Die *e
             return false;
     }
     return false;
+}
+
+bool gh_find_definition(struct gh_shapes *shapes, Dwarf_Die *type, Dwarf_Die *definition) {
+    return peel(shapes, type, false, definition, NULL);
 }
 
 /* ---- Layouts ---- */
@@ -150,27 +149,29 @@ static char *union_name(Dwarf_Die *type) {
 }
 
 /* DWARF 4 counts a bit-field's position from the most significant bit of its storage. */
-static void place_bit_field(Dwarf_Die *member, struct gh_field *field) {
+bool gh_place_member(Dwarf_Die *member, uint64_t *offset, uint64_t *size_bytes) {
+    *offset = number_of(member, DW_AT_data_member_location, 0);
+    if (!dwarf_hasattr(member, DW_AT_bit_size))
+        return false;
     uint64_t bits = number_of(member, DW_AT_bit_size, 0);
-    uint64_t first_bit = number_of(member, DW_AT_data_bit_offset, field->offset * 8);
+    uint64_t first_bit = number_of(member, DW_AT_data_bit_offset, *offset * 8);
     if (dwarf_hasattr(member, DW_AT_bit_offset))
-        first_bit += number_of(member, DW_AT_byte_size, field->size_bytes) * 8 -
+        first_bit += number_of(member, DW_AT_byte_size, *size_bytes) * 8 -
                      number_of(member, DW_AT_bit_offset, 0) - bits;
-    field->offset = first_bit / 8;
-    field->size_bytes = field->element_bytes = (first_bit % 8 + bits + 7) / 8;
-    field->alignment = 1;
-    field->is_opaque = true;
+    *offset = first_bit / 8;
+    *size_bytes = (first_bit % 8 + bits + 7) / 8;
+    return true;
 }
 
 static void describe_field(struct gh_shapes *shapes, Dwarf_Die *member, Dwarf_Die *type,
                            struct gh_field *field) {
     Dwarf_Die element = *type, peeled;
     bool is_array = dwarf_peel_type(type, &peeled) == 0 && dwarf_tag(&peeled) == DW_TAG_array_type;
-    bool is_known = find_element(shapes, type, &element, NULL);
+    bool is_known = peel(shapes, type, true, &element, NULL);
     field->inner = gh_shape_of(shapes, type);
     field->element_bytes = GH_MAX(size_of(&element), 1U);
     field->size_bytes = is_array ? size_of(type) : field->element_bytes;
-    field->is_tail = is_array && field->size_bytes == 0;
+    field->is_tail = is_array && field->size_bytes <= field->element_bytes;
     field->is_opaque =
         !is_known || dwarf_tag(&element) == DW_TAG_union_type || (is_array && field->element_bytes == 1);
     uint64_t natural = GH_MIN(field->element_bytes & -field->element_bytes, field->is_opaque ? 8U : 16U);
@@ -183,8 +184,11 @@ static void describe_field(struct gh_shapes *shapes, Dwarf_Die *member, Dwarf_Di
     field->name = gh_safe_text(name != NULL ? name : made_up);
     field->is_fixed = dwarf_hasattr(member, DW_AT_artificial);
     free(made_up);
-    if (dwarf_hasattr(member, DW_AT_bit_size))
-        place_bit_field(member, field);
+    if (gh_place_member(member, &field->offset, &field->size_bytes)) {
+        field->element_bytes = GH_MAX(field->size_bytes, 1U);
+        field->alignment = 1;
+        field->is_opaque = true;
+    }
 }
 
 /* The members of a base class or of an unnamed struct are named as the shape's own. */
@@ -200,8 +204,7 @@ static void adopt_fields(struct gh_shape *shape, const struct gh_shape *part, ui
 
 static void read_member(struct gh_shapes *shapes, Dwarf_Die *member, struct gh_shape *shape) {
     Dwarf_Die type;
-    /* A virtual base has no fixed place. */
-    if (!takes_room(member) || !gh_type_of(member, &type) || dwarf_hasattr(member, DW_AT_virtuality))
+    if (!gh_has_fixed_place(member) || !gh_type_of(member, &type))
         return;
     uint64_t offset = number_of(member, DW_AT_data_member_location, 0);
     bool is_base = dwarf_tag(member) == DW_TAG_inheritance;
@@ -271,8 +274,7 @@ static struct gh_shape *read_shape(struct gh_shapes *shapes, Dwarf_Die *type, co
 struct gh_shape *gh_shape_of(struct gh_shapes *shapes, Dwarf_Die *type) {
     Dwarf_Die element;
     const char *alias = NULL;
-    if (!find_element(shapes, type, &element, &alias) || !is_struct(&element) ||
-        shapes->nesting > MAX_NESTING)
+    if (!peel(shapes, type, true, &element, &alias) || !is_struct(&element) || shapes->nesting > MAX_NESTING)
         return NULL;
     splay_tree_node node = splay_tree_lookup(shapes->by_die, (splay_tree_key)element.addr);
     if (node == NULL) {
@@ -284,81 +286,8 @@ struct gh_shape *gh_shape_of(struct gh_shapes *shapes, Dwarf_Die *type) {
     return (struct gh_shape *)node->value;
 }
 
-struct gh_shape *gh_shape_named(struct gh_shapes *shapes, const char *name) {
-    Dwarf_Die *type = look_up(shapes->declared, name);
-    return type != NULL ? gh_shape_of(shapes, type) : NULL;
-}
-
-/* ---- Pointers ---- */
-
-/* From an iterator or a unique_ptr down to the pointer in it. */
-static bool find_pointer(struct gh_shapes *shapes, Dwarf_Die *type, Dwarf_Die *pointer, int nesting) {
-    if (nesting > MAX_NESTING || size_of(type) != sizeof(void *) ||
-        !find_element(shapes, type, pointer, NULL))
-        return false;
-    Dwarf_Die member, member_type;
-    if (!is_struct(pointer))
-        return is_pointer(pointer);
-    for (int end = dwarf_child(pointer, &member); end == 0; end = dwarf_siblingof(&member, &member))
-        if (takes_room(&member) && gh_type_of(&member, &member_type) &&
-            find_pointer(shapes, &member_type, pointer, nesting + 1))
-            return true;
-    return false;
-}
-
-enum gh_target gh_target_of(struct gh_shapes *shapes, Dwarf_Die *type, struct gh_shape **shape) {
-    Dwarf_Die pointer, target, element;
-    *shape = NULL;
-    if (!find_pointer(shapes, type, &pointer, 0) || !gh_type_of(&pointer, &target) ||
-        !find_element(shapes, &target, &element, NULL))
-        return GH_TARGET_UNKNOWN;
-    *shape = gh_shape_of(shapes, &target);
-    if (*shape != NULL)
-        return GH_TARGET_STRUCT;
-    bool is_scalar =
-        is_pointer(&element) || (dwarf_tag(&element) == DW_TAG_base_type && size_of(&element) > 1);
-    return is_scalar ? GH_TARGET_SCALAR : GH_TARGET_UNKNOWN;
-}
-
-static void add_once(struct gh_shape_list *list, struct gh_shape *shape) {
-    for (size_t i = 0; i < list->count; i++)
-        if (list->items[i] == shape)
-            return;
-    *GH_APPEND(list->items, list->count, list->capacity) = shape;
-}
-
-static void walk_for_pointees(struct gh_shapes *shapes, Dwarf_Die *type, bool is_pointed_to,
-                              struct gh_shape_list *list, int *steps) {
-    Dwarf_Die element, next, member;
-    if (++*steps > MAX_POINTEE_STEPS || !find_element(shapes, type, &element, NULL))
-        return;
-    if (is_pointer(&element)) {
-        if (gh_type_of(&element, &next))
-            walk_for_pointees(shapes, &next, true, list, steps);
-        return;
-    }
-    struct gh_shape *shape = is_pointed_to ? gh_shape_of(shapes, type) : NULL;
-    if (shape != NULL) {
-        add_once(list, shape);
-        return;
-    }
-    if (!is_struct(&element) && dwarf_tag(&element) != DW_TAG_union_type)
-        return;
-    for (int end = dwarf_child(&element, &member); end == 0; end = dwarf_siblingof(&member, &member))
-        if (takes_room(&member) && gh_type_of(&member, &next))
-            walk_for_pointees(shapes, &next, is_pointed_to && !is_struct(&element), list, steps);
-}
-
-void gh_add_pointees(struct gh_shapes *shapes, Dwarf_Die *type, struct gh_shape_list *list) {
-    int steps = 0;
-    walk_for_pointees(shapes, type, false, list, &steps);
-}
-
-const struct gh_shape_list *gh_pointees_of(struct gh_shapes *shapes, struct gh_shape *shape) {
-    if (!shape->knows_pointees)
-        gh_add_pointees(shapes, &shape->die, &shape->pointees);
-    shape->knows_pointees = true;
-    return &shape->pointees;
+Dwarf_Die *gh_struct_named(struct gh_shapes *shapes, const char *name) {
+    return look_up(shapes->declared, name);
 }
 
 /* ---- Offsets ---- */
@@ -372,17 +301,8 @@ const struct gh_field *gh_field_at(const struct gh_shape *shape, uint64_t offset
     return NULL;
 }
 
-bool gh_access_fits(const struct gh_shape *shape, uint64_t offset, uint64_t width_bytes) {
-    const struct gh_field *field = gh_field_at(shape, offset);
-    if (field == NULL || field->is_opaque)
-        return field != NULL;
-    uint64_t within = (offset - field->offset) % field->element_bytes;
-    if (field->inner != NULL)
-        return gh_access_fits(field->inner, within, width_bytes);
-    return within == 0 && width_bytes >= field->element_bytes;
-}
-
 bool gh_is_standard_name(const char *name) {
     return strncmp(name, "std::", strlen("std::")) == 0 ||
+           strncmp(name, "__cxxabiv1::", strlen("__cxxabiv1::")) == 0 ||
            strncmp(name, "__gnu_cxx::", strlen("__gnu_cxx::")) == 0;
 }

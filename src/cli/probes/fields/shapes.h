@@ -18,7 +18,7 @@ struct gh_field {
     struct gh_shape *inner; /* its type or its elements', if that is a struct */
     bool is_opaque;         /* bytes, a union or a bit-field, in which any access is plausible */
     bool is_fixed;          /* inherited, or the pointer to virtual functions: a programmer cannot move it */
-    bool is_tail;           /* a flexible array */
+    bool is_tail;           /* a last array of no element or one, which may go on past the size */
 };
 
 struct gh_shape_list {
@@ -33,9 +33,6 @@ struct gh_shape {
     size_t field_count, field_capacity;
     size_t index; /* among all shapes */
     Dwarf_Die die;
-    bool knows_pointees;
-    struct gh_shape_list pointees;
-    uint64_t visit; /* for a search to mark it */
 };
 
 struct gh_shapes;
@@ -46,27 +43,25 @@ void gh_shape_free(struct gh_shape *shape);
 
 /* Makes a struct, class or typedef known by name. `scope` is "" or ends with "::". */
 void gh_shapes_declare(struct gh_shapes *shapes, Dwarf_Die *type, const char *scope);
-struct gh_shape *gh_shape_named(struct gh_shapes *shapes, const char *name);
+/* NULL if there is none. */
+Dwarf_Die *gh_struct_named(struct gh_shapes *shapes, const char *name);
 
 /* The struct that a type is, or is an array of. NULL if it is neither. */
 struct gh_shape *gh_shape_of(struct gh_shapes *shapes, Dwarf_Die *type);
 
-enum gh_target { GH_TARGET_UNKNOWN, GH_TARGET_STRUCT, GH_TARGET_SCALAR };
-/* What a pointer, a reference or a class that wraps one pointer points to. Bytes and void tell nothing. */
-enum gh_target gh_target_of(struct gh_shapes *shapes, Dwarf_Die *type, struct gh_shape **shape);
-
-/* Adds the structs that the pointers anywhere in a value of this type lead to. */
-void gh_add_pointees(struct gh_shapes *shapes, Dwarf_Die *type, struct gh_shape_list *list);
-const struct gh_shape_list *gh_pointees_of(struct gh_shapes *shapes, struct gh_shape *shape);
-
 /* The field that holds a byte, or NULL for padding. A tail holds every byte after its start. */
 const struct gh_field *gh_field_at(const struct gh_shape *shape, uint64_t offset);
-/* Whether code that knows this struct might make that access. */
-bool gh_access_fits(const struct gh_shape *shape, uint64_t offset, uint64_t width_bytes);
 /* From the C++ library, which a programmer cannot change. */
 bool gh_is_standard_name(const char *name);
 
 /* The type of a variable, member or other type. False for void. */
 bool gh_type_of(Dwarf_Die *die, Dwarf_Die *type);
+/* Goes through typedefs and qualifiers, and from a struct's declaration to its definition. */
+bool gh_find_definition(struct gh_shapes *shapes, Dwarf_Die *type, Dwarf_Die *definition);
+/* Whether a child of a struct is a member or a base that lies at the same offset in every instance. */
+bool gh_has_fixed_place(Dwarf_Die *die);
+/* True for a bit-field, for which `size_bytes` changes from its type's to that of the bytes that it touches.
+ */
+bool gh_place_member(Dwarf_Die *member, uint64_t *offset, uint64_t *size_bytes);
 
 #endif

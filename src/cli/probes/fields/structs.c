@@ -2,30 +2,10 @@
 #include "cli/common/memory.h"
 #include "cli/probes/fields/advice.h"
 
-enum { MAX_STRUCTS = 200, NEGLIGIBLE_DIVISOR = 100 };
-
-static uint64_t accesses_of(const struct gh_heat *heat) {
-    uint64_t total = 0;
-    for (size_t i = 0; i < GH_COUNT_OF(heat->by_certainty); i++)
-        total += heat->by_certainty[i];
-    return total;
-}
+enum { MAX_STRUCTS = 200 };
 
 static json_t *count_json(uint64_t count) {
     return json_integer((json_int_t)GH_MIN(count, (uint64_t)INT64_MAX));
-}
-
-/* The least sure way in which a share that matters was typed. */
-static const char *certainty_of(const struct gh_heat *heat) {
-    static const char *const names[] = {[GH_TYPE_UNKNOWN] = "unknown",
-                                        [GH_TYPE_LIKELY] = "likely",
-                                        [GH_TYPE_NAMED] = "named",
-                                        [GH_TYPE_CERTAIN] = "certain"};
-    size_t certainty = GH_TYPE_UNKNOWN;
-    while (certainty < GH_TYPE_CERTAIN &&
-           heat->by_certainty[certainty] <= accesses_of(heat) / NEGLIGIBLE_DIVISOR)
-        certainty++;
-    return names[certainty];
 }
 
 static json_t *sites_json(const struct gh_program *program, const struct gh_heat *heat) {
@@ -85,47 +65,31 @@ static void add_advice(json_t *entry, const struct gh_shape *shape, const struct
         json_object_set_new(entry, "hot_size", count_json(advice->hot_bytes));
 }
 
-static void add_note(json_t *entry, const struct gh_heat *heat, uint64_t dropped_accesses) {
-    char *note = xstrdup(heat->note != NULL ? heat->note : "");
-    if (heat->estimated > accesses_of(heat) / NEGLIGIBLE_DIVISOR)
-        note = reconcat(note, note, *note ? " " : "",
-                        "Some code moves from field to field, so the split of its accesses is an estimate.",
-                        NULL);
-    if (dropped_accesses > 0)
-        note =
-            reconcat(note, note, *note ? " " : "",
-                     "The counts may be low: the tables filled up. Build fewer files with --fields.", NULL);
-    if (*note)
+static void add_note(json_t *entry, const struct gh_heat *heat) {
+    char *note = gh_heat_note(heat);
+    if (note != NULL)
         json_object_set_new(entry, "note", json_string(note));
     free(note);
 }
 
-static json_t *struct_json(const struct gh_program *program, const struct gh_heat *heat,
-                           uint64_t dropped_accesses) {
+static json_t *struct_json(const struct gh_program *program, const struct gh_heat *heat) {
     struct gh_advice advice = gh_advise_on(heat);
     json_t *entry =
         json_pack("{ss so ss so so}", "name", heat->shape->name, "size", count_json(heat->shape->size_bytes),
-                  "certainty", certainty_of(heat), "sites", sites_json(program, heat), "fragmentation_ratio",
-                  count_json(gh_fragmentation_ratio(heat)));
+                  "certainty", gh_heat_certainty(heat), "sites", sites_json(program, heat),
+                  "fragmentation_ratio", count_json(gh_fragmentation_ratio(heat)));
     add_fields(entry, heat, &advice);
     add_advice(entry, heat->shape, &advice);
-    add_note(entry, heat, dropped_accesses);
+    add_note(entry, heat);
     gh_advice_free(&advice);
     return entry;
 }
 
 static int compare_by_accesses(const void *left, const void *right) {
     const struct gh_heat *a = *(struct gh_heat *const *)left, *b = *(struct gh_heat *const *)right;
-    if (accesses_of(a) != accesses_of(b))
-        return accesses_of(a) > accesses_of(b) ? -1 : 1;
+    if (gh_heat_accesses(a) != gh_heat_accesses(b))
+        return gh_heat_accesses(a) > gh_heat_accesses(b) ? -1 : 1;
     return strcmp(a->shape->name, b->shape->name);
-}
-
-/* The insides of a container's members say nothing that its own row does not. */
-static bool is_worth_listing(const struct gh_heat *heat, uint64_t threshold) {
-    bool is_only_inside = heat->sources[0].container != NULL;
-    return accesses_of(heat) >= GH_MAX(threshold, 1U) &&
-           !(is_only_inside && (heat->shape->field_count < 2 || gh_is_standard_name(heat->shape->name)));
 }
 
 json_t *gh_structs_json(struct gh_types *types, const struct gh_access_snapshot *access, int pid) {
@@ -140,8 +104,8 @@ json_t *gh_structs_json(struct gh_types *types, const struct gh_access_snapshot 
         qsort(map.all, map.count, sizeof(struct gh_heat *), compare_by_accesses);
     json_t *structs = json_array();
     for (size_t i = 0; i < map.count && json_array_size(structs) < MAX_STRUCTS; i++)
-        if (is_worth_listing(map.all[i], counts->report_threshold))
-            json_array_append_new(structs, struct_json(&program, map.all[i], counts->dropped_accesses));
+        if (gh_heat_is_worth_listing(map.all[i], counts->report_threshold))
+            json_array_append_new(structs, struct_json(&program, map.all[i]));
     gh_heat_map_free(&map);
     return structs;
 }

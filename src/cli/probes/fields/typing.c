@@ -1,243 +1,262 @@
 #include "cli/probes/fields/typing.h"
 
 #include "cli/common/memory.h"
+#include "cli/probes/fields/naming.h"
 
-/* Shares of a group's accesses. Compilers narrow and widen a few, so even the right type may not fit all. */
-static const double FITS_ENOUGH = 0.9, FITS_WELL = 0.98;
-enum { POINTER_STEPS = 3 };
-
-static bool has_tail(const struct gh_shape *shape) {
-    return shape->fields[shape->field_count - 1].is_tail;
+static bool is_call(const struct gh_counter *counter) {
+    return counter->kind != GH_ACCESS_PLAIN && counter->kind != GH_ACCESS_ATOMIC;
 }
 
-bool gh_offset_within(const struct gh_placement *placement, uint64_t block_offset, uint64_t *offset) {
-    if (placement->shape == NULL || block_offset < placement->start)
-        return false;
-    *offset = block_offset - placement->start;
-    if (placement->repeats)
-        *offset %= placement->shape->size_bytes;
-    return *offset < placement->shape->size_bytes || has_tail(placement->shape);
+static bool names_field(const struct gh_type_claim *claim) {
+    return claim->strength >= GH_GUESSED && gh_has_members(claim->outer.type);
 }
 
-/* Whether every block of the group has room for a whole number of them from `start` on. */
-static bool divides(const struct gh_shape *shape, const struct gh_group *group, uint64_t start) {
-    return !has_tail(shape) && group->size_bytes > start &&
-           (group->size_bytes - start) % shape->size_bytes == 0 &&
-           group->size_step_bytes % shape->size_bytes == 0;
+/* A stack's offsets count from a different place in each function, so there the addresses are compared. */
+static uint64_t position_of(const struct gh_group *group, const struct gh_counter *counter, uint64_t offset) {
+    return group->memory == GH_MEMORY_STACK ? counter->address + (offset - counter->offset) : offset;
 }
 
-static bool fills(const struct gh_shape *shape, const struct gh_group *group) {
-    return shape->size_bytes == group->size_bytes && group->size_step_bytes == 0;
+/* ---- Claims and placements ---- */
+
+static int compare_by_code(const void *left, const void *right) {
+    const struct gh_counter *a = *(const struct gh_counter *const *)left,
+                            *b = *(const struct gh_counter *const *)right;
+    if (a->pc != b->pc)
+        return a->pc < b->pc ? -1 : 1;
+    if (a->key != b->key)
+        return a->key < b->key ? -1 : 1;
+    return (a->width_bytes > b->width_bytes) - (a->width_bytes < b->width_bytes);
 }
 
-struct gh_placement gh_place_named(struct gh_shape *shape, const struct gh_group *group) {
-    return (struct gh_placement){shape, 0, divides(shape, group, 0)};
-}
-
-/* An instruction that wanders over several fields of an element is no evidence for that element type. */
-static bool keeps_to_a_field(const struct gh_placement *placement, const struct gh_instruction *instruction) {
-    uint64_t offset;
-    if (instruction->spread == NULL || instruction->spread->stride_bytes % placement->shape->size_bytes == 0)
-        return true;
-    const struct gh_field *field = gh_offset_within(placement, instruction->counter->offset, &offset)
-                                       ? gh_field_at(placement->shape, offset)
-                                       : NULL;
-    return field != NULL &&
-           (field->is_opaque || field->inner != NULL || field->size_bytes != field->element_bytes);
-}
-
-static double share_that_fits(const struct gh_placement *placement, const struct gh_group_use *use,
-                              bool strictly) {
-    uint64_t fitting = 0, offset;
-    for (size_t i = 0; i < use->count; i++) {
-        const struct gh_instruction *instruction = &use->instructions[i];
-        if (strictly && !keeps_to_a_field(placement, instruction))
+/* `counters` are those of one instruction. */
+static bool has_several_offsets(const struct gh_field_counts *counts, const struct gh_counter **counters,
+                                size_t count) {
+    const struct gh_counter *first = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (counts->groups[counters[i]->group].memory != GH_MEMORY_HEAP || counters[i]->spread != 0)
             continue;
-        for (size_t p = 0; p < instruction->point_count; p++)
-            if (gh_offset_within(placement, instruction->points[p].offset, &offset) &&
-                gh_access_fits(placement->shape, offset, instruction->counter->width_bytes))
-                fitting += instruction->points[p].count;
-    }
-    return (double)fitting / (double)use->total;
-}
-
-/* ---- Proof: variables that pointed into a block ---- */
-
-/* Where in the block the variable pointed when the counter was made. */
-static bool pointed_at(const struct gh_variable *variable, const struct gh_counter *counter,
-                       uint64_t *offset) {
-    uint64_t place = (uint64_t)variable->place;
-    if (variable->whereabouts == GH_ABOVE_FRAME_POINTER)
-        place += counter->frame_bytes;
-    if (variable->whereabouts != GH_IN_REGISTER)
-        place = GH_FIRST_STACK_PLACE + place / sizeof(void *);
-    else if (place >= GH_FIRST_STACK_PLACE)
-        return false;
-    for (size_t i = 0; i < GH_COUNTER_POINTERS && counter->pointers[i].place != 0; i++) {
-        *offset = counter->pointers[i].offset + (uint64_t)variable->addend;
-        if (counter->pointers[i].place == place)
-            return (int64_t)*offset >= 0;
+        if (first != NULL && first->offset != counters[i]->offset)
+            return true;
+        first = counters[i];
     }
     return false;
 }
 
-bool gh_type_instruction(const struct gh_program *program, const struct gh_instruction *instruction,
-                         struct gh_placement *placement) {
-    const struct gh_counter *counter = instruction->counter;
-    const struct gh_scope *scope = gh_scope_at(program, counter->pc);
-    *placement = (struct gh_placement){0};
-    for (size_t i = 0; i < scope->variable_count; i++) {
-        struct gh_placement seen = {.shape = scope->variables[i].shape};
-        uint64_t offset;
-        if (seen.shape != NULL && pointed_at(&scope->variables[i], counter, &seen.start) &&
-            gh_offset_within(&seen, counter->offset, &offset) &&
-            gh_access_fits(seen.shape, offset, counter->width_bytes) &&
-            (placement->shape == NULL || seen.start > placement->start))
-            *placement = seen;
-    }
-    return placement->shape != NULL;
-}
-
-struct ballot {
-    struct candidate {
-        struct gh_placement placement;
-        uint64_t votes;
-    } *items;
-    size_t count, capacity;
-    bool saw_scalars, saw_structs;
-};
-
-static void vote(struct ballot *ballot, struct gh_placement placement) {
-    for (size_t i = 0; i < ballot->count; i++) {
-        const struct gh_placement *known = &ballot->items[i].placement;
-        if (known->shape == placement.shape && known->start == placement.start &&
-            known->repeats == placement.repeats) {
-            ballot->items[i].votes++;
-            return;
+static void find_claims(struct gh_typing *typing) {
+    const struct gh_field_counts *counts = typing->counts;
+    const struct gh_counter **sorted = xcalloc(counts->counter_count + 1, sizeof(struct gh_counter *));
+    size_t count = 0;
+    for (size_t i = 0; i < counts->counter_count; i++)
+        if (gh_counter_group(counts, &counts->counters[i]) != NULL)
+            sorted[count++] = &counts->counters[i];
+    qsort(sorted, count, sizeof(struct gh_counter *), compare_by_code);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        const struct gh_counter *counter = sorted[first];
+        while (end < count && sorted[end]->pc == counter->pc && sorted[end]->key == counter->key)
+            end++;
+        struct gh_operand operand = {
+            counter->pc, GH_MAX(counter->width_bytes, (uint16_t)1), counter->is_write != 0,
+            first > 0 && sorted[first - 1]->pc == counter->pc && !sorted[first - 1]->is_write};
+        struct gh_type_claim claim = gh_program_claim(typing->program, operand);
+        bool wanders = has_several_offsets(counts, sorted + first, end - first);
+        for (size_t i = first; i < end; i++) {
+            typing->claims[sorted[i] - counts->counters] = claim;
+            typing->wanders[sorted[i] - counts->counters] = wanders;
         }
     }
-    *GH_APPEND(ballot->items, ballot->count, ballot->capacity) = (struct candidate){placement, 1};
+    free(sorted);
 }
 
-static void collect_votes(const struct gh_program *program, const struct gh_group *group,
-                          const struct gh_instruction *instruction, struct ballot *ballot) {
-    const struct gh_counter *counter = instruction->counter;
-    const struct gh_scope *scope = gh_scope_at(program, counter->pc);
-    for (size_t i = 0; i < scope->variable_count; i++) {
-        struct gh_shape *shape = scope->variables[i].shape;
-        uint64_t offset;
-        if (!pointed_at(&scope->variables[i], counter, &offset))
-            continue;
-        ballot->saw_scalars |= shape == NULL && offset == 0;
-        if (shape == NULL)
-            continue;
-        ballot->saw_structs = true;
-        /* What comes before the first is a header, such as the count that new[] keeps. */
-        uint64_t start = offset % shape->size_bytes;
-        /* A pointer to a later element proves an array only if the instruction walks along it: it could as
-         * well be to a member of something larger, such as the value in a tree's node. */
-        bool walks =
-            instruction->spread != NULL && instruction->spread->stride_bytes % shape->size_bytes == 0;
-        if (divides(shape, group, start) && (offset == start || walks))
-            vote(ballot, (struct gh_placement){shape, start, true});
-        if (offset == 0 && (shape->size_bytes < group->size_bytes || has_tail(shape)))
-            vote(ballot, (struct gh_placement){shape, 0, false});
+static void place_counter(struct gh_typing *typing, const struct gh_counter *counter,
+                          const struct gh_group *group) {
+    const struct gh_type_claim *claim = &typing->claims[counter - typing->counts->counters];
+    if (!names_field(claim) || claim->strength < GH_PROBABLE || claim->is_indexed)
+        return;
+    struct gh_instruction instruction;
+    gh_read_instruction(typing->counts, counter, &instruction);
+    for (size_t i = 0; i < (group->memory == GH_MEMORY_STACK ? 1 : instruction.point_count); i++) {
+        uint64_t position = position_of(group, counter, instruction.points[i].offset);
+        if (position >= claim->outer.offset)
+            gh_add_placement(&typing->placements[counter->group],
+                             (struct gh_placement){claim->outer.type, position - claim->outer.offset,
+                                                   claim->strength == GH_PROVEN});
     }
 }
 
-/* A struct that starts with another, as a class with its base, fits no worse, and says more. */
-static bool is_better(const struct candidate *a, double a_share, const struct candidate *b, double b_share) {
-    if (a_share != b_share)
-        return a_share > b_share;
-    if (a->placement.shape->size_bytes != b->placement.shape->size_bytes)
-        return a->placement.shape->size_bytes > b->placement.shape->size_bytes;
-    return a->votes > b->votes;
-}
-
-/* Gives the share of the accesses that the winner explains. */
-static double elect(const struct ballot *ballot, const struct gh_group_use *use,
-                    struct gh_placement *winner) {
-    const struct candidate *best = NULL;
-    double best_share = 0;
-    for (size_t i = 0; i < ballot->count; i++) {
-        const struct candidate *candidate = &ballot->items[i];
-        double share = share_that_fits(&candidate->placement, use, false);
-        if (fills(candidate->placement.shape, use->group))
-            share += 1; /* the size itself is evidence, and no smaller struct can beat it */
-        else if (candidate->placement.repeats && share < FITS_ENOUGH)
-            continue;
-        if (best == NULL || is_better(candidate, share, best, best_share)) {
-            best = candidate;
-            best_share = share;
-        }
+struct gh_typing gh_type_accesses(const struct gh_program *program, const struct gh_field_counts *counts,
+                                  bool explains) {
+    struct gh_typing typing = {program,
+                               counts,
+                               xcalloc(counts->counter_count + 1, sizeof *typing.claims),
+                               xcalloc(counts->counter_count + 1, sizeof *typing.wanders),
+                               xcalloc(counts->group_count + 1, sizeof *typing.placements),
+                               xcalloc(counts->group_count + 1, sizeof *typing.is_named)};
+    find_claims(&typing);
+    for (size_t i = 0; i < counts->counter_count; i++) {
+        const struct gh_group *group = gh_counter_group(counts, &counts->counters[i]);
+        if (group != NULL)
+            place_counter(&typing, &counts->counters[i], group);
     }
-    if (best != NULL)
-        *winner = best->placement;
-    return best_share;
-}
-
-/* ---- Inference: structs that the code could reach ---- */
-
-static void visit(const struct gh_shape_list *found, uint64_t search, struct gh_shape_list *queue) {
-    for (size_t i = 0; found != NULL && i < found->count; i++) {
-        if (found->items[i]->visit != search)
-            *GH_APPEND(queue->items, queue->count, queue->capacity) = found->items[i];
-        found->items[i]->visit = search;
+    struct gh_named_types named = {0};
+    gh_read_named_types(program, explains, &named);
+    for (size_t i = 0; i < counts->group_count; i++) {
+        const struct gh_group *group = &counts->groups[i];
+        struct gh_type *type =
+            group->memory == GH_MEMORY_HEAP ? gh_type_named_for(program, &named, group) : NULL;
+        gh_settle_placements(&typing.placements[i], group);
+        if (type != NULL)
+            gh_place_named(&typing.placements[i], type, group);
+        typing.is_named[i] = type != NULL;
     }
-}
-
-/* Notes the structs among `shapes` that fit. One that fills the block beats arrays of smaller ones. */
-static void try_shapes(struct gh_shape *const *shapes, size_t count, const struct gh_group_use *use,
-                       struct gh_typing *typing) {
-    for (int only_filling = 1; only_filling >= 0 && typing->rival_count == 0; only_filling--) {
-        for (size_t i = 0; i < count && typing->rival_count < GH_RIVALS_SHOWN; i++) {
-            struct gh_placement placement = {shapes[i], 0, true};
-            if (fills(shapes[i], use->group) != only_filling || !divides(shapes[i], use->group, 0) ||
-                shapes[i]->field_count < 2 || share_that_fits(&placement, use, true) < FITS_WELL)
-                continue;
-            typing->rivals[typing->rival_count++] = shapes[i];
-            typing->placement = placement;
-        }
-    }
-}
-
-/* The nearest structs first: those that variables point to, then those that their members point to. */
-static struct gh_typing infer(const struct gh_program *program, const struct gh_group_use *use) {
-    static uint64_t search;
-    struct gh_typing typing = {0};
-    struct gh_shape_list queue = {0};
-    search++;
-    for (size_t i = 0; i < use->count; i++)
-        visit(&gh_scope_at(program, use->instructions[i].counter->pc)->pointees, search, &queue);
-    for (size_t i = 0; i < GH_GROUP_FRAMES; i++)
-        visit(&gh_scope_at(program, use->group->frames[i])->pointees, search, &queue);
-    visit(gh_global_pointees(program, use->instructions[0].counter->pc), search, &queue);
-    for (size_t step = 0, first = 0; step < POINTER_STEPS && typing.rival_count == 0 && first < queue.count;
-         step++) {
-        size_t end = queue.count;
-        try_shapes(queue.items + first, end - first, use, &typing);
-        for (; first < end; first++)
-            visit(gh_pointees_of(program->shapes, queue.items[first]), search, &queue);
-    }
-    free(queue.items);
-    if (typing.rival_count == 1)
-        typing.certainty = GH_TYPE_LIKELY;
-    else
-        typing.placement.shape = NULL;
+    gh_named_types_free(&named);
     return typing;
 }
 
-struct gh_typing gh_type_group(const struct gh_program *program, const struct gh_group_use *use) {
-    struct ballot ballot = {0};
-    struct gh_typing proven = {.certainty = GH_TYPE_CERTAIN};
-    for (size_t i = 0; i < use->count; i++)
-        collect_votes(program, use->group, &use->instructions[i], &ballot);
-    double share = elect(&ballot, use, &proven.placement);
-    free(ballot.items);
-    if (share >= FITS_ENOUGH)
-        return proven;
-    if (ballot.saw_scalars && !ballot.saw_structs)
-        return (struct gh_typing){.holds_scalars = true};
-    struct gh_typing inferred = infer(program, use);
-    return inferred.certainty == GH_TYPE_UNKNOWN && proven.placement.shape != NULL ? proven : inferred;
+void gh_typing_free(struct gh_typing *typing) {
+    for (size_t i = 0; typing->placements != NULL && i < typing->counts->group_count; i++)
+        free(typing->placements[i].items);
+    free(typing->claims);
+    free(typing->wanders);
+    free(typing->placements);
+    free(typing->is_named);
+}
+
+/* ---- One access ---- */
+
+/* A global's declared type, or else what was placed there. */
+static struct gh_cover cover_of(const struct gh_typing *typing, const struct gh_counter *counter,
+                                uint64_t offset, const struct gh_type_claim *claim,
+                                const struct gh_global **global) {
+    const struct gh_group *group = &typing->counts->groups[counter->group];
+    struct gh_cover cover = {.is_sure = true};
+    *global = gh_global_in(typing->program, group, offset, &cover.part.offset);
+    if (*global == NULL || !gh_has_members((*global)->type))
+        return gh_cover_at(&typing->placements[counter->group], position_of(group, counter, offset),
+                           names_field(claim) ? &claim->outer : NULL);
+    for (cover.part.type = (*global)->type; cover.part.type->kind == GH_ARRAY; cover.repeats = true) {
+        cover.part.type = cover.part.type->element;
+        cover.part.offset %= cover.part.type->size_bytes;
+    }
+    return cover;
+}
+
+/* Whether the code's struct is a header with which the cover's struct begins, as in C's idiom for
+ * inheritance. */
+static bool is_header_of(const struct gh_cover *cover, struct gh_spot header, uint64_t width_bytes) {
+    return cover->is_sure && cover->part.offset == header.offset &&
+           header.type->size_bytes < cover->part.type->size_bytes &&
+           gh_fit_of(cover->part.type, header.offset, width_bytes) ==
+               gh_fit_of(header.type, header.offset, width_bytes);
+}
+
+/* The code names a struct. Gives false if the run contradicts a claim that was not proven. */
+static bool mean_by_claim(const struct gh_type_claim *claim, const struct gh_cover *cover,
+                          uint64_t width_bytes, struct gh_meaning *meaning) {
+    struct gh_spot outer = claim->outer, inner = claim->inner;
+    uint64_t seen = cover->part.offset;
+    bool is_part = cover->part.type != NULL && gh_offset_in_part(cover->part.type, &seen, outer.type);
+    if (is_part && claim->is_indexed && cover->is_sure) {
+        inner.offset = outer.offset = seen;
+        if (!gh_offset_in_part(outer.type, &inner.offset, inner.type))
+            inner = claim->inner;
+    }
+    is_part &= seen == outer.offset || claim->is_indexed;
+    bool is_header = !is_part && cover->part.type != NULL && is_header_of(cover, outer, width_bytes);
+    if (claim->strength == GH_GUESSED && cover->part.type != NULL && !is_part)
+        return false;
+    bool is_sure = claim->strength == GH_PROVEN || (is_part && cover->is_sure);
+    enum gh_certainty certainty = is_sure ? GH_TYPE_CERTAIN : GH_TYPE_LIKELY;
+    struct gh_typed_spot around = meaning->outer;
+    meaning->outer = (struct gh_typed_spot){outer, certainty, true};
+    meaning->inner = (struct gh_typed_spot){inner, certainty, true};
+    meaning->repeats = (is_part && cover->repeats) || width_bytes % outer.type->size_bytes == 0;
+    if (cover->part.type == NULL || (is_part && gh_same_type(cover->part.type, outer.type)))
+        return true;
+    bool is_in_bytes = !is_part && cover->is_sure && gh_spot_holds(cover->part, outer) == GH_HOLDS_IN_BYTES;
+    if (!is_part && !is_in_bytes && gh_spot_holds(outer, cover->part) == GH_HOLDS_NOT)
+        meaning->alias = cover->part.type;
+    if (is_part || is_header || is_in_bytes) {
+        meaning->inner = is_part ? meaning->inner : meaning->outer;
+        meaning->outer = around;
+        meaning->repeats = cover->repeats;
+    }
+    return true;
+}
+
+/* Where blocks hold several things, or one after another, only an access that looks like a field's is taken
+ * for one. */
+static bool suits(const struct gh_cover *cover, const struct gh_type_claim *claim,
+                  const struct gh_counter *counter) {
+    enum gh_fit fit = gh_fit_of(cover->part.type, cover->part.offset, counter->width_bytes);
+    if (cover->is_sure || claim->strength == GH_CLAIMS_NO_FIELD)
+        return true;
+    bool is_text = claim->strength != GH_CLAIMS_NOTHING && claim->outer.type->size_bytes == 1;
+    if (claim->is_local)
+        return false;
+    if (is_call(counter) && !is_text && cover->part.offset == 0 &&
+        counter->width_bytes == cover->part.type->size_bytes)
+        return true;
+    return fit == GH_FITS_BYTES || (fit == GH_FITS_EXACTLY && !is_call(counter));
+}
+
+struct gh_meaning gh_meaning_of(const struct gh_typing *typing, const struct gh_counter *counter,
+                                uint64_t offset) {
+    const struct gh_type_claim *claim = &typing->claims[counter - typing->counts->counters];
+    const struct gh_group *group = &typing->counts->groups[counter->group];
+    struct gh_meaning meaning = {0};
+    struct gh_cover cover = cover_of(typing, counter, offset, claim, &meaning.global);
+    bool is_named = typing->is_named[counter->group] && cover.is_sure;
+    meaning.outer = (struct gh_typed_spot){cover.part,
+                                           is_named        ? GH_TYPE_NAMED
+                                           : cover.is_sure ? GH_TYPE_CERTAIN
+                                                           : GH_TYPE_LIKELY,
+                                           claim->is_fixed};
+    meaning.repeats = cover.repeats;
+    meaning.alias = cover.rival;
+    /* No struct starts before its block, and a guess at an array needs a block that could be one. */
+    bool is_possible =
+        names_field(claim) &&
+        (group->memory != GH_MEMORY_HEAP || claim->is_indexed || offset >= claim->outer.offset) &&
+        (group->memory != GH_MEMORY_HEAP || claim->strength != GH_GUESSED || cover.part.type != NULL ||
+         (group->size_bytes % claim->outer.type->size_bytes == 0 &&
+          offset % claim->outer.type->size_bytes == claim->outer.offset));
+    /* The frame's own variables are all known, and what others placed there was at another time. */
+    if (claim->is_local && is_possible && claim->strength == GH_PROVEN)
+        cover = (struct gh_cover){0};
+    bool is_overruled =
+        is_named && is_possible && gh_spot_holds(cover.part, claim->outer) != GH_HOLDS_AS_PART;
+    if (is_possible && !is_overruled && mean_by_claim(claim, &cover, counter->width_bytes, &meaning)) {
+        if (is_named && gh_same_type(meaning.outer.part.type, cover.part.type))
+            meaning.outer.certainty = GH_TYPE_NAMED;
+        if (!meaning.outer.is_from_code)
+            meaning.doubt = cover.rival;
+        if (group->memory == GH_MEMORY_STACK && !cover.is_sure && cover.part.offset != claim->outer.offset)
+            meaning.alias = NULL;
+        return meaning;
+    }
+    meaning.alias = NULL;
+    meaning.doubt = cover.rival;
+    if (cover.part.type == NULL || !suits(&cover, claim, counter)) {
+        meaning.outer = (struct gh_typed_spot){0};
+        meaning.doubt = claim->strength == GH_CLAIMS_NO_FIELD ? claim->outer.type : NULL;
+    }
+    return meaning;
+}
+
+bool gh_points_are_exact(const struct gh_typing *typing, const struct gh_instruction *instruction) {
+    const struct gh_spread *spread = instruction->spread;
+    if (instruction->counter->is_sampled || spread == NULL || spread->rest == 0)
+        return !instruction->counter->is_sampled;
+    struct gh_meaning low = gh_meaning_of(typing, instruction->counter, spread->lowest),
+                      high = gh_meaning_of(typing, instruction->counter, spread->highest);
+    struct gh_spot first = low.outer.part, last = high.outer.part;
+    if (first.type == NULL || first.type != last.type || low.global != high.global)
+        return false;
+    if (low.repeats && spread->stride_bytes % first.type->size_bytes == 0)
+        return true;
+    const struct gh_shape *shape = gh_shape_of_type(first.type);
+    return shape != NULL && last.offset - first.offset == spread->highest - spread->lowest &&
+           gh_field_at(shape, first.offset) == gh_field_at(shape, last.offset) &&
+           gh_is_in_array(first.type, first.offset, spread->stride_bytes) &&
+           gh_is_in_array(first.type, last.offset, spread->stride_bytes);
 }

@@ -1,49 +1,49 @@
-/* Works out which struct the blocks of a group hold.
+/* Which field of which struct each counted access was to.
  *
- * A pointer variable that was seen to point into a block is proof. Failing that, the structs that the code
- * could reach are tried against the block's size and the offsets and widths of the accesses. */
+ * The code says most of it (claims.h). The run adds what the code cannot know: the larger struct around the
+ * one that a function was given, and the struct behind a pointer to bytes or to a number. */
 #ifndef GH_CLI_PROBES_FIELDS_TYPING_H
 #define GH_CLI_PROBES_FIELDS_TYPING_H
 
 #include "cli/probes/fields/instructions.h"
+#include "cli/probes/fields/placements.h"
 #include "cli/probes/fields/program.h"
-
-struct gh_group_use {
-    const struct gh_group *group;
-    const struct gh_instruction *instructions;
-    size_t count;
-    uint64_t total;
-};
 
 /* From the least sure. */
 enum gh_certainty { GH_TYPE_UNKNOWN, GH_TYPE_LIKELY, GH_TYPE_NAMED, GH_TYPE_CERTAIN };
 
-/* A struct at `start` of each block, and if it `repeats`, one after another to the end. */
-struct gh_placement {
-    struct gh_shape *shape;
-    uint64_t start;
-    bool repeats;
+/* The types are NULL for an access to no struct. */
+struct gh_meaning {
+    struct gh_typed_spot {
+        struct gh_spot part;
+        enum gh_certainty certainty;
+        bool is_from_code; /* it holds for every execution, and not just for those seen at this offset */
+    } outer, inner;
+    bool repeats;          /* more of the outer type follow it */
+    struct gh_type *alias; /* an unrelated struct that was seen in the same bytes */
+    struct gh_type *doubt; /* a struct that may have got the access instead */
+    const struct gh_global *global;
 };
-
-/* The offset in the struct, or false if the placement does not cover that byte of the block. */
-bool gh_offset_within(const struct gh_placement *placement, uint64_t block_offset, uint64_t *offset);
-
-enum { GH_RIVALS_SHOWN = 4 };
 
 struct gh_typing {
-    enum gh_certainty certainty;
-    struct gh_placement placement;
-    bool holds_scalars; /* it is known to be no struct */
-    size_t rival_count; /* structs that fit equally well */
-    const struct gh_shape *rivals[GH_RIVALS_SHOWN];
+    const struct gh_program *program;
+    const struct gh_field_counts *counts;
+    struct gh_type_claim *claims; /* for each counter */
+    bool *wanders;                /* likewise: its instruction has different offsets in different groups */
+    struct gh_placements *placements; /* for each group */
+    bool *is_named;                   /* likewise */
 };
-struct gh_typing gh_type_group(const struct gh_program *program, const struct gh_group_use *use);
 
-/* The struct that this one instruction is known to use, for blocks that hold several kinds. */
-bool gh_type_instruction(const struct gh_program *program, const struct gh_instruction *instruction,
-                         struct gh_placement *placement);
+/* With `explains`, mistakes in GLASSHEAP_TYPES are reported. `program` and `counts` must outlive the result.
+ */
+struct gh_typing gh_type_accesses(const struct gh_program *program, const struct gh_field_counts *counts,
+                                  bool explains);
+void gh_typing_free(struct gh_typing *typing);
 
-/* As a user would mean it when naming the group's type. */
-struct gh_placement gh_place_named(struct gh_shape *shape, const struct gh_group *group);
+/* For a counter that gh_counter_group accepts, and an offset in its group. */
+struct gh_meaning gh_meaning_of(const struct gh_typing *typing, const struct gh_counter *counter,
+                                uint64_t offset);
+/* Whether the instruction's points tell exactly how often each field was accessed. */
+bool gh_points_are_exact(const struct gh_typing *typing, const struct gh_instruction *instruction);
 
 #endif

@@ -1,0 +1,491 @@
+/* An address is traced back from its node. At each node, every variable that points near it offers a type,
+ * and so does the step that made it: a load from a typed member, a call, a sum with an index, or a merge of
+ * paths. */
+#include "cli/probes/fields/claims.h"
+
+#include "access/field_layout.h"
+
+#include <string.h>
+
+enum {
+    MAX_DEPTH = 48,
+    MAX_FUEL = 1 << 17,
+    FUEL_FOR_NODE = 64,
+    MAX_VISITS = 96,
+    MAX_OFFERS = 24,
+    WORD_BYTES = 8,
+    LARGEST_RESULT_IN_REGISTERS_BYTES = 16,
+};
+
+struct search {
+    struct gh_flow *flow;
+    const struct gh_type_facts *facts;
+    const struct gh_surroundings *surroundings;
+    int64_t fuel, index_fuel;
+    size_t depth;
+    uint32_t loads[MAX_DEPTH]; /* whose addresses are being traced */
+    size_t load_count;
+};
+
+/* The trace of one address or index. A node that is met twice at different offsets is in a loop that moves
+ * it. */
+struct trace {
+    struct search *search;
+    bool is_of_index;
+    uint64_t width_bytes;
+    uint64_t loop_stride, known_loop_stride;
+    size_t visit_count;
+    struct gh_value visits[MAX_VISITS];
+};
+
+/* From the least trusted. */
+enum origin { FROM_AFAR, FROM_NEARBY, FROM_STEP, FROM_SCOPE };
+
+struct offer {
+    struct gh_type_claim claim;
+    enum origin origin;
+    uint16_t depth;
+    bool is_neutral; /* a path that cannot be the one accessed, or that only leads back into a loop */
+    bool is_partial; /* the access goes on past the type's end */
+};
+
+struct offers {
+    size_t count;
+    struct offer items[MAX_OFFERS];
+};
+
+static const struct offer NEUTRAL = {.is_neutral = true}, NOTHING;
+
+static uint64_t magnitude(uint64_t value) {
+    return (int64_t)value < 0 ? -value : value;
+}
+
+static uint64_t with_stride(uint64_t stride, uint64_t other) {
+    return gh_common_divisor(stride, magnitude(other));
+}
+
+static uint64_t wrapped(uint64_t offset, uint64_t size_bytes) {
+    return (int64_t)offset >= 0 ? offset % size_bytes : size_bytes - 1 - ~offset % size_bytes;
+}
+
+enum gh_holding gh_spot_holds(struct gh_spot outer, struct gh_spot inner) {
+    return outer.offset >= inner.offset ? gh_holding_of(outer.type, outer.offset - inner.offset, inner.type)
+                                        : GH_HOLDS_NOT;
+}
+
+/* ---- One type's offer ---- */
+
+/* For an access at `offset` from a `type`, plus any multiple of `stride`. */
+static struct offer offer_of(struct gh_type *type, uint64_t offset, uint64_t stride, uint64_t width_bytes,
+                             bool is_variable) {
+    if (type == NULL ||
+        (is_variable && offset >= type->size_bytes && !(type->size_bytes == 0 && (int64_t)offset >= 0)))
+        return NOTHING;
+    for (; type->kind == GH_ARRAY; is_variable = false) {
+        type = type->element;
+        offset = wrapped(offset, type->size_bytes);
+    }
+    struct offer offer = {.claim.strength = GH_PROVEN};
+    uint64_t size_bytes = type->size_bytes;
+    bool has_tail = gh_has_tail(type) && !is_variable;
+    bool is_inside = offset < size_bytes || (has_tail && (int64_t)offset >= 0);
+    bool walks = stride != 0 && stride % size_bytes == 0 && !is_variable &&
+                 !(has_tail && gh_is_in_array(type, offset, stride));
+    if (!gh_has_members(type)) {
+        offset = wrapped(offset, size_bytes);
+    } else if (stride != 0 && !walks) {
+        offer.claim.is_indexed = is_inside && gh_is_in_array(type, offset, stride);
+        if (!offer.claim.is_indexed)
+            offer.claim.strength = is_inside ? GH_CLAIMS_NO_FIELD : GH_CLAIMS_NOTHING;
+    } else if (!is_inside) {
+        if (!walks || (int64_t)offset >= 0)
+            offer.claim.strength = GH_GUESSED;
+        offset = wrapped(offset, size_bytes);
+    }
+    offer.is_partial = !has_tail && width_bytes > size_bytes - GH_MIN(offset, size_bytes);
+    if (offer.is_partial && gh_has_members(type) && !walks && (offset != 0 || width_bytes % size_bytes != 0))
+        offer.claim.strength = GH_MIN(offer.claim.strength, (enum gh_strength)GH_GUESSED);
+    /* A fill may begin in padding. */
+    if (offer.claim.strength >= GH_GUESSED && gh_fit_of(type, offset, width_bytes) == GH_FITS_NOT &&
+        (width_bytes <= WORD_BYTES || offer.is_partial))
+        return NOTHING;
+    offer.claim.outer = offer.claim.inner = (struct gh_spot){type, offset};
+    return offer;
+}
+
+/* ---- Choosing among offers ---- */
+
+static bool is_same_spot(struct gh_spot a, struct gh_spot b) {
+    return a.offset == b.offset && gh_same_type(a.type, b.type);
+}
+
+static bool is_better(const struct offer *a, const struct offer *b) {
+    const struct offer *both[] = {a, b};
+    uint64_t ranks[2][8];
+    for (size_t i = 0; i < 2; i++) {
+        const struct gh_type_claim *claim = &both[i]->claim;
+        const struct gh_type *type = claim->outer.type;
+        uint64_t rank[] = {claim->strength >= GH_PROBABLE,
+                           gh_has_members(type),
+                           claim->strength,
+                           !both[i]->is_partial,
+                           !type->is_node,
+                           both[i]->origin,
+                           both[i]->depth,
+                           type->size_bytes};
+        memcpy(ranks[i], rank, sizeof rank);
+    }
+    for (size_t i = 0; i < GH_COUNT_OF(ranks[0]); i++)
+        if (ranks[0][i] != ranks[1][i])
+            return ranks[0][i] > ranks[1][i];
+    return false;
+}
+
+/* Keeps one of equal offers, and the best if there are too many. */
+static void add_offer(struct offers *offers, struct offer offer) {
+    if (offer.claim.strength == GH_CLAIMS_NOTHING)
+        return;
+    struct offer *place = NULL;
+    for (size_t i = 0; i < offers->count && place == NULL; i++)
+        if (is_same_spot(offers->items[i].claim.outer, offer.claim.outer) &&
+            is_same_spot(offers->items[i].claim.inner, offer.claim.inner))
+            place = &offers->items[i];
+    if (place == NULL && offers->count < MAX_OFFERS) {
+        offers->items[offers->count++] = offer;
+        return;
+    }
+    for (size_t i = 0, is_new = place == NULL; is_new && i < offers->count; i++)
+        if (place == NULL || is_better(place, &offers->items[i]))
+            place = &offers->items[i];
+    if (is_better(&offer, place))
+        *place = offer;
+}
+
+/* The best offer, widened to the types that hold it and narrowed to those that it holds. Two variables in
+ * scope with unrelated types at one address are a cast, and the better is meant. */
+static struct offer choose(const struct offers *offers) {
+    const struct offer *best = NULL;
+    for (size_t i = 0; i < offers->count; i++)
+        if (best == NULL || is_better(&offers->items[i], best))
+            best = &offers->items[i];
+    if (best == NULL)
+        return NOTHING;
+    struct offer chosen = *best;
+    struct gh_type_claim *claim = &chosen.claim;
+    for (size_t i = 0; i < offers->count && gh_has_members(claim->outer.type); i++) {
+        const struct offer *offer = &offers->items[i];
+        const struct gh_type_claim *other = &offer->claim;
+        if (offer == best || other->strength < GH_MAX(best->claim.strength, (enum gh_strength)GH_PROBABLE) ||
+            !gh_has_members(other->outer.type) || offer->is_partial)
+            continue;
+        bool is_around = gh_spot_holds(other->outer, claim->outer) != GH_HOLDS_NOT;
+        bool is_within = gh_spot_holds(claim->inner, other->inner) != GH_HOLDS_NOT;
+        if (is_around) {
+            claim->outer = other->outer;
+            claim->is_indexed |= other->is_indexed;
+        }
+        if (is_within)
+            claim->inner = other->inner;
+        if (is_around || is_within || other->outer.type->is_node ||
+            gh_spot_holds(claim->outer, other->outer) != GH_HOLDS_NOT || offer->origin != best->origin)
+            continue;
+        if (best->origin == FROM_AFAR)
+            claim->strength = GH_GUESSED;
+        else if (other->outer.offset != best->claim.outer.offset && offer->depth == best->depth)
+            claim->strength = GH_MIN(claim->strength, (enum gh_strength)GH_PROBABLE);
+    }
+    return chosen;
+}
+
+/* What holds whichever of two paths was taken. */
+static struct offer either(struct offer a, struct offer b) {
+    if (a.is_neutral || b.is_neutral)
+        return a.is_neutral ? b : a;
+    if (gh_has_members(b.claim.outer.type) > gh_has_members(a.claim.outer.type) ||
+        (gh_has_members(b.claim.outer.type) == gh_has_members(a.claim.outer.type) &&
+         b.claim.strength > a.claim.strength))
+        return either(b, a);
+    struct gh_type_claim *claim = &a.claim;
+    const struct gh_type_claim *other = &b.claim;
+    if (other->strength == GH_CLAIMS_NOTHING ||
+        gh_has_members(other->outer.type) != gh_has_members(claim->outer.type)) {
+        claim->strength = GH_MIN(claim->strength, (enum gh_strength)GH_PROBABLE);
+        return a;
+    }
+    claim->strength = other->strength == GH_GUESSED && is_same_spot(claim->outer, other->outer)
+                          ? GH_MIN(claim->strength, (enum gh_strength)GH_PROBABLE)
+                          : other->strength;
+    claim->is_indexed |= other->is_indexed;
+    if (is_same_spot(claim->outer, other->outer)) {
+        if (!is_same_spot(claim->inner, other->inner))
+            claim->inner = claim->outer;
+    } else if (gh_spot_holds(claim->outer, other->outer) == GH_HOLDS_AS_PART) {
+        claim->outer = claim->inner = other->outer;
+    } else if (gh_spot_holds(other->outer, claim->outer) == GH_HOLDS_AS_PART) {
+        claim->inner = claim->outer;
+    } else if (is_same_spot(claim->inner, other->inner)) {
+        claim->outer = claim->inner;
+    } else {
+        claim->strength = GH_CLAIMS_NO_FIELD;
+    }
+    return a;
+}
+
+/* ---- Tracing ---- */
+
+enum visit { FIRST_VISIT, SEEN_BEFORE, TOO_FAR };
+
+static enum visit visit(struct trace *trace, struct gh_value value, uint64_t stride) {
+    struct search *search = trace->search;
+    for (size_t i = 0; i < trace->visit_count; i++) {
+        const struct gh_value *seen = &trace->visits[i];
+        if (seen->node != value.node)
+            continue;
+        trace->loop_stride =
+            with_stride(with_stride(trace->loop_stride, stride), value.offset - seen->offset);
+        if (seen->scale != value.scale)
+            trace->loop_stride = with_stride(with_stride(trace->loop_stride, value.scale), seen->scale);
+        return SEEN_BEFORE;
+    }
+    int64_t *fuel = trace->is_of_index ? &search->index_fuel : &search->fuel;
+    if ((*fuel -= FUEL_FOR_NODE) < 0 || search->depth == MAX_DEPTH || trace->visit_count == MAX_VISITS)
+        return TOO_FAR;
+    trace->visits[trace->visit_count++] = value;
+    return FIRST_VISIT;
+}
+
+/* `outer` with `inner` in the place of its node. */
+static struct gh_value through(struct gh_value outer, struct gh_value inner) {
+    return (struct gh_value){inner.node, inner.scale * outer.scale,
+                             inner.offset * outer.scale + outer.offset};
+}
+
+/* A number that is `offset` plus some multiple of `stride`. */
+struct index {
+    uint64_t offset, stride;
+    bool is_neutral;
+    bool is_number; /* and surely no pointer */
+};
+
+static struct index index_of(struct search *search, struct gh_value value);
+
+static struct index trace_index(struct trace *trace, struct gh_value value, uint64_t stride) {
+    struct search *search = trace->search;
+    const struct gh_code_step *step = gh_step_of_node(search->flow, value.node);
+    struct index index = {value.offset, with_stride(stride, value.scale), false, value.scale != 1};
+    struct gh_origins origins;
+    enum visit seen = value.node >= GH_NODE_OF_STEP ? visit(trace, value, stride) : TOO_FAR;
+    index.is_neutral = seen == SEEN_BEFORE;
+    if (seen != FIRST_VISIT)
+        return index;
+    search->depth++;
+    if (step != NULL && step->operation == GH_DO_SET) {
+        const struct gh_operands *operands = &search->flow->operands[value.node - GH_NODE_OF_STEP];
+        struct index second =
+            index_of(search, through((struct gh_value){0, value.scale, 0}, operands->second));
+        value.offset += second.offset;
+        index = trace_index(trace, through(value, operands->first), with_stride(stride, second.stride));
+        index.is_number &= second.is_number;
+    } else if (step != NULL && step->operation == GH_DO_ALIGN) {
+        index.stride = with_stride(stride, value.scale * step->constant);
+    } else if (gh_origins_of(search->flow, value.node, &origins) &&
+               (step == NULL || origins.count > 1 || origins.items[0].value.scale != 0)) {
+        struct index all = {.is_neutral = true};
+        for (size_t i = 0; i < origins.count; i++) {
+            struct index one = trace_index(trace, through(value, origins.items[i].value), stride);
+            if (all.is_neutral) {
+                all = one;
+            } else if (!one.is_neutral) {
+                all.stride = with_stride(with_stride(all.stride, one.stride), one.offset - all.offset);
+                all.is_number &= one.is_number;
+            }
+        }
+        index = all;
+    }
+    search->depth--;
+    return index;
+}
+
+/* With a large scale the node is an element's number, and element 0 serves as well as the one that it starts
+ * at. */
+static struct index index_of(struct search *search, struct gh_value value) {
+    if (magnitude(value.scale) > WORD_BYTES)
+        return (struct index){value.offset, magnitude(value.scale), false, true};
+    struct trace trace = {.search = search, .is_of_index = true};
+    struct index index = trace_index(&trace, value, 0);
+    index.stride = with_stride(index.stride, trace.loop_stride);
+    return index.is_neutral ? (struct index){value.offset, magnitude(value.scale), false, false} : index;
+}
+
+static struct offer trace_address(struct trace *trace, struct gh_value_at use, uint64_t stride);
+
+/* The stride of a loop is known only after a first pass. */
+static struct offer offer_for(struct search *search, struct gh_value_at use, uint64_t width_bytes) {
+    struct trace trace = {.search = search, .width_bytes = width_bytes};
+    struct offer offer = trace_address(&trace, use, 0);
+    if (trace.loop_stride == 0)
+        return offer;
+    trace.known_loop_stride = trace.loop_stride;
+    trace.visit_count = 0;
+    return trace_address(&trace, use, 0);
+}
+
+static struct offer offer_of_pointer(const struct trace *trace, const struct gh_type_claim *holder,
+                                     uint64_t offset, uint64_t stride) {
+    bool is_sure = true;
+    const struct gh_spot *part = holder->outer.type->is_node ? &holder->outer : &holder->inner;
+    struct offer offer = offer_of(gh_pointee_at(part->type, part->offset, &is_sure), offset, stride,
+                                  trace->width_bytes, false);
+    offer.claim.strength =
+        GH_MIN(offer.claim.strength,
+               is_sure ? holder->strength : GH_MIN(holder->strength, (enum gh_strength)GH_PROBABLE));
+    return offer;
+}
+
+static struct offer offer_of_load(struct trace *trace, struct gh_value value, uint64_t stride) {
+    struct search *search = trace->search;
+    uint32_t step = value.node - GH_NODE_OF_STEP;
+    for (size_t i = 0; i < search->load_count; i++)
+        if (search->loads[i] == step)
+            return NEUTRAL;
+    search->loads[search->load_count++] = step;
+    const struct gh_operands *operands = &search->flow->operands[step];
+    struct gh_value_at address = {operands->effect == GH_CALL_LOADS ? operands->second : operands->first,
+                                  step};
+    struct offer holder = offer_for(search, address, WORD_BYTES);
+    search->load_count--;
+    if (holder.claim.strength < GH_GUESSED)
+        return holder.is_neutral ? NEUTRAL : NOTHING;
+    return offer_of_pointer(trace, &holder.claim, value.offset, stride);
+}
+
+static struct offer offer_of_call(const struct trace *trace, struct gh_value value, uint64_t stride) {
+    const struct search *search = trace->search;
+    uint32_t step = value.node - GH_NODE_OF_STEP;
+    struct gh_value callee = search->flow->operands[step].first;
+    struct gh_type *result = search->facts->results[step];
+    if (result == NULL && callee.node == GH_NODE_IMAGE)
+        result = search->surroundings->result_of(search->surroundings->context, callee.offset);
+    if (result == NULL || result->size_bytes > LARGEST_RESULT_IN_REGISTERS_BYTES)
+        return NOTHING;
+    struct gh_type_claim holder = {.strength = GH_PROVEN, .outer.type = result, .inner.type = result};
+    return offer_of_pointer(trace, &holder, value.offset, stride);
+}
+
+/* Either operand may be the pointer. */
+static struct offer offer_of_sum(struct trace *trace, struct gh_value value, uint64_t stride) {
+    uint32_t step = value.node - GH_NODE_OF_STEP;
+    const struct gh_operands *operands = &trace->search->flow->operands[step];
+    struct gh_value terms[] = {operands->first, operands->second};
+    struct index indices[2] = {index_of(trace->search, terms[0]), index_of(trace->search, terms[1])};
+    struct offer offers[2] = {0};
+    for (size_t i = 0; i < 2; i++) {
+        if (terms[i].scale != 1 || indices[i].is_number || terms[!i].node == GH_NODE_IMAGE ||
+            terms[!i].node == GH_NODE_FRAME)
+            continue;
+        struct gh_value_at pointer = {terms[i], step};
+        pointer.value.offset += value.offset + indices[!i].offset;
+        uint64_t loop_stride = trace->loop_stride;
+        offers[i] = trace_address(trace, pointer, with_stride(stride, indices[!i].stride));
+        if (offers[i].claim.strength == GH_CLAIMS_NOTHING && !offers[i].is_neutral)
+            trace->loop_stride = loop_stride;
+    }
+    if (offers[0].claim.strength != GH_CLAIMS_NOTHING && offers[1].claim.strength != GH_CLAIMS_NOTHING)
+        return NOTHING;
+    if (offers[0].claim.strength == GH_CLAIMS_NOTHING && offers[1].claim.strength == GH_CLAIMS_NOTHING)
+        return offers[0].is_neutral || offers[1].is_neutral ? NEUTRAL : NOTHING;
+    return offers[offers[0].claim.strength == GH_CLAIMS_NOTHING];
+}
+
+static struct offer offer_of_origins(struct trace *trace, struct gh_value value, uint64_t stride) {
+    struct gh_origins origins;
+    if (!gh_origins_of(trace->search->flow, value.node, &origins))
+        return NOTHING;
+    struct offer all = NEUTRAL;
+    stride = with_stride(stride, trace->known_loop_stride);
+    for (size_t i = 0; i < origins.count; i++) {
+        struct gh_value_at origin = {through(value, origins.items[i].value), origins.items[i].step};
+        all = either(all, trace_address(trace, origin, stride));
+    }
+    return all;
+}
+
+static void add_facts(struct trace *trace, struct gh_value_at use, uint64_t stride, struct offers *offers) {
+    struct search *search = trace->search;
+    const struct gh_flow *flow = search->flow;
+    size_t count;
+    const struct gh_type_fact *facts = gh_facts_about(search->facts, use.value.node, &count);
+    /* The frame and the image hold many objects, and a part of the frame holds one after another. */
+    bool is_shared = use.value.node == GH_NODE_FRAME || use.value.node == GH_NODE_IMAGE;
+    search->fuel -= (int64_t)count / 4;
+    for (size_t i = 0; i < count; i++) {
+        const struct gh_type_fact *fact = &facts[i];
+        uint64_t offset = use.value.offset - fact->offset;
+        bool is_in_scope = use.step >= fact->first && use.step < fact->end;
+        if (is_shared && (offset >= fact->type->size_bytes || fact->type->is_node ||
+                          (!is_in_scope && !gh_has_members(fact->type))))
+            continue;
+        uint32_t block = flow->operands[fact->first].block;
+        bool is_near = !is_shared && (block == flow->operands[use.step].block ||
+                                      block == gh_block_of_node(flow, use.value.node));
+        struct offer offer = offer_of(fact->type, offset, stride, trace->width_bytes, fact->is_variable);
+        offer.origin = is_in_scope ? FROM_SCOPE : is_near ? FROM_NEARBY : FROM_AFAR;
+        offer.depth = is_in_scope ? fact->depth : 0;
+        if (offer.origin == FROM_AFAR || (fact->type->is_node && fact->offset != 0))
+            offer.claim.strength = GH_MIN(offer.claim.strength, (enum gh_strength)GH_PROBABLE);
+        add_offer(offers, offer);
+    }
+}
+
+static struct offer trace_address(struct trace *trace, struct gh_value_at use, uint64_t stride) {
+    struct search *search = trace->search;
+    struct gh_value value = use.value;
+    if (value.node == GH_NODE_ZERO)
+        return NEUTRAL;
+    enum visit seen = value.scale != 1               ? TOO_FAR
+                      : value.node < GH_NODE_OF_STEP ? FIRST_VISIT
+                                                     : visit(trace, value, stride);
+    if (seen != FIRST_VISIT)
+        return seen == SEEN_BEFORE ? NEUTRAL : NOTHING;
+    struct offers offers;
+    offers.count = 0;
+    add_facts(trace, use, stride, &offers);
+
+    const struct gh_code_step *step = gh_step_of_node(search->flow, value.node);
+    struct offer derived[2] = {0};
+    search->depth++;
+    if (value.node == GH_NODE_IMAGE) {
+        uint64_t offset = 0;
+        struct gh_type *type =
+            search->surroundings->global_at(search->surroundings->context, value.offset, &offset);
+        derived[0] = offer_of(type, offset, stride, trace->width_bytes, true);
+    } else if (step != NULL && step->operation == GH_DO_SET) {
+        derived[0] = offer_of_sum(trace, value, stride);
+    } else if (step != NULL && step->operation == GH_DO_CALL) {
+        derived[0] = search->flow->operands[value.node - GH_NODE_OF_STEP].effect == GH_CALL_LOADS
+                         ? offer_of_load(trace, value, stride)
+                         : offer_of_call(trace, value, stride);
+    } else {
+        if (step != NULL && step->operation == GH_DO_LOAD)
+            derived[0] = offer_of_load(trace, value, stride);
+        derived[1] = offer_of_origins(trace, value, stride);
+    }
+    search->depth--;
+    for (size_t i = 0; i < GH_COUNT_OF(derived); i++) {
+        derived[i].origin = FROM_STEP;
+        derived[i].depth = i == 0;
+        add_offer(&offers, derived[i]);
+    }
+    return offers.count == 0 && (derived[0].is_neutral || derived[1].is_neutral) ? NEUTRAL : choose(&offers);
+}
+
+struct gh_type_claim gh_claim_for(struct gh_flow *flow, const struct gh_type_facts *facts,
+                                  const struct gh_surroundings *surroundings, struct gh_value_at address,
+                                  uint64_t width_bytes) {
+    struct search search = {
+        .flow = flow, .facts = facts, .surroundings = surroundings, .fuel = MAX_FUEL, .index_fuel = MAX_FUEL};
+    struct gh_type_claim claim = offer_for(&search, address, width_bytes).claim;
+    claim.is_local = address.value.node == GH_NODE_FRAME;
+    claim.is_fixed = address.value.node == GH_NODE_IMAGE;
+    return claim;
+}

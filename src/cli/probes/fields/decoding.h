@@ -1,0 +1,41 @@
+/* What steps.c shares with the translator of each processor. */
+#ifndef GH_CLI_PROBES_FIELDS_DECODING_H
+#define GH_CLI_PROBES_FIELDS_DECODING_H
+
+#include "cli/probes/fields/steps.h"
+
+#include <capstone.h>
+
+struct gh_decoder {
+    const struct gh_binary *binary;
+    const struct gh_translator *translator;
+    csh capstone;
+    cs_insn *instruction;
+    struct gh_steps *steps;
+};
+
+struct gh_translator {
+    struct gh_machine machine;
+    cs_arch architecture;
+    cs_mode mode;
+    /* GH_NO_VALUE for a register that holds no addresses. */
+    uint8_t (*number_of)(unsigned capstone_register);
+    /* Adds the steps of the decoder's instruction. */
+    void (*translate)(struct gh_decoder *decoder);
+    /* The length of an instruction that capstone does not know and that moves no address, or 0. */
+    size_t (*skip)(const uint8_t *code, size_t bytes);
+};
+
+extern const struct gh_translator gh_x86_translator, gh_arm64_translator;
+
+/* These add nothing if `to` is GH_NO_VALUE, and make it unknown if an operand is. */
+void gh_add_step(struct gh_decoder *decoder, enum gh_operation operation, uint8_t to, uint8_t base,
+                 uint8_t index, uint64_t constant);
+void gh_add_sum(struct gh_decoder *decoder, uint8_t to, uint8_t base, uint8_t index, uint64_t scale,
+                uint64_t constant);
+void gh_add_mask(struct gh_decoder *decoder, uint8_t to, uint8_t from, uint64_t mask);
+void gh_forget(struct gh_decoder *decoder, uint8_t to);
+/* Makes every register unknown that the instruction writes. */
+void gh_forget_results(struct gh_decoder *decoder);
+
+#endif

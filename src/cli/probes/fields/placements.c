@@ -1,0 +1,126 @@
+#include "cli/probes/fields/placements.h"
+
+#include "base/search.h"
+#include "cli/common/memory.h"
+
+enum { NEIGHBOURS = 24 };
+
+void gh_add_placement(struct gh_placements *placements, struct gh_placement placement) {
+    for (size_t i = placements->count; i-- > 0 && placements->count - i <= NEIGHBOURS;) {
+        struct gh_placement *known = &placements->items[i];
+        if (known->start == placement.start && gh_same_type(known->type, placement.type)) {
+            known->is_proven |= placement.is_proven;
+            return;
+        }
+    }
+    *GH_APPEND(placements->items, placements->count, placements->capacity) = placement;
+}
+
+static int compare_placements(const void *left, const void *right) {
+    const struct gh_placement *a = left, *b = right;
+    if (a->start != b->start)
+        return a->start < b->start ? -1 : 1;
+    return (a->type->size_bytes < b->type->size_bytes) - (a->type->size_bytes > b->type->size_bytes);
+}
+
+/* Whether every block has room for a whole number of them from `start` on. */
+static bool tiles(struct gh_type *type, const struct gh_group *group, uint64_t start) {
+    return !gh_has_tail(type) && group->size_bytes > start &&
+           (group->size_bytes - start) % type->size_bytes == 0 &&
+           group->size_step_bytes % type->size_bytes == 0;
+}
+
+void gh_place_named(struct gh_placements *placements, struct gh_type *type, const struct gh_group *group) {
+    placements->whole = (struct gh_placement){type, 0, true};
+    placements->repeats = tiles(type, group, 0);
+}
+
+static bool spot_at(const struct gh_placement *placement, bool repeats, uint64_t offset,
+                    struct gh_spot *part) {
+    if (placement->type == NULL || offset < placement->start)
+        return false;
+    *part = (struct gh_spot){placement->type, offset - placement->start};
+    if (repeats)
+        part->offset %= placement->type->size_bytes;
+    return part->offset < placement->type->size_bytes || gh_has_tail(placement->type);
+}
+
+/* A header that comes before the whole, a part of it and a shorter view of its start all agree with it. */
+static bool agrees(const struct gh_placement *whole, bool repeats, const struct gh_placement *other) {
+    struct gh_spot part;
+    if (!spot_at(whole, repeats, other->start, &part))
+        return other->start + other->type->size_bytes <= whole->start;
+    return gh_holding_of(part.type, part.offset, other->type) != GH_HOLDS_NOT ||
+           (part.offset == 0 && !repeats && other->type->size_bytes < whole->type->size_bytes);
+}
+
+static void find_whole(struct gh_placements *placements, const struct gh_group *group) {
+    struct gh_placement whole = {0};
+    bool is_repeated = false;
+    for (size_t i = 0; i < placements->count; i++) {
+        const struct gh_placement *next = &placements->items[i];
+        if (gh_same_type(whole.type, next->type)) {
+            is_repeated |= next->start != whole.start;
+            whole.is_proven |= next->is_proven;
+        } else if (whole.type == NULL || next->type->size_bytes > whole.type->size_bytes ||
+                   gh_holding_of(next->type, 0, whole.type) == GH_HOLDS_AS_PART) {
+            whole = *next;
+            is_repeated = false;
+        }
+    }
+    /* What comes before the first element is a header, such as the count that new[] keeps. */
+    uint64_t size_bytes = whole.type->size_bytes;
+    bool repeats = is_repeated && tiles(whole.type, group, whole.start % size_bytes);
+    if (repeats)
+        whole.start %= size_bytes;
+    else if (is_repeated ||
+             (whole.start > 0 && whole.start + size_bytes + GH_MIN(size_bytes, 8U) <= group->size_bytes))
+        return;
+    for (size_t i = 0; i < placements->count; i++)
+        if (!agrees(&whole, repeats, &placements->items[i]))
+            return;
+    placements->whole = whole;
+    placements->repeats = repeats;
+}
+
+void gh_settle_placements(struct gh_placements *placements, const struct gh_group *group) {
+    if (placements->count == 0)
+        return;
+    qsort(placements->items, placements->count, sizeof *placements->items, compare_placements);
+    size_t count = placements->count;
+    placements->count = 0;
+    for (size_t i = 0; i < count; i++)
+        gh_add_placement(placements, placements->items[i]);
+    if (group->memory == GH_MEMORY_HEAP)
+        find_whole(placements, group);
+}
+
+struct gh_cover gh_cover_at(const struct gh_placements *placements, uint64_t offset,
+                            const struct gh_spot *wanted) {
+    struct gh_cover cover = {.is_sure = placements->whole.is_proven, .repeats = placements->repeats};
+    if (spot_at(&placements->whole, placements->repeats, offset, &cover.part))
+        return cover;
+    size_t low = GH_RANK(placements->items, placements->count, start, offset);
+    cover = (struct gh_cover){0};
+    bool holds_wanted = false;
+    for (size_t i = low; i-- > 0 && low - i <= NEIGHBOURS;) {
+        struct gh_spot part, loser = cover.part;
+        /* In an arena, a tail ends where the next struct begins. */
+        if (!spot_at(&placements->items[i], false, offset, &part) ||
+            (part.offset >= part.type->size_bytes &&
+             placements->items[i].start != placements->items[low - 1].start))
+            continue;
+        bool holds = wanted != NULL && gh_spot_holds(part, *wanted) == GH_HOLDS_AS_PART;
+        if (cover.part.type == NULL || holds > holds_wanted ||
+            (holds == holds_wanted && part.type->size_bytes >= cover.part.type->size_bytes)) {
+            cover.part = part;
+            holds_wanted = holds;
+        } else {
+            loser = part;
+        }
+        if (loser.type != NULL && gh_spot_holds(cover.part, loser) == GH_HOLDS_NOT &&
+            gh_spot_holds(loser, cover.part) == GH_HOLDS_NOT)
+            cover.rival = loser.type;
+    }
+    return cover;
+}
