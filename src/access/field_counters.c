@@ -5,6 +5,9 @@
 
 enum { STACK_WORDS_SEARCHED = 256 };
 
+/* The counters' index has bits of the hash above the entry, so that a search seldom reads a wrong counter. */
+enum { ENTRY_MASK = 2 * GH_MAX_COUNTERS - 1 };
+
 /* ---- Instructions ---- */
 
 /* Not strstr, which a program may have replaced with instrumented code. */
@@ -119,6 +122,7 @@ long gh_counter_of(const struct gh_access *access, const struct gh_location *pla
         return GH_NO_ENTRY;
     uint16_t width_bytes = width_of(access);
     uint64_t hash = gh_hash_mix(gh_hash_mix(0, access->key), (uint64_t)place->group << 16 | width_bytes);
+    uint32_t tag = (uint32_t)(hash >> 32) & ~(uint32_t)ENTRY_MASK;
     for (size_t attempt = 0;; attempt++) {
         uint32_t *slot =
             &tallies->counter_index[gh_index_slot(hash, attempt, GH_COUNT_OF(tallies->counter_index))];
@@ -127,8 +131,11 @@ long gh_counter_of(const struct gh_access *access, const struct gh_location *pla
             long entry = make_counter(access, place);
             if (entry == GH_NO_ENTRY)
                 return GH_NO_ENTRY;
-            held = gh_enter(slot, entry);
+            held = gh_enter(slot, tag + entry);
         }
+        if ((held & ~(uint32_t)ENTRY_MASK) != tag)
+            continue;
+        held &= ENTRY_MASK;
         const struct gh_counter *counter = &tallies->counters[held - 1];
         if (counter->key == access->key && counter->group == place->group &&
             counter->width_bytes == width_bytes)

@@ -204,6 +204,7 @@ struct gh_counting_thread {
     uint64_t window;
     uint64_t burst_serial; /* of the burst that it is filling, or 0 */
     uint32_t burst, burst_count;
+    uint32_t mask; /* of its gh_slot_view, in this window */
 };
 
 /* An array that only grows. An entry is filled after `count` has passed it, so a copy may have zeroed ones,

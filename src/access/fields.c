@@ -10,8 +10,11 @@
 enum {
     /* Every access is looked at in this many windows, so that a short run is exact in every way. */
     EXACT_WINDOWS = 256,
-    /* After those, so are this many of each instruction. Then its mean gap is its count / GAP_DIVISOR. */
+    /* After those, so are this many of each instruction, and more while the spare ones last. That keeps a
+     * short phase exact when it follows a long one. Then its mean gap is its count / GAP_DIVISOR. */
     EXACT_ACCESSES = 2048,
+    MOST_EXACT_ACCESSES = 1 << 18,
+    SPARE_ACCESSES = 1 << 22,
     GAP_DIVISOR = 256,
     MAX_GAP = (1 << GH_GAP_BITS) - 1,
     BLOCKS_BEFORE_A_SLOT = 256,
@@ -31,6 +34,7 @@ __thread struct gh_slot_view __glassheap_slots = {&no_slot, 0};
 static _Thread_local struct gh_counting_thread *this_thread;
 static _Thread_local bool is_left_out; /* all GH_MAX_COUNTING_THREADS are taken */
 static long counting_pid;
+static _Alignas(64) uint64_t spare_accesses_used;
 
 /* ---- Windows and bursts ---- */
 
@@ -52,7 +56,8 @@ static GH_NOINLINE void start_window(struct gh_counting_thread *thread) {
         thread->burst_count = 0;
         thread->burst_serial = serial;
     }
-    __glassheap_slots.mask = is_burst || serial <= EXACT_WINDOWS ? 0 : GH_SLOT_MASK;
+    thread->mask = is_burst || serial <= EXACT_WINDOWS ? 0 : GH_SLOT_MASK;
+    __glassheap_slots.mask = thread->mask;
 }
 
 /* A signal handler, or a thread that takes the burst over, can cost it an entry. The counts do not mind. */
@@ -108,6 +113,7 @@ static GH_COLD struct gh_counting_thread *adopt_thread(void) {
     this_thread = thread;
     if (thread->window == 0)
         start_window(thread);
+    __glassheap_slots.mask = thread->mask;
     return thread;
 }
 
@@ -150,6 +156,10 @@ static uint32_t draw_gap(const struct gh_instruction_record *instruction) {
     uint64_t counted = GH_LOAD(instruction->counted);
     if (counted < EXACT_ACCESSES || instruction->kind == GH_ACCESS_IO)
         return 0;
+    if (counted < MOST_EXACT_ACCESSES && GH_LOAD(spare_accesses_used) < SPARE_ACCESSES) {
+        GH_ADD(spare_accesses_used, 1);
+        return 0;
+    }
     return (uint32_t)gh_draw_below(GH_MIN(2 * counted / GAP_DIVISOR, (uint64_t)MAX_GAP) + 1);
 }
 
@@ -269,6 +279,7 @@ void gh_fields_reset(void) {
     __glassheap_slots = (struct gh_slot_view){&no_slot, 0};
     this_thread = NULL;
     is_left_out = false;
+    spare_accesses_used = 0;
     counting_pid = GH_SYSCALL(SYS_getpid);
     if (gh_advise(gh_field_tallies, gh_access_books.ranges[2].bytes, MADV_DONTNEED)) {
         books->instructions.count = books->counters.count = books->spreads.count = 0;

@@ -49,6 +49,7 @@ struct gh_target {
         uint64_t own_heap_bytes;   /* the most that it was seen to hold of blocks that it did not inherit */
         bool is_in_parents_memory;
         char *structs;
+        uint64_t structs_accesses, structs_due_ms; /* that they were made from; when they may be made again */
         struct json_t *miss_sites;
         uintptr_t root_address;
         uint64_t marks_unsent;      /* that have been counted */

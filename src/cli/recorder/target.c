@@ -173,17 +173,33 @@ static char *json_text(json_t *value) {
     return text;
 }
 
-static void store_reading(struct gh_recorder *recorder, struct gh_target *target, struct gh_reading reading) {
+/* The field report reads debug information and replays the bursts. Between the moments that are kept, it is
+ * made again only when the accesses have doubled, or as often as a small share of a core allows. */
+static void update_structs(struct gh_recorder *recorder, struct gh_target *target,
+                           const struct gh_access_snapshot *access, bool is_kept) {
+    enum { PAUSE_PER_COST = 50 };
+    struct gh_target_program *program = &target->program;
+    uint64_t accesses = access->fields.accesses, began_us = gh_thread_time_us();
+    bool is_due = accesses != program->structs_accesses &&
+                  (accesses / 2 >= program->structs_accesses || gh_now_ms() >= program->structs_due_ms);
+    if (!access->has_fields || (!is_due && !is_kept))
+        return;
+    if (recorder->types == NULL)
+        recorder->types = gh_types_open();
+    free(program->structs);
+    program->structs = json_text(gh_structs_json(recorder->types, access, target->pid));
+    program->structs_accesses = accesses;
+    program->structs_due_ms = gh_now_ms() + (gh_thread_time_us() - began_us) * PAUSE_PER_COST / 1000;
+}
+
+static void store_reading(struct gh_recorder *recorder, struct gh_target *target, struct gh_reading reading,
+                          bool is_kept) {
     struct gh_target_program *program = &target->program;
     const struct gh_snapshot *snapshot = reading.snapshot;
     gh_stacks_add(recorder->stacks, recorder->writer, gh_writer_process_id(program->entry), snapshot,
                   &program->stacks);
-    if (snapshot->depth == GH_DEPTH_DEEP && snapshot->access != NULL) {
-        if (recorder->types == NULL)
-            recorder->types = gh_types_open();
-        free(program->structs);
-        program->structs = json_text(gh_structs_json(recorder->types, snapshot->access, target->pid));
-    }
+    if (snapshot->depth == GH_DEPTH_DEEP && snapshot->access != NULL)
+        update_structs(recorder, target, snapshot->access, is_kept);
     if (snapshot->depth == GH_DEPTH_DEEP && snapshot->access != NULL && snapshot->access->misses != NULL) {
         if (recorder->miss_symbols == NULL) {
             recorder->miss_symbols = gh_symbols_open(false);
@@ -301,6 +317,7 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
     reading.time_ms = gh_now_ms() - recorder->started_ms;
     if (reading.snapshot != NULL && reading.snapshot->rss.high_water_bytes != target->glance.high_water_bytes)
         keep_glance(target, gh_glance_at(target->pid, target->sizes_file));
+    bool is_kept = caller != NULL || (occasion == GH_OCCASION_LAST_CHANCE && !gh_target_is_waiting(target));
     /* Only a process that waits was read where it stands. Another may have come to wait meanwhile. */
     if (occasion == GH_OCCASION_LAST_CHANCE || !gh_target_is_waiting(target))
         gh_target_set_marks(recorder, target, reading.snapshot);
@@ -313,7 +330,7 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
     }
     if (reading.snapshot != NULL) {
         gh_footprint_note(recorder, target, reading.snapshot);
-        store_reading(recorder, target, reading);
+        store_reading(recorder, target, reading, is_kept);
         gh_target_end_scan(snapshot, &scan);
     }
     target->program.has_called_exit |= is_exit;

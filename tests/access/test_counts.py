@@ -1,0 +1,132 @@
+"""What --fields collects in the process, read from outside in mid-run: totals, evidence and bursts."""
+
+import json
+import os
+import subprocess
+from collections import Counter
+from contextlib import ExitStack
+
+import pytest
+
+GCC, CLANG = "--fields gcc -O2", "--fields clang-19 -O2"
+MILLION = 1000000
+BURST = 32768
+
+
+@pytest.fixture
+def pauses(instrument, program):
+    """Runs a scenario of counted.c, and gives the number that it prints and the counts at each pause."""
+    with ExitStack() as stack:
+        def start(*command, **environment):
+            process = stack.enter_context(subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1,
+                env={**os.environ, **environment}))
+            stack.callback(process.kill)
+            return process
+
+        def follow(*arguments, command=GCC, **environment):
+            target, readers = start(instrument("counted.c", command), *arguments, **environment), {}
+            for line in target.stdout:
+                pid, number = line.split()
+                if pid not in readers:
+                    readers[pid] = start(program("access_read_counts"), pid)
+                readers[pid].stdin.write("\n")
+                yield int(number), json.loads(readers[pid].stdout.readline())
+                target.stdin.write("\n")
+
+        yield follow
+
+
+def matching(counts, **wanted):
+    return [counter for counter in counts["counters"] if wanted.items() <= counter.items()]
+
+
+def by_offset(counts, **wanted):
+    totals = Counter()
+    for counter in matching(counts, **wanted):
+        assert sum(count for _, count in counter["points"]) == counter["total"]
+        totals.update(dict(counter["points"]))
+    return dict(+totals)
+
+
+@pytest.mark.parametrize("command", [GCC, CLANG, GCC + " -static"])
+def test_totals_are_exact_with_threads_and_signal_handlers(pauses, command):
+    (reads, counts), = pauses("threads", command=command)
+    assert by_offset(counts, size=104) == {8: reads}
+    assert any(counter["is_sampled"] for counter in matching(counts, size=104))
+
+
+def test_a_child_counts_only_its_own_accesses_and_inherits_blocks(pauses):
+    (_, child), (_, parent) = pauses("forks")
+    assert by_offset(child, size=104) == {8: 10 * MILLION + 12345}
+    assert by_offset(parent, size=104) == {8: 10 * MILLION}
+    assert [counter["blocks"] for counter in matching(child, size=200)] == [1007]
+
+
+def test_blocks_are_counted_exactly_with_threads(pauses):
+    (_, counts), = pauses("blocks")
+    assert [(counter["blocks"], counter["total"]) for counter in matching(counts, size=200)] == [(80004, 80004)]
+
+
+def test_an_instruction_with_several_fields_is_exact_or_says_that_it_is_sampled(pauses):
+    (_, early), (_, late) = pauses("helpers")
+    assert by_offset(early, size=112, is_sampled=False) == {0: 70001, 8: 29999}
+    for size, share in (120, 1 / 2), (128, 1 / 8):
+        totals = by_offset(late, size=size, is_sampled=True)
+        assert sum(totals.values()) == 16 * MILLION
+        assert totals[0] / (16 * MILLION) == pytest.approx(share, abs=0.02)
+    assert by_offset(late, size=800)[792] > 0.9 * MILLION, "the first offsets do not speak for the later ones"
+
+
+@pytest.mark.parametrize("command, options", [(GCC, ""), (CLANG, ""), (GCC, "hardening=strict")])
+def test_every_kind_of_memory_has_evidence(pauses, command, options):
+    (mapped, counts), = pauses("places", command=command, GLASSHEAP_OPTIONS=options)
+    for memory, total in ("stack", 202), ("thread", 204), ("global", 206), ("other", 208):
+        assert len(matching(counts, memory=memory, total=total)) == 1, memory
+    assert by_offset(counts, memory="thread") == {8: 204}
+    assert by_offset(counts, memory="other", total=208) == {mapped: 208}
+    assert max(by_offset(counts, memory="stack", total=202)) < 200
+    sizes = [2000 * 10**power for power in range(5)]
+    assert by_offset(counts, memory="heap", blocks=5, block_bytes=sum(sizes)) == {size - 8: 1 for size in sizes}
+
+
+@pytest.mark.parametrize("command", [GCC, CLANG])
+def test_calls_of_libc_have_their_kind_and_length(pauses, command):
+    (_, counts), = pauses("calls", command=command)
+    totals = Counter()
+    for each in matching(counts, memory="heap"):
+        totals[each["size"], each["kind"], each["is_write"], each["longest"]] += each["total"]
+    assert totals == {
+        (8, "plain", True, 8): 10 * MILLION,
+        (100000, "fill", True, 99999): 1, (100000, "text", False, 100000): 1,
+        (100000, "copy", False, 100): MILLION, (1000, "copy", True, 100): MILLION,
+        (100000, "compare", False, 50): 1, (1000, "compare", False, 50): 1,
+        (100000, "io", False, 100000): 1, (1000, "io", False, 10): MILLION - 1, (999, "io", False, 10): 1}
+
+
+def test_a_library_in_the_place_of_a_closed_one_has_its_own_counts(pauses, instrument):
+    plugins = [instrument("counted_plugin.c", f"{GCC} -shared -fPIC -DCOPY={copy}") for copy in (1, 2)]
+    (first_address, _), (second_address, counts) = pauses("plugins", *plugins)
+    assert first_address == second_address
+    for plugin, total in zip(plugins, (MILLION + 1, 2 * MILLION + 1)):
+        assert by_offset(counts, module=plugin, size=136) == {0: total}
+        assert len(matching(counts, module=plugin, memory="global", total=1)) == 1
+
+
+def test_the_bursts_of_a_short_run_are_all_of_it(pauses):
+    _, counts = list(pauses("phases", "1"))[-1]
+    bursts = counts["bursts"]
+    assert 0 <= sum(burst["count"] for burst in bursts) - 4 * 2**18 < 100
+    assert sum(burst["count"] for burst in bursts) == counts["accesses"]
+    assert [burst["continues"] for burst in bursts] == [False] + [True] * 32
+
+
+def test_the_bursts_of_a_long_run_are_consecutive_and_spread_evenly(pauses):
+    for phases, (block, counts) in enumerate(pauses("phases", "100"), 1):
+        bursts = counts["bursts"]
+        assert 0 <= counts["accesses"] - phases * 100 * 2**18 < 100
+        assert len(bursts) == 48 and sum(burst["count"] == BURST for burst in bursts) >= 47
+        assert sum(burst["jumps"] > 1 for burst in bursts) <= phases + 1
+        shares = Counter((burst["address"] - block) // 2**18 for burst in bursts)
+        assert all(abs(shares[phase] - 48 / phases) <= 10 for phase in range(phases)), shares
+    assert phases == 4
