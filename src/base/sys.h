@@ -15,8 +15,6 @@
 #define GH_MADV_POPULATE_WRITE 23
 #define GH_MADV_GUARD_INSTALL 102
 #define GH_MADV_GUARD_REMOVE 103
-#define GH_SYS_PROCESS_MADVISE 440
-#define GH_PIDFD_SELF (-10000L)
 
 /* Gives the kernel's result: an error is its negated code. */
 long gh_syscall6(long number, long a, long b, long c, long d, long e, long f);

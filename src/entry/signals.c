@@ -4,12 +4,16 @@
  * handler is one of our *doors*. Each door stands for one handler of the program's for good, so the kernel's
  * action is the only state: nothing is locked, and a child of vfork changes nothing in its parent. A door
  * reports a fault that is ours, and then does what the program's action would have done. Without guarding,
- * every call passes straight through. */
+ * every call passes straight through.
+ *
+ * When every block is guarded, SIGBUS has doors too. The program never sees that of a hole: the page gets a
+ * marker, and the instruction faults again. */
 #include "base/options.h"
 #include "base/sys.h"
 #include "entry/misuse.h"
 #include "entry/next_definition.h"
 #include "entry/start.h"
+#include "heap/pages/guarded.h"
 #include "profile/modules.h"
 
 #include <errno.h>
@@ -145,15 +149,15 @@ static void take_door_out(struct sigaction *action, uint64_t word) {
 }
 
 /* For an action that was set behind our back: by exec, by libc itself, or by the kernel for SA_RESETHAND. */
-static void cover_action(uint64_t reset_word) {
+static void cover_action(int number, uint64_t reset_word) {
     struct sigaction action;
-    if (next_sigaction(SIGSEGV, NULL, &action) != 0 || (reset_word && action.sa_handler != SIG_DFL))
+    if (next_sigaction(number, NULL, &action) != 0 || (reset_word && action.sa_handler != SIG_DFL))
         return;
     if (reset_word & ADDS_SIGINFO)
         action.sa_flags &= ~SA_SIGINFO;
     put_door_in(&action, action.sa_handler == SIG_DFL && action.sa_flags == 0 ? NEVER_SET : 0);
     if (word_behind((uintptr_t)action.sa_handler))
-        next_sigaction(SIGSEGV, &action, NULL);
+        next_sigaction(number, &action, NULL);
 }
 
 __attribute__((constructor(101))) static void install(void) {
@@ -162,7 +166,9 @@ __attribute__((constructor(101))) static void install(void) {
     if (!gh_options.guard_bytes || !gh_options.guard_handler)
         return;
     GH_STORE(is_installed, true);
-    cover_action(0);
+    cover_action(SIGSEGV, 0);
+    if (gh_guards_all())
+        cover_action(SIGBUS, 0);
 }
 
 /* ---- A signal ---- */
@@ -188,32 +194,51 @@ static void report_if_ours(const siginfo_t *info, const ucontext_t *context, uin
     enum gh_misuse_access how = GH_ACCESS_TOUCH;
 #endif
     struct gh_block block;
-    if (gh_heap_explain_fault((uintptr_t)info->si_addr, info->si_code == SEGV_MAPERR, &block) &&
+    if (gh_heap_explain_fault((uintptr_t)info->si_addr,
+                              info->si_signo == SIGBUS || info->si_code == SEGV_MAPERR, &block) &&
         (how == GH_ACCESS_WRITE || !is_probe(at.pc - 1, handler)))
         gh_report_access(at, how, (uintptr_t)info->si_addr, &block);
 }
 
-static void die(siginfo_t *info, ucontext_t *context) {
-    /* The instruction faults again, and for a blocked fault the kernel takes the default action. */
-    if (info->si_code > 0 && info->si_code != SI_KERNEL) {
+static void die(int number, siginfo_t *info, ucontext_t *context) {
+    /* The instruction faults again, and for a blocked fault the kernel takes the default action. A second try
+     * at a file's page may succeed, and some of SIGBUS come from no instruction. */
+    if (number == SIGSEGV && info->si_code > 0 && info->si_code != SI_KERNEL) {
         sigaddset(&context->uc_sigmask, SIGSEGV);
         return;
     }
-    next_sigaction(SIGSEGV, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    if (GH_SYSCALL(SYS_rt_tgsigqueueinfo, GH_SYSCALL(SYS_getpid), GH_SYSCALL(SYS_gettid), SIGSEGV, info) != 0)
-        (void)raise(SIGSEGV);
+    next_sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    if (GH_SYSCALL(SYS_rt_tgsigqueueinfo, GH_SYSCALL(SYS_getpid), GH_SYSCALL(SYS_gettid), number, info) != 0)
+        (void)raise(number);
+}
+
+/* The kernel has reset the action for a signal that the program does not get. */
+static void reopen(size_t door) {
+    struct sigaction action;
+    if (next_sigaction(SIGBUS, NULL, &action) == 0 && action.sa_handler == SIG_DFL) {
+        action.sa_sigaction = doors[door];
+        next_sigaction(SIGBUS, &action, NULL);
+    }
 }
 
 GH_NOINLINE static void enter(size_t door, int number, siginfo_t *info, void *context) {
     uint64_t word = GH_ACQUIRE(words[door]);
     int saved_errno = errno;
+    bool may_be_hole = number == SIGBUS && info && context && info->si_code == BUS_ADRERR &&
+                       gh_guarded_area_holds((uintptr_t)info->si_addr);
+    if (may_be_hole && gh_guarded_mark_hole((uintptr_t)info->si_addr)) {
+        if (word & RESETS)
+            reopen(door);
+        return;
+    }
     if (word & RESETS)
-        cover_action(word);
-    if (info && context && (info->si_code == SEGV_MAPERR || info->si_code == SEGV_ACCERR))
+        cover_action(number, word);
+    if (may_be_hole || (number == SIGSEGV && info && context &&
+                        (info->si_code == SEGV_MAPERR || info->si_code == SEGV_ACCERR)))
         report_if_ours(info, context, word & HANDLER_MASK);
     action_function *handler = (action_function *)(uintptr_t)(word & HANDLER_MASK);
     if (!handler && info && context)
-        die(info, context);
+        die(number, info, context);
     errno = saved_errno;
     /* The kernel too passes all three to any handler. */
     if (handler)
@@ -223,18 +248,19 @@ GH_NOINLINE static void enter(size_t door, int number, siginfo_t *info, void *co
 /* ---- What the program calls ---- */
 
 static bool is_covered(int number) {
-    return number == SIGSEGV && GH_LOAD(is_installed);
+    return (number == SIGSEGV || number == SIGBUS) && GH_LOAD(is_installed) &&
+           (number == SIGSEGV || gh_guards_all());
 }
 
 /* A preload after us, such as the JVM's libjsig, may keep the action that a handler replaces, to chain to it.
  * It must find the default there, and no door that it would take for a handler. */
-static void uncover_default(void) {
+static void uncover_default(int number) {
     struct sigaction action;
     uint64_t word =
-        next_sigaction(SIGSEGV, NULL, &action) == 0 ? word_behind((uintptr_t)action.sa_handler) : 0;
+        next_sigaction(number, NULL, &action) == 0 ? word_behind((uintptr_t)action.sa_handler) : 0;
     if (word && !(word & HANDLER_MASK)) {
         take_door_out(&action, word);
-        next_sigaction(SIGSEGV, &action, NULL);
+        next_sigaction(number, &action, NULL);
     }
 }
 
@@ -246,7 +272,7 @@ static int set_action(int number, const struct sigaction *action, struct sigacti
         covered = *action;
         put_door_in(&covered, 0);
         if (gh_next_is_a_preload(GH_NEXT_SIGACTION) && action->sa_handler != SIG_DFL)
-            uncover_default();
+            uncover_default(number);
     }
     int result = next_sigaction(number, action ? &covered : NULL, old);
     uint64_t word = result == 0 && old ? word_behind((uintptr_t)old->sa_handler) : 0;
@@ -275,7 +301,7 @@ static handler_function set_handler(enum gh_next which, int number, handler_func
     handler_function old = next(number, handler);
     if (!is_covered(number) || old == SIG_ERR)
         return old;
-    cover_action(0);
+    cover_action(number, 0);
     uint64_t word = word_behind((uintptr_t)old);
     return word ? (handler_function)(uintptr_t)(word & HANDLER_MASK) : old;
 }

@@ -359,14 +359,14 @@ static bool status_has(const char *wanted) {
 
 static void restart_in_child(void) {
     first_thread = gh_libc_thread_id();
+    gh_guarded_restart_in_child();
 }
 
 __attribute__((constructor(103))) static void start_watching(void) {
     gh_start();
     if (!gh_guards_all() || !status_has("\nSeccomp:\t0"))
         return;
-    gh_guarded_allow_batches();
-    /* A debugger needs the same four registers for its own watchpoints. */
+    /* A debugger needs the same four registers for its own watchpoints, and would stop at a hole's SIGBUS. */
     if (!status_has("\nTracerPid:\t0"))
         return;
     process = gh_map_books(PAGE_BYTES);
@@ -375,6 +375,8 @@ __attribute__((constructor(103))) static void start_watching(void) {
     first_thread = gh_libc_thread_id();
     pthread_atfork(NULL, NULL, restart_in_child);
     GH_PUBLISH(is_allowed, true);
+    if (gh_options.guard_handler)
+        gh_guarded_allow_holes();
 }
 
 GH_EXPORT __attribute__((weak)) int prctl(int option, ...) {
@@ -386,7 +388,7 @@ GH_EXPORT __attribute__((weak)) int prctl(int option, ...) {
     va_end(arguments);
     if (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP) {
         GH_STORE(is_allowed, false);
-        gh_guarded_forbid_batches();
+        gh_guarded_forbid_holes();
     }
     int (*function)(int, ...) = (int (*)(int, ...))gh_next_definition(GH_NEXT_PRCTL);
     if (function)

@@ -328,10 +328,11 @@ struct gh_guarded_range {
     uint64_t bytes; /* used so far; never falls */
 };
 
-/* Blocks lie in the first three ranges, of which parts are unmapped, and the books in the other two. */
+/* Blocks lie in the first four ranges, of which parts are unmapped, and the books in the other two. */
 enum gh_guarded_area {
     GH_AREA_MAPPINGS,
     GH_AREA_CELLS,
+    GH_AREA_HOLES,
     GH_AREA_EMPTY,
     GH_AREA_RECORDS,
     GH_AREA_INDEX,

@@ -346,6 +346,9 @@ static void count_guarded(const struct gh_guarded *block, void *context) {
     if (census->pins)
         gh_pins_measure_block(census->pins, block->address, live_bytes);
     add_block(census, live_bytes, gh_minus_or_zero(all_bytes, live_bytes), false);
+    const struct gh_guarded_range *holes = &census->reader->books.guarded.areas[GH_AREA_HOLES];
+    if (block->address - holes->start < holes->bytes)
+        census->spare_bytes = gh_minus_or_zero(census->spare_bytes, all_bytes);
 }
 
 static void begin(struct gh_census *census) {
@@ -377,8 +380,11 @@ enum gh_inspect_error gh_census_take(struct gh_census *census) {
     for (size_t i = 0; i < GH_BUFFER_COUNT(reader->large_blocks, struct gh_large_block); i++)
         count_large(census, &blocks[i]);
     census->arena_base = census->guarded_base = 0;
+    const struct gh_guarded_range *holes = &reader->books.guarded.areas[GH_AREA_HOLES];
+    census->spare_bytes = resident_outside(census, holes->start, holes->start + holes->bytes);
     if (!gh_heap_each_guarded(census->reader, count_guarded, census))
         return GH_INSPECT_CORRUPT;
+    add_retained(census, NULL, census->spare_bytes);
     const struct gh_arena_place *arenas = reader->arenas.data;
     for (size_t i = 0; i < GH_BUFFER_COUNT(reader->arenas, struct gh_arena_place); i++)
         if (!count_arena(census, &arenas[i]))

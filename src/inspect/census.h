@@ -23,6 +23,7 @@ struct gh_census {
     unsigned page_shift;
     uint64_t arena_base;   /* where `resident` begins */
     uint64_t guarded_base; /* the stretch of the last guarded block */
+    uint64_t spare_bytes;  /* resident among the holes, and in no live block */
     size_t batch_spans, batch_states, unread_spans;
     struct gh_piece pieces[GH_CENSUS_BATCH_SPANS];
     uint16_t batch[GH_CENSUS_BATCH_SPANS]; /* indexes in `units` */

@@ -1,6 +1,13 @@
 /* Faulty accesses, each in a function of its own, and sound ones that look like them. */
 #include "scenario.h"
 
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
 #define APART __attribute__((noinline)) static
 
 static volatile char sink;
@@ -139,7 +146,7 @@ SCENARIO(write_after_free_then_frees) {
         free(hide(malloc(16 + i % 500)));
 }
 
-/* By then, pages are opened in batches. */
+/* By then, pages move from freed blocks to new ones. */
 static void use_many_blocks(void) {
     for (size_t i = 0; i < 5000; i++) {
         char *block = hide(calloc(1, 1 + i % 4000));
@@ -157,6 +164,82 @@ SCENARIO(late_over_read) {
     use_many_blocks();
     read_byte(used_block(size) + size);
 }
+
+static void go_on_in(pid_t child) {
+    int status;
+    if (child == 0)
+        return;
+    CHECK(waitpid(child, &status, 0) == child);
+    if (WIFSIGNALED(status))
+        raise(WTERMSIG(status));
+    _exit(1);
+}
+
+static void forks(void) {
+    go_on_in(fork());
+}
+
+static void clones(void) {
+    go_on_in((pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+    free(hide(malloc(1)));
+}
+
+static void shares_pages(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        use_many_blocks();
+        _exit(0);
+    }
+    CHECK(child_succeeds(child));
+}
+
+static void replaces_descriptors(void) {
+    int null = open("/dev/null", O_RDONLY);
+    for (int number = null + 1; number < 1024; number++)
+        if (fcntl(number, F_GETFD) >= 0)
+            CHECK(dup2(null, number) == number);
+}
+
+static void forks_in_a_sandbox(void) {
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0);
+    forks();
+    forks();
+}
+
+static void handles_sigbus(void) {
+    CHECK(sigaction(SIGBUS, &(struct sigaction){.sa_handler = _exit, .sa_flags = (int)SA_RESETHAND}, NULL) ==
+          0);
+}
+
+/* `size` says which block is misused after the change. */
+static void misuse_after(void (*change)(void), size_t size) {
+    enum { FREED_BEFORE, LIVE_BEFORE, FREED_AFTER, LOCKED, NEW };
+    use_many_blocks();
+    char *freed = freed_block(64), *live = used_block(64);
+    change();
+    CHECK(is_filled(live, 64, 'a'));
+    if (size == LOCKED)
+        CHECK(mlock(live, 64) == 0);
+    if (size == FREED_AFTER || size == LOCKED)
+        drop_block(live);
+    if (size == NEW)
+        use_many_blocks();
+    read_byte(size == FREED_BEFORE  ? freed
+              : size == LIVE_BEFORE ? live + 64
+              : size == NEW         ? freed_block(64)
+                                    : live);
+}
+
+#define AFTER(change)               \
+    SCENARIO(after_it_##change) {   \
+        misuse_after(change, size); \
+    }
+AFTER(forks)
+AFTER(clones)
+AFTER(shares_pages)
+AFTER(replaces_descriptors)
+AFTER(forks_in_a_sandbox)
+AFTER(handles_sigbus)
 
 SCENARIO(read_after_realloc) {
     char *block = used_block(size);

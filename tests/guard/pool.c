@@ -11,6 +11,12 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+/* Enough for pages to move from freed blocks to new ones. */
+static void use_many_blocks(void) {
+    for (int i = 0; i < 5000; i++)
+        free(filled(100, 1));
+}
+
 static void *churn(void *seed) {
     enum { BLOCKS = 64 };
     uint64_t state = (uintptr_t)seed + 1;
@@ -38,6 +44,7 @@ static void *churn(void *seed) {
 }
 
 SCENARIO(threads_and_forks) {
+    use_many_blocks();
     pthread_t threads[] = {start_thread(churn, (void *)1), start_thread(churn, (void *)2)};
     for (int i = 0; i < 20; i++) {
         char *block = filled(100, 7);
@@ -57,6 +64,7 @@ SCENARIO(threads_and_forks) {
 
 /* As a container's runtime makes one. No fork handler runs. */
 SCENARIO(child_of_a_raw_clone) {
+    use_many_blocks();
     char *block = filled(100, 7);
     pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
     free(block);
@@ -67,12 +75,28 @@ SCENARIO(child_of_a_raw_clone) {
 }
 
 SCENARIO(locked_memory) {
+    for (size_t i = 0; i < size; i++)
+        use_many_blocks();
     char *early = filled(100, 1);
     if (mlockall(MCL_CURRENT | MCL_FUTURE) != 0)
         CHECK(errno == ENOMEM || errno == EPERM);
     free(early);
     for (int i = 0; i < 2000; i++)
         free(filled(100, 2));
+}
+
+SCENARIO(discards_a_page_of_its_own) {
+    use_many_blocks();
+    size_t page_bytes = (size_t)getpagesize();
+    char *block = filled(page_bytes, 1);
+    CHECK((uintptr_t)block % page_bytes != 0 ||
+          (madvise(block, page_bytes, MADV_DONTNEED) == 0 && is_filled(block, page_bytes, 0)));
+}
+
+SCENARIO(gets_the_lowest_descriptor) {
+    int first = open("/dev/null", O_RDONLY);
+    use_many_blocks();
+    CHECK(open("/dev/null", O_RDONLY) == first + 1);
 }
 
 /* Prints the mappings and the resident KiB. */
@@ -106,6 +130,12 @@ SCENARIO(hold_blocks) {
         hide(filled(1000, 1));
         free(filled(5000, 1));
     }
+    void **kept = calloc(size, sizeof *kept);
+    for (size_t i = 0; i < size; i++)
+        kept[i] = filled(1000, 1);
+    for (size_t i = 0; i < size; i++)
+        free(kept[i]);
+    free(kept);
     char text[16];
     CHECK(write(1, text, (size_t)snprintf(text, sizeof text, "%d\n", getpid())) > 0);
     CHECK(read(0, text, 1) == 0);
@@ -113,7 +143,7 @@ SCENARIO(hold_blocks) {
 
 /* Prints its page faults. */
 SCENARIO(cycle_a_buffer) {
-    for (int i = 0; i < 4000; i++)
+    for (int i = 0; i < (size < KIB ? 40000 : 4000); i++)
         free(filled(size, 1));
     struct rusage used;
     CHECK(getrusage(RUSAGE_SELF, &used) == 0);
@@ -137,9 +167,7 @@ SCENARIO(in_a_sandbox) {
                                   ALLOW(clock_gettime),
                                   ALLOW(exit_group),
                                   BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL)};
-    /* Enough for pages to be opened in batches. */
-    for (int i = 0; i < 5000; i++)
-        free(filled(100, 1));
+    use_many_blocks();
     char *early = filled(100, 1);
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0);
     CHECK(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(steps), steps}) ==

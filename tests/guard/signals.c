@@ -110,6 +110,21 @@ SCENARIO(wild_write) {
     fault();
 }
 
+static void write_past_a_file(void) {
+    *(volatile char *)mmap(NULL, 1, PROT_WRITE, MAP_SHARED, memfd_create("empty", 0), 0) = 1;
+}
+
+SCENARIO(bus_error) {
+    write_past_a_file();
+}
+
+SCENARIO(handles_a_bus_error) {
+    puts(name_of(signal(SIGBUS, plain)));
+    if (sigsetjmp(back, 1) == 0)
+        write_past_a_file();
+    puts(name_of(signal(SIGBUS, SIG_DFL)));
+}
+
 SCENARIO(sends_itself_the_signal) {
     kill(getpid(), SIGSEGV);
     puts("survived");

@@ -75,10 +75,21 @@ def test_a_freed_block_keeps_its_stacks(scenario, stacks, name):
 
 @pytest.mark.parametrize("options", ["", ":guard_max_blocks=200"])
 @pytest.mark.parametrize("name", ["late_read_after_free", "late_over_read"])
-def test_a_cell_from_a_batch_is_guarded(scenario, stacks, name, options):
+def test_a_page_that_has_moved_is_guarded(scenario, stacks, name, options):
     done = scenario("guarded", name, 64, options=ALL + options)
     assert done.returncode == -signal.SIGSEGV
     assert functions(stacks(done.stderr)).items() >= {("access", "read_byte"), ("allocated", "make_block")}
+
+
+@pytest.mark.parametrize("block", range(5), ids=["freed_before", "live_before", "freed_after", "locked", "new"])
+@pytest.mark.parametrize("change", ["forks", "clones", "shares_pages", "replaces_descriptors",
+                                    "forks_in_a_sandbox", "handles_sigbus"])
+def test_blocks_stay_guarded_whatever_the_program_does(scenario, stacks, change, block):
+    done = scenario("guarded", f"after_it_{change}", block, options=ALL)
+    assert done.returncode == -signal.SIGSEGV, done.stderr
+    freed = {} if "past the end" in done.stderr else {"freed": "drop_block"}
+    assert bool(freed) == (block != 1)
+    assert functions(stacks(done.stderr)) == {"access": "read_byte", "allocated": "make_block", **freed}
 
 
 @pytest.mark.parametrize("name, size, options", [

@@ -1,12 +1,16 @@
 """A sound program runs as before while its blocks are guarded, and its signals stay its own."""
 
+import ctypes
 import json
+import os
+import platform
 import re
 import shutil
 import signal
 import subprocess
 import time
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -15,15 +19,35 @@ every_mode = pytest.mark.parametrize("options", [ALL, "guard_bytes=4k", "hardeni
 
 
 @every_mode
-@pytest.mark.parametrize("name", ["threads_and_forks", "in_a_sandbox", "child_of_a_raw_clone"])
+@pytest.mark.parametrize("name", ["threads_and_forks", "in_a_sandbox", "child_of_a_raw_clone",
+                                  "discards_a_page_of_its_own", "gets_the_lowest_descriptor"])
 def test_a_sound_program(passes, name, options):
     passes("guarded", name, options=options)
 
 
 @every_mode
-@pytest.mark.parametrize("name", ["locked_memory", "absurd_size"])
-def test_what_the_kernel_refuses(scenario, name, options):
-    assert scenario("guarded", name, options=options).returncode == 0
+@pytest.mark.parametrize("name, size", [("locked_memory", 0), ("locked_memory", 1), ("absurd_size", 0)])
+def test_what_the_kernel_refuses(scenario, name, size, options):
+    assert scenario("guarded", name, size, options=options).returncode == 0
+
+
+def can_move_pages():
+    release = [int(number) for number in re.findall(r"\d+", platform.release())[:2]]
+    if platform.machine() != "x86_64" or release < [6, 13]:
+        return False
+    if "Seccomp:\t0" not in Path("/proc/self/status").read_text():
+        return False
+    userfaultfd, io_uring_setup, call = 323, 425, ctypes.CDLL(None).syscall
+    descriptors = [call(userfaultfd, 1), call(io_uring_setup, 1, ctypes.create_string_buffer(120))]
+    for descriptor in descriptors:
+        if descriptor >= 0:
+            os.close(descriptor)
+    return min(descriptors) >= 0
+
+
+@pytest.mark.skipif(not can_move_pages(), reason="the kernel does not let us move pages")
+def test_short_blocks_reuse_the_pages_of_freed_ones(passes):
+    assert int(passes("guarded", "cycle_a_buffer", 100, options=ALL)) < 10000
 
 
 def test_freed_cells_are_reused(scenario):
@@ -75,6 +99,7 @@ def test_a_report_counts_guarded_blocks(glassheap, program, preloaded):
     assert guarded["heap"]["live_blocks"] == plain["heap"]["live_blocks"]
     assert guarded["rss"]["parts"]["heap_live"] == plain["rss"]["parts"]["heap_live"]
     assert guarded["rss"]["parts"]["heap_rounding"] >= 3000 * 3096
+    assert guarded["rss"]["parts"]["heap_retained"] >= 3000 * 4096 or not can_move_pages()
     assert guarded["rss"]["parts"]["other_anonymous"] - plain["rss"]["parts"]["other_anonymous"] < 256 << 10
 
 
@@ -88,18 +113,19 @@ def test_the_flag_of_run(glassheap, program, tmp_path, value, status):
 
 
 @pytest.mark.parametrize("name", ["every_flag", "older_functions", "child_of_vfork_resets_its_handler",
-                                  "protects_its_own_block"])
+                                  "protects_its_own_block", "handles_a_bus_error"])
 def test_a_program_sees_its_own_handlers(passes, name):
     assert passes("guarded", name, options=ALL) == passes("guarded", name, LD_PRELOAD="")
 
 
-@pytest.mark.parametrize("name", ["wild_write", "sends_itself_the_signal"])
-def test_another_fault_ends_with_its_own_siginfo(scenario, library, name):
+@pytest.mark.parametrize("name, number", [("wild_write", signal.SIGSEGV), ("bus_error", signal.SIGBUS),
+                                          ("sends_itself_the_signal", signal.SIGSEGV)])
+def test_another_fault_ends_with_its_own_siginfo(scenario, library, name, number):
     def last_signal(options):
         done = scenario("guarded", name, LD_PRELOAD="", options=options,
                         prefix=["strace", "-e", "trace=none", "-E", f"LD_PRELOAD={library}"])
-        assert done.returncode == -signal.SIGSEGV and "glassheap" not in done.stderr
-        return re.sub(r"si_pid=\d+", "", re.findall(r"--- SIGSEGV .*", done.stderr)[-1])
+        assert done.returncode == -number and "glassheap" not in done.stderr
+        return re.sub(r"si_pid=\d+|0x\w{9}", "", re.findall(r"--- SIG.*", done.stderr)[-1])
     assert last_signal(ALL) == last_signal("")
 
 

@@ -140,7 +140,7 @@ char *gh_why_run_is_unsound(const struct gh_service *service, bool whole_tree) {
         if (process->oom_killed)
             return xasprintf("the kernel killed %s (pid %d) for lack of memory", process->name, process->pid);
         if (process->has_crash)
-            return xasprintf("%s (pid %d) was stopped for a misuse of memory", process->name, process->pid);
+            return xasprintf("%s (pid %d) was caught in a misuse of memory", process->name, process->pid);
         /* A parent ends its workers with any signal that it likes. */
         if (process->ending == GH_ENDING_SIGNAL &&
             (process->is_root ? !is_request_to_stop(process->status) : gh_is_crash(process->status)))

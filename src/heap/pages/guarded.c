@@ -4,12 +4,12 @@
 #include "base/sys.h"
 #include "heap/common/mode.h"
 #include "heap/pages/guard.h"
+#include "heap/pages/guard_holes.h"
+#include "heap/pages/guard_record.h"
 
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/prctl.h>
-#include <sys/uio.h>
 #include <time.h>
 
 #define BOOKS (gh_heap_books.guarded)
@@ -17,7 +17,8 @@
 
 enum {
     CELL_MAX_PAGES = 32,
-    /* A queue below these two has the cells of that many pages. */
+    /* A queue between the first two has the cells of that many pages. */
+    HOLE_QUEUE = 0,
     MAPPING_QUEUE = CELL_MAX_PAGES + 1,
     EMPTY_QUEUE = MAPPING_QUEUE + 1,
     QUEUES = EMPTY_QUEUE + 1,
@@ -29,21 +30,15 @@ enum {
     KEPT_EMPTY = 256,
     KEPT_OF_SAMPLE = 4096,
     KEPT_OF_ALL = 1 << 21,
-    /* An access further than this from every block is not blamed on one. */
-    REACH_BYTES = 64 << 10,
     /* Once an area has come round, live blocks are in the way. */
     PLACE_TRIES = 4096,
-    /* Cells of one page are opened this many at a time, once the program has shown that it wants many. */
-    BATCH_CELLS = 32,
-    BLOCKS_BEFORE_BATCHES = 4096,
+    BLOCKS_BEFORE_HOLES = 4096,
 };
 
 /* Records are numbered from 1. */
 struct queue {
     uint32_t oldest, newest, count;
 };
-
-struct gh_unit gh_guarded_unit;
 
 static size_t area_bytes;
 static size_t cursors[GH_AREA_RECORDS] GH_GUARDED_BY(BOOKS.lock);
@@ -52,12 +47,11 @@ static uint32_t unused GH_GUARDED_BY(BOOKS.lock); /* a list of records without a
 static size_t kept GH_GUARDED_BY(BOOKS.lock), indexed GH_GUARDED_BY(BOOKS.lock);
 static size_t mappings GH_GUARDED_BY(BOOKS.lock), longest_bytes GH_GUARDED_BY(BOOKS.lock);
 static struct gh_random patterns GH_GUARDED_BY(BOOKS.lock);
-static bool has_cells, may_batch;
-/* Reserved records of one-page cells. */
-static struct {
-    uint32_t numbers[BATCH_CELLS], count, taken;
-    bool are_open;
-} ready GH_GUARDED_BY(BOOKS.lock);
+static bool has_cells, may_use_holes;
+static bool has_tried_holes GH_GUARDED_BY(BOOKS.lock), holes_fault GH_GUARDED_BY(BOOKS.lock);
+/* Reserved records among the holes: a list of those that have been given a page, and the next to get one. */
+static uint32_t spares GH_GUARDED_BY(BOOKS.lock), next_hole GH_GUARDED_BY(BOOKS.lock);
+static size_t spare_count GH_GUARDED_BY(BOOKS.lock);
 
 void gh_guarded_start(struct gh_random *random) GH_UNCHECKED_LOCKS {
     /* The second eighth of the address space: below the arenas, and far from the kernel's choices. */
@@ -72,27 +66,6 @@ void gh_guarded_start(struct gh_random *random) GH_UNCHECKED_LOCKS {
     has_cells = gh_guards_all();
 }
 
-static struct gh_guarded *numbered(uint64_t number) {
-    return (struct gh_guarded *)BOOKS.areas[GH_AREA_RECORDS].start + (number - 1);
-}
-
-static uintptr_t first_page(const struct gh_guarded *record) {
-    return gh_align_down(record->address, gh_page_bytes());
-}
-
-static size_t pages_bytes(const struct gh_guarded *record) {
-    return gh_align_up(record->size_bytes, gh_page_bytes());
-}
-
-static void describe(struct gh_guarded *record, struct gh_block *block) {
-    *block = (struct gh_block){.address = record->address,
-                               .size_bytes = record->size_bytes,
-                               .room_bytes = first_page(record) + pages_bytes(record) - record->address,
-                               .unit = &gh_guarded_unit,
-                               .state = &record->state};
-    gh_describe_state(block, GH_ACQUIRE(record->state));
-}
-
 /* ---- The tables ---- */
 
 static bool extend(enum gh_guarded_area area, size_t more_bytes) LOCKED {
@@ -102,9 +75,10 @@ static bool extend(enum gh_guarded_area area, size_t more_bytes) LOCKED {
         gh_map_at(end, more_bytes, PROT_READ | PROT_WRITE) != GH_PLACED)
         return false;
     gh_advise((void *)end, more_bytes, MADV_NOHUGEPAGE);
-    if (area == GH_AREA_CELLS && !gh_guard_mark(end, more_bytes)) {
+    if (area == GH_AREA_CELLS ? !gh_guard_mark(end, more_bytes)
+                              : area == GH_AREA_HOLES && !gh_holes_make(end, more_bytes)) {
         gh_unmap((void *)end, more_bytes);
-        GH_STORE(has_cells, false);
+        GH_STORE(*(area == GH_AREA_CELLS ? &has_cells : &may_use_holes), false);
         return false;
     }
     GH_PUBLISH(range->bytes, range->bytes + more_bytes);
@@ -123,8 +97,8 @@ static uint32_t *bucket_of(uintptr_t address) LOCKED {
 }
 
 static void link_in(uint32_t number) LOCKED {
-    uint32_t *bucket = bucket_of(numbered(number)->address);
-    numbered(number)->next = *bucket;
+    uint32_t *bucket = bucket_of(gh_record_numbered(number)->address);
+    gh_record_numbered(number)->next = *bucket;
     *bucket = number;
 }
 
@@ -134,27 +108,27 @@ static void grow_index(void) LOCKED {
         return;
     memset((void *)BOOKS.areas[GH_AREA_INDEX].start, 0, old_count * sizeof(uint32_t));
     for (uint32_t number = 1; number <= BOOKS.count; number++)
-        if (gh_state_is_live(numbered(number)->state))
+        if (gh_state_is_live(gh_record_numbered(number)->state))
             link_in(number);
 }
 
 /* The link to the live block that starts on that page, or one that holds 0. */
 static uint32_t *link_to(uintptr_t page) LOCKED {
     uint32_t *link = bucket_of(page);
-    while (*link && first_page(numbered(*link)) != page)
-        link = &numbered(*link)->next;
+    while (*link && gh_record_page(gh_record_numbered(*link)) != page)
+        link = &gh_record_numbered(*link)->next;
     return link;
 }
 
 static void set_unused(uint32_t number) LOCKED {
-    numbered(number)->next = unused;
+    gh_record_numbered(number)->next = unused;
     unused = number;
 }
 
 static uint32_t new_record(void) LOCKED {
     uint32_t number = unused;
     if (number) {
-        unused = numbered(number)->next;
+        unused = gh_record_numbered(number)->next;
         return number;
     }
     size_t bytes = BOOKS.areas[GH_AREA_RECORDS].bytes;
@@ -166,25 +140,31 @@ static uint32_t new_record(void) LOCKED {
     return (uint32_t)BOOKS.count;
 }
 
+static bool uses_holes(void) LOCKED {
+    return GH_LOAD(may_use_holes) && gh_holes_work();
+}
+
 /* The oldest freed record of a queue, if it has been remembered for long enough. Otherwise 0. */
 static uint32_t recycle(unsigned which) LOCKED {
     struct queue *queue = &queues[which];
     size_t limit =
         gh_guards_all() ? GH_MIN((size_t)KEPT_OF_ALL, 4 * GH_LOAD(gh_mode.most_guarded)) : KEPT_OF_SAMPLE;
-    if (which == EMPTY_QUEUE ? queue->count < KEPT_EMPTY : kept < limit || queue->count <= limit / 32)
+    /* Cells that will not be used again must not shorten the others' wait. */
+    size_t waiting = kept - (uses_holes() ? 0 : queues[HOLE_QUEUE].count);
+    if (which == EMPTY_QUEUE ? queue->count < KEPT_EMPTY : waiting < limit || queue->count <= limit / 32)
         return 0;
     uint32_t number = queue->oldest;
-    queue->oldest = numbered(number)->next;
+    queue->oldest = gh_record_numbered(number)->next;
     queue->count--;
     kept -= which != EMPTY_QUEUE;
-    GH_STORE(numbered(number)->state, 0);
+    GH_STORE(gh_record_numbered(number)->state, 0);
     return number;
 }
 
 static void remember(uint32_t number) LOCKED {
-    unsigned which = numbered(number)->queue;
+    unsigned which = gh_record_numbered(number)->queue;
     struct queue *queue = &queues[which];
-    *(queue->count++ ? &numbered(queue->newest)->next : &queue->oldest) = number;
+    *(queue->count++ ? &gh_record_numbered(queue->newest)->next : &queue->oldest) = number;
     queue->newest = number;
     kept += which != EMPTY_QUEUE;
 }
@@ -206,19 +186,19 @@ static uintptr_t next_place(enum gh_guarded_area area, size_t bytes, size_t alig
 }
 
 /* Cells share their guards. */
-static uintptr_t next_cell(size_t bytes) LOCKED {
-    const struct gh_guarded_range *range = &BOOKS.areas[GH_AREA_CELLS];
-    size_t end = cursors[GH_AREA_CELLS] + gh_page_bytes() + bytes;
+static uintptr_t next_cell(enum gh_guarded_area area, size_t bytes) LOCKED {
+    const struct gh_guarded_range *range = &BOOKS.areas[area];
+    size_t end = cursors[area] + gh_page_bytes() + bytes;
     while (end + gh_page_bytes() > range->bytes)
-        if (!extend(GH_AREA_CELLS, CELLS_STEP_BYTES))
+        if (!extend(area, CELLS_STEP_BYTES))
             return 0;
-    cursors[GH_AREA_CELLS] = end;
+    cursors[area] = end;
     return range->start + end - bytes;
 }
 
 static uintptr_t place_for(unsigned queue, size_t bytes, size_t alignment) LOCKED {
     if (queue < MAPPING_QUEUE)
-        return next_cell(bytes);
+        return next_cell(queue == HOLE_QUEUE ? GH_AREA_HOLES : GH_AREA_CELLS, bytes);
     if (queue == MAPPING_QUEUE && mappings >= MAX_MAPPINGS)
         return 0;
     for (size_t tries = 0; tries < PLACE_TRIES; tries++) {
@@ -235,7 +215,7 @@ static uint32_t reserve(unsigned queue, size_t bytes, size_t alignment) LOCKED {
     if (indexed >= bucket_count())
         grow_index();
     uint32_t number = bucket_count() ? recycle(queue) : 0;
-    uintptr_t place = number && queue < MAPPING_QUEUE ? first_page(numbered(number)) : 0;
+    uintptr_t place = number && queue < MAPPING_QUEUE ? gh_record_page(gh_record_numbered(number)) : 0;
     if (!number && (!bucket_count() || !(number = new_record())))
         return 0;
     if (!place && !(place = place_for(queue, bytes, alignment))) {
@@ -245,7 +225,8 @@ static uint32_t reserve(unsigned queue, size_t bytes, size_t alignment) LOCKED {
     mappings += queue == MAPPING_QUEUE;
     /* As a canary's first byte, it is no terminator, letter or -1. */
     uint8_t pattern = bytes ? (uint8_t)(0x80 | gh_random_next(&patterns) % 0x40) : 0;
-    *numbered(number) = (struct gh_guarded){.address = place, .pattern = pattern, .queue = (uint8_t)queue};
+    *gh_record_numbered(number) =
+        (struct gh_guarded){.address = place, .pattern = pattern, .queue = (uint8_t)queue};
     return number;
 }
 
@@ -259,91 +240,139 @@ static bool open_pages(unsigned queue, uintptr_t place, size_t bytes) {
     return (uintptr_t)mapping == place;
 }
 
-/* ---- Batches ---- */
+/* ---- Holes ---- */
 
-static bool advise_ready(const struct iovec *pages, int advice) LOCKED {
-    return GH_SYSCALL(GH_SYS_PROCESS_MADVISE, GH_PIDFD_SELF, pages, ready.count, advice, 0) ==
-           (long)(ready.count * gh_page_bytes());
+/* Puts markers on all but the live blocks. */
+static void mark_holes(void) LOCKED {
+    const struct gh_guarded_range *range = &BOOKS.areas[GH_AREA_HOLES];
+    uintptr_t from = range->start, end = from + range->bytes;
+    for (uintptr_t cell = from + gh_page_bytes(); cell < end; cell += 2 * gh_page_bytes())
+        if (*link_to(cell)) {
+            gh_guard_mark(from, cell - from);
+            from = cell + gh_page_bytes();
+        }
+    if (from < end)
+        gh_guard_mark(from, end - from);
+    spare_count = spares = 0;
 }
 
-/* Two calls take the place of a call and a page fault for each cell. */
-GH_NOINLINE static void open_batch(void) LOCKED {
-    static struct iovec pages[BATCH_CELLS]; /* not on the caller's stack, which may be short */
-    if (GH_SYSCALL(SYS_prctl, PR_GET_SECCOMP) != 0) {
-        GH_STORE(may_batch, false);
-        return;
+GH_COLD static void start_holes(void) LOCKED {
+    const struct gh_guarded_range *range = &BOOKS.areas[GH_AREA_HOLES];
+    bool did_fault = holes_fault;
+    holes_fault =
+        gh_holes_start(range->start, range->bytes, GH_LOAD(may_use_holes) && (did_fault || !has_tried_holes));
+    has_tried_holes = true;
+    if (did_fault && !holes_fault)
+        mark_holes();
+}
+
+static void follow_fork(void) LOCKED {
+    if (gh_holes_are_inherited())
+        start_holes();
+}
+
+static uintptr_t reserve_hole(void) LOCKED {
+    if (!next_hole)
+        next_hole = reserve(HOLE_QUEUE, gh_page_bytes(), gh_page_bytes());
+    return next_hole ? gh_record_numbered(next_hole)->address : 0;
+}
+
+/* As `reserve`, but the page is accessible, and may hold what another block left. */
+static uint32_t take_spare(void) LOCKED {
+    if (!has_tried_holes && BOOKS.allocations >= BLOCKS_BEFORE_HOLES && GH_LOAD(has_cells) &&
+        GH_LOAD(may_use_holes))
+        start_holes();
+    uint32_t number = spares;
+    if (number) {
+        spares = gh_record_numbered(number)->next;
+        spare_count--;
+        if (spares)
+            __builtin_prefetch(
+                (const char *)gh_record_numbered(spares)->address + gh_page_bytes() - GH_MARGIN_BYTES, 1);
+    } else if (uses_holes() && reserve_hole()) {
+        if (gh_holes_fill(gh_record_numbered(next_hole)->address))
+            number = next_hole;
+        else
+            set_unused(next_hole);
+        next_hole = 0;
     }
-    uint32_t number;
-    ready.count = ready.taken = 0;
-    while (ready.count < BATCH_CELLS && (number = reserve(1, gh_page_bytes(), gh_page_bytes()))) {
-        pages[ready.count] = (struct iovec){(void *)numbered(number)->address, gh_page_bytes()};
-        ready.numbers[ready.count++] = number;
-    }
-    ready.are_open = advise_ready(pages, GH_MADV_GUARD_REMOVE);
-    if (ready.are_open)
-        advise_ready(pages, GH_MADV_POPULATE_WRITE);
-    else
-        GH_STORE(may_batch, false);
+    return number;
 }
 
-/* As `reserve` for one page, which may be open already. */
-static uint32_t reserve_page(bool *is_open) LOCKED {
-    if (ready.taken == ready.count && GH_LOAD(may_batch) && BOOKS.allocations >= BLOCKS_BEFORE_BATCHES)
-        open_batch();
-    if (ready.taken == ready.count)
-        return reserve(1, gh_page_bytes(), gh_page_bytes());
-    *is_open = ready.are_open;
-    return ready.numbers[ready.taken++];
-}
-
-void gh_guarded_allow_batches(void) {
-    GH_STORE(may_batch, true);
+/* Strict hardening keeps nothing of what a freed block held. */
+static bool make_hole(uintptr_t page) LOCKED {
+    if (!uses_holes() || gh_mode.strict ||
+        BOOKS.mapped_bytes / gh_page_bytes() + spare_count >= GH_LOAD(gh_mode.most_guarded) ||
+        !reserve_hole() || !gh_holes_move(page, gh_record_numbered(next_hole)->address))
+        return holes_fault && gh_holes_punch(page);
+    gh_record_numbered(next_hole)->next = spares;
+    spares = next_hole;
+    spare_count++;
+    next_hole = 0;
+    return true;
 }
 
 /* The wait is bounded, since the caller may have interrupted the lock's holder. */
-void gh_guarded_forbid_batches(void) GH_UNCHECKED_LOCKS {
+static bool lock_in_time(void) GH_LOCK_NOTE(try_acquire_capability(true, BOOKS.lock)) GH_UNCHECKED_LOCKS {
     enum { MOST_NAPS = 1000 };
     static const struct timespec nap = {.tv_nsec = 1000 * 1000L};
-    if (!__atomic_exchange_n(&may_batch, false, __ATOMIC_SEQ_CST))
-        return;
     for (size_t naps = 0; naps < MOST_NAPS; naps++) {
-        if (gh_try_lock(&BOOKS.lock)) {
-            gh_unlock(&BOOKS.lock);
-            return;
-        }
+        if (gh_try_lock(&BOOKS.lock))
+            return true;
         GH_SYSCALL(SYS_futex, &(uint32_t){0}, FUTEX_WAIT_PRIVATE, 0, &nap);
     }
+    return false;
+}
+
+void gh_guarded_allow_holes(void) {
+    GH_STORE(may_use_holes, true);
+}
+
+void gh_guarded_forbid_holes(void) {
+    if (__atomic_exchange_n(&may_use_holes, false, __ATOMIC_SEQ_CST) && lock_in_time())
+        gh_unlock(&BOOKS.lock);
+}
+
+void gh_guarded_restart_in_child(void) {
+    if (gh_try_lock(&BOOKS.lock)) {
+        follow_fork();
+        gh_unlock(&BOOKS.lock);
+    }
+}
+
+bool gh_guarded_mark_hole(uintptr_t address) {
+    const struct gh_guarded_range *range = &BOOKS.areas[GH_AREA_HOLES];
+    if (address - range->start >= GH_LOAD(range->bytes) || !lock_in_time())
+        return false;
+    /* Another thread may have given it a page since. The kernel puts no marker in locked memory. */
+    uintptr_t page = gh_align_down(address, gh_page_bytes());
+    bool is_done =
+        gh_advise((void *)page, gh_page_bytes(), GH_MADV_POPULATE_READ) ||
+        gh_guard_mark(page, gh_page_bytes()) ||
+        (GH_SYSCALL(SYS_munlock, page, gh_page_bytes()) == 0 && gh_guard_mark(page, gh_page_bytes()));
+    gh_unlock(&BOOKS.lock);
+    return is_done;
 }
 
 /* ---- Blocks ---- */
 
-static void fill_record(struct gh_guarded *record, const struct gh_request *request) {
-    record->size_bytes = request->size_bytes;
-    record->allocated_site = request->site;
-    record->allocated_thread = gh_libc_thread_id();
-    if (request->guard == GH_GUARD_END)
-        record->address += gh_align_down(pages_bytes(record) - record->size_bytes, request->alignment);
-    size_t before_bytes = gh_margin_before(record, gh_page_bytes());
-    if (before_bytes)
-        memset((void *)(record->address - before_bytes), record->pattern, before_bytes);
-    size_t after_bytes = gh_margin_after(record, gh_page_bytes());
-    if (after_bytes)
-        memset((void *)(record->address + record->size_bytes), record->pattern, after_bytes);
-}
-
 static bool allocate_in(unsigned queue, const struct gh_request *request, struct gh_block *block) {
     size_t bytes = gh_align_up(request->size_bytes, gh_page_bytes());
-    bool is_open = false;
+    /* A program may discard a whole page of its own, which must not leave a hole. */
+    bool suits_hole = queue == 1 && request->size_bytes < bytes;
     gh_lock(&BOOKS.lock);
-    uint32_t number = queue == 1 ? reserve_page(&is_open)
-                                 : reserve(queue, bytes, GH_MAX(request->alignment, gh_page_bytes()));
+    follow_fork();
+    uint32_t spare = suits_hole ? take_spare() : 0;
+    uint32_t number = spare ? spare : reserve(queue, bytes, GH_MAX(request->alignment, gh_page_bytes()));
     gh_unlock(&BOOKS.lock);
     if (!number)
         return false;
-    struct gh_guarded *record = numbered(number);
-    is_open = is_open || open_pages(queue, record->address, bytes);
+    struct gh_guarded *record = gh_record_numbered(number);
+    bool is_open = spare || open_pages(queue, record->address, bytes);
     if (is_open)
-        fill_record(record, request);
+        gh_record_fill(record, request);
+    if (spare)
+        memset((void *)record->address, 0, request->size_bytes);
 
     gh_lock(&BOOKS.lock);
     if (is_open) {
@@ -354,7 +383,7 @@ static bool allocate_in(unsigned queue, const struct gh_request *request, struct
         GH_STORE(BOOKS.live_blocks, BOOKS.live_blocks + (bytes > 0));
         GH_STORE(BOOKS.mapped_bytes, BOOKS.mapped_bytes + bytes);
         GH_PUBLISH(record->state, gh_live_state(request->family, request->sampled));
-        describe(record, block);
+        gh_record_describe(record, block);
     } else {
         mappings -= queue == MAPPING_QUEUE;
         set_unused(number);
@@ -376,7 +405,7 @@ bool gh_guarded_allocate(const struct gh_request *request, struct gh_block *bloc
 
 /* The kernel puts no marker on locked pages. Such a cell becomes a hole, which takes one mapping for good. */
 static void seal_cell(struct gh_guarded *record) {
-    if (gh_guard_mark(first_page(record), pages_bytes(record)))
+    if (gh_guard_mark(gh_record_page(record), gh_record_pages_bytes(record)))
         return;
     gh_lock(&BOOKS.lock);
     bool may_split = mappings < MAX_MAPPINGS / 2;
@@ -384,8 +413,8 @@ static void seal_cell(struct gh_guarded *record) {
     gh_unlock(&BOOKS.lock);
     if (!may_split)
         GH_STORE(has_cells, false);
-    if (!may_split || !gh_unmap((void *)first_page(record), pages_bytes(record)))
-        gh_advise((void *)first_page(record), pages_bytes(record), MADV_DONTNEED);
+    if (!may_split || !gh_unmap((void *)gh_record_page(record), gh_record_pages_bytes(record)))
+        gh_advise((void *)gh_record_page(record), gh_record_pages_bytes(record), MADV_DONTNEED);
     record->queue = MAPPING_QUEUE;
 }
 
@@ -393,8 +422,10 @@ bool gh_guarded_free(const struct gh_block *block) {
     struct gh_guarded *record = gh_guarded_record(block);
     size_t bytes = gh_align_up(block->size_bytes, gh_page_bytes());
     gh_lock(&BOOKS.lock);
+    follow_fork();
+    bool is_hole = false;
     uint32_t *link = link_to(gh_align_down(block->address, gh_page_bytes()));
-    uint32_t number = *link && numbered(*link) == record ? *link : 0;
+    uint32_t number = *link && gh_record_numbered(*link) == record ? *link : 0;
     if (number) {
         *link = record->next;
         indexed--;
@@ -402,16 +433,19 @@ bool gh_guarded_free(const struct gh_block *block) {
         GH_STORE(BOOKS.mapped_bytes, BOOKS.mapped_bytes - bytes);
         record->freed_thread = gh_libc_thread_id();
         GH_PUBLISH(record->state, GH_STATE_QUARANTINED);
+        is_hole = record->queue == HOLE_QUEUE && make_hole(gh_record_page(record));
     }
+    if (is_hole)
+        remember(number);
     gh_unlock(&BOOKS.lock);
-    if (!number)
-        return false;
+    if (!number || is_hole)
+        return is_hole;
 
     bool is_mapping = record->queue == MAPPING_QUEUE;
     if (record->queue < MAPPING_QUEUE)
         seal_cell(record);
-    else if (is_mapping && !gh_unmap((void *)first_page(record), bytes))
-        gh_advise((void *)first_page(record), bytes, MADV_DONTNEED);
+    else if (is_mapping && !gh_unmap((void *)gh_record_page(record), bytes))
+        gh_advise((void *)gh_record_page(record), bytes, MADV_DONTNEED);
     gh_lock(&BOOKS.lock);
     mappings -= is_mapping;
     remember(number);
@@ -428,56 +462,7 @@ bool gh_guarded_find(uintptr_t address, struct gh_block *block) {
     for (size_t back = 0; !number && (back == 0 || back < longest_bytes); back += gh_page_bytes())
         number = *link_to(page - back);
     if (number)
-        describe(numbered(number), block);
+        gh_record_describe(gh_record_numbered(number), block);
     gh_unlock(&BOOKS.lock);
     return number && address - block->address < GH_MAX(block->size_bytes, (size_t)1);
-}
-
-bool gh_guarded_nearest(uintptr_t address, struct gh_block *block) {
-    struct gh_guarded *nearest = NULL;
-    uint64_t least_bytes = REACH_BYTES;
-    for (uint64_t number = GH_ACQUIRE(BOOKS.count); number > 0; number--) {
-        struct gh_guarded *record = numbered(number);
-        uint16_t state = GH_ACQUIRE(record->state);
-        uintptr_t end = record->address + record->size_bytes;
-        uint64_t apart_bytes = address < record->address ? record->address - address
-                               : address < end           ? 0
-                                                         : address - end + 1;
-        if (state && (apart_bytes < least_bytes || (apart_bytes == least_bytes && gh_state_is_live(state)))) {
-            nearest = record;
-            least_bytes = apart_bytes;
-        }
-    }
-    if (nearest)
-        describe(nearest, block);
-    return nearest != NULL;
-}
-
-static bool is_all(uint8_t pattern, const uint8_t *bytes, size_t count) {
-    return count == 0 || (bytes[0] == pattern && memcmp(bytes, bytes + 1, count - 1) == 0);
-}
-
-uintptr_t gh_guarded_damage(const struct gh_guarded *record) {
-    const uint8_t *start = (const uint8_t *)record->address, *end = start + record->size_bytes;
-    size_t before_bytes = gh_margin_before(record, gh_page_bytes());
-    size_t after_bytes = gh_margin_after(record, gh_page_bytes());
-    if (is_all(record->pattern, end, after_bytes) &&
-        is_all(record->pattern, start - before_bytes, before_bytes))
-        return 0;
-    for (size_t i = 0; i < after_bytes; i++)
-        if (end[i] != record->pattern)
-            return (uintptr_t)(end + i);
-    for (size_t i = 1; i <= before_bytes; i++)
-        if (*(start - i) != record->pattern)
-            return (uintptr_t)(start - i);
-    return 0;
-}
-
-void gh_guarded_iterate(void (*visit)(const struct gh_block *, void *), void *context) {
-    for (uint64_t number = 1; number <= BOOKS.count; number++) {
-        struct gh_block block;
-        describe(numbered(number), &block);
-        if (block.family)
-            visit(&block, context);
-    }
 }

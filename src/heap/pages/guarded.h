@@ -3,10 +3,11 @@
  * Usually a block is a mapping with nothing mapped around it. Freeing unmaps it, and its addresses come round
  * again only after terabytes of others, so neither a guard nor a freed block counts against any limit. When
  * every block is guarded, short ones take *cells* of one mapping instead, kept apart by the kernel's markers;
- * a cell is reused once millions of others have been freed. A block of no bytes is only an address.
+ * a cell is reused once millions of others have been freed. Once a program has shown that it wants many,
+ * those below a page take cells between holes (guard_holes.h). A block of no bytes is only an address.
  *
  * The lock in the books guards the records, the index of the live ones and the queues of the freed. No page
- * of a block is mapped or sealed under it, but a batch of cells is opened. */
+ * of a block is mapped or sealed under it, except among the holes. */
 #ifndef GH_HEAP_PAGES_GUARDED_H
 #define GH_HEAP_PAGES_GUARDED_H
 
@@ -17,9 +18,12 @@ extern GH_HIDDEN struct gh_unit gh_guarded_unit;
 
 void gh_guarded_start(struct gh_random *random);
 
-/* Batches make calls that a sandbox may kill for. Once they are forbidden, no thread is in one. */
-void gh_guarded_allow_batches(void);
-void gh_guarded_forbid_batches(void);
+/* Holes need calls that a sandbox may kill for. Once those are forbidden, no thread is in one. */
+void gh_guarded_allow_holes(void);
+void gh_guarded_forbid_holes(void);
+void gh_guarded_restart_in_child(void);
+/* For SIGBUS. True if the address was a hole, and the access will not raise that signal again. */
+bool gh_guarded_mark_hole(uintptr_t address);
 
 /* Whether the address is among those that guarded blocks have had, with their guards. */
 GH_INLINE bool gh_guarded_area_holds(uintptr_t address) {
