@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+import threading
 import time
 
 from bench.harness import WORKLOADS, BenchError, Workload
@@ -13,10 +14,14 @@ def free_port() -> int:
 
 
 def redis() -> Workload:
-    port = str(free_port())
-    address = ["-h", "127.0.0.1", "-p", port]
+    ports: dict[int, str] = {}  # for each thread of the harness, which may run two servers at once
+
+    def own_port() -> str:
+        return ports.setdefault(threading.get_ident(), str(free_port()))
 
     def load() -> None:
+        port = own_port()
+        address = ["-h", "127.0.0.1", "-p", port]
         deadline = time.monotonic() + 30
         while subprocess.run(["redis-cli", *address, "ping"], capture_output=True).returncode:
             if time.monotonic() > deadline:
@@ -28,7 +33,8 @@ def redis() -> Workload:
         subprocess.run(["redis-cli", *address, "flushall"], check=True, capture_output=True)
         subprocess.run(["redis-cli", *address, "shutdown", "nosave"], check=True)
 
-    return Workload("redis", ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""],
+    return Workload("redis",
+                    lambda _: ["redis-server", "--bind", "127.0.0.1", "--port", own_port(), "--save", ""],
                     same_output=False, client=load)
 
 

@@ -1,5 +1,6 @@
 """guarded blocks: their cost, a rare bug beside GWP-ASan, and `--guard all` beside Memcheck"""
 
+import json
 import math
 import os
 import re
@@ -8,7 +9,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
-from statistics import geometric_mean, mean, median
+from statistics import geometric_mean, mean, median, stdev
 
 from bench.harness import RUN_LIMIT_SECONDS, Bench, BenchError, Command, Variant, Workload, progress
 from bench.peers import SCUDO
@@ -44,20 +45,23 @@ def scudo(name: str, one_in: int) -> Variant:
 
 def cost_under_strict(bench: Bench) -> None:
     variants = [bench.ours("unguarded", STRICT + ":guard_bytes=0"), bench.ours("strict", STRICT)]
-    results = bench.compare(real_programs(), variants, close=("unguarded", "strict"), close_factor=3)
-    bench.time_table(results, "unguarded")
+    results = bench.compare(real_programs(), variants)
     bench.memory_table(results, "unguarded")
     if not results.has("strict", "unguarded"):
         return
+    more = [results.median(name, "strict", peak_bytes) - results.median(name, "unguarded", peak_bytes)
+            for name in results.workloads]
+    bench.target("most peak RSS that guarding adds", max(more) / MIB, 2, " MiB")
+
+    results = bench.compare_on_one_core(real_programs(), variants)
+    bench.time_table(results, "unguarded", "CPU time side by side on one core")
     names = results.workloads
     rounds = [geometric_mean(results.samples[name, "strict"][number].seconds /
                              results.samples[name, "unguarded"][number].seconds for name in names) - 1
               for number in range(len(results.samples[names[0], "strict"]))]
-    bench.target(f"time that guarding adds, geometric mean (rounds: {min(rounds):.1%} to {max(rounds):.1%})",
-                 100 * (results.mean("strict", "unguarded") - 1), 1, "%")
-    more = [results.median(name, "strict", peak_bytes) - results.median(name, "unguarded", peak_bytes)
-            for name in names]
-    bench.target("most peak RSS that guarding adds", max(more) / MIB, 2, " MiB")
+    # Guarding is paced by the clock, so a program that has half a core guards twice as much.
+    bench.target("CPU time that guarding adds at up to twice its usual rate, geometric mean "
+                 f"(standard error {stdev(rounds) / math.sqrt(len(rounds)):.2%})", 100 * mean(rounds), 1, "%")
 
 
 def requests_until_caught(bench: Bench, server: Path, variant: Variant, every: int, first: int) -> int:
@@ -114,23 +118,29 @@ def rare_bug(bench: Bench) -> None:
                 [[strict.name, ", ".join(f"{count:,}" for count in sorted(counts))]])
 
 
-def blocks_row(name: str, log: Path, faults: float) -> list[str]:
-    """Both sides must have had the program's blocks, of which each guarded one takes a page fault or more."""
-    summary = re.search(r"total heap usage: ([\d,]+) allocs", log.read_text(errors="replace"))
-    blocks = int(summary[1].replace(",", "")) if summary else 0
-    if blocks < faults / 100:
-        raise BenchError(f"Memcheck did not replace the allocator of {name}: it saw {blocks:,} blocks")
-    if faults < blocks * 0.9:
-        raise BenchError(f"--guard all took {faults:,.0f} page faults for the {blocks:,} blocks of {name}, "
-                         "so it did not guard them all")
-    return [name, f"{blocks:,}", f"{faults:,.0f}"]
+def blocks_row(bench: Bench, name: str) -> list[str]:
+    """Both sides must have had the program's blocks. A guarded one is counted in no size class."""
+    log = (bench.scratch / f"memcheck-{name}").read_text(errors="replace")
+    summary = re.search(r"total heap usage: ([\d,]+) allocs", log)
+    theirs = int(summary[1].replace(",", "")) if summary else 0
+    report = json.loads(subprocess.check_output(
+        [bench.glassheap, "report", "--json", "--at", "end", bench.scratch / f"{name}.glassheap"]))
+    ours = sum(site["allocated_blocks"] for site in report["sites"])
+    unguarded = sum(row["popped"] for row in report["heap"]["classes"])
+    unguarded += report["heap"]["large"]["allocations"]
+    if not ours / 10 < theirs < ours * 10:
+        raise BenchError(f"Memcheck saw {theirs:,} blocks of {name}, and --guard all about {ours:,}")
+    if unguarded > theirs / 1000:
+        raise BenchError(f"--guard all left {unguarded:,} of the {theirs:,} blocks of {name} unguarded")
+    return [name, f"{theirs:,}", f"{ours:,}", f"{unguarded:,}"]
 
 
 def beside_memcheck(bench: Bench) -> None:
     # A false alarm ends a workload, and with it the suite. Debian's Redis is linked with jemalloc.
     memcheck = ["valgrind", "--leak-check=no", "--soname-synonyms=somalloc=libjemalloc*",
                 "--log-file=memcheck-%q{BENCH_WORKLOAD}"]
-    guard_all: Command = [bench.glassheap, "run", "--force", "-o", "bench.glassheap", "--guard", "all", "--"]
+    guard_all: Command = ["sh", "-c", 'exec "$0" run --force -o $BENCH_WORKLOAD.glassheap --guard all -- "$@"',
+                          bench.glassheap]
     workloads = [replace(one, environment={**one.environment, "BENCH_WORKLOAD": one.name})
                  for one in real_programs()]
     variants = [Variant("guard-all", prefix=guard_all), Variant("memcheck", prefix=memcheck)]
@@ -138,10 +148,8 @@ def beside_memcheck(bench: Bench) -> None:
     bench.time_table(results, "memcheck")
     bench.memory_table(results, "memcheck")
     if results.has("guard-all", "memcheck"):
-        bench.table("What each side saw", ["workload", "Memcheck's blocks", "our page faults"],
-                    [blocks_row(name, bench.scratch / f"memcheck-{name}",
-                                results.median(name, "guard-all", page_faults))
-                     for name in results.workloads])
+        bench.table("What each side saw", ["workload", "Memcheck's blocks", "ours, from samples", "unguarded"],
+                    [blocks_row(bench, name) for name in results.workloads])
         bench.target("time of --guard all over Memcheck's, geometric mean",
                      results.mean("guard-all", "memcheck"), 1 / 3)
 
