@@ -323,6 +323,18 @@ GH_INLINE uint64_t gh_margin_after(const struct gh_guarded *block, uint64_t page
     return block->size_bytes ? GH_MIN(rest_bytes, (uint64_t)GH_MARGIN_BYTES) : 0;
 }
 
+/* An access is blamed on the block with the least distance, if that is below the reach. It is twice the bytes
+ * between the two, and one more for a freed block. */
+enum { GH_GUARDED_REACH = 2 * (64 << 10) };
+
+GH_INLINE uint64_t gh_guarded_distance(const struct gh_guarded *block, uint16_t state, uintptr_t address) {
+    uintptr_t end = block->address + block->size_bytes;
+    uint64_t bytes = address < block->address ? block->address - address
+                     : address < end          ? 0
+                                              : address - end + 1;
+    return state && bytes < GH_GUARDED_REACH ? 2 * bytes + !gh_state_is_live(state) : GH_GUARDED_REACH;
+}
+
 struct gh_guarded_range {
     uintptr_t start;
     uint64_t bytes; /* used so far; never falls */

@@ -82,6 +82,22 @@ STEP void write_after_free(size_t bytes) {
     address[bytes / 2] = 1;
 }
 
+STEP void block_signals(size_t blocks_before) {
+    sigset_t all;
+    sigfillset(&all);
+    sigdelset(&all, SIGQUIT);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    for (size_t i = 0; i < blocks_before; i++) {
+        kept[0] = malloc(1);
+        free(kept[0]);
+    }
+}
+
+STEP void write_past_end(size_t bytes) {
+    volatile char *volatile address = noted(malloc(bytes));
+    address[bytes] = 1;
+}
+
 /* By then the block has left the quarantine, and its span has ended. */
 STEP void write_much_later(size_t bytes) {
     enum { COUNT = 4000 };
@@ -278,6 +294,8 @@ int main(int count, char **arguments) {
                  ROW(overflow_by_kernel),
                  ROW(overrun),
                  ROW(write_after_free),
+                 ROW(block_signals),
+                 ROW(write_past_end),
                  ROW(write_much_later),
                  ROW(overflow_and_free),
                  ROW(untouched),

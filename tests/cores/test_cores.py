@@ -7,6 +7,7 @@ import signal
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -115,6 +116,19 @@ def test_a_misuse_leads_the_report_of_its_core(tools, step, options, expected):
     assert report["findings"][0]["kind"] == "misuse"
     first_lines = tools.call("report", core).stdout.splitlines()[:3]
     assert crash["what"] in first_lines[0] and f"(cored.c:{crash['access'][0]['line']})" in first_lines[2]
+
+
+@pytest.mark.parametrize("blocks_before", [0, 5000])
+@pytest.mark.parametrize("step, misuse, offset", [("write_after_free", "use_after_free", 32),
+                                                  ("write_past_end", "overflow", 64)])
+def test_a_core_names_the_fault_of_a_thread_that_blocks_signals(tools, step, misuse, offset, blocks_before):
+    core = tools.core("kernel", f"block_signals={blocks_before}", f"{step}=64", options="guard_bytes=1")
+    crash = tools.json("report", core)["crash"]
+    assert (crash["kind"], crash["address"] - crash["block"]["address"]) == (misuse, offset)
+    assert [crash[key][0]["function"] for key in ("access", "freed", "allocated") if crash[key]] == [step] * (
+        3 if misuse == "use_after_free" else 2)
+    source = Path(__file__).with_name("cored.c").read_text().splitlines()
+    assert source[crash["access"][0]["line"] - 1].endswith("] = 1;")
 
 
 def test_python_frames(tools, kind):

@@ -134,6 +134,15 @@ def test_a_later_handler_runs_after_the_report(scenario):
     assert done.returncode == signal.SIGSEGV and " after free at offset 0" in done.stderr
 
 
+@pytest.mark.parametrize("name, said", [("read_after_free", "stopped the process"),
+                                        ("read_after_free_with_a_handler", "which the program handled")])
+def test_the_finding_says_whether_the_program_went_on(glassheap, program, tmp_path, name, said):
+    subprocess.run([glassheap, "run", "-o", tmp_path / "r", "--guard", "all", program("guarded"), name, "40"],
+                   capture_output=True, timeout=120)
+    report = json.loads(subprocess.check_output([glassheap, "report", "--json", tmp_path / "r"]))
+    assert said in report["findings"][0]["evidence"]
+
+
 def test_the_handler_can_be_left_out(scenario):
     done = scenario("guarded", "read_after_free", 40, options=ALL + ":GWP_ASAN_InstallSignalHandlers=0")
     assert (done.returncode, done.stderr) == (-signal.SIGSEGV, "")

@@ -1,5 +1,7 @@
-/* The finding for a misuse of memory that the library stopped. */
+/* The finding for a misuse of memory that the library caught. */
 #include "cli/analysis/findings.h"
+#include "cli/common/process.h"
+#include "cli/probes/core/core.h"
 
 /* Takes over `text`. */
 static char *add_place(char *text, const char *before, const struct gh_view_site *stack) {
@@ -20,13 +22,24 @@ static char *advice_of(const struct gh_view_crash *crash) {
                        : "Compare the index or the length there with the size that was allocated.");
 }
 
+/* The program's own handler may recover. */
+static const char *outcome_of(const struct gh_view *view) {
+    const struct gh_view_process *process = view->process;
+    int signal = view->core ? view->core->signal : process->ending == GH_ENDING_SIGNAL ? process->status : 0;
+    if (gh_is_crash(signal))
+        return "The library stopped the process there.";
+    return process->ending == GH_ENDING_EXIT && process->status >= 0
+               ? "The library raised a signal there, which the program handled."
+               : "The library raised a signal there.";
+}
+
 void gh_find_misuse(struct gh_findings *findings, const struct gh_view *view) {
     const struct gh_view_crash *crash = view->crash;
     const struct gh_view_site *access = &crash->stacks[GH_CRASH_ACCESS];
     char *what = gh_safe_text(crash->facts.what), *place = access->frame_count ? gh_site_name(access) : NULL;
     const char *verb = strcmp(crash->facts.how, GH_CRASH_BY_DISCOVERY) == 0 ? "Found" : "Stopped";
     char *title = xasprintf("%s%s%s: %s.", verb, place ? " in " : "", place ? place : "", what);
-    char *evidence = xstrdup("The library stopped the process there.");
+    char *evidence = xstrdup(outcome_of(view));
     evidence = add_place(evidence, " The block was freed in ", &crash->stacks[GH_CRASH_FREED]);
     evidence = add_place(evidence, " The block was allocated in ", &crash->stacks[GH_CRASH_ALLOCATED]);
     evidence = add_place(evidence, " The block that probably overflowed was allocated in ",

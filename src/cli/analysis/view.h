@@ -55,7 +55,7 @@ struct gh_view_process {
     enum gh_ending ending;
     int status;      /* the exit status, or the signal; -1 if unknown */
     bool oom_killed; /* by the kernel, for lack of memory */
-    bool has_crash;  /* the library stopped it for a misuse */
+    bool has_crash;  /* the library caught it in a misuse */
     bool is_scanned;
     uint64_t lost_bytes;    /* at its last scan; unmeasured without one, or if that could not tell */
     const char *unreadable; /* NULL, or the cause and the remedy */

@@ -6,9 +6,6 @@
 
 #define BOOKS (gh_heap_books.guarded)
 
-/* An access further than this from every block is not blamed on one. */
-enum { REACH_BYTES = 64 << 10 };
-
 struct gh_unit gh_guarded_unit;
 
 void gh_record_describe(struct gh_guarded *record, struct gh_block *block) {
@@ -38,17 +35,13 @@ void gh_record_fill(struct gh_guarded *record, const struct gh_request *request)
 
 bool gh_guarded_nearest(uintptr_t address, struct gh_block *block) {
     struct gh_guarded *nearest = NULL;
-    uint64_t least_bytes = REACH_BYTES;
+    uint64_t least = GH_GUARDED_REACH;
     for (uint64_t number = GH_ACQUIRE(BOOKS.count); number > 0; number--) {
         struct gh_guarded *record = gh_record_numbered(number);
-        uint16_t state = GH_ACQUIRE(record->state);
-        uintptr_t end = record->address + record->size_bytes;
-        uint64_t apart_bytes = address < record->address ? record->address - address
-                               : address < end           ? 0
-                                                         : address - end + 1;
-        if (state && (apart_bytes < least_bytes || (apart_bytes == least_bytes && gh_state_is_live(state)))) {
+        uint64_t distance = gh_guarded_distance(record, GH_ACQUIRE(record->state), address);
+        if (distance < least) {
             nearest = record;
-            least_bytes = apart_bytes;
+            least = distance;
         }
     }
     if (nearest)

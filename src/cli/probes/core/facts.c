@@ -108,7 +108,7 @@ static enum gh_inspect_error why_no_books(const struct gh_core *core, enum gh_in
 }
 
 static void amend(const struct gh_source *source, struct gh_snapshot *snapshot) {
-    const struct gh_core *core = source->context;
+    struct gh_core *core = source->context;
     struct gh_rss *rss = &snapshot->rss;
     snapshot->books = snapshot->books ? why_no_books(core, snapshot->books) : GH_INSPECT_OK;
     rss->total_bytes = rss->heap_bytes = rss->high_water_bytes = rss->huge_bytes = rss->skew_bytes =
@@ -120,6 +120,7 @@ static void amend(const struct gh_source *source, struct gh_snapshot *snapshot) 
     if (core->facts.thread_count == 0)
         snapshot->threads_live = snapshot->threads_seen = GH_UNMEASURED;
     forget_heap_figures(&snapshot->heap);
+    gh_core_explain_fault(core, snapshot);
     for (size_t id = 0; id < snapshot->profile.site_count; id++) {
         struct gh_site *site = &snapshot->profile.sites[id];
         site->resident_bytes = site->pss_bytes = site->pinned_bytes = GH_UNMEASURED;

@@ -3,6 +3,7 @@
  * libelf is not used, because it refuses a core whose end is missing, and those are common. */
 #include "cli/probes/core/state.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 /* Above this lie only the kernel's own pages, such as [vsyscall]. */
@@ -111,6 +112,16 @@ static void take_status(struct parser *parser, const uint8_t *data, size_t bytes
     thread->thread_pointer = OWN_MACHINE == EM_X86_64 ? thread->words[X86_FS_BASE] : 0;
 }
 
+static void take_signal(struct gh_core *core, const uint8_t *data, size_t bytes) {
+    siginfo_t info;
+    if (bytes < sizeof info || core->is_foreign)
+        return;
+    memcpy(&info, data, sizeof info);
+    if (info.si_signo == core->facts.signal && ((info.si_signo == SIGSEGV && info.si_code == SEGV_MAPERR) ||
+                                                (info.si_signo == SIGBUS && info.si_code == BUS_ADRERR)))
+        core->fault_address = (uintptr_t)info.si_addr;
+}
+
 static void take_process(struct gh_core *core, const uint8_t *data, size_t bytes) {
     struct process_note process;
     if (bytes < sizeof process)
@@ -167,6 +178,9 @@ static void take_note(struct parser *parser, uint32_t type, const uint8_t *data,
         break;
     case NT_PRPSINFO:
         take_process(parser->core, data, bytes);
+        break;
+    case NT_SIGINFO:
+        take_signal(parser->core, data, bytes);
         break;
     case NT_AUXV:
         take_auxiliary_vector(parser->core, data, bytes);

@@ -41,6 +41,8 @@ struct gh_core {
     bool lists_files;
     bool lacks_private_memory; /* by coredump_filter */
     int parent_pid;
+    uint64_t fault_address; /* if it died for a page that was not there; else 0 */
+    struct gh_crash crash;
     char name[GH_NAME_TEXT], command[GH_COMMAND_TEXT];
     uint64_t first_stack, vdso, program; /* an address in each, or 0 */
     struct gh_core_segment *segments;    /* in order and apart */
@@ -71,6 +73,9 @@ void gh_core_identify_files(struct gh_core *core);
 /* The gaps that the core itself shows, and then those that the library's books tell of. */
 void gh_core_find_plain_gaps(struct gh_core *core);
 void gh_core_find_hidden_gaps(struct gh_core *core);
+
+/* Gives a snapshot without a misuse the one that the fatal fault shows, if there is one. */
+void gh_core_explain_fault(struct gh_core *core, struct gh_snapshot *snapshot);
 
 extern const struct gh_facts gh_facts_of_cores;
 
