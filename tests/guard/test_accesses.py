@@ -81,7 +81,8 @@ def test_a_page_that_has_moved_is_guarded(scenario, stacks, name, options):
     assert functions(stacks(done.stderr)).items() >= {("access", "read_byte"), ("allocated", "make_block")}
 
 
-@pytest.mark.parametrize("block", range(5), ids=["freed_before", "live_before", "freed_after", "locked", "new"])
+@pytest.mark.parametrize("block", range(5),
+                         ids=["freed_before", "live_before", "freed_after", "locked", "new"])
 @pytest.mark.parametrize("change", ["forks", "clones", "shares_pages", "replaces_descriptors",
                                     "forks_in_a_sandbox", "handles_sigbus"])
 def test_blocks_stay_guarded_whatever_the_program_does(scenario, stacks, change, block):

@@ -185,12 +185,13 @@ static uintptr_t next_place(enum gh_guarded_area area, size_t bytes, size_t alig
     return place;
 }
 
-/* Cells share their guards. */
+/* Cells share their guards. The area grows in few steps: each waits for a reader of smaps, to whom the kernel
+ * then shows the mapping again. */
 static uintptr_t next_cell(enum gh_guarded_area area, size_t bytes) LOCKED {
     const struct gh_guarded_range *range = &BOOKS.areas[area];
     size_t end = cursors[area] + gh_page_bytes() + bytes;
     while (end + gh_page_bytes() > range->bytes)
-        if (!extend(area, CELLS_STEP_BYTES))
+        if (!extend(area, gh_align_up(range->bytes / 4 + 1, CELLS_STEP_BYTES)))
             return 0;
     cursors[area] = end;
     return range->start + end - bytes;
