@@ -1,10 +1,5 @@
 #include "access/field_counters.h"
 
-#include "access/host.h"
-#include "base/sys.h"
-
-enum { STACK_WORDS_SEARCHED = 256 };
-
 /* The counters' index has bits of the hash above the entry, so that a search seldom reads a wrong counter. */
 enum { ENTRY_MASK = 2 * GH_MAX_COUNTERS - 1 };
 
@@ -66,23 +61,6 @@ long gh_instruction_of(const struct gh_access *access) {
 
 /* ---- Counters ---- */
 
-static void note_pointers(struct gh_counter *counter, uintptr_t block, size_t block_bytes) {
-    static const uint8_t register_numbers[GH_SAVED_REGISTER_COUNT] = GH_SAVED_REGISTERS;
-    const uintptr_t *stack = (const uintptr_t *)counter->stack_pointer;
-    uintptr_t page_end = gh_align_up((uintptr_t)stack, gh_page_bytes());
-    size_t words = STACK_WORDS_SEARCHED, seen = 0;
-    if (page_end < (uintptr_t)(stack + words) && !gh_is_readable(page_end))
-        words = (page_end - (uintptr_t)stack) / sizeof *stack;
-
-    for (size_t i = 0; i < GH_SAVED_REGISTER_COUNT + words && seen < GH_COUNTER_POINTERS; i++) {
-        bool is_register = i < GH_SAVED_REGISTER_COUNT;
-        uintptr_t offset = (is_register ? counter->registers[i] : stack[i - GH_SAVED_REGISTER_COUNT]) - block;
-        size_t place = is_register ? register_numbers[i] : GH_FIRST_STACK_PLACE + i - GH_SAVED_REGISTER_COUNT;
-        if (offset <= block_bytes)
-            counter->pointers[seen++] = (struct gh_pointer_seen){place & 0xffff, offset & 0xffffffffffff};
-    }
-}
-
 static uint16_t width_of(const struct gh_access *access) {
     return (uint16_t)GH_MIN(access->bytes, (size_t)GH_MAX_WIDTH_BYTES + 1);
 }
@@ -94,8 +72,7 @@ static GH_NOINLINE long make_counter(const struct gh_access *access, const struc
                      : gh_take_entry(&gh_access_books.fields.counters, GH_MAX_COUNTERS);
     if (entry == GH_NO_ENTRY)
         return GH_NO_ENTRY;
-    struct gh_counter *counter = &gh_field_tallies->counters[entry];
-    *counter = (struct gh_counter){
+    gh_field_tallies->counters[entry] = (struct gh_counter){
         .key = access->key,
         .group = (uint32_t)place->group,
         .width_bytes = width_of(access),
@@ -104,15 +81,9 @@ static GH_NOINLINE long make_counter(const struct gh_access *access, const struc
         .offset = place->offset,
         .instruction = (uint32_t)instruction,
         .longest_bytes = access->bytes,
-        .frame_bytes = (uint32_t)GH_MIN(access->registers[0] - access->stack_pointer, (uintptr_t)UINT32_MAX),
         .pc = gh_key_address(access->key),
         .address = access->address,
-        .stack_pointer = access->stack_pointer,
     };
-    for (size_t i = 0; i < GH_SAVED_REGISTER_COUNT; i++)
-        counter->registers[i] = i == 0 || !access->function ? access->registers[i] : 0;
-    if (place->block_bytes)
-        note_pointers(counter, access->address - place->offset, place->block_bytes);
     return entry;
 }
 

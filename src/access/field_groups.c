@@ -44,7 +44,6 @@ static long join_group(uintptr_t block, const struct gh_group *wanted) {
     if (number != GH_NO_ENTRY && wanted->size_bytes > GH_GROUP_EXACT_BYTES) {
         struct gh_group *group = &gh_field_places->groups[number];
         gh_narrow_step(&group->size_step_bytes, group->size_bytes, wanted->size_bytes);
-        gh_raise_to(&group->largest_bytes, wanted->size_bytes);
         GH_ADD(group->large_bytes, wanted->size_bytes);
     }
     return number;
@@ -74,14 +73,14 @@ static GH_COLD long group_early_block(const struct gh_block *block) {
 
 static struct gh_location place_in(enum gh_memory memory, uintptr_t global_start, uint64_t offset) {
     return (struct gh_location){
-        find_group(&(struct gh_group){.memory = memory, .global_start = global_start}), offset, 0};
+        find_group(&(struct gh_group){.memory = memory, .global_start = global_start}), offset};
 }
 
 static struct gh_location place_on_stack(const struct gh_access *access) {
     static long known; /* plus 1 */
     if (GH_UNLIKELY(!GH_LOAD(known)))
         GH_STORE(known, place_in(GH_MEMORY_STACK, 0, 0).group + 1);
-    return (struct gh_location){GH_LOAD(known) - 1, access->address - access->stack_pointer, 0};
+    return (struct gh_location){GH_LOAD(known) - 1, access->address - access->stack_pointer};
 }
 
 /* The thread's own stack, or on any other stack the page that is in use. */
@@ -109,7 +108,7 @@ struct gh_location gh_locate_access(const struct gh_access *access) {
     if (!is_own_stack && gh_block_holding(address, &block)) {
         uint32_t held = GH_LOAD(gh_field_places->group_of_block[block.address / GH_MIN_ALIGNMENT]);
         return (struct gh_location){held ? (long)held - 1 : group_early_block(&block),
-                                    address - block.address, block.size_bytes};
+                                    address - block.address};
     }
     /* A thread's variables lie at the top of its stack. */
     const struct gh_access_module *module = gh_module_of_thread_local(address, &offset);

@@ -7,7 +7,6 @@
 struct gh_location {
     long group; /* or GH_NO_ENTRY, if the table is full */
     uint64_t offset;
-    size_t block_bytes; /* 0 outside the heap */
 };
 struct gh_location gh_locate_access(const struct gh_access *access);
 

@@ -16,7 +16,6 @@ enum {
     GH_GROUP_EXACT_BYTES = 1024, /* the larger blocks of one site are one group */
     GH_GLOBAL_GROUP_BYTES = 1 << 16,
     GH_MAX_WIDTH_BYTES = 256, /* the longer copies and fills of one instruction share a counter */
-    GH_COUNTER_POINTERS = 6,
     GH_SPREAD_OFFSETS = 15,
     GH_SPREAD_SAMPLES = 16,
     GH_MAX_BURSTS = 48,
@@ -55,7 +54,6 @@ struct gh_group {
     uint64_t size_step_bytes; /* every size differs from that by a multiple of this; 0 if none does */
     uint64_t blocks;          /* ever allocated, or resized to this size */
     uint64_t large_bytes;     /* the sum of their sizes, if they are above GH_GROUP_EXACT_BYTES */
-    uint64_t largest_bytes;   /* likewise the largest */
 };
 
 static inline uint64_t gh_group_total_bytes(const struct gh_group *group) {
@@ -81,24 +79,6 @@ struct gh_instruction_record {
     uint32_t is_sampled;
 };
 
-/* The registers that a call preserves, by their DWARF numbers. The first is the frame pointer. */
-#ifdef __x86_64__
-#define GH_SAVED_REGISTERS {6, 3, 12, 13, 14, 15}
-enum { GH_SAVED_REGISTER_COUNT = 6 };
-#else
-#define GH_SAVED_REGISTERS {29, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28}
-enum { GH_SAVED_REGISTER_COUNT = 11 };
-#endif
-
-/* A register or stack slot that pointed into the block when a counter was made. With the debug information
- * this tells which variable it was, and so the type. */
-enum { GH_FIRST_STACK_PLACE = 64 };
-struct gh_pointer_seen {
-    uint64_t
-        place : 16; /* a DWARF register, or GH_FIRST_STACK_PLACE + words above the stack pointer; 0: none */
-    uint64_t offset : 48;
-};
-
 /* The accesses of one instruction, with one width, to one group. A sample counts for the gap before it. */
 struct gh_counter {
     uint64_t key; /* its instruction's */
@@ -112,18 +92,12 @@ struct gh_counter {
     uint32_t instruction;
     uint64_t longest_bytes; /* of its accesses */
 
+    uintptr_t pc;      /* the return address of the hook or the call */
+    uintptr_t address; /* of the first access */
+
     /* The reader fills these in its copy. */
     uint64_t unseen; /* its share of the instruction's accesses since the last sample */
     bool is_sampled; /* not every access of the instruction was looked at */
-    bool is_alone;   /* the instruction has no other counter */
-
-    /* The state at the first access. Of the registers, a wrapped or atomic call has only the first. */
-    uint32_t frame_bytes; /* frame pointer minus stack pointer, or UINT32_MAX */
-    uintptr_t pc;         /* the return address of the hook or the call */
-    uintptr_t address;
-    uintptr_t stack_pointer;                      /* as it is at `pc` */
-    uintptr_t registers[GH_SAVED_REGISTER_COUNT]; /* in the order of GH_SAVED_REGISTERS */
-    struct gh_pointer_seen pointers[GH_COUNTER_POINTERS];
 };
 
 /* The next few offsets of a counter are counted one by one, and the rest together. */

@@ -17,15 +17,14 @@
 
 #include "access/layout.h"
 
-/* An access, and the state of the code that makes it. */
+/* An access, and the code that makes it. */
 struct gh_access {
     uintptr_t address;
     size_t bytes;
     uint64_t key;
     bool is_write;
-    const char *function;       /* the wrapper's name, or NULL for a hook */
-    uintptr_t stack_pointer;    /* as it is after the call */
-    const uintptr_t *registers; /* GH_SAVED_REGISTERS; for a wrapper only the first */
+    const char *function;    /* the wrapper's name, or NULL for a hook */
+    uintptr_t stack_pointer; /* as it is after the call */
 };
 
 /* Once. False if there is no address space for the tables. */

@@ -33,14 +33,11 @@ bool gh_long_block_holds(uintptr_t start, uintptr_t address, struct gh_block *bl
     CALL(bool, gh_long_block_holds, (uintptr_t start, uintptr_t address, struct gh_block *block),     \
          (start, address, block))                                                                     \
     CALL(bool, gh_module_at, (uintptr_t address, struct gh_loaded_module *module), (address, module)) \
-    CALL(bool, gh_is_readable, (uintptr_t address), (address))                                        \
     CALL(struct gh_window, gh_window_at, (uintptr_t stack_pointer, bool is_current),                  \
          (stack_pointer, is_current))                                                                 \
     CALL(size_t, gh_unwind_innermost,                                                                 \
          (struct gh_registers * at, uintptr_t caller, uint64_t *frames, size_t capacity),             \
-         (at, caller, frames, capacity))                                                              \
-    CALL(size_t, gh_unwind_frames,                                                                    \
-         (struct gh_registers * at, uintptr_t caller, uint64_t frames[GH_MAX_FRAMES]), (at, caller, frames))
+         (at, caller, frames, capacity))
 
 struct gh_host {
     struct gh_root *root;

@@ -3,7 +3,6 @@
 /* Of one instruction. */
 struct sum {
     uint64_t seen, unseen;
-    uint32_t counters;
 };
 
 struct scratch {
@@ -63,7 +62,6 @@ static void share_out(struct gh_field_reader *reader, struct gh_field_counts *co
             continue;
         struct sum *sum = &sums[counter->instruction];
         sum->seen += seen;
-        sum->counters++;
         counter->is_sampled = instructions[counter->instruction].is_sampled || sum->unseen > 0;
     }
     for (size_t i = 0; i < counts->counter_count; i++) {
@@ -72,7 +70,6 @@ static void share_out(struct gh_field_reader *reader, struct gh_field_counts *co
         if (counter->instruction >= sum_count || seen == 0)
             continue;
         struct sum *sum = &sums[counter->instruction];
-        counter->is_alone = sum->counters == 1;
         counter->unseen = seen >= sum->seen
                               ? sum->unseen
                               : (uint64_t)((double)seen / (double)sum->seen * (double)sum->unseen);

@@ -13,10 +13,10 @@ GH_HOOK_API void __glassheap_map_shadow(void);
 GH_HOOK_API void __glassheap_start_module(int hooks_version, int counts_fields, const void *inside);
 
 /* Marks the shadow and counts towards fields. A hook jumps to it, so that it finds the return address and the
- * registers of the code that makes the access. */
+ * stack pointer of the code that makes the access. */
 GH_HOOK_API void __glassheap_count(uintptr_t address, size_t bytes, int is_write);
 /* Only counts, for a wrapper. The lowest bit of the key's role says whether it is a write. */
 GH_HOOK_API void __glassheap_count_call(uintptr_t address, size_t bytes, uint64_t key, const char *function,
-                                        uintptr_t stack_pointer, uintptr_t frame_pointer);
+                                        uintptr_t stack_pointer);
 
 #endif

@@ -29,7 +29,7 @@ static inline __attribute__((always_inline)) void gh_touch_as(const volatile voi
 #ifdef GH_COUNTS_FIELDS
     uint64_t key = gh_instruction_key(GH_RETURN_ADDRESS, role);
     if (bytes != 0 && !gh_count_quickly(GH_RETURN_ADDRESS, role))
-        __glassheap_count_call((uintptr_t)address, bytes, key, function, (uintptr_t)__builtin_dwarf_cfa(), 0);
+        __glassheap_count_call((uintptr_t)address, bytes, key, function, (uintptr_t)__builtin_dwarf_cfa());
 #else
     (void)role, (void)function;
 #endif
