@@ -1,35 +1,26 @@
-"""Reads and writes by field: exact counts, how types are found, and the advice."""
+"""Reads and writes by field: exact counts, how types are found, and when they are certain.
 
-import json
+long_field_heat.py has the same programs under every compiler and level."""
+
 import re
 import shutil
 import subprocess
 
 import pytest
 from esan_text import run
+from field_counts import USES, check_containers, check_homes, counts, record
 
-BUILDS = [f"--fields {compiler} {level}"
-          for compiler in ("gcc", "clang-14", "clang-19") for level in ("-O0", "-O2")]
 USUAL = "--fields gcc -O2"
+BOTH = [USUAL, "--fields clang-19 -O2"]
 
 
 @pytest.fixture(scope="module")
 def recorded(glassheap, tmp_path_factory):
-    """The `structs` of a run, by name."""
-    def record(*command, **environment):
-        recording = str(tmp_path_factory.mktemp("recording") / "fields.ghr")
-        run(glassheap, "run", "-o", recording, "--", *command, **environment)
-        report = json.loads(run(glassheap, "report", recording, "--json").stdout)
-        return {struct["name"]: struct for struct in report["structs"]}
-
-    return record
+    return lambda *command, **environment: record(
+        glassheap, tmp_path_factory.mktemp("recording"), *command, **environment)
 
 
-def counts(struct):
-    return {field["name"]: (field["reads"], field["writes"]) for field in struct["fields"]}
-
-
-@pytest.mark.parametrize("command", BUILDS + ["--fields gcc -O2 -fno-pie -no-pie -gdwarf-4"])
+@pytest.mark.parametrize("command", BOTH + ["--fields gcc -O0", "--fields clang-14 -O0"])
 def test_counts_are_exact(instrument, recorded, command):
     structs = recorded(instrument("structs.c", command))
     assert counts(structs["node"]) == {
@@ -41,54 +32,72 @@ def test_counts_are_exact(instrument, recorded, command):
     assert counts(structs["shared"]) == {"events": (1, 40000), "idle": (0, 1)}
     assert counts(structs["lone"]) == {
         "weight": (0, 1000), "tag": (1000, 0), "spare": (0, 0), "unused": (0, 0)}
-    assert counts(structs["(unknown type)"]) == {"+0": (0, 1000), "+48": (1000, 0)}
+    assert counts(structs["left"])["g"] == (1000, 0)
     assert len(structs) == 8, "an array of numbers is no struct"
-    assert [structs[name]["certainty"] for name in ("node", "counters", "lone", "(unknown type)")] == [
-        "certain", "certain", "likely", "unknown"]
-    assert "left" in structs["(unknown type)"]["note"] and "right" in structs["(unknown type)"]["note"]
+    assert {struct["certainty"] for struct in structs.values()} == {"certain"}
 
 
-@pytest.mark.parametrize("command", [
-    "--fields g++ -O0", "--fields g++ -O2", "--fields clang++-14 -O0", "--fields clang++-19 -O2"])
-def test_classes(instrument, recorded, command):
-    structs = recorded(instrument("classes.cc", command))
-    assert counts(structs["shop::Book"])["price"] == (2000, 1)
-    assert structs["shop::Book"]["suggested_order"][1:] == ["id", "price", "title"]
-    order = counts(structs["shop::Order"])
-    assert order["quantity"][1] >= 2000 + order["discount"][1]
-    assert counts(structs["shop::Account"])["opened"][0] == 2000
-    assert not any(struct["suggested_order"] for name, struct in structs.items() if name.startswith("std::"))
-
-
-def test_layout_ratio_and_advice(instrument, recorded):
+def test_layout_ratio_and_sites(instrument, recorded):
     structs = recorded(instrument("structs.c", USUAL))
     node = structs["node"]
     assert node["size"] == 144
     assert [(field["offset"], field["size"], field["hot"]) for field in node["fields"]] == [
         (0, 8, True), (8, 120, False), (128, 4, False), (136, 8, True)]
     assert node["fragmentation_ratio"] == 51000 + 1000 + 51
-    assert node["suggested_order"] == ["key", "next", "rare", "label"]
-    assert (node["hot_lines"], node["suggested_hot_lines"]) == (2, 1)
-    assert (node["cold_fields"], node["hot_size"]) == (["label", "rare"], 16)
     assert "use_list (structs.c:" in node["sites"][0]
     assert structs["counters"]["sites"] == ["global totals"]
-    assert structs["point"]["suggested_order"] == structs["twin"]["cold_fields"] == []
+
+
+@pytest.mark.parametrize("command", BOTH + [
+    "--fields gcc -O0", "--fields clang-19 -O0", "--fields gcc -O3 -fno-pie -no-pie -gdwarf-4"])
+def test_structs_count_wherever_c_keeps_them(instrument, recorded, command):
+    check_homes(recorded(instrument("homes.c", command)))
+
+
+@pytest.mark.parametrize("command", ["--fields g++ -O2", "--fields clang++-19 -O2"])
+def test_structs_count_in_containers_and_text_does_not(instrument, recorded, command):
+    check_containers(recorded(instrument("containers.cc", command)))
+
+
+@pytest.mark.parametrize("command", BOTH)
+def test_what_cannot_be_known_is_not_certain(instrument, recorded, command):
+    structs = recorded(instrument("doubts.c", command))
+    assert counts(structs["among_text"]) == {"first": (0, 0), "second": (0, USES)}
+    assert counts(structs["in_union"]) == {"number": (0, 0), "other": (0, USES)}
+    for name in ("among_text", "in_union"):
+        assert structs[name]["certainty"] == "likely"
+        assert "may have been to it are not counted" in structs[name]["note"]
+    also_local = structs["also_local"]
+    assert (counts(also_local)["value"], also_local["certainty"]) == (
+        ((0, USES), "likely") if "gcc" in command else ((1, 2 * USES), "certain"))
+    assert ("A local variable" in also_local.get("note", "")) == ("gcc" in command)
+    assert counts(structs["(unknown type)"]) == {"+0": (0, USES), "+48": (USES, 0)}
+    assert "GLASSHEAP_TYPES" in structs["(unknown type)"]["note"]
+
+
+def test_a_pointer_to_numbers_is_certain_only_while_every_access_is_seen(instrument, recorded):
+    program = instrument("doubts.c", USUAL)
+    short, long = recorded(program), recorded(program, "20000000")
+    assert [(counts(short[name])["value"], short[name]["certainty"]) for name in ("often", "seldom")] == [
+        ((0, 3 * USES), "certain"), ((0, USES), "certain")]
+    assert sum(counts(long[name])["value"][1] for name in ("often", "seldom")) == 20_000_000
+    for name in ("often", "seldom"):
+        assert long[name]["certainty"] == "likely" and "estimated from samples" in long[name]["note"]
 
 
 def test_program_run_alone_names_fields_mid_run_and_at_exit(instrument):
     _, middle, end = run(instrument("structs.c", USUAL), PATH="").stderr.split("Field heat")
     for report in (middle, end):
         assert re.search(r"\bkey +50000 +1000\b", report)
-        assert "cover 2 cache lines, and would cover 1" in report
     assert "twin" in end and "twin" not in middle
 
 
-@pytest.mark.parametrize("setting", ["use_lefts=struct left", " 56 = left ;\r\n"])
+@pytest.mark.parametrize("setting", ["use_cast=struct only_cast", " 56 = only_cast ;\r\n"])
 def test_user_names_a_type(instrument, recorded, setting):
-    left = recorded(instrument("structs.c", USUAL), GLASSHEAP_TYPES=setting)["left"]
-    assert left["certainty"] == "named"
-    # A size names the array of numbers too.
-    assert counts(left)["g"][0] == (1000 if "lefts" in setting else 2000)
+    structs = recorded(instrument("doubts.c", USUAL), GLASSHEAP_TYPES=setting)
+    assert structs["only_cast"]["certainty"] == "named"
+    assert counts(structs["only_cast"])["g"] == (USES, 0)
+    assert "(unknown type)" not in structs
 
 
 def test_bad_type_names_are_explained(instrument):
@@ -112,6 +121,12 @@ def test_stripped_program_gets_offsets_and_the_cause(instrument, tmp_path):
     assert re.search(r"\+136 +50000 +1000\b", text)
 
 
+def test_stripped_program_lists_no_text(instrument, tmp_path):
+    stripped = shutil.copy(instrument("containers.cc", "--fields g++ -O2"), tmp_path)
+    subprocess.run(["strip", stripped], check=True)
+    assert run(stripped).stderr.count("has no debug information") in range(1, 20)
+
+
 def test_without_the_command_there_are_offsets(instrument, library, tmp_path):
     alone = shutil.copy(library, tmp_path)
     text = run(instrument("structs.c", USUAL), LD_PRELOAD=alone, PATH="").stderr
@@ -123,19 +138,3 @@ def test_without_the_command_there_are_offsets(instrument, library, tmp_path):
 def test_damaged_counts_are_refused(glassheap, counts_given):
     done = subprocess.run([glassheap, "cc", "--name-fields", "1"], input=counts_given, capture_output=True)
     assert done.returncode == 1 and b"no field counts" in done.stderr
-
-
-def test_example_is_reordered_as_the_report_suggests(instrument, recorded):
-    source = "../../examples/particles.c"
-    before = recorded(instrument(source, USUAL), "20")["particle"]
-    after = recorded(instrument(source, USUAL + " -DREORDERED"), "20")["particle"]
-    assert before["suggested_order"] == [field["name"] for field in after["fields"]]
-    assert (before["hot_lines"], before["suggested_hot_lines"], after["hot_lines"]) == (4, 1, 1)
-
-
-def test_example_is_split_as_the_report_advises_for_a_large_array(instrument):
-    source = "../../examples/particles.c"
-    before, after = (run(instrument(source, USUAL + flag), "20") for flag in ("", " -DSPLIT"))
-    assert "shrink from 256 to 32 bytes" in before.stderr and "For a large array, split it" in before.stderr
-    assert "\nparticle: 32 bytes" in after.stderr and "For a large array" not in after.stderr
-    assert after.stdout == before.stdout

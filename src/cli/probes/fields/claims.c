@@ -92,11 +92,13 @@ static struct offer offer_of(struct gh_type *type, uint64_t offset, uint64_t str
     bool walks = stride != 0 && stride % size_bytes == 0 && !is_variable &&
                  !(has_tail && gh_is_in_array(type, offset, stride));
     if (!gh_has_members(type)) {
+        if ((int64_t)offset < 0 && !walks)
+            offer.claim.strength = GH_PROBABLE;
         offset = wrapped(offset, size_bytes);
     } else if (stride != 0 && !walks) {
         offer.claim.is_indexed = is_inside && gh_is_in_array(type, offset, stride);
         if (!offer.claim.is_indexed)
-            offer.claim.strength = is_inside ? GH_CLAIMS_NO_FIELD : GH_CLAIMS_NOTHING;
+            offer.claim.strength = is_inside || (int64_t)offset < 0 ? GH_CLAIMS_NO_FIELD : GH_CLAIMS_NOTHING;
     } else if (!is_inside) {
         if (!walks || (int64_t)offset >= 0)
             offer.claim.strength = GH_GUESSED;
@@ -163,7 +165,7 @@ static void add_offer(struct offers *offers, struct offer offer) {
 
 /* The best offer, widened to the types that hold it and narrowed to those that it holds. Two variables in
  * scope with unrelated types at one address are a cast, and the better is meant. */
-static struct offer choose(const struct offers *offers) {
+static struct offer choose(const struct offers *offers, uint64_t width_bytes) {
     const struct offer *best = NULL;
     for (size_t i = 0; i < offers->count; i++)
         if (best == NULL || is_better(&offers->items[i], best))
@@ -184,7 +186,10 @@ static struct offer choose(const struct offers *offers) {
             claim->outer = other->outer;
             claim->is_indexed |= other->is_indexed;
         }
-        if (is_within)
+        /* A pointer to one member of a union does not say which member other code uses. */
+        if (is_within && offer->origin >= best->origin && offer->depth >= best->depth &&
+            gh_fit_of(other->inner.type, other->inner.offset, width_bytes) >=
+                gh_fit_of(claim->inner.type, claim->inner.offset, width_bytes))
             claim->inner = other->inner;
         if (is_around || is_within || other->outer.type->is_node ||
             gh_spot_holds(claim->outer, other->outer) != GH_HOLDS_NOT || offer->origin != best->origin)
@@ -390,8 +395,13 @@ static struct offer offer_of_sum(struct trace *trace, struct gh_value value, uin
         if (offers[i].claim.strength == GH_CLAIMS_NOTHING && !offers[i].is_neutral)
             trace->loop_stride = loop_stride;
     }
-    if (offers[0].claim.strength != GH_CLAIMS_NOTHING && offers[1].claim.strength != GH_CLAIMS_NOTHING)
-        return NOTHING;
+    if (offers[0].claim.strength != GH_CLAIMS_NOTHING && offers[1].claim.strength != GH_CLAIMS_NOTHING) {
+        /* A loop over two arrays may reach one by its distance from the other, which is a sum itself. */
+        const struct gh_code_step *first = gh_step_of_node(trace->search->flow, terms[0].node);
+        struct offer offer = offers[first != NULL && first->operation == GH_DO_SET];
+        offer.claim.strength = GH_CLAIMS_NO_FIELD;
+        return offer;
+    }
     if (offers[0].claim.strength == GH_CLAIMS_NOTHING && offers[1].claim.strength == GH_CLAIMS_NOTHING)
         return offers[0].is_neutral || offers[1].is_neutral ? NEUTRAL : NOTHING;
     return offers[offers[0].claim.strength == GH_CLAIMS_NOTHING];
@@ -410,6 +420,15 @@ static struct offer offer_of_origins(struct trace *trace, struct gh_value value,
     return all;
 }
 
+/* Whether the same is said both before the step and after it. `facts` are by their first step. */
+static bool is_said_around(const struct gh_type_fact *facts, size_t count, const struct gh_type_fact *fact,
+                           uint32_t step) {
+    for (size_t i = count; fact->first <= step && i-- > 0 && facts[i].first > step;)
+        if (facts[i].offset == fact->offset && facts[i].type == fact->type)
+            return true;
+    return false;
+}
+
 static void add_facts(struct trace *trace, struct gh_value_at use, uint64_t stride, struct offers *offers) {
     struct search *search = trace->search;
     const struct gh_flow *flow = search->flow;
@@ -417,22 +436,29 @@ static void add_facts(struct trace *trace, struct gh_value_at use, uint64_t stri
     const struct gh_type_fact *facts = gh_facts_about(search->facts, use.value.node, &count);
     /* The frame and the image hold many objects, and a part of the frame holds one after another. */
     bool is_shared = use.value.node == GH_NODE_FRAME || use.value.node == GH_NODE_IMAGE;
-    search->fuel -= (int64_t)count / 4;
+    search->fuel -= (int64_t)count / 8;
     for (size_t i = 0; i < count; i++) {
         const struct gh_type_fact *fact = &facts[i];
         uint64_t offset = use.value.offset - fact->offset;
         bool is_in_scope = use.step >= fact->first && use.step < fact->end;
         if (is_shared && (offset >= fact->type->size_bytes || fact->type->is_node ||
-                          (!is_in_scope && !gh_has_members(fact->type))))
+                          (!is_in_scope && (!gh_has_members(fact->type) || search->fuel < 0))))
             continue;
         uint32_t block = flow->operands[fact->first].block;
-        bool is_near = !is_shared && (block == flow->operands[use.step].block ||
-                                      block == gh_block_of_node(flow, use.value.node));
+        bool is_near = block == flow->operands[use.step].block ||
+                       (!is_shared && block == gh_block_of_node(flow, use.value.node));
         struct offer offer = offer_of(fact->type, offset, stride, trace->width_bytes, fact->is_variable);
         offer.origin = is_in_scope ? FROM_SCOPE : is_near ? FROM_NEARBY : FROM_AFAR;
         offer.depth = is_in_scope ? fact->depth : 0;
-        if (offer.origin == FROM_AFAR || (fact->type->is_node && fact->offset != 0))
-            offer.claim.strength = GH_MIN(offer.claim.strength, (enum gh_strength)GH_PROBABLE);
+        enum gh_strength limit = offer.origin == FROM_AFAR || (is_shared && !is_in_scope) ||
+                                         (fact->type->is_node && fact->offset != 0)
+                                     ? GH_PROBABLE
+                                     : GH_PROVEN;
+        if (is_shared && offer.origin == FROM_AFAR) {
+            search->fuel -= (int64_t)count / 64;
+            limit = is_said_around(facts, count, fact, use.step) ? GH_PROBABLE : GH_CLAIMS_NO_FIELD;
+        }
+        offer.claim.strength = GH_MIN(offer.claim.strength, limit);
         add_offer(offers, offer);
     }
 }
@@ -476,7 +502,19 @@ static struct offer trace_address(struct trace *trace, struct gh_value_at use, u
         derived[i].depth = i == 0;
         add_offer(&offers, derived[i]);
     }
-    return offers.count == 0 && (derived[0].is_neutral || derived[1].is_neutral) ? NEUTRAL : choose(&offers);
+    return offers.count == 0 && (derived[0].is_neutral || derived[1].is_neutral)
+               ? NEUTRAL
+               : choose(&offers, trace->width_bytes);
+}
+
+/* An iterator proves an element only where that is accessed, and otherwise just the links. */
+static struct gh_spot out_of_node(struct gh_spot spot) {
+    size_t count;
+    if (spot.type == NULL || !spot.type->is_node)
+        return spot;
+    const struct gh_type_member *members = gh_members_of(spot.type, &count);
+    const struct gh_type_member *member = &members[spot.offset >= members[1].offset];
+    return (struct gh_spot){member->type, spot.offset - member->offset};
 }
 
 struct gh_type_claim gh_claim_for(struct gh_flow *flow, const struct gh_type_facts *facts,
@@ -485,7 +523,13 @@ struct gh_type_claim gh_claim_for(struct gh_flow *flow, const struct gh_type_fac
     struct search search = {
         .flow = flow, .facts = facts, .surroundings = surroundings, .fuel = MAX_FUEL, .index_fuel = MAX_FUEL};
     struct gh_type_claim claim = offer_for(&search, address, width_bytes).claim;
-    claim.is_local = address.value.node == GH_NODE_FRAME;
+    claim.outer = out_of_node(claim.outer);
+    claim.inner = out_of_node(claim.inner);
+    const struct gh_code_step *step = gh_step_of_node(flow, address.value.node);
+    const struct gh_operands *sum =
+        step != NULL && step->operation == GH_DO_SET ? &flow->operands[step - flow->steps.items] : NULL;
+    claim.is_local = address.value.node == GH_NODE_FRAME ||
+                     (sum != NULL && (sum->first.node == GH_NODE_FRAME || sum->second.node == GH_NODE_FRAME));
     claim.is_fixed = address.value.node == GH_NODE_IMAGE;
     return claim;
 }

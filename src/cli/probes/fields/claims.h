@@ -6,7 +6,7 @@
 
 enum gh_strength {
     GH_CLAIMS_NOTHING,
-    GH_CLAIMS_NO_FIELD, /* it points into the type, at an offset that varies from field to field */
+    GH_CLAIMS_NO_FIELD, /* it may point into the type, at an offset that is not known */
     GH_GUESSED,         /* it lies outside the type, and fits if that is an element of an array */
     GH_PROBABLE,        /* not every path that leads to it is typed */
     GH_PROVEN,

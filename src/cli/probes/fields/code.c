@@ -1,5 +1,6 @@
 #include "cli/probes/fields/code.h"
 
+#include "base/search.h"
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
 
@@ -144,6 +145,7 @@ void gh_code_close(struct gh_code *code) {
     free(code->globals);
     for (size_t i = 0; i < GH_COUNT_OF(code->global_ranges); i++)
         free(code->global_ranges[i].items);
+
     splay_tree_delete(code->callees);
     splay_tree_delete(code->claims);
     gh_decoder_close(code->decoder);
@@ -275,6 +277,49 @@ static const struct callee *hook_called_at(struct gh_code *code, uint32_t step) 
     return callee->is_hook ? callee : NULL;
 }
 
+static bool is_from_gcc(Dwarf_Die *function) {
+    Dwarf_Die unit;
+    Dwarf_Attribute attribute;
+    const char *producer = dwarf_diecu(function, &unit, NULL, NULL) != NULL
+                               ? dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &attribute))
+                               : NULL;
+    return producer != NULL && starts_with(producer, "GNU");
+}
+
+static void mark_unhooked(struct gh_type *type) {
+    while (type->kind == GH_ARRAY)
+        type = type->element;
+    if (gh_shape_of_type(type) != NULL)
+        gh_shape_of_type(type)->has_unhooked_local = true;
+}
+
+/* gcc calls no hook for a variable whose address is never taken. */
+static void note_unhooked(struct gh_code *code) {
+    const struct gh_flow *flow = &code->flow;
+    const struct gh_machine *machine = gh_machine_of(code->decoder);
+    struct gh_address_ranges taken = {0};
+    for (size_t i = 0; i < flow->steps.count; i++) {
+        const struct gh_code_step *step = &flow->steps.items[i];
+        const struct gh_operands *sum = &flow->operands[i];
+        uint64_t address = GH_THREAD_POINTER + sum->first.offset + sum->second.offset;
+        if (step->operation == GH_DO_SET && step->to != machine->stack_pointer &&
+            (sum->first.node == GH_NODE_FRAME || sum->second.node == GH_NODE_FRAME) &&
+            (step->to != GH_SCRATCH || (step[1].operation == GH_DO_SET && step[1].to != GH_SCRATCH)))
+            gh_address_ranges_add(&taken, address, address + 1, 0);
+    }
+    gh_address_ranges_sort(&taken);
+    size_t count;
+    const struct gh_type_fact *facts = gh_facts_about(&code->facts, GH_NODE_FRAME, &count);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t start = GH_THREAD_POINTER + facts[i].offset, size_bytes = facts[i].type->size_bytes;
+        size_t rank = GH_RANK(taken.items, taken.count, start, start + size_bytes);
+        if (facts[i].is_variable && gh_has_members(facts[i].type) && size_bytes > sizeof(void *) &&
+            (rank == 0 || taken.items[rank - 1].start < start))
+            mark_unhooked(facts[i].type);
+    }
+    free(taken.items);
+}
+
 static void read_function(struct gh_code *code, Dwarf_Die *function) {
     forget_function(code);
     code->function = *function;
@@ -290,8 +335,11 @@ static void read_function(struct gh_code *code, Dwarf_Die *function) {
         entry = ranges.items[0].start;
     gh_address_ranges_sort(&ranges);
     code->has_flow = gh_follow_flow(&code->flow, &ranges, entry);
-    if (code->has_flow)
+    if (code->has_flow) {
         gh_read_variables(code->table, &code->flow, function, &code->facts);
+        if (is_from_gcc(function))
+            note_unhooked(code);
+    }
     free(ranges.items);
 }
 

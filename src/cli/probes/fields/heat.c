@@ -14,6 +14,7 @@ struct touch {
     enum gh_certainty certainty;
     bool is_estimated;
     struct gh_source_of_heat source;
+    struct gh_shape *cast; /* the struct as which the code accesses this one */
     int nesting;
     struct progress {
         int parts;
@@ -95,13 +96,21 @@ static void take_on(struct touch *touch, const struct gh_typed_spot *typed) {
     touch->is_estimated = !typed->is_from_code && !touch->points_are_exact;
 }
 
-/* The member that holds the code's own struct, or else the first of those that fit best. */
+static const char *field_name_at(struct gh_type *type, uint64_t offset) {
+    const struct gh_shape *shape = gh_shape_of_type(type);
+    const struct gh_field *field = shape != NULL ? gh_field_at(shape, offset) : NULL;
+    return field != NULL ? field->name : "";
+}
+
+/* The member of a union that holds the code's own struct, or else the one that fits best. Of several that
+ * fit, the first is taken only if they share the field. */
 static const struct gh_type_member *member_in_use(struct touch *touch, struct gh_type *type, uint64_t offset,
                                                   uint64_t bytes) {
     const struct gh_spot *inner = &touch->meaning->inner.part;
     size_t count;
     const struct gh_type_member *members = gh_members_of(type, &count), *best = NULL;
     enum gh_fit best_fit = GH_FITS_NOT;
+    bool is_shared = true;
     for (size_t i = 0; i < count; i++) {
         if (inner->type != NULL && !touch->progress->has_reached_inner &&
             gh_spot_holds((struct gh_spot){members[i].type, offset}, *inner) == GH_HOLDS_AS_PART)
@@ -115,10 +124,13 @@ static const struct gh_type_member *member_in_use(struct touch *touch, struct gh
             best = &members[i];
         } else {
             touch->certainty = GH_MIN(touch->certainty, (enum gh_certainty)GH_TYPE_LIKELY);
+            doubt(touch->map, best->type);
             doubt(touch->map, members[i].type);
+            is_shared &=
+                strcmp(field_name_at(best->type, offset), field_name_at(members[i].type, offset)) == 0;
         }
     }
-    return best;
+    return is_shared ? best : NULL;
 }
 
 static void touch_type(struct touch touch, struct gh_type *type, uint64_t offset, uint64_t bytes,
@@ -150,6 +162,8 @@ static void touch_type(struct touch touch, struct gh_type *type, uint64_t offset
     if (shape != NULL) {
         touch_fields(&touch, heat_of(touch.map, shape), offset, bytes);
         touch.source.container = shape;
+        add_alias(touch.map, shape, touch.cast);
+        add_alias(touch.map, touch.cast, shape);
     }
     size_t count;
     const struct gh_type_member *members = gh_members_of(type, &count);
@@ -195,14 +209,21 @@ static void touch_point(struct touch touch, const struct gh_instruction *instruc
     touch.progress = &progress;
     touch.source.global = meaning->global;
     touch.source.instances = instances_of(&touch.map->typing, instruction, meaning, outer->type);
+    if (meaning->alias != NULL && meaning->alias == outer->type && inner->type != NULL)
+        touch.cast = own_shape(inner->type);
     take_on(&touch, &meaning->outer);
     if (meaning->repeats && !gh_has_tail(outer->type))
         touch_elements(&touch, outer->type, outer->offset, bytes);
     else
         touch_type(touch, outer->type, outer->offset, bytes, true);
     if (inner->type != NULL && !progress.has_reached_inner) {
+        touch.cast = NULL;
         take_on(&touch, &meaning->inner);
         touch_type(touch, inner->type, inner->offset, bytes, true);
+    }
+    if (meaning->header.part.type != NULL && !gh_same_type(meaning->header.part.type, inner->type)) {
+        take_on(&touch, &meaning->header);
+        touch_type(touch, meaning->header.part.type, meaning->header.part.offset, bytes, true);
     }
 }
 

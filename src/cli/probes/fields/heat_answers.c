@@ -70,7 +70,8 @@ const char *gh_heat_certainty(const struct gh_heat *heat) {
         return "unknown";
     if (heat->by_certainty[GH_TYPE_NAMED] > 0)
         return "named";
-    bool is_exact = heat->estimated == 0 && !heat->is_doubted && !heat->lacks_dropped;
+    bool is_exact =
+        heat->estimated == 0 && !heat->is_doubted && !heat->lacks_dropped && !heat->shape->has_unhooked_local;
     return is_exact && heat->by_certainty[GH_TYPE_LIKELY] == 0 ? "certain" : "likely";
 }
 
@@ -95,6 +96,9 @@ char *gh_heat_note(const struct gh_heat *heat) {
     note = add_share(note, heat, heat->estimated, "are estimated from samples");
     if (heat->is_doubted)
         note = add_sentence(note, "Some accesses that may have been to it are not counted.");
+    if (heat->shape->has_unhooked_local)
+        note = add_sentence(
+            note, "A local variable of this type is not counted, because its address is never taken.");
     if (heat->lacks_dropped)
         note = add_sentence(note,
                             "The counts may be low: the tables filled up. Build fewer files with --fields.");

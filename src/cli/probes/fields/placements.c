@@ -3,7 +3,7 @@
 #include "base/search.h"
 #include "cli/common/memory.h"
 
-enum { NEIGHBOURS = 24 };
+enum { NEIGHBOURS = 24, MAX_LIVING = 512, LARGEST_FRAME_BYTES = 1 << 20 };
 
 void gh_add_placement(struct gh_placements *placements, struct gh_placement placement) {
     for (size_t i = placements->count; i-- > 0 && placements->count - i <= NEIGHBOURS;) {
@@ -45,13 +45,17 @@ static bool spot_at(const struct gh_placement *placement, bool repeats, uint64_t
     return part->offset < placement->type->size_bytes || gh_has_tail(placement->type);
 }
 
-/* A header that comes before the whole, a part of it and a shorter view of its start all agree with it. */
-static bool agrees(const struct gh_placement *whole, bool repeats, const struct gh_placement *other) {
+/* A header that comes before the whole, a part of it and a shorter view of its start all agree with it. So
+ * does a view of any part, if the whole fills the block. */
+static bool agrees(const struct gh_placement *whole, bool repeats, bool is_filling,
+                   const struct gh_placement *other) {
     struct gh_spot part;
     if (!spot_at(whole, repeats, other->start, &part))
         return other->start + other->type->size_bytes <= whole->start;
     return gh_holding_of(part.type, part.offset, other->type) != GH_HOLDS_NOT ||
-           (part.offset == 0 && !repeats && other->type->size_bytes < whole->type->size_bytes);
+           (!repeats && (part.offset == 0 || is_filling) &&
+            part.offset + other->type->size_bytes <= whole->type->size_bytes &&
+            other->type->size_bytes < whole->type->size_bytes);
 }
 
 static void find_whole(struct gh_placements *placements, const struct gh_group *group) {
@@ -77,10 +81,16 @@ static void find_whole(struct gh_placements *placements, const struct gh_group *
              (whole.start > 0 && whole.start + size_bytes + GH_MIN(size_bytes, 8U) <= group->size_bytes))
         return;
     for (size_t i = 0; i < placements->count; i++)
-        if (!agrees(&whole, repeats, &placements->items[i]))
+        if (!agrees(&whole, repeats, whole.start + size_bytes == group->size_bytes, &placements->items[i]))
             return;
     placements->whole = whole;
     placements->repeats = repeats;
+    for (size_t i = 0; i < placements->count && !repeats && placements->header.type == NULL; i++) {
+        const struct gh_placement *other = &placements->items[i];
+        if (other->is_proven && other->start >= whole.start &&
+            gh_holding_of(whole.type, other->start - whole.start, other->type) == GH_HOLDS_NOT)
+            placements->header = *other;
+    }
 }
 
 void gh_settle_placements(struct gh_placements *placements, const struct gh_group *group) {
@@ -93,6 +103,31 @@ void gh_settle_placements(struct gh_placements *placements, const struct gh_grou
         gh_add_placement(placements, placements->items[i]);
     if (group->memory == GH_MEMORY_HEAP)
         find_whole(placements, group);
+}
+
+/* What lies below the stack pointer is gone, unless it is so far that it is another thread's. So is what
+ * overlaps a newer struct without holding it, and what overlaps a variable at all. */
+void gh_move_on_stack(struct gh_placements *living, uint64_t stack_pointer,
+                      const struct gh_placement *placement, bool is_local) {
+    size_t kept = 0;
+    for (size_t i = 0; i < living->count; i++) {
+        const struct gh_placement *old = &living->items[i];
+        bool is_gone = old->start < stack_pointer && stack_pointer - old->start < LARGEST_FRAME_BYTES;
+        if (placement != NULL && old->start < placement->start + placement->type->size_bytes &&
+            placement->start < old->start + old->type->size_bytes)
+            is_gone |=
+                is_local || gh_same_type(old->type, placement->type) ||
+                gh_holding_of(old->type, placement->start - old->start, placement->type) != GH_HOLDS_AS_PART;
+        if (!is_gone)
+            living->items[kept++] = *old;
+    }
+    living->count = kept;
+    if (placement == NULL || kept == MAX_LIVING)
+        return;
+    (void)GH_APPEND(living->items, living->count, living->capacity);
+    for (; kept > 0 && compare_placements(&living->items[kept - 1], placement) > 0; kept--)
+        living->items[kept] = living->items[kept - 1];
+    living->items[kept] = *placement;
 }
 
 struct gh_cover gh_cover_at(const struct gh_placements *placements, uint64_t offset,

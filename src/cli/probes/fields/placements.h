@@ -21,6 +21,9 @@ struct gh_placements {
     /* The one struct that each block holds, or holds an array of. Its type is NULL for an arena. */
     struct gh_placement whole;
     bool repeats;
+    struct gh_placement
+        header;    /* a shorter struct, and no member, as which the code uses the whole's start */
+    bool is_mixed; /* some blocks seem to hold no struct */
 };
 
 void gh_add_placement(struct gh_placements *placements, struct gh_placement placement);
@@ -28,6 +31,11 @@ void gh_add_placement(struct gh_placements *placements, struct gh_placement plac
 void gh_settle_placements(struct gh_placements *placements, const struct gh_group *group);
 /* Instead of both, for a type that the user has named. */
 void gh_place_named(struct gh_placements *placements, struct gh_type *type, const struct gh_group *group);
+
+/* Keeps `living` settled and up to date with an access to a stack. `placement` may be NULL; with `is_local`
+ * it is in the accessing function's own frame. */
+void gh_move_on_stack(struct gh_placements *living, uint64_t stack_pointer,
+                      const struct gh_placement *placement, bool is_local);
 
 struct gh_cover {
     struct gh_spot part;   /* its type is NULL if nothing is known there */

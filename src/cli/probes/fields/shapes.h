@@ -33,6 +33,8 @@ struct gh_shape {
     size_t field_count, field_capacity;
     size_t index; /* among all shapes */
     Dwarf_Die die;
+    bool
+        has_unhooked_local; /* a function that ran keeps one in its frame, and its accesses are not counted */
 };
 
 struct gh_shapes;

@@ -134,7 +134,7 @@ static struct gh_type *new_node(struct gh_type *links, struct gh_type *element) 
     struct gh_shape *shape = gh_shape_of_type(element);
     uint64_t alignment = shape != NULL ? shape->alignment : 1;
     uint64_t offset = (links->size_bytes + alignment - 1) & -alignment;
-    if (offset > MAX_TYPE_BYTES)
+    if (offset > MAX_TYPE_BYTES || links->kind != GH_STRUCT || element->kind == GH_ARRAY)
         return links;
     struct gh_type *node = new_type(links->table, GH_STRUCT, offset + element->size_bytes);
     node->is_node = node->is_read = node->knows_shape = true;

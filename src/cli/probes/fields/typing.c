@@ -67,20 +67,84 @@ static void find_claims(struct gh_typing *typing) {
     free(sorted);
 }
 
+/* The code has a pointer to a struct, but not the stride with which it moves. The run may show one that fits.
+ */
+static void place_by_stride(struct gh_placements *placements, const struct gh_instruction *instruction,
+                            struct gh_type *type, const struct gh_group *group) {
+    uint64_t size_bytes = type->size_bytes, offset = instruction->counter->offset;
+    if (group->memory != GH_MEMORY_HEAP || instruction->spread == NULL ||
+        instruction->spread->stride_bytes % size_bytes != 0 || group->size_bytes % size_bytes != 0 ||
+        gh_fit_of(type, offset % size_bytes, instruction->counter->width_bytes) != GH_FITS_EXACTLY)
+        return;
+    for (size_t i = 0; i < instruction->point_count; i++)
+        gh_add_placement(
+            placements,
+            (struct gh_placement){type, instruction->points[i].offset / size_bytes * size_bytes, false});
+}
+
 static void place_counter(struct gh_typing *typing, const struct gh_counter *counter,
                           const struct gh_group *group) {
     const struct gh_type_claim *claim = &typing->claims[counter - typing->counts->counters];
-    if (!names_field(claim) || claim->strength < GH_PROBABLE || claim->is_indexed)
+    struct gh_placements *placements = &typing->placements[counter->group];
+    struct gh_spot spot = claim->outer;
+
+    if (!gh_has_members(spot.type) || claim->is_indexed)
         return;
     struct gh_instruction instruction;
     gh_read_instruction(typing->counts, counter, &instruction);
-    for (size_t i = 0; i < (group->memory == GH_MEMORY_STACK ? 1 : instruction.point_count); i++) {
+    if (claim->strength == GH_CLAIMS_NO_FIELD)
+        place_by_stride(placements, &instruction, spot.type, group);
+    size_t count = claim->strength < GH_PROBABLE      ? 0
+                   : group->memory == GH_MEMORY_STACK ? 1
+                                                      : instruction.point_count;
+    for (size_t i = 0; i < count; i++) {
         uint64_t position = position_of(group, counter, instruction.points[i].offset);
-        if (position >= claim->outer.offset)
-            gh_add_placement(&typing->placements[counter->group],
-                             (struct gh_placement){claim->outer.type, position - claim->outer.offset,
-                                                   claim->strength == GH_PROVEN});
+        if (position >= spot.offset)
+            gh_add_placement(placements, (struct gh_placement){spot.type, position - spot.offset,
+                                                               claim->strength == GH_PROVEN});
     }
+}
+
+/* Counters are made in the order of time, so their first accesses are a history of the stack. */
+static void follow_stack(struct gh_typing *typing, const struct gh_counter *counter,
+                         struct gh_placements *living) {
+    size_t index = (size_t)(counter - typing->counts->counters);
+    const struct gh_type_claim *claim = &typing->claims[index];
+    bool places = names_field(claim) && claim->strength >= GH_PROBABLE && !claim->is_indexed;
+    struct gh_placement placement = {claim->outer.type, counter->address - claim->outer.offset,
+                                     claim->strength == GH_PROVEN};
+    gh_move_on_stack(living, counter->address - counter->offset, places ? &placement : NULL, claim->is_local);
+    typing->on_stack[index] =
+        gh_cover_at(living, counter->address, names_field(claim) ? &claim->outer : NULL);
+}
+
+/* An allocator behind many wrappers puts text and numbers in one group with a struct of their size. Accesses
+ * that have no struct of their own and make no sense for that one give this away. */
+static bool is_foreign(const struct gh_typing *typing, const struct gh_counter *counter) {
+    const struct gh_placements *placements = &typing->placements[counter->group];
+    const struct gh_type_claim *claim = &typing->claims[counter - typing->counts->counters];
+    if (placements->whole.type == NULL || gh_has_members(claim->outer.type) ||
+        typing->counts->groups[counter->group].blocks < 2)
+        return false;
+    struct gh_spot spot = gh_cover_at(placements, counter->offset, NULL).part;
+    const struct gh_spread *spread = gh_spread_of(typing->counts, counter);
+    if (spot.type == NULL)
+        return false;
+    enum gh_fit fit = gh_fit_of(spot.type, spot.offset, counter->width_bytes);
+    if (counter->kind == GH_ACCESS_TEXT)
+        return fit < GH_FITS_BYTES;
+    if (claim->strength == GH_CLAIMS_NOTHING)
+        return false;
+    if (is_call(counter))
+        return claim->outer.type->size_bytes == 1 && fit != GH_FITS_BYTES &&
+               counter->longest_bytes % spot.type->size_bytes != 0;
+    if (fit < GH_FITS_BYTES)
+        return claim->outer.type->size_bytes == 1;
+    /* One pointer may serve a few fields, but it does not sweep them all. */
+    return spread != NULL && spread->stride_bytes == counter->width_bytes &&
+           !gh_is_in_array(spot.type, spot.offset, spread->stride_bytes) &&
+           spread->highest - spread->lowest + counter->width_bytes >= spot.type->size_bytes &&
+           spot.type->size_bytes > counter->width_bytes;
 }
 
 struct gh_typing gh_type_accesses(const struct gh_program *program, const struct gh_field_counts *counts,
@@ -90,13 +154,18 @@ struct gh_typing gh_type_accesses(const struct gh_program *program, const struct
                                xcalloc(counts->counter_count + 1, sizeof *typing.claims),
                                xcalloc(counts->counter_count + 1, sizeof *typing.wanders),
                                xcalloc(counts->group_count + 1, sizeof *typing.placements),
+                               xcalloc(counts->counter_count + 1, sizeof *typing.on_stack),
                                xcalloc(counts->group_count + 1, sizeof *typing.is_named)};
+    struct gh_placements living = {0};
     find_claims(&typing);
     for (size_t i = 0; i < counts->counter_count; i++) {
         const struct gh_group *group = gh_counter_group(counts, &counts->counters[i]);
         if (group != NULL)
             place_counter(&typing, &counts->counters[i], group);
+        if (group != NULL && group->memory == GH_MEMORY_STACK)
+            follow_stack(&typing, &counts->counters[i], &living);
     }
+    free(living.items);
     struct gh_named_types named = {0};
     gh_read_named_types(program, explains, &named);
     for (size_t i = 0; i < counts->group_count; i++) {
@@ -109,6 +178,14 @@ struct gh_typing gh_type_accesses(const struct gh_program *program, const struct
         typing.is_named[i] = type != NULL;
     }
     gh_named_types_free(&named);
+    for (size_t i = 0; i < counts->counter_count; i++) {
+        const struct gh_counter *counter = &counts->counters[i];
+        if (gh_counter_group(counts, counter) != NULL && !typing.is_named[counter->group] &&
+            is_foreign(&typing, counter)) {
+            typing.placements[counter->group].is_mixed = true;
+            typing.placements[counter->group].whole.is_proven = false;
+        }
+    }
     return typing;
 }
 
@@ -118,6 +195,7 @@ void gh_typing_free(struct gh_typing *typing) {
     free(typing->claims);
     free(typing->wanders);
     free(typing->placements);
+    free(typing->on_stack);
     free(typing->is_named);
 }
 
@@ -129,6 +207,9 @@ static struct gh_cover cover_of(const struct gh_typing *typing, const struct gh_
                                 const struct gh_global **global) {
     const struct gh_group *group = &typing->counts->groups[counter->group];
     struct gh_cover cover = {.is_sure = true};
+    if (group->memory == GH_MEMORY_STACK)
+        return offset == counter->offset ? typing->on_stack[counter - typing->counts->counters]
+                                         : (struct gh_cover){0};
     *global = gh_global_in(typing->program, group, offset, &cover.part.offset);
     if (*global == NULL || !gh_has_members((*global)->type))
         return gh_cover_at(&typing->placements[counter->group], position_of(group, counter, offset),
@@ -140,12 +221,12 @@ static struct gh_cover cover_of(const struct gh_typing *typing, const struct gh_
     return cover;
 }
 
-/* Whether the code's struct is a header with which the cover's struct begins, as in C's idiom for
- * inheritance. */
+/* Whether the code's struct is a header with which the cover's struct or a member of it begins, as in C's
+ * idiom for inheritance. */
 static bool is_header_of(const struct gh_cover *cover, struct gh_spot header, uint64_t width_bytes) {
-    return cover->is_sure && cover->part.offset == header.offset &&
+    return cover->is_sure && cover->part.offset >= header.offset &&
            header.type->size_bytes < cover->part.type->size_bytes &&
-           gh_fit_of(cover->part.type, header.offset, width_bytes) ==
+           gh_fit_of(cover->part.type, cover->part.offset, width_bytes) ==
                gh_fit_of(header.type, header.offset, width_bytes);
 }
 
@@ -188,7 +269,7 @@ static bool mean_by_claim(const struct gh_type_claim *claim, const struct gh_cov
 static bool suits(const struct gh_cover *cover, const struct gh_type_claim *claim,
                   const struct gh_counter *counter) {
     enum gh_fit fit = gh_fit_of(cover->part.type, cover->part.offset, counter->width_bytes);
-    if (cover->is_sure || claim->strength == GH_CLAIMS_NO_FIELD)
+    if (cover->is_sure || (claim->strength == GH_CLAIMS_NO_FIELD && !claim->is_local))
         return true;
     bool is_text = claim->strength != GH_CLAIMS_NOTHING && claim->outer.type->size_bytes == 1;
     if (claim->is_local)
@@ -197,6 +278,23 @@ static bool suits(const struct gh_cover *cover, const struct gh_type_claim *clai
         counter->width_bytes == cover->part.type->size_bytes)
         return true;
     return fit == GH_FITS_BYTES || (fit == GH_FITS_EXACTLY && !is_call(counter));
+}
+
+/* A struct that was at that address of the stack at some time, and that the access would suit. */
+static struct gh_type *rival_on_stack(const struct gh_typing *typing, const struct gh_counter *counter,
+                                      uint64_t offset, const struct gh_type *counted) {
+    const struct gh_type_claim *claim = &typing->claims[counter - typing->counts->counters];
+    const struct gh_group *group = &typing->counts->groups[counter->group];
+    if (group->memory != GH_MEMORY_STACK || claim->is_local)
+        return NULL;
+    struct gh_cover cover =
+        gh_cover_at(&typing->placements[counter->group], position_of(group, counter, offset),
+                    names_field(claim) ? &claim->outer : NULL);
+    if (cover.part.type == NULL || (counted != NULL && counted->size_bytes >= cover.part.type->size_bytes))
+        return NULL;
+    bool would_suit = names_field(claim) ? gh_spot_holds(cover.part, claim->outer) == GH_HOLDS_AS_PART
+                                         : suits(&cover, claim, counter);
+    return would_suit ? cover.part.type : NULL;
 }
 
 struct gh_meaning gh_meaning_of(const struct gh_typing *typing, const struct gh_counter *counter,
@@ -228,18 +326,28 @@ struct gh_meaning gh_meaning_of(const struct gh_typing *typing, const struct gh_
     if (is_possible && !is_overruled && mean_by_claim(claim, &cover, counter->width_bytes, &meaning)) {
         if (is_named && gh_same_type(meaning.outer.part.type, cover.part.type))
             meaning.outer.certainty = GH_TYPE_NAMED;
-        if (!meaning.outer.is_from_code)
-            meaning.doubt = cover.rival;
-        if (group->memory == GH_MEMORY_STACK && !cover.is_sure && cover.part.offset != claim->outer.offset)
-            meaning.alias = NULL;
-        return meaning;
+        meaning.doubt = meaning.outer.is_from_code ? NULL : cover.rival;
+    } else if (cover.part.type != NULL && suits(&cover, claim, counter) &&
+               !(typing->placements[counter->group].is_mixed && is_foreign(typing, counter))) {
+        meaning.alias = NULL;
+        meaning.doubt = cover.rival;
+    } else {
+        meaning =
+            (struct gh_meaning){.doubt = claim->strength == GH_CLAIMS_NO_FIELD ? claim->outer.type : NULL};
+        if (typing->placements[counter->group].is_mixed)
+            meaning.doubt = cover.part.type;
     }
-    meaning.alias = NULL;
-    meaning.doubt = cover.rival;
-    if (cover.part.type == NULL || !suits(&cover, claim, counter)) {
-        meaning.outer = (struct gh_typed_spot){0};
-        meaning.doubt = claim->strength == GH_CLAIMS_NO_FIELD ? claim->outer.type : NULL;
-    }
+    /* Which of its two types the code has for a header is the optimiser's choice, so it always counts in
+     * both. */
+    const struct gh_placement *header = &typing->placements[counter->group].header;
+    struct gh_spot in_header = {header->type, offset - header->start};
+    if (header->type != NULL && meaning.alias == NULL && meaning.outer.part.type != NULL &&
+        in_header.offset < header->type->size_bytes &&
+        gh_fit_of(header->type, in_header.offset, counter->width_bytes) == GH_FITS_EXACTLY &&
+        is_header_of(&cover, in_header, counter->width_bytes))
+        meaning.header = (struct gh_typed_spot){in_header, GH_TYPE_CERTAIN, false};
+    if (meaning.doubt == NULL)
+        meaning.doubt = rival_on_stack(typing, counter, offset, meaning.outer.part.type);
     return meaning;
 }
 

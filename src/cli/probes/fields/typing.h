@@ -17,11 +17,11 @@ struct gh_meaning {
     struct gh_typed_spot {
         struct gh_spot part;
         enum gh_certainty certainty;
-        bool is_from_code; /* it holds for every execution, and not just for those seen at this offset */
-    } outer, inner;
-    bool repeats;          /* more of the outer type follow it */
-    struct gh_type *alias; /* an unrelated struct that was seen in the same bytes */
-    struct gh_type *doubt; /* a struct that may have got the access instead */
+        bool is_from_code;  /* it holds for every execution, and not just for those seen at this offset */
+    } outer, inner, header; /* the last only if the code did not use it */
+    bool repeats;           /* more of the outer type follow it */
+    struct gh_type *alias;  /* an unrelated struct that was seen in the same bytes */
+    struct gh_type *doubt;  /* a struct that may have got the access instead */
     const struct gh_global *global;
 };
 
@@ -31,7 +31,8 @@ struct gh_typing {
     struct gh_type_claim *claims; /* for each counter */
     bool *wanders;                /* likewise: its instruction has different offsets in different groups */
     struct gh_placements *placements; /* for each group */
-    bool *is_named;                   /* likewise */
+    struct gh_cover *on_stack;        /* for each counter: what was at its first address at that time */
+    bool *is_named;                   /* for each group */
 };
 
 /* With `explains`, mistakes in GLASSHEAP_TYPES are reported. `program` and `counts` must outlive the result.

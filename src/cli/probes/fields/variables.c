@@ -18,6 +18,7 @@ enum {
 /* Where a variable, or a piece of one, is during some steps. */
 struct location {
     uint32_t first, end;
+    uint32_t scope_first, scope_end; /* both 0 if the scope has gaps */
     uint16_t depth;
     bool is_listed, is_piece;
     Dwarf_Attribute attribute;
@@ -79,6 +80,12 @@ static void read_variable(struct reading *reading, Dwarf_Die *variable, Dwarf_Di
         return;
     }
     location.is_listed = true;
+    if (depth == 0 && dwarf_tag(scope) == DW_TAG_subprogram) {
+        location.scope_end = (uint32_t)reading->flow->steps.count;
+    } else if (dwarf_lowpc(scope, &start) == 0 && dwarf_highpc(scope, &end) == 0) {
+        location.scope_first = gh_step_from(reading->flow, start);
+        location.scope_end = gh_step_from(reading->flow, end);
+    }
     for (ptrdiff_t at = 0; (at = dwarf_getlocations(&location.attribute, at, &base, &start, &end,
                                                     &location.ops, &location.length)) > 0;)
         add_pieces(reading, location, start, end);
@@ -239,6 +246,13 @@ static void note_location(struct reading *reading, struct location *location, ui
     if (fact.type != NULL && !is_value && (location->is_piece || last == DW_OP_deref))
         fact.type = location->is_piece && last == DW_OP_deref ? NULL : gh_pointer_to(fact.type);
     location->fact = add_fact(facts, value, fact) ? facts->count : 0;
+    /* A struct keeps its place in the frame even while its value is said to be elsewhere. */
+    if (!is_value && value.node == GH_NODE_FRAME && fact.type != NULL && fact.type->size_bytes > WORD_BYTES &&
+        location->scope_first < location->scope_end) {
+        fact.first = location->scope_first;
+        fact.end = location->scope_end;
+        add_fact(facts, value, fact);
+    }
     if (!is_value && last != DW_OP_deref && location->is_listed && step == location->first &&
         value.node == GH_NODE_FRAME)
         note_spilled(reading, location, value.offset);
@@ -259,7 +273,9 @@ static void follow_locations(struct reading *reading) {
         const struct gh_basic_block *block = &flow->blocks[flow->operands[step].block];
         if (step == block->first)
             reading->registers = block->at_start;
-        size_t first = step == block->first || flow->steps.items[step].operation == GH_DO_CALL ? 0 : holding;
+        bool reads_all = step == block->first || flow->steps.items[step].operation == GH_DO_CALL ||
+                         flow->steps.items[step - 1].to == reading->frame_register;
+        size_t first = reads_all ? 0 : holding;
         while (next < reading->count && locations[next].first == step)
             locations[holding++] = locations[next++];
         evaluations += holding - first;

@@ -1,0 +1,100 @@
+/* Structs whose counts cannot be known, or whose type no variable has. */
+#include <stdlib.h>
+#include <string.h>
+
+#define APART __attribute__((noinline))
+enum { COUNT = 2000 };
+static volatile int count = COUNT;
+static volatile long sink;
+
+struct among_text {
+    volatile long first, second;
+};
+struct often {
+    volatile long value, other;
+};
+struct seldom {
+    volatile long other, value;
+};
+struct in_union {
+    volatile long number, other;
+};
+struct beside_it {
+    volatile long total, other;
+};
+union either {
+    struct in_union one;
+    struct beside_it two;
+};
+struct also_local {
+    volatile long value, other;
+};
+struct only_cast {
+    volatile long a, b, c, d, e, f, g;
+};
+struct only_cast *never_used;
+
+/* One site and one size for both. */
+static APART void use_text_and_structs(void) {
+    for (int i = 0; i < 2 * count; i++) {
+        void *volatile block = malloc(sizeof(struct among_text));
+        if (i % 2 == 0) {
+            struct among_text *volatile instance = block;
+            instance->second = 1;
+        } else {
+            volatile char *volatile text = block;
+            text[i / 2 % 16] = 'x';
+        }
+        free(block);
+    }
+}
+
+APART void set(volatile long *number);
+APART void set(volatile long *number) {
+    *number = 1;
+}
+
+/* Long enough that only a sample of the accesses is looked at. */
+static APART void use_through_numbers(long rounds) {
+    struct often *volatile often = malloc(sizeof *often);
+    struct seldom *volatile seldom = malloc(sizeof *seldom);
+    volatile long *places[] = {&often->value, &often->value, &often->value, &seldom->value};
+    often->other = seldom->other = 1;
+    for (long i = 0; i < rounds; i++)
+        set(places[i % 4]);
+    free(often);
+    free(seldom);
+}
+
+static APART void use_union(void) {
+    union either *volatile either = malloc(sizeof *either);
+    struct in_union *volatile alone = malloc(sizeof *alone);
+    for (int i = 0; i < count; i++)
+        either->two.total = alone->other = 1;
+    free(alone);
+    free(either);
+}
+
+static APART void use_local_too(void) {
+    struct also_local local[2], *volatile block = malloc(sizeof *block);
+    for (int i = 0; i < count; i++)
+        local[i % 2].value = block->value = 1;
+    sink = local[0].value;
+    free(block);
+}
+
+static APART void use_cast(void) {
+    void *volatile block = calloc(1, sizeof(struct only_cast));
+    for (int i = 0; i < count; i++)
+        ((struct only_cast *)block)->a = ((struct only_cast *)block)->g;
+    free(block);
+}
+
+int main(int argument_count, char **arguments) {
+    use_text_and_structs();
+    use_union();
+    use_local_too();
+    use_cast();
+    use_through_numbers(argument_count > 1 ? atol(arguments[1]) : 4 * COUNT);
+    return 0;
+}
