@@ -5,6 +5,7 @@ long_field_heat.py has the same programs under every compiler and level."""
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from esan_text import run
@@ -128,8 +129,9 @@ def test_stripped_program_lists_no_text(instrument, tmp_path):
 
 
 def test_without_the_command_there_are_offsets(instrument, library, tmp_path):
-    alone = shutil.copy(library, tmp_path)
-    text = run(instrument("structs.c", USUAL), LD_PRELOAD=alone, PATH="").stderr
+    for file in Path(library).parent.glob("libglassheap*.so*"):
+        shutil.copy(file, tmp_path)
+    text = run(instrument("structs.c", USUAL), LD_LIBRARY_PATH=str(tmp_path), PATH="").stderr
     assert "the glassheap command could not be run" in text
     assert re.search(r"1000 blocks of 144 bytes.*\n.*\+0 +50000 reads +1000 writes", text)
 
