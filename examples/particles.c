@@ -1,4 +1,5 @@
-/* A struct whose hot fields lie far apart, for `glassheap cc --fields`. docs/field-heat.md walks through it.
+/* A struct whose hot fields lie far apart, for `glassheap cc --fields`. docs/field-advice.md walks through
+ * it.
  *
  * -DREORDERED gives the struct the order that the report suggests, and -DSPLIT moves its cold fields to an
  * array of their own. The argument is the number of steps. */

@@ -202,6 +202,17 @@ export interface Struct {
     hot_size: number;
     hot_lines: number;
     suggested_hot_lines: number;
+    // Recordings of earlier versions have none of these.
+    instances?: number;
+    misses?: number;
+    program_misses?: number;
+    cache?: { size: number; ways: number };
+    saved_misses?: number;
+    declaration?: string[];
+    caution?: string;
+    split_saved_misses?: number;
+    split_pointer?: boolean;
+    kept?: string[];
     note?: string | null;
 }
 

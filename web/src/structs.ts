@@ -89,29 +89,41 @@ function cacheLines(struct: Struct): HTMLElement {
     );
 }
 
-function suggestion(struct: Struct): Child[] {
-    const { suggested_order, cold_fields, hot_lines, suggested_hot_lines } = struct;
-    const gain = `Its hot fields cover ${counted(hot_lines, "cache line")}, and would cover ${suggested_hot_lines} in this order: `;
+function saving(struct: Struct, misses: number): string {
+    return `${counted(misses, "miss", "misses")}, ${percent(misses, struct.program_misses ?? 0)} of the program's`;
+}
+
+function newOrder(struct: Struct): Child[] {
+    const { suggested_order, hot_lines, suggested_hot_lines, saved_misses, declaration } = struct;
+    if (suggested_order.length === 0) {
+        return [];
+    }
+    const lines =
+        suggested_hot_lines < hot_lines
+            ? `Its hot fields cover ${hot_lines} cache lines, and would cover ${suggested_hot_lines}. `
+            : "";
+    const gain = saved_misses ? `This order would save ${saving(struct, saved_misses)}. ` : "";
     return [
-        suggested_order.length > 0
-            ? element("p", {}, element("b", {}, "Try: "), gain, code(suggested_order.join(", ")))
-            : null,
-        cold_fields.length > 0
-            ? element(
-                  "p",
-                  {},
-                  `It would shrink from ${struct.size} to ${struct.hot_size} bytes, and cover ${counted(struct.suggested_hot_lines, "cache line")}, with these cold fields split off: `,
-                  code(cold_fields.join(", ")),
-              )
-            : null,
-        cold_fields.length > 0 && struct.suggested_hot_lines < struct.hot_lines
-            ? element(
-                  "p",
-                  {},
-                  "For a large array, split it: a new order leaves the elements as far apart as before.",
-              )
-            : null,
+        element("p", {}, element("b", {}, "Try: "), gain, lines),
+        element("pre", {}, declaration?.join("\n") ?? suggested_order.join(", ")),
+        struct.caution === undefined ? null : note(struct.caution),
     ];
+}
+
+function split(struct: Struct): Child {
+    const { cold_fields, split_saved_misses, split_pointer } = struct;
+    if (cold_fields.length === 0) {
+        return null;
+    }
+    const place = split_pointer ? "behind a pointer" : "in an array of their own";
+    return element(
+        "p",
+        {},
+        split_saved_misses ? `A split would save ${saving(struct, split_saved_misses)}. ` : "",
+        `It would shrink from ${struct.size} to ${struct.hot_size} bytes with these cold fields `,
+        `${split_saved_misses ? place : "split off"}: `,
+        code(cold_fields.join(", ")),
+    );
 }
 
 function fieldTable(struct: Struct): HTMLElement {
@@ -141,8 +153,10 @@ function fieldTable(struct: Struct): HTMLElement {
 function structCard(struct: Struct): HTMLElement {
     const figures = [
         bytes(struct.size),
+        ...(struct.instances ? [counted(struct.instances, "instance")] : []),
         counted(struct.reads, "read"),
         counted(struct.writes, "write"),
+        ...(struct.program_misses ? [`${percent(struct.misses ?? 0, struct.program_misses)} of misses`] : []),
         `fragmentation ratio ${count(Math.round(struct.fragmentation_ratio))}`,
         ...struct.sites.slice(0, 3),
     ];
@@ -154,7 +168,9 @@ function structCard(struct: Struct): HTMLElement {
         note(figures.join(" · ")),
         doubt === undefined ? null : note(doubt),
         cacheLines(struct),
-        ...suggestion(struct),
+        ...newOrder(struct),
+        split(struct),
+        ...(struct.kept ?? []).map((sentence) => note(sentence)),
         fieldTable(struct),
     );
 }
@@ -170,13 +186,15 @@ export function structsSection({ report }: Moment): HTMLElement {
             ),
         );
     }
+    const cache = report.structs[0]?.cache;
     return section(
         "structs",
         TITLE,
         note(
-            `A row is a ${LINE_BYTES}-byte cache line. Few accesses`,
+            `A row is a ${LINE_BYTES}-byte cache line, if the struct starts on one. Few accesses`,
             element("span", { class: "heat-scale" }),
             "most in the struct. Grey is untouched, and hatched is padding.",
+            cache === undefined ? null : ` Misses are those of a ${bytes(cache.size)}, ${cache.ways}-way cache.`,
         ),
         shortened(report.structs, FIRST_STRUCTS, (structs) => structs.map(structCard)),
     );

@@ -360,10 +360,11 @@ void describe("the report page", () => {
                     ["+128", "flags"],
                 ],
             );
-            assert.match(await textOf(page, ".struct"), /cover 2 cache lines, and would cover 1/);
+            assert.match(await textOf(page, ".struct"), /20,000 instances.*would save [\d,]+ misses, \d+%/s);
+            assert.match(await textOf(page, ".struct pre"), /^struct particle {\s+double position;.*};$/s);
             assert.match(
                 await textOf(page, ".struct"),
-                /would shrink from \d+ to \d+ bytes.*For a large array, split it/s,
+                /would shrink from \d+ to \d+ bytes with these cold fields in an array/,
             );
             assert.doesNotMatch(await textOf(page, "main"), /undefined|NaN|null/);
         });

@@ -110,7 +110,10 @@ static void add_gcc_flags(void) {
               "-fno-builtin-memmove -fno-builtin-memset -fno-builtin-memcmp -fno-builtin-strcpy");
     if (build.compiler.major_version >= 11)
         add_flags("-Wno-tsan");
-    if (!fields)
+    /* A function that is handed the fields in place of the pointer no longer shows what type it used. */
+    if (fields)
+        add_flags("-fno-ipa-sra");
+    else
         add_gcc_prelude();
 }
 

@@ -3,7 +3,7 @@
 
 #include "cli/probes/fields/fields.h"
 
-enum { MAX_CLASSES = 8, MAX_STRUCTS = 5, MAX_LISTED = 8, MAX_IN_SUMMARY = 3, MAX_MEMBERS = 5 };
+enum { MAX_CLASSES = 8, MAX_LISTED = 8, MAX_IN_SUMMARY = 3, MAX_MEMBERS = 5 };
 
 static void print_ending(FILE *out, const struct gh_view_process *process) {
     const char *signal_name = process->status > 0 ? sigabbrev_np(process->status) : NULL;
@@ -129,7 +129,7 @@ void gh_print_report(FILE *out, const struct gh_service *service, const struct g
         gh_print_large_blocks(out, &snapshot->heap.large);
     }
     gh_print_working_set_summary(out, view->working_set);
-    gh_print_structs(out, view->structs, MAX_STRUCTS);
+    gh_print_structs(out, view->structs);
     print_moments(out, view);
     print_other_processes(out, view, MAX_LISTED);
 }

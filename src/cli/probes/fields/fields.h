@@ -1,6 +1,6 @@
 /* The `working_set` and `structs` of a report: JSON from a snapshot, and text from that JSON.
  *
- * docs/working-set.md and docs/field-heat.md list the keys. Names in the JSON are already safe to print. */
+ * docs/working-set.md and docs/field-advice.md list the keys. Names in the JSON are already safe to print. */
 #ifndef GH_CLI_PROBES_FIELDS_FIELDS_H
 #define GH_CLI_PROBES_FIELDS_FIELDS_H
 
@@ -20,9 +20,9 @@ json_t *gh_working_set_json(const struct gh_access_snapshot *access,
                             json_t *miss_sites); /* borrowed, or NULL */
 json_t *gh_structs_json(struct gh_types *types, const struct gh_access_snapshot *access, int pid);
 
-/* Each prints nothing for NULL or null. `limit` is the most structs to show, or 0 for all. */
+/* Each prints nothing for NULL or null. */
 void gh_print_working_set_summary(FILE *out, const json_t *working_set);
-void gh_print_structs(FILE *out, const json_t *structs, size_t limit);
+void gh_print_structs(FILE *out, const json_t *structs);
 
 /* Prints the field report for the counts on standard input. Gives an exit status. */
 int gh_print_handed_over_fields(int pid);

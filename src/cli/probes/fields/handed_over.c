@@ -43,7 +43,7 @@ int gh_print_handed_over_fields(int pid) {
     json_t *structs = gh_structs_json(types, access, pid);
     if (structs != NULL)
         printf("==%d== ", pid);
-    gh_print_structs(stdout, structs, 0);
+    gh_print_structs(stdout, structs);
     json_decref(structs);
     gh_types_close(types);
     free(access);

@@ -68,6 +68,10 @@ static uint64_t number_of(Dwarf_Die *die, unsigned name, uint64_t otherwise) {
 
 static uint64_t size_of(Dwarf_Die *type) {
     Dwarf_Word bytes;
+    Dwarf_Die target;
+    /* Neither compiler gives a size to a pointer to a member, and one to a function has two words. */
+    if (dwarf_tag(type) == DW_TAG_ptr_to_member_type)
+        return sizeof(void *) << (gh_type_of(type, &target) && dwarf_tag(&target) == DW_TAG_subroutine_type);
     return dwarf_aggregate_size(type, &bytes) == 0 ? bytes : 0;
 }
 
