@@ -30,12 +30,17 @@ _Static_assert(GH_AGE_FRESH - GH_SERIES_COUNT > GH_AGE_NEVER, "the oldest age st
 
 /* How many units of 2^`merge_shift` lines have one whose age is at least `age`, in a copy of a tile. */
 static inline uint64_t gh_tile_count(const uint8_t lines[GH_TILE_LINES], unsigned merge_shift, uint8_t age) {
-    const uint64_t ones = 0x0101010101010101U;
+    typedef int8_t ages __attribute__((vector_size(16)));
+    enum { STRETCH = GH_TILE_LINES / 4 }; /* so that no lane overflows */
     uint64_t count = 0;
-    for (size_t at = 0; merge_shift == 0 && at < GH_TILE_LINES; at += sizeof(uint64_t)) {
-        uint64_t word;
-        __builtin_memcpy(&word, lines + at, sizeof word);
-        count += ((((word + (0x80U - age) * ones) >> 7) & ones) * ones) >> 56;
+    for (size_t start = 0; merge_shift == 0 && start < GH_TILE_LINES; start += STRETCH) {
+        ages lanes = {0}, some;
+        for (size_t at = start; at < start + STRETCH; at += sizeof some) {
+            __builtin_memcpy(&some, lines + at, sizeof some);
+            lanes -= some >= (int8_t)age;
+        }
+        for (size_t i = 0; i < sizeof lanes; i++)
+            count += (uint8_t)lanes[i];
     }
     for (size_t at = 0; merge_shift > 0 && at < GH_TILE_LINES; at++) {
         if (lines[at] >= age) {

@@ -60,35 +60,66 @@ void gh_working_set_reset(void) {
     gh_access_books.total_lines = 0;
 }
 
-/* The gate before them may be open wide, and so speak for the first. It may also have no page yet. */
-static void close_gates(uintptr_t first_line, size_t count) {
+enum { WORD_LINES = sizeof(uint64_t), TILE_WORDS = GH_TILE_LINES / WORD_LINES };
+
+/* Of the lines of one word of ages. The gate before them may be open wide, and so speak for the first. It may
+ * also have no page yet. */
+static void close_gates(uintptr_t first_line) {
+    typedef uint64_t __attribute__((may_alias)) two_gates;
     if (first_line > 0 && GH_LOAD(gh_gate_of(first_line - 1)->word) != 0)
         GH_STORE(gh_gate_of(first_line - 1)->word, 0);
-    for (size_t i = 0; i < count; i++)
-        GH_STORE(gh_gate_of(first_line + i)->word, 0);
+    two_gates *gates = (two_gates *)gh_gate_of(first_line);
+    for (size_t i = 0; i < WORD_LINES / 2; i++)
+        GH_STORE(gates[i], 0);
 }
 
-/* Lowers every age of a tile to `ceiling`, and keeps the ages that it found in `before`. A hook may store at
- * any moment, so a word is replaced only if it is still as it was read. */
-static void age_lines(uintptr_t first_line, uint64_t *before, uint8_t ceiling) {
-    uint64_t *words = (uint64_t *)(GH_SHADOW_LINES + first_line);
-    for (size_t i = 0; i < GH_TILE_LINES / sizeof *words; i++) {
-        uint64_t word = GH_LOAD(words[i]), aged;
-        do {
-            uint64_t too_young = (((word + (0x7fU - ceiling) * ONES) >> 7) & ONES) * 0xff;
-            aged = (word & ~too_young) | (ceiling * ONES & too_young);
-        } while (aged != word && !__atomic_compare_exchange_n(&words[i], &word, aged, true, __ATOMIC_ACQUIRE,
-                                                              __ATOMIC_RELAXED));
-        before[i] = word;
-        if (aged != word)
-            close_gates(first_line + i * sizeof word, sizeof word);
+/* 0xff in each byte whose age is above `ceiling`. */
+static uint64_t too_young(uint64_t word, uint8_t ceiling) {
+    return (((word + (0x7fU - ceiling) * ONES) >> 7) & ONES) * 0xff;
+}
+
+/* Gives the ages that it replaced. A hook may store at any moment, so the word is replaced only if it is
+ * still as it was read. One that is all fresh, no hook can change. */
+static uint64_t age_word(uint64_t *ages, uint64_t word,
+                         uint8_t ceiling) { // NOLINT(readability-non-const-parameter)
+    if (word == GH_AGE_FRESH * ONES) {
+        GH_STORE(*ages, ceiling * ONES);
+        return word;
     }
+    for (;;) {
+        uint64_t young = too_young(word, ceiling), aged = (word & ~young) | (ceiling * ONES & young);
+        if (__atomic_compare_exchange_n(ages, &word, aged, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            return word;
+    }
+}
+
+/* Lowers every age of a tile to `ceiling`, and keeps the ages that it found in `before`. Three passes,
+ * because a branch on each word is hard to predict, and an atomic operation waits for every store to a gate
+ * before it. */
+static void age_lines(uintptr_t first_line, uint64_t *before, uint8_t ceiling) {
+    static uint16_t young_words[TILE_WORDS];
+    uint64_t *words = (uint64_t *)(GH_SHADOW_LINES + first_line);
+    size_t count = 0;
+    for (size_t i = 0; i < TILE_WORDS; i++) {
+        uint64_t word = GH_LOAD(words[i]);
+        before[i] = word;
+        young_words[count] = (uint16_t)i;
+        count += too_young(word, ceiling) != 0;
+    }
+    for (size_t n = 0; n < count; n++) {
+        size_t i = young_words[n];
+        __builtin_prefetch(gh_gate_of(first_line + i * WORD_LINES), 1);
+        before[i] = age_word(&words[i], before[i], ceiling);
+    }
+    __atomic_thread_fence(__ATOMIC_ACQ_REL);
+    for (size_t n = 0; n < count; n++)
+        close_gates(first_line + (size_t)young_words[n] * WORD_LINES);
 }
 
 /* The tile is aged before its lines: a hook that comes in between makes it fresh again for the next sample.
  */
 static void sample_tile(uintptr_t tile, unsigned ending, uint64_t lines[GH_SERIES_COUNT]) {
-    static uint64_t before[GH_TILE_LINES / sizeof(uint64_t)];
+    static uint64_t before[TILE_WORDS];
     uint8_t ceiling = (uint8_t)(GH_AGE_FRESH - ending);
     unsigned merge_shift = gh_access_books.merge_shift;
     __atomic_exchange_n((uint8_t *)(GH_SHADOW_TILES + tile), ceiling, __ATOMIC_SEQ_CST);
@@ -108,13 +139,16 @@ static void sample_tile(uintptr_t tile, unsigned ending, uint64_t lines[GH_SERIE
  * recent working set and not the whole. */
 static void sample_shadow(unsigned ending, uint64_t lines[GH_SERIES_COUNT]) {
     const uint64_t *regions = (const uint64_t *)GH_SHADOW_REGIONS;
-    const uint8_t *tiles = (const uint8_t *)GH_SHADOW_TILES;
+    const uint64_t *tiles = (const uint64_t *)GH_SHADOW_TILES;
     for (uintptr_t word = 0; word < GH_SHADOW_ENTRIES(GH_REGION_SHIFT) / sizeof *regions; word++) {
         for (uint64_t used = GH_LOAD(regions[word]); used; used &= used - 1) {
             uintptr_t first = (word * sizeof *regions + gh_lowest_bit(used) / 8) * GH_REGION_TILES;
-            for (uintptr_t tile = first; tile < first + GH_REGION_TILES; tile++)
-                if (GH_LOAD(tiles[tile]) > GH_AGE_FRESH - ending)
-                    sample_tile(tile, ending, lines);
+            for (uintptr_t tile = first; tile < first + GH_REGION_TILES; tile += sizeof *tiles) {
+                uint64_t ages = GH_LOAD(tiles[tile / sizeof *tiles]);
+                for (uint64_t young = too_young(ages, (uint8_t)(GH_AGE_FRESH - ending)) & ONES; young;
+                     young &= young - 1)
+                    sample_tile(tile + gh_lowest_bit(young) / 8, ending, lines);
+            }
         }
     }
 }
