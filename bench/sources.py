@@ -101,7 +101,8 @@ def build(bench: Bench, program: Program, compiler: Command, name: str) -> Path:
     compiles = [[*compiler, "-O2", "-g", *program.flags, "-c", file] for file in files]
     compiled = fingerprint(compiles[0], (path for path in runtime if path.suffix in (".h", ".specs")), folder)
     run_if_changed(folder / "compiled", compiled, compiles)
-    link = [*compiler, "-O2", "-g", *(f"{file.stem}.o" for file in files), *program.libraries, "-o", program.name]
+    objects = [f"{file.stem}.o" for file in files]
+    link = [*compiler, "-O2", "-g", *objects, *program.libraries, "-o", program.name]
     linked = fingerprint(link, (path for path in runtime if not path.name.startswith("libglassheap")), folder)
     run_if_changed(folder / "linked", compiled + linked, [link])
     return folder / program.name

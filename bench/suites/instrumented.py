@@ -7,7 +7,8 @@ from bench.harness import ROOT, WORKLOADS, Bench, BenchError, Command, Variant, 
 from bench.manifest import write_project
 
 # A mode, its flags, and the most times its native time that a program may take in it, with its report.
-MODES = {"lines": ([], 1.6), "misses": (["--misses"], 4.0), "fields": (["--fields"], 12.0)}
+MODES: dict[str, tuple[list[str], float]] = {
+    "lines": ([], 1.6), "misses": (["--misses"], 4.0), "fields": (["--fields"], 12.0)}
 BUILDS = {"lua-gcc": (sources.LUA, "gcc"), "lua-clang": (sources.LUA, "clang-19"),
           "ninja-gcc": (sources.NINJA, "g++"), "ninja-clang": (sources.NINJA, "clang++-19")}
 PARTICLES = ROOT / "examples" / "particles.c"

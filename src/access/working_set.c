@@ -80,8 +80,8 @@ static uint64_t too_young(uint64_t word, uint8_t ceiling) {
 
 /* Gives the ages that it replaced. A hook may store at any moment, so the word is replaced only if it is
  * still as it was read. One that is all fresh, no hook can change. */
-static uint64_t age_word(uint64_t *ages, uint64_t word,
-                         uint8_t ceiling) { // NOLINT(readability-non-const-parameter)
+// NOLINTNEXTLINE(readability-non-const-parameter): it is written
+static uint64_t age_word(uint64_t *ages, uint64_t word, uint8_t ceiling) {
     if (word == GH_AGE_FRESH * ONES) {
         GH_STORE(*ages, ceiling * ONES);
         return word;

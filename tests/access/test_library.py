@@ -54,7 +54,8 @@ def test_the_allocator_has_none_of_it(build, name):
     for text in (b"glassheap-lines", b"--name-fields", b"the total working set size", b"for its shadow"):
         assert text in ours and text not in allocator
     assert "clone" in run("nm", "-u", build / "libglassheap_access.so").stdout
-    assert not re.findall(r" (?:clone|v?fork|posix_spawnp?|system|popen)\b", run("nm", "-u", build / name).stdout)
+    imports = run("nm", "-u", build / name).stdout
+    assert not re.findall(r" (?:clone|v?fork|posix_spawnp?|system|popen)\b", imports)
 
 
 def test_it_has_no_allocator_and_needs_only_ours_and_an_old_glibc(build):
@@ -84,7 +85,8 @@ def test_libraries_of_two_releases_refuse_each_other(folder, glassheap, build, t
     version = run(glassheap, "--version").stdout.split()[1]
     other = "9" + version[1:]
     code = (build / "libglassheap_access.so").read_bytes()
-    (tmp_path / "libglassheap_access.so").write_bytes(code.replace(f"{version}\0".encode(), f"{other}\0".encode()))
+    code = code.replace(f"{version}\0".encode(), f"{other}\0".encode())
+    (tmp_path / "libglassheap_access.so").write_bytes(code)
     errors = run(folder / "instrumented", status=1, LD_LIBRARY_PATH=str(tmp_path)).stderr
     assert f"libglassheap_access.so (version {other}) and libglassheap.so (version {version})" in errors
 
@@ -106,7 +108,7 @@ def test_hooks_of_another_version_are_refused(glassheap, tmp_path, version):
 @pytest.mark.parametrize("mode", ["--no-lto", "--fields"])
 def test_its_tables_hide_no_leak(glassheap, tmp_path, mode):
     (tmp_path / "lose.c").write_text(
-        PLUGIN + "void wipe(void) { volatile char stack[1 << 16]; for (int i = 0; i < 1 << 16; i++) stack[i] = 0; }\n"
+        PLUGIN + "void wipe(void) { volatile char a[1 << 16]; for (int i = 0; i < 1 << 16; i++) a[i] = 0; }\n"
         "int main(void) { touch(); wipe(); }")
     run(glassheap, "cc", mode, "gcc", tmp_path / "lose.c", "-o", tmp_path / "lose")
     run(glassheap, "run", "--leaks", "-o", tmp_path / "run.ghr", "--", tmp_path / "lose")

@@ -19,8 +19,8 @@ static void add(struct gathered *own, uint64_t start, uint64_t bytes) {
         *GH_APPEND(own->ranges, own->count, own->capacity) = (struct gh_range){start, start + bytes};
 }
 
-/* The mapping with the header of the file that `address` lies in, if that is a shared library of ours. In a program
- * that was linked with the archive, our globals lie among its own. */
+/* The mapping with the header of the file that `address` lies in, if that is a shared library of ours. In a
+ * program that was linked with the archive, our globals lie among its own. */
 static const struct gh_mapping *library_header(const struct gh_mappings *mappings, uintptr_t address) {
     const struct gh_mapping *mapping = gh_mapping_at(mappings, address);
     const char *path = mapping ? gh_mapping_path(mappings, mapping) : "";
