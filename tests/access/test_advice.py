@@ -151,7 +151,7 @@ def test_lines_are_counted_at_real_addresses(instrument, structs_of, compiler):
 def test_example_gains_what_its_order_and_its_split_promise(structs_of, cachegrind):
     source = "../../examples/particles.c"
     particle = structs_of(source, "gcc", "5")["particle"]
-    assert set(particle["suggested_order"][:4]) == {"position", "velocity", "mass", "next"}
+    assert particle["suggested_order"] == "position velocity mass next name origin history notes".split()
     assert (particle["hot_lines"], particle["suggested_hot_lines"]) == (4, 1)
     assert (particle["cold_fields"], particle["hot_size"]) == (["name", "origin", "history", "notes"], 32)
     output, before = cachegrind(source, "gcc", particle["cache"], "5")

@@ -194,7 +194,9 @@ export function structsSection({ report }: Moment): HTMLElement {
             `A row is a ${LINE_BYTES}-byte cache line, if the struct starts on one. Few accesses`,
             element("span", { class: "heat-scale" }),
             "most in the struct. Grey is untouched, and hatched is padding.",
-            cache === undefined ? null : ` Misses are those of a ${bytes(cache.size)}, ${cache.ways}-way cache.`,
+            cache === undefined
+                ? null
+                : ` Misses are those of a ${bytes(cache.size)}, ${cache.ways}-way cache.`,
         ),
         shortened(report.structs, FIRST_STRUCTS, (structs) => structs.map(structCard)),
     );

@@ -205,7 +205,7 @@ static double cost_of(struct search *search, const size_t *units, bool *is_allow
     size_t count = search->members->count;
     for (size_t i = 1; i < count; i++) {
         double distance = fabs((double)search->order[i] - (double)i) / (double)count;
-        cost += (search->order[i] != search->order[i - 1] + 1 ? 0.001 : 0) + 0.001 * distance;
+        cost += (search->order[i] < search->order[i - 1] ? 0.002 : 0) + 0.001 * distance;
     }
     return cost;
 }
