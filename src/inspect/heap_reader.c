@@ -192,6 +192,13 @@ enum gh_inspect_error gh_heap_read_lists(struct gh_heap_reader *reader) {
     return error ? error : read_leaves(reader);
 }
 
+bool gh_read_guarded_books(const struct gh_source *source, uintptr_t root_address,
+                           struct gh_guarded_books *books) {
+    uintptr_t heap;
+    return gh_source_read(source, root_address + offsetof(struct gh_root, heap), &heap, sizeof heap) &&
+           gh_source_read(source, heap + offsetof(struct gh_heap_books, guarded), books, sizeof *books);
+}
+
 static bool lies_in_its_area(const struct gh_guarded_books *books, const struct gh_guarded *block) {
     bool lies_in = false;
     for (size_t area = 0; area < GH_AREA_RECORDS; area++) {

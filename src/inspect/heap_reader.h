@@ -43,6 +43,8 @@ void gh_heap_reader_free(struct gh_heap_reader *reader);
 /* Copies the descriptors of `count` units of one arena, from the unit with that number. */
 bool gh_heap_read_units(struct gh_heap_reader *reader, uint64_t number, struct gh_unit *units, size_t count);
 
+bool gh_read_guarded_books(const struct gh_source *source, uintptr_t root_address,
+                           struct gh_guarded_books *books);
 /* Calls `visit` for each live guarded block. False if their records cannot be read. */
 bool gh_heap_each_guarded(struct gh_heap_reader *reader, void (*visit)(const struct gh_guarded *, void *),
                           void *context);

@@ -103,6 +103,14 @@ def test_a_report_counts_guarded_blocks(glassheap, program, preloaded):
     assert guarded["rss"]["parts"]["other_anonymous"] - plain["rss"]["parts"]["other_anonymous"] < 256 << 10
 
 
+def test_a_scan_does_not_take_our_userfaultfd_for_the_programs(glassheap, program, preloaded):
+    with subprocess.Popen([program("guarded"), "hold_blocks", "3000"], text=True, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, env=preloaded("allow_inspect=1:" + ALL)) as process:
+        pid = process.stdout.readline().strip()
+        leaks = json.loads(subprocess.check_output([glassheap, "leaks", "--json", pid]))["leaks"]
+    assert "userfaultfd" not in (leaks["why_paused"] or "") and 2990 <= leaks["lost_blocks"] <= 3000
+
+
 @pytest.mark.parametrize("value, status",
                          [("all", 128 + signal.SIGSEGV), (" ALL ", 128 + signal.SIGSEGV), ("1 GiB", 0),
                           ("most", 2)])

@@ -3,6 +3,7 @@
 #include "cli/probes/core/state.h"
 
 #include "base/sys.h"
+#include "inspect/heap_reader.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -30,11 +31,8 @@ static bool find_nearest(const struct gh_source *source, const struct gh_guarded
 }
 
 static bool find_block(const struct gh_core *core, struct gh_guarded *block) {
-    struct gh_root root;
     struct gh_guarded_books books;
-    if (!gh_source_read(&core->source, core->facts.root_address, &root, sizeof root) ||
-        !gh_source_read(&core->source, (uintptr_t)root.heap + offsetof(struct gh_heap_books, guarded), &books,
-                        sizeof books))
+    if (!gh_read_guarded_books(&core->source, core->facts.root_address, &books))
         return false;
     bool is_among_blocks = false;
     for (size_t area = 0; area < GH_AREA_RECORDS; area++)

@@ -4,6 +4,7 @@
 #include "cli/common/memory.h"
 #include "cli/common/words.h"
 #include "inspect/cgroup.h"
+#include "inspect/heap_reader.h"
 #include "inspect/mappings.h"
 
 #include <unistd.h>
@@ -83,6 +84,14 @@ static bool is_commit_strict(void) {
     return is_strict;
 }
 
+/* Those are the library's own use of userfaultfd, in which no thread serves faults. */
+static bool is_among_holes(const struct gh_collector *collector, const struct gh_mapping *mapping) {
+    struct gh_guarded_books books;
+    return gh_read_guarded_books(gh_collector_source(collector), gh_collector_root_address(collector),
+                                 &books) &&
+           mapping->start - books.areas[GH_AREA_HOLES].start < books.areas[GH_AREA_HOLES].bytes;
+}
+
 char *gh_why_no_copy(struct gh_collector *collector, const struct gh_snapshot *snapshot,
                      const struct gh_mappings *mappings) {
     const struct gh_mapping *list = mappings->list.data;
@@ -90,7 +99,7 @@ char *gh_why_no_copy(struct gh_collector *collector, const struct gh_snapshot *s
     for (size_t i = 0; i < gh_mappings_count(mappings); i++) {
         const struct gh_mapping *mapping = &list[i];
         uint64_t touched = mapping->resident_bytes + mapping->swap_bytes + mapping->hugetlb_bytes;
-        if (mapping->is_watched)
+        if (mapping->is_watched && !is_among_holes(collector, mapping))
             return xstrdup("it handles its own page faults with userfaultfd, which a copy would disturb");
         if (gh_escapes_copy(mappings, mapping))
             saved_bytes += touched;
