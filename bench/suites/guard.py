@@ -124,7 +124,7 @@ def blocks_row(bench: Bench, name: str) -> list[str]:
     summary = re.search(r"total heap usage: ([\d,]+) allocs", log)
     theirs = int(summary[1].replace(",", "")) if summary else 0
     report = json.loads(subprocess.check_output(
-        [bench.glassheap, "report", "--json", "--at", "end", bench.scratch / f"{name}.glassheap"]))
+        [bench.glassheap, "report", "--json", "--at", "end", bench.scratch / f"{name}.ghr"]))
     ours = sum(site["allocated_blocks"] for site in report["sites"])
     unguarded = sum(row["popped"] for row in report["heap"]["classes"])
     unguarded += report["heap"]["large"]["allocations"]
@@ -139,7 +139,7 @@ def beside_memcheck(bench: Bench) -> None:
     # A false alarm ends a workload, and with it the suite. Debian's Redis is linked with jemalloc.
     memcheck = ["valgrind", "--leak-check=no", "--soname-synonyms=somalloc=libjemalloc*",
                 "--log-file=memcheck-%q{BENCH_WORKLOAD}"]
-    guard_all: Command = ["sh", "-c", 'exec "$0" run --force -o $BENCH_WORKLOAD.glassheap --guard all -- "$@"',
+    guard_all: Command = ["sh", "-c", 'exec "$0" run --force -o $BENCH_WORKLOAD.ghr --guard all -- "$@"',
                           bench.glassheap]
     workloads = [replace(one, environment={**one.environment, "BENCH_WORKLOAD": one.name})
                  for one in real_programs()]
@@ -148,7 +148,8 @@ def beside_memcheck(bench: Bench) -> None:
     bench.time_table(results, "memcheck")
     bench.memory_table(results, "memcheck")
     if results.has("guard-all", "memcheck"):
-        bench.table("What each side saw", ["workload", "Memcheck's blocks", "ours, from samples", "unguarded"],
+        bench.table("What each side saw",
+                    ["workload", "Memcheck's blocks", "ours, from samples", "unguarded"],
                     [blocks_row(bench, name) for name in results.workloads])
         bench.target("time of --guard all over Memcheck's, geometric mean",
                      results.mean("guard-all", "memcheck"), 1 / 3)
