@@ -55,6 +55,7 @@ const struct gh_access_module *gh_module_of_thread_local(uintptr_t address, uint
 
 /* ---- A module that is gone ---- */
 
+// NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes through it
 static void move_address(uint64_t *word, const struct gh_access_module *module, uint64_t distance) {
     if (holds(module, gh_key_address(GH_LOAD(*word))))
         GH_ADD(*word, distance);

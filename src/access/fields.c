@@ -180,13 +180,13 @@ static GH_NOINLINE void look_at(const struct gh_access *access, struct gh_counti
                                 struct gh_slot *slot) {
     struct gh_location place = gh_locate_access(access);
     long number = gh_counter_of(access, &place);
-    struct gh_counter *counter = number != GH_NO_ENTRY ? &gh_field_tallies->counters[number] : NULL;
+    struct gh_counter *counters = gh_field_tallies->counters;
     uint64_t weight = 1;
     if (slot) {
-        long instruction = counter ? counter->instruction : gh_instruction_of(access);
+        long instruction = number != GH_NO_ENTRY ? counters[number].instruction : gh_instruction_of(access);
         weight = instruction != GH_NO_ENTRY ? end_gap(thread, slot, instruction) : 1;
     }
-    if (!counter || !gh_counter_add(counter, place.offset, access->bytes, weight))
+    if (number == GH_NO_ENTRY || !gh_counter_add(&counters[number], place.offset, access->bytes, weight))
         GH_ADD(gh_access_books.fields.dropped_accesses, weight);
     if (!thread)
         return;

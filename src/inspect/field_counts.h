@@ -2,7 +2,7 @@
 #ifndef GH_INSPECT_FIELD_COUNTS_H
 #define GH_INSPECT_FIELD_COUNTS_H
 
-#include "access/field_layout.h"
+#include "access/layout.h"
 #include "inspect/buffer.h"
 #include "inspect/source.h"
 

@@ -168,7 +168,7 @@ static void calls(void) {
     memset(from, 'x', bytes - 1);
     for (int i = 0; i < MILLION; i++)
         memcpy(to, from, bytes / 1000);
-    long sum = (long)strlen(from) + memcmp(to, from, bytes / 2000);
+    long sum = (long)strlen(from) + (memcmp(to, from, bytes / 2000) > 0);
     FILE *file = fdopen(null, "w");
     for (int i = 0; i < MILLION; i++)
         fwrite(i == MILLION - 77 ? rare : to, 1, bytes / 10000, file);

@@ -65,7 +65,7 @@ def test_a_child_counts_only_its_own_accesses_and_inherits_blocks(pauses):
 
 def test_blocks_are_counted_exactly_with_threads(pauses):
     (_, counts), = pauses("blocks")
-    assert [(counter["blocks"], counter["total"]) for counter in matching(counts, size=200)] == [(80004, 80004)]
+    assert [(each["blocks"], each["total"]) for each in matching(counts, size=200)] == [(80004, 80004)]
 
 
 def test_an_instruction_with_several_fields_is_exact_or_says_that_it_is_sampled(pauses):
@@ -87,7 +87,7 @@ def test_every_kind_of_memory_has_evidence(pauses, command, options):
     assert by_offset(counts, memory="other", total=208) == {mapped: 208}
     assert max(by_offset(counts, memory="stack", total=202)) < 200
     sizes = [2000 * 10**power for power in range(5)]
-    assert by_offset(counts, memory="heap", blocks=5, block_bytes=sum(sizes)) == {size - 8: 1 for size in sizes}
+    assert by_offset(counts, blocks=5, block_bytes=sum(sizes)) == {size - 8: 1 for size in sizes}
 
 
 @pytest.mark.parametrize("command", [GCC, CLANG])

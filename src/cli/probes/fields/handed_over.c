@@ -33,7 +33,8 @@ static bool unpack(const char *content, size_t length, struct gh_field_counts *c
 int gh_print_handed_over_fields(int pid) {
     struct stat input;
     size_t length = fstat(STDIN_FILENO, &input) == 0 ? (size_t)input.st_size : 0;
-    char *content = mmap(NULL, length, PROT_READ, MAP_PRIVATE | MAP_POPULATE, STDIN_FILENO, 0);
+    char *content =
+        length == 0 ? MAP_FAILED : mmap(NULL, length, PROT_READ, MAP_PRIVATE | MAP_POPULATE, STDIN_FILENO, 0);
     struct gh_access_snapshot *access = xcalloc(1, sizeof *access);
     access->has_fields = content != MAP_FAILED && unpack(content, length, &access->fields);
     int status = access->has_fields
