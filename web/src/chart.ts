@@ -53,6 +53,17 @@ export function bytesAxis(): uPlot.Axis {
     return axis({ size: AXIS_PIXELS, incrs: POWERS_OF_TWO, values: (_, splits) => splits.map(bytes) });
 }
 
+/** For values that are logarithms of bytes, to base 2. */
+export function logBytesAxis(): uPlot.Axis {
+    const label = (power: number) => bytes(2 ** power);
+    return axis({ size: 28, space: 64, incrs: [1, 2, 4, 8, 16], values: (_, splits) => splits.map(label) });
+}
+
+export function percentAxis(): uPlot.Axis {
+    const label = (ratio: number) => `${Number((100 * ratio).toPrecision(3))}%`;
+    return axis({ size: AXIS_PIXELS, values: (_, splits) => splits.map(label) });
+}
+
 export function countAxis(): uPlot.Axis {
     return axis({ size: AXIS_PIXELS, space: 16, incrs: POWERS_OF_TWO });
 }

@@ -178,6 +178,31 @@ export interface WorkingSet {
     missed_periods: number;
     total_bytes: number;
     series: Series[];
+    /** Absent in older recordings. */
+    miss_curve?: MissPoint[] | null;
+    misses?: Misses | null;
+}
+
+export interface MissPoint {
+    cache_bytes: number;
+    miss_ratio: number;
+}
+
+export interface Misses {
+    accesses: number;
+    samples: number;
+    first_touches: number;
+    cache_for: { hit_ratio: number; cache_bytes: number | null }[];
+    steps: MissPoint[];
+    sites: MissSite[] | null;
+}
+
+export interface MissSite {
+    name: string;
+    accesses: number;
+    touched_bytes: number;
+    /** One for each point of `miss_curve`. */
+    misses: number[];
 }
 
 export interface Series {

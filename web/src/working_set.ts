@@ -5,6 +5,7 @@ import { bytesAxis, chart, colour, FROM_ZERO, stepLine, timeAxis } from "./chart
 import type { Moment, Series } from "./data";
 import { bar, element, facts, missing, note, section, swatch, table } from "./dom";
 import { bytes, count, counted, duration, largest, sum } from "./format";
+import { missesPart } from "./misses";
 
 const TITLE = "Working set";
 const CURVE_COLOURS = [
@@ -106,5 +107,11 @@ export function workingSetSection({ report }: Moment): HTMLElement {
                   `The sampler was too late for ${counted(set.missed_periods, "period")}, so some samples cover a longer time.`,
               )
             : null,
+        set.misses && set.miss_curve
+            ? missesPart(set.misses, set.miss_curve)
+            : missing(
+                  "To see how large a cache it needs, build it this way:",
+                  "glassheap cc --misses COMPILER ARGS...",
+              ),
     );
 }

@@ -370,6 +370,20 @@ void describe("the report page", () => {
         });
     });
 
+    void it("draws the miss curve, and ranks the sites for the chosen cache", async () => {
+        glassheap("cc", "--misses", "gcc", "-O2", resolve("../tests/access/miss_life.c"), "-o", "misses");
+        record("misses", "--", "./misses");
+        glassheap("report", "misses.ghr", "--at", "end", "--html", "misses.html");
+        await visit(browser, join(folder, "misses.html"), async (page) => {
+            assert.match(await textOf(page, "#misses .facts"), /90% of accesses hit in\s+6\.[05] MiB/);
+            assert.equal(await page.locator("#misses canvas").count(), 1);
+            assert.match(await textOf(page, "#misses tbody tr:nth-child(2)"), /^make_index/);
+            await page.locator("#misses").getByLabel("1.0 MiB").check();
+            assert.match(await textOf(page, "#misses tbody tr:nth-child(2)"), /^other memory/);
+            assert.doesNotMatch(await textOf(page, "#misses"), /undefined|NaN|null/);
+        });
+    });
+
     void it("shows a running process that does not use the library", async () => {
         const sleeper = spawn("cat");
         await once(sleeper, "spawn");

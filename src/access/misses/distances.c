@@ -26,7 +26,8 @@
 #define BOOKS (&GH_MISS_TABLES->books)
 #define SITES (&GH_MISS_TABLES->sites)
 
-enum { PERIOD_BITS = 10, WATCHED = INT32_MIN };
+/* A stamp is its epoch, a count of periods, and whether the line is in the sample of lines. */
+enum { PERIOD_BITS = 10, PERIOD = 2, HAS_SLOT = 1, WATCHED = INT32_MIN };
 _Static_assert((int64_t)GH_EPOCHS << PERIOD_BITS == (int64_t)INT32_MAX + 1, "a stamp holds any epoch");
 
 /* Each countdown cuts its accesses into *strata*, and samples one access of each. */
@@ -81,7 +82,7 @@ GH_INLINE bool is_on_stack(uintptr_t address) {
     return top - bottom <= LARGEST_STACK_BYTES && address - bottom < top - bottom;
 }
 
-GH_INLINE uint16_t site_at(uintptr_t address) {
+static uint16_t site_at(uintptr_t address) {
     if (is_on_stack(address))
         return GH_SITE_STACK;
     uint16_t region = GH_LOAD(SITES->region_of[address >> GH_REGION_SHIFT]);
@@ -102,35 +103,35 @@ GH_INLINE struct gh_line_slot *slot_of(uintptr_t address, uint32_t *rank) {
     return &BOOKS->lines[(hash >> 19) % GH_LINE_SLOTS];
 }
 
-/* A line of a lower rank is all but sure to lose its slot, so looking would only cost a cache miss. */
-static uint32_t lowest_useful_rank;
-
-static GH_NOINLINE void note_first_touch(uintptr_t address) {
+/* For a line's first touch. Gives whether it is now the line of its slot. */
+static GH_NOINLINE bool claim_slot(uintptr_t address, uint16_t site) {
     enum { LINES_PER_SLOT = 8 };
-    uint16_t site = site_at(address);
-    INCREMENT(BOOKS->sites[site].first_touches);
-    INCREMENT(BOOKS->curve.first_touches);
-    uint64_t rounds = GH_LOAD(BOOKS->curve.first_touches) / (GH_LINE_SLOTS * LINES_PER_SLOT);
-    uint32_t rank, lowest = UINT32_MAX - (UINT32_MAX >> gh_highest_bit(rounds | 1));
-    if (lowest != GH_LOAD(lowest_useful_rank))
-        GH_STORE(lowest_useful_rank, lowest);
+    uint32_t rank;
     struct gh_line_slot *slot = slot_of(address, &rank);
-    if (rank < lowest || rank <= GH_LOAD(slot->rank))
-        return;
+    /* A line of a lower rank is all but sure to lose, so looking would only cost a cache miss. */
+    uint64_t rounds = GH_LOAD(BOOKS->curve.first_touches) / GH_LINE_SLOTS / LINES_PER_SLOT;
+    if (~rank > UINT32_MAX / (rounds + 1) || rank <= GH_LOAD(slot->rank))
+        return false;
     GH_STORE(slot->rank, rank);
     for (size_t i = 0; i < GH_LINE_SLOT_SITES; i++)
-        GH_STORE(slot->sites[i], i == 0 ? site + 1 : 0);
+        GH_STORE(slot->sites[i], i == 0 ? (uint16_t)(site + 1) : 0);
+    return true;
 }
 
-static GH_NOINLINE void note_later_touch(struct gh_line_slot *slot, uintptr_t address) {
-    uint16_t wanted = site_at(address) + 1;
-    for (size_t i = 0; i < GH_LINE_SLOT_SITES; i++) {
-        uint16_t held = GH_LOAD(slot->sites[i]);
-        if (held == 0)
+/* For a later touch. Gives whether it is still the line of its slot. */
+static GH_NOINLINE bool add_to_slot(uintptr_t address) {
+    uint32_t rank;
+    struct gh_line_slot *slot = slot_of(address, &rank);
+    if (rank != GH_LOAD(slot->rank))
+        return false;
+    uint16_t wanted = (uint16_t)(site_at(address) + 1);
+    for (size_t i = 0; i < GH_LINE_SLOT_SITES && GH_LOAD(slot->sites[i]) != wanted; i++) {
+        if (GH_LOAD(slot->sites[i]) == 0) {
             GH_STORE(slot->sites[i], wanted);
-        if (held == 0 || held == wanted)
-            return;
+            break;
+        }
     }
+    return true;
 }
 
 /* ---- Distances ---- */
@@ -176,28 +177,30 @@ static GH_NOINLINE void end_sample(uint32_t epoch, uintptr_t address) {
 
 GH_INLINE void restamp(uintptr_t address, int32_t stamp) {
     int32_t *place = gh_stamp_of(address >> GH_LINE_SHIFT), old = GH_LOAD(*place);
+    uint16_t site = old == 0 ? site_at(address) : 0;
+    if (old == 0 ? claim_slot(address, site) : (old & HAS_SLOT) && add_to_slot(address))
+        stamp |= HAS_SLOT;
     if (GH_LOAD(threads) > 1)
         old = __atomic_exchange_n(place, stamp, __ATOMIC_ACQ_REL);
     else
         GH_STORE(*place, stamp);
     gh_make_fresh(address >> GH_LINE_SHIFT);
 
-    uint32_t epoch = epoch_of(old), rank;
+    uint32_t epoch = epoch_of(old);
     if (epoch != epoch_of(stamp)) {
         INCREMENT(EPOCHS->left[epoch]);
         INCREMENT(EPOCHS->left_chapter[epoch / GH_CHAPTER_EPOCHS]);
     }
-    struct gh_line_slot *slot = slot_of(address, &rank);
-    if (old == 0)
-        note_first_touch(address);
-    else if (rank >= GH_LOAD(lowest_useful_rank) && rank == GH_LOAD(slot->rank))
-        note_later_touch(slot, address);
-    if (GH_UNLIKELY(old < 0))
+    if (old == 0) {
+        INCREMENT(BOOKS->sites[site].first_touches);
+        INCREMENT(BOOKS->curve.first_touches);
+    } else if (GH_UNLIKELY(old < 0)) {
         end_sample(epoch, address);
+    }
 }
 
-/* After 2^50 accesses, or a year of periods, the clock stops, with every line below the floor. */
-static const union gh_clock END_OF_TIME = {.floor = INT32_MAX, .now = INT32_MAX - 1};
+/* After 2^50 accesses, or months of periods, the clock stops, with every line below the floor. */
+static const union gh_clock END_OF_TIME = {.floor = INT32_MAX, .now = INT32_MAX - 1 - PERIOD};
 
 /* The line has been touched already. */
 static void begin_sample(uintptr_t address, uint32_t weight) {
@@ -224,8 +227,9 @@ void gh_misses_end_period(void) {
         return;
     union gh_clock clock = {.word = GH_LOAD(GH_CLOCK->word)}, next;
     do {
-        next = clock.now >= END_OF_TIME.now ? END_OF_TIME
-                                            : (union gh_clock){.floor = clock.now + 1, .now = clock.now + 1};
+        next = clock.now >= END_OF_TIME.now
+                   ? END_OF_TIME
+                   : (union gh_clock){.floor = clock.now + PERIOD, .now = clock.now + PERIOD};
     } while (!__atomic_compare_exchange_n(&GH_CLOCK->word, &clock.word, next.word, true, __ATOMIC_SEQ_CST,
                                           __ATOMIC_RELAXED));
 }
@@ -235,7 +239,7 @@ void gh_misses_end_period(void) {
 /* Strata grow with the run, so that whenever it ends, it has had samples worth at least twice FEWEST of equal
  * weight. The first accesses are all sampled. Once samples are cheap, they become more, up to twice MOST. */
 static uint32_t stratum_accesses(uint64_t so_far) {
-    enum { FEWEST = 4096, MOST = 32768, CHEAP_STRATUM = 1 << 15, LONGEST_STRATUM = 1 << 29 };
+    enum { FEWEST = 4096, MOST = 32768, CHEAP_STRATUM = 1 << 16, LONGEST_STRATUM = 1 << 29 };
     uint64_t accesses = GH_MAX(GH_MIN(so_far / FEWEST, (uint64_t)CHEAP_STRATUM), so_far / MOST);
     return (uint32_t)GH_MIN(GH_MAX(accesses, 1U), (uint64_t)LONGEST_STRATUM);
 }

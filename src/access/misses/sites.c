@@ -61,6 +61,7 @@ void gh_misses_reset(void) {
 void gh_misses_add_module(const void *inside) {
     struct gh_loaded_module module;
     uint32_t count = SITES->data_count;
+    gh_advise(SITES->known, sizeof SITES->known, MADV_DONTNEED); /* it may lie where another module did */
     if (count == GH_MAX_DATA_RANGES || !gh_module_at((uintptr_t)inside, &module))
         return;
     for (uint32_t i = 0; i < count; i++)
@@ -167,10 +168,66 @@ static void cover(uintptr_t start, uintptr_t end, uint16_t site) {
     }
 }
 
-void gh_misses_note_block(uintptr_t block, size_t size_bytes, const void *caller) {
+/* ---- Known stacks ---- */
+
+/* Whether the return addresses of its site lie where they did. That is much quicker to see than to unwind. An
+ * entry that two threads write at once matches no stack, or else rightly. */
+static bool is_present_stack(const struct gh_known_stack *known, uint16_t site, uintptr_t caller,
+                             uintptr_t sp, struct gh_window window) {
+    const uint64_t *frames = BOOKS->sites[site].frames;
+    if (gh_frame_address(frames[0]) != caller)
+        return false;
+    for (size_t i = 1; i < GH_MISS_SITE_FRAMES && frames[i] != 0; i++) {
+        uintptr_t place = sp + GH_LOAD(known->words_above[i - 1]) * sizeof place;
+        if (!gh_window_holds(window, place) || gh_load_word(place) != gh_frame_address(frames[i]))
+            return false;
+    }
+    return true;
+}
+
+/* Walks the stack a frame at a time. A call of x86-64 leaves its return address just below the caller's
+ * frame. */
+static GH_COLD void learn_stack(struct gh_known_stack *known, uint16_t site, uintptr_t caller,
+                                struct gh_registers at) {
+    const uintptr_t sp = at.sp;
+    GH_STORE(known->site, 0);
+    for (size_t i = 0; i + 1 < GH_MISS_SITE_FRAMES && BOOKS->sites[site].frames[i + 1] != 0; i++) {
+        uint64_t frame;
+        gh_unwind_innermost(&at, i == 0 ? caller : at.pc, &frame, 1);
+        uintptr_t words = (at.sp - sp) / sizeof sp - 1;
+        if (words > UINT16_MAX || at.pc != gh_frame_address(BOOKS->sites[site].frames[i + 1]))
+            return;
+        GH_STORE(known->words_above[i], (uint16_t)words);
+    }
+    GH_STORE(known->sp, sp);
+    GH_STORE(known->site, site);
+}
+
+/* `at` was captured in the caller's frame. Only some of the walks are learnt, since that takes another. */
+static uint16_t calling_site(struct gh_registers at, uintptr_t caller) {
+    enum { WALKS_PER_LESSON = 7 };
+    static __thread uint32_t walks;
+    struct gh_known_stack *set =
+        SITES->known[((at.sp << 20 ^ caller) * 0x9e3779b97f4a7c15U >> 40) % GH_KNOWN_STACK_SETS];
+    struct gh_window window = gh_window_at(at.sp, true);
+    size_t way = 0;
+    for (; way < GH_KNOWN_STACK_WAYS && GH_LOAD(set[way].site) != 0; way++) {
+        uint16_t site = GH_LOAD(set[way].site);
+        if (GH_LOAD(set[way].sp) == at.sp && is_present_stack(&set[way], site, caller, at.sp, window))
+            return site;
+    }
     uint64_t frames[GH_MISS_SITE_FRAMES] = {0};
-    struct gh_registers registers = gh_capture_registers();
-    gh_unwind_innermost(&registers, gh_strip_signature((uintptr_t)caller), frames, GH_MISS_SITE_FRAMES);
+    struct gh_registers walked = at;
+    gh_unwind_innermost(&walked, caller, frames, GH_MISS_SITE_FRAMES);
+    uint16_t site = site_of(frames);
+    if (!GH_HAS_LINK_REGISTER && site >= GH_FIRST_HEAP_SITE && frames[1] != 0 &&
+        ++walks % WALKS_PER_LESSON == 0)
+        learn_stack(&set[way < GH_KNOWN_STACK_WAYS ? way : walks % GH_KNOWN_STACK_WAYS], site, caller, at);
+    return site;
+}
+
+void gh_misses_note_block(uintptr_t block, size_t size_bytes, const void *caller) {
+    uint16_t site = calling_site(gh_capture_registers(), gh_strip_signature((uintptr_t)caller));
     cover(gh_align_down(block, 1 << GH_GRANULE_SHIFT), gh_align_up(block + size_bytes, 1 << GH_GRANULE_SHIFT),
-          site_of(frames));
+          site);
 }

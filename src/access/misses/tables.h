@@ -41,7 +41,16 @@ struct gh_site_region {
     uint16_t sites[GH_REGION_GRANULES + (GH_REGION_GRANULES >> GH_SITE_LEVEL_SHIFT) * 2];
 };
 
+/* A stack that has allocated: where its site's return addresses lay, from the second on. */
+enum { GH_KNOWN_STACK_SETS = 1024, GH_KNOWN_STACK_WAYS = 8 };
+struct gh_known_stack {
+    uintptr_t sp;
+    uint16_t site; /* 0 in an empty entry */
+    uint16_t words_above[GH_MISS_SITE_FRAMES - 1];
+};
+
 struct gh_site_tables {
+    struct gh_known_stack known[GH_KNOWN_STACK_SETS][GH_KNOWN_STACK_WAYS];
     uintptr_t first_stack_top;
     uint32_t region_count, data_count;
     struct gh_profile_range data[GH_MAX_DATA_RANGES];       /* the instrumented modules */

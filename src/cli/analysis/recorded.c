@@ -1,5 +1,6 @@
 /* Views of a recording. */
 #include "cli/analysis/viewer.h"
+#include "cli/probes/misses/misses.h"
 
 static void *already_said(struct gh_view_error *error) {
     *error = (struct gh_view_error){0};
@@ -123,6 +124,8 @@ static void read_access(struct gh_view *view, const struct gh_view_moment *momen
     if (access.working_set) {
         json_decref(view->working_set);
         view->working_set = parse_json(access.working_set);
+        if (!json_object_get(view->working_set, "miss_curve")) /* an older recording */
+            gh_add_misses(view->working_set, &(struct gh_miss_curve){0}, NULL);
     }
     if (access.structs) {
         json_decref(view->structs);

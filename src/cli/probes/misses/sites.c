@@ -57,6 +57,11 @@ static size_t resolve(struct gh_symbols *symbols, const struct gh_miss_books *bo
     return gh_symbols_resolve(symbols, pid, NULL, gh_frame_address(frame), frames);
 }
 
+/* Recursion, or a function that the compiler has split. */
+static bool is_same_function(const struct gh_frame *a, const struct gh_frame *b) {
+    return a->function != NULL && b->function != NULL && strcmp(a->function, b->function) == 0;
+}
+
 static char *frame_text(const struct gh_frame *frame) {
     if (frame->function == NULL)
         return xasprintf("%s+%#lx", frame->module != NULL ? lbasename(frame->module) : "", frame->address);
@@ -75,8 +80,9 @@ static void name_row(struct row *row, struct gh_symbols *symbols, const struct g
         const struct gh_frame *const *frames = NULL;
         size_t count = resolve(symbols, books, pid, stack[i], &frames);
         for (size_t n = 0; n < count && named < NAMED_FRAMES; n++) {
+            bool is_same = outermost != NULL && is_same_function(outermost, frames[n]);
             outermost = frames[n];
-            if (is_standard(frames[n]))
+            if (is_same || is_standard(frames[n]))
                 continue;
             char *place = frame_text(frames[n]);
             text = reconcat(text, text != NULL ? text : "", text != NULL ? " from " : "", place, NULL);
