@@ -375,10 +375,10 @@ void describe("the report page", () => {
         record("misses", "--", "./misses");
         glassheap("report", "misses.ghr", "--at", "end", "--html", "misses.html");
         await visit(browser, join(folder, "misses.html"), async (page) => {
-            assert.match(await textOf(page, "#misses .facts"), /90% of accesses hit in\s+6\.[05] MiB/);
+            assert.match(await textOf(page, "#misses .facts"), /90% of accesses hit in\s+6(\.5)? MiB/);
             assert.equal(await page.locator("#misses canvas").count(), 1);
             assert.match(await textOf(page, "#misses tbody tr:nth-child(2)"), /^make_index/);
-            await page.locator("#misses").getByLabel("1.0 MiB").check();
+            await page.locator("#misses").getByLabel("1 MiB").check();
             assert.match(await textOf(page, "#misses tbody tr:nth-child(2)"), /^other memory/);
             assert.doesNotMatch(await textOf(page, "#misses"), /undefined|NaN|null/);
         });

@@ -210,7 +210,7 @@ static json_t *row_json(const struct row *row, const struct gh_miss_curve *curve
                      safe_json(frame != NULL ? frame->function : NULL), "file",
                      safe_json(frame != NULL ? frame->file : NULL), "line",
                      frame != NULL && frame->line != 0 ? json_integer(frame->line) : json_null(), "accesses",
-                     count_json(row->accesses), "touched_bytes",
+                     count_json(GH_MAX(row->accesses, misses_of(row, 0))), "touched_bytes",
                      count_json(GH_MIN(lines, curve->first_touches) << GH_LINE_SHIFT), "first_touches",
                      count_json(row->first_touches), "misses", misses);
 }
