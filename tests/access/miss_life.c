@@ -40,14 +40,21 @@ static APART void use_stack(void) {
     scan(buffer, sizeof buffer, 40);
 }
 
-/* The small blocks of two sites alternate within lines, and only one site's are touched. */
+static APART char *make_small(size_t bytes) {
+    char *block = malloc(bytes);
+    __asm__ volatile("" : "+r"(block));
+    return block;
+}
+
+/* The small blocks of two sites alternate within lines, and only one site's are touched. Their stacks are
+ * equally deep, and differ only in the second frame. */
 static APART void use_neighbours(void) {
     enum { PAIRS = 8192 };
     char **blocks =
         mmap(NULL, PAIRS * sizeof *blocks, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (size_t i = 0; i < PAIRS; i++) {
-        blocks[i] = malloc(24);
-        char *idle = malloc(24);
+        blocks[i] = make_small(24);
+        char *idle = make_small(24);
         __asm__ volatile("" ::"r"(idle));
     }
     for (int round = 0; round < 20; round++)

@@ -102,9 +102,12 @@ def check_sites(working_set):
     assert sites["make_table"]["first_touches"] == 6 * MIB // 64
     assert sites["other memory"]["touched_bytes"] == pytest.approx(3 * MIB + 64 * KIB, rel=0.01)
     assert working_set["misses"]["sites"][0]["function"] == "make_table"
-    line = (HERE / "miss_life.c").read_text().splitlines().index("        blocks[i] = malloc(24);") + 1
-    neighbours = [site for site in working_set["misses"]["sites"] if site["function"] == "use_neighbours"]
-    assert [(site["line"], os.path.basename(site["file"])) for site in neighbours] == [(line, "miss_life.c")]
+    source = (HERE / "miss_life.c").read_text().splitlines()
+    inner = source.index("    char *block = malloc(bytes);") + 1
+    outer = source.index("        blocks[i] = make_small(24);") + 1
+    neighbours = [site for site in working_set["misses"]["sites"] if site["function"] == "make_small"]
+    assert [(site["line"], os.path.basename(site["file"])) for site in neighbours] == [(inner, "miss_life.c")]
+    assert f" from use_neighbours (miss_life.c:{outer}) " in neighbours[0]["name"]
     assert neighbours[0]["accesses"] == pytest.approx(8192 * 20, rel=0.1)
 
 

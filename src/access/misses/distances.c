@@ -58,12 +58,12 @@ GH_INLINE uint64_t scramble(uint64_t value) {
 /* While there is one thread, it is enough that a signal handler cannot come between the load and the store.
  */
 #ifdef __x86_64__
-#define INCREMENT(counter)                                       \
-    do {                                                         \
-        if (GH_LOAD(threads) > 1)                                \
-            GH_ADD(counter, 1);                                  \
-        else                                                     \
-            __asm__ volatile("inc%z0 %0" : "+m"(counter)::"cc"); \
+#define INCREMENT(counter)                                                                       \
+    do {                                                                                         \
+        if (GH_LOAD(threads) > 1)                                                                \
+            GH_ADD(counter, 1);                                                                  \
+        else                                                                                     \
+            __asm__ volatile("add %1, %0" : "+m"(counter) : "r"((__typeof__(counter))1) : "cc"); \
     } while (0)
 #else
 #define INCREMENT(counter) GH_ADD(counter, 1)
@@ -76,7 +76,7 @@ enum { RED_ZONE_BYTES = 4096, LARGEST_STACK_BYTES = 256 << 20 };
 /* libc puts a thread's variables just above its stack, except for the first thread's. */
 GH_INLINE bool is_on_stack(uintptr_t address) {
     uintptr_t bottom = (uintptr_t)__builtin_frame_address(0) - RED_ZONE_BYTES;
-    uintptr_t top = (uintptr_t)__builtin_thread_pointer();
+    uintptr_t top = (uintptr_t)&random_state;
     if (top - bottom > LARGEST_STACK_BYTES)
         top = SITES->first_stack_top;
     return top - bottom <= LARGEST_STACK_BYTES && address - bottom < top - bottom;
