@@ -89,7 +89,7 @@ struct varied {
     void (*(*handlers[3])(int, ...))(void);
     const char *const names[2][3];
     unsigned ready : 1, level : 5;
-    enum state { IDLE = -1, BUSY, DONE = 200 } state;
+    enum state { IDLE = -1, BUSY = 0, DONE = 200 } state;
     int b;
     union {
         double real;
@@ -159,8 +159,19 @@ APART static long save_in_buffer(int fd, const struct plain *plain) {
     return written;
 }
 
+APART static size_t save_to_stream(const struct plain *plain) {
+    FILE *file = fopen("/dev/null", "w");
+    if (file == NULL)
+        abort();
+    size_t written = fwrite(plain, sizeof *plain, 1, file);
+    fclose(file);
+    return written;
+}
+
 static long rely(const char *how, struct plain *plain) {
     int fd = open("/dev/null", O_WRONLY);
+    if (fd < 0)
+        abort();
     if (strcmp(how, "cast") == 0)
         return read_alias((struct alias *)plain);
     if (strcmp(how, "bytes") == 0)
@@ -170,7 +181,7 @@ static long rely(const char *how, struct plain *plain) {
     if (strcmp(how, "write_member") == 0)
         return write(fd, plain->cold_1, sizeof plain->cold_1);
     if (strcmp(how, "fwrite") == 0)
-        return (long)fwrite(plain, sizeof *plain, 1, fdopen(fd, "w"));
+        return (long)save_to_stream(plain);
     if (strcmp(how, "write_copy") == 0)
         return save_copy(fd, plain);
     if (strcmp(how, "write_buffer") == 0)

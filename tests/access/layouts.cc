@@ -10,8 +10,8 @@ namespace shop {
 struct Item {
     virtual ~Item() = default;
     long id = 0;
-    long tell(int) const {
-        return id;
+    long tell(int more) const {
+        return id + more;
     }
 };
 

@@ -30,7 +30,8 @@ def cachegrind(library, tmp_path):
     """Builds a plain program, and gives its output and its misses in the cache that the report names."""
     def measure(source, compiler, cache, *arguments, flags=()):
         program = str(tmp_path / "plain")
-        subprocess.run([compiler, "-O2", "-Wall", "-Werror", *flags, HERE / source, "-o", program], check=True)
+        subprocess.run([compiler, "-O2", "-Wall", "-Werror", *flags, HERE / source, "-o", program],
+                       check=True)
         done = run("valgrind", "--tool=cachegrind", "--cache-sim=yes", "--cachegrind-out-file=/dev/null",
                    f"--D1={cache['size']},{cache['ways']},{cache['line_size']}", "--LL=8388608,16,64",
                    program, *arguments, LD_PRELOAD=str(library))
@@ -59,7 +60,8 @@ def test_declaration_compiles_and_saves_what_was_predicted(structs_of, cachegrin
                    "enum state { IDLE = -1, BUSY, DONE = 200 } state;", "_Atomic int users;"]:
         assert member in text
     output, before = cachegrind("layouts.c", compiler, varied["cache"], "varied")
-    new_output, after = cachegrind("layouts.c", compiler, varied["cache"], "varied", flags=pasted(tmp_path, varied))
+    new_output, after = cachegrind("layouts.c", compiler, varied["cache"], "varied",
+                                   flags=pasted(tmp_path, varied))
     assert new_output.split()[0] == output.split()[0] and int(new_output.split()[1]) <= varied["size"]
     assert before - after == pytest.approx(varied["saved_misses"], rel=0.2)
     assert varied["saved_share"] == pytest.approx((before - after) / before, abs=0.1)
@@ -127,7 +129,8 @@ def test_prefix_stays(structs_of, compiler, name, use, kept, why):
 def test_ends_and_ranges_stay(structs_of, compiler):
     tailed = structs_of("layouts.c", compiler, "tailed")["tailed"]
     assert tailed["suggested_order"][-1] == "text" and tailed["cold_fields"] == []
-    assert structs_of("layouts.c", compiler, "plain", "fill_end")["plain"]["suggested_order"][5:] == FIELDS[5:]
+    order = structs_of("layouts.c", compiler, "plain", "fill_end")["plain"]["suggested_order"]
+    assert order[5:] == FIELDS[5:]
     order = structs_of("layouts.c", compiler, "plain", "fill_middle")["plain"]["suggested_order"]
     assert not order or "b cold_2 c" in " ".join(order)
 

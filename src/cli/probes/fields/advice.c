@@ -172,7 +172,7 @@ static void suggest_split(struct study *study, struct gh_advice *advice) {
     if (layout.size_bytes <= study->shape->size_bytes / 2 && layout.cold_bytes > 0)
         saving = gh_saving_of(&study->subject, &layout);
     double extra = saving.misses - (double)advice->saved_misses;
-    if (pays(trace, saving) && extra * 100 >= (double)trace->run_misses * SPLIT_EXTRA_PERCENT) {
+    if (pays(trace, saving) && extra * 100 >= (double)(trace->run_misses * SPLIT_EXTRA_PERCENT)) {
         advice->split_saved_misses = (uint64_t)saving.misses;
         advice->hot_bytes = layout.size_bytes;
         advice->needs_pointer = layout.has_pointer;

@@ -82,7 +82,7 @@ static uint64_t alignment_of(struct gh_shapes *shapes, Dwarf_Die *type, int *ste
             return 1; /* packed */
         alignment = GH_MAX(alignment, own);
     }
-    return bytes % alignment == 0 ? alignment : 1;
+    return alignment > 0 && bytes % alignment == 0 ? alignment : 1;
 }
 
 /* DWARF 4 counts a bit-field's position from the most significant bit of its storage. */

@@ -59,7 +59,8 @@ struct search {
 /* ---- Visits ---- */
 
 static void cut_into_pieces(struct search *search) {
-    size_t count = 0, most = GH_MIN(MAX_PIECES / search->members->count, (size_t)PIECES_OF_MEMBER);
+    size_t count = 0,
+           most = GH_MIN(MAX_PIECES / GH_MAX(search->members->count, 1U), (size_t)PIECES_OF_MEMBER);
     for (size_t i = 0; i < search->members->count; i++) {
         const struct gh_member *member = &search->members->items[i];
         uint64_t bytes = gh_member_end(member) - gh_member_start(member);
