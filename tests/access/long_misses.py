@@ -32,7 +32,8 @@ end
 def test_lua(build, glassheap, library, preloaded, tmp_path, compiler):
     bench = Bench(build, library, tmp_path)
     name = compiler.split("-")[0]
-    measured = sources.build(bench, sources.LUA, [glassheap, "cc", "--misses", compiler], f"lua-{name}-misses")
+    measured = sources.build(bench, sources.LUA, [glassheap, "cc", "--misses", compiler],
+                             f"lua-{name}-misses")
     files = [file for file in sources.fetch(bench, sources.LUA).glob(sources.LUA.files)
              if (measured.parent / f"{file.stem}.o").exists()]
     sources.call([compiler, "-O2", *sources.LUA.flags, *HOOKED[compiler].split(), "-c", *files], tmp_path)
@@ -41,9 +42,10 @@ def test_lua(build, glassheap, library, preloaded, tmp_path, compiler):
 
     for arguments in ([HERE.parents[1] / "bench/workloads/mix.lua", "0.1"], ["-e", SCATTERED]):
         accesses, exact = exact_curve(tmp_path / "lua", *arguments, **preloaded())
-        working_set = recorded_working_set(glassheap, tmp_path / f"{len(arguments[1])}.ghr", measured, *arguments)
+        recording = tmp_path / f"{accesses}.ghr"
+        working_set = recorded_working_set(glassheap, recording, measured, *arguments)
         curve = curve_of(working_set)
-        print(f"{compiler}: {exact[4096]:.4f} miss in 4 KiB; the worst error is {worst_error(curve, exact):.4f}")
+        print(f"{compiler}: {exact[4096]:.4f} miss in 4 KiB; worst error {worst_error(curve, exact):.4f}")
         assert working_set["misses"]["accesses"] == pytest.approx(accesses, rel=0.05)
         assert worst_error(curve, exact) < TOLERANCE
         # Lua misses so seldom that a curve of zeroes could pass that.

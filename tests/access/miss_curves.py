@@ -22,7 +22,8 @@ def printed_curves(text):
     curves = []
     for report in text.split("Cache misses: ")[1:]:
         rows = re.findall(r"(?m)^ +([\d.]+) (\wiB) +<?([\d.]+)%", report)
-        assert [float(number) * UNITS[unit] for number, unit, _ in rows] == [4096 << n for n in range(len(rows))]
+        sizes = [float(number) * UNITS[unit] for number, unit, _ in rows]
+        assert sizes == [4096 << n for n in range(len(rows))]
         curves.append({4096 << n: float(rows[min(n, len(rows) - 1)][2]) / 100 for n in range(19)})
     return curves
 
