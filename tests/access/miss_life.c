@@ -110,14 +110,14 @@ static void *scan_under_signals(void *memory) {
         for (size_t at = 0; at < 3 * MIB; at += 64)
             sum += 0.5 + *((volatile char *)memory + at);
     }
-    if (sum != (double)rounds * (3 * MIB / 128))
+    if (sum != (double)rounds * 3 * MIB / 128)
         abort();
     return NULL;
 }
 
 static int signals(void) {
     pthread_t other;
-    signal(SIGPROF, on_signal);
+    sigaction(SIGPROF, &(struct sigaction){.sa_handler = on_signal}, NULL);
     setitimer(ITIMER_PROF, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
     if (pthread_create(&other, NULL, scan_under_signals, calloc(3, MIB)) != 0)
         return 1;

@@ -66,21 +66,21 @@ static void phases(char *memory, uint64_t lines, uint64_t count) {
 }
 
 struct job {
-    char *memory;
+    const char *memory;
     uint64_t lines, count;
 };
 
 static void *work(void *argument) {
     const struct job *job = argument;
     uint64_t lines = job->lines, count = job->count, seed = (uintptr_t)job << 16;
-    char *memory = job->memory;
+    const char *memory = job->memory;
     for (uint64_t i = 0; i < count; i++)
         load(memory + draw(seed + i) % lines * LINE);
     return NULL;
 }
 
 /* Independent draws from shared memory have the same curve however the threads interleave. */
-static void run_threads(char *memory, uint64_t lines, uint64_t count, uint64_t rounds) {
+static void run_threads(const char *memory, uint64_t lines, uint64_t count, uint64_t rounds) {
     struct job *jobs = malloc(rounds * THREADS * sizeof *jobs);
     for (struct job *job = jobs; job < jobs + rounds * THREADS; job += THREADS) {
         pthread_t running[THREADS];
@@ -113,7 +113,7 @@ int main(int count, char **words_given) {
         return 2;
     const char *name = words_given[1];
     uint64_t lines = strtoull(words_given[2], NULL, 10), accesses = strtoull(words_given[3], NULL, 10);
-#define IF_NAMED(pattern) strcmp(name, #pattern) == 0 ? pattern:
+#define IF_NAMED(pattern) strcmp(name, #pattern) == 0 ? (pattern):
     void (*run)(char *, uint64_t, uint64_t) =
         IF_NAMED(cycle) IF_NAMED(words) IF_NAMED(uniform) IF_NAMED(stride) IF_NAMED(once)
             IF_NAMED(back_and_forth) IF_NAMED(zipf) IF_NAMED(hot) IF_NAMED(repeats) IF_NAMED(straddles)

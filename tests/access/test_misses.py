@@ -61,9 +61,9 @@ def test_other_builds_give_the_same_curve(build, instrument, exact, command):
 
 
 def test_curve_does_not_depend_on_the_periods(instrument):
-    """Shorter periods are what a slower program sees."""
+    """Shorter periods are what a slower program sees. The padding keeps the arguments on the same lines."""
     command = instrument("patterns.c", BUILDS[0]), "zipf", "200000", "5000000"
-    curves = [printed_curves(run(*command, ESAN_OPTIONS=options).stderr)
+    curves = [printed_curves(run(*command, ESAN_OPTIONS=options, PADDING="x" * (20 - len(options))).stderr)
               for options in ("sample_freq=1", "sample_freq=1000", "record_snapshots=0")]
     assert curves[0] == curves[1] == curves[2] != []
 

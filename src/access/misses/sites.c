@@ -102,6 +102,7 @@ static void copy_module(uint32_t number) {
 
 /* ---- Sites ---- */
 
+// NOLINTNEXTLINE(readability-non-const-parameter): the slot is written
 static GH_COLD uint16_t add_site(uint16_t *slot, const uint64_t frames[GH_MISS_SITE_FRAMES]) {
     if (GH_LOAD(BOOKS->site_count) >= GH_MAX_MISS_SITES)
         return GH_SITE_OVERFLOW;

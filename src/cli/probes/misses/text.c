@@ -51,7 +51,7 @@ static void print_curve(FILE *out, const json_t *curve) {
     for (size_t i = 0; i < json_array_size(curve); i++) {
         const json_t *point = json_array_get(curve, i);
         double ratio = real_at(point, "miss_ratio");
-        int columns = ratio > 0 && ratio <= most ? (int)(BAR_COLUMNS * ratio / most + 0.5) : 0;
+        int columns = ratio > 0 && ratio <= most ? (int)((double)BAR_COLUMNS * ratio / most + 0.5) : 0;
         fprintf(out, "  %9s %8s%s%.*s\n", gh_size_words(number_at(point, "cache_bytes")).text,
                 percent_words(ratio).text, columns > 0 ? "  " : "", columns,
                 "########################################");
