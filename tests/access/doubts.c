@@ -29,6 +29,11 @@ union either {
 struct also_local {
     volatile long value, other;
 };
+struct large {
+    long first;
+    char text[600];
+    long last;
+};
 struct only_cast {
     volatile long a, b, c, d, e, f, g;
 };
@@ -83,6 +88,15 @@ static APART void use_local_too(void) {
     free(block);
 }
 
+static APART void use_long_fills(void) {
+    struct large *volatile large = malloc(sizeof *large);
+    for (int i = 0; i < count; i++) {
+        memset(large, 0, sizeof *large);
+        memset(large->text, 'x', 300 + (size_t)i % 300);
+    }
+    free(large);
+}
+
 static APART void use_cast(void) {
     void *volatile block = calloc(1, sizeof(struct only_cast));
     for (int i = 0; i < count; i++)
@@ -94,6 +108,7 @@ int main(int argument_count, char **arguments) {
     use_text_and_structs();
     use_union();
     use_local_too();
+    use_long_fills();
     use_cast();
     use_through_numbers(argument_count > 1 ? atol(arguments[1]) : 4 * COUNT);
     return 0;

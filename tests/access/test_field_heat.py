@@ -76,6 +76,13 @@ def test_what_cannot_be_known_is_not_certain(instrument, recorded, command):
     assert "GLASSHEAP_TYPES" in structs["(unknown type)"]["note"]
 
 
+@pytest.mark.parametrize("command", BOTH)
+def test_long_fills_of_a_struct_or_a_field_count(instrument, recorded, command):
+    large = recorded(instrument("doubts.c", command))["large"]
+    assert counts(large) == {"first": (0, USES), "text": (0, 2 * USES), "last": (0, USES)}
+    assert large["certainty"] == "certain"
+
+
 def test_a_pointer_to_numbers_is_certain_only_while_every_access_is_seen(instrument, recorded):
     program = instrument("doubts.c", USUAL)
     short, long = recorded(program), recorded(program, "20000000")

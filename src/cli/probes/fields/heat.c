@@ -138,6 +138,10 @@ static void touch_type(struct touch touch, struct gh_type *type, uint64_t offset
 
 static void touch_elements(const struct touch *touch, struct gh_type *type, uint64_t offset, uint64_t bytes) {
     for (offset %= type->size_bytes; bytes > 0; offset = 0) {
+        if (touch->progress->parts > MAX_PARTS || touch->nesting >= MAX_NESTING) {
+            doubt(touch->map, type);
+            return;
+        }
         uint64_t part_bytes = GH_MIN(bytes, type->size_bytes - offset);
         touch_type(*touch, type, offset, part_bytes, true);
         bytes -= part_bytes;
@@ -201,9 +205,8 @@ static uint64_t instances_of(const struct gh_typing *typing, const struct gh_ins
 }
 
 static void touch_point(struct touch touch, const struct gh_instruction *instruction,
-                        const struct gh_meaning *meaning) {
+                        const struct gh_meaning *meaning, uint64_t bytes) {
     const struct gh_spot *outer = &meaning->outer.part, *inner = &meaning->inner.part;
-    uint64_t bytes = instruction->counter->width_bytes;
     struct progress progress = {0};
     touch.meaning = meaning;
     touch.progress = &progress;
@@ -227,6 +230,20 @@ static void touch_point(struct touch touch, const struct gh_instruction *instruc
     }
 }
 
+/* The long copies of an instruction share a counter. They count if they are of one whole struct, or stay
+ * within one field that holds no struct. Otherwise this gives 0. */
+static uint64_t counted_bytes(const struct gh_counter *counter, struct gh_spot spot) {
+    if (counter->width_bytes <= GH_MAX_WIDTH_BYTES)
+        return counter->width_bytes;
+    if (spot.offset == 0 && counter->longest_bytes == spot.type->size_bytes)
+        return counter->longest_bytes;
+    const struct gh_shape *shape = gh_shape_of_type(spot.type);
+    const struct gh_field *field = shape != NULL ? gh_field_at(shape, spot.offset) : NULL;
+    bool is_within = field != NULL && field == gh_field_at(shape, spot.offset + counter->longest_bytes - 1) &&
+                     (field->inner == NULL || counter->longest_bytes == field->size_bytes);
+    return !is_within ? 0 : field->inner != NULL ? counter->longest_bytes : counter->width_bytes;
+}
+
 /* Gives the number of accesses that were to a struct. */
 static uint64_t measure_instruction(struct gh_heat_map *map, const struct gh_instruction *instruction) {
     const struct gh_counter *counter = instruction->counter;
@@ -247,8 +264,11 @@ static uint64_t measure_instruction(struct gh_heat_map *map, const struct gh_ins
         if (meaning.outer.part.type == NULL || touch.count == 0)
             continue;
         typed += touch.count;
-        if (counter->width_bytes <= GH_MAX_WIDTH_BYTES)
-            touch_point(touch, instruction, &meaning);
+        uint64_t bytes = counted_bytes(counter, meaning.outer.part);
+        if (bytes > 0)
+            touch_point(touch, instruction, &meaning, bytes);
+        else if (!meaning.repeats)
+            doubt(map, meaning.outer.part.type);
     }
     return typed;
 }
