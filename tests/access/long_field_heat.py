@@ -58,8 +58,8 @@ def test_damaged_code_and_debug_information(glassheap, instrument, library, tmp_
 
     whole, content = report(), program.read_bytes()
     assert b"warm" in whole
-    sections = re.findall(r"\.(?:text|rodata|rela.dyn|debug_(?:info|abbrev|loclists|rnglists|addr)) +\w+ +\w+ "
-                          r"(\w+) (\w+)", run("readelf", "-SW", program).stdout)
+    names = "text|rodata|rela.dyn|debug_(?:info|abbrev|loclists|rnglists|addr)"
+    sections = re.findall(rf"\.(?:{names}) +\w+ +\w+ (\w+) (\w+)", run("readelf", "-SW", program).stdout)
     reports = set()
     for seed in range(200):
         chance, damaged = random.Random(seed), bytearray(content)

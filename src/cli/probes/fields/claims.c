@@ -3,16 +3,14 @@
  * paths. */
 #include "cli/probes/fields/claims.h"
 
-#include "access/field_layout.h"
-
-#include <string.h>
+#include "cli/probes/fields/offers.h"
+#include "inspect/access_snapshot.h"
 
 enum {
     MAX_DEPTH = 48,
     MAX_FUEL = 1 << 17,
     FUEL_FOR_NODE = 64,
     MAX_VISITS = 96,
-    MAX_OFFERS = 24,
     WORD_BYTES = 8,
     LARGEST_RESULT_IN_REGISTERS_BYTES = 16,
 };
@@ -38,23 +36,7 @@ struct trace {
     struct gh_value visits[MAX_VISITS];
 };
 
-/* From the least trusted. */
-enum origin { FROM_AFAR, FROM_NEARBY, FROM_STEP, FROM_SCOPE };
-
-struct offer {
-    struct gh_type_claim claim;
-    enum origin origin;
-    uint16_t depth;
-    bool is_neutral; /* a path that cannot be the one accessed, or that only leads back into a loop */
-    bool is_partial; /* the access goes on past the type's end */
-};
-
-struct offers {
-    size_t count;
-    struct offer items[MAX_OFFERS];
-};
-
-static const struct offer NEUTRAL = {.is_neutral = true}, NOTHING;
+static const struct gh_offer NEUTRAL = {.is_neutral = true}, NOTHING;
 
 static uint64_t magnitude(uint64_t value) {
     return (int64_t)value < 0 ? -value : value;
@@ -63,180 +45,6 @@ static uint64_t magnitude(uint64_t value) {
 static uint64_t with_stride(uint64_t stride, uint64_t other) {
     return gh_common_divisor(stride, magnitude(other));
 }
-
-static uint64_t wrapped(uint64_t offset, uint64_t size_bytes) {
-    return (int64_t)offset >= 0 ? offset % size_bytes : size_bytes - 1 - ~offset % size_bytes;
-}
-
-enum gh_holding gh_spot_holds(struct gh_spot outer, struct gh_spot inner) {
-    return outer.offset >= inner.offset ? gh_holding_of(outer.type, outer.offset - inner.offset, inner.type)
-                                        : GH_HOLDS_NOT;
-}
-
-/* ---- One type's offer ---- */
-
-/* For an access at `offset` from a `type`, plus any multiple of `stride`. */
-static struct offer offer_of(struct gh_type *type, uint64_t offset, uint64_t stride, uint64_t width_bytes,
-                             bool is_variable) {
-    if (type == NULL ||
-        (is_variable && offset >= type->size_bytes && !(type->size_bytes == 0 && (int64_t)offset >= 0)))
-        return NOTHING;
-    for (; type->kind == GH_ARRAY; is_variable = false) {
-        type = type->element;
-        offset = wrapped(offset, type->size_bytes);
-    }
-    struct offer offer = {.claim.strength = GH_PROVEN};
-    uint64_t size_bytes = type->size_bytes;
-    bool has_tail = gh_has_tail(type) && !is_variable;
-    bool is_inside = offset < size_bytes || (has_tail && (int64_t)offset >= 0);
-    bool walks = stride != 0 && stride % size_bytes == 0 && !is_variable &&
-                 !(has_tail && gh_is_in_array(type, offset, stride));
-    if (!gh_has_members(type)) {
-        if ((int64_t)offset < 0 && !walks)
-            offer.claim.strength = GH_PROBABLE;
-        offset = wrapped(offset, size_bytes);
-    } else if (stride != 0 && !walks) {
-        offer.claim.is_indexed = is_inside && gh_is_in_array(type, offset, stride);
-        if (!offer.claim.is_indexed)
-            offer.claim.strength = is_inside || (int64_t)offset < 0 ? GH_CLAIMS_NO_FIELD : GH_CLAIMS_NOTHING;
-    } else if (!is_inside) {
-        if (!walks || (int64_t)offset >= 0)
-            offer.claim.strength = GH_GUESSED;
-        offset = wrapped(offset, size_bytes);
-    }
-    offer.is_partial = !has_tail && width_bytes > size_bytes - GH_MIN(offset, size_bytes);
-    if (offer.is_partial && gh_has_members(type) && !walks && (offset != 0 || width_bytes % size_bytes != 0))
-        offer.claim.strength = GH_MIN(offer.claim.strength, (enum gh_strength)GH_GUESSED);
-    /* A fill may begin in padding. */
-    if (offer.claim.strength >= GH_GUESSED && gh_fit_of(type, offset, width_bytes) == GH_FITS_NOT &&
-        (width_bytes <= WORD_BYTES || offer.is_partial))
-        return NOTHING;
-    offer.claim.outer = offer.claim.inner = (struct gh_spot){type, offset};
-    return offer;
-}
-
-/* ---- Choosing among offers ---- */
-
-static bool is_same_spot(struct gh_spot a, struct gh_spot b) {
-    return a.offset == b.offset && gh_same_type(a.type, b.type);
-}
-
-static bool is_better(const struct offer *a, const struct offer *b) {
-    const struct offer *both[] = {a, b};
-    uint64_t ranks[2][8];
-    for (size_t i = 0; i < 2; i++) {
-        const struct gh_type_claim *claim = &both[i]->claim;
-        const struct gh_type *type = claim->outer.type;
-        uint64_t rank[] = {claim->strength >= GH_PROBABLE,
-                           gh_has_members(type),
-                           claim->strength,
-                           !both[i]->is_partial,
-                           !type->is_node,
-                           both[i]->origin,
-                           both[i]->depth,
-                           type->size_bytes};
-        memcpy(ranks[i], rank, sizeof rank);
-    }
-    for (size_t i = 0; i < GH_COUNT_OF(ranks[0]); i++)
-        if (ranks[0][i] != ranks[1][i])
-            return ranks[0][i] > ranks[1][i];
-    return false;
-}
-
-/* Keeps one of equal offers, and the best if there are too many. */
-static void add_offer(struct offers *offers, struct offer offer) {
-    if (offer.claim.strength == GH_CLAIMS_NOTHING)
-        return;
-    struct offer *place = NULL;
-    for (size_t i = 0; i < offers->count && place == NULL; i++)
-        if (is_same_spot(offers->items[i].claim.outer, offer.claim.outer) &&
-            is_same_spot(offers->items[i].claim.inner, offer.claim.inner))
-            place = &offers->items[i];
-    if (place == NULL && offers->count < MAX_OFFERS) {
-        offers->items[offers->count++] = offer;
-        return;
-    }
-    for (size_t i = 0, is_new = place == NULL; is_new && i < offers->count; i++)
-        if (place == NULL || is_better(place, &offers->items[i]))
-            place = &offers->items[i];
-    if (is_better(&offer, place))
-        *place = offer;
-}
-
-/* The best offer, widened to the types that hold it and narrowed to those that it holds. Two variables in
- * scope with unrelated types at one address are a cast, and the better is meant. */
-static struct offer choose(const struct offers *offers, uint64_t width_bytes) {
-    const struct offer *best = NULL;
-    for (size_t i = 0; i < offers->count; i++)
-        if (best == NULL || is_better(&offers->items[i], best))
-            best = &offers->items[i];
-    if (best == NULL)
-        return NOTHING;
-    struct offer chosen = *best;
-    struct gh_type_claim *claim = &chosen.claim;
-    for (size_t i = 0; i < offers->count && gh_has_members(claim->outer.type); i++) {
-        const struct offer *offer = &offers->items[i];
-        const struct gh_type_claim *other = &offer->claim;
-        if (offer == best || other->strength < GH_MAX(best->claim.strength, (enum gh_strength)GH_PROBABLE) ||
-            !gh_has_members(other->outer.type) || offer->is_partial)
-            continue;
-        bool is_around = gh_spot_holds(other->outer, claim->outer) != GH_HOLDS_NOT;
-        bool is_within = gh_spot_holds(claim->inner, other->inner) != GH_HOLDS_NOT;
-        if (is_around) {
-            claim->outer = other->outer;
-            claim->is_indexed |= other->is_indexed;
-        }
-        /* A pointer to one member of a union does not say which member other code uses. */
-        if (is_within && offer->origin >= best->origin && offer->depth >= best->depth &&
-            gh_fit_of(other->inner.type, other->inner.offset, width_bytes) >=
-                gh_fit_of(claim->inner.type, claim->inner.offset, width_bytes))
-            claim->inner = other->inner;
-        if (is_around || is_within || other->outer.type->is_node ||
-            gh_spot_holds(claim->outer, other->outer) != GH_HOLDS_NOT || offer->origin != best->origin)
-            continue;
-        if (best->origin == FROM_AFAR)
-            claim->strength = GH_GUESSED;
-        else if (other->outer.offset != best->claim.outer.offset && offer->depth == best->depth)
-            claim->strength = GH_MIN(claim->strength, (enum gh_strength)GH_PROBABLE);
-    }
-    return chosen;
-}
-
-/* What holds whichever of two paths was taken. */
-static struct offer either(struct offer a, struct offer b) {
-    if (a.is_neutral || b.is_neutral)
-        return a.is_neutral ? b : a;
-    if (gh_has_members(b.claim.outer.type) > gh_has_members(a.claim.outer.type) ||
-        (gh_has_members(b.claim.outer.type) == gh_has_members(a.claim.outer.type) &&
-         b.claim.strength > a.claim.strength))
-        return either(b, a);
-    struct gh_type_claim *claim = &a.claim;
-    const struct gh_type_claim *other = &b.claim;
-    if (other->strength == GH_CLAIMS_NOTHING ||
-        gh_has_members(other->outer.type) != gh_has_members(claim->outer.type)) {
-        claim->strength = GH_MIN(claim->strength, (enum gh_strength)GH_PROBABLE);
-        return a;
-    }
-    claim->strength = other->strength == GH_GUESSED && is_same_spot(claim->outer, other->outer)
-                          ? GH_MIN(claim->strength, (enum gh_strength)GH_PROBABLE)
-                          : other->strength;
-    claim->is_indexed |= other->is_indexed;
-    if (is_same_spot(claim->outer, other->outer)) {
-        if (!is_same_spot(claim->inner, other->inner))
-            claim->inner = claim->outer;
-    } else if (gh_spot_holds(claim->outer, other->outer) == GH_HOLDS_AS_PART) {
-        claim->outer = claim->inner = other->outer;
-    } else if (gh_spot_holds(other->outer, claim->outer) == GH_HOLDS_AS_PART) {
-        claim->inner = claim->outer;
-    } else if (is_same_spot(claim->inner, other->inner)) {
-        claim->outer = claim->inner;
-    } else {
-        claim->strength = GH_CLAIMS_NO_FIELD;
-    }
-    return a;
-}
-
-/* ---- Tracing ---- */
 
 enum visit { FIRST_VISIT, SEEN_BEFORE, TOO_FAR };
 
@@ -322,12 +130,12 @@ static struct index index_of(struct search *search, struct gh_value value) {
     return index.is_neutral ? (struct index){value.offset, magnitude(value.scale), false, false} : index;
 }
 
-static struct offer trace_address(struct trace *trace, struct gh_value_at use, uint64_t stride);
+static struct gh_offer trace_address(struct trace *trace, struct gh_value_at use, uint64_t stride);
 
 /* The stride of a loop is known only after a first pass. */
-static struct offer offer_for(struct search *search, struct gh_value_at use, uint64_t width_bytes) {
+static struct gh_offer offer_for(struct search *search, struct gh_value_at use, uint64_t width_bytes) {
     struct trace trace = {.search = search, .width_bytes = width_bytes};
-    struct offer offer = trace_address(&trace, use, 0);
+    struct gh_offer offer = trace_address(&trace, use, 0);
     if (trace.loop_stride == 0)
         return offer;
     trace.known_loop_stride = trace.loop_stride;
@@ -335,19 +143,19 @@ static struct offer offer_for(struct search *search, struct gh_value_at use, uin
     return trace_address(&trace, use, 0);
 }
 
-static struct offer offer_of_pointer(const struct trace *trace, const struct gh_type_claim *holder,
-                                     uint64_t offset, uint64_t stride) {
+static struct gh_offer offer_of_pointer(const struct trace *trace, const struct gh_type_claim *holder,
+                                        uint64_t offset, uint64_t stride) {
     bool is_sure = true;
     const struct gh_spot *part = holder->outer.type->is_node ? &holder->outer : &holder->inner;
-    struct offer offer = offer_of(gh_pointee_at(part->type, part->offset, &is_sure), offset, stride,
-                                  trace->width_bytes, false);
+    struct gh_offer offer = gh_offer_of(gh_pointee_at(part->type, part->offset, &is_sure), offset, stride,
+                                        trace->width_bytes, false);
     offer.claim.strength =
         GH_MIN(offer.claim.strength,
                is_sure ? holder->strength : GH_MIN(holder->strength, (enum gh_strength)GH_PROBABLE));
     return offer;
 }
 
-static struct offer offer_of_load(struct trace *trace, struct gh_value value, uint64_t stride) {
+static struct gh_offer offer_of_load(struct trace *trace, struct gh_value value, uint64_t stride) {
     struct search *search = trace->search;
     uint32_t step = value.node - GH_NODE_OF_STEP;
     for (size_t i = 0; i < search->load_count; i++)
@@ -357,14 +165,14 @@ static struct offer offer_of_load(struct trace *trace, struct gh_value value, ui
     const struct gh_operands *operands = &search->flow->operands[step];
     struct gh_value_at address = {operands->effect == GH_CALL_LOADS ? operands->second : operands->first,
                                   step};
-    struct offer holder = offer_for(search, address, WORD_BYTES);
+    struct gh_offer holder = offer_for(search, address, WORD_BYTES);
     search->load_count--;
     if (holder.claim.strength < GH_GUESSED)
         return holder.is_neutral ? NEUTRAL : NOTHING;
     return offer_of_pointer(trace, &holder.claim, value.offset, stride);
 }
 
-static struct offer offer_of_call(const struct trace *trace, struct gh_value value, uint64_t stride) {
+static struct gh_offer offer_of_call(const struct trace *trace, struct gh_value value, uint64_t stride) {
     const struct search *search = trace->search;
     uint32_t step = value.node - GH_NODE_OF_STEP;
     struct gh_value callee = search->flow->operands[step].first;
@@ -378,12 +186,12 @@ static struct offer offer_of_call(const struct trace *trace, struct gh_value val
 }
 
 /* Either operand may be the pointer. */
-static struct offer offer_of_sum(struct trace *trace, struct gh_value value, uint64_t stride) {
+static struct gh_offer offer_of_sum(struct trace *trace, struct gh_value value, uint64_t stride) {
     uint32_t step = value.node - GH_NODE_OF_STEP;
     const struct gh_operands *operands = &trace->search->flow->operands[step];
     struct gh_value terms[] = {operands->first, operands->second};
     struct index indices[2] = {index_of(trace->search, terms[0]), index_of(trace->search, terms[1])};
-    struct offer offers[2] = {0};
+    struct gh_offer offers[2] = {0};
     for (size_t i = 0; i < 2; i++) {
         if (terms[i].scale != 1 || indices[i].is_number || terms[!i].node == GH_NODE_IMAGE ||
             terms[!i].node == GH_NODE_FRAME)
@@ -398,7 +206,7 @@ static struct offer offer_of_sum(struct trace *trace, struct gh_value value, uin
     if (offers[0].claim.strength != GH_CLAIMS_NOTHING && offers[1].claim.strength != GH_CLAIMS_NOTHING) {
         /* A loop over two arrays may reach one by its distance from the other, which is a sum itself. */
         const struct gh_code_step *first = gh_step_of_node(trace->search->flow, terms[0].node);
-        struct offer offer = offers[first != NULL && first->operation == GH_DO_SET];
+        struct gh_offer offer = offers[first != NULL && first->operation == GH_DO_SET];
         offer.claim.strength = GH_CLAIMS_NO_FIELD;
         return offer;
     }
@@ -407,15 +215,15 @@ static struct offer offer_of_sum(struct trace *trace, struct gh_value value, uin
     return offers[offers[0].claim.strength == GH_CLAIMS_NOTHING];
 }
 
-static struct offer offer_of_origins(struct trace *trace, struct gh_value value, uint64_t stride) {
+static struct gh_offer offer_of_origins(struct trace *trace, struct gh_value value, uint64_t stride) {
     struct gh_origins origins;
     if (!gh_origins_of(trace->search->flow, value.node, &origins))
         return NOTHING;
-    struct offer all = NEUTRAL;
+    struct gh_offer all = NEUTRAL;
     stride = with_stride(stride, trace->known_loop_stride);
     for (size_t i = 0; i < origins.count; i++) {
         struct gh_value_at origin = {through(value, origins.items[i].value), origins.items[i].step};
-        all = either(all, trace_address(trace, origin, stride));
+        all = gh_either_offer(all, trace_address(trace, origin, stride));
     }
     return all;
 }
@@ -429,7 +237,8 @@ static bool is_said_around(const struct gh_type_fact *facts, size_t count, const
     return false;
 }
 
-static void add_facts(struct trace *trace, struct gh_value_at use, uint64_t stride, struct offers *offers) {
+static void add_facts(struct trace *trace, struct gh_value_at use, uint64_t stride,
+                      struct gh_offers *offers) {
     struct search *search = trace->search;
     const struct gh_flow *flow = search->flow;
     size_t count;
@@ -447,23 +256,24 @@ static void add_facts(struct trace *trace, struct gh_value_at use, uint64_t stri
         uint32_t block = flow->operands[fact->first].block;
         bool is_near = block == flow->operands[use.step].block ||
                        (!is_shared && block == gh_block_of_node(flow, use.value.node));
-        struct offer offer = offer_of(fact->type, offset, stride, trace->width_bytes, fact->is_variable);
-        offer.origin = is_in_scope ? FROM_SCOPE : is_near ? FROM_NEARBY : FROM_AFAR;
+        struct gh_offer offer =
+            gh_offer_of(fact->type, offset, stride, trace->width_bytes, fact->is_variable);
+        offer.origin = is_in_scope ? GH_FROM_SCOPE : is_near ? GH_FROM_NEARBY : GH_FROM_AFAR;
         offer.depth = is_in_scope ? fact->depth : 0;
-        enum gh_strength limit = offer.origin == FROM_AFAR || (is_shared && !is_in_scope) ||
+        enum gh_strength limit = offer.origin == GH_FROM_AFAR || (is_shared && !is_in_scope) ||
                                          (fact->type->is_node && fact->offset != 0)
                                      ? GH_PROBABLE
                                      : GH_PROVEN;
-        if (is_shared && offer.origin == FROM_AFAR) {
+        if (is_shared && offer.origin == GH_FROM_AFAR) {
             search->fuel -= (int64_t)count / 64;
             limit = is_said_around(facts, count, fact, use.step) ? GH_PROBABLE : GH_CLAIMS_NO_FIELD;
         }
         offer.claim.strength = GH_MIN(offer.claim.strength, limit);
-        add_offer(offers, offer);
+        gh_add_offer(offers, offer);
     }
 }
 
-static struct offer trace_address(struct trace *trace, struct gh_value_at use, uint64_t stride) {
+static struct gh_offer trace_address(struct trace *trace, struct gh_value_at use, uint64_t stride) {
     struct search *search = trace->search;
     struct gh_value value = use.value;
     if (value.node == GH_NODE_ZERO)
@@ -473,18 +283,18 @@ static struct offer trace_address(struct trace *trace, struct gh_value_at use, u
                                                      : visit(trace, value, stride);
     if (seen != FIRST_VISIT)
         return seen == SEEN_BEFORE ? NEUTRAL : NOTHING;
-    struct offers offers;
+    struct gh_offers offers;
     offers.count = 0;
     add_facts(trace, use, stride, &offers);
 
     const struct gh_code_step *step = gh_step_of_node(search->flow, value.node);
-    struct offer derived[2] = {0};
+    struct gh_offer derived[2] = {0};
     search->depth++;
     if (value.node == GH_NODE_IMAGE) {
         uint64_t offset = 0;
         struct gh_type *type =
             search->surroundings->global_at(search->surroundings->context, value.offset, &offset);
-        derived[0] = offer_of(type, offset, stride, trace->width_bytes, true);
+        derived[0] = gh_offer_of(type, offset, stride, trace->width_bytes, true);
     } else if (step != NULL && step->operation == GH_DO_SET) {
         derived[0] = offer_of_sum(trace, value, stride);
     } else if (step != NULL && step->operation == GH_DO_CALL) {
@@ -498,13 +308,13 @@ static struct offer trace_address(struct trace *trace, struct gh_value_at use, u
     }
     search->depth--;
     for (size_t i = 0; i < GH_COUNT_OF(derived); i++) {
-        derived[i].origin = FROM_STEP;
+        derived[i].origin = GH_FROM_STEP;
         derived[i].depth = i == 0;
-        add_offer(&offers, derived[i]);
+        gh_add_offer(&offers, derived[i]);
     }
     return offers.count == 0 && (derived[0].is_neutral || derived[1].is_neutral)
                ? NEUTRAL
-               : choose(&offers, trace->width_bytes);
+               : gh_choose_offer(&offers, trace->width_bytes);
 }
 
 /* An iterator proves an element only where that is accessed, and otherwise just the links. */

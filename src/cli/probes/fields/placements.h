@@ -5,8 +5,8 @@
 #ifndef GH_CLI_PROBES_FIELDS_PLACEMENTS_H
 #define GH_CLI_PROBES_FIELDS_PLACEMENTS_H
 
-#include "access/field_layout.h"
 #include "cli/probes/fields/claims.h"
+#include "inspect/access_snapshot.h"
 
 struct gh_placement {
     struct gh_type *type;
