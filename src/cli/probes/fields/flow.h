@@ -16,8 +16,8 @@ enum {
     GH_NODE_FRAME, /* the stack pointer before the call of the function */
     GH_NODE_UNKNOWN,
     GH_NODE_AT_ENTRY, /* plus a register's number */
-    GH_NODE_OF_STEP = GH_NODE_AT_ENTRY + GH_REGISTERS,
 };
+enum { GH_NODE_OF_STEP = GH_NODE_AT_ENTRY + GH_REGISTERS };
 
 struct gh_value {
     uint32_t node;

@@ -16,6 +16,21 @@ enum gh_holding gh_spot_holds(struct gh_spot outer, struct gh_spot inner) {
 
 /* ---- One type's offer ---- */
 
+/* For a stride that does not lead from one `type` to the next. */
+static struct gh_type_claim claim_for_index(struct gh_type *type, uint64_t offset, uint64_t stride,
+                                            bool is_inside) {
+    if (is_inside && gh_is_in_array(type, offset, stride))
+        return (struct gh_type_claim){.strength = GH_PROVEN, .is_indexed = true};
+    return (struct gh_type_claim){.strength = is_inside || (int64_t)offset < 0 ? GH_CLAIMS_NO_FIELD
+                                                                               : GH_CLAIMS_NOTHING};
+}
+
+/* A fill may begin in padding. */
+static bool is_to_padding(const struct gh_offer *offer, uint64_t width_bytes) {
+    return offer->claim.strength >= GH_GUESSED && (width_bytes <= WORD_BYTES || offer->is_partial) &&
+           gh_fit_of(offer->claim.outer.type, offer->claim.outer.offset, width_bytes) == GH_FITS_NOT;
+}
+
 struct gh_offer gh_offer_of(struct gh_type *type, uint64_t offset, uint64_t stride, uint64_t width_bytes,
                             bool is_variable) {
     if (type == NULL || (is_variable && offset >= type->size_bytes))
@@ -35,9 +50,7 @@ struct gh_offer gh_offer_of(struct gh_type *type, uint64_t offset, uint64_t stri
             offer.claim.strength = GH_PROBABLE;
         offset = wrapped(offset, size_bytes);
     } else if (stride != 0 && !walks) {
-        offer.claim.is_indexed = is_inside && gh_is_in_array(type, offset, stride);
-        if (!offer.claim.is_indexed)
-            offer.claim.strength = is_inside || (int64_t)offset < 0 ? GH_CLAIMS_NO_FIELD : GH_CLAIMS_NOTHING;
+        offer.claim = claim_for_index(type, offset, stride, is_inside);
     } else if (!is_inside) {
         if (!walks || (int64_t)offset >= 0)
             offer.claim.strength = GH_GUESSED;
@@ -46,12 +59,8 @@ struct gh_offer gh_offer_of(struct gh_type *type, uint64_t offset, uint64_t stri
     offer.is_partial = !has_tail && width_bytes > size_bytes - GH_MIN(offset, size_bytes);
     if (offer.is_partial && gh_has_members(type) && !walks && (offset != 0 || width_bytes % size_bytes != 0))
         offer.claim.strength = GH_MIN(offer.claim.strength, (enum gh_strength)GH_GUESSED);
-    /* A fill may begin in padding. */
-    if (offer.claim.strength >= GH_GUESSED && gh_fit_of(type, offset, width_bytes) == GH_FITS_NOT &&
-        (width_bytes <= WORD_BYTES || offer.is_partial))
-        return NOTHING;
     offer.claim.outer = offer.claim.inner = (struct gh_spot){type, offset};
-    return offer;
+    return is_to_padding(&offer, width_bytes) ? NOTHING : offer;
 }
 
 /* ---- Choosing among offers ---- */

@@ -9,11 +9,11 @@
 
 enum gh_register {
     GH_SCRATCH = 32, /* holds a value between the steps of one instruction */
-    GH_REGISTERS,
-    GH_ZERO = GH_REGISTERS,
+    GH_ZERO,
     GH_IMAGE, /* address 0 of the file */
     GH_NO_VALUE,
 };
+enum { GH_REGISTERS = GH_SCRATCH + 1 };
 
 enum gh_operation {
     GH_DO_SET,      /* to = base + index * scale + constant */

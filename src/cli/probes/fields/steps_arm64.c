@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { X0, X1, X8 = 8, X29 = 29, X30, SP, WORD_BYTES = 8, INSTRUCTION_BYTES = 4 };
+enum { X0 = 0, X1 = 1, X8 = 8, X29 = 29, X30 = 30, SP = 31, WORD_BYTES = 8, INSTRUCTION_BYTES = 4 };
 
 static uint8_t number_of(unsigned name) {
     if (name >= ARM64_REG_X0 && name <= ARM64_REG_X28)

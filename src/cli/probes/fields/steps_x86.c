@@ -1,7 +1,8 @@
 /* Translates x86-64 instructions into steps. A 32-bit result is taken for the whole number. */
 #include "cli/probes/fields/decoding.h"
 
-enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, WORD_BYTES = 8 };
+enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8 };
+enum { WORD_BYTES = 8 };
 
 static uint8_t number_of(unsigned name) {
     static const uint16_t first_eight[][5] = {

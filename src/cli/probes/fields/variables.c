@@ -209,9 +209,10 @@ static bool add_fact(struct gh_type_facts *facts, struct gh_value value, struct 
 
 static struct gh_type *pointee_of(const struct location *location) {
     bool is_sure = true;
-    struct gh_type *pointee = location->is_piece || location->type->size_bytes == WORD_BYTES
-                                  ? gh_pointee_at(location->type, location->piece_offset, &is_sure)
-                                  : NULL;
+    struct gh_type *pointee =
+        location->type != NULL && (location->is_piece || location->type->size_bytes == WORD_BYTES)
+            ? gh_pointee_at(location->type, location->piece_offset, &is_sure)
+            : NULL;
     return is_sure ? pointee : NULL;
 }
 
@@ -269,6 +270,8 @@ static void follow_locations(struct reading *reading) {
     struct gh_flow *flow = reading->flow;
     struct location *locations = reading->locations;
     size_t holding = 0, next = 0, evaluations = 0;
+    if (locations == NULL)
+        return;
     for (uint32_t step = 0; step < flow->steps.count && evaluations < MAX_EVALUATIONS; step++) {
         const struct gh_basic_block *block = &flow->blocks[flow->operands[step].block];
         if (step == block->first)
