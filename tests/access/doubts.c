@@ -84,7 +84,7 @@ static APART void use_local_too(void) {
     struct also_local local[2], *volatile block = malloc(sizeof *block);
     for (int i = 0; i < count; i++)
         local[i % 2].value = block->value = 1;
-    sink = local[0].value;
+    sink = local[0].value; // NOLINT(clang-analyzer-core.uninitialized.Assign): the loop runs
     free(block);
 }
 

@@ -133,8 +133,8 @@ APART void use_part(struct part *part) {
     USE(*part);
 }
 
-APART void use_field(volatile int *to, volatile long *from);
-APART void use_field(volatile int *to, volatile long *from) {
+APART void use_field(volatile int *to, const volatile long *from);
+APART void use_field(volatile int *to, const volatile long *from) {
     *to = (int)*from;
 }
 
@@ -190,7 +190,7 @@ static APART void use_other_memory(char *heap, char *mapping) {
     for (int i = 0; i < count; i++) {
         USE(globals[i]);
         USE(per_thread);
-        USE(locals[i % 2]);
+        USE(locals[i % 2]); // NOLINT(clang-analyzer-core.uninitialized.Assign): a store would count
         struct pooled *pooled = take(&heap, sizeof *pooled);
         USE(*pooled);
         struct pooled_too *pooled_too = take(&heap, sizeof *pooled_too);
@@ -225,7 +225,8 @@ static APART void run_machine(struct machine *machine) {
             CASE(3);
             CASE(4);
             CASE(5);
-            CASE(6);
+        default:
+            USE(*machine->state);
         }
     }
 }

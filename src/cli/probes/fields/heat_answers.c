@@ -6,7 +6,8 @@ enum { MAX_NESTING = 48 };
 
 /* Goes into arrays, unions and the C++ library's structs. `wanted` may have no type. */
 static const struct gh_shape *first_own_struct(struct gh_spot part, struct gh_spot wanted, uint64_t *offset) {
-    for (int nesting = 0; nesting < MAX_NESTING && gh_has_members(part.type); nesting++) {
+    for (int nesting = 0; nesting < MAX_NESTING && part.type != NULL && gh_has_members(part.type);
+         nesting++) {
         const struct gh_shape *shape = gh_shape_of_type(part.type);
         if (shape != NULL && !gh_is_standard_name(shape->name)) {
             *offset = part.offset;

@@ -72,6 +72,8 @@ static void find_whole(struct gh_placements *placements, const struct gh_group *
             is_repeated = false;
         }
     }
+    if (whole.type == NULL)
+        return;
     /* What comes before the first element is a header, such as the count that new[] keeps. */
     uint64_t size_bytes = whole.type->size_bytes;
     bool repeats = is_repeated && tiles(whole.type, group, whole.start % size_bytes);
