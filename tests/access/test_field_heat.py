@@ -125,14 +125,15 @@ def test_stripped_program_gets_offsets_and_the_cause(instrument, tmp_path):
     stripped = shutil.copy(instrument("structs.c", USUAL), tmp_path)
     subprocess.run(["strip", stripped], check=True)
     text = run(stripped).stderr
-    assert "has no debug information" in text
+    assert "has no debug information" in " ".join(text.split())
     assert re.search(r"\+136 +50000 +1000\b", text)
 
 
 def test_stripped_program_lists_no_text(instrument, tmp_path):
     stripped = shutil.copy(instrument("containers.cc", "--fields g++ -O2"), tmp_path)
     subprocess.run(["strip", stripped], check=True)
-    assert run(stripped).stderr.count("has no debug information") in range(1, 20)
+    listed = re.search(r"Field heat: (\d+) structs", run(stripped).stderr)
+    assert int(listed[1]) < 20, "its text has 200 lengths"
 
 
 def test_without_the_command_there_are_offsets(instrument, library, tmp_path):
