@@ -1,5 +1,7 @@
 #include "inspect/mappings.h"
 
+#include "inspect/page_counts.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -164,11 +166,12 @@ void gh_mappings_end(struct gh_mappings *mappings) {
     }
 }
 
-int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
-                     bool with_sizes) {
+/* With `repeats`, it gives -EAGAIN if a mapping repeats too often. */
+static int read_list(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
+                     const char *file, struct gh_repeats *repeats) {
     bool has_room = gh_mappings_begin(mappings);
     struct gh_mapping *current = NULL;
-    gh_lines_open(lines, source, with_sizes ? "smaps" : "maps");
+    gh_lines_open(lines, source, file);
     for (char *line; has_room && (line = gh_lines_next(lines));) {
         if (*line >= 'A' && *line <= 'Z') {
             if (current)
@@ -177,6 +180,11 @@ int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *sourc
         }
         struct gh_mapping mapping;
         const char *path = parse_heading(line, &mapping);
+        if (repeats && current && mapping.start < current->end &&
+            gh_repeats_too_often(repeats, current->resident_bytes)) {
+            gh_lines_close(lines);
+            return -EAGAIN;
+        }
         current = NULL;
         if (mapping.start >= mapping.end || mapping.end > HIGHEST_ADDRESS)
             continue;
@@ -185,8 +193,30 @@ int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *sourc
             has_room ? (struct gh_mapping *)mappings->list.data + gh_mappings_count(mappings) - 1 : NULL;
     }
     int error = gh_lines_close(lines);
-    if (error || !has_room)
-        return error ? error : -ENOMEM;
+    return error || has_room ? error : -ENOMEM;
+}
+
+/* The flags that only smaps has stay unset. Those who need them have stopped the process. */
+static int read_without_smaps(struct gh_mappings *mappings, const struct gh_source *source,
+                              struct gh_lines *lines) {
+    struct gh_mapping whole = {0};
+    gh_lines_open(lines, source, "smaps_rollup");
+    for (char *line; (line = gh_lines_next(lines));)
+        parse_field(&whole, line);
+    int error = gh_lines_close(lines);
+    if (!error)
+        error = read_list(mappings, source, lines, "maps", NULL);
+    return error ? error : gh_count_pages(mappings, &whole, source, lines);
+}
+
+int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
+                     bool with_sizes) {
+    int error = read_list(mappings, source, lines, with_sizes ? "smaps" : "maps", &(struct gh_repeats){0});
+    if (error == -EAGAIN && (error = read_without_smaps(mappings, source, lines)))
+        error =
+            read_list(mappings, source, lines, "smaps", NULL); /* a kernel without the scan soon ends it */
+    if (error)
+        return error;
     mark_tmpfs(mappings, source, lines);
     gh_mappings_end(mappings);
     return 0;

@@ -38,6 +38,19 @@ struct gh_mappings {
     uint64_t private_bytes, fork_shared_bytes, backed_mapped_bytes;
 };
 
+/* Where smaps locks one mapping at a time, one that grows while its pages are counted is shown again, and the
+ * thread that grows it waits for each count. That can go on for as long as it grows, so a reader must stop.
+ */
+struct gh_repeats {
+    uint64_t count, resident_bytes;
+};
+
+/* For each mapping that a later one of the same file replaces. Whether it is time to stop. */
+GH_INLINE bool gh_repeats_too_often(struct gh_repeats *repeats, uint64_t resident_bytes) {
+    repeats->resident_bytes += resident_bytes;
+    return ++repeats->count >= 2 && repeats->resident_bytes >= 256 * GH_MIB;
+}
+
 /* From smaps, or without `with_sizes` from maps. Gives 0 or a negated error. */
 int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
                      bool with_sizes);

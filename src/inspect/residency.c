@@ -8,10 +8,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#define ENTRY_PRESENT (UINT64_C(1) << 63)
-#define ENTRY_FILE (UINT64_C(1) << 61) /* in anonymous memory, only the huge page of zeroes has it */
-#define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
-
 /* What a walk over [start, end) has found. */
 struct tally {
     uint64_t start, end;
@@ -71,12 +67,12 @@ static size_t read_entries(struct gh_residency *residency, uint64_t start, uint6
     if (GH_SYSCALL(SYS_mincore, start, count << residency->page_shift, residency->batch) < 0)
         return 0;
     for (size_t i = count; i-- > 0;)
-        residency->batch[i] = present[i] & 1 ? ENTRY_PRESENT : 0;
+        residency->batch[i] = present[i] & 1 ? GH_PAGE_PRESENT : 0;
     return count;
 }
 
 static bool is_present(uint64_t entry) {
-    return (entry & (ENTRY_PRESENT | ENTRY_FILE)) == ENTRY_PRESENT;
+    return (entry & (GH_PAGE_PRESENT | GH_PAGE_FILE)) == GH_PAGE_PRESENT;
 }
 
 static void reconcile(struct gh_residency *residency, struct gh_mapping *mapping) {
@@ -87,7 +83,7 @@ static void reconcile(struct gh_residency *residency, struct gh_mapping *mapping
          at += count << residency->page_shift)
         for (size_t i = 0; i < count; i++)
             if (is_present(residency->batch[i]))
-                ++*(residency->batch[i] & ENTRY_EXCLUSIVE ? &exclusive_pages : &mapping->doubtful_pages);
+                ++*(residency->batch[i] & GH_PAGE_EXCLUSIVE ? &exclusive_pages : &mapping->doubtful_pages);
     uint64_t shared_pages =
         gh_minus_or_zero(mapping->resident_bytes >> residency->page_shift, exclusive_pages);
     mapping->real_pages = GH_MIN(shared_pages, mapping->doubtful_pages);
@@ -111,11 +107,11 @@ static void walk_mapping(struct gh_residency *residency, struct tally *tally, st
             uint64_t entry = residency->batch[i];
             if (!is_present(entry))
                 continue;
-            if (!(entry & ENTRY_EXCLUSIVE) && !mapping->reconciled) {
+            if (!(entry & GH_PAGE_EXCLUSIVE) && !mapping->reconciled) {
                 reconcile(residency, mapping);
                 break; /* the batch is gone: read it again from this page */
             }
-            if (entry & ENTRY_EXCLUSIVE || is_real(mapping))
+            if (entry & GH_PAGE_EXCLUSIVE || is_real(mapping))
                 add_resident(residency, tally, at, at + page_bytes);
         }
 }

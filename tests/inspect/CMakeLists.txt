@@ -6,6 +6,7 @@ gh_add_fuzzer(fuzz_proc SOURCES fuzz_proc.c fake_process.c ${collector} CORPUS p
 gh_add_fuzzer(fuzz_books SOURCES fuzz_books.c fake_process.c ${collector} CORPUS books_seeds RUNS 1500)
 
 gh_add_program(older_kernel older_kernel.c)
+gh_add_program(grower grower.c)
 gh_add_program(known_memory known_memory.c)
 gh_add_program(known_memory_static known_memory.c)
 target_link_libraries(known_memory_static PRIVATE glassheap_static -static -s -Wl,--gc-sections)

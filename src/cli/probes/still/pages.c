@@ -5,9 +5,6 @@
 
 #include <unistd.h>
 
-#define PRESENT_OR_SWAPPED (UINT64_C(3) << 62)
-#define OF_A_FILE (UINT64_C(1) << 61)
-
 void gh_pages_open(struct gh_pages *pages, int memory, int pagemap) {
     pages->memory = memory;
     pages->pagemap = pagemap;
@@ -61,7 +58,7 @@ struct gh_range gh_pages_next(struct gh_pages *pages, struct gh_range range, boo
                 return (struct gh_range){GH_MAX(at, range.start), range.end};
         }
         uint64_t entry = pages->entries[(at - pages->window.start) >> shift];
-        if ((entry & PRESENT_OR_SWAPPED) && (is_shared || !(entry & OF_A_FILE)))
+        if ((entry & (GH_PAGE_PRESENT | GH_PAGE_SWAPPED)) && (is_shared || !(entry & GH_PAGE_FILE)))
             first = GH_MIN(first, GH_MAX(at, range.start));
         else if (first < range.end)
             break;
