@@ -18,12 +18,16 @@ def built_per_variant(name: str, programs: dict[str, Path], *arguments: str) -> 
     return Workload(name, lambda variant: [programs[variant.name], *arguments])
 
 
-def arguments_of(bench: Bench, program: sources.Program) -> list[str]:
+def jobs_of(bench: Bench, build: str, program: sources.Program) -> dict[str, list[str]]:
+    """The arguments of each workload that runs this build."""
     if program is sources.LUA:
-        return [str(WORKLOADS / "mix.lua")]
+        jobs = {build: [str(WORKLOADS / "mix.lua")], f"{build}-loops": [str(WORKLOADS / "loops.lua")]}
+        return {name: arguments for name, arguments in jobs.items() if bench.wants(name)}
+    if not bench.wants(build):
+        return {}
     project = bench.build / "bench" / "sources" / "project"
     write_project(project)
-    return ["-C", str(project), "-n", "-j8"]
+    return {build: ["-C", str(project), "-n", "-j8"]}
 
 
 def check_report(log: Path) -> None:
@@ -41,10 +45,11 @@ def compare_instrumented(bench: Bench) -> None:
         prefixes["native"] = []
     workloads = []
     for name, (program, compiler) in BUILDS.items():
-        if bench.wants(name) and prefixes:
+        jobs = jobs_of(bench, name, program)
+        if jobs and prefixes:
             programs = {mode: sources.build(bench, program, [*prefix, compiler], f"{name}-{mode}")
                         for mode, prefix in prefixes.items()}
-            workloads.append(built_per_variant(name, programs, *arguments_of(bench, program)))
+            workloads += [built_per_variant(job, programs, *arguments) for job, arguments in jobs.items()]
     # All run on the same allocator, so that its speed does not hide the cost of the hooks.
     logs = {mode: bench.scratch / f"{mode}.%p.log" for mode in MODES}
     variants = [bench.ours("native"), *(Variant(mode, None, {"GLASSHEAP_OPTIONS": f"log_path={log}"})
