@@ -78,8 +78,7 @@ void __glassheap_map_stamps(void) {
     if (error == 0)
         return;
     gh_warn("this program was built with --misses, and cannot reserve its addresses at %p and %p (errno %d); "
-            "link "
-            "it as PIE and lift `ulimit -v`, or build it without --misses",
+            "link it as PIE and lift `ulimit -v`, or build it without --misses",
             (void *)GH_CLOCK, (void *)GH_STAMPS, error);
     give_up();
 }
@@ -88,6 +87,7 @@ void __glassheap_start_misses(const void *inside) {
     int saved_errno = errno;
     __glassheap_map_stamps();
     gh_misses_add_module(inside);
+    gh_observe_departures(gh_misses_forget_block);
     gh_note_allocations();
     errno = saved_errno;
 }

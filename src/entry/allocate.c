@@ -21,6 +21,18 @@ GH_INLINE void show_to_observer(struct gh_call call, uintptr_t block, size_t siz
         observer(block, size_bytes, call.caller);
 }
 
+static gh_departure_observer departure_observer;
+
+void gh_observe_departures(gh_departure_observer observer) {
+    GH_PUBLISH(departure_observer, observer);
+}
+
+GH_INLINE void show_departure(const struct gh_block *block) {
+    gh_departure_observer observer = GH_ACQUIRE(departure_observer);
+    if (GH_UNLIKELY(observer) && (block->room_bytes >= GH_UNIT_BYTES || gh_guarded_record(block)))
+        observer(block->address, block->size_bytes);
+}
+
 /* Whether a block is sampled, and how. */
 struct draw {
     struct gh_draw drawn;
@@ -116,6 +128,7 @@ GH_INLINE bool validate(struct gh_call call, const char *verb, void *pointer, st
 }
 
 void gh_free_block(struct gh_call call, const char *verb, struct gh_block *block) {
+    show_departure(block);
     if (GH_UNLIKELY(gh_guarded_record(block)))
         gh_guarding_before_free(block, call.caller);
     else if (gh_mode.strict)
@@ -163,6 +176,7 @@ void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {
             !validate(call, "realloc", pointer, (struct gh_claim){.family = GH_FAMILY_MALLOC}, &block)))
         return gh_displaced.resize(pointer, size_bytes);
     size_t kept_bytes = GH_MIN(size_bytes, block.size_bytes);
+    show_departure(&block);
     bool resized = gh_heap_resize(&block, size_bytes);
     void *moved = resized ? NULL : allocate_successor(call, block.size_bytes, size_bytes);
 
@@ -181,10 +195,10 @@ void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {
     }
     if (draw.drawn.charged_bytes)
         gh_profile_record((void *)block.address, block.size_bytes, draw.drawn.charged_bytes, call.caller);
+    show_to_observer(call, block.address, resized ? size_bytes : block.size_bytes);
     if (!resized)
         return NULL;
     if (gh_mode.strict)
         gh_history_note(block.address, false, call.caller);
-    show_to_observer(call, block.address, size_bytes);
     return (void *)block.address;
 }

@@ -29,6 +29,9 @@ void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes);
 /* From now on every block that is allocated or resized is shown to `observer`, with no lock held. */
 typedef void (*gh_observer)(uintptr_t block, size_t size_bytes, const void *caller);
 void gh_observe_allocations(gh_observer observer);
+/* Likewise for a block whose addresses may go back to the kernel, before it is freed or resized. */
+typedef void (*gh_departure_observer)(uintptr_t block, size_t size_bytes);
+void gh_observe_departures(gh_departure_observer observer);
 
 /* Whether the program has its own operator new or delete, of any form. Defined with the operators. */
 bool gh_operators_are_replaced(void);

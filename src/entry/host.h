@@ -28,6 +28,7 @@ bool gh_long_block_holds(uintptr_t start, uintptr_t address, struct gh_block *bl
     CALL(int, gh_start_helper_thread, (struct gh_helper_thread * helper), (helper))                   \
     CALL(bool, gh_helper_should_end, (void), ())                                                      \
     RUN(void, gh_observe_allocations, (gh_observer observer), (observer))                             \
+    RUN(void, gh_observe_departures, (gh_departure_observer observer), (observer))                    \
     CALL(enum gh_fault, gh_heap_find, (uintptr_t address, struct gh_block *block), (address, block))  \
     CALL(bool, gh_heap_block_at, (uintptr_t address, struct gh_block *block), (address, block))       \
     CALL(bool, gh_long_block_holds, (uintptr_t start, uintptr_t address, struct gh_block *block),     \

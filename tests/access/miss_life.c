@@ -2,12 +2,14 @@
 #include <pthread.h>
 #include <sanitizer/esan_interface.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define KIB ((size_t)1 << 10)
@@ -125,10 +127,54 @@ static int signals(void) {
     return pthread_join(other, NULL);
 }
 
+static void map_and_scan(uintptr_t address) {
+    void *wanted = (void *)((address + 8 * MIB) & -MIB);
+    if (mmap(wanted, 2 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1,
+             0) != wanted)
+        abort();
+    scan(wanted, 2 * MIB, 1);
+}
+
+/* Mappings take the addresses that one block is freed from and another shrinks from. A third fails to grow.
+ */
+static int reuses(void) {
+    char *freed = make_table(300 * MIB), *shrunk = make_table(600 * MIB), *kept = make_index(3 * MIB);
+    volatile uintptr_t places[] = {(uintptr_t)freed, (uintptr_t)shrunk + 400 * MIB};
+    if (realloc(shrunk, 300 * MIB) == NULL || realloc(kept, PTRDIFF_MAX / 2) != NULL)
+        return 1;
+    free(freed);
+    map_and_scan(places[0]);
+    map_and_scan(places[1]);
+    scan(kept, 3 * MIB, 1);
+    return 0;
+}
+
+static char *large_block;
+
+static void run_coroutine(void) {
+    scan(large_block, 512 * KIB, 10);
+}
+
+/* The block has a mapping of its own, between the coroutine's stack and the thread's variables. */
+static int coroutine(void) {
+    static ucontext_t outside, inside;
+    getcontext(&inside);
+    large_block = make_index(100 * MIB);
+    void *stack = mmap(NULL, 8 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    inside.uc_stack = (stack_t){.ss_sp = stack, .ss_size = 8 * MIB};
+    inside.uc_link = &outside;
+    makecontext(&inside, run_coroutine, 0);
+    return swapcontext(&outside, &inside);
+}
+
 int main(int count, char **words) {
     const char *scenario = count > 1 ? words[1] : "sites";
     if (strcmp(scenario, "forks") == 0)
         return forks();
+    if (strcmp(scenario, "reuses") == 0)
+        return reuses();
+    if (strcmp(scenario, "coroutine") == 0)
+        return coroutine();
     if (strcmp(scenario, "signals") == 0)
         return signals();
     if (strcmp(scenario, "phases") == 0) {

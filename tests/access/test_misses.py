@@ -136,6 +136,20 @@ def test_sites_of_a_running_process(glassheap, life):
     assert "Cache misses: " in text and "make_index (miss_life.c:" in text
 
 
+def touched_by_site(text):
+    return {site: touched for touched, site in re.findall(r"(?m)^ .* ([\d.]+ \wiB) .*\d(?: \w)?  (\w+)", text)}
+
+
+def test_addresses_that_leave_the_heap_lose_their_site(life):
+    touched = touched_by_site(run(life, "reuses").stderr)
+    assert "make_table" not in touched
+    assert (touched["other"], touched["reuses"]) == ("4.0 MiB", "3.0 MiB")
+
+
+def test_blocks_keep_their_sites_in_a_coroutine(life):
+    assert touched_by_site(run(life, "coroutine").stderr)["make_index"] == "512 KiB"
+
+
 def test_no_curve_without_the_flag(glassheap, instrument, tmp_path):
     program = instrument("life.c", "gcc -O2")
     working_set = recorded_working_set(glassheap, tmp_path / "plain.ghr", program, "forks")

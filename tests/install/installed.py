@@ -30,10 +30,12 @@ def check_run_and_page(prefix, folder):
 
 
 def check_cc(prefix, folder, compiler, checkout):
-    run(prefix / "bin/glassheap", "cc", compiler, "-O2", CONSUMER / "asks.c", "-o", "asks", cwd=folder)
-    result = run(folder / "asks")
-    assert result.stdout == "found 4\n"
-    assert "the total working set size" in result.stderr
+    for modes in [], ["--misses"], ["--fields", "--misses"]:
+        run(prefix / "bin/glassheap", "cc", *modes, compiler, "-O2", CONSUMER / "asks.c", "-o", "asks",
+            cwd=folder)
+        result = run(folder / "asks")
+        assert result.stdout == "found 4\n"
+        assert "the total working set size" in result.stderr and "could not be run" not in result.stderr
     assert str(checkout) not in run("readelf", "--dynamic", folder / "asks").stdout
 
 

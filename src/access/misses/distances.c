@@ -82,9 +82,8 @@ GH_INLINE bool is_on_stack(uintptr_t address) {
     return top - bottom <= LARGEST_STACK_BYTES && address - bottom < top - bottom;
 }
 
+/* Stacks come last: on a coroutine's, all that lies up to the thread's variables looks like one. */
 static uint16_t site_at(uintptr_t address) {
-    if (is_on_stack(address))
-        return GH_SITE_STACK;
     uint16_t region = GH_LOAD(SITES->region_of[address >> GH_REGION_SHIFT]);
     for (unsigned level = GH_SITE_LEVELS; region != 0 && level-- > 0;) {
         uint16_t site = GH_LOAD(*gh_site_entry(&SITES->regions[region - 1], level, address));
@@ -94,7 +93,8 @@ static uint16_t site_at(uintptr_t address) {
     for (uint32_t i = GH_ACQUIRE(SITES->data_count); i-- > 0;)
         if (address - SITES->data[i].start < SITES->data[i].bytes)
             return GH_SITE_GLOBALS;
-    return SITES->first_stack_top - address < LARGEST_STACK_BYTES / 4 ? GH_SITE_STACK : GH_SITE_ELSEWHERE;
+    bool is_stack = is_on_stack(address) || SITES->first_stack_top - address < LARGEST_STACK_BYTES / 4;
+    return is_stack ? GH_SITE_STACK : GH_SITE_ELSEWHERE;
 }
 
 GH_INLINE struct gh_line_slot *slot_of(uintptr_t address, uint32_t *rank) {

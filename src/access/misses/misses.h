@@ -17,5 +17,6 @@ int gh_misses_map(void);
 void gh_misses_add_module(const void *inside);
 /* For each new block. `caller` is the return address of the allocating function. */
 void gh_misses_note_block(uintptr_t block, size_t size_bytes, const void *caller);
+void gh_misses_forget_block(uintptr_t block, size_t size_bytes);
 
 #endif

@@ -1,7 +1,8 @@
 /* Maps the tables, and keeps the allocation site of every address of the heap.
  *
- * Nothing is done at `free`: a block's entries stay until another block covers them. Two threads that meet a
- * new site or module at once may both enter it, and the command joins sites of the same name. */
+ * A freed block's entries stay until another block covers them, unless its addresses may leave the heap. Two
+ * threads that meet a new site or module at once may both enter it, and the command joins sites of the same
+ * name. */
 #include "access/host.h"
 #include "access/layout.h"
 #include "access/misses/misses.h"
@@ -148,7 +149,9 @@ static struct gh_site_region *region_at(uintptr_t address) {
 
 /* Each round fills entries of the coarsest level that fits, up to the next boundary of the level above. An
  * entry of a higher level that covers them belongs to a block that is gone. */
-static void cover(uintptr_t start, uintptr_t end, uint16_t site) {
+static void cover(uintptr_t block, size_t size_bytes, uint16_t site) {
+    uintptr_t start = gh_align_down(block, 1 << GH_GRANULE_SHIFT);
+    const uintptr_t end = gh_align_up(block + size_bytes, 1 << GH_GRANULE_SHIFT);
     while (start < end) {
         struct gh_site_region *region = region_at(start);
         if (!region)
@@ -229,6 +232,9 @@ static uint16_t calling_site(struct gh_registers at, uintptr_t caller) {
 
 void gh_misses_note_block(uintptr_t block, size_t size_bytes, const void *caller) {
     uint16_t site = calling_site(gh_capture_registers(), gh_strip_signature((uintptr_t)caller));
-    cover(gh_align_down(block, 1 << GH_GRANULE_SHIFT), gh_align_up(block + size_bytes, 1 << GH_GRANULE_SHIFT),
-          site);
+    cover(block, size_bytes, site);
+}
+
+void gh_misses_forget_block(uintptr_t block, size_t size_bytes) {
+    cover(block, size_bytes, GH_SITE_ELSEWHERE);
 }
