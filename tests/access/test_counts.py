@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import ExitStack
 
 import pytest
+from esan_text import run
 
 GCC, CLANG = "--fields gcc -O2", "--fields clang-19 -O2"
 MILLION = 1000000
@@ -130,3 +131,19 @@ def test_the_bursts_of_a_long_run_are_consecutive_and_spread_evenly(pauses):
         shares = Counter((burst["address"] - block) // 2**18 for burst in bursts)
         assert all(abs(shares[phase] - 48 / phases) <= 10 for phase in range(phases)), shares
     assert phases == 4
+
+
+def test_each_mark_and_the_exit_have_their_own_field_counts(glassheap, tmp_path):
+    """The recorder makes few field reports while the accesses grow slowly, but one for each kept moment."""
+    (tmp_path / "steps.c").write_text("""#include <glassheap.h>
+        struct tally { volatile long steps, idle; } tally;
+        static void step(long count) { while (count-- > 0) tally.steps = count; }
+        int main(void) {
+            step(100000), glassheap_mark("first"), step(10), glassheap_mark("second"), step(1);
+        }""")
+    program, recording = tmp_path / "steps", tmp_path / "steps.ghr"
+    run(glassheap, "cc", *GCC.split(), tmp_path / "steps.c", "-o", program)
+    run(glassheap, "run", "-o", recording, "--", program)
+    for moment, writes in ("first", 100000), ("second", 100010), ("end", 100011):
+        tally, = json.loads(run(glassheap, "report", recording, "--at", moment, "--json").stdout)["structs"]
+        assert tally["fields"][0]["writes"] == writes
