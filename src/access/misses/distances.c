@@ -37,13 +37,14 @@ struct stratum {
 
 __thread int32_t __glassheap_countdowns[GH_COUNTDOWNS];
 static __thread struct stratum strata[GH_COUNTDOWNS];
-static __thread uint64_t random_state; /* 0 until the thread first comes here */
+static __thread uint64_t random_state;
+static __thread struct gh_lane *own_lane; /* NULL until the thread first comes here */
 static uint32_t threads;
 
 void gh_restart_clock(void) {
     GH_STORE(GH_CLOCK->word, ((union gh_clock){.floor = 1 << PERIOD_BITS, .now = 1 << PERIOD_BITS}).word);
     threads = 0;
-    random_state = 0;
+    own_lane = NULL;
     for (size_t i = 0; i < GH_COUNTDOWNS; i++) {
         __glassheap_countdowns[i] = 0;
         strata[i].accesses = 0;
@@ -142,10 +143,13 @@ GH_INLINE uint32_t epoch_of(int32_t stamp) {
 
 static uint32_t left_before(uint32_t epoch) {
     uint32_t sum = 0;
-    for (uint32_t i = 0; i < epoch / GH_CHAPTER_EPOCHS; i++)
-        sum += GH_LOAD(EPOCHS->left_chapter[i]);
-    for (uint32_t i = epoch - epoch % GH_CHAPTER_EPOCHS; i < epoch; i++)
-        sum += GH_LOAD(EPOCHS->left[i]);
+    for (uint32_t n = GH_MIN(GH_LOAD(threads), (uint32_t)GH_LANES); n-- > 0;) {
+        const struct gh_lane *lane = &EPOCHS->lanes[n];
+        for (uint32_t i = 0; i < epoch / GH_CHAPTER_EPOCHS; i++)
+            sum += GH_LOAD(lane->left_chapter[i]);
+        for (uint32_t i = epoch - epoch % GH_CHAPTER_EPOCHS; i < epoch; i++)
+            sum += GH_LOAD(lane->left[i]);
+    }
     return sum;
 }
 
@@ -188,8 +192,8 @@ GH_INLINE void restamp(uintptr_t address, int32_t stamp) {
 
     uint32_t epoch = epoch_of(old);
     if (epoch != epoch_of(stamp)) {
-        INCREMENT(EPOCHS->left[epoch]);
-        INCREMENT(EPOCHS->left_chapter[epoch / GH_CHAPTER_EPOCHS]);
+        INCREMENT(own_lane->left[epoch]);
+        INCREMENT(own_lane->left_chapter[epoch / GH_CHAPTER_EPOCHS]);
     }
     if (old == 0) {
         INCREMENT(BOOKS->sites[site].first_touches);
@@ -283,8 +287,11 @@ GH_INLINE void touch(uintptr_t address) {
 
 /* The seeds are fixed, so the same accesses give the same curve. */
 void __glassheap_stamp(uintptr_t address, size_t bytes) {
-    if (GH_UNLIKELY(random_state == 0))
-        random_state = (uint64_t)GH_ADD(threads, 1) << 32;
+    if (GH_UNLIKELY(!own_lane)) {
+        uint32_t number = GH_ADD(threads, 1);
+        random_state = (uint64_t)number << 32;
+        own_lane = &EPOCHS->lanes[(number - 1) % GH_LANES];
+    }
     uintptr_t last = address + bytes - 1;
     for (;;) {
         touch(address);

@@ -9,7 +9,7 @@
 
 /* ---- Epochs: distances.c ---- */
 
-enum { GH_EPOCHS = 1 << 21, GH_CHAPTER_EPOCHS = 512 };
+enum { GH_EPOCHS = 1 << 21, GH_CHAPTER_EPOCHS = 512, GH_LANES = 8 };
 
 /* The sample that began an epoch. */
 struct gh_reuse_sample {
@@ -19,9 +19,13 @@ struct gh_reuse_sample {
     bool is_over;
 };
 
-struct gh_epoch_tables {
-    /* Lines that have left each epoch for a later one, modulo 2^32. */
+/* Lines that have left each epoch for a later one, modulo 2^32. */
+struct gh_lane {
     uint32_t left_chapter[GH_EPOCHS / GH_CHAPTER_EPOCHS], left[GH_EPOCHS];
+};
+
+struct gh_epoch_tables {
+    struct gh_lane lanes[GH_LANES]; /* threads take them in turn, so that they seldom write the same memory */
     struct gh_reuse_sample samples[GH_EPOCHS];
 };
 
