@@ -92,6 +92,10 @@ void __glassheap_start_misses(const void *inside) {
     errno = saved_errno;
 }
 
+void __glassheap_end_misses(const void *inside) {
+    gh_misses_remove_module(inside);
+}
+
 static void note_block_for_both(uintptr_t block, size_t size_bytes, const void *caller) {
     gh_fields_note_block(block, size_bytes, caller);
     gh_misses_note_block(block, size_bytes, caller);

@@ -2,10 +2,9 @@
 
 #include "access/blocks.h"
 #include "access/host.h"
-#include "base/sys.h"
+#include "access/system.h"
 #include "base/text.h"
 
-#include <fcntl.h>
 #include <link.h>
 
 enum { MOVED_SHIFT = 48 };
@@ -93,22 +92,6 @@ static void move_away(struct gh_access_module *module, uint64_t distance) {
 
 /* ---- A new module ---- */
 
-/* The path is made absolute now, because the program may change directory. */
-static void store_path(char path[GH_MODULE_PATH_TEXT], const char *loader_path) {
-    const size_t room = GH_MODULE_PATH_TEXT - 1;
-    if (!loader_path || !loader_path[0]) {
-        GH_SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, room);
-        return;
-    }
-    size_t length = 0;
-    if (loader_path[0] != '/' && GH_SYSCALL(SYS_getcwd, path, room - 1) > 0) {
-        length = gh_text_of(path).length;
-        path[length++] = '/';
-    }
-    for (size_t i = 0; loader_path[i] && length < room; i++)
-        path[length++] = loader_path[i];
-}
-
 /* Variables that are not in a block, and exist already, lie at one distance from every thread's pointer. */
 static int note_thread_locals(struct dl_phdr_info *file, size_t info_bytes, void *argument) {
     struct gh_access_module *module = argument;
@@ -143,7 +126,7 @@ void gh_fields_add_module(const void *inside) {
     module.build_id_bytes = GH_MIN(loaded.build_id_bytes, (uint32_t)GH_MAX_BUILD_ID_BYTES);
     for (size_t i = 0; i < module.build_id_bytes; i++)
         module.build_id[i] = loaded.build_id[i];
-    store_path(module.path, loaded.path);
+    gh_store_module_path(module.path, sizeof module.path, loaded.path);
     dl_iterate_phdr(note_thread_locals, &module);
     for (uint64_t i = 0; i < count; i++) {
         if (is_same_file(&modules[i], &module)) {

@@ -1,10 +1,9 @@
 #include "access/access.h"
 #include "access/host.h"
+#include "access/system.h"
 #include "base/clock.h"
 #include "base/options.h"
 #include "base/sys.h"
-
-#include <errno.h>
 
 /* In a page of the file, so that a reader finds this library's other globals from it. */
 __attribute__((section(".data"))) struct gh_access_books gh_access_books;
@@ -25,16 +24,9 @@ static const uint64_t ONES = 0x0101010101010101U;
 int gh_shadow_map(void) {
     if (gh_access_books.ranges[0].start)
         return 0;
-    long result = GH_SYSCALL(SYS_mmap, GH_SHADOW_GATES, MAPPING_BYTES, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1);
-    if (result < 0)
-        return (int)-result;
-    if (result != (long)GH_SHADOW_GATES) { /* a kernel that takes the address as a hint */
-        gh_unmap((void *)result, MAPPING_BYTES);
-        return EEXIST;
-    }
-    gh_advise(MAPPING, MAPPING_BYTES, MADV_NOHUGEPAGE);
-    gh_advise(MAPPING, MAPPING_BYTES, MADV_DONTDUMP);
+    int error = gh_reserve_exactly(GH_SHADOW_GATES, MAPPING_BYTES);
+    if (error != 0)
+        return error;
     gh_advise(MAPPING, MAPPING_BYTES, MADV_WIPEONFORK);
     gh_access_books.ranges[0] = (struct gh_profile_range){GH_SHADOW_GATES, MAPPING_BYTES};
     return 0;

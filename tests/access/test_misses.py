@@ -146,6 +146,26 @@ def test_addresses_that_leave_the_heap_lose_their_site(life):
     assert (touched["other"], touched["reuses"]) == ("4.0 MiB", "3.0 MiB")
 
 
+def test_addresses_of_a_closed_module_are_no_longer_globals(glassheap, tmp_path):
+    (tmp_path / "plugin.c").write_text("char table[8 << 20];")
+    (tmp_path / "main.c").write_text("""#include <dlfcn.h>
+        #include <sys/mman.h>
+        int main(int count, char **words) {
+            void *plugin = dlopen(words[count - 1], RTLD_NOW);
+            volatile char *table = dlsym(plugin, "table");
+            for (long at = 0; at < 1 << 20; at += 64) table[at] = 1;
+            dlclose(plugin);
+            table = mmap((void *)((long)(table + (4 << 20)) & -(1L << 20)), 2 << 20, PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+            for (long at = 0; at < 2 << 20; at += 64) table[at] = 1;
+        }""")
+    compiler = glassheap, "cc", *BUILDS[0].split()
+    run(*compiler, "-fPIC", "-shared", tmp_path / "plugin.c", "-o", tmp_path / "plugin.so")
+    run(*compiler, tmp_path / "main.c", "-o", tmp_path / "main")
+    touched = touched_by_site(run(tmp_path / "main", tmp_path / "plugin.so").stderr)
+    assert (touched["globals"], touched["other"]) == ("1.0 MiB", "2.0 MiB")
+
+
 def test_blocks_keep_their_sites_in_a_coroutine(life):
     assert touched_by_site(run(life, "coroutine").stderr)["make_index"] == "512 KiB"
 

@@ -92,7 +92,7 @@ static uint16_t site_at(uintptr_t address) {
             return site;
     }
     for (uint32_t i = GH_ACQUIRE(SITES->data_count); i-- > 0;)
-        if (address - SITES->data[i].start < SITES->data[i].bytes)
+        if (gh_data_range_holds(&SITES->data[i], address))
             return GH_SITE_GLOBALS;
     bool is_stack = is_on_stack(address) || SITES->first_stack_top - address < LARGEST_STACK_BYTES / 4;
     return is_stack ? GH_SITE_STACK : GH_SITE_ELSEWHERE;

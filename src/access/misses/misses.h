@@ -15,6 +15,7 @@ void gh_misses_reset(void);
 int gh_misses_map(void);
 /* From a module's constructor, which the loader runs one at a time. */
 void gh_misses_add_module(const void *inside);
+void gh_misses_remove_module(const void *inside);
 /* For each new block. `caller` is the return address of the allocating function. */
 void gh_misses_note_block(uintptr_t block, size_t size_bytes, const void *caller);
 void gh_misses_forget_block(uintptr_t block, size_t size_bytes);

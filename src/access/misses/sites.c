@@ -7,11 +7,9 @@
 #include "access/layout.h"
 #include "access/misses/misses.h"
 #include "access/misses/tables.h"
-#include "base/print.h"
+#include "access/system.h"
 #include "base/sys.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <sys/auxv.h>
 
 #define BOOKS (&GH_MISS_TABLES->books)
@@ -19,23 +17,13 @@
 
 /* ---- The mapping ---- */
 
-static int map_exactly(uintptr_t start, size_t bytes) {
-    long result = GH_SYSCALL(SYS_mmap, start, bytes, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1);
-    if (result < 0)
-        return (int)-result;
-    return result == (long)start ? 0 : EEXIST; /* an old kernel takes the address as a hint */
-}
-
 int gh_misses_map(void) {
     if (gh_access_books.misses)
         return 0;
     size_t bytes = (uintptr_t)(GH_MISS_TABLES + 1) - GH_STAMPS;
-    int error = map_exactly(GH_STAMPS, bytes);
-    if (error != 0 || (error = map_exactly((uintptr_t)GH_CLOCK, sizeof *GH_CLOCK)) != 0)
+    int error = gh_reserve_exactly(GH_STAMPS, bytes);
+    if (error != 0 || (error = gh_reserve_exactly((uintptr_t)GH_CLOCK, sizeof *GH_CLOCK)) != 0)
         return error;
-    gh_advise((void *)GH_STAMPS, bytes, MADV_NOHUGEPAGE);
-    gh_advise((void *)GH_STAMPS, bytes, MADV_DONTDUMP);
     gh_access_books.ranges[GH_ACCESS_RANGES - 1] = (struct gh_profile_range){GH_STAMPS, bytes};
     SITES->first_stack_top = getauxval(AT_RANDOM);
     BOOKS->site_count = GH_FIRST_HEAP_SITE;
@@ -61,15 +49,21 @@ void gh_misses_reset(void) {
 
 void gh_misses_add_module(const void *inside) {
     struct gh_loaded_module module;
-    uint32_t count = SITES->data_count;
+    uint32_t count = SITES->data_count, slot = 0;
     gh_advise(SITES->known, sizeof SITES->known, MADV_DONTNEED); /* it may lie where another module did */
-    if (count == GH_MAX_DATA_RANGES || !gh_module_at((uintptr_t)inside, &module))
+    while (slot < count && GH_LOAD(SITES->data[slot].bytes) != 0)
+        slot++;
+    if (slot == GH_MAX_DATA_RANGES || !gh_module_at((uintptr_t)inside, &module))
         return;
-    for (uint32_t i = 0; i < count; i++)
-        if (SITES->data[i].start == module.start && SITES->data[i].bytes == module.end - module.start)
-            return;
-    SITES->data[count] = (struct gh_profile_range){module.start, module.end - module.start};
-    GH_PUBLISH(SITES->data_count, count + 1);
+    GH_STORE(SITES->data[slot].start, module.start);
+    GH_PUBLISH(SITES->data[slot].bytes, module.end - module.start);
+    GH_PUBLISH(SITES->data_count, GH_MAX(count, slot + 1));
+}
+
+void gh_misses_remove_module(const void *inside) {
+    for (uint32_t i = GH_ACQUIRE(SITES->data_count); i-- > 0;)
+        if (gh_data_range_holds(&SITES->data[i], (uintptr_t)inside))
+            GH_STORE(SITES->data[i].bytes, 0);
 }
 
 /* The command that names the sites gets only the books, so they have their own copy of the profiler's entry.
@@ -90,14 +84,7 @@ static void copy_module(uint32_t number) {
                                       .bias = logged->bias,
                                       .build_id_bytes = logged->build_id_bytes};
     __builtin_memcpy(module->build_id, logged->build_id, sizeof module->build_id);
-    long folder =
-        path[0] != '/' && path[0] != '\0' ? GH_SYSCALL(SYS_getcwd, module->path, sizeof module->path - 1) : 0;
-    if (path[0] == '\0')
-        GH_SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", module->path, sizeof module->path - 1);
-    else if (folder > 0) /* its length, with the terminator */
-        gh_format(module->path + folder - 1, sizeof module->path - (size_t)folder, "/%s", path);
-    else
-        gh_format(module->path, sizeof module->path, "%s", path);
+    gh_store_module_path(module->path, sizeof module->path, path);
     GH_PUBLISH(module->number, number);
 }
 

@@ -71,6 +71,12 @@ struct gh_miss_tables {
 
 #define GH_MISS_TABLES ((struct gh_miss_tables *)gh_stamp_of(GH_SHADOW_ENTRIES(GH_LINE_SHIFT)))
 
+/* The range of a module that is gone is empty, until another takes it. */
+GH_INLINE bool gh_data_range_holds(const struct gh_profile_range *range, uintptr_t address) {
+    size_t bytes = GH_ACQUIRE(range->bytes);
+    return address - GH_LOAD(range->start) < bytes;
+}
+
 GH_INLINE unsigned gh_site_shift(unsigned level) {
     return GH_GRANULE_SHIFT + level * GH_SITE_LEVEL_SHIFT;
 }

@@ -35,6 +35,8 @@ extern GH_HOOK_API __thread int32_t __glassheap_countdowns[GH_COUNTDOWNS]
 GH_HOOK_API void __glassheap_map_stamps(void);
 /* From the first constructor of each such module, after __glassheap_start_module. */
 GH_HOOK_API void __glassheap_start_misses(const void *inside);
+/* From its last destructor. */
+GH_HOOK_API void __glassheap_end_misses(const void *inside);
 /* The slow path. The caller has counted the first line down. It changes no vector register. */
 GH_HOOK_API void __glassheap_stamp(uintptr_t address, size_t bytes);
 

@@ -21,6 +21,15 @@ static void start_module(void) {
 /* A priority that the constructor attribute keeps from programs. */
 __attribute__((section(".init_array.00001"), used)) static void (*const start_entry)(void) = start_module;
 
+#ifdef GH_COUNTS_MISSES
+static void end_module(void) {
+    if (gh_module_has_shadow)
+        __glassheap_end_misses(&gh_module_has_shadow);
+}
+
+__attribute__((section(".fini_array.00001"), used)) static void (*const end_entry)(void) = end_module;
+#endif
+
 /* Each gives 0: nothing is poisoned, there is no fake stack and nothing has leaked. */
 #define UNUSED_CALL(name)                                         \
     __attribute__((visibility("hidden"), weak)) long name(void) { \

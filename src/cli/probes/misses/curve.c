@@ -9,10 +9,6 @@ size_t gh_miss_curve_points(const struct gh_miss_curve *curve) {
     return points;
 }
 
-static json_t *count_json(uint64_t count) {
-    return json_integer((json_int_t)GH_MIN(count, (uint64_t)INT64_MAX));
-}
-
 static double miss_ratio(const struct gh_miss_curve *curve, size_t step) {
     return (double)gh_misses_at(curve, step) / (double)curve->accesses;
 }
@@ -20,9 +16,9 @@ static double miss_ratio(const struct gh_miss_curve *curve, size_t step) {
 static json_t *points_json(const struct gh_miss_curve *curve, size_t count, size_t stride) {
     json_t *points = json_array();
     for (size_t step = 0; step < count * stride; step += stride)
-        json_array_append_new(points,
-                              json_pack("{so sf}", "cache_bytes", count_json(gh_cache_step_bytes(step)),
-                                        "miss_ratio", miss_ratio(curve, step)));
+        json_array_append_new(points, json_pack("{so sf}", "cache_bytes",
+                                                gh_miss_count_json(gh_cache_step_bytes(step)), "miss_ratio",
+                                                miss_ratio(curve, step)));
     return points;
 }
 
@@ -31,7 +27,7 @@ static json_t *cache_for(const struct gh_miss_curve *curve, double hit_ratio) {
     while (step < GH_CACHE_STEPS && 1 - miss_ratio(curve, step) < hit_ratio)
         step++;
     return json_pack("{sf so}", "hit_ratio", hit_ratio, "cache_bytes",
-                     step < GH_CACHE_STEPS ? count_json(gh_cache_step_bytes(step)) : json_null());
+                     step < GH_CACHE_STEPS ? gh_miss_count_json(gh_cache_step_bytes(step)) : json_null());
 }
 
 void gh_add_misses(json_t *working_set, const struct gh_miss_curve *curve, json_t *sites) {
@@ -43,9 +39,10 @@ void gh_add_misses(json_t *working_set, const struct gh_miss_curve *curve, json_
     json_object_set_new(working_set, "miss_curve",
                         points_json(curve, gh_miss_curve_points(curve), GH_OCTAVE_STEPS));
     json_object_set_new(working_set, "misses",
-                        json_pack("{so so so s[ooo] so sO?}", "accesses", count_json(curve->accesses),
-                                  "samples", count_json(curve->samples), "first_touches",
-                                  count_json(curve->first_touches), "cache_for", cache_for(curve, 0.9),
-                                  cache_for(curve, 0.99), cache_for(curve, 0.999), "steps",
-                                  points_json(curve, gh_last_useful_step(curve) + 1, 1), "sites", sites));
+                        json_pack("{so so so s[ooo] so sO?}", "accesses", gh_miss_count_json(curve->accesses),
+                                  "samples", gh_miss_count_json(curve->samples), "first_touches",
+                                  gh_miss_count_json(curve->first_touches), "cache_for",
+                                  cache_for(curve, 0.9), cache_for(curve, 0.99), cache_for(curve, 0.999),
+                                  "steps", points_json(curve, gh_last_useful_step(curve) + 1, 1), "sites",
+                                  sites));
 }

@@ -28,4 +28,8 @@ void gh_print_misses(FILE *out, const json_t *working_set);
 /* Prints the report for the books on standard input. Gives an exit status. */
 int gh_print_handed_over_misses(int pid);
 
+static inline json_t *gh_miss_count_json(uint64_t count) {
+    return json_integer((json_int_t)GH_MIN(count, (uint64_t)INT64_MAX));
+}
+
 #endif

@@ -188,10 +188,6 @@ static uint64_t count_taken_over(struct rows *rows, const size_t *row_of, const 
     return sampled;
 }
 
-static json_t *count_json(uint64_t count) {
-    return json_integer((json_int_t)GH_MIN(count, (uint64_t)INT64_MAX));
-}
-
 static json_t *safe_json(const char *text) {
     char *safe = text != NULL ? gh_safe_text(text) : NULL;
     json_t *value = safe != NULL ? json_string(safe) : json_null();
@@ -202,7 +198,7 @@ static json_t *safe_json(const char *text) {
 static json_t *row_json(const struct row *row, const struct gh_miss_curve *curve, uint64_t sampled_lines) {
     json_t *misses = json_array();
     for (size_t point = 0; point < gh_miss_curve_points(curve); point++)
-        json_array_append_new(misses, count_json(misses_of(row, point)));
+        json_array_append_new(misses, gh_miss_count_json(misses_of(row, point)));
     uint64_t lines =
         row->first_touches + row->slots_taken_over * curve->first_touches / GH_MAX(sampled_lines, 1U);
     const struct gh_frame *frame = row->frame;
@@ -210,9 +206,9 @@ static json_t *row_json(const struct row *row, const struct gh_miss_curve *curve
                      safe_json(frame != NULL ? frame->function : NULL), "file",
                      safe_json(frame != NULL ? frame->file : NULL), "line",
                      frame != NULL && frame->line != 0 ? json_integer(frame->line) : json_null(), "accesses",
-                     count_json(GH_MAX(row->accesses, misses_of(row, 0))), "touched_bytes",
-                     count_json(GH_MIN(lines, curve->first_touches) << GH_LINE_SHIFT), "first_touches",
-                     count_json(row->first_touches), "misses", misses);
+                     gh_miss_count_json(GH_MAX(row->accesses, misses_of(row, 0))), "touched_bytes",
+                     gh_miss_count_json(GH_MIN(lines, curve->first_touches) << GH_LINE_SHIFT),
+                     "first_touches", gh_miss_count_json(row->first_touches), "misses", misses);
 }
 
 /* Folds the rows past the last into it. */
