@@ -32,6 +32,8 @@ static enum gh_access_kind kind_of(const char *function) {
     };
     if (!function)
         return GH_ACCESS_PLAIN;
+    if (contains(function, "sockopt"))
+        return GH_ACCESS_IO;
     for (size_t i = 0; i < GH_COUNT_OF(kinds); i++)
         if (contains(function, kinds[i].part))
             return kinds[i].kind;

@@ -8,6 +8,8 @@ from contextlib import ExitStack
 
 import pytest
 from esan_text import run
+from field_counts import counts as field_counts
+from field_counts import record
 
 GCC, CLANG = "--fields gcc -O2", "--fields clang-19 -O2"
 MILLION = 1000000
@@ -147,3 +149,26 @@ def test_each_mark_and_the_exit_have_their_own_field_counts(glassheap, tmp_path)
     for moment, writes in ("first", 100000), ("second", 100010), ("end", 100011):
         tally, = json.loads(run(glassheap, "report", recording, "--at", moment, "--json").stdout)["structs"]
         assert tally["fields"][0]["writes"] == writes
+
+
+@pytest.mark.parametrize("command", [GCC, CLANG])
+def test_structs_that_go_through_ioctl_and_socket_options_are_counted(glassheap, tmp_path, command):
+    (tmp_path / "calls.c").write_text("""#include <fcntl.h>
+        #include <sys/ioctl.h>
+        #include <sys/socket.h>
+        struct window { short rows, columns, x, y; } window;
+        struct terminal { unsigned number, spare; } terminal;
+        struct lingering { int is_on, seconds; } lingering;
+        int main(void) {
+            int master = open("/dev/ptmx", O_RDWR | O_NOCTTY), pair[2];
+            socklen_t bytes = sizeof lingering;
+            return ioctl(master, TIOCSWINSZ, &window) || ioctl(master, TIOCGWINSZ, &window) ||
+                   ioctl(master, TIOCGPTN, &terminal) || ioctl(-1, TIOCGPTN, &terminal) != -1 ||
+                   ioctl(master, FIOCLEX, -1L) || socketpair(AF_UNIX, SOCK_STREAM, 0, pair) ||
+                   setsockopt(pair[0], SOL_SOCKET, SO_LINGER, &lingering, bytes) ||
+                   getsockopt(pair[0], SOL_SOCKET, SO_LINGER, &lingering, &bytes);
+        }""")
+    run(glassheap, "cc", *command.split(), tmp_path / "calls.c", "-o", tmp_path / "calls")
+    structs = record(glassheap, tmp_path, tmp_path / "calls", ESAN_OPTIONS="report_threshold=0")
+    assert field_counts(structs["window"])["columns"] == field_counts(structs["lingering"])["seconds"] == (1, 1)
+    assert field_counts(structs["terminal"]) == {"number": (0, 1), "spare": (0, 0)}

@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -17,6 +18,18 @@ static inline __attribute__((always_inline)) void touch_pieces(const struct iove
         gh_touch(pieces[i].iov_base, bytes, is_write);
         left_bytes -= bytes;
     }
+}
+
+/* What a request moves in one direction. Most old ones do not say, and some that give a size take a number in
+ * place of the pointer. */
+static inline size_t ioctl_bytes(uint32_t request, const void *argument, unsigned direction) {
+    enum { LOWEST_ADDRESS = 1 << 16 };
+    if ((uintptr_t)argument < LOWEST_ADDRESS ||
+        (uintptr_t)argument > GH_SHADOW_ENTRIES(0) - _IOC_SIZE(request) - sizeof(struct winsize))
+        return 0;
+    if (request == (direction == _IOC_READ ? TIOCGWINSZ : TIOCSWINSZ))
+        return sizeof(struct winsize);
+    return _IOC_DIR(request) & direction ? _IOC_SIZE(request) : 0;
 }
 
 // clang-format off
@@ -51,6 +64,13 @@ WRAP_POSIX(ssize_t, sendto, (int fd, const void *from, size_t n, int flags, cons
            (fd, from, n, flags, peer, peer_n), READS(from, MOVED(n)))
 WRAP_POSIX(ssize_t, sendmsg, (int fd, const struct msghdr *from, int flags), (fd, from, flags),
            if (result > 0) touch_pieces(from->msg_iov, from->msg_iovlen, result, 0))
+WRAP_POSIX(int, setsockopt, (int fd, int level, int name, const void *from, socklen_t n), (fd, level, name, from, n),
+           if (result == 0 && from) READS(from, n))
+WRAP_POSIX(int, getsockopt, (int fd, int level, int name, void *to, socklen_t *n), (fd, level, name, to, n),
+           if (result == 0 && to && n) WRITES(to, *n))
+WRAP_POSIX(int, ioctl, (int fd, unsigned long request, void *argument), (fd, request, argument),
+           READS(argument, result < 0 ? 0 : ioctl_bytes((uint32_t)request, argument, _IOC_WRITE));
+           WRITES(argument, result < 0 ? 0 : ioctl_bytes((uint32_t)request, argument, _IOC_READ)))
 WRAP_POSIX(ssize_t, getrandom, (void *to, size_t n, unsigned flags), (to, n, flags), WRITES(to, MOVED(n)))
 
 WRAP(size_t, fread, (void *to, size_t size, size_t n, FILE *file), (to, size, n, file), WRITES(to, result * size))
