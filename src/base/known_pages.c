@@ -4,6 +4,7 @@
 
 uintptr_t gh_known_pages[GH_KNOWN_PAGE_SETS][2];
 struct gh_known_page_state gh_known_page_state;
+struct gh_unique_addresses gh_unique_addresses;
 
 /* An entry never moves within its set, since it could so escape gh_forget_pages. */
 void gh_know_page(uintptr_t address) {

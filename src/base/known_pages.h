@@ -18,6 +18,17 @@ extern GH_HIDDEN struct gh_known_page_state {
     uint32_t losses;     /* how often a known page was taken away */
 } gh_known_page_state;
 
+/* A range that holds only blocks of the heap's. Within one era, no two of them have the same address. */
+extern GH_HIDDEN struct gh_unique_addresses {
+    uintptr_t start, bytes;
+    uint32_t era;
+} gh_unique_addresses;
+
+/* 0 for an address outside it. */
+GH_INLINE uint32_t gh_era_of(uintptr_t block) {
+    return block - gh_unique_addresses.start < gh_unique_addresses.bytes ? GH_LOAD(gh_unique_addresses.era) : 0;
+}
+
 GH_INLINE bool gh_page_is_known(uintptr_t address) {
     const uintptr_t *set = gh_known_pages[(address >> GH_KNOWN_PAGE_SHIFT) % GH_KNOWN_PAGE_SETS];
     uintptr_t last = address | gh_low_bits(GH_KNOWN_PAGE_SHIFT);

@@ -125,6 +125,21 @@ bool gh_loaded_file_at(uintptr_t address, struct gh_loaded_file *file) {
     return gh_libc_has_index() ? find_in_index(address, file) : find_in_list(address, file);
 }
 
+/* dlopen appends to the list, and the loader has its own entry among those of the start. So all before that
+ * one stay. */
+bool gh_file_came_at_start(const Elf64_Dyn *dynamic) {
+    const struct r_debug *list = gh_libc_loader_list();
+    uintptr_t loader = getauxval(AT_BASE);
+    const struct link_map *entry = list && loader && dynamic ? GH_ACQUIRE(list->r_map) : NULL;
+    bool is_listed = false;
+    for (size_t i = 0; entry && i < MAX_LIST_ENTRIES; i++, entry = GH_ACQUIRE(entry->l_next)) {
+        is_listed |= (uintptr_t)entry->l_ld == (uintptr_t)dynamic;
+        if (entry->l_addr == loader)
+            return is_listed;
+    }
+    return false;
+}
+
 bool gh_file_may_remain(uintptr_t start, const char *path, uintptr_t address) {
     if (!gh_libc_has_index())
         return gh_is_readable(start);

@@ -27,6 +27,8 @@ struct gh_loaded_file {
 };
 
 bool gh_loaded_file_at(uintptr_t address, struct gh_loaded_file *file);
+/* True for most files that the program started with, and never for one that can be unloaded. */
+bool gh_file_came_at_start(const Elf64_Dyn *dynamic);
 /* True if the first page of a file that was loaded from `path` at `start`, and held `address`, can be read.
  * It may be another build's now, or without the index anything else's, so the caller compares its content. */
 bool gh_file_may_remain(uintptr_t start, const char *path, uintptr_t address);

@@ -109,10 +109,10 @@ bool gh_module_lacks_frame_pointers(const struct gh_loaded_module *module) {
     return !GH_LIBC_CAN_BE_UNWOUND && is_libc(module);
 }
 
-/* The main program, this library and the libc that it needs; on musl, every module. */
+/* The main program with its libraries, this one and the libc that it needs; on musl, every module. */
 static bool is_permanent(const struct gh_loaded_module *module) {
     return !GH_LIBC_UNLOADS || module->path[0] == '\0' || holds(module, (uintptr_t)&gh_profile_books) ||
-           is_libc(module);
+           is_libc(module) || gh_file_came_at_start(module->dynamic);
 }
 
 static uint32_t append(const struct gh_loaded_module *module) GH_REQUIRES(gh_profile_log_lock) {

@@ -173,7 +173,7 @@ GH_NOINLINE static uint32_t place_by_text(const struct gh_python *python, struct
 GH_INLINE uint32_t place_of(const struct gh_python *python, struct caches *caches, uintptr_t code,
                             int64_t offset) {
     const struct gh_python_layout *layout = &python->layout;
-    uint64_t version = layout->version ? (uint32_t)int_in(code, layout->version) : 0;
+    uint64_t version = layout->version ? (uint32_t)int_in(code, layout->version) : gh_era_of(code);
     if (GH_UNLIKELY(version == 0))
         return place_by_text(python, caches, code, offset);
     uint64_t hash = mix(gh_spread(word_in(code, layout->filename) + GH_LOAD(gh_known_page_state.losses)),

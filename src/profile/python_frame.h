@@ -3,7 +3,8 @@
  * No byte is read before its page is known to be readable, so a frame that is half built or freed is only
  * left out. Threads share two caches of places without a lock. A code object may die and another take its
  * address, so an entry is believed only if a hash still fits: in the first cache that of the code's serial
- * number, which it has from 3.12, and in the second that of its name, its file and its table of lines. */
+ * number, which it has from 3.12, or of the era of its guarded block, and in the second that of its name, its
+ * file and its table of lines. */
 #ifndef GH_PROFILE_PYTHON_FRAME_H
 #define GH_PROFILE_PYTHON_FRAME_H
 

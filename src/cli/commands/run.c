@@ -71,12 +71,27 @@ static void add_option(const char *name, uint64_t value) {
     free(after);
 }
 
+/* glibc's string functions for AVX-512 use masked loads, which are very slow beside a page that is missing,
+ * and every guarded block ends at one. A later tunable wins, so the user's own choice does. */
+static void avoid_masked_loads(void) {
+#ifdef __x86_64__
+    const char *own = getenv("GLIBC_TUNABLES");
+    if (!__builtin_cpu_supports("avx512vl"))
+        return;
+    char *all = xasprintf("glibc.cpu.hwcaps=-AVX512VL%s%s", own != NULL ? ":" : "", own != NULL ? own : "");
+    setenv("GLIBC_TUNABLES", all, 1);
+    free(all);
+#endif
+}
+
 static void execute(const struct launch *launch) {
     setenv("LD_PRELOAD", launch->preload, 1);
     if (sample_bytes_given)
         add_option("sample_bytes", sample_bytes);
     if (guard != NULL)
         add_option("guard_bytes", guard_bytes);
+    if (guard != NULL && guard_bytes == 1)
+        avoid_masked_loads();
     if (options.cold_idle_ms != 0)
         add_option("cold", 1);
     execvp(launch->path, launch->arguments);

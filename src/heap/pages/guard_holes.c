@@ -78,7 +78,7 @@ static bool hold_file(void) {
     return mapping > 0;
 }
 
-static bool call(unsigned long request, void *argument) {
+GH_INLINE bool call(unsigned long request, void *argument) {
     long result = GH_SYSCALL(SYS_ioctl, descriptor, request, argument);
     if (result != 0 && result != -EBUSY && !descriptor_is_ours())
         descriptor = -1;

@@ -1,5 +1,6 @@
 #include "heap/pages/guarded.h"
 
+#include "base/known_pages.h"
 #include "base/options.h"
 #include "base/sys.h"
 #include "heap/common/mode.h"
@@ -30,9 +31,12 @@ enum {
     KEPT_EMPTY = 256,
     KEPT_OF_SAMPLE = 4096,
     KEPT_OF_ALL = 1 << 21,
+    LEAST_SHARE = 32, /* of those, that each queue keeps */
     /* Once an area has come round, live blocks are in the way. */
     PLACE_TRIES = 4096,
     BLOCKS_BEFORE_HOLES = 4096,
+    /* Each other record in a chain is a cache miss. */
+    BUCKETS_PER_BLOCK = 4,
 };
 
 /* Records are numbered from 1. */
@@ -51,7 +55,7 @@ static bool has_cells, may_use_holes;
 static bool has_tried_holes GH_GUARDED_BY(BOOKS.lock), holes_fault GH_GUARDED_BY(BOOKS.lock);
 /* Reserved records among the holes: a list of those that have been given a page, and the next to get one. */
 static uint32_t spares GH_GUARDED_BY(BOOKS.lock), next_hole GH_GUARDED_BY(BOOKS.lock);
-static size_t spare_count GH_GUARDED_BY(BOOKS.lock);
+static size_t spare_count GH_GUARDED_BY(BOOKS.lock), frees_in_era GH_GUARDED_BY(BOOKS.lock);
 
 void gh_guarded_start(struct gh_random *random) GH_UNCHECKED_LOCKS {
     /* The second eighth of the address space: below the arenas, and far from the kernel's choices. */
@@ -64,6 +68,8 @@ void gh_guarded_start(struct gh_random *random) GH_UNCHECKED_LOCKS {
             eighth + (3 + 2 * area) * area_bytes + gh_random_next(random) % (area_bytes / 2), GH_HUGE_BYTES);
     gh_random_split(random, &patterns);
     has_cells = gh_guards_all();
+    if (has_cells)
+        gh_unique_addresses = (struct gh_unique_addresses){BOOKS.areas[GH_AREA_HOLES].start, area_bytes, .era = 1};
 }
 
 /* ---- The tables ---- */
@@ -144,14 +150,17 @@ static bool uses_holes(void) LOCKED {
     return GH_LOAD(may_use_holes) && gh_holes_work();
 }
 
+static size_t most_kept(void) {
+    return gh_guards_all() ? GH_MIN((size_t)KEPT_OF_ALL, 4 * GH_LOAD(gh_mode.most_guarded)) : KEPT_OF_SAMPLE;
+}
+
 /* The oldest freed record of a queue, if it has been remembered for long enough. Otherwise 0. */
 static uint32_t recycle(unsigned which) LOCKED {
     struct queue *queue = &queues[which];
-    size_t limit =
-        gh_guards_all() ? GH_MIN((size_t)KEPT_OF_ALL, 4 * GH_LOAD(gh_mode.most_guarded)) : KEPT_OF_SAMPLE;
+    size_t limit = most_kept();
     /* Cells that will not be used again must not shorten the others' wait. */
     size_t waiting = kept - (uses_holes() ? 0 : queues[HOLE_QUEUE].count);
-    if (which == EMPTY_QUEUE ? queue->count < KEPT_EMPTY : waiting < limit || queue->count <= limit / 32)
+    if (which == EMPTY_QUEUE ? queue->count < KEPT_EMPTY : waiting < limit || queue->count <= limit / LEAST_SHARE)
         return 0;
     uint32_t number = queue->oldest;
     queue->oldest = gh_record_numbered(number)->next;
@@ -167,6 +176,11 @@ static void remember(uint32_t number) LOCKED {
     *(queue->count++ ? &gh_record_numbered(queue->newest)->next : &queue->oldest) = number;
     queue->newest = number;
     kept += which != EMPTY_QUEUE;
+    /* A cell waits for at least this many frees. */
+    if (which == HOLE_QUEUE && ++frees_in_era >= most_kept() / LEAST_SHARE) {
+        GH_STORE(gh_unique_addresses.era, gh_unique_addresses.era + 1);
+        frees_in_era = 0;
+    }
 }
 
 /* ---- Places ---- */
@@ -213,7 +227,7 @@ static uintptr_t place_for(unsigned queue, size_t bytes, size_t alignment) LOCKE
 
 /* Gives a record whose address is its first page, which is not accessible yet, or 0. */
 static uint32_t reserve(unsigned queue, size_t bytes, size_t alignment) LOCKED {
-    if (indexed >= bucket_count())
+    if (indexed >= bucket_count() / BUCKETS_PER_BLOCK)
         grow_index();
     uint32_t number = bucket_count() ? recycle(queue) : 0;
     uintptr_t place = number && queue < MAPPING_QUEUE ? gh_record_page(gh_record_numbered(number)) : 0;
@@ -278,6 +292,13 @@ static uintptr_t reserve_hole(void) LOCKED {
     return next_hole ? gh_record_numbered(next_hole)->address : 0;
 }
 
+/* Most blocks, with their margins, fit in the last three lines of their page. */
+static void expect_block(const struct gh_guarded *spare) {
+    const char *end = (const char *)spare->address + gh_page_bytes();
+    for (size_t line = 1; line <= 3; line++)
+        __builtin_prefetch(end - line * GH_MARGIN_BYTES, 1);
+}
+
 /* As `reserve`, but the page is accessible, and may hold what another block left. */
 static uint32_t take_spare(void) LOCKED {
     if (!has_tried_holes && BOOKS.allocations >= BLOCKS_BEFORE_HOLES && GH_LOAD(has_cells) &&
@@ -288,8 +309,7 @@ static uint32_t take_spare(void) LOCKED {
         spares = gh_record_numbered(number)->next;
         spare_count--;
         if (spares)
-            __builtin_prefetch(
-                (const char *)gh_record_numbered(spares)->address + gh_page_bytes() - GH_MARGIN_BYTES, 1);
+            expect_block(gh_record_numbered(spares));
     } else if (uses_holes() && reserve_hole()) {
         if (gh_holes_fill(gh_record_numbered(next_hole)->address))
             number = next_hole;
@@ -459,6 +479,10 @@ bool gh_guarded_free(const struct gh_block *block) {
 bool gh_guarded_find(uintptr_t address, struct gh_block *block) {
     uintptr_t page = gh_align_down(address, gh_page_bytes());
     uint32_t number = 0;
+    /* The caller checks the margins next. */
+    __builtin_prefetch((const void *)(address - GH_MARGIN_BYTES));
+    __builtin_prefetch((const void *)(address - 1));
+    __builtin_prefetch((const void *)(page + gh_page_bytes() - 1));
     gh_lock(&BOOKS.lock);
     for (size_t back = 0; !number && (back == 0 || back < longest_bytes); back += gh_page_bytes())
         number = *link_to(page - back);
