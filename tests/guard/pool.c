@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <signal.h>
 #include <stddef.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 /* Enough for pages to move from freed blocks to new ones. */
 static void use_many_blocks(void) {
@@ -148,6 +150,60 @@ SCENARIO(cycle_a_buffer) {
     struct rusage used;
     CHECK(getrusage(RUSAGE_SELF, &used) == 0);
     printf("%ld\n", used.ru_minflt);
+}
+
+/* Each path of `depth` calls is a stack of its own. */
+__attribute__((noinline)) static void branch_out(size_t depth) {
+    if (depth == 0) {
+        free(hide(malloc(0)));
+        return;
+    }
+    branch_out(depth - 1);
+    branch_out(hide_size(depth - 1));
+    hide(NULL);
+}
+
+SCENARIO(many_stacks) {
+    branch_out(size);
+    hide(filled(32 * MIB, 1));
+}
+
+/* The kernel holds such pages while a child has them, a pipe refers to them or a device writes to them. */
+SCENARIO(lends_pages_to_the_kernel) {
+    use_many_blocks();
+    int ends[2], file = open("/proc/self/exe", O_RDONLY | O_DIRECT);
+    CHECK(pipe(ends) == 0);
+    for (int i = 0; i < 100; i++) {
+        char *sent = filled(100, i), *received = calloc(1, 100), *sector = memalign(512, 512);
+        CHECK(vmsplice(ends[1], &(struct iovec){sent, 100}, 1, 0) == 100);
+        CHECK(is_filled(received, 100, 0) && read(ends[0], received, 100) == 100 &&
+              is_filled(received, 100, i));
+        ssize_t count = pread(file, sector, 512, 0);
+        CHECK(count == 512 ? memcmp(sector, "\177ELF", 4) == 0 : errno != EFAULT);
+        madvise((void *)((uintptr_t)sent & -(uintptr_t)getpagesize()), 1, MADV_PAGEOUT);
+        CHECK(is_filled(sent, 100, i));
+        free(sent);
+        free(received);
+        free(sector);
+    }
+}
+
+/* Such a child has the parent's descriptors but its own memory. */
+SCENARIO(child_that_shares_descriptors) {
+    use_many_blocks();
+    int to_parent[2], to_child[2];
+    char byte = 0;
+    CHECK(pipe(to_parent) == 0 && pipe(to_child) == 0);
+    pid_t child = (pid_t)syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0);
+    if (child == 0) {
+        CHECK(prctl(PR_SET_PDEATHSIG, (long)SIGKILL) == 0);
+        hide(filled(100, 8));
+        _exit(write(to_parent[1], &byte, 1) != 1 || read(to_child[0], &byte, 1) != 1);
+    }
+    CHECK(read(to_parent[0], &byte, 1) == 1);
+    for (int i = 0; i < 100; i++)
+        hide(filled(100, 9));
+    CHECK(write(to_child[1], &byte, 1) == 1 && child_succeeds(child));
 }
 
 SCENARIO(absurd_size) {

@@ -107,8 +107,13 @@ bool gh_holes_start(uintptr_t address, size_t bytes, bool may_call) {
         descriptor = -1;
         return false;
     }
-    close_descriptor();
-    if (open_descriptor() && hold_file() && (bytes == 0 || cover(address, bytes)))
+    /* Ours gets another number: a parent that shares the table must not fill holes in our memory. */
+    int inherited = descriptor >= 0 && descriptor_is_ours() ? descriptor : -1;
+    descriptor = -1;
+    bool is_open = open_descriptor();
+    if (inherited >= 0)
+        GH_SYSCALL(SYS_close, inherited);
+    if (is_open && hold_file() && (bytes == 0 || cover(address, bytes)))
         return true;
     close_descriptor();
     return false;

@@ -69,7 +69,8 @@ void gh_guarded_start(struct gh_random *random) GH_UNCHECKED_LOCKS {
     gh_random_split(random, &patterns);
     has_cells = gh_guards_all();
     if (has_cells)
-        gh_unique_addresses = (struct gh_unique_addresses){BOOKS.areas[GH_AREA_HOLES].start, area_bytes, .era = 1};
+        gh_unique_addresses =
+            (struct gh_unique_addresses){BOOKS.areas[GH_AREA_HOLES].start, area_bytes, .era = 1};
 }
 
 /* ---- The tables ---- */
@@ -160,7 +161,8 @@ static uint32_t recycle(unsigned which) LOCKED {
     size_t limit = most_kept();
     /* Cells that will not be used again must not shorten the others' wait. */
     size_t waiting = kept - (uses_holes() ? 0 : queues[HOLE_QUEUE].count);
-    if (which == EMPTY_QUEUE ? queue->count < KEPT_EMPTY : waiting < limit || queue->count <= limit / LEAST_SHARE)
+    if (which == EMPTY_QUEUE ? queue->count < KEPT_EMPTY
+                             : waiting < limit || queue->count <= limit / LEAST_SHARE)
         return 0;
     uint32_t number = queue->oldest;
     queue->oldest = gh_record_numbered(number)->next;
