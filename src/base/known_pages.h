@@ -26,7 +26,8 @@ extern GH_HIDDEN struct gh_unique_addresses {
 
 /* 0 for an address outside it. */
 GH_INLINE uint32_t gh_era_of(uintptr_t block) {
-    return block - gh_unique_addresses.start < gh_unique_addresses.bytes ? GH_LOAD(gh_unique_addresses.era) : 0;
+    return block - gh_unique_addresses.start < gh_unique_addresses.bytes ? GH_LOAD(gh_unique_addresses.era)
+                                                                         : 0;
 }
 
 GH_INLINE bool gh_page_is_known(uintptr_t address) {

@@ -7,9 +7,11 @@ import platform
 import re
 import shutil
 import signal
+import sqlite3
 import subprocess
 import time
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -23,6 +25,11 @@ every_mode = pytest.mark.parametrize("options", [ALL, "guard_bytes=4k", "hardeni
                                   "discards_a_page_of_its_own", "gets_the_lowest_descriptor"])
 def test_a_sound_program(passes, name, options):
     passes("guarded", name, options=options)
+
+
+@pytest.mark.parametrize("name", ["lends_pages_to_the_kernel", "child_that_shares_descriptors"])
+def test_a_sound_program_whose_pages_move(passes, name):
+    passes("guarded", name, options=ALL)
 
 
 @every_mode
@@ -111,6 +118,25 @@ def test_a_scan_does_not_take_our_userfaultfd_for_the_programs(glassheap, progra
     assert "userfaultfd" not in (leaks["why_paused"] or "") and 2990 <= leaks["lost_blocks"] <= 3000
 
 
+def test_a_recording_opens_whatever_the_number_of_guarded_stacks(glassheap, program, tmp_path):
+    path = tmp_path / "r"
+    subprocess.run([glassheap, "run", "-o", path, "--guard", "all", program("guarded"), "many_stacks", "16"],
+                   capture_output=True, timeout=300, check=True)
+    report = json.loads(subprocess.check_output([glassheap, "report", "--json", "--at", "end", path]))
+    assert "many_stacks" in json.dumps(max(report["sites"], key=lambda site: site["live_bytes"]))
+    with closing(sqlite3.connect(path)) as recording:
+        assert recording.execute("SELECT max(site_count) FROM snapshots").fetchone()[0] > 2 << 16
+        assert recording.execute("SELECT count(*) FROM sites").fetchone()[0] < 1000
+
+
+def test_the_users_tunables_come_last(glassheap, tmp_path):
+    own = "glibc.cpu.hwcaps=-AVX2"
+    seen = subprocess.check_output([glassheap, "run", "-o", tmp_path / "r", "--guard", "all", "printenv",
+                                    "GLIBC_TUNABLES"], env={**os.environ, "GLIBC_TUNABLES": own}, text=True)
+    ours = ["glibc.cpu.hwcaps=-AVX512VL"] if "avx512vl" in Path("/proc/cpuinfo").read_text() else []
+    assert seen.strip().split(":") == [*ours, own]
+
+
 @pytest.mark.parametrize("value, status",
                          [("all", 128 + signal.SIGSEGV), (" ALL ", 128 + signal.SIGSEGV), ("1 GiB", 0),
                           ("most", 2)])
@@ -165,6 +191,35 @@ def test_faulthandler(preloaded, address, is_ours):
     assert done.returncode == -signal.SIGSEGV and "Fatal Python error: Segmentation fault" in done.stderr
     assert done.stderr.count("after free") == is_ours
     assert ("(<string>:1)" in done.stderr) == is_ours
+
+
+CODE_AFTER_CODE = """
+import ctypes as c, sys
+libc = c.CDLL(None)
+libc.malloc.restype = c.c_void_p
+def template():
+    return libc.malloc(64)
+seen = set()
+for line in range(1000, 100000):
+    template.__code__ = template.__code__.replace(co_firstlineno=line)
+    block = template()
+    if id(template.__code__) in seen:
+        break
+    seen.add(id(template.__code__))
+    libc.free(c.c_void_p(block))
+else:
+    sys.exit("no address came round")
+print(line + 1, flush=True)
+libc.free(c.c_void_p(block))
+c.string_at(block, 4)
+"""
+
+
+def test_python_code_at_a_reused_address_has_its_own_line(preloaded):
+    done = subprocess.run([sys.executable, "-S", "-c", CODE_AFTER_CODE], text=True, capture_output=True, timeout=300,
+                          env={**preloaded(ALL + ":guard_max_blocks=30000"), "PYTHONMALLOC": "malloc"})
+    assert done.returncode == -signal.SIGSEGV, done.stderr
+    assert f"template (<string>:{done.stdout.strip()})" in done.stderr.split("was allocated")[1]
 
 
 @pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")

@@ -19,7 +19,7 @@ struct place {
     size_t frame_count;
 };
 
-/* Consecutive sites of one program, with copies of all that it takes to resolve them. One without sites
+/* Sites of one program, with copies of all that it takes to resolve them. One without sites
  * stands for a tidying of the symbols, which so comes after all that was asked before it. */
 struct batch {
     STAILQ_ENTRY(batch) link;
@@ -27,7 +27,8 @@ struct batch {
     pid_t pid;
     struct gh_module *modules;
     size_t module_count;
-    size_t first_site, site_count;
+    uint32_t site_ids[BATCH_SITES];
+    size_t site_count;
     struct place *places;
     size_t place_count;
     uint16_t *stacks;           /* indexes of places, one stack after another */
@@ -192,12 +193,13 @@ static void copy_script_frames(struct batch *batch, const struct gh_snapshot *sn
     }
 }
 
-static struct batch *make_batch(const struct gh_snapshot *snapshot, size_t first_site, size_t site_count) {
+static struct batch *make_batch(const struct gh_snapshot *snapshot, const uint32_t *site_ids,
+                                size_t site_count) {
     const struct gh_profile_snapshot *profile = &snapshot->profile;
     struct batch *batch = xcalloc(1, sizeof *batch);
     batch->pid = snapshot->pid;
-    batch->first_site = first_site;
-    batch->site_count = GH_MIN(site_count, (size_t)BATCH_SITES);
+    memcpy(batch->site_ids, site_ids, site_count * sizeof *site_ids);
+    batch->site_count = site_count;
     batch->module_count = profile->module_count;
     batch->modules = xcalloc(batch->module_count, sizeof *batch->modules);
     for (size_t i = 0; i < batch->module_count; i++) {
@@ -207,7 +209,7 @@ static struct batch *make_batch(const struct gh_snapshot *snapshot, size_t first
     uint64_t *addresses = xmalloc(batch->site_count * GH_MAX_FRAMES * sizeof *addresses);
     size_t count = 0;
     for (size_t site = 0; site < batch->site_count; site++) {
-        count += gh_snapshot_frames(snapshot, (uint32_t)(first_site + site), addresses + count);
+        count += gh_snapshot_frames(snapshot, site_ids[site], addresses + count);
         batch->ends[site] = (uint32_t)count;
     }
     index_places(batch, addresses, count);
@@ -246,25 +248,52 @@ static void enqueue(struct gh_stacks *stacks, struct batch *batch) {
     pthread_mutex_unlock(&stacks->lock);
 }
 
+/* To free. A mapping may have a site that has no sample. */
+static uint32_t *take_new_sites(const struct gh_snapshot *snapshot, struct gh_stacks_progress *progress,
+                                size_t *count) {
+    const struct gh_profile_snapshot *profile = &snapshot->profile;
+    bool *is_mapped = xcalloc(profile->site_count + 1, sizeof *is_mapped);
+    for (size_t i = 0; i < snapshot->mapping_row_count; i++)
+        is_mapped[GH_MIN(snapshot->mapping_rows[i].site_id, (uint64_t)profile->site_count)] = true;
+    progress->has_site =
+        gh_grow(progress->has_site, &progress->site_capacity, profile->site_count, sizeof(bool));
+    uint32_t *ids = NULL;
+    size_t capacity = 0;
+    for (uint32_t id = 0; id < profile->site_count; id++) {
+        const struct gh_site *site = &profile->sites[id];
+        if (!progress->has_site[id] &&
+            (site->allocated_samples != 0 || site->live_samples != 0 || is_mapped[id])) {
+            progress->has_site[id] = true;
+            *GH_APPEND(ids, *count, capacity) = id;
+        }
+    }
+    free(is_mapped);
+    return ids;
+}
+
 void gh_stacks_add(struct gh_stacks *stacks, struct gh_writer *writer, uint64_t process_id,
                    const struct gh_snapshot *snapshot, struct gh_stacks_progress *progress) {
     if (snapshot->crash != NULL && !progress->has_crash) {
-        struct batch *batch = make_batch(snapshot, GH_CRASH_FIRST_STACK, GH_CRASH_STACK_COUNT);
+        uint32_t crash_ids[GH_CRASH_STACK_COUNT];
+        for (uint32_t i = 0; i < GH_CRASH_STACK_COUNT; i++)
+            crash_ids[i] = GH_CRASH_FIRST_STACK + i;
+        struct batch *batch = make_batch(snapshot, crash_ids, GH_CRASH_STACK_COUNT);
         batch->process_id = process_id;
         batch->crash = xmemdup(snapshot->crash, sizeof *batch->crash, sizeof *batch->crash);
         memcpy(batch->name, snapshot->name, sizeof batch->name);
         progress->has_crash = true;
         enqueue(stacks, batch);
     }
-    while (progress->sites < snapshot->profile.site_count) {
+    size_t count = 0;
+    uint32_t *ids = take_new_sites(snapshot, progress, &count);
+    for (size_t first = 0; first < count; first += BATCH_SITES) {
         while (stacks->queued_sites >= MOST_QUEUED_SITES)
             gh_stacks_store(stacks, writer, STORE_MS);
-        struct batch *batch =
-            make_batch(snapshot, progress->sites, snapshot->profile.site_count - progress->sites);
+        struct batch *batch = make_batch(snapshot, ids + first, GH_MIN(count - first, (size_t)BATCH_SITES));
         batch->process_id = process_id;
-        progress->sites += batch->site_count;
         enqueue(stacks, batch);
     }
+    free(ids);
 }
 
 void gh_stacks_tidy(struct gh_stacks *stacks) {
@@ -291,8 +320,7 @@ static void store_batch(const struct gh_stacks *stacks, struct gh_writer *writer
                 *GH_APPEND(frames, count, capacity) = place->frames[i];
         }
         if (count != 0)
-            gh_writer_add_stack(writer, batch->process_id, (uint32_t)(batch->first_site + site), frames,
-                                count);
+            gh_writer_add_stack(writer, batch->process_id, batch->site_ids[site], frames, count);
         if (count != 0 && batch->crash != NULL)
             told[site] =
                 (struct gh_stack){xmemdup(frames, count * sizeof *frames, count * sizeof *frames), count};

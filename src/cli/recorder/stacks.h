@@ -10,7 +10,8 @@ struct gh_stacks;
 
 /* How much of one program's sites and modules has been handed over. Starts zeroed. */
 struct gh_stacks_progress {
-    size_t sites, modules;
+    bool *has_site; /* by id; the caller frees it */
+    size_t site_capacity, modules;
     bool has_crash;
 };
 
@@ -21,7 +22,8 @@ void gh_stacks_close(struct gh_stacks *stacks);
 /* Quick. Call it while the process lives. */
 void gh_stacks_hold_modules(struct gh_stacks *stacks, const struct gh_snapshot *snapshot,
                             struct gh_stacks_progress *progress);
-/* Where half a million sites are waiting already, it first writes some of those. */
+/* Takes the sites that have got their first sample: guarding every block adds very many that never do. Where
+ * half a million are waiting already, it first writes some of those. */
 void gh_stacks_add(struct gh_stacks *stacks, struct gh_writer *writer, uint64_t process_id,
                    const struct gh_snapshot *snapshot, struct gh_stacks_progress *progress);
 /* Lets go of the files of processes that have ended. Call it a few times a second. */

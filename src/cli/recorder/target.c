@@ -106,6 +106,7 @@ static void begin_entry(struct gh_recorder *recorder, struct gh_target *target, 
 
 static void end_entry(struct gh_target *target, const struct gh_recorded_process *end) {
     gh_writer_end_process(target->program.entry, end);
+    free(target->program.stacks.has_site);
     free(target->program.structs);
     json_decref(target->program.miss_sites);
     target->program = (struct gh_target_program){0};

@@ -158,14 +158,17 @@ static void load_heap(struct gh_recording *recording, uint64_t id, struct gh_hea
 
 static void load_sites(struct gh_recording *recording, uint64_t id, struct gh_snapshot *snapshot) {
     struct gh_profile_snapshot *profile = &snapshot->profile;
-    /* Nearly every site has samples, and so a row. That keeps the time and memory in step with the file. */
+    /* A damaged count must not cost much time and memory. Nearly every site has samples, and so a row, unless
+     * blocks were guarded. Then the depot's count vouches for it. */
     enum { MOST_WITHOUT_SAMPLES = 65536 };
     uint64_t rows_needed = gh_minus_or_zero(profile->site_count / 4, MOST_WITHOUT_SAMPLES / 4);
     if (!expect(recording, profile->site_count <= GH_DEPOT_MAX_STACKS + 1) ||
-        !expect(recording,
-                rows_needed == 0 ||
-                    rows_needed <= gh_database_number(
-                                       &recording->database,
+        !expect(
+            recording,
+            rows_needed == 0 ||
+                (gh_is_measured(profile->depot_stacks) && profile->depot_stacks >= profile->site_count / 2) ||
+                rows_needed <=
+                    gh_database_number(&recording->database,
                                        "SELECT count(*) FROM site_totals WHERE snapshot_id = %" PRIu64, id)))
         return;
     profile->sites = xcalloc(profile->site_count, sizeof *profile->sites);
