@@ -216,8 +216,9 @@ c.string_at(block, 4)
 
 
 def test_python_code_at_a_reused_address_has_its_own_line(preloaded):
-    done = subprocess.run([sys.executable, "-S", "-c", CODE_AFTER_CODE], text=True, capture_output=True, timeout=300,
-                          env={**preloaded(ALL + ":guard_max_blocks=30000"), "PYTHONMALLOC": "malloc"})
+    done = subprocess.run([sys.executable, "-S", "-c", CODE_AFTER_CODE], text=True, capture_output=True,
+                          env={**preloaded(ALL + ":guard_max_blocks=30000"), "PYTHONMALLOC": "malloc"},
+                          timeout=300)
     assert done.returncode == -signal.SIGSEGV, done.stderr
     assert f"template (<string>:{done.stdout.strip()})" in done.stderr.split("was allocated")[1]
 
