@@ -120,7 +120,10 @@ static void print_report(void) {
     if (access) {
         struct gh_printer printer;
         gh_printer_to_log(&printer);
-        gh_print_working_set(&printer, (int)GH_SYSCALL(SYS_getpid), &access->working_set);
+        int pid = (int)GH_SYSCALL(SYS_getpid);
+        if (!access->has_fields || gh_options.names_series)
+            gh_print_samples(&printer, pid, &access->working_set);
+        gh_print_working_set(&printer, pid, &access->working_set);
         if (access->misses)
             gh_print_miss_report(&printer, access->misses);
         if (access->has_fields)

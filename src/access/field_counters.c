@@ -34,6 +34,10 @@ static enum gh_access_kind kind_of(const char *function) {
         return GH_ACCESS_PLAIN;
     if (contains(function, "sockopt"))
         return GH_ACCESS_IO;
+    if (contains(function, "asan_memcpy"))
+        return GH_ACCESS_ASSIGN;
+    if (contains(function, "asan_memset"))
+        return GH_ACCESS_CLEAR;
     for (size_t i = 0; i < GH_COUNT_OF(kinds); i++)
         if (contains(function, kinds[i].part))
             return kinds[i].kind;

@@ -69,6 +69,8 @@ enum gh_access_kind {
     GH_ACCESS_COMPARE, /* memcmp, bcmp */
     GH_ACCESS_TEXT,    /* the string functions, memchr, sprintf, fgets, fputs */
     GH_ACCESS_IO,      /* read, write, send, fwrite and the like. Never sampled, so none is missed */
+    GH_ACCESS_ASSIGN,  /* a memcpy that clang made, of a struct or of some members of a class */
+    GH_ACCESS_CLEAR,   /* a memset that clang made */
 };
 
 /* A place in the code that reads or writes. A call such as memcpy is one for each of its operands. */

@@ -4,7 +4,7 @@
 
 static bool write_counts(int file, const void *content) {
     const struct gh_field_counts *counts = content;
-    struct gh_counts_header header = {GH_COUNTS_STAMP, *counts};
+    struct gh_counts_header header = {GH_COUNTS_STAMP, *counts, gh_access_books.misses != 0};
     return gh_write_all(file, &header, sizeof header) &&
            gh_write_all(file, counts->modules, counts->module_count * sizeof *counts->modules) &&
            gh_write_all(file, counts->groups, counts->group_count * sizeof *counts->groups) &&

@@ -99,6 +99,8 @@ static const char *apply(const struct gh_setting *setting, struct gh_options *op
     if (!value.start)
         value = gh_text_of("1");
     void *field = (char *)options + option->offset;
+    options->names_series |= field == &options->record_snapshots || field == &options->sample_freq ||
+                             field == &options->snapshot_step;
     switch (option->kind) {
     case GH_OPTION_BOOL:
         return gh_parse_bool(value.start, value.length, field);
@@ -211,6 +213,7 @@ void gh_options_load(const char *scudo_defaults) {
     settle_guards(&gh_options);
     /* Warnings wait for a second reading, because the last setting may say where they go. */
     struct gh_options scratch;
+    scratch.names_series = false;
     struct warnings warnings;
     warnings.count = 0;
     for (size_t i = 0; i < GH_COUNT_OF(sources) && !all_good; i++)

@@ -47,6 +47,7 @@ struct gh_options {
     bool record_snapshots;
     int64_t sample_freq;
     int64_t snapshot_step;
+    bool names_series; /* no option: one of the three above was set */
     int64_t report_threshold;
 };
 

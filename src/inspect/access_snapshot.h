@@ -60,6 +60,7 @@ size_t gh_access_ranges(const struct gh_source *source, uintptr_t books, struct 
 uint64_t gh_access_idle_ms(const struct gh_access_snapshot *access, uint64_t serial);
 
 /* EfficiencySanitizer's report. */
+void gh_print_samples(struct gh_printer *printer, int pid, const struct gh_working_set *working_set);
 void gh_print_working_set(struct gh_printer *printer, int pid, const struct gh_working_set *working_set);
 /* What can be said of fields without debug information: the counts by offset of the busiest groups. */
 void gh_print_field_offsets(struct gh_printer *printer, int pid, const struct gh_field_counts *counts);

@@ -37,7 +37,7 @@ static void print_series(struct gh_printer *printer, int pid, size_t number, con
     }
 }
 
-void gh_print_working_set(struct gh_printer *printer, int pid, const struct gh_working_set *working_set) {
+void gh_print_samples(struct gh_printer *printer, int pid, const struct gh_working_set *working_set) {
     uint64_t samples = working_set->series_count > 0 ? working_set->series[0].samples : 0;
     if (working_set->series_count > 0)
         gh_print(printer, "==%d== Total number of samples: %lu\n", pid, samples);
@@ -48,6 +48,9 @@ void gh_print_working_set(struct gh_printer *printer, int pid, const struct gh_w
                  "==%d== (the sampler missed %lu periods, so samples cover more time than stated; raise "
                  "sample_freq in ESAN_OPTIONS)\n",
                  pid, working_set->missed_periods);
+}
+
+void gh_print_working_set(struct gh_printer *printer, int pid, const struct gh_working_set *working_set) {
     struct amount total = size_of(working_set->total_lines * working_set->line_bytes);
     gh_print(printer, "==%d== EfficiencySanitizer: the total working set size: %lu %s (%lu cache lines)\n",
              pid, total.number, total.unit, working_set->total_lines);

@@ -29,6 +29,7 @@ static inline const struct gh_spread *gh_spread_of(const struct gh_field_counts 
 struct gh_counts_header {
     uint64_t stamp; /* GH_COUNTS_STAMP */
     struct gh_field_counts counts;
+    uint64_t follows_misses; /* a miss curve has been printed */
 };
 #define GH_COUNTS_STAMP                                                       \
     ((sizeof(struct gh_access_module) << 48 | sizeof(struct gh_group) << 32 | \

@@ -1,49 +1,12 @@
 """Advice on layouts: it keeps what other code relies on, it compiles, and cachegrind confirms it."""
 
-import json
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
-from esan_text import run
+from esan_text import reports_in, run
 
-HERE = Path(__file__).resolve().parent
 FIELDS = ["plain_0", "a", "cold_1", "b", "cold_2", "c", "cold_3", "last"]
 compilers = pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
-
-
-@pytest.fixture
-def structs_of(glassheap, instrument, tmp_path):
-    def record(source, compiler, *arguments):
-        recording = str(tmp_path / "advice.ghr")
-        program = instrument(source, f"--fields {compiler} -O2")
-        run(glassheap, "run", "--force", "-o", recording, "--", program, *arguments)
-        report = json.loads(run(glassheap, "report", recording, "--json").stdout)
-        return {struct["name"]: struct for struct in report["structs"]}
-
-    return record
-
-
-@pytest.fixture
-def cachegrind(library, tmp_path):
-    """Builds a plain program, and gives its output and its misses in the cache that the report names."""
-    def measure(source, compiler, cache, *arguments, flags=()):
-        program = str(tmp_path / "plain")
-        subprocess.run([compiler, "-O2", "-Wall", "-Werror", *flags, HERE / source, "-o", program],
-                       check=True)
-        done = run("valgrind", "--tool=cachegrind", "--cache-sim=yes", "--cachegrind-out-file=/dev/null",
-                   f"--D1={cache['size']},{cache['ways']},{cache['line_size']}", "--LL=8388608,16,64",
-                   program, *arguments, LD_PRELOAD=str(library))
-        return done.stdout, int(re.search(r"D1 +misses: +([\d,]+)", done.stderr)[1].replace(",", ""))
-
-    return measure
-
-
-def pasted(folder, *structs):
-    header = folder / "declaration.h"
-    header.write_text("".join(line + "\n" for struct in structs for line in struct["declaration"]))
-    return [f'-DDECLARATION="{header}"']
 
 
 def has_advice(struct):
@@ -51,7 +14,7 @@ def has_advice(struct):
 
 
 @compilers
-def test_declaration_compiles_and_saves_what_was_predicted(structs_of, cachegrind, compiler, tmp_path):
+def test_declaration_compiles_and_saves_what_was_predicted(structs_of, cachegrind, compiler, pasted):
     varied = structs_of("layouts.c", compiler, "varied")["varied"]
     assert varied["instances"] == 2000
     text = "\n".join(varied["declaration"])
@@ -61,14 +24,14 @@ def test_declaration_compiles_and_saves_what_was_predicted(structs_of, cachegrin
         assert member in text
     output, before = cachegrind("layouts.c", compiler, varied["cache"], "varied")
     new_output, after = cachegrind("layouts.c", compiler, varied["cache"], "varied",
-                                   flags=pasted(tmp_path, varied))
+                                   flags=pasted(varied))
     assert new_output.split()[0] == output.split()[0] and int(new_output.split()[1]) <= varied["size"]
     assert before - after == pytest.approx(varied["saved_misses"], rel=0.2)
     assert varied["saved_share"] == pytest.approx((before - after) / before, abs=0.1)
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++-19"])
-def test_classes_keep_their_bases_and_compile(structs_of, cachegrind, compiler, tmp_path):
+def test_classes_keep_their_bases_and_compile(structs_of, cachegrind, compiler, pasted):
     structs = structs_of("layouts.cc", compiler)
     book, box = list(structs.values())[:2]
     book, box = (book, box) if book["name"] == "shop::Book" else (box, book)
@@ -77,7 +40,7 @@ def test_classes_keep_their_bases_and_compile(structs_of, cachegrind, compiler, 
     assert box["declaration"][0].startswith("template <> struct Box<long")
     assert not any(has_advice(struct) for name, struct in structs.items() if name.startswith("std::"))
     output, before = cachegrind("layouts.cc", compiler, book["cache"])
-    new_output, after = cachegrind("layouts.cc", compiler, book["cache"], flags=pasted(tmp_path, book, box))
+    new_output, after = cachegrind("layouts.cc", compiler, book["cache"], flags=pasted(book, box))
     assert new_output == output
     assert before - after == pytest.approx(book["saved_misses"] + box["saved_misses"], rel=0.3)
 
@@ -170,3 +133,11 @@ def test_report_fits_on_two_screens(instrument, source, command):
     assert len(lines) <= 80 and max(map(len, lines)) <= 100
     assert re.search(r"\d+ instances", report)
     assert re.search(r"This order would save [\d.]+ k misses, \d+% of the program's:\n +\w+ ", report)
+
+
+@pytest.mark.parametrize("options", ["", "report_threshold=9", "record_snapshots=1", "sample_freq=20",
+                                     "snapshot_step=2"])
+def test_series_are_printed_only_on_request(instrument, options):
+    report = reports_in(run(instrument("structs.c", "--fields gcc -O2"), ESAN_OPTIONS=options).stderr)[-1]
+    assert report.total > 0
+    assert (report.samples is None and not report.series) == (options in ("", "report_threshold=9"))

@@ -53,6 +53,11 @@ enum { IS_X86 = true };
 enum { IS_X86 = false };
 #endif
 
+/* _FORTIFY_SOURCE would bring the built-in functions back. */
+#define CALLS_STAY_CALLS                                                                                  \
+    "-fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset -fno-builtin-memcmp -fno-builtin-bcmp " \
+    "-fno-builtin-bzero -fno-builtin-strcpy -Wp,-U_FORTIFY_SOURCE"
+
 static void add_clang_flags(void) {
     add_flags(
         "--start-no-unused-arguments -fsanitize=kernel-address -mllvm -asan-stack=0 -mllvm -asan-globals=0 "
@@ -69,8 +74,10 @@ static void add_clang_flags(void) {
         add_flags("-mllvm -asan-opt-same-temp=0");
     if (IS_X86 && !fields)
         add_flags("-mno-tls-direct-seg-refs"); /* for clang_x86.h */
+    /* The advice must tell the source's copies, fills and wide accesses from clang's, and see loops as loops.
+     */
     if (fields)
-        add_flags("-fstandalone-debug");
+        add_flags("-fstandalone-debug -fno-vectorize -fno-slp-vectorize -fno-unroll-loops " CALLS_STAY_CALLS);
     bool emits_bitcode = inlines_hooks() && build.request.optimises && !build.request.wants_assembly;
     if (emits_bitcode)
         add_flags(lto_flag());
@@ -106,13 +113,13 @@ static void add_gcc_flags(void) {
     /* gcc's AddressSanitizer skips globals at constant offsets, and the write of `p->n++`. Its
      * ThreadSanitizer sees both. The specs pass the flag by the driver, which would link libtsan. */
     gh_add_word(&build.command, xasprintf("-specs=%s/thread.specs", build.runtime));
-    add_flags("-U__SANITIZE_THREAD__ --param=tsan-instrument-func-entry-exit=0 -fno-builtin-memcpy "
-              "-fno-builtin-memmove -fno-builtin-memset -fno-builtin-memcmp -fno-builtin-strcpy");
+    add_flags("-U__SANITIZE_THREAD__ --param=tsan-instrument-func-entry-exit=0 " CALLS_STAY_CALLS);
     if (build.compiler.major_version >= 11)
         add_flags("-Wno-tsan");
-    /* A function that is handed the fields in place of the pointer no longer shows what type it used. */
+    /* A function that is handed the fields in place of the pointer no longer shows what type it used, nor an
+     * unrolled loop that it walks over members. */
     if (fields)
-        add_flags("-fno-ipa-sra");
+        add_flags("-fno-ipa-sra --param=max-completely-peel-times=0");
     else
         add_gcc_prelude();
 }

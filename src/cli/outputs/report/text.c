@@ -129,7 +129,7 @@ void gh_print_report(FILE *out, const struct gh_service *service, const struct g
         gh_print_large_blocks(out, &snapshot->heap.large);
     }
     gh_print_working_set_summary(out, view->working_set);
-    gh_print_structs(out, view->structs);
+    gh_print_structs(out, view->structs, json_is_object(json_object_get(view->working_set, "misses")));
     print_moments(out, view);
     print_other_processes(out, view, MAX_LISTED);
 }

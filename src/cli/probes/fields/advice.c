@@ -199,10 +199,10 @@ static void explain_run(const struct study *study, json_t *kept) {
         }
     }
     if (longest > 0 && freedom->why_first == NULL && freedom->why_end == NULL)
-        json_array_append_new(kept,
-                              json_sprintf("The fields from %s to %s stay together: code treats them as one "
-                                           "stretch of memory.",
-                                           fields[longest_start].name, fields[longest_start + longest].name));
+        json_array_append_new(
+            kept, json_sprintf("The fields from %s to %s stay together: code may treat them as one "
+                               "stretch of memory.",
+                               fields[longest_start].name, fields[longest_start + longest].name));
 }
 
 static void explain_kept(const struct study *study, json_t *kept) {

@@ -22,7 +22,8 @@ json_t *gh_structs_json(struct gh_types *types, const struct gh_access_snapshot 
 
 /* Each prints nothing for NULL or null. */
 void gh_print_working_set_summary(FILE *out, const json_t *working_set);
-void gh_print_structs(FILE *out, const json_t *structs);
+/* After a miss curve it takes fewer lines. */
+void gh_print_structs(FILE *out, const json_t *structs, bool follows_misses);
 
 /* Prints the field report for the counts on standard input. Gives an exit status. */
 int gh_print_handed_over_fields(int pid);

@@ -3,6 +3,7 @@
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
 
+#include <ctype.h>
 #include <dwarf.h>
 #include <stdarg.h>
 
@@ -104,6 +105,19 @@ static bool has_marker(const struct gh_members *members) {
     return false;
 }
 
+/* `x, y, z` is often used as an array, and with constant indices that leaves no trace in the code. */
+static bool are_coordinates(const struct gh_member *a, const struct gh_member *b) {
+    if (a->name == NULL || b->name == NULL)
+        return false;
+    size_t same = 0;
+    while (a->name[same] != '\0' && a->name[same] == b->name[same])
+        same++;
+    char pair[] = {(char)tolower((unsigned char)a->name[same]), (char)tolower((unsigned char)b->name[same]),
+                   '\0'};
+    return strlen(pair) == 2 && strstr("xyzw rgba", pair) != NULL &&
+           strcmp(a->name + same + 1, b->name + same + 1) == 0 && gh_are_like_elements(a, b);
+}
+
 struct gh_freedom gh_freedom_of(struct gh_shapes *shapes, const struct gh_shape *shape) {
     Dwarf_Die type = shape->die;
     struct gh_freedom freedom = {.members = gh_read_members(shapes, &type), .can_split = true};
@@ -128,7 +142,8 @@ struct gh_freedom gh_freedom_of(struct gh_shapes *shapes, const struct gh_shape 
         return freedom;
     }
     for (size_t i = 1; i < members->count; i++)
-        freedom.follows[i] = members->items[i].is_bit_field && members->items[i - 1].is_bit_field;
+        freedom.follows[i] = (members->items[i].is_bit_field && members->items[i - 1].is_bit_field) ||
+                             are_coordinates(&members->items[i - 1], &members->items[i]);
     keep_start(&freedom, shape);
     keep_end(&freedom, shape);
     settle(&freedom);

@@ -44,7 +44,8 @@ int gh_print_handed_over_fields(int pid) {
     json_t *structs = gh_structs_json(types, access, pid);
     if (structs != NULL)
         printf("==%d== ", pid);
-    gh_print_structs(stdout, structs);
+    gh_print_structs(stdout, structs,
+                     access->has_fields && ((const struct gh_counts_header *)content)->follows_misses);
     json_decref(structs);
     gh_types_close(types);
     free(access);

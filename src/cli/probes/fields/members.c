@@ -34,6 +34,30 @@ bool gh_bare_type(Dwarf_Die *type, bool arrays, Dwarf_Die *bare) {
     return false;
 }
 
+bool gh_are_same_names(const char *a, const char *b) {
+    return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
+}
+
+bool gh_are_same_types(Dwarf_Die a, Dwarf_Die b) {
+    for (int step = 0; step < MAX_STEPS; step++) {
+        bool has_a = gh_bare_type(&a, true, &a), has_b = gh_bare_type(&b, true, &b);
+        if (!has_a || !has_b)
+            return has_a == has_b;
+        if (dwarf_tag(&a) != dwarf_tag(&b) || !gh_are_same_names(dwarf_diename(&a), dwarf_diename(&b)))
+            return false;
+        has_a = gh_type_of(&a, &a);
+        has_b = gh_type_of(&b, &b);
+        if (!has_a || !has_b)
+            return has_a == has_b;
+    }
+    return false;
+}
+
+bool gh_are_like_elements(const struct gh_member *a, const struct gh_member *b) {
+    return a->bits == b->bits && a->first_bit + a->bits == b->first_bit &&
+           gh_are_same_types(a->type, b->type);
+}
+
 static bool is_data_member(Dwarf_Die *die) {
     return (dwarf_tag(die) == DW_TAG_member && !dwarf_hasattr(die, DW_AT_declaration)) ||
            dwarf_tag(die) == DW_TAG_inheritance;

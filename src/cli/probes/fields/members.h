@@ -54,6 +54,12 @@ uint64_t gh_first_offset_of(const struct gh_shape *whole, const struct gh_shape 
 /* Takes off typedefs and qualifiers, and with `arrays` those too. False for void. */
 bool gh_bare_type(Dwarf_Die *type, bool arrays, Dwarf_Die *bare);
 bool gh_is_aggregate(Dwarf_Die *type);
+/* Either may be NULL. */
+bool gh_are_same_names(const char *a, const char *b);
+/* Without regard to typedefs, qualifiers and the lengths of arrays. */
+bool gh_are_same_types(Dwarf_Die a, Dwarf_Die b);
+/* Whether `b` follows `a` as the next element of an array would. */
+bool gh_are_like_elements(const struct gh_member *a, const struct gh_member *b);
 uint64_t gh_attribute_number(Dwarf_Die *die, unsigned name, uint64_t otherwise);
 
 #define GH_FOR_CHILDREN(child, parent) \

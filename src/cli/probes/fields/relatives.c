@@ -19,6 +19,7 @@ struct gh_relatives {
     splay_tree described; /* "FILE:LINE:COLUMN NAME" of each type, which many units repeat */
     splay_tree defined;   /* the symbols of the functions that have debug information */
     splay_tree imported;  /* those that a module takes from another */
+    splay_tree mentioned; /* the names of the structs that some declaration has for its type, or points to */
     splay_tree reached;   /* a shape to the name of an outside function that can reach it */
 };
 
@@ -57,6 +58,18 @@ static void note_function(struct gh_relatives *relatives, Dwarf_Die *function, b
         *GH_APPEND(list->items, list->count, list->capacity) = *function;
 }
 
+static void note_mention(struct gh_relatives *relatives, Dwarf_Die *declaration, Dwarf_Die *parent) {
+    Dwarf_Die type = *declaration;
+    for (int step = 0; step < MAX_NESTING && gh_type_of(&type, &type) && gh_bare_type(&type, true, &type);
+         step++) {
+        if (!gh_is_aggregate(&type))
+            continue;
+        if (type.addr != parent->addr && dwarf_diename(&type) != NULL)
+            splay_tree_insert(relatives->mentioned, (splay_tree_key)dwarf_diename(&type), 0);
+        return;
+    }
+}
+
 static void walk(struct gh_relatives *relatives, Dwarf_Die *parent, int nesting) {
     Dwarf_Die die;
     GH_FOR_CHILDREN(die, parent) {
@@ -66,6 +79,9 @@ static void walk(struct gh_relatives *relatives, Dwarf_Die *parent, int nesting)
             continue;
         if (gh_is_aggregate(&die) && !dwarf_hasattr(&die, DW_AT_declaration))
             note_type(relatives, &die);
+        if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter || tag == DW_TAG_member ||
+            tag == DW_TAG_inheritance)
+            note_mention(relatives, &die, parent);
         if (tag == DW_TAG_subprogram)
             note_function(relatives, &die, gh_is_aggregate(parent));
         if (nesting < MAX_NESTING && (gh_is_aggregate(&die) || tag == DW_TAG_namespace ||
@@ -130,6 +146,7 @@ struct gh_relatives *gh_relatives_open(const struct gh_program *program) {
     relatives->described = splay_tree_new(splay_tree_compare_strings, splay_tree_delete_pointers, NULL);
     relatives->defined = splay_tree_new(splay_tree_compare_strings, NULL, NULL);
     relatives->imported = splay_tree_new(splay_tree_compare_strings, NULL, NULL);
+    relatives->mentioned = splay_tree_new(splay_tree_compare_strings, NULL, NULL);
     relatives->reached = splay_tree_new(splay_tree_compare_pointers, NULL, NULL);
     for (size_t i = 0; i < program->count; i++) {
         Dwarf *dwarf = gh_program_dwarf(program, i);
@@ -154,34 +171,16 @@ void gh_relatives_close(struct gh_relatives *relatives) {
     splay_tree_delete(relatives->described);
     splay_tree_delete(relatives->defined);
     splay_tree_delete(relatives->imported);
+    splay_tree_delete(relatives->mentioned);
     splay_tree_delete(relatives->reached);
     free(relatives);
 }
 
 /* ---- Common initial sequences ---- */
 
-static bool are_same_names(const char *a, const char *b) {
-    return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
-}
-
-static bool are_same_types(Dwarf_Die a, Dwarf_Die b) {
-    for (int step = 0; step < MAX_NESTING; step++) {
-        bool has_a = gh_bare_type(&a, true, &a), has_b = gh_bare_type(&b, true, &b);
-        if (!has_a || !has_b)
-            return has_a == has_b;
-        if (dwarf_tag(&a) != dwarf_tag(&b) || !are_same_names(dwarf_diename(&a), dwarf_diename(&b)))
-            return false;
-        has_a = gh_type_of(&a, &a);
-        has_b = gh_type_of(&b, &b);
-        if (!has_a || !has_b)
-            return has_a == has_b;
-    }
-    return false;
-}
-
 static bool correspond(const struct gh_member *a, const struct gh_member *b) {
     return a->first_bit == b->first_bit && a->bits == b->bits &&
-           ((a->name != NULL && are_same_names(a->name, b->name)) || are_same_types(a->type, b->type));
+           ((a->name != NULL && gh_are_same_names(a->name, b->name)) || gh_are_same_types(a->type, b->type));
 }
 
 /* One struct may hold in a member what the other spells out, so their innermost fields are compared too. */
@@ -201,7 +200,7 @@ static uint64_t common_bytes(struct gh_relatives *relatives, const struct gh_mem
         const struct gh_member *member = &own->items[i];
         const struct gh_field *field = innermost_at(other, gh_member_start(member));
         bool matches = field != NULL && field->size_bytes * 8 == member->bits &&
-                       are_same_names(field->name, member->name);
+                       gh_are_same_names(field->name, member->name);
         for (size_t k = 0; k < theirs.count && !matches; k++)
             matches = correspond(member, &theirs.items[k]);
         if (!matches)
@@ -210,6 +209,24 @@ static uint64_t common_bytes(struct gh_relatives *relatives, const struct gh_mem
     }
     free(theirs.items);
     return bytes;
+}
+
+/* A struct that no declaration mentions is in the debug information for a cast. Its arrays may be filler. */
+static bool is_view_of(struct gh_relatives *relatives, Dwarf_Die *type, const struct gh_shape *view,
+                       const struct gh_shape *shape) {
+    const char *name = dwarf_diename(type);
+    if (name == NULL || has(relatives->mentioned, name) || gh_is_from_system_header(type))
+        return false;
+    bool fits = false;
+    for (size_t i = 0; i < view->field_count; i++) {
+        const struct gh_field *theirs = &view->fields[i], *own = innermost_at(shape, theirs->offset);
+        if (theirs->is_opaque || theirs->inner != NULL || theirs->size_bytes != theirs->element_bytes)
+            continue;
+        fits = own != NULL && own->element_bytes == theirs->size_bytes;
+        if (!fits)
+            break;
+    }
+    return fits;
 }
 
 static bool derives_from(struct gh_relatives *relatives, const struct gh_shape *derived,
@@ -244,6 +261,8 @@ static void heed_struct(struct gh_relatives *relatives, Dwarf_Die *type, const s
     bool is_base = derives_from(relatives, other, shape, 0);
     if (offset != UINT64_MAX || is_base)
         freedom->can_split = false;
+    if (offset == UINT64_MAX && !is_base && is_view_of(relatives, type, other, shape))
+        gh_keep_before(freedom, other->size_bytes, "it may be cast to %s", other->name);
     if (offset != 0 && !is_base)
         gh_keep_before(freedom, common_bytes(relatives, &freedom->members, other), "%s starts the same way",
                        other->name);

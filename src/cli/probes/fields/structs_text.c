@@ -11,6 +11,7 @@ enum {
     WIDEST_NAME = 32,
     COLUMNS = 100,
     LINES_IN_FULL = 64,
+    LINES_BESIDE_MISSES = 32,
     BRIEF_ROWS = 8,
     FIELD_ROWS = 10,
     PLAIN_DECLARATION_LINES = 16, /* a longer one has several members on a line */
@@ -46,6 +47,20 @@ static char *clipped(const char *text, size_t width) {
         memcpy(safe + end, "...", sizeof "...");
     }
     return safe;
+}
+
+/* Likewise, for a name whose end tells it from others. */
+static char *clipped_in_middle(const char *text, size_t width) {
+    char *safe = gh_safe_text(text);
+    if (strlen(safe) <= width)
+        return safe;
+    const char *end = safe + strlen(safe) - width / 2;
+    while ((*end & 0xc0) == 0x80)
+        end++;
+    char *start = clipped(safe, width - width / 2), *whole = concat(start, end, NULL);
+    free(start);
+    free(safe);
+    return whole;
 }
 
 /* Breaks the text at spaces. Lines after the first are indented by `hanging`. */
@@ -189,15 +204,20 @@ static void print_split(FILE *out, const json_t *entry) {
 
 /* ---- Structs ---- */
 
+static uint64_t best_saving(const json_t *entry) {
+    return GH_MAX(number_at(entry, "saved_misses"), number_at(entry, "split_saved_misses"));
+}
+
 static void print_struct(FILE *out, const json_t *entry) {
     char *name = clipped(text_at(entry, "name"), COLUMNS - 20);
     uint64_t instances = number_at(entry, "instances");
     char *counted =
         instances > 0 ? xasprintf(" %lu instance%s,", instances, instances == 1 ? "" : "s") : NULL;
     fputc('\n', out);
-    print_wrapped(out, 0, 2, "%s: %lu bytes,%s %lu reads, %lu writes, fragmentation ratio %lu", name,
-                  number_at(entry, "size"), counted != NULL ? counted : "", number_at(entry, "reads"),
-                  number_at(entry, "writes"), number_at(entry, "fragmentation_ratio"));
+    print_wrapped(out, 0, 2, "%s: %lu byte%s,%s %lu reads, %lu writes, fragmentation ratio %lu", name,
+                  number_at(entry, "size"), number_at(entry, "size") == 1 ? "" : "s",
+                  counted != NULL ? counted : "", number_at(entry, "reads"), number_at(entry, "writes"),
+                  number_at(entry, "fragmentation_ratio"));
     free(counted);
     free(name);
     const json_t *sites = json_object_get(entry, "sites"), *kept = json_object_get(entry, "kept");
@@ -208,6 +228,9 @@ static void print_struct(FILE *out, const json_t *entry) {
     }
     print_wrapped(out, 2, 2, "%s", text_at(entry, "note"));
     print_fields(out, json_object_get(entry, "fields"));
+    uint64_t misses = number_at(entry, "misses"), all = number_at(entry, "program_misses");
+    if (best_saving(entry) == 0 && misses > all / 100)
+        fprintf(out, "  It has %s of the program's misses.\n", gh_share_words(misses, all).text);
     print_order(out, entry);
     print_split(out, entry);
     for (size_t i = 0; i < json_array_size(kept); i++)
@@ -215,7 +238,7 @@ static void print_struct(FILE *out, const json_t *entry) {
 }
 
 /* Gives false, and prints nothing, if it would take more than `lines` lines. The first is always printed. */
-static bool print_if_it_fits(FILE *out, const json_t *entry, size_t *lines) {
+static bool print_if_it_fits(FILE *out, const json_t *entry, bool is_first, size_t *lines) {
     char *text = NULL;
     size_t length = 0, needed = 0;
     FILE *draft = open_memstream(&text, &length);
@@ -225,7 +248,7 @@ static bool print_if_it_fits(FILE *out, const json_t *entry, size_t *lines) {
     fclose(draft);
     for (size_t i = 0; i < length; i++)
         needed += text[i] == '\n';
-    bool fits = needed <= *lines || *lines == LINES_IN_FULL;
+    bool fits = needed <= *lines || is_first;
     if (fits) {
         fputs(text, out);
         *lines -= GH_MIN(needed, *lines);
@@ -234,17 +257,13 @@ static bool print_if_it_fits(FILE *out, const json_t *entry, size_t *lines) {
     return fits;
 }
 
-static uint64_t best_saving(const json_t *entry) {
-    return GH_MAX(number_at(entry, "saved_misses"), number_at(entry, "split_saved_misses"));
-}
-
 static void print_briefly(FILE *out, const json_t *structs, size_t first, size_t end) {
     fprintf(out, "\n%-36s %7s %10s %13s %13s %7s %7s\n", "struct", "bytes", "instances", "reads", "writes",
-            "misses", "to save");
+            "misses", "saving");
     for (size_t i = first; i < end; i++) {
         const json_t *entry = json_array_get(structs, i);
         uint64_t all = number_at(entry, "program_misses"), instances = number_at(entry, "instances");
-        char *name = clipped(text_at(entry, "name"), 36);
+        char *name = clipped_in_middle(text_at(entry, "name"), 36);
         fprintf(out, "%-36s %7lu %10s %13lu %13lu %7s %7s\n", name, number_at(entry, "size"),
                 instances > 0 ? gh_count_words(instances).text : "-", number_at(entry, "reads"),
                 number_at(entry, "writes"),
@@ -266,19 +285,20 @@ static void print_heading(FILE *out, const json_t *structs) {
                 best_saving(first) > 0 ? "" : " No safe change of a layout saves much.");
 }
 
-void gh_print_structs(FILE *out, const json_t *structs) {
+void gh_print_structs(FILE *out, const json_t *structs, bool follows_misses) {
     if (!json_is_array(structs))
         return;
-    size_t count = json_array_size(structs), shown = 0, lines = LINES_IN_FULL;
+    size_t count = json_array_size(structs), shown = 0,
+           lines = follows_misses ? LINES_BESIDE_MISSES : LINES_IN_FULL;
     if (count == 0) {
-        fputs("Field heat: no struct has enough accesses. Lower report_threshold in ESAN_OPTIONS, and\n"
-              "check that the program has debug information. The compiler does not instrument a local\n"
-              "variable whose address never leaves its function.\n",
+        fputs("Field heat: no struct was counted report_threshold times (in ESAN_OPTIONS). gcc instruments "
+              "no local\n"
+              "variable whose address is never taken; clang does. Structs also need debug information.\n",
               out);
         return;
     }
     print_heading(out, structs);
-    while (shown < count && print_if_it_fits(out, json_array_get(structs, shown), &lines))
+    while (shown < count && print_if_it_fits(out, json_array_get(structs, shown), shown == 0, &lines))
         shown++;
     size_t end = GH_MIN(count, shown + BRIEF_ROWS);
     if (shown < count) {
