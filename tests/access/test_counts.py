@@ -170,5 +170,6 @@ def test_structs_that_go_through_ioctl_and_socket_options_are_counted(glassheap,
         }""")
     run(glassheap, "cc", *command.split(), tmp_path / "calls.c", "-o", tmp_path / "calls")
     structs = record(glassheap, tmp_path, tmp_path / "calls", ESAN_OPTIONS="report_threshold=0")
-    assert field_counts(structs["window"])["columns"] == field_counts(structs["lingering"])["seconds"] == (1, 1)
+    assert field_counts(structs["window"])["columns"] == (1, 1)
+    assert field_counts(structs["lingering"])["seconds"] == (1, 1)
     assert field_counts(structs["terminal"]) == {"number": (0, 1), "spare": (0, 0)}

@@ -137,7 +137,8 @@ def test_sites_of_a_running_process(glassheap, life):
 
 
 def touched_by_site(text):
-    return {site: touched for touched, site in re.findall(r"(?m)^ .* ([\d.]+ \wiB) .*\d(?: \w)?  (\w+)", text)}
+    rows = re.findall(r"(?m)^ .* ([\d.]+ \wiB) .*\d(?: \w)?  (\w+)", text)
+    return {site: touched for touched, site in rows}
 
 
 def test_addresses_that_leave_the_heap_lose_their_site(life):
