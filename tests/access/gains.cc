@@ -46,6 +46,7 @@ template <typename All, typename Get> static long walk(All &all, Get get) {
 
 template <typename Pointer, typename Make> static long walk_pointers(Make make) {
     std::vector<Pointer> all;
+    all.reserve(INSTANCES);
     for (int i = 0; i < INSTANCES; i++)
         all.push_back(make());
     return walk(all, [](Pointer &it) -> Node & { return *it; });
@@ -54,7 +55,7 @@ template <typename Pointer, typename Make> static long walk_pointers(Make make) 
 template <typename All> static long walk_values() {
     All all;
     for (int i = 0; i < INSTANCES; i++)
-        all.push_back(Node());
+        all.push_back(Node()); // NOLINT(performance-inefficient-vector-operation): it should grow
     return walk(all, [](Node &it) -> Node & { return it; });
 }
 

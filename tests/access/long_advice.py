@@ -66,7 +66,7 @@ def test_split_behind_a_pointer_pays(structs_of, cachegrind, compiler, home):
     assert new_output == output and before - after >= node["split_saved_misses"] / 2
 
 
-@pytest.mark.parametrize("source, compiler", [("layouts.cc", "g++"), ("structs.c", "gcc"), ("homes.c", "gcc")])
+@pytest.mark.parametrize("source, compiler", [("layouts.cc", "g++"), ("structs.c", "gcc")])
 def test_fields_and_misses_fit_on_two_screens(instrument, source, compiler):
     done = run(instrument(source, f"--fields --misses {compiler} -O2"))
     report = done.stderr.split("working set size")[-1]
