@@ -8,7 +8,8 @@
 
 static json_t *counter_json(const struct gh_field_counts *counts, const struct gh_counter *counter) {
     static const char *const memories[] = {"heap", "global", "thread", "stack", "other"};
-    static const char *const kinds[] = {"plain", "atomic", "copy", "fill", "compare", "text", "io"};
+    static const char *const kinds[] = {"plain", "atomic", "copy",   "fill", "compare",
+                                        "text",  "io",     "assign", "clear"};
     const struct gh_group *group = gh_counter_group(counts, counter);
     struct gh_instruction instruction;
     gh_read_instruction(counts, counter, &instruction);
