@@ -362,11 +362,12 @@ USE(copy_mapped) {
 }
 
 // clang-format off
-#define USES(X) X(nothing) X(zero_members) X(zero_all) X(literal) X(local) X(assign) X(copy_members) X(text) \
-    X(container_of) X(qsort) X(swap) X(fetch) X(keep_copy) X(helper) X(overlay) X(overlay_unrolled) X(overlay_index) X(overlay_callee) \
-    X(overlay_vector) X(wide) X(copy_part) X(clear_part) X(clear_end) X(compare_start) X(compare_differing) X(cast) \
-    X(cast_in_place) X(cast_middle) X(buffer) X(stack_buffer) X(constant) X(copy_in) X(copy_constant) \
-    X(copy_out) X(read) X(mapped) X(copy_mapped)
+#define USES(X) X(nothing) X(zero_members) X(zero_all) X(literal) X(local) X(assign) X(copy_members) \
+    X(text) X(container_of) X(qsort) X(swap) X(fetch) X(keep_copy) X(helper) X(overlay) \
+    X(overlay_unrolled) X(overlay_index) X(overlay_callee) X(overlay_vector) X(wide) X(copy_part) \
+    X(clear_part) X(clear_end) X(compare_start) X(compare_differing) X(cast) X(cast_in_place) \
+    X(cast_middle) X(buffer) X(stack_buffer) X(constant) X(copy_in) X(copy_constant) X(copy_out) X(read) \
+    X(mapped) X(copy_mapped)
 // clang-format on
 
 int main(int argc, char **argv) {
