@@ -8,10 +8,12 @@
 #include "access/runtime/stamps.h"
 #include "base/options.h"
 #include "base/sys.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 
 /* Keeps reports from interleaving. Its holder may be interrupted by a signal handler that asks for another.
  */
@@ -149,4 +151,14 @@ void gh_print_access_report(void) {
     GH_STORE(reporting_thread, 0);
     gh_unlock(&report_lock);
     GH_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, 0, sizeof blocked);
+}
+
+void __glassheap_before_close(const void *stream) {
+    struct gh_text path = gh_text_of(gh_options.log_path);
+    bool goes_to_errors = path.length == 0 || gh_text_is(path, "stderr");
+    if (stream == stderr ? !goes_to_errors : stream != stdout || !gh_text_is(path, "stdout"))
+        return;
+    int saved_errno = errno;
+    gh_print_access_report();
+    errno = saved_errno;
 }

@@ -182,3 +182,10 @@ def test_questions_and_preprocessing_pass_through(folder):
 def test_refusals_name_the_cause(folder, arguments, status, message):
     done = subprocess.run(["glassheap", "cc", *arguments.split()], capture_output=True, text=True)
     assert done.returncode == status and message in done.stderr
+
+
+@pytest.mark.parametrize("stream, options", [("stderr", ""), ("stdout", "log_path=stdout")])
+def test_the_report_comes_before_the_program_closes_its_streams(instrument, stream, options):
+    done = run(instrument("closer.c", "gcc -O2"), ESAN_OPTIONS=options)
+    assert (done.stdout + done.stderr).count("total working set size") == 1
+    assert "total working set size" in getattr(done, stream)

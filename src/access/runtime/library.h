@@ -12,6 +12,9 @@ GH_HOOK_API void __glassheap_map_shadow(void);
 /* From the first constructor of each instrumented module; `inside` is any address in it. */
 GH_HOOK_API void __glassheap_start_module(int hooks_version, int counts_fields, const void *inside);
 
+/* Prints the report, if it goes to that FILE. */
+GH_HOOK_API void __glassheap_before_close(const void *stream);
+
 /* Marks the shadow and counts towards fields. A hook jumps to it, so that it finds the return address and the
  * stack pointer of the code that makes the access. */
 GH_HOOK_API void __glassheap_count(uintptr_t address, size_t bytes, int is_write);

@@ -39,6 +39,14 @@
             __VA_ARGS__;                                                       \
     }
 
+#define WRAP_BEFORE(type, name, parameters, arguments, ...) \
+    type __real_##name parameters;                          \
+    WRAPPER type __wrap_##name parameters {                 \
+        if (gh_module_has_shadow)                           \
+            __VA_ARGS__;                                    \
+        return __real_##name arguments;                     \
+    }
+
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* This module's bounds, from the linker. */

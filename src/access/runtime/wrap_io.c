@@ -97,6 +97,9 @@ WRAP(int, vsnprintf, (char *to, size_t n, const char *format, va_list values), (
 WRAP(int, vsprintf, (char *to, const char *format, va_list values), (to, format, values),
      WRITES(to, MOVED(SIZE_MAX)))
 
+/* Many programs close their standard streams in an exit handler, ahead of the report. */
+WRAP_BEFORE(int, fclose, (FILE *file), (file), __glassheap_before_close(file))
+
 /* What _FORTIFY_SOURCE turns them into. */
 WRAP(ssize_t, __read_chk, (int fd, void *to, size_t n, size_t room), (fd, to, n, room), WRITES(to, MOVED(n)))
 WRAP(ssize_t, __pread_chk, (int fd, void *to, size_t n, off_t at, size_t room), (fd, to, n, at, room),
