@@ -165,6 +165,8 @@ static void count_in_spread(struct gh_spread *spread, uint64_t first_offset, uin
 
 bool gh_counter_add(struct gh_counter *counter, uint64_t offset, size_t bytes, uint64_t weight) {
     gh_raise_to(&counter->longest_bytes, bytes);
+    if (bytes > GH_MAX_WIDTH_BYTES)
+        GH_ADD(counter->long_bytes, weight * bytes);
     if (counter->offset == offset) {
         GH_ADD(counter->count, weight);
         return true;

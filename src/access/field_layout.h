@@ -93,6 +93,7 @@ struct gh_counter {
     uint32_t spread; /* 1 + the index of the record of its other offsets, or 0 */
     uint32_t instruction;
     uint64_t longest_bytes; /* of its accesses */
+    uint64_t long_bytes;    /* the sum over its accesses, if they are above GH_MAX_WIDTH_BYTES */
 
     uintptr_t pc;      /* the return address of the hook or the call */
     uintptr_t address; /* of the first access */

@@ -29,6 +29,33 @@ union either {
 struct also_local {
     volatile long value, other;
 };
+struct in_hookless {
+    volatile long value, other;
+};
+struct around {
+    long first;
+    struct in_hookless part;
+};
+struct in_loop {
+    volatile long value, other;
+};
+struct constant {
+    long value, other;
+};
+struct split {
+    volatile long sum;
+    char cold[120];
+    volatile int step;
+};
+struct handed_on {
+    volatile long value, other;
+};
+struct swept {
+    long value, other[2];
+};
+struct torn {
+    long value, other[2];
+};
 struct large {
     long first;
     char text[600];
@@ -88,6 +115,60 @@ static APART void use_local_too(void) {
     free(block);
 }
 
+static APART void use_without_hooks(void) {
+    struct around local;
+    local.part.value = 1;
+    local.part.other = local.part.value;
+}
+
+static APART void use_unhooked(void) {
+    static const struct constant constants[2] = {{1, 2}, {3, 4}};
+    struct in_hookless *volatile first = malloc(sizeof *first);
+    struct in_loop *volatile second = malloc(sizeof *second), locals[COUNT];
+    struct constant *volatile third = malloc(sizeof *third);
+    for (int i = 0; i < COUNT; i++)
+        locals[i].other = 1;
+    for (int i = 0; i < count; i++) {
+        first->value = second->value = third->value = constants[i % 2].other;
+        use_without_hooks();
+    }
+    sink = locals[1].other;
+    free(first);
+    free(second);
+    free(third);
+}
+
+static APART void use_split_local(void) {
+    struct split local = {0};
+    for (int i = 0; i < count; i++)
+        local.sum += local.step;
+}
+
+static APART long read_other(const struct handed_on *instance) {
+    return instance->other;
+}
+
+/* Its address is taken, but does not outlive the call. */
+static APART void use_handed_on(void) {
+    struct handed_on local;
+    for (int i = 0; i < count; i++) {
+        local.other = 1;
+        sink = read_other(&local);
+    }
+}
+
+static APART void use_sweeps(void) {
+    struct swept *volatile swept = malloc(COUNT * sizeof *swept);
+    struct torn *volatile torn = malloc(COUNT * sizeof *torn);
+    for (int i = 0; i < count; i++)
+        swept[i].value = torn[i].value = 1;
+    for (int parts = 1; parts <= count / 1000; parts++)
+        memset(swept, 0, (size_t)(count / parts) * sizeof *swept);
+    memset(torn, 0, (size_t)count + 1);
+    free(swept);
+    free(torn);
+}
+
 static APART void use_long_fills(void) {
     struct large *volatile large = malloc(sizeof *large);
     for (int i = 0; i < count; i++) {
@@ -108,6 +189,10 @@ int main(int argument_count, char **arguments) {
     use_text_and_structs();
     use_union();
     use_local_too();
+    use_unhooked();
+    use_split_local();
+    use_handed_on();
+    use_sweeps();
     use_long_fills();
     use_cast();
     use_through_numbers(argument_count > 1 ? atol(arguments[1]) : 4 * COUNT);

@@ -1,4 +1,4 @@
-"""Reads the `structs` of a report, and knows the right ones for homes.c and containers.cc."""
+"""Reads the `structs` of a report, and knows the right ones for homes.c, containers.cc and the idioms."""
 
 import json
 
@@ -10,6 +10,11 @@ IN_C = ["clipped", "stretched", "element", "member", "far", "part", "by_field", 
         "local", "pooled", "pooled_too", "mapped", "in_static_pool", "switched"]
 IN_CXX = ["InVector", "InList", "InMap", "InHashMap", "InDeque", "Unique", "Shared", "InNewArray",
           "Inherited", "Heir", "Caught"]
+C_IDIOMS = ["contained", "backwards", "previous", "first_tenant", "second_tenant", "in_arena", "in_arena_too",
+            "before_data", "with_bits", "anonymous", "anonymous_too", "in_grid", "resized", "tagged", "in_variant",
+            "packed", "in_slab", "in_frame", "early", "late"]
+CXX_IDIOMS = ["InRows", "InMappedList", "OwnedInMap", "SharedInVector", "Reversed", "Captured", "Visited",
+              "Optional", "InStdArray", "SecondBase", "Both", "InPair", "one::Twin", "two::Twin"]
 
 
 def record(glassheap, folder, *command, **environment):
@@ -26,10 +31,10 @@ def counts(struct):
     return {field["name"]: (field["reads"], field["writes"]) for field in struct["fields"]}
 
 
-def check_uses(structs, names, may_be_likely=()):
+def check_uses(structs, names, may_be_likely=(), uses=USES):
     found = {name: [counts(structs[name])[field] for field in ("hot", "cold", "warm")]
              for name in names if name in structs}
-    assert found == {name: [(USES, 0), UNUSED, (0, USES)] for name in names}
+    assert found == {name: [(uses, 0), UNUSED, (0, uses)] for name in names}
     assert {name for name in names if structs[name]["certainty"] != "certain"} <= set(may_be_likely)
 
 
@@ -51,3 +56,17 @@ def check_containers(structs):
     assert set(structs) - set(IN_CXX) <= {"Scanner", "World", "Shape"}, "no text, and no node of the library"
     assert counts(structs["Scanner"]) == {
         "a": UNUSED, "b": UNUSED, "spare": UNUSED, "text": (40000, 1), "position": (0, 40000)}
+
+
+def check_c_idioms(structs, uses=USES):
+    sized = {"in_sized_frame"} & set(structs)  # the optimiser may not say where it is
+    check_uses(structs, [*C_IDIOMS, *sized], ["previous"], uses)
+    assert set(structs) - set(C_IDIOMS) - sized <= {"link"}
+    assert structs["in_slab"]["instances"] == 100
+
+
+def check_cxx_idioms(structs, uses=USES):
+    check_uses(structs, CXX_IDIOMS, uses=uses)
+    for name, reads in ("Alternative", uses), ("VirtualBase", 2 * uses):
+        assert counts(structs[name])["hot"] == (reads, 0) or structs[name]["certainty"] == "likely"
+    assert structs["SecondBase"]["instances"] == 1

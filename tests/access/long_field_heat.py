@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from esan_text import run
-from field_counts import check_containers, check_homes, record
+from field_counts import check_c_idioms, check_containers, check_cxx_idioms, check_homes, record
 
 HERE = Path(__file__).resolve().parent
 FLAGS = ["-O0", "-O1", "-O2", "-O3", "-Os", "-O2 -fno-pie -no-pie -gdwarf-4", "-O0 -gdwarf-4",
@@ -27,6 +27,16 @@ def test_c(glassheap, instrument, tmp_path, compiler, flags):
 @pytest.mark.parametrize("compiler", ["g++", "clang++-19"])
 def test_cxx(glassheap, instrument, tmp_path, compiler, flags):
     check_containers(record(glassheap, tmp_path, instrument("containers.cc", f"--fields {compiler} {flags}")))
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O1", "-O2"])
+@pytest.mark.parametrize("source, compiler, check", [
+    ("idioms.c", "gcc", check_c_idioms), ("idioms.c", "clang-19", check_c_idioms),
+    ("idioms.cc", "g++ -std=c++17", check_cxx_idioms), ("idioms.cc", "clang++-19 -std=c++17", check_cxx_idioms)])
+def test_idioms_in_short_and_long_runs(glassheap, instrument, tmp_path_factory, source, compiler, check, level):
+    program = instrument(source, f"--fields {compiler} {level}")
+    for uses in (2000, 200_000 if level == "-O0" else 4_000_000):
+        check(record(glassheap, tmp_path_factory.mktemp("recording"), program, str(uses)), uses)
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])

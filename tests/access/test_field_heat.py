@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 from esan_text import run
-from field_counts import USES, check_containers, check_homes, counts, record
+from field_counts import C_IDIOMS, USES, check_c_idioms, check_containers, check_homes, counts, record
 
+HERE = Path(__file__).resolve().parent
 USUAL = "--fields gcc -O2"
 BOTH = [USUAL, "--fields clang-19 -O2"]
 
@@ -74,6 +75,40 @@ def test_what_cannot_be_known_is_not_certain(instrument, recorded, command):
     assert ("A local variable" in also_local.get("note", "")) == ("gcc" in command)
     assert counts(structs["(unknown type)"]) == {"+0": (0, USES), "+48": (USES, 0)}
     assert "GLASSHEAP_TYPES" in structs["(unknown type)"]["note"]
+
+
+@pytest.mark.parametrize("command", BOTH)
+def test_idioms(instrument, recorded, command):
+    check_c_idioms(recorded(instrument("idioms.c", command)))
+
+
+@pytest.mark.parametrize("command", BOTH)
+def test_locals_and_constants_count_or_leave_a_doubt(instrument, recorded, command):
+    structs = recorded(instrument("doubts.c", command))
+    assert (counts(structs["handed_on"])["other"], structs["handed_on"]["certainty"]) == ((USES, USES), "certain")
+    for name, other in ("in_hookless", (0, USES)), ("in_loop", (1, USES)), ("constant", (USES, 0)):
+        if "gcc" in command:
+            assert structs[name]["certainty"] == "likely" and "not counted under gcc" in structs[name]["note"]
+        else:
+            assert (counts(structs[name])["other"], structs[name]["certainty"]) == (other, "certain")
+    if "clang" in command:
+        assert counts(structs["split"]) == {"sum": (USES, USES + 1), "cold": (0, 0), "step": (USES, 1)}
+
+
+def test_fills_of_arrays_count_for_each_element(instrument, recorded):
+    structs = recorded(instrument("doubts.c", USUAL))
+    assert counts(structs["swept"]) == {"value": (0, USES + 3000), "other": (0, 3000)}
+    assert (structs["swept"]["certainty"], structs["torn"]["certainty"]) == ("certain", "likely")
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_aarch64_code_is_typed(program, tmp_path, level):
+    run("aarch64-linux-gnu-gcc", level, "-g", "-fsanitize=thread", "-shared", "-fPIC", "-nostdlib",
+        "-fstack-reuse=none", "-Wl,--build-id=none", HERE / "idioms.c", "-o", tmp_path / "idioms.so")
+    proven = set(run(program("access_read_claims"), tmp_path / "idioms.so").stdout.split())
+    assert {f"{name}.{field}" for name in C_IDIOMS for field in ("hot", "warm")} - proven <= {
+        "previous.hot", "previous.warm", "in_variant.hot", "in_variant.warm"}
+    assert not [field for field in proven if field.endswith(".cold")]
 
 
 @pytest.mark.parametrize("command", BOTH)

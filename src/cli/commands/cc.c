@@ -78,6 +78,9 @@ static void add_clang_flags(void) {
      */
     if (fields)
         add_flags("-fstandalone-debug -fno-vectorize -fno-slp-vectorize -fno-unroll-loops " CALLS_STAY_CALLS);
+    /* The debug information does not say when a shared slot of the stack passes to the next variable. */
+    if (fields)
+        add_flags("-mllvm -no-stack-coloring");
     bool emits_bitcode = inlines_hooks() && build.request.optimises && !build.request.wants_assembly;
     if (emits_bitcode)
         add_flags(lto_flag());
@@ -116,6 +119,9 @@ static void add_gcc_flags(void) {
     add_flags("-U__SANITIZE_THREAD__ --param=tsan-instrument-func-entry-exit=0 " CALLS_STAY_CALLS);
     if (build.compiler.major_version >= 11)
         add_flags("-Wno-tsan");
+    /* With points-to analysis, a local whose address stays in its function gets only some of its hooks. */
+    if (fields)
+        add_flags("-fno-tree-pta -fstack-reuse=none");
     /* A function that is handed the fields in place of the pointer no longer shows what type it used, nor an
      * unrolled loop that it walks over members. */
     if (fields)
@@ -254,7 +260,7 @@ static const struct gh_flag flags[] = {
     {.name = "fields",
      .kind = GH_FLAG_SWITCH,
      .value = &fields,
-     .help = "also count the reads and writes of each field of heap and global structs"},
+     .help = "also count the reads and writes of each field of its structs"},
     {.name = "misses",
      .kind = GH_FLAG_SWITCH,
      .value = &misses,

@@ -11,6 +11,7 @@ enum {
     MAX_FUEL = 1 << 17,
     FUEL_FOR_NODE = 64,
     MAX_VISITS = 96,
+    STEPS_OF_ALLOCA = 16,
     WORD_BYTES = 8,
     LARGEST_RESULT_IN_REGISTERS_BYTES = 16,
 };
@@ -185,6 +186,18 @@ static struct gh_offer offer_of_call(const struct trace *trace, struct gh_value 
     return offer_of_pointer(trace, &holder, value.offset, stride);
 }
 
+/* Whether a sum soon becomes the stack pointer, as for alloca. It then points to none of the frame's
+ * variables.
+ */
+static bool makes_room(const struct gh_flow *flow, uint32_t sum) {
+    uint8_t stack_pointer = gh_machine_of(flow->decoder)->stack_pointer;
+    for (uint32_t i = sum; i < flow->steps.count && i - sum < STEPS_OF_ALLOCA; i++)
+        if (flow->steps.items[i].to == stack_pointer && flow->steps.items[i].operation == GH_DO_SET &&
+            (i == sum || flow->operands[i].first.node == GH_NODE_OF_STEP + sum))
+            return true;
+    return false;
+}
+
 /* Either operand may be the pointer. */
 static struct gh_offer offer_of_sum(struct trace *trace, struct gh_value value, uint64_t stride) {
     uint32_t step = value.node - GH_NODE_OF_STEP;
@@ -237,7 +250,7 @@ static bool is_said_around(const struct gh_type_fact *facts, size_t count, const
     return false;
 }
 
-static void add_facts(struct trace *trace, struct gh_value_at use, uint64_t stride,
+static void add_facts(struct trace *trace, struct gh_value_at use, uint64_t stride, bool wants_pieces,
                       struct gh_offers *offers) {
     struct search *search = trace->search;
     const struct gh_flow *flow = search->flow;
@@ -250,6 +263,8 @@ static void add_facts(struct trace *trace, struct gh_value_at use, uint64_t stri
         const struct gh_type_fact *fact = &facts[i];
         uint64_t offset = use.value.offset - fact->offset;
         bool is_in_scope = use.step >= fact->first && use.step < fact->end;
+        if (wants_pieces ? offset - fact->piece_offset >= fact->piece_bytes : fact->piece_bytes != 0)
+            continue;
         if (is_shared && (offset >= fact->type->size_bytes || fact->type->is_node ||
                           (!is_in_scope && (!gh_has_members(fact->type) || search->fuel < 0))))
             continue;
@@ -259,6 +274,7 @@ static void add_facts(struct trace *trace, struct gh_value_at use, uint64_t stri
         struct gh_offer offer =
             gh_offer_of(fact->type, offset, stride, trace->width_bytes, fact->is_variable);
         offer.origin = is_in_scope ? GH_FROM_SCOPE : is_near ? GH_FROM_NEARBY : GH_FROM_AFAR;
+        offer.claim.is_piece = wants_pieces;
         offer.depth = is_in_scope ? fact->depth : 0;
         enum gh_strength limit = offer.origin == GH_FROM_AFAR || (is_shared && !is_in_scope) ||
                                          (fact->type->is_node && fact->offset != 0)
@@ -285,7 +301,10 @@ static struct gh_offer trace_address(struct trace *trace, struct gh_value_at use
         return seen == SEEN_BEFORE ? NEUTRAL : NOTHING;
     struct gh_offers offers;
     offers.count = 0;
-    add_facts(trace, use, stride, &offers);
+    add_facts(trace, use, stride, false, &offers);
+    /* A piece may also be in a slot that is spilled to, but no hook is given one of those. */
+    if (value.node == GH_NODE_FRAME && offers.count == 0 && search->load_count == 0)
+        add_facts(trace, use, stride, true, &offers);
 
     const struct gh_code_step *step = gh_step_of_node(search->flow, value.node);
     struct gh_offer derived[2] = {0};
@@ -296,7 +315,9 @@ static struct gh_offer trace_address(struct trace *trace, struct gh_value_at use
             search->surroundings->global_at(search->surroundings->context, value.offset, &offset);
         derived[0] = gh_offer_of(type, offset, stride, trace->width_bytes, true);
     } else if (step != NULL && step->operation == GH_DO_SET) {
-        derived[0] = offer_of_sum(trace, value, stride);
+        derived[0] = makes_room(search->flow, value.node - GH_NODE_OF_STEP)
+                         ? NOTHING
+                         : offer_of_sum(trace, value, stride);
     } else if (step != NULL && step->operation == GH_DO_CALL) {
         derived[0] = search->flow->operands[value.node - GH_NODE_OF_STEP].effect == GH_CALL_LOADS
                          ? offer_of_load(trace, value, stride)

@@ -24,6 +24,7 @@ struct gh_type_claim {
     struct gh_spot outer, inner;
     bool is_indexed; /* within an array member, so the offsets are those of just one of its elements */
     bool is_local;   /* in the function's own frame */
+    bool is_piece;   /* of a variable that was split, so that its other members are elsewhere */
     bool is_fixed;   /* always the same address */
 };
 

@@ -1,8 +1,8 @@
 #include "cli/probes/fields/code.h"
 
-#include "base/search.h"
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
+#include "cli/probes/fields/unhooked.h"
 
 #include <dwarf.h>
 #include <libiberty/splay-tree.h>
@@ -26,10 +26,15 @@ struct gh_code {
     struct gh_address_ranges global_ranges[2]; /* to indices of `globals`; the second for thread-local ones */
     splay_tree callees;                        /* an address to its struct callee */
     splay_tree claims; /* a return address and an operand to its struct gh_type_claim */
+    /* gcc's variables in frames, until their functions have been searched for unhooked ones. */
+    struct local {
+        Dwarf_Die function, variable;
+    } *locals;
+    size_t local_count, local_capacity;
 
     /* The function that was read last. */
     Dwarf_Die function;
-    bool has_flow;
+    bool has_flow, has_run;
     struct gh_flow flow;
     struct gh_type_facts facts;
 };
@@ -37,7 +42,9 @@ struct gh_code {
 /* ---- The walk over the file's types and globals ---- */
 
 struct walk {
+    struct gh_code *code;
     struct gh_shapes *shapes;
+    bool is_from_gcc;
     struct variable_found {
         Dwarf_Die die;
         uint64_t address;
@@ -46,15 +53,22 @@ struct walk {
     size_t count, capacity;
 };
 
-static void note_variable(struct walk *walk, Dwarf_Die *die) {
+static void note_variable(struct walk *walk, Dwarf_Die *die, Dwarf_Die *function) {
     Dwarf_Attribute location;
     Dwarf_Op *ops;
     size_t length;
     struct variable_found found = {.die = *die};
     if (dwarf_attr(die, DW_AT_location, &location) == NULL ||
         dwarf_whatform(&location) == DW_FORM_sec_offset || dwarf_getlocation(&location, &ops, &length) != 0 ||
-        length == 0 || length > 2 || !gh_constant_of(&location, ops, &found.address))
+        length == 0 || length > 2)
         return;
+    if (!gh_constant_of(&location, ops, &found.address)) {
+        if (walk->is_from_gcc && function != NULL && length == 1 && ops->atom >= DW_OP_breg0 &&
+            ops->atom != DW_OP_regx)
+            *GH_APPEND(walk->code->locals, walk->code->local_count, walk->code->local_capacity) =
+                (struct local){*function, *die};
+        return;
+    }
     found.is_thread_local =
         length == 2 && (ops[1].atom == DW_OP_form_tls_address || ops[1].atom == DW_OP_GNU_push_tls_address);
     if (length == 2 && ops[1].atom == DW_OP_plus_uconst)
@@ -64,24 +78,26 @@ static void note_variable(struct walk *walk, Dwarf_Die *die) {
     *GH_APPEND(walk->variables, walk->count, walk->capacity) = found;
 }
 
-static void walk_children(struct walk *walk, Dwarf_Die *parent, const char *scope, int nesting) {
+static void walk_children(struct walk *walk, Dwarf_Die *parent, Dwarf_Die *function, const char *scope,
+                          int nesting) {
     Dwarf_Die die;
     for (int end = dwarf_child(parent, &die); end == 0 && nesting < MAX_NESTING;
          end = dwarf_siblingof(&die, &die)) {
         int tag = dwarf_tag(&die);
         bool is_struct = tag == DW_TAG_structure_type || tag == DW_TAG_class_type;
-        if (tag == DW_TAG_variable)
-            note_variable(walk, &die);
+        if (tag == DW_TAG_variable || (tag == DW_TAG_formal_parameter && walk->is_from_gcc))
+            note_variable(walk, &die, function);
         if (is_struct || tag == DW_TAG_typedef)
             gh_shapes_declare(walk->shapes, &die, scope);
         if (dwarf_haschildren(&die) <= 0)
             continue;
-        if (tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block) {
-            walk_children(walk, &die, "", nesting + 1);
+        if (tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block ||
+            (tag == DW_TAG_inlined_subroutine && walk->is_from_gcc)) {
+            walk_children(walk, &die, tag == DW_TAG_subprogram ? &die : function, "", nesting + 1);
         } else if (is_struct || tag == DW_TAG_union_type || tag == DW_TAG_namespace) {
             const char *name = dwarf_diename(&die);
             char *inner_scope = name != NULL ? concat(scope, name, "::", NULL) : xstrdup(scope);
-            walk_children(walk, &die, inner_scope, nesting + 1);
+            walk_children(walk, &die, NULL, inner_scope, nesting + 1);
             free(inner_scope);
         }
     }
@@ -97,6 +113,7 @@ static void add_global(struct gh_code *code, struct variable_found *found) {
     const char *name = dwarf_diename(&found->die);
     if (type == NULL || name == NULL)
         return;
+    gh_note_if_constant(&found->die, type);
     uint64_t start = range_start(found->address, found->is_thread_local);
     gh_address_ranges_add(&code->global_ranges[found->is_thread_local], start, start + type->size_bytes,
                           code->global_count);
@@ -115,12 +132,15 @@ struct gh_code *gh_code_open(Elf *elf, struct gh_image *image, struct gh_shapes 
     gh_binary_open(&code->binary, elf);
     code->decoder = gh_decoder_open(&code->binary);
 
-    struct walk walk = {.shapes = shapes};
+    struct walk walk = {.code = code, .shapes = shapes};
     Dwarf_Die unit, split;
     uint8_t type;
     for (Dwarf_CU *at = NULL;
-         dwarf_get_units(gh_image_dwarf(image), at, &at, NULL, &type, &unit, &split) == 0;)
-        walk_children(&walk, type == DW_UT_skeleton && split.addr != NULL ? &split : &unit, "", 0);
+         dwarf_get_units(gh_image_dwarf(image), at, &at, NULL, &type, &unit, &split) == 0;) {
+        Dwarf_Die *root = type == DW_UT_skeleton && split.addr != NULL ? &split : &unit;
+        walk.is_from_gcc = gh_is_from_gcc(root);
+        walk_children(&walk, root, NULL, "", 0);
+    }
     for (size_t i = 0; i < walk.count; i++)
         add_global(code, &walk.variables[i]);
     for (size_t i = 0; i < GH_COUNT_OF(code->global_ranges); i++)
@@ -143,6 +163,7 @@ void gh_code_close(struct gh_code *code) {
     for (size_t i = 0; i < code->global_count; i++)
         free(code->globals[i].name);
     free(code->globals);
+    free(code->locals);
     for (size_t i = 0; i < GH_COUNT_OF(code->global_ranges); i++)
         free(code->global_ranges[i].items);
 
@@ -277,49 +298,6 @@ static const struct callee *hook_called_at(struct gh_code *code, uint32_t step) 
     return callee->is_hook ? callee : NULL;
 }
 
-static bool is_from_gcc(Dwarf_Die *function) {
-    Dwarf_Die unit;
-    Dwarf_Attribute attribute;
-    const char *producer = dwarf_diecu(function, &unit, NULL, NULL) != NULL
-                               ? dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &attribute))
-                               : NULL;
-    return producer != NULL && starts_with(producer, "GNU");
-}
-
-static void mark_unhooked(struct gh_type *type) {
-    while (type->kind == GH_ARRAY)
-        type = type->element;
-    if (gh_shape_of_type(type) != NULL)
-        gh_shape_of_type(type)->has_unhooked_local = true;
-}
-
-/* gcc calls no hook for a variable whose address is never taken. */
-static void note_unhooked(struct gh_code *code) {
-    const struct gh_flow *flow = &code->flow;
-    const struct gh_machine *machine = gh_machine_of(code->decoder);
-    struct gh_address_ranges taken = {0};
-    for (size_t i = 0; i < flow->steps.count; i++) {
-        const struct gh_code_step *step = &flow->steps.items[i];
-        const struct gh_operands *sum = &flow->operands[i];
-        uint64_t address = GH_THREAD_POINTER + sum->first.offset + sum->second.offset;
-        if (step->operation == GH_DO_SET && step->to != machine->stack_pointer &&
-            (sum->first.node == GH_NODE_FRAME || sum->second.node == GH_NODE_FRAME) &&
-            (step->to != GH_SCRATCH || (step[1].operation == GH_DO_SET && step[1].to != GH_SCRATCH)))
-            gh_address_ranges_add(&taken, address, address + 1, 0);
-    }
-    gh_address_ranges_sort(&taken);
-    size_t count;
-    const struct gh_type_fact *facts = gh_facts_about(&code->facts, GH_NODE_FRAME, &count);
-    for (size_t i = 0; i < count; i++) {
-        uint64_t start = GH_THREAD_POINTER + facts[i].offset, size_bytes = facts[i].type->size_bytes;
-        size_t rank = GH_RANK(taken.items, taken.count, start, start + size_bytes);
-        if (facts[i].is_variable && gh_has_members(facts[i].type) && size_bytes > sizeof(void *) &&
-            (rank == 0 || taken.items[rank - 1].start < start))
-            mark_unhooked(facts[i].type);
-    }
-    free(taken.items);
-}
-
 static void read_function(struct gh_code *code, Dwarf_Die *function) {
     forget_function(code);
     code->function = *function;
@@ -335,20 +313,53 @@ static void read_function(struct gh_code *code, Dwarf_Die *function) {
         entry = ranges.items[0].start;
     gh_address_ranges_sort(&ranges);
     code->has_flow = gh_follow_flow(&code->flow, &ranges, entry);
-    if (code->has_flow) {
+    if (code->has_flow)
         gh_read_variables(code->table, &code->flow, function, &code->facts);
-        if (is_from_gcc(function))
-            note_unhooked(code);
-    }
     free(ranges.items);
+}
+
+struct interest {
+    gh_shape_test *matters;
+    const void *context;
+    bool is_found;
+};
+
+static void note_interest(void *context, struct gh_shape *shape) {
+    struct interest *interest = context;
+    interest->is_found |= !shape->has_unhooked_instance && interest->matters(interest->context, shape);
+}
+
+void gh_code_find_unhooked(struct gh_code *code, gh_shape_test *matters, const void *context) {
+    size_t kept = 0;
+    for (size_t i = 0; i < code->local_count && code->decoder != NULL; i++) {
+        struct local local = code->locals[i];
+        struct interest interest = {matters, context, false};
+        struct gh_type *type = gh_declared_type(code->table, &local.variable);
+        if (!gh_has_members(type) || local.function.addr == code->function.addr)
+            continue;
+        gh_visit_structs(type, 0, type->size_bytes, note_interest, &interest);
+        if (!interest.is_found) {
+            code->locals[kept++] = local;
+            continue;
+        }
+        read_function(code, &local.function);
+        code->has_run = false;
+        if (code->has_flow && gh_may_run_unseen(&code->flow))
+            gh_note_unhooked_locals(&code->flow, &code->facts);
+    }
+    code->local_count = kept;
 }
 
 static struct gh_type_claim find_claim(struct gh_code *code, struct gh_operand operand) {
     Dwarf_Die function;
     if (code->decoder == NULL || !gh_image_function_at(code->image, operand.return_address - 1, &function))
         return (struct gh_type_claim){0};
-    if (function.addr != code->function.addr)
+    if (function.addr != code->function.addr || !code->has_run) {
         read_function(code, &function);
+        code->has_run = true;
+        if (code->has_flow && gh_is_from_gcc(&function))
+            gh_note_unhooked_locals(&code->flow, &code->facts);
+    }
     uint32_t after = code->has_flow ? gh_step_from(&code->flow, operand.return_address) : 0;
     /* The last step is not an instruction's. */
     while (after > 0 && code->flow.steps.items[after - 1].length_bytes == 0)

@@ -29,6 +29,11 @@ struct gh_operand {
 };
 struct gh_type_claim gh_claim_at(struct gh_code *code, struct gh_operand operand);
 
+/* Sets `has_unhooked_instance` for the locals of functions that no hook has shown to run, but that may have.
+ * Reads only those with a struct that `matters`. */
+typedef bool gh_shape_test(const void *context, const struct gh_shape *shape);
+void gh_code_find_unhooked(struct gh_code *code, gh_shape_test *matters, const void *context);
+
 /* NULL if no variable holds the address, or that offset among the file's thread-local ones. */
 const struct gh_global *gh_global_of(const struct gh_code *code, uint64_t address, bool is_thread_local);
 

@@ -11,6 +11,7 @@ struct touch {
     const struct gh_meaning *meaning;
     uint64_t count;
     bool is_write, points_are_exact;
+    bool has_sampled_lengths;
     enum gh_certainty certainty;
     bool is_estimated;
     struct gh_source_of_heat source;
@@ -43,11 +44,15 @@ static struct gh_heat *heat_of(struct gh_heat_map *map, const struct gh_shape *s
     return map->by_shape[shape->index];
 }
 
+static void doubt_shape(void *map, struct gh_shape *shape) {
+    if (!gh_is_standard_name(shape->name))
+        heat_of(map, shape)->is_doubted = true;
+}
+
+/* Also the structs within it. `type` may be NULL. */
 static void doubt(struct gh_heat_map *map, struct gh_type *type) {
-    while (type != NULL && type->kind == GH_ARRAY)
-        type = type->element;
-    if (own_shape(type) != NULL)
-        heat_of(map, own_shape(type))->is_doubted = true;
+    if (type != NULL)
+        gh_visit_structs(type, 0, type->size_bytes, doubt_shape, map);
 }
 
 static void add_alias(struct gh_heat_map *map, struct gh_shape *shape, struct gh_shape *alias) {
@@ -93,7 +98,7 @@ static void touch_fields(const struct touch *touch, struct gh_heat *heat, uint64
 
 static void take_on(struct touch *touch, const struct gh_typed_spot *typed) {
     touch->certainty = typed->certainty;
-    touch->is_estimated = !typed->is_from_code && !touch->points_are_exact;
+    touch->is_estimated = touch->has_sampled_lengths || (!typed->is_from_code && !touch->points_are_exact);
 }
 
 static const char *field_name_at(struct gh_type *type, uint64_t offset) {
@@ -124,8 +129,8 @@ static const struct gh_type_member *member_in_use(struct touch *touch, struct gh
             best = &members[i];
         } else {
             touch->certainty = GH_MIN(touch->certainty, (enum gh_certainty)GH_TYPE_LIKELY);
-            doubt(touch->map, best->type);
-            doubt(touch->map, members[i].type);
+            gh_visit_structs(best->type, offset, bytes, doubt_shape, touch->map);
+            gh_visit_structs(members[i].type, offset, bytes, doubt_shape, touch->map);
             is_shared &=
                 strcmp(field_name_at(best->type, offset), field_name_at(members[i].type, offset)) == 0;
         }
@@ -189,9 +194,9 @@ static uint64_t instances_of(const struct gh_typing *typing, const struct gh_ins
     const struct gh_group *group = &typing->counts->groups[instruction->counter->group];
     const struct gh_placements *placements = &typing->placements[instruction->counter->group];
     const struct gh_spread *spread = instruction->spread;
-    if (meaning->global != NULL && gh_has_members(meaning->global->type))
+    if (meaning->global != NULL && gh_has_members(meaning->global->type) && type == meaning->outer.part.type)
         return GH_MAX(meaning->global->size_bytes / type->size_bytes, 1U);
-    if (placements->whole.type != NULL)
+    if (placements->whole.type != NULL && (type == meaning->outer.part.type || meaning->alias != NULL))
         return placements->repeats ? gh_group_total_bytes(group) / placements->whole.type->size_bytes
                                    : group->blocks;
     /* In an arena: as many as this instruction may have reached. */
@@ -221,27 +226,41 @@ static void touch_point(struct touch touch, const struct gh_instruction *instruc
         touch_type(touch, outer->type, outer->offset, bytes, true);
     if (inner->type != NULL && !progress.has_reached_inner) {
         touch.cast = NULL;
+        touch.source.instances = instances_of(&touch.map->typing, instruction, meaning, inner->type);
         take_on(&touch, &meaning->inner);
         touch_type(touch, inner->type, inner->offset, bytes, true);
     }
     if (meaning->header.part.type != NULL && !gh_same_type(meaning->header.part.type, inner->type)) {
+        touch.source.instances = instances_of(&touch.map->typing, instruction, meaning, outer->type);
         take_on(&touch, &meaning->header);
         touch_type(touch, meaning->header.part.type, meaning->header.part.offset, bytes, true);
     }
 }
 
-/* The long copies of an instruction share a counter. They count if they are of one whole struct, or stay
- * within one field that holds no struct. Otherwise this gives 0. */
-static uint64_t counted_bytes(const struct gh_counter *counter, struct gh_spot spot) {
-    if (counter->width_bytes <= GH_MAX_WIDTH_BYTES)
-        return counter->width_bytes;
-    if (spot.offset == 0 && counter->longest_bytes == spot.type->size_bytes)
-        return counter->longest_bytes;
+/* The long copies of an instruction share a counter, which has only the longest length and their sum. They
+ * count if they are of whole structs, or stay within one field. */
+static void touch_long(struct touch touch, const struct gh_instruction *instruction,
+                       const struct gh_meaning *meaning, uint64_t earlier) {
+    const struct gh_counter *counter = instruction->counter;
+    struct gh_spot spot = meaning->outer.part;
+    uint64_t longest = counter->longest_bytes, size_bytes = spot.type->size_bytes;
+    uint64_t sum = counter->long_bytes + counter->unseen * longest;
     const struct gh_shape *shape = gh_shape_of_type(spot.type);
     const struct gh_field *field = shape != NULL ? gh_field_at(shape, spot.offset) : NULL;
-    bool is_within = field != NULL && field == gh_field_at(shape, spot.offset + counter->longest_bytes - 1) &&
-                     (field->inner == NULL || counter->longest_bytes == field->size_bytes);
-    return !is_within ? 0 : field->inner != NULL ? counter->longest_bytes : counter->width_bytes;
+    if (field != NULL && field->inner == NULL && field == gh_field_at(shape, spot.offset + longest - 1)) {
+        touch_point(touch, instruction, meaning, counter->width_bytes);
+    } else if (sum == instruction->total * longest &&
+               longest <= size_bytes - GH_MIN(spot.offset, size_bytes)) {
+        touch_point(touch, instruction, meaning, longest);
+    } else if (spot.offset == 0 && longest % size_bytes == 0 && sum % size_bytes == 0 &&
+               !gh_has_tail(spot.type)) {
+        touch.has_sampled_lengths = counter->is_sampled;
+        uint64_t each = sum / size_bytes / instruction->total;
+        touch.count = touch.count * each + (earlier == 0 ? sum / size_bytes % instruction->total : 0);
+        touch_point(touch, instruction, meaning, size_bytes);
+    } else {
+        doubt(touch.map, spot.type);
+    }
 }
 
 /* Gives the number of accesses that were to a struct. */
@@ -263,12 +282,11 @@ static uint64_t measure_instruction(struct gh_heat_map *map, const struct gh_ins
         touch.count = instruction->points[i].count;
         if (meaning.outer.part.type == NULL || touch.count == 0)
             continue;
+        if (counter->width_bytes <= GH_MAX_WIDTH_BYTES)
+            touch_point(touch, instruction, &meaning, counter->width_bytes);
+        else
+            touch_long(touch, instruction, &meaning, typed);
         typed += touch.count;
-        uint64_t bytes = counted_bytes(counter, meaning.outer.part);
-        if (bytes > 0)
-            touch_point(touch, instruction, &meaning, bytes);
-        else if (!meaning.repeats)
-            doubt(map, meaning.outer.part.type);
     }
     return typed;
 }
@@ -367,7 +385,22 @@ static int compare_by_container(const void *left, const void *right) {
     return (first > second) - (first < second);
 }
 
+/* Code that is handed a member sees as a struct of its own what other code sees in its container. */
+static void discount_members(struct gh_heat *heat) {
+    for (size_t i = 0; i < heat->place_count; i++) {
+        struct gh_source_of_heat *alone = &heat->places[i];
+        size_t first = i - GH_MIN(i, (size_t)RECENT_PLACES),
+               end = GH_MIN(i + RECENT_PLACES, heat->place_count);
+        for (size_t k = first; k < end && alone->container == NULL; k++) {
+            const struct gh_source_of_heat *held = &heat->places[k];
+            if (held->container != NULL && held->group == alone->group && held->global == alone->global)
+                alone->instances -= GH_MIN(alone->instances, held->instances);
+        }
+    }
+}
+
 static void find_busiest_sources(struct gh_heat *heat) {
+    discount_members(heat);
     if (heat->place_count > 0)
         qsort(heat->places, heat->place_count, sizeof *heat->places, compare_by_container);
     for (size_t i = 0; i < heat->place_count;) {
@@ -391,6 +424,11 @@ static void find_busiest_sources(struct gh_heat *heat) {
     }
 }
 
+static bool has_heat(const void *context, const struct gh_shape *shape) {
+    const struct gh_heat_map *map = context;
+    return shape->index < map->shape_capacity && map->by_shape[shape->index] != NULL;
+}
+
 void gh_measure_heat(const struct gh_program *program, const struct gh_field_counts *counts, bool explains,
                      struct gh_heat_map *map) {
     map->typing = gh_type_accesses(program, counts, explains);
@@ -405,6 +443,7 @@ void gh_measure_heat(const struct gh_program *program, const struct gh_field_cou
             end++;
         measure_group(map, sorted + first, end - first);
     }
+    gh_program_find_unhooked(program, has_heat, map);
     for (size_t i = 0; i < map->count; i++) {
         find_busiest_sources(map->all[i]);
         map->all[i]->lacks_dropped = counts->dropped_accesses > 0;

@@ -59,9 +59,11 @@ uint64_t gh_heat_accesses(const struct gh_heat *heat) {
     return total;
 }
 
-/* A member with one field, or with no name for its type, says nothing that its container's row does not. */
+/* A member with one field, or with no name for its type, says nothing that its container's row does not. One
+ * that is only bytes is a buffer. */
 bool gh_heat_is_worth_listing(const struct gh_heat *heat, uint64_t threshold) {
     return gh_heat_accesses(heat) >= GH_MAX(threshold, 1U) &&
+           !(heat->note == NULL && heat->shape->field_count == 1 && heat->shape->fields->is_opaque) &&
            !(heat->sources[0].container != NULL &&
              (heat->shape->field_count < 2 || heat->shape->name[0] == '('));
 }
@@ -71,8 +73,8 @@ const char *gh_heat_certainty(const struct gh_heat *heat) {
         return "unknown";
     if (heat->by_certainty[GH_TYPE_NAMED] > 0)
         return "named";
-    bool is_exact =
-        heat->estimated == 0 && !heat->is_doubted && !heat->lacks_dropped && !heat->shape->has_unhooked_local;
+    bool is_exact = heat->estimated == 0 && !heat->is_doubted && !heat->lacks_dropped &&
+                    !heat->shape->has_unhooked_instance && !heat->shape->is_virtual_base;
     return is_exact && heat->by_certainty[GH_TYPE_LIKELY] == 0 ? "certain" : "likely";
 }
 
@@ -97,9 +99,12 @@ char *gh_heat_note(const struct gh_heat *heat) {
     note = add_share(note, heat, heat->estimated, "are estimated from samples");
     if (heat->is_doubted)
         note = add_sentence(note, "Some accesses that may have been to it are not counted.");
-    if (heat->shape->has_unhooked_local)
+    if (heat->shape->has_unhooked_instance)
         note = add_sentence(
-            note, "A local variable of this type is not counted, because its address is never taken.");
+            note, "A local variable or a constant of this type is not counted under gcc; clang counts it.");
+    if (heat->shape->is_virtual_base)
+        note = add_sentence(
+            note, "As a virtual base, it may lack accesses that were made through a derived class.");
     if (heat->lacks_dropped)
         note = add_sentence(note,
                             "The counts may be low: the tables filled up. Build fewer files with --fields.");

@@ -3,7 +3,7 @@
 #include "base/search.h"
 #include "cli/common/memory.h"
 
-enum { NEIGHBOURS = 24, MAX_LIVING = 512, LARGEST_FRAME_BYTES = 1 << 20 };
+enum { NEIGHBOURS = 24, MAX_NESTING = 4, MAX_LIVING = 512, LARGEST_FRAME_BYTES = 1 << 20 };
 
 void gh_add_placement(struct gh_placements *placements, struct gh_placement placement) {
     for (size_t i = placements->count; i-- > 0 && placements->count - i <= NEIGHBOURS;) {
@@ -95,6 +95,38 @@ static void find_whole(struct gh_placements *placements, const struct gh_group *
     }
 }
 
+/* Whether it is nothing but room for other things, as the block of a pool and the union of a free list are.
+ */
+static bool is_storage(struct gh_type *type, int nesting) {
+    if (type->kind == GH_ARRAY && type->element->kind == GH_SCALAR)
+        return type->element->size_bytes == 1;
+    if (type->kind == GH_ARRAY)
+        return is_storage(type->element, nesting);
+    size_t count;
+    const struct gh_type_member *members = gh_members_of(type, &count);
+    for (size_t i = 0; i < count && nesting < MAX_NESTING && (count == 1 || type->kind == GH_UNION); i++)
+        if (2 * members[i].size_bytes > type->size_bytes && is_storage(members[i].type, nesting + 1))
+            return true;
+    return false;
+}
+
+/* The structs in a pool say more than the pool does. */
+static void drop_storage(struct gh_placements *placements) {
+    uint64_t room_bytes = 0, tenant_bytes = 0;
+    for (size_t i = 0; i < placements->count; i++) {
+        struct gh_type *type = placements->items[i].type;
+        uint64_t *largest = is_storage(type, 0) ? &room_bytes : &tenant_bytes;
+        *largest = GH_MAX(*largest, type->size_bytes);
+    }
+    if (tenant_bytes == 0 || room_bytes < 2 * tenant_bytes)
+        return;
+    size_t kept = 0;
+    for (size_t i = 0; i < placements->count; i++)
+        if (!is_storage(placements->items[i].type, 0))
+            placements->items[kept++] = placements->items[i];
+    placements->count = kept;
+}
+
 void gh_settle_placements(struct gh_placements *placements, const struct gh_group *group) {
     if (placements->count == 0)
         return;
@@ -103,8 +135,10 @@ void gh_settle_placements(struct gh_placements *placements, const struct gh_grou
     placements->count = 0;
     for (size_t i = 0; i < count; i++)
         gh_add_placement(placements, placements->items[i]);
-    if (group->memory == GH_MEMORY_HEAP)
+    if (group->memory == GH_MEMORY_HEAP) {
+        drop_storage(placements);
         find_whole(placements, group);
+    }
 }
 
 /* What lies below the stack pointer is gone, unless it is so far that it is another thread's. So is what

@@ -144,6 +144,12 @@ struct gh_type_claim gh_program_claim(const struct gh_program *program, struct g
     return file != NULL && file->code != NULL ? gh_claim_at(file->code, operand) : (struct gh_type_claim){0};
 }
 
+void gh_program_find_unhooked(const struct gh_program *program, gh_shape_test *matters, const void *context) {
+    for (size_t i = 0; i < program->count; i++)
+        if (program->loaded[i].file->code != NULL)
+            gh_code_find_unhooked(program->loaded[i].file->code, matters, context);
+}
+
 const struct gh_global *gh_global_in(const struct gh_program *program, const struct gh_group *group,
                                      uint64_t group_offset, uint64_t *offset) {
     bool is_thread_local = group->memory == GH_MEMORY_THREAD_LOCAL;

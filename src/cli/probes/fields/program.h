@@ -29,6 +29,8 @@ Dwarf *gh_program_dwarf(const struct gh_program *program, size_t index);
 
 /* Quickest when asked by rising address. */
 struct gh_type_claim gh_program_claim(const struct gh_program *program, struct gh_operand operand);
+/* gh_code_find_unhooked for every file. */
+void gh_program_find_unhooked(const struct gh_program *program, gh_shape_test *matters, const void *context);
 /* The global or thread-local variable at an offset of a group, and the offset in it. Or NULL. */
 const struct gh_global *gh_global_in(const struct gh_program *program, const struct gh_group *group,
                                      uint64_t group_offset, uint64_t *offset);

@@ -33,8 +33,8 @@ struct gh_shape {
     size_t field_count, field_capacity;
     size_t index; /* among all shapes */
     Dwarf_Die die;
-    bool
-        has_unhooked_local; /* a function that ran keeps one in its frame, and its accesses are not counted */
+    bool is_virtual_base;       /* of a class in use, whose code finds it by a distance that it looks up */
+    bool has_unhooked_instance; /* whose accesses the compiler did not instrument */
 };
 
 struct gh_shapes;

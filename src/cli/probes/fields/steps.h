@@ -41,7 +41,7 @@ struct gh_steps {
     size_t count, capacity;
 };
 
-enum { GH_ARGUMENTS = 2 };
+enum { GH_ARGUMENTS = 6 };
 
 struct gh_machine {
     uint8_t stack_pointer, frame_pointer, arguments[GH_ARGUMENTS];

@@ -164,7 +164,10 @@ static size_t skip(const uint8_t *code, size_t bytes) {
 }
 
 const struct gh_translator gh_arm64_translator = {
-    .machine = {.stack_pointer = SP, .frame_pointer = X29, .arguments = {X0, X1}, .result_address = X8},
+    .machine = {.stack_pointer = SP,
+                .frame_pointer = X29,
+                .arguments = {X0, X1, X0 + 2, X0 + 3, X0 + 4, X0 + 5},
+                .result_address = X8},
     .architecture = CS_ARCH_ARM64,
     .mode = CS_MODE_ARM,
     .number_of = number_of,

@@ -233,7 +233,7 @@ static size_t skip(const uint8_t *code, size_t bytes) {
 const struct gh_translator gh_x86_translator = {
     .machine = {.stack_pointer = RSP,
                 .frame_pointer = RBP,
-                .arguments = {RDI, RSI},
+                .arguments = {RDI, RSI, RDX, RCX, R8, R8 + 1},
                 .result_address = RDI,
                 .return_address_bytes = WORD_BYTES},
     .architecture = CS_ARCH_X86,

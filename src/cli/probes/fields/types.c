@@ -168,10 +168,19 @@ static bool is_empty(struct gh_type *type) {
     return type->kind == GH_STRUCT && type->size_bytes == 1 && (gh_members_of(type, &count), count == 0);
 }
 
+static void mark_virtual_base(void *context, struct gh_shape *shape) {
+    (void)context;
+    shape->is_virtual_base = !gh_is_standard_name(shape->name);
+}
+
 static void read_members(struct gh_type *type) {
     Dwarf_Die die;
     for (int end = dwarf_child(&type->die, &die); end == 0; end = dwarf_siblingof(&die, &die)) {
         struct gh_type_member member = {.is_base = dwarf_tag(&die) == DW_TAG_inheritance};
+        struct gh_type *base =
+            member.is_base && !gh_has_fixed_place(&die) ? gh_declared_type(type->table, &die) : NULL;
+        if (base != NULL)
+            gh_visit_structs(base, 0, base->size_bytes, mark_virtual_base, NULL);
         if (!gh_has_fixed_place(&die) || (member.type = gh_declared_type(type->table, &die)) == NULL ||
             is_empty(member.type))
             continue;
@@ -354,4 +363,40 @@ bool gh_offset_in_part(struct gh_type *outer, uint64_t *offset, struct gh_type *
     descend(&descent, outer, *offset, 0);
     *offset = descent.bytes;
     return descent.answer != 0;
+}
+
+/* ---- All the structs in a range ---- */
+
+struct survey {
+    void (*visit)(void *context, struct gh_shape *shape);
+    void *context;
+    int steps;
+};
+
+static void survey_range(struct survey *survey, struct gh_type *type, uint64_t start, uint64_t end,
+                         int nesting) {
+    if (!gh_has_members(type) || nesting > MAX_NESTING || ++survey->steps > MAX_STEPS)
+        return;
+    if (type->kind == GH_ARRAY) {
+        uint64_t size_bytes = type->element->size_bytes, first = start % size_bytes;
+        bool is_in_one = end - start <= size_bytes - first;
+        survey_range(survey, type->element, is_in_one ? first : 0,
+                     is_in_one ? first + (end - start) : size_bytes, nesting + 1);
+        return;
+    }
+    struct gh_shape *shape = gh_shape_of_type(type);
+    size_t count;
+    const struct gh_type_member *members = gh_members_of(type, &count);
+    if (shape != NULL)
+        survey->visit(survey->context, shape);
+    for (const struct gh_type_member *member = members; member < members + count; member++) {
+        uint64_t first = GH_MAX(start, member->offset);
+        if (first < end && gh_member_covers(type, member, first))
+            survey_range(survey, member->type, first - member->offset, end - member->offset, nesting + 1);
+    }
+}
+
+void gh_visit_structs(struct gh_type *type, uint64_t offset, uint64_t bytes,
+                      void (*visit)(void *context, struct gh_shape *shape), void *context) {
+    survey_range(&(struct survey){visit, context, 0}, type, offset, offset + bytes, 0);
 }

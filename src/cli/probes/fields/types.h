@@ -70,4 +70,9 @@ enum gh_holding gh_holding_of(struct gh_type *outer, uint64_t offset, struct gh_
 /* Turns an offset in `outer` into one in its part of type `inner` that has the byte. False if none has. */
 bool gh_offset_in_part(struct gh_type *outer, uint64_t *offset, struct gh_type *inner);
 
+/* Calls `visit` for each struct that has some of those bytes of `type`, which may be NULL, from the outside
+ * in. */
+void gh_visit_structs(struct gh_type *type, uint64_t offset, uint64_t bytes,
+                      void (*visit)(void *context, struct gh_shape *shape), void *context);
+
 #endif

@@ -88,7 +88,7 @@ static void place_counter(struct gh_typing *typing, const struct gh_counter *cou
     struct gh_placements *placements = &typing->placements[counter->group];
     struct gh_spot spot = claim->outer;
 
-    if (!gh_has_members(spot.type) || claim->is_indexed)
+    if (!gh_has_members(spot.type) || claim->is_indexed || claim->is_piece)
         return;
     struct gh_instruction instruction;
     gh_read_instruction(typing->counts, counter, &instruction);
@@ -110,7 +110,8 @@ static void follow_stack(struct gh_typing *typing, const struct gh_counter *coun
                          struct gh_placements *living) {
     size_t index = (size_t)(counter - typing->counts->counters);
     const struct gh_type_claim *claim = &typing->claims[index];
-    bool places = names_field(claim) && claim->strength >= GH_PROBABLE && !claim->is_indexed;
+    bool places =
+        names_field(claim) && claim->strength >= GH_PROBABLE && !claim->is_indexed && !claim->is_piece;
     struct gh_placement placement = {claim->outer.type, counter->address - claim->outer.offset,
                                      claim->strength == GH_PROVEN};
     gh_move_on_stack(living, counter->address - counter->offset, places ? &placement : NULL, claim->is_local);

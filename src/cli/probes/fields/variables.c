@@ -25,7 +25,7 @@ struct location {
     Dwarf_Op *ops;
     size_t length;
     struct gh_type *type;
-    uint64_t piece_offset;
+    uint64_t piece_offset, piece_bytes;
     size_t fact; /* 1 + the index of its latest, or 0 */
 };
 
@@ -38,6 +38,12 @@ struct reading {
     int frame_register; /* or -1 for the frame's own node */
     struct gh_register_values registers;
 };
+
+static int register_named(const Dwarf_Op *op) {
+    if (op->atom >= DW_OP_reg0 && op->atom <= DW_OP_reg31)
+        return op->atom - DW_OP_reg0;
+    return op->atom == DW_OP_regx && op->number < GH_SCRATCH ? (int)op->number : -1;
+}
 
 /* ---- The walk over the function's scopes ---- */
 
@@ -58,7 +64,8 @@ static void add_pieces(struct reading *reading, struct location whole, uint64_t 
         if (whole.ops[i].atom != DW_OP_piece)
             continue;
         piece.length = (size_t)(&whole.ops[i] - piece.ops);
-        if (whole.ops[i].number == WORD_BYTES)
+        piece.piece_bytes = whole.ops[i].number;
+        if (piece.piece_bytes == WORD_BYTES || (piece.length == 1 && register_named(piece.ops) < 0))
             add_location(reading, piece, start, end);
         piece.piece_offset += whole.ops[i].number;
         piece.ops = &whole.ops[i + 1];
@@ -126,12 +133,6 @@ static void read_scope(struct reading *reading, Dwarf_Die *parent, Dwarf_Die *sc
 }
 
 /* ---- Expressions ---- */
-
-static int register_named(const Dwarf_Op *op) {
-    if (op->atom >= DW_OP_reg0 && op->atom <= DW_OP_reg31)
-        return op->atom - DW_OP_reg0;
-    return op->atom == DW_OP_regx && op->number < GH_SCRATCH ? (int)op->number : -1;
-}
 
 bool gh_constant_of(Dwarf_Attribute *location, Dwarf_Op *op, uint64_t *constant) {
     Dwarf_Attribute indexed;
@@ -210,7 +211,8 @@ static bool add_fact(struct gh_type_facts *facts, struct gh_value value, struct 
 static struct gh_type *pointee_of(const struct location *location) {
     bool is_sure = true;
     struct gh_type *pointee =
-        location->type != NULL && (location->is_piece || location->type->size_bytes == WORD_BYTES)
+        location->type != NULL &&
+                (location->is_piece ? location->piece_bytes : location->type->size_bytes) == WORD_BYTES
             ? gh_pointee_at(location->type, location->piece_offset, &is_sure)
             : NULL;
     return is_sure ? pointee : NULL;
@@ -225,6 +227,21 @@ static void note_spilled(struct reading *reading, const struct location *locatio
         add_fact(reading->facts, origins.items[0].value, fact);
 }
 
+/* clang splits a struct into variables of their own, and instruments those that stay in memory. Each keeps
+ * its place in the frame throughout the scope. */
+static void note_piece(struct reading *reading, const struct location *location, struct gh_value value) {
+    bool knows_scope = location->scope_first < location->scope_end;
+    value.offset -= location->piece_offset;
+    add_fact(reading->facts, value,
+             (struct gh_type_fact){.first = knows_scope ? location->scope_first : location->first,
+                                   .end = knows_scope ? location->scope_end : location->end,
+                                   .depth = location->depth,
+                                   .is_variable = true,
+                                   .type = location->type,
+                                   .piece_offset = location->piece_offset,
+                                   .piece_bytes = location->piece_bytes});
+}
+
 static void note_location(struct reading *reading, struct location *location, uint32_t step) {
     struct gh_type_facts *facts = reading->facts;
     uint8_t last = location->ops[location->length - 1].atom;
@@ -235,6 +252,9 @@ static void note_location(struct reading *reading, struct location *location, ui
         value = reading->registers.of[register_named(location->ops)];
     else if (!evaluate(reading, location, location->length - (is_value || last == DW_OP_deref), &value))
         return;
+    if (location->is_piece && !is_value && last != DW_OP_deref && value.node == GH_NODE_FRAME &&
+        step == location->first && gh_has_members(location->type))
+        note_piece(reading, location, value);
     if (location->fact != 0) {
         struct gh_type_fact *latest = &facts->items[location->fact - 1];
         if (latest->node == value.node && latest->offset == value.offset)

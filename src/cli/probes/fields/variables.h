@@ -13,6 +13,7 @@ struct gh_type_fact {
     bool is_variable; /* the variable lies there, and does not point there, so it is no element of an array */
     uint64_t offset;
     struct gh_type *type;
+    uint64_t piece_offset, piece_bytes; /* unless both are 0, only that part of the variable is there */
 };
 
 /* Starts zeroed. */
