@@ -11,8 +11,8 @@ IN_C = ["clipped", "stretched", "element", "member", "far", "part", "by_field", 
 IN_CXX = ["InVector", "InList", "InMap", "InHashMap", "InDeque", "Unique", "Shared", "InNewArray",
           "Inherited", "Heir", "Caught"]
 C_IDIOMS = ["contained", "backwards", "previous", "first_tenant", "second_tenant", "in_arena", "in_arena_too",
-            "before_data", "with_bits", "anonymous", "anonymous_too", "in_grid", "resized", "tagged", "in_variant",
-            "packed", "in_slab", "in_frame", "early", "late"]
+            "before_data", "with_bits", "anonymous", "anonymous_too", "in_grid", "resized", "tagged",
+            "in_variant", "packed", "in_slab", "in_frame", "early", "late"]
 CXX_IDIOMS = ["InRows", "InMappedList", "OwnedInMap", "SharedInVector", "Reversed", "Captured", "Visited",
               "Optional", "InStdArray", "SecondBase", "Both", "InPair", "one::Twin", "two::Twin"]
 

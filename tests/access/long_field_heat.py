@@ -32,8 +32,9 @@ def test_cxx(glassheap, instrument, tmp_path, compiler, flags):
 @pytest.mark.parametrize("level", ["-O0", "-O1", "-O2"])
 @pytest.mark.parametrize("source, compiler, check", [
     ("idioms.c", "gcc", check_c_idioms), ("idioms.c", "clang-19", check_c_idioms),
-    ("idioms.cc", "g++ -std=c++17", check_cxx_idioms), ("idioms.cc", "clang++-19 -std=c++17", check_cxx_idioms)])
-def test_idioms_in_short_and_long_runs(glassheap, instrument, tmp_path_factory, source, compiler, check, level):
+    ("idioms.cc", "g++ -std=c++17", check_cxx_idioms),
+    ("idioms.cc", "clang++-19 -std=c++17", check_cxx_idioms)])
+def test_idioms_short_and_long(glassheap, instrument, tmp_path_factory, source, compiler, check, level):
     program = instrument(source, f"--fields {compiler} {level}")
     for uses in (2000, 200_000 if level == "-O0" else 4_000_000):
         check(record(glassheap, tmp_path_factory.mktemp("recording"), program, str(uses)), uses)

@@ -85,7 +85,8 @@ def test_idioms(instrument, recorded, command):
 @pytest.mark.parametrize("command", BOTH)
 def test_locals_and_constants_count_or_leave_a_doubt(instrument, recorded, command):
     structs = recorded(instrument("doubts.c", command))
-    assert (counts(structs["handed_on"])["other"], structs["handed_on"]["certainty"]) == ((USES, USES), "certain")
+    handed_on = structs["handed_on"]
+    assert (counts(handed_on)["other"], handed_on["certainty"]) == ((USES, USES), "certain")
     for name, other in ("in_hookless", (0, USES)), ("in_loop", (1, USES)), ("constant", (USES, 0)):
         if "gcc" in command:
             assert structs[name]["certainty"] == "likely" and "not counted under gcc" in structs[name]["note"]

@@ -201,6 +201,8 @@ static bool makes_room(const struct gh_flow *flow, uint32_t sum) {
 /* Either operand may be the pointer. */
 static struct gh_offer offer_of_sum(struct trace *trace, struct gh_value value, uint64_t stride) {
     uint32_t step = value.node - GH_NODE_OF_STEP;
+    if (makes_room(trace->search->flow, step))
+        return NOTHING;
     const struct gh_operands *operands = &trace->search->flow->operands[step];
     struct gh_value terms[] = {operands->first, operands->second};
     struct index indices[2] = {index_of(trace->search, terms[0]), index_of(trace->search, terms[1])};
@@ -250,6 +252,16 @@ static bool is_said_around(const struct gh_type_fact *facts, size_t count, const
     return false;
 }
 
+static bool is_wanted(const struct gh_type_fact *fact, uint64_t offset, bool wants_pieces) {
+    return wants_pieces ? offset - fact->piece_offset < fact->piece_bytes : fact->piece_bytes == 0;
+}
+
+static bool may_be_there(const struct search *search, const struct gh_type_fact *fact, uint64_t offset,
+                         bool is_in_scope) {
+    return offset < fact->type->size_bytes && !fact->type->is_node &&
+           (is_in_scope || (gh_has_members(fact->type) && search->fuel >= 0));
+}
+
 static void add_facts(struct trace *trace, struct gh_value_at use, uint64_t stride, bool wants_pieces,
                       struct gh_offers *offers) {
     struct search *search = trace->search;
@@ -263,10 +275,9 @@ static void add_facts(struct trace *trace, struct gh_value_at use, uint64_t stri
         const struct gh_type_fact *fact = &facts[i];
         uint64_t offset = use.value.offset - fact->offset;
         bool is_in_scope = use.step >= fact->first && use.step < fact->end;
-        if (wants_pieces ? offset - fact->piece_offset >= fact->piece_bytes : fact->piece_bytes != 0)
+        if (!is_wanted(fact, offset, wants_pieces))
             continue;
-        if (is_shared && (offset >= fact->type->size_bytes || fact->type->is_node ||
-                          (!is_in_scope && (!gh_has_members(fact->type) || search->fuel < 0))))
+        if (is_shared && !may_be_there(search, fact, offset, is_in_scope))
             continue;
         uint32_t block = flow->operands[fact->first].block;
         bool is_near = block == flow->operands[use.step].block ||
@@ -315,9 +326,7 @@ static struct gh_offer trace_address(struct trace *trace, struct gh_value_at use
             search->surroundings->global_at(search->surroundings->context, value.offset, &offset);
         derived[0] = gh_offer_of(type, offset, stride, trace->width_bytes, true);
     } else if (step != NULL && step->operation == GH_DO_SET) {
-        derived[0] = makes_room(search->flow, value.node - GH_NODE_OF_STEP)
-                         ? NOTHING
-                         : offer_of_sum(trace, value, stride);
+        derived[0] = offer_of_sum(trace, value, stride);
     } else if (step != NULL && step->operation == GH_DO_CALL) {
         derived[0] = search->flow->operands[value.node - GH_NODE_OF_STEP].effect == GH_CALL_LOADS
                          ? offer_of_load(trace, value, stride)

@@ -243,7 +243,7 @@ static void touch_long(struct touch touch, const struct gh_instruction *instruct
                        const struct gh_meaning *meaning, uint64_t earlier) {
     const struct gh_counter *counter = instruction->counter;
     struct gh_spot spot = meaning->outer.part;
-    uint64_t longest = counter->longest_bytes, size_bytes = spot.type->size_bytes;
+    uint64_t longest = counter->longest_bytes, size_bytes = GH_MAX(spot.type->size_bytes, 1U);
     uint64_t sum = counter->long_bytes + counter->unseen * longest;
     const struct gh_shape *shape = gh_shape_of_type(spot.type);
     const struct gh_field *field = shape != NULL ? gh_field_at(shape, spot.offset) : NULL;
