@@ -33,7 +33,8 @@ static bool is_to_padding(const struct gh_offer *offer, uint64_t width_bytes) {
 
 struct gh_offer gh_offer_of(struct gh_type *type, uint64_t offset, uint64_t stride, uint64_t width_bytes,
                             bool is_variable) {
-    if (type == NULL || (is_variable && type->size_bytes > 0 && offset >= type->size_bytes))
+    bool has_no_length = type != NULL && type->kind == GH_ARRAY && type->size_bytes == 0;
+    if (type == NULL || (is_variable && !has_no_length && offset >= type->size_bytes))
         return NOTHING;
     for (; type->kind == GH_ARRAY; is_variable = false) {
         type = type->element;
