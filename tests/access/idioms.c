@@ -5,7 +5,7 @@
 #define APART __attribute__((noinline))
 #define FIELDS volatile long hot, cold[3], warm
 #define USE(pointer) ((pointer)->warm = (pointer)->hot)
-#define CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
+#define CONTAINER(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 enum { COUNT = 100 };
 static volatile long rounds = 2000, count = COUNT;
 
@@ -125,7 +125,7 @@ static APART void use_arena(char *arena, long i) {
 }
 
 static APART void use_header_of(char *data) {
-    struct before_data *header = (struct before_data *)(void *)data - 1;
+    struct before_data *header = (struct before_data *)data - 1;
     USE(header);
     data[3] = 'x';
 }
@@ -174,7 +174,7 @@ static APART void use_one_after_another(void) {
     {
         struct early early;
         opaque(&early);
-        USE(&early);
+        USE(&early); // NOLINT(clang-analyzer-core.uninitialized.Assign): only the access matters
     }
     struct late late;
     opaque(&late);
@@ -187,7 +187,7 @@ static APART void use_frames(long length) {
     opaque(fixed);
     opaque(sized);
     for (struct in_frame *item = fixed; item != end; item++)
-        USE(item);
+        USE(item); // NOLINT(clang-analyzer-core.uninitialized.Assign): only the access matters
     for (long i = 0; i < length; i++)
         USE(&sized[i]);
 }
