@@ -54,7 +54,9 @@ static bool pays(const struct gh_trace *trace, struct gh_saving saving) {
 static uint64_t density(const struct gh_heat *heat, size_t field) {
     uint64_t bytes = GH_MAX(heat->shape->fields[field].size_bytes, 1U);
     uint64_t lines = (bytes + GH_CACHE_LINE_BYTES - 1) / GH_CACHE_LINE_BYTES;
-    return (gh_field_accesses(heat, field) + lines - 1) / lines;
+    uint64_t accesses = gh_field_accesses(heat, field);
+    /* A sweep over whole structs favours no field. */
+    return (accesses - GH_MIN(accesses, heat->swept) + lines - 1) / lines;
 }
 
 static void find_hot_fields(const struct gh_heat *heat, bool *is_hot) {

@@ -11,7 +11,7 @@ struct touch {
     const struct gh_meaning *meaning;
     uint64_t count;
     bool is_write, points_are_exact;
-    bool has_sampled_lengths;
+    bool is_sweep, has_sampled_lengths;
     enum gh_certainty certainty;
     bool is_estimated;
     struct gh_source_of_heat source;
@@ -85,6 +85,7 @@ static void note_place(struct gh_heat *heat, const struct touch *touch) {
 /* An access counts once for each field that it overlaps. */
 static void touch_fields(const struct touch *touch, struct gh_heat *heat, uint64_t offset, uint64_t bytes) {
     const struct gh_shape *shape = heat->shape;
+    heat->swept += touch->is_sweep ? touch->count : 0;
     for (size_t i = 0; i < shape->field_count && shape->fields[i].offset < offset + bytes; i++) {
         const struct gh_field *field = &shape->fields[i];
         if (!field->is_tail && offset >= field->offset + field->size_bytes)
@@ -254,6 +255,7 @@ static void touch_long(struct touch touch, const struct gh_instruction *instruct
         touch_point(touch, instruction, meaning, longest);
     } else if (spot.offset == 0 && longest % size_bytes == 0 && sum % size_bytes == 0 &&
                !gh_has_tail(spot.type)) {
+        touch.is_sweep = true;
         touch.has_sampled_lengths = counter->is_sampled;
         uint64_t each = sum / size_bytes / instruction->total;
         touch.count = touch.count * each + (earlier == 0 ? sum / size_bytes % instruction->total : 0);

@@ -19,6 +19,7 @@ struct gh_heat {
     uint64_t (*counts)[2]; /* reads and writes, for each field */
     uint64_t by_certainty[GH_TYPE_CERTAIN + 1];
     uint64_t estimated; /* accesses that were shared out by samples */
+    uint64_t swept;     /* the accesses that each field got from long copies and fills of arrays */
     bool is_doubted;    /* accesses that are not counted here may have been to it */
     bool lacks_dropped; /* the tables of the process filled up */
     uint64_t instances;
