@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 struct gh_words gh_size_words(uint64_t bytes) {
     struct gh_words words = {"-"};
@@ -51,4 +52,15 @@ struct gh_words gh_share_words(uint64_t part, uint64_t whole) {
         return (struct gh_words){"<1%"};
     snprintf(words.text, sizeof words.text, "%.0f%%", percent);
     return words;
+}
+
+char *gh_clipped_text(const char *text, size_t width) {
+    char *safe = gh_safe_text(text);
+    if (strlen(safe) > width) {
+        size_t end = width - strlen("...");
+        while ((safe[end] & 0xc0) == 0x80)
+            end--;
+        memcpy(safe + end, "...", sizeof "...");
+    }
+    return safe;
 }

@@ -17,6 +17,8 @@ struct gh_words gh_count_of_words(uint64_t count, const char *noun);
 struct gh_words gh_duration_words(uint64_t duration_ms);
 /* "42%", "<1%". */
 struct gh_words gh_share_words(uint64_t part, uint64_t whole);
+/* To free, safe to print, and at most `width` bytes long. */
+char *gh_clipped_text(const char *text, size_t width);
 
 GH_INLINE uint64_t gh_or_zero(uint64_t figure) {
     return gh_is_measured(figure) ? figure : 0;

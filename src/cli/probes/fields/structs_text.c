@@ -37,19 +37,7 @@ static uint64_t accesses_of(const json_t *object) {
     return number_at(object, "reads") + number_at(object, "writes");
 }
 
-/* To free: safe, and with "..." for what exceeds the width. */
-static char *clipped(const char *text, size_t width) {
-    char *safe = gh_safe_text(text);
-    if (strlen(safe) > width) {
-        size_t end = width - strlen("...");
-        while ((safe[end] & 0xc0) == 0x80)
-            end--;
-        memcpy(safe + end, "...", sizeof "...");
-    }
-    return safe;
-}
-
-/* Likewise, for a name whose end tells it from others. */
+/* For a name whose end tells it from others. */
 static char *clipped_in_middle(const char *text, size_t width) {
     char *safe = gh_safe_text(text);
     if (strlen(safe) <= width)
@@ -57,7 +45,7 @@ static char *clipped_in_middle(const char *text, size_t width) {
     const char *end = safe + strlen(safe) - width / 2;
     while ((*end & 0xc0) == 0x80)
         end++;
-    char *start = clipped(safe, width - width / 2), *whole = concat(start, end, NULL);
+    char *start = gh_clipped_text(safe, width - width / 2), *whole = concat(start, end, NULL);
     free(start);
     free(safe);
     return whole;
@@ -132,7 +120,7 @@ static void print_fields(FILE *out, const json_t *fields) {
             continue;
         }
         char *label = xasprintf(sharers > 0 ? "%s +%zu" : "%s", text_at(field, "name"), sharers);
-        char *name = clipped(label, name_width);
+        char *name = gh_clipped_text(label, name_width);
         free(label);
         fprintf(out, "  %7lu %6lu  %-*s %13lu %13lu", number_at(field, "offset"), number_at(field, "size"),
                 (int)name_width, name, number_at(field, "reads"), number_at(field, "writes"));
@@ -209,7 +197,7 @@ static uint64_t best_saving(const json_t *entry) {
 }
 
 static void print_struct(FILE *out, const json_t *entry) {
-    char *name = clipped(text_at(entry, "name"), COLUMNS - 20);
+    char *name = gh_clipped_text(text_at(entry, "name"), COLUMNS - 20);
     uint64_t instances = number_at(entry, "instances");
     char *counted =
         instances > 0 ? xasprintf(" %lu instance%s,", instances, instances == 1 ? "" : "s") : NULL;
@@ -222,7 +210,7 @@ static void print_struct(FILE *out, const json_t *entry) {
     free(name);
     const json_t *sites = json_object_get(entry, "sites"), *kept = json_object_get(entry, "kept");
     for (size_t i = 0; i < json_array_size(sites); i++) {
-        char *site = clipped(text_of(json_array_get(sites, i)), COLUMNS - strlen("  where: "));
+        char *site = gh_clipped_text(text_of(json_array_get(sites, i)), COLUMNS - strlen("  where: "));
         fprintf(out, "%s%s\n", i == 0 ? "  where: " : "         ", site);
         free(site);
     }

@@ -4,7 +4,7 @@
 #include "cli/common/words.h"
 #include "cli/probes/misses/misses.h"
 
-enum { BAR_COLUMNS = 40, SITES_SHOWN = 12 };
+enum { BAR_COLUMNS = 40, SITE_COLUMNS = 110, SITES_SHOWN = 12 };
 
 static uint64_t number_at(const json_t *object, const char *key) {
     return (uint64_t)json_integer_value(json_object_get(object, key));
@@ -79,7 +79,7 @@ static void print_sites(FILE *out, const json_t *sites) {
                 gh_size_words(number_at(site, "touched_bytes")).text);
         for (size_t i = 0; i < GH_SHOWN_CACHES; i++)
             fprintf(out, " %9s", gh_count_words(site_misses(site, gh_shown_cache(i))).text);
-        char *safe = gh_safe_text(name != NULL ? name : "");
+        char *safe = gh_clipped_text(name != NULL ? name : "", SITE_COLUMNS);
         fprintf(out, "  %s\n", safe);
         free(safe);
     }
