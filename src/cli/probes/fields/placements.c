@@ -127,6 +127,24 @@ static void drop_storage(struct gh_placements *placements) {
     placements->count = kept;
 }
 
+bool gh_rules_out(const struct gh_placements *placements, const struct gh_type *type) {
+    return placements->filled_bytes != 0 && type->size_bytes > placements->filled_bytes;
+}
+
+/* Behind a union of types, the code often suggests the wrong member. */
+static void drop_ruled_out(struct gh_placements *placements, const struct gh_group *group) {
+    for (size_t i = 0; i < placements->count && group->size_step_bytes == 0; i++) {
+        const struct gh_placement *one = &placements->items[i];
+        if (one->is_proven && one->start == 0 && one->type->size_bytes == group->size_bytes)
+            placements->filled_bytes = group->size_bytes;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < placements->count; i++)
+        if (placements->items[i].is_proven || !gh_rules_out(placements, placements->items[i].type))
+            placements->items[kept++] = placements->items[i];
+    placements->count = kept;
+}
+
 void gh_settle_placements(struct gh_placements *placements, const struct gh_group *group) {
     if (placements->count == 0)
         return;
@@ -137,6 +155,7 @@ void gh_settle_placements(struct gh_placements *placements, const struct gh_grou
         gh_add_placement(placements, placements->items[i]);
     if (group->memory == GH_MEMORY_HEAP) {
         drop_storage(placements);
+        drop_ruled_out(placements, group);
         find_whole(placements, group);
     }
 }

@@ -22,14 +22,17 @@ struct gh_placements {
     struct gh_placement whole;
     bool repeats;
     struct gh_placement
-        header;    /* a shorter struct, and no member, as which the code uses the whole's start */
-    bool is_mixed; /* some blocks seem to hold no struct */
+        header;            /* a shorter struct, and no member, as which the code uses the whole's start */
+    bool is_mixed;         /* some blocks seem to hold no struct */
+    uint64_t filled_bytes; /* the size of each block, if a proven struct has just that size; or 0 */
 };
 
 void gh_add_placement(struct gh_placements *placements, struct gh_placement placement);
 /* After the last of those. */
 void gh_settle_placements(struct gh_placements *placements, const struct gh_group *group);
-/* Instead of both, for a type that the user has named. */
+/* Once settled: whether the blocks are too short for it, unless the code proves otherwise. */
+bool gh_rules_out(const struct gh_placements *placements, const struct gh_type *type);
+/* Instead of adding and settling, for a type that the user has named. */
 void gh_place_named(struct gh_placements *placements, struct gh_type *type, const struct gh_group *group);
 
 /* Keeps `living` settled and up to date with an access to a stack. `placement` may be NULL; with `is_local`

@@ -315,6 +315,8 @@ struct gh_meaning gh_meaning_of(const struct gh_typing *typing, const struct gh_
     /* No struct starts before its block, and a guess at an array needs a block that could be one. */
     bool is_possible =
         names_field(claim) &&
+        (claim->strength == GH_PROVEN ||
+         !gh_rules_out(&typing->placements[counter->group], claim->outer.type)) &&
         (group->memory != GH_MEMORY_HEAP || claim->is_indexed || offset >= claim->outer.offset) &&
         (group->memory != GH_MEMORY_HEAP || claim->strength != GH_GUESSED || cover.part.type != NULL ||
          (group->size_bytes % claim->outer.type->size_bytes == 0 &&
