@@ -191,15 +191,21 @@ static void touch_type(struct touch touch, struct gh_type *type, uint64_t offset
 }
 
 static uint64_t instances_of(const struct gh_typing *typing, const struct gh_instruction *instruction,
-                             const struct gh_meaning *meaning, const struct gh_type *type) {
+                             const struct gh_meaning *meaning, struct gh_type *type) {
     const struct gh_group *group = &typing->counts->groups[instruction->counter->group];
     const struct gh_placements *placements = &typing->placements[instruction->counter->group];
     const struct gh_spread *spread = instruction->spread;
     if (meaning->global != NULL && gh_has_members(meaning->global->type) && type == meaning->outer.part.type)
         return GH_MAX(meaning->global->size_bytes / type->size_bytes, 1U);
-    if (placements->whole.type != NULL && (type == meaning->outer.part.type || meaning->alias != NULL))
-        return placements->repeats ? gh_group_total_bytes(group) / placements->whole.type->size_bytes
-                                   : group->blocks;
+    if (placements->whole.type != NULL && (type == meaning->outer.part.type || meaning->alias != NULL)) {
+        uint64_t all = placements->repeats ? gh_group_total_bytes(group) / placements->whole.type->size_bytes
+                                           : group->blocks;
+        /* Any other type with that header is a sibling, which these blocks are not. */
+        bool is_sibling = placements->header.type != NULL && !gh_same_type(type, placements->header.type) &&
+                          gh_holding_of(placements->whole.type, 0, type) == GH_HOLDS_NOT &&
+                          !gh_same_type(type, placements->whole.type);
+        return is_sibling ? 0 : all;
+    }
     /* In an arena: as many as this instruction may have reached. */
     uint64_t reached = 1;
     if (spread != NULL && group->memory != GH_MEMORY_STACK)

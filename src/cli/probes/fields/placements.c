@@ -87,9 +87,11 @@ static void find_whole(struct gh_placements *placements, const struct gh_group *
             return;
     placements->whole = whole;
     placements->repeats = repeats;
-    for (size_t i = 0; i < placements->count && !repeats && placements->header.type == NULL; i++) {
+    /* The shortest: a load that the optimiser shares between cases can make any sibling look like one. */
+    for (size_t i = 0; i < placements->count && !repeats; i++) {
         const struct gh_placement *other = &placements->items[i];
         if (other->is_proven && other->start >= whole.start &&
+            (placements->header.type == NULL || other->start == placements->header.start) &&
             gh_holding_of(whole.type, other->start - whole.start, other->type) == GH_HOLDS_NOT)
             placements->header = *other;
     }
