@@ -44,13 +44,16 @@ def structs_of(glassheap, instrument, tmp_path):
 @pytest.fixture
 def cachegrind(library, tmp_path):
     """Builds a plain program, and gives its output and its misses in the cache that the report names."""
+    allocator = tmp_path / "allocator.so"
+    run("strip", "--strip-debug", library, "-o", allocator)  # Valgrind 3.19 cannot read clang's DWARF 5
+
     def measure(source, compiler, cache, *arguments, flags=()):
         program = str(tmp_path / "plain")
         subprocess.run([compiler, "-O2", "-Wall", "-Werror", *flags, HERE / source, "-o", program],
                        check=True)
         done = run("valgrind", "--tool=cachegrind", "--cache-sim=yes", "--cachegrind-out-file=/dev/null",
                    f"--D1={cache['size']},{cache['ways']},{cache['line_size']}", "--LL=8388608,16,64",
-                   program, *arguments, LD_PRELOAD=str(library))
+                   program, *arguments, LD_PRELOAD=str(allocator))
         return done.stdout, int(re.search(r"D1 +misses: +([\d,]+)", done.stderr)[1].replace(",", ""))
 
     return measure
