@@ -28,4 +28,23 @@
 #define GH_X86_RARELY(text, label) \
     label "_done:\n .subsection 1\n" label "_rare:\n" text "\n jmp " label "_done\n .previous\n"
 
+/* For gcc: an assembler macro named `call`. `if_size` gives the text that catches the hooks of one size. */
+// clang-format off
+#define GH_X86_REPLACE_CALLS(if_size) \
+    ".macro glassheap_define_call\n" \
+    ".macro call target:vararg\n" \
+    if_size(8) if_size(4) if_size(1) if_size(2) if_size(16) \
+    ".purgem call\n call \\target\n glassheap_define_call\n" \
+    ".endm\n" \
+    ".endm\n" \
+    "glassheap_define_call"
+// clang-format on
+
+/* What each of gcc's front ends needs to take a definition as that of its builtin. */
+#ifdef __cplusplus
+#define GH_X86_LINKAGE static
+#else
+#define GH_X86_LINKAGE __attribute__((visibility("hidden")))
+#endif
+
 #endif

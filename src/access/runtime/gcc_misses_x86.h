@@ -3,6 +3,7 @@
 #define GH_ACCESS_RUNTIME_GCC_MISSES_X86_H
 #pragma GCC system_header
 
+#include "gate_x86.h"
 #include "stamp_x86.h"
 
 // clang-format off
@@ -15,20 +16,8 @@ __asm__(".set .Lglassheap_turn, 0\n"
         ".set .Lglassheap_turn, .Lglassheap_turn + 1\n"
         GH_X86_CHECK_STAMP("%", "\\bytes", "%rdi", "%dil", "%r11", "%r11d", ".Lglassheap_turn", ".Lglassheap\\@")
         ".endm\n"
-        ".macro glassheap_define_call\n"
-        ".macro call target:vararg\n"
-        GH_X86_IF_SIZE(8) GH_X86_IF_SIZE(4) GH_X86_IF_SIZE(1) GH_X86_IF_SIZE(2) GH_X86_IF_SIZE(16)
-        ".purgem call\n call \\target\n glassheap_define_call\n"
-        ".endm\n"
-        ".endm\n"
-        "glassheap_define_call");
+        GH_X86_REPLACE_CALLS(GH_X86_IF_SIZE));
 // clang-format on
-
-#ifdef __cplusplus
-#define GH_X86_LINKAGE static
-#else
-#define GH_X86_LINKAGE __attribute__((visibility("hidden")))
-#endif
 
 #define GH_X86_HOOK(name, bytes)                                                                             \
     GH_X86_LINKAGE __attribute__((used, no_reorder, no_sanitize_thread, no_instrument_function,              \

@@ -23,21 +23,8 @@
 
 __asm__(GH_X86_MACRO(1, GH_X86_CHECK_BYTE("%r11", "%r11d", ".Lglassheap\\@"))
         GH_X86_WIDE_MACRO(2, 0) GH_X86_WIDE_MACRO(4, 1) GH_X86_WIDE_MACRO(8, 2) GH_X86_WIDE_MACRO(16, 3)
-        ".macro glassheap_define_call\n"
-        ".macro call target:vararg\n"
-        GH_X86_IF_SIZE(8) GH_X86_IF_SIZE(4) GH_X86_IF_SIZE(1) GH_X86_IF_SIZE(2) GH_X86_IF_SIZE(16)
-        ".purgem call\n call \\target\n glassheap_define_call\n"
-        ".endm\n"
-        ".endm\n"
-        "glassheap_define_call");
+        GH_X86_REPLACE_CALLS(GH_X86_IF_SIZE));
 // clang-format on
-
-/* What each front end needs to take a definition as that of its builtin. */
-#ifdef __cplusplus
-#define GH_X86_LINKAGE static
-#else
-#define GH_X86_LINKAGE __attribute__((visibility("hidden")))
-#endif
 
 #define GH_X86_HOOK(name, bytes)                                                                            \
     GH_X86_LINKAGE __attribute__((used, no_reorder, no_sanitize_address, no_instrument_function,            \

@@ -1,6 +1,7 @@
 /* The field report as text. The JSON may come from a recording, so its texts are made safe again, and one
  * from an earlier version lacks some keys. Structs are shown in full while there is room, and then on a line
  * each. */
+#include "cli/common/json.h"
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
 #include "cli/common/words.h"
@@ -17,10 +18,6 @@ enum {
     PLAIN_DECLARATION_LINES = 16, /* a longer one has several members on a line */
 };
 
-static uint64_t number_at(const json_t *object, const char *key) {
-    return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
 static double real_at(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
 }
@@ -34,7 +31,7 @@ static const char *text_at(const json_t *object, const char *key) {
 }
 
 static uint64_t accesses_of(const json_t *object) {
-    return number_at(object, "reads") + number_at(object, "writes");
+    return gh_number_at(object, "reads") + gh_number_at(object, "writes");
 }
 
 /* For a name whose end tells it from others. */
@@ -82,7 +79,7 @@ static char *joined(const json_t *names) {
 static bool repeats_row(const json_t *fields, size_t index) {
     const json_t *field = json_array_get(fields, index), *before = json_array_get(fields, index - 1);
     return json_array_size(fields) > FIELD_ROWS + 1 && field != NULL && before != NULL &&
-           number_at(field, "offset") == number_at(before, "offset") &&
+           gh_number_at(field, "offset") == gh_number_at(before, "offset") &&
            accesses_of(field) == accesses_of(before);
 }
 
@@ -122,8 +119,9 @@ static void print_fields(FILE *out, const json_t *fields) {
         char *label = xasprintf(sharers > 0 ? "%s +%zu" : "%s", text_at(field, "name"), sharers);
         char *name = gh_clipped_text(label, name_width);
         free(label);
-        fprintf(out, "  %7lu %6lu  %-*s %13lu %13lu", number_at(field, "offset"), number_at(field, "size"),
-                (int)name_width, name, number_at(field, "reads"), number_at(field, "writes"));
+        fprintf(out, "  %7lu %6lu  %-*s %13lu %13lu", gh_number_at(field, "offset"),
+                gh_number_at(field, "size"), (int)name_width, name, gh_number_at(field, "reads"),
+                gh_number_at(field, "writes"));
         free(name);
         int cells = (int)((double)accesses_of(field) / (double)most * (double)BAR_CELLS + 0.5);
         if (json_is_true(json_object_get(field, "hot")))
@@ -154,12 +152,12 @@ static void print_declaration(FILE *out, const json_t *lines) {
 }
 
 static void print_order(FILE *out, const json_t *entry) {
-    uint64_t saved = number_at(entry, "saved_misses");
+    uint64_t saved = gh_number_at(entry, "saved_misses");
     double lines = real_at(entry, "hot_lines"), new_lines = real_at(entry, "suggested_hot_lines");
     if (saved > 0) {
         print_wrapped(out, 2, 2,
                       "This order would save %s misses, %s of the program's:", gh_count_words(saved).text,
-                      gh_share_words(saved, number_at(entry, "program_misses")).text);
+                      gh_share_words(saved, gh_number_at(entry, "program_misses")).text);
         print_declaration(out, json_object_get(entry, "declaration"));
         if (new_lines < lines)
             fprintf(out, "  The hot fields cover %g cache lines, and would cover %g.\n", lines, new_lines);
@@ -174,14 +172,14 @@ static void print_order(FILE *out, const json_t *entry) {
 }
 
 static void print_split(FILE *out, const json_t *entry) {
-    uint64_t saved = number_at(entry, "split_saved_misses");
+    uint64_t saved = gh_number_at(entry, "split_saved_misses");
     char *cold = joined(json_object_get(entry, "cold_fields"));
     if (*cold != '\0' && saved > 0)
         fprintf(out, "  A split would save %s misses, %s of the program's.\n", gh_count_words(saved).text,
-                gh_share_words(saved, number_at(entry, "program_misses")).text);
+                gh_share_words(saved, gh_number_at(entry, "program_misses")).text);
     if (*cold != '\0') {
         fprintf(out, "  It would shrink from %lu to %lu bytes with these cold fields %s:\n",
-                number_at(entry, "size"), number_at(entry, "hot_size"),
+                gh_number_at(entry, "size"), gh_number_at(entry, "hot_size"),
                 saved == 0                                              ? "split off"
                 : json_is_true(json_object_get(entry, "split_pointer")) ? "behind a pointer"
                                                                         : "in an array of their own");
@@ -193,19 +191,19 @@ static void print_split(FILE *out, const json_t *entry) {
 /* ---- Structs ---- */
 
 static uint64_t best_saving(const json_t *entry) {
-    return GH_MAX(number_at(entry, "saved_misses"), number_at(entry, "split_saved_misses"));
+    return GH_MAX(gh_number_at(entry, "saved_misses"), gh_number_at(entry, "split_saved_misses"));
 }
 
 static void print_struct(FILE *out, const json_t *entry) {
     char *name = gh_clipped_text(text_at(entry, "name"), COLUMNS - 20);
-    uint64_t instances = number_at(entry, "instances");
+    uint64_t instances = gh_number_at(entry, "instances");
     char *counted =
         instances > 0 ? xasprintf(" %lu instance%s,", instances, instances == 1 ? "" : "s") : NULL;
     fputc('\n', out);
     print_wrapped(out, 0, 2, "%s: %lu byte%s,%s %lu reads, %lu writes, fragmentation ratio %lu", name,
-                  number_at(entry, "size"), number_at(entry, "size") == 1 ? "" : "s",
-                  counted != NULL ? counted : "", number_at(entry, "reads"), number_at(entry, "writes"),
-                  number_at(entry, "fragmentation_ratio"));
+                  gh_number_at(entry, "size"), gh_number_at(entry, "size") == 1 ? "" : "s",
+                  counted != NULL ? counted : "", gh_number_at(entry, "reads"), gh_number_at(entry, "writes"),
+                  gh_number_at(entry, "fragmentation_ratio"));
     free(counted);
     free(name);
     const json_t *sites = json_object_get(entry, "sites"), *kept = json_object_get(entry, "kept");
@@ -216,7 +214,7 @@ static void print_struct(FILE *out, const json_t *entry) {
     }
     print_wrapped(out, 2, 2, "%s", text_at(entry, "note"));
     print_fields(out, json_object_get(entry, "fields"));
-    uint64_t misses = number_at(entry, "misses"), all = number_at(entry, "program_misses");
+    uint64_t misses = gh_number_at(entry, "misses"), all = gh_number_at(entry, "program_misses");
     if (best_saving(entry) == 0 && misses > all / 100)
         fprintf(out, "  It has %s of the program's misses.\n", gh_share_words(misses, all).text);
     print_order(out, entry);
@@ -250,12 +248,12 @@ static void print_briefly(FILE *out, const json_t *structs, size_t first, size_t
             "misses", "saving");
     for (size_t i = first; i < end; i++) {
         const json_t *entry = json_array_get(structs, i);
-        uint64_t all = number_at(entry, "program_misses"), instances = number_at(entry, "instances");
+        uint64_t all = gh_number_at(entry, "program_misses"), instances = gh_number_at(entry, "instances");
         char *name = clipped_in_middle(text_at(entry, "name"), 36);
-        fprintf(out, "%-36s %7lu %10s %13lu %13lu %7s %7s\n", name, number_at(entry, "size"),
-                instances > 0 ? gh_count_words(instances).text : "-", number_at(entry, "reads"),
-                number_at(entry, "writes"),
-                all > 0 ? gh_share_words(number_at(entry, "misses"), all).text : "-",
+        fprintf(out, "%-36s %7lu %10s %13lu %13lu %7s %7s\n", name, gh_number_at(entry, "size"),
+                instances > 0 ? gh_count_words(instances).text : "-", gh_number_at(entry, "reads"),
+                gh_number_at(entry, "writes"),
+                all > 0 ? gh_share_words(gh_number_at(entry, "misses"), all).text : "-",
                 best_saving(entry) > 0 ? gh_share_words(best_saving(entry), all).text : "-");
         free(name);
     }
@@ -268,8 +266,8 @@ static void print_heading(FILE *out, const json_t *structs) {
             best_saving(first) > 0 ? "the largest saving" : "the busiest");
     if (cache != NULL)
         fprintf(out, "The program misses a %lu KiB, %lu-way cache about %s times.%s\n",
-                number_at(cache, "size") / GH_KIB, number_at(cache, "ways"),
-                gh_count_words(number_at(first, "program_misses")).text,
+                gh_number_at(cache, "size") / GH_KIB, gh_number_at(cache, "ways"),
+                gh_count_words(gh_number_at(first, "program_misses")).text,
                 best_saving(first) > 0 ? "" : " No safe change of a layout saves much.");
 }
 

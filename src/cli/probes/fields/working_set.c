@@ -1,3 +1,4 @@
+#include "cli/common/json.h"
 #include "cli/common/message.h"
 #include "cli/probes/fields/fields.h"
 #include "cli/probes/misses/misses.h"
@@ -29,10 +30,6 @@ json_t *gh_working_set_json(const struct gh_access_snapshot *access, json_t *mis
     return working_set;
 }
 
-static uint64_t number_at(const json_t *object, const char *key) {
-    return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
 static void print_series(FILE *out, const json_t *series) {
     const json_t *bytes = json_object_get(series, "bytes");
     size_t count = json_array_size(bytes);
@@ -45,10 +42,10 @@ static void print_series(FILE *out, const json_t *series) {
         most = GH_MAX(most, last);
     }
     char period[GH_DURATION_TEXT], sizes[3][GH_SIZE_TEXT];
-    fprintf(out, "  %-12s %10s %10s %10s %8zu%s\n",
-            gh_format_duration(period, number_at(series, "period_ms")), gh_format_size(sizes[0], sum / count),
-            gh_format_size(sizes[1], most), gh_format_size(sizes[2], last), count,
-            json_is_true(json_object_get(series, "wrapped")) ? " (the latest)" : "");
+    fprintf(
+        out, "  %-12s %10s %10s %10s %8zu%s\n", gh_format_duration(period, gh_number_at(series, "period_ms")),
+        gh_format_size(sizes[0], sum / count), gh_format_size(sizes[1], most), gh_format_size(sizes[2], last),
+        count, json_is_true(json_object_get(series, "wrapped")) ? " (the latest)" : "");
 }
 
 void gh_print_working_set_summary(FILE *out, const json_t *working_set) {
@@ -56,8 +53,8 @@ void gh_print_working_set_summary(FILE *out, const json_t *working_set) {
         return;
     char total[GH_SIZE_TEXT];
     fprintf(out, "Working set: %s touched over the whole run, in lines of %llu bytes\n",
-            gh_format_size(total, number_at(working_set, "total_bytes")),
-            (unsigned long long)number_at(working_set, "granularity"));
+            gh_format_size(total, gh_number_at(working_set, "total_bytes")),
+            (unsigned long long)gh_number_at(working_set, "granularity"));
     const json_t *series = json_object_get(working_set, "series");
     if (json_array_size(json_object_get(json_array_get(series, 0), "bytes")) > 0)
         fprintf(out, "\n  %-12s %10s %10s %10s %8s\n", "within", "mean", "most", "last", "samples");

@@ -1,14 +1,11 @@
 /* The miss curve and its sites in words. */
 #include "cli/common/files.h"
+#include "cli/common/json.h"
 #include "cli/common/message.h"
 #include "cli/common/words.h"
 #include "cli/probes/misses/misses.h"
 
 enum { BAR_COLUMNS = 40, SITE_COLUMNS = 110, SITES_SHOWN = 12 };
-
-static uint64_t number_at(const json_t *object, const char *key) {
-    return (uint64_t)json_integer_value(json_object_get(object, key));
-}
 
 static double real_at(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
@@ -28,8 +25,8 @@ static void print_headline(FILE *out, const json_t *misses) {
     fputs("Cache misses: ", out);
     for (size_t i = 0; i < json_array_size(goals); i++) {
         const json_t *goal = json_array_get(goals, i);
-        uint64_t bytes = number_at(goal, "cache_bytes");
-        if (bytes == 0 || bytes == number_at(json_array_get(goals, i + 1), "cache_bytes"))
+        uint64_t bytes = gh_number_at(goal, "cache_bytes");
+        if (bytes == 0 || bytes == gh_number_at(json_array_get(goals, i + 1), "cache_bytes"))
             continue;
         fprintf(out, named++ == 0 ? "%g%% of accesses hit in %s" : ", %g%% in %s",
                 100 * real_at(goal, "hit_ratio"), gh_size_words(bytes).text);
@@ -39,9 +36,9 @@ static void print_headline(FILE *out, const json_t *misses) {
     fprintf(out,
             "  From %s on, only first touches miss: %s of %s accesses. The cache is LRU, with lines of 64 "
             "bytes.\n",
-            gh_size_words(number_at(last, "cache_bytes")).text,
+            gh_size_words(gh_number_at(last, "cache_bytes")).text,
             percent_words(real_at(last, "miss_ratio")).text,
-            gh_count_words(number_at(misses, "accesses")).text);
+            gh_count_words(gh_number_at(misses, "accesses")).text);
 }
 
 static void print_curve(FILE *out, const json_t *curve) {
@@ -52,7 +49,7 @@ static void print_curve(FILE *out, const json_t *curve) {
         const json_t *point = json_array_get(curve, i);
         double ratio = real_at(point, "miss_ratio");
         int columns = ratio > 0 && ratio <= most ? (int)((double)BAR_COLUMNS * ratio / most + 0.5) : 0;
-        fprintf(out, "  %9s %8s%s%.*s\n", gh_size_words(number_at(point, "cache_bytes")).text,
+        fprintf(out, "  %9s %8s%s%.*s\n", gh_size_words(gh_number_at(point, "cache_bytes")).text,
                 percent_words(ratio).text, columns > 0 ? "  " : "", columns,
                 "########################################");
         if (ratio <= least)
@@ -75,8 +72,8 @@ static void print_sites(FILE *out, const json_t *sites) {
     for (size_t n = 0; n < GH_MIN(count, (size_t)SITES_SHOWN); n++) {
         const json_t *site = json_array_get(sites, n);
         const char *name = json_string_value(json_object_get(site, "name"));
-        fprintf(out, "  %9s %9s", gh_count_words(number_at(site, "accesses")).text,
-                gh_size_words(number_at(site, "touched_bytes")).text);
+        fprintf(out, "  %9s %9s", gh_count_words(gh_number_at(site, "accesses")).text,
+                gh_size_words(gh_number_at(site, "touched_bytes")).text);
         for (size_t i = 0; i < GH_SHOWN_CACHES; i++)
             fprintf(out, " %9s", gh_count_words(site_misses(site, gh_shown_cache(i))).text);
         char *safe = gh_clipped_text(name != NULL ? name : "", SITE_COLUMNS);
