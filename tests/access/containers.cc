@@ -37,6 +37,7 @@ struct Shape {
     virtual void use() = 0;
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.cplusplus.UninitializedObject): a store would be counted
 struct Heir : Shape, Inherited {
     APART void use() override {
         USE(*this);
@@ -144,6 +145,7 @@ int main() {
     std::unique_ptr<Scanner> scanner(new Scanner);
     std::vector<std::string> words;
     scanner->text = buffer;
+    words.reserve(2000);
     for (size_t i = 0; i < 2000; i++)
         words.emplace_back(20 + i % 200, 'x');
     for (int round = 0; round < World::rounds; round++) {

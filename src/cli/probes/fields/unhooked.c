@@ -10,7 +10,8 @@ enum { MAX_NESTING = 24, NODES_FOR_VALUE = 32 };
 bool gh_is_from_gcc(Dwarf_Die *die) {
     Dwarf_Die unit;
     Dwarf_Attribute attribute;
-    const char *producer = dwarf_diecu(die, &unit, NULL, NULL) != NULL
+    /* libdw gives an empty entry for a unit of a type that it does not know. */
+    const char *producer = die->cu != NULL && dwarf_diecu(die, &unit, NULL, NULL) != NULL
                                ? dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &attribute))
                                : NULL;
     return producer != NULL && strncmp(producer, "GNU", strlen("GNU")) == 0;
