@@ -59,21 +59,21 @@ static bool agrees(const struct gh_placement *whole, bool repeats, bool is_filli
 }
 
 static void find_whole(struct gh_placements *placements, const struct gh_group *group) {
-    struct gh_placement whole = {0};
+    if (placements->count == 0)
+        return;
+    struct gh_placement whole = placements->items[0];
     bool is_repeated = false;
-    for (size_t i = 0; i < placements->count; i++) {
+    for (size_t i = 1; i < placements->count; i++) {
         const struct gh_placement *next = &placements->items[i];
         if (gh_same_type(whole.type, next->type)) {
             is_repeated |= next->start != whole.start;
             whole.is_proven |= next->is_proven;
-        } else if (whole.type == NULL || next->type->size_bytes > whole.type->size_bytes ||
+        } else if (next->type->size_bytes > whole.type->size_bytes ||
                    gh_holding_of(next->type, 0, whole.type) == GH_HOLDS_AS_PART) {
             whole = *next;
             is_repeated = false;
         }
     }
-    if (whole.type == NULL)
-        return;
     /* What comes before the first element is a header, such as the count that new[] keeps. */
     uint64_t size_bytes = whole.type->size_bytes;
     bool repeats = is_repeated && tiles(whole.type, group, whole.start % size_bytes);
