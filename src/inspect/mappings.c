@@ -1,6 +1,7 @@
 #include "inspect/mappings.h"
 
 #include "inspect/page_counts.h"
+#include "inspect/snapshot.h"
 
 #include <errno.h>
 #include <string.h>
@@ -27,7 +28,9 @@ enum gh_mapping_kind gh_mapping_kind_of(const char *path, bool shared) {
 static bool keep_path(struct gh_mappings *mappings, struct gh_mapping *mapping, const char *path) {
     static const char deleted[] = " (deleted)";
     size_t length = strlen(path);
-    if (length >= sizeof deleted && strcmp(path + length - (sizeof deleted - 1), deleted) == 0)
+    mapping->is_deleted =
+        length >= sizeof deleted && strcmp(path + length - (sizeof deleted - 1), deleted) == 0;
+    if (mapping->is_deleted)
         length -= sizeof deleted - 1;
     mapping->path_at = mappings->paths.used_bytes;
     char *copy = gh_buffer_extend(&mappings->paths, length + 1);
@@ -84,14 +87,18 @@ static void parse_flags(struct gh_mapping *mapping, const char *flags) {
 }
 
 static void parse_field(struct gh_mapping *mapping, char *line) {
-    /* Most lines add nothing. */
+    /* Most lines add nothing: KernelPageSize, MMUPageSize, THPeligible, and those with a zero. */
     static const char nothing[] = " 0 kB";
+    if (*line == 'K' || *line == 'M' || *line == 'T')
+        return;
     size_t length = strlen(line);
     if (length >= sizeof nothing &&
         memcmp(line + length - (sizeof nothing - 1), nothing, sizeof nothing - 1) == 0)
         return;
     if (gh_take_prefix(&line, "Rss:"))
         mapping->resident_bytes = gh_take_kilobytes(&line);
+    else if (gh_take_prefix(&line, "Referenced:"))
+        mapping->touched_bytes = gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "Anonymous:"))
         mapping->anonymous_bytes = gh_take_kilobytes(&line);
     else if (gh_take_prefix(&line, "Pss:"))
@@ -166,14 +173,31 @@ void gh_mappings_end(struct gh_mappings *mappings) {
     }
 }
 
-/* With `repeats`, it gives -EAGAIN if a mapping repeats too often. */
+/* Where smaps locks one mapping at a time, one that grows while its pages are counted is shown again, and the
+ * thread that grows it waits for each count. That can go on for as long as it grows, so a reader must stop.
+ */
+struct repeats {
+    uint64_t count, resident_bytes;
+};
+
+/* For each mapping that a later one of the same file replaces. Whether it is time to stop. */
+static bool repeats_too_often(struct repeats *repeats, uint64_t resident_bytes) {
+    repeats->resident_bytes += resident_bytes;
+    return ++repeats->count >= 2 && repeats->resident_bytes >= 256 * GH_MIB;
+}
+
+static bool is_field(const char *line) {
+    return *line >= 'A' && *line <= 'Z';
+}
+
+/* With `repeats`, it gives -EAGAIN, and the mappings so far, if one repeats too often. */
 static int read_list(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
-                     const char *file, struct gh_repeats *repeats) {
+                     const char *file, struct repeats *repeats) {
     bool has_room = gh_mappings_begin(mappings);
     struct gh_mapping *current = NULL;
     gh_lines_open(lines, source, file);
     for (char *line; has_room && (line = gh_lines_next(lines));) {
-        if (*line >= 'A' && *line <= 'Z') {
+        if (is_field(line)) {
             if (current)
                 parse_field(current, line);
             continue;
@@ -181,7 +205,7 @@ static int read_list(struct gh_mappings *mappings, const struct gh_source *sourc
         struct gh_mapping mapping;
         const char *path = parse_heading(line, &mapping);
         if (repeats && current && mapping.start < current->end &&
-            gh_repeats_too_often(repeats, current->resident_bytes)) {
+            repeats_too_often(repeats, current->resident_bytes)) {
             gh_lines_close(lines);
             return -EAGAIN;
         }
@@ -196,14 +220,23 @@ static int read_list(struct gh_mappings *mappings, const struct gh_source *sourc
     return error || has_room ? error : -ENOMEM;
 }
 
+static int read_rollup(struct gh_mapping *whole, const struct gh_source *source, struct gh_lines *lines) {
+    *whole = (struct gh_mapping){0};
+    gh_lines_open(lines, source, "smaps_rollup");
+    for (char *line; (line = gh_lines_next(lines));) {
+        if (is_field(line))
+            parse_field(whole, line);
+        else
+            parse_heading(line, whole);
+    }
+    return gh_lines_close(lines);
+}
+
 /* The flags that only smaps has stay unset. Those who need them have stopped the process. */
 static int read_without_smaps(struct gh_mappings *mappings, const struct gh_source *source,
                               struct gh_lines *lines) {
-    struct gh_mapping whole = {0};
-    gh_lines_open(lines, source, "smaps_rollup");
-    for (char *line; (line = gh_lines_next(lines));)
-        parse_field(&whole, line);
-    int error = gh_lines_close(lines);
+    struct gh_mapping whole;
+    int error = read_rollup(&whole, source, lines);
     if (!error)
         error = read_list(mappings, source, lines, "maps", NULL);
     return error ? error : gh_count_pages(mappings, &whole, source, lines);
@@ -211,7 +244,7 @@ static int read_without_smaps(struct gh_mappings *mappings, const struct gh_sour
 
 int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
                      bool with_sizes) {
-    int error = read_list(mappings, source, lines, with_sizes ? "smaps" : "maps", &(struct gh_repeats){0});
+    int error = read_list(mappings, source, lines, with_sizes ? "smaps" : "maps", &(struct repeats){0});
     if (error == -EAGAIN && (error = read_without_smaps(mappings, source, lines)))
         error =
             read_list(mappings, source, lines, "smaps", NULL); /* a kernel without the scan soon ends it */
@@ -219,6 +252,23 @@ int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *sourc
         return error;
     mark_tmpfs(mappings, source, lines);
     gh_mappings_end(mappings);
+    return 0;
+}
+
+int gh_mappings_read_touched(struct gh_mappings *mappings, const struct gh_source *source,
+                             struct gh_lines *lines, struct gh_mapping *rest) {
+    *rest = (struct gh_mapping){0};
+    int error = read_list(mappings, source, lines, "smaps", &(struct repeats){0});
+    if (error != -EAGAIN || (error = read_rollup(rest, source, lines)))
+        return error;
+    const struct gh_mapping *list = mappings->list.data;
+    for (size_t i = 0; i < gh_mappings_count(mappings); i++) {
+        rest->start = list[i].end;
+        rest->resident_bytes = gh_minus_or_zero(rest->resident_bytes, list[i].resident_bytes);
+        rest->touched_bytes = gh_minus_or_zero(rest->touched_bytes, list[i].touched_bytes);
+        rest->huge_bytes = gh_minus_or_zero(rest->huge_bytes, list[i].huge_bytes);
+        rest->hugetlb_bytes = gh_minus_or_zero(rest->hugetlb_bytes, list[i].hugetlb_bytes);
+    }
     return 0;
 }
 

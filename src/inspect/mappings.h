@@ -20,9 +20,11 @@ struct gh_mapping {
     uint64_t resident_bytes;  /* this and the next are from smaps alone */
     uint64_t anonymous_bytes; /* of those, the ones that no file backs */
     uint64_t pss_bytes, private_bytes, shared_bytes, swap_bytes, huge_bytes, hugetlb_bytes; /* likewise */
+    uint64_t touched_bytes; /* likewise: since the referenced bits were cleared */
     size_t path_at;
     enum gh_mapping_kind kind;
     bool readable, writable, executable, shared;
+    bool is_deleted; /* its file is */
     /* From smaps alone. A fork leaves an unforked one out or wipes it; a watched one is under userfaultfd. */
     bool is_device, is_unforked, is_watched, is_locked;
 
@@ -38,22 +40,13 @@ struct gh_mappings {
     uint64_t private_bytes, fork_shared_bytes, backed_mapped_bytes;
 };
 
-/* Where smaps locks one mapping at a time, one that grows while its pages are counted is shown again, and the
- * thread that grows it waits for each count. That can go on for as long as it grows, so a reader must stop.
- */
-struct gh_repeats {
-    uint64_t count, resident_bytes;
-};
-
-/* For each mapping that a later one of the same file replaces. Whether it is time to stop. */
-GH_INLINE bool gh_repeats_too_often(struct gh_repeats *repeats, uint64_t resident_bytes) {
-    repeats->resident_bytes += resident_bytes;
-    return ++repeats->count >= 2 && repeats->resident_bytes >= 256 * GH_MIB;
-}
-
 /* From smaps, or without `with_sizes` from maps. Gives 0 or a negated error. */
 int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
                      bool with_sizes);
+/* For the touched bytes, which only smaps has. If a mapping keeps growing, the list ends with it, and `rest`
+ * sums up what lies above; otherwise that is empty. There are no totals. Gives 0 or a negated error. */
+int gh_mappings_read_touched(struct gh_mappings *mappings, const struct gh_source *source,
+                             struct gh_lines *lines, struct gh_mapping *rest);
 /* By the name that the kernel gives it. */
 enum gh_mapping_kind gh_mapping_kind_of(const char *path, bool shared);
 /* For another source: begin, add each mapping by rising address, and end. False if there is no memory. */

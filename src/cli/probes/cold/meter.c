@@ -101,114 +101,53 @@ int gh_wss_clear(struct gh_wss_meter *meter) {
     return error;
 }
 
-/* "start-end permissions offset device inode name". False if a mapping repeats too often. */
-static bool add_mapping(struct gh_wss_reading *reading, char *line, struct gh_repeats *repeats) {
-    struct gh_wss_mapping mapping = {.start = strtoull(line, &line, 16)};
-    mapping.end = strtoull(line + 1, &line, 16);
-    while (reading->count > 0) {
-        struct gh_wss_mapping *last = &reading->mappings[reading->count - 1];
-        bool is_replaced = last->end > mapping.start;
-        if (is_replaced && gh_repeats_too_often(repeats, last->resident_bytes))
-            return false;
-        if (!is_replaced && last->resident_bytes + last->hugetlb_bytes > 0)
-            break;
-        free(last->name);
-        reading->count--;
-    }
-    int name_at = 0;
-    (void)sscanf(line, " %4s %*s %*s %*s %n", mapping.permissions, &name_at);
-    line[strcspn(line, "\n")] = '\0';
-    mapping.name = gh_safe_text(name_at > 0 && (size_t)name_at < strlen(line) ? line + name_at : "");
-    *GH_APPEND(reading->mappings, reading->count, reading->capacity) = mapping;
-    return true;
+/* The source's context is the meter. */
+static int open_for_reader(const struct gh_source *source, const char *name) {
+    int descriptor = open_of_thread(source->context, source->task, name, O_RDONLY);
+    return descriptor < 0 ? -errno : descriptor;
 }
 
-/* "Name:   12 kB" */
-static void add_figure(struct gh_wss_reading *reading, char *line) {
-    char *colon = strchr(line, ':');
-    if (!colon || reading->count == 0)
+static void add_mapping(struct gh_wss_reading *reading, const struct gh_mapping *mapping,
+                        const char *permissions, const char *name) {
+    reading->hugetlb_bytes += mapping->hugetlb_bytes;
+    if (mapping->resident_bytes == 0)
         return;
-    *colon = '\0';
-    uint64_t bytes = strtoull(colon + 1, NULL, 10) * GH_KIB;
-    struct gh_wss_mapping *mapping = &reading->mappings[reading->count - 1];
-    if (strcmp(line, "Rss") == 0)
-        mapping->resident_bytes = bytes;
-    else if (strcmp(line, "Referenced") == 0)
-        mapping->touched_bytes = bytes;
-    else if (strcmp(line, "AnonHugePages") == 0 || strstr(line, "PmdMapped"))
-        mapping->huge_bytes += bytes;
-    else if (strstr(line, "_Hugetlb"))
-        mapping->hugetlb_bytes += bytes;
+    struct gh_wss_mapping added = {.start = mapping->start,
+                                   .end = mapping->end,
+                                   .name = gh_safe_text(name),
+                                   .resident_bytes = mapping->resident_bytes,
+                                   .touched_bytes = mapping->touched_bytes,
+                                   .huge_bytes = mapping->huge_bytes};
+    memcpy(added.permissions, permissions, sizeof added.permissions - 1);
+    if (mapping->is_deleted) {
+        char *path = added.name;
+        added.name = concat(path, " (deleted)", NULL);
+        free(path);
+    }
+    *GH_APPEND(reading->mappings, reading->count, reading->capacity) = added;
+    reading->resident_bytes += added.resident_bytes;
+    reading->touched_bytes += added.touched_bytes;
+    reading->huge_bytes += added.huge_bytes;
 }
 
-static void add_up(struct gh_wss_reading *reading) {
-    size_t kept = 0;
-    for (size_t i = 0; i < reading->count; i++) {
-        struct gh_wss_mapping mapping = reading->mappings[i];
-        reading->resident_bytes += mapping.resident_bytes;
-        reading->touched_bytes += mapping.touched_bytes;
-        reading->huge_bytes += mapping.huge_bytes;
-        reading->hugetlb_bytes += mapping.hugetlb_bytes;
-        if (mapping.resident_bytes > 0)
-            reading->mappings[kept++] = mapping;
-        else
-            free(mapping.name);
-    }
-    reading->count = kept;
-}
-
-/* Gives EAGAIN, and the mappings so far, if one repeats too often. */
-static int read_file(const struct gh_wss_meter *meter, pid_t thread, const char *name,
-                     struct gh_wss_reading *reading) {
-    gh_wss_free_reading(reading);
-    int descriptor = open_of_thread(meter, thread, name, O_RDONLY);
-    if (descriptor < 0)
-        return errno;
-    FILE *file = fdopen(descriptor, "r");
-    if (!file) {
-        close(descriptor);
-        return ENOMEM;
-    }
-    char *line = NULL;
-    size_t capacity = 0;
-    struct gh_repeats repeats = {0};
-    bool goes_on = true;
-    while (goes_on && getline(&line, &capacity, file) > 0) {
-        if (line[strspn(line, "0123456789abcdef")] == '-')
-            goes_on = add_mapping(reading, line, &repeats);
-        else
-            add_figure(reading, line);
-    }
-    int error = ferror(file) ? errno : !goes_on ? EAGAIN : reading->count == 0 ? ESRCH : 0;
-    free(line);
-    (void)fclose(file);
-    add_up(reading);
-    return error;
-}
-
-/* What lies beyond a mapping that keeps growing counts as one. */
 static int read_smaps(const struct gh_wss_meter *meter, pid_t thread, struct gh_wss_reading *reading) {
-    int error = read_file(meter, thread, "smaps", reading);
-    if (error != EAGAIN || reading->count == 0)
-        return error;
-    struct gh_wss_reading whole = {0};
-    error = read_file(meter, thread, "smaps_rollup", &whole);
-    if (!error && whole.resident_bytes > reading->resident_bytes) {
-        struct gh_wss_mapping rest = {.start = reading->mappings[reading->count - 1].end,
-                                      .end = whole.mappings[0].end,
-                                      .permissions = "----",
-                                      .name = xstrdup("[all above a growing mapping]"),
-                                      .resident_bytes = whole.resident_bytes - reading->resident_bytes,
-                                      .touched_bytes =
-                                          gh_minus_or_zero(whole.touched_bytes, reading->touched_bytes),
-                                      .huge_bytes = gh_minus_or_zero(whole.huge_bytes, reading->huge_bytes)};
-        *GH_APPEND(reading->mappings, reading->count, reading->capacity) = rest;
-        reading->resident_bytes += rest.resident_bytes;
-        reading->touched_bytes += rest.touched_bytes;
-        reading->huge_bytes += rest.huge_bytes;
-        reading->hugetlb_bytes = whole.hugetlb_bytes;
+    const struct gh_source source = {.open = open_for_reader, .context = (void *)meter, .task = thread};
+    struct gh_mappings mappings = {0};
+    struct gh_mapping rest;
+    struct gh_lines lines;
+    gh_wss_free_reading(reading);
+    int error = -gh_mappings_read_touched(&mappings, &source, &lines, &rest);
+    if (!error && gh_mappings_count(&mappings) == 0)
+        error = ESRCH;
+    for (size_t i = 0; !error && i < gh_mappings_count(&mappings); i++) {
+        const struct gh_mapping *mapping = (const struct gh_mapping *)mappings.list.data + i;
+        const char permissions[] = {mapping->readable ? 'r' : '-', mapping->writable ? 'w' : '-',
+                                    mapping->executable ? 'x' : '-', mapping->shared ? 's' : 'p'};
+        add_mapping(reading, mapping, permissions, gh_mapping_name(&mappings, mapping));
     }
-    gh_wss_free_reading(&whole);
+    if (!error)
+        add_mapping(reading, &rest, "----", "[all above a growing mapping]");
+    gh_mappings_free(&mappings);
     return error;
 }
 

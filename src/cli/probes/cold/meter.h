@@ -14,7 +14,6 @@ struct gh_wss_mapping {
     char *name; /* safe to print; empty for anonymous memory */
     uint64_t resident_bytes, touched_bytes;
     uint64_t huge_bytes; /* of the resident, in pages that count as touched only as a whole */
-    uint64_t hugetlb_bytes;
 };
 
 /* Starts zeroed. */
