@@ -8,12 +8,12 @@
 #include "access/runtime/stamps.h"
 #include "base/options.h"
 #include "base/sys.h"
-#include "base/text.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 
 /* Keeps reports from interleaving. Its holder may be interrupted by a signal handler that asks for another.
  */
@@ -154,9 +154,8 @@ void gh_print_access_report(void) {
 }
 
 void __glassheap_before_close(const void *stream) {
-    struct gh_text path = gh_text_of(gh_options.log_path);
-    bool goes_to_errors = path.length == 0 || gh_text_is(path, "stderr");
-    if (stream == stderr ? !goes_to_errors : stream != stdout || !gh_text_is(path, "stdout"))
+    if (stream == stderr ? gh_log_stream() != STDERR_FILENO
+                         : stream != stdout || gh_log_stream() != STDOUT_FILENO)
         return;
     int saved_errno = errno;
     gh_print_access_report();

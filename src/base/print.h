@@ -21,6 +21,8 @@ struct gh_printer {
 void gh_printer_to_descriptor(struct gh_printer *printer, int descriptor);
 /* For text that the host did not ask for: a write that fails raises no signal. */
 void gh_printer_to_descriptor_unasked(struct gh_printer *printer, int descriptor);
+/* The descriptor of the standard stream that reports go to, or -1 if log_path names a file. */
+int gh_log_stream(void);
 /* To where reports go: the file that log_path names, or standard error. End with gh_printer_close. */
 void gh_printer_to_log(struct gh_printer *printer);
 void gh_flush(struct gh_printer *printer);

@@ -94,10 +94,17 @@ static void explain_fallback(struct gh_printer *printer, long error) {
     gh_print(printer, ": %s (errno %ld); using standard error\n", why_not_opened(error), error);
 }
 
-void gh_printer_to_log(struct gh_printer *printer) {
+int gh_log_stream(void) {
     struct gh_text path = gh_text_of(gh_options.log_path);
-    gh_printer_to_descriptor_unasked(printer, gh_text_is(path, "stdout") ? STDOUT_FILENO : STDERR_FILENO);
-    if (path.length == 0 || gh_text_is(path, "stdout") || gh_text_is(path, "stderr"))
+    if (path.length == 0 || gh_text_is(path, "stderr"))
+        return STDERR_FILENO;
+    return gh_text_is(path, "stdout") ? STDOUT_FILENO : -1;
+}
+
+void gh_printer_to_log(struct gh_printer *printer) {
+    int stream = gh_log_stream();
+    gh_printer_to_descriptor_unasked(printer, stream >= 0 ? stream : STDERR_FILENO);
+    if (stream >= 0)
         return;
     long descriptor = open_log();
     if (descriptor < 0) {
