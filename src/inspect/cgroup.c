@@ -1,6 +1,7 @@
 #include "inspect/cgroup.h"
 
 #include "base/print.h"
+#include "inspect/process.h"
 
 #include <string.h>
 
@@ -59,6 +60,9 @@ void gh_cgroup_find(struct gh_cgroup_place *place, const struct gh_source *sourc
     char group[GH_CGROUP_PATH_TEXT];
     int version = read_group(source, lines, group);
     if (version == 0 || strcmp(group, place->group) == 0)
+        return;
+    /* Version 1 shows the root group for a thread that is ending, and the victim of a kill takes a while. */
+    if (version == 1 && place->version != 0 && gh_process_is_ending(source, lines))
         return;
     gh_format(place->group, sizeof place->group, "%s", group);
     place->version = 0;

@@ -16,7 +16,7 @@ struct gh_cgroup_place {
     size_t mount_length; /* of the start of `folder` that is the mount point */
 };
 
-/* Keeps the place as it was if the process cannot be asked. */
+/* Keeps the place as it was if the process cannot be asked, or is ending. */
 void gh_cgroup_find(struct gh_cgroup_place *place, const struct gh_source *source, struct gh_lines *lines);
 struct gh_cgroup gh_cgroup_read(const struct gh_cgroup_place *place, const struct gh_source *source,
                                 struct gh_lines *lines);

@@ -20,7 +20,7 @@ enum {
     FIELD_CODE_START = 26,
     FIELD_STACK_START = 28,
 };
-enum { FLAG_NO_EXEC_YET = 0x40, FLAG_KERNEL_THREAD = 0x200000, MS_PER_TICK = 10 };
+enum { FLAG_EXITING = 0x4, FLAG_NO_EXEC_YET = 0x40, FLAG_KERNEL_THREAD = 0x200000, MS_PER_TICK = 10 };
 
 static bool is_not_dumpable(const struct gh_source *source, struct gh_lines *lines) {
     uint64_t real = 0;
@@ -74,6 +74,7 @@ static enum gh_inspect_error read_stat(struct gh_process *process, const struct 
     }
     *process = (struct gh_process){.state = state,
                                    .is_forked = (fields[FIELD_FLAGS] & FLAG_NO_EXEC_YET) != 0,
+                                   .is_ending = (fields[FIELD_FLAGS] & FLAG_EXITING) != 0,
                                    .cpu_ticks = fields[FIELD_USER_TIME] + fields[FIELD_SYSTEM_TIME],
                                    .parent_pid = (int)fields[FIELD_PARENT],
                                    .threads = (uint32_t)fields[FIELD_THREADS],
@@ -83,6 +84,11 @@ static enum gh_inspect_error read_stat(struct gh_process *process, const struct 
     if (fields[FIELD_FLAGS] & FLAG_KERNEL_THREAD)
         return GH_INSPECT_KERNEL_THREAD;
     return fields[FIELD_VIRTUAL_BYTES] == 0 ? GH_INSPECT_DEAD : GH_INSPECT_OK;
+}
+
+bool gh_process_is_ending(const struct gh_source *source, struct gh_lines *lines) {
+    struct gh_process process;
+    return read_stat(&process, source, lines) != GH_INSPECT_OK || process.is_ending;
 }
 
 /* After pthread_exit in main, the first thread stays as a zombie whose files show no memory. */

@@ -9,7 +9,7 @@
 
 struct gh_process {
     char state;
-    bool is_forked;
+    bool is_forked, is_ending;
     int parent_pid;
     uint64_t cpu_ticks;
     uint64_t threads;                 /* that have not ended */
@@ -20,6 +20,8 @@ struct gh_process {
 /* If the first thread has ended and others live on, it moves the source to one of those. */
 enum gh_inspect_error gh_process_read(struct gh_process *process, struct gh_source *source,
                                       struct gh_lines *lines);
+/* Whether the source's thread has begun to end, or cannot be asked. */
+bool gh_process_is_ending(const struct gh_source *source, struct gh_lines *lines);
 /* Fills the snapshot's name, command, times and high-water mark. */
 void gh_process_describe(const struct gh_process *process, const struct gh_source *source,
                          struct gh_lines *lines, struct gh_snapshot *snapshot);

@@ -247,6 +247,24 @@ static void cgroup_1_is_found_in_a_container(void **state) {
     expect_cgroup(1048576, 4096, 2);
 }
 
+static void a_dying_process_stays_in_its_cgroup_1(void **state) {
+    (void)state;
+    fake_set_text("/proc/thread-self/mountinfo", "3 0 0:2 / /m rw - cgroup none rw,memory\n");
+    fake_set_text("/m/memory.usage_in_bytes", "8192\n");
+    fake_set_text("/m/memory.oom_control", "oom_kill 0\n");
+    fake_set_text("/m/a/memory.usage_in_bytes", "4096\n");
+    fake_set_text("/m/a/memory.oom_control", "oom_kill 1\n");
+    fake_set_text("cgroup", "4:memory:/a\n");
+    expect_cgroup(GH_UNMEASURED, 4096, 1);
+    fake_set_text("cgroup", "4:memory:/\n"); /* it was moved */
+    expect_cgroup(GH_UNMEASURED, 8192, 0);
+    fake_set_text("cgroup", "4:memory:/a\n");
+    expect_cgroup(GH_UNMEASURED, 4096, 1);
+    fake_set_text("cgroup", "4:memory:/\n"); /* it has the flag PF_EXITING */
+    fake_set_text("stat", "7 (b) R 1 7 7 0 -1 4 0 0 0 0 0 0 0 0 20 0 1 0 500 4096 1 1 4096 8192 12288 0\n");
+    expect_cgroup(GH_UNMEASURED, 4096, 1);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -263,6 +281,7 @@ int main(void) {
         TEST(a_mapping_that_comes_twice_counts_once),
         TEST(cgroup_2_gives_the_nearest_limit_with_its_own_use),
         TEST(cgroup_1_is_found_in_a_container),
+        TEST(a_dying_process_stays_in_its_cgroup_1),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
