@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -141,6 +142,19 @@ SCENARIO(hold_blocks) {
     char text[16];
     CHECK(write(1, text, (size_t)snprintf(text, sizeof text, "%d\n", getpid())) > 0);
     CHECK(read(0, text, 1) == 0);
+}
+
+/* A server, by its socket. Each round leaks `size` bytes, and the records of freed blocks pile up. */
+SCENARIO(serve) {
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    for (int round = 0; round < 200; round++) {
+        for (int i = 0; i < 1500; i++)
+            free(filled(64, 1));
+        if (size > 0)
+            hide(filled(size, 1));
+        usleep(20000);
+    }
 }
 
 /* Prints its page faults. */

@@ -129,6 +129,18 @@ def test_a_recording_opens_whatever_the_number_of_guarded_stacks(glassheap, prog
         assert recording.execute("SELECT count(*) FROM sites").fetchone()[0] < 1000
 
 
+@pytest.mark.parametrize("leaked_bytes", [0, 200_000])
+def test_the_records_of_freed_blocks_are_no_leak(glassheap, program, tmp_path, leaked_bytes):
+    subprocess.run([glassheap, "run", "-o", tmp_path / "r", "--guard", "all", program("guarded"), "serve",
+                    str(leaked_bytes)], env={**os.environ, "GLASSHEAP_OPTIONS": "guard_max_blocks=100000"},
+                   capture_output=True, timeout=300, check=True)
+    report = json.loads(subprocess.check_output([glassheap, "report", "--json", tmp_path / "r"]))
+    assert report["rss"]["parts"]["heap_metadata"] > 10 << 20
+    titles = [finding["title"] for finding in report["findings"]]
+    assert len(titles) == bool(leaked_bytes), titles
+    assert not leaked_bytes or re.match(r"filled \(scenario.c:\d+\) keeps growing", titles[0])
+
+
 def test_the_users_tunables_come_last(glassheap, tmp_path):
     own = "glibc.cpu.hwcaps=-AVX2"
     seen = subprocess.check_output([glassheap, "run", "-o", tmp_path / "r", "--guard", "all", "printenv",

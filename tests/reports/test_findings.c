@@ -26,6 +26,7 @@ struct heap {
     double live, pinned, retained, mapped;
     double file;           /* what is resident of a file of 8 GiB, which a site has mapped */
     double sampling_error; /* what the sites have more than `live` */
+    double metadata, threads;
     bool is_unsteady;
 };
 typedef struct heap story(double t);
@@ -39,7 +40,9 @@ static void fill_snapshot(struct gh_snapshot *snapshot, struct gh_site *sites, s
     snapshot->rss.total_bytes = snapshot->rss.heap_bytes =
         parts[GH_PART_HEAP_LIVE] + parts[GH_PART_HEAP_PINNED] + parts[GH_PART_HEAP_RETAINED];
     parts[GH_PART_OTHER_ANONYMOUS] = (uint64_t)(heap.mapped * GH_MIB);
-    snapshot->rss.total_bytes += parts[GH_PART_OTHER_ANONYMOUS];
+    parts[GH_PART_HEAP_METADATA] = (uint64_t)(heap.metadata * GH_MIB);
+    snapshot->rss.total_bytes += parts[GH_PART_OTHER_ANONYMOUS] + parts[GH_PART_HEAP_METADATA];
+    snapshot->heap.threads_live = (uint64_t)heap.threads;
     snapshot->is_unsteady = heap.is_unsteady;
     if (heap.is_unsteady)
         snapshot->heap.live_bytes = GH_UNMEASURED;
@@ -319,6 +322,24 @@ static void a_server_on_a_loaded_machine_is_no_batch_job(void **state) {
     expect(build_and_free, 30000, "growing_site");
 }
 
+static struct heap guarded_pool_of_threads(double t) {
+    return (struct heap){.live = 5, .metadata = 80 * t, .threads = GH_MIN(2000 * t, 200)};
+}
+static struct heap guarded_leak(double t) {
+    return (struct heap){.live = 20 * t, .metadata = 80 * t, .threads = 1};
+}
+static struct heap threads_that_never_end(double t) {
+    return (struct heap){.live = 5, .metadata = 80 * t, .threads = 2000 * t};
+}
+
+static void metadata_grows_only_with_threads(void **state) {
+    (void)state;
+    expect(guarded_pool_of_threads, 30000, NULL);
+    expect(guarded_leak, 30000, "growing_site");
+    expect(threads_that_never_end, 30000, "growing_part");
+    assert_non_null(strstr(said, "metadata"));
+}
+
 static void steady_growth_is_found(void **state) {
     (void)state;
     expect_at_any_length(leak, "growing_site");
@@ -427,6 +448,7 @@ static void a_mapped_file_hides_nothing(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(steady_growth_is_found, reset),
+        cmocka_unit_test_setup(metadata_grows_only_with_threads, reset),
         cmocka_unit_test_setup(the_exact_heap_overrules_the_samples, reset),
         cmocka_unit_test_setup(a_mapped_file_hides_nothing, reset),
         cmocka_unit_test_setup(a_slow_shutdown_hides_nothing, reset),

@@ -365,6 +365,16 @@ static const struct {
          "interpreter or a garbage collector."},
 };
 
+/* Only threads make metadata grow by itself. The rest of it follows the heap, which has its own findings, or
+ * has a bound: the records of freed guarded blocks may take minutes to reach theirs. */
+static bool threads_grow(const struct past *past, struct gh_curve curve) {
+    const double most_bytes_each = 256 * GH_KIB;
+    struct gh_growth growth;
+    for (size_t i = 0; i < curve.count; i++)
+        curve.points[i].bytes = (double)past->points[i]->heap_threads * most_bytes_each;
+    return gh_curve_grows(&curve, &growth);
+}
+
 static bool part_grows(const struct past *past, enum gh_part part, struct gh_curve *curve,
                        struct gh_growth *growth) {
     *curve = past->curve;
@@ -376,6 +386,8 @@ static bool part_grows(const struct past *past, enum gh_part part, struct gh_cur
         return live_heap_grows(past, curve, growth);
     if (!gh_curve_grows(curve, growth))
         return false;
+    if (part == GH_PART_HEAP_METADATA)
+        return threads_grow(past, *curve);
     /* A fixed segment or file that is touched bit by bit is a bounded cache. */
     size_t early = growth->from + 1;
     uint64_t mapped_bytes = gh_minus_or_zero(past->points[growth->to]->backed_mapped_bytes,

@@ -242,6 +242,7 @@ void gh_timeline_add_point(struct gh_timeline *timeline, const struct gh_snapsho
                                        .heap_bytes = gh_or_zero(snapshot->rss.heap_bytes),
                                        .backed_mapped_bytes = snapshot->backed_mapped_bytes,
                                        .busy_ms = snapshot->busy_ms,
+                                       .heap_threads = gh_or_zero(snapshot->heap.threads_live),
                                        .is_unsteady = snapshot->is_unsteady,
                                        .site_count = profile->site_count,
                                        .live_bytes = xcalloc(profile->site_count, 2 * sizeof(uint64_t))};

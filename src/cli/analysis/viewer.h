@@ -28,6 +28,7 @@ struct gh_history_point {
     uint64_t rss_bytes, heap_bytes;            /* resident */
     uint64_t backed_mapped_bytes, busy_ms;     /* may be unmeasured */
     uint64_t allocated_bytes;                  /* by all heap sites so far */
+    uint64_t heap_threads;                     /* live ones that have allocated */
     bool is_unsteady;
     size_t site_count;
     uint64_t *live_bytes;     /* by site id; of a mapping site, the length */
