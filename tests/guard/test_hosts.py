@@ -205,34 +205,60 @@ def test_faulthandler(preloaded, address, is_ours):
     assert ("(<string>:1)" in done.stderr) == is_ours
 
 
+# Only the era tells the new code from the old if the old one's line is still cached, and no page that the
+# library knows as readable has been freed since (base/known_pages.h). So other code first takes the old
+# pages' places in that table, and the code objects that are made while the addresses come round never run.
 CODE_AFTER_CODE = """
-import ctypes as c, sys
+import ctypes as c, random, sys
 libc = c.CDLL(None)
 libc.malloc.restype = c.c_void_p
 def template():
     return libc.malloc(64)
-seen = set()
-for line in range(1000, 100000):
-    template.__code__ = template.__code__.replace(co_firstlineno=line)
-    block = template()
-    if id(template.__code__) in seen:
+def other(size=32):
+    size += size
+    return libc.malloc(size)
+originals = {template: template.__code__, other: other.__code__}
+def copy(function, line):
+    for _ in range(random.randrange(3)):
+        bytes(8)  # or the same addresses would come round to the same kinds of object
+    return originals[function].replace(co_firstlineno=line)
+def run(function, code):
+    function.__code__ = code
+    block = function()
+    function.__code__ = originals[function]
+    return block
+def place(code):
+    return id(code) // 4096 % 1024
+old = list({id(code) % (256 << 10): code for code in [copy(template, 1000) for _ in range(40)]}.values())
+addresses, places = set(map(id, old)), set(map(place, old))
+others = []
+while len(others) < 16 * len(old):
+    code = copy(other, 1)
+    if place(code) in places:
+        others.append(code)
+for function, codes in (template, old), (other, others):
+    for code in codes:
+        libc.free(c.c_void_p(run(function, code)))
+old.clear()
+for _ in range(500_000):
+    code = copy(template, 2000)
+    if id(code) in addresses:
         break
-    seen.add(id(template.__code__))
-    libc.free(c.c_void_p(block))
 else:
     sys.exit("no address came round")
-print(line + 1, flush=True)
+block = run(template, code)
 libc.free(c.c_void_p(block))
 c.string_at(block, 4)
 """
 
 
-def test_python_code_at_a_reused_address_has_its_own_line(preloaded):
+@pytest.mark.parametrize("attempt", range(3))  # in about one of ten, the old line is gone all the same
+def test_python_code_at_a_reused_address_has_its_own_line(preloaded, attempt):
     done = subprocess.run([sys.executable, "-S", "-c", CODE_AFTER_CODE], text=True, capture_output=True,
                           env={**preloaded(ALL + ":guard_max_blocks=30000"), "PYTHONMALLOC": "malloc"},
                           timeout=300)
     assert done.returncode == -signal.SIGSEGV, done.stderr
-    assert f"template (<string>:{done.stdout.strip()})" in done.stderr.split("was allocated")[1]
+    assert "template (<string>:2001)" in done.stderr.split("was allocated")[1]
 
 
 @pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
