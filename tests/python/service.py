@@ -3,6 +3,7 @@ Each request calls four functions, and the one that the argument picks keeps wha
 
 import functools
 import json
+import socket
 import sys
 import time
 
@@ -11,6 +12,8 @@ from lxml import etree
 
 LEAK, SECONDS = sys.argv[1], float(sys.argv[2])
 seen = []
+# On a loaded machine it never gets to sleep, and without a socket it would then count as a batch job.
+connection = socket.socketpair()
 
 
 @functools.lru_cache(maxsize=200)
