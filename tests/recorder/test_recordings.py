@@ -40,7 +40,8 @@ def test_a_mark_can_be_read_as_soon_as_it_returns(lab):
 
 def test_the_peak_outlasts_the_memory(lab):
     run = lab.start("hold 80 say full wait drop")
-    lab.wait_until_read(said(run, "full"), 78)
+    # After a reading of less than all, one in the midst of the drop could find more resident.
+    lab.wait_until_read(said(run, "full"), 80)
     run.communicate(b"\n", LIMIT_SECONDS)
     assert lab.report()["rss"]["parts"]["heap_live"] >= 78 * MIB
     assert lab.report("--at", "end")["heap"]["live_bytes"] < MIB
