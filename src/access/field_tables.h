@@ -28,7 +28,7 @@ extern GH_HIDDEN struct gh_field_tallies {
 } *gh_field_tallies;
 
 GH_INLINE uint64_t gh_hash_mix(uint64_t hash, uint64_t word) {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
+    hash = gh_spread(hash ^ word);
     return hash ^ (hash >> 32);
 }
 

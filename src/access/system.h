@@ -4,7 +4,8 @@
 
 #include "base/compiler.h"
 
-/* Maps sparse zeroes at an address that hooks know. Gives 0, or the kernel's error code. */
+/* Maps sparse zeroes at an address that hooks know. Gives 0, or the kernel's error code. Unlike
+ * gh_map_at, it has no other place to try, so it insists, and its caller must tell the user the cause. */
 int gh_reserve_exactly(uintptr_t start, size_t bytes);
 
 /* Makes the loader's name of a module absolute now, because the program may change directory. `path` holds

@@ -92,4 +92,9 @@ GH_INLINE uint64_t gh_low_bits(unsigned count) {
     return count >= 64 ? UINT64_MAX : ((uint64_t)1 << count) - 1;
 }
 
+/* Spreads a word over the high bits of the result. */
+GH_INLINE uint64_t gh_spread(uint64_t word) {
+    return word * 0x9e3779b97f4a7c15U;
+}
+
 #endif

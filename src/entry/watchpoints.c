@@ -291,7 +291,7 @@ void gh_watchpoints_offer(const struct gh_guarded *record, const void *caller) {
     uint32_t count = ++offers[record->allocated_site % SITES];
     bool has_before = gh_margin_before(record, PAGE_BYTES) > 0,
          has_after = gh_margin_after(record, PAGE_BYTES) > 0;
-    uint64_t hash = (uintptr_t)caller * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CALLER_BITS);
+    uint64_t hash = gh_spread((uintptr_t)caller) >> (64 - CALLER_BITS);
     bool is_new = !(watched_callers[hash / 64] >> hash % 64 & 1);
     if ((!is_new && count > FIRST_OF_SITE && !gh_is_power_of_two(count)) || (!has_before && !has_after) ||
         gh_budget_owed(&budget, US_PER_MS) >= BURST_US + (is_new ? NEW_CALLERS_US : 0U) || !enter())

@@ -23,7 +23,7 @@ static void add_to(struct gh_share *sum, const struct gh_share *share) {
 bool gh_shares_add(struct gh_buffer *shares, const struct gh_mappings *mappings, struct gh_share share) {
     const char *name = name_of(&share, mappings);
     share.key = name[0] || share.site ? (uint64_t)share.site << 8 : share.mapping->start << 8 | 0x80;
-    share.key = (share.key | share.part) * 0x9e3779b97f4a7c15U;
+    share.key = gh_spread(share.key | share.part);
     for (; *name; name++)
         share.key = (share.key ^ (unsigned char)*name) * 0x100000001b3U;
     size_t count = GH_BUFFER_COUNT(*shares, struct gh_share);

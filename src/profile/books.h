@@ -37,9 +37,4 @@ GH_INLINE void *gh_log_entry(const struct gh_log *log, uint64_t index, size_t en
 void *gh_log_reserve(struct gh_log *log, size_t entries, size_t entry_bytes, uint64_t *index)
     GH_REQUIRES(gh_profile_log_lock);
 
-/* Spreads a word over the high bits of the result. */
-GH_INLINE uint64_t gh_spread(uint64_t word) {
-    return word * 0x9e3779b97f4a7c15U;
-}
-
 #endif

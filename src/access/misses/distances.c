@@ -52,7 +52,7 @@ void gh_restart_clock(void) {
 }
 
 GH_INLINE uint64_t scramble(uint64_t value) {
-    value *= 0x9e3779b97f4a7c15U;
+    value = gh_spread(value);
     return (value ^ value >> 32) * 0xd6e8feb86659fd93U;
 }
 

@@ -110,7 +110,7 @@ static uint16_t site_of(const uint64_t frames[GH_MISS_SITE_FRAMES]) {
     uint64_t hash = 0;
     for (size_t i = 0; i < GH_MISS_SITE_FRAMES; i++)
         hash = (hash << 7 | hash >> 57) + frames[i];
-    for (size_t at = hash * 0x9e3779b97f4a7c15U >> 40;; at++) {
+    for (size_t at = gh_spread(hash) >> 40;; at++) {
         uint16_t *slot = &SITES->index[at % GH_COUNT_OF(SITES->index)], site = GH_ACQUIRE(*slot);
         if (site == 0)
             return add_site(slot, frames);
@@ -161,6 +161,9 @@ static void cover(uintptr_t block, size_t size_bytes, uint16_t site) {
 
 /* ---- Known stacks ---- */
 
+/* profile/shortcuts.h proves a whole stack, for a sample. These check only the few frames of a site, for
+ * every block, and on any stack. */
+
 /* Whether the return addresses of its site lie where they did. That is much quicker to see than to unwind. An
  * entry that two threads write at once matches no stack, or else rightly. */
 static bool is_present_stack(const struct gh_known_stack *known, uint16_t site, uintptr_t caller,
@@ -198,8 +201,7 @@ static GH_COLD void learn_stack(struct gh_known_stack *known, uint16_t site, uin
 static uint16_t calling_site(struct gh_registers at, uintptr_t caller) {
     enum { WALKS_PER_LESSON = 7 };
     static __thread uint32_t walks;
-    struct gh_known_stack *set =
-        SITES->known[((at.sp << 20 ^ caller) * 0x9e3779b97f4a7c15U >> 40) % GH_KNOWN_STACK_SETS];
+    struct gh_known_stack *set = SITES->known[(gh_spread(at.sp << 20 ^ caller) >> 40) % GH_KNOWN_STACK_SETS];
     struct gh_window window = gh_window_at(at.sp, true);
     size_t way = 0;
     for (; way < GH_KNOWN_STACK_WAYS && GH_LOAD(set[way].site) != 0; way++) {

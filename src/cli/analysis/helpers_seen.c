@@ -35,7 +35,7 @@ static struct gh_traits remembered[16384];
 static uint32_t epoch;
 
 static uint64_t mix(uint64_t hash, uint64_t value) {
-    hash = (hash ^ value) * 0x9e3779b97f4a7c15U;
+    hash = gh_spread(hash ^ value);
     return hash ^ hash >> 32;
 }
 

@@ -63,7 +63,7 @@ static bool same_text(const char *a, const char *b) {
 static hashval_t hash_entry(const void *item) {
     const struct entry *entry = item;
     if (entry->is_generated)
-        return (hashval_t)((entry->frame.address + entry->family) * 0x9e3779b97f4a7c15U >> 32);
+        return (hashval_t)(gh_spread(entry->frame.address + entry->family) >> 32);
     return hash_text(entry->frame.function) ^ hash_text(entry->frame.file) ^ entry->frame.line * 0x9e3779b9U;
 }
 

@@ -103,7 +103,7 @@ static void free_module(void *module) {
 
 static hashval_t hash_resolved(const void *entry) {
     const struct resolved *resolved = entry;
-    return (hashval_t)(((resolved->address ^ (uintptr_t)resolved->module) * 0x9e3779b97f4a7c15U) >> 32);
+    return (hashval_t)(gh_spread(resolved->address ^ (uintptr_t)resolved->module) >> 32);
 }
 
 static int same_resolved(const void *left, const void *right) {

@@ -57,7 +57,7 @@ static void append_number(struct gh_stack_tree *tree, json_t *column, uint32_t n
 }
 
 static struct slot *slot_for(const struct gh_stack_tree *tree, uint32_t caller, uint32_t frame) {
-    size_t at = ((uint64_t)caller * 0x9e3779b1 + frame) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    size_t at = gh_spread((uint64_t)caller * 0x9e3779b1 + frame) >> 32;
     for (;; at++) {
         struct slot *slot = &tree->slots[at & (tree->slot_count - 1)];
         if (slot->node == 0 || (slot->caller == caller && slot->frame == frame))

@@ -143,7 +143,7 @@ static void find_visits(struct search *search, const struct gh_subject *subject)
         if (subject->offsets[i] == GH_ELSEWHERE)
             continue;
         uint64_t start = access->address - subject->offsets[i];
-        struct visit *visit = &open[(start * 0x9e3779b97f4a7c15U >> 32) % OPEN_VISITS];
+        struct visit *visit = &open[(gh_spread(start) >> 32) % OPEN_VISITS];
         if (visit->start != start || clock - visit->last_used > GH_CACHE_LINES * 3 / 4)
             end_visit(search, visit);
         visit->start = start;

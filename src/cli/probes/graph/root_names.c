@@ -25,7 +25,7 @@ struct place {
 
 /* Takes the name over. Two globals of one name differ in `address`. */
 static uint32_t root_named(struct naming *naming, enum gh_holder_kind kind, char *name, uint64_t address) {
-    uint64_t hash = address * 0x9e3779b97f4a7c15U + kind;
+    uint64_t hash = gh_spread(address) + kind;
     for (const char *letter = name; *letter; letter++)
         hash = (hash ^ (uint8_t)*letter) * 0x100000001b3U;
     struct gh_roots *roots = naming->roots;

@@ -70,7 +70,7 @@ void gh_bits_free(struct gh_bits *bits) {
 }
 
 static struct gh_number_entry *place_of(const struct gh_number_map *map, uint64_t key) {
-    size_t at = key * 0x9e3779b97f4a7c15U >> (64 - gh_highest_bit(map->capacity));
+    size_t at = gh_spread(key) >> (64 - gh_highest_bit(map->capacity));
     while (map->entries[at].key != 0 && map->entries[at].key != key)
         at = (at + 1) & (map->capacity - 1);
     return &map->entries[at];
