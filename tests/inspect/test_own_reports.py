@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -225,6 +226,8 @@ def test_buffered_output_is_written_whichever_thread_ends_last(program, preloade
 def test_the_profile_thread_lets_the_program_end_without_proc(start):
     target = start("profile_memory=stderr")
     target.do("end_main_thread")
+    # pthread_exit loads libgcc_s, and aborts if the chroot comes first.
+    target.wait_for(lambda: ") Z " in Path(f"/proc/{target.pid}/stat").read_text())
     target.do("lose_proc")
     assert target.end() == 0
 
