@@ -5,6 +5,7 @@
 #include "base/sys.h"
 #include "entry/misuse.h"
 #include "entry/start.h"
+#include "heap/pages/pages.h"
 #include "profile/high.h"
 #include "profile/mappings.h"
 #include "profile/profile.h"
@@ -54,7 +55,14 @@ static void forget_parents_helpers(void) {
     }
 }
 
+/* In this order, so that the recorder notes what the child does inherit. */
+static void before_fork(void) {
+    gh_pages_before_fork();
+    gh_high_before_fork();
+}
+
 static void restart_in_child(void) {
+    gh_pages_restart_in_child();
     forget_parents_helpers();
     gh_misuse_restart_in_child();
     gh_profile_restart_in_child();
@@ -64,5 +72,5 @@ static void restart_in_child(void) {
 __attribute__((constructor)) static void start_root(void) {
     gh_start();
     GH_STORE(gh_root.loaded_ns, gh_now_ns());
-    pthread_atfork(gh_high_before_fork, NULL, restart_in_child);
+    pthread_atfork(before_fork, NULL, restart_in_child);
 }

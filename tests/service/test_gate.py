@@ -37,6 +37,17 @@ def test_the_whole_service_is_judged(lab, after, status):
     assert "sum of own peaks" in result.stdout
 
 
+@pytest.mark.parametrize("grow", ["spike 11", "hold 11"])
+def test_workers_do_not_count_the_rest_of_a_huge_page(lab, grow):
+    """That rest is anything up to 2 MiB, by chance. A small parent has no huge pages."""
+    def own_peak(parent):
+        lab.run(f"hold {parent} mark loaded fork mark born {grow} mark grown end reap", "--force")
+        [own_bytes] = lab.column("SELECT own_peak_bytes FROM processes WHERE NOT is_root")
+        return own_bytes
+    small = own_peak(20)
+    assert [own_peak(parent) for parent in (60, 61)] == pytest.approx([small] * 2, abs=0.7 * MIB)
+
+
 def test_what_a_worker_inherits_is_known_although_it_is_freed_at_once(lab):
     """The parent waits for at most 25 ms, in which a loaded machine may not run the recorder."""
     def is_exact():

@@ -13,8 +13,10 @@ static bool is_a_worker(const struct gh_target *target) {
     return target->status.is_forked && !target->is_root;
 }
 
+/* The heap gives up the rest of a huge page just before a fork. */
 static bool is_steady(const struct gh_target *target, uint64_t anonymous_bytes) {
-    return anonymous_bytes < target->steady_bytes + GH_MIB && target->steady_bytes < anonymous_bytes + GH_MIB;
+    return anonymous_bytes < target->steady_bytes + GH_MIB &&
+           target->steady_bytes < anonymous_bytes + GH_MIB + GH_HUGE_BYTES;
 }
 
 void gh_footprint_note_glance(struct gh_target *target, struct gh_glance glance) {

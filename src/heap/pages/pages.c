@@ -5,6 +5,7 @@
 #include "heap/common/counters.h"
 #include "heap/common/mode.h"
 #include "heap/common/policy.h"
+#include "heap/pages/arena.h"
 #include "heap/pages/guard.h"
 #include "heap/pages/kernel.h"
 #include "heap/pages/large_cache.h"
@@ -24,6 +25,8 @@ enum {
 };
 
 static bool any_refused;
+static uintptr_t newest_huge_page;
+static uint64_t faulted_before_fork_bytes;
 
 static void give(struct gh_pool *pool, uintptr_t base, unsigned units, enum gh_condition condition) {
     gh_lock(&pool->lock);
@@ -37,9 +40,10 @@ void gh_pages_give(uintptr_t base, unsigned units, enum gh_condition condition) 
 
 /* ---- From the kernel ---- */
 
-/* A heap that is thinning would soon split them. */
+/* A heap that is thinning would soon split them. What a child inherited does not make its own heap large. */
 static bool uses_huge_pages(void) {
-    return GH_LOAD(BLOCKS->used_units) >= HUGE_FROM_UNITS && gh_options.huge_pages && !gh_mode.strict &&
+    uint64_t own_units = (GH_LOAD(RELEASE.faulted_bytes) - faulted_before_fork_bytes) / GH_UNIT_BYTES;
+    return GH_MIN(GH_LOAD(BLOCKS->used_units), own_units) >= HUGE_FROM_UNITS && gh_options.huge_pages && !gh_mode.strict &&
            gh_page_bytes() == 4 * GH_KIB && GH_LOAD(gh_heap_books.release_interval_ms) != 0 &&
            !gh_spans_are_thinning();
 }
@@ -53,6 +57,7 @@ static bool populate_huge_page(const struct gh_extent *extent) {
         return false;
     gh_kernel_populate_huge(extent->base);
     gh_pages_give(rest.base, rest.units, GH_USED);
+    GH_STORE(newest_huge_page, extent->base);
     return true;
 }
 
@@ -194,6 +199,15 @@ static size_t release(struct gh_pool *pool, const struct gh_extent *extent) {
     return bytes;
 }
 
+/* Drops the lock for a while. */
+static void release_between(uintptr_t start, uintptr_t end) GH_REQUIRES(BLOCKS->lock) {
+    for (struct gh_extent extent; start < end && gh_pool_take_dirty(BLOCKS, start, end, &extent);) {
+        gh_unlock(&BLOCKS->lock);
+        start = extent.base + release(BLOCKS, &extent);
+        gh_lock(&BLOCKS->lock);
+    }
+}
+
 static bool take_idle(struct gh_pool *pool, enum gh_unit_set set, size_t bytes, struct gh_extent *extent) {
     size_t units = gh_align_up(GH_MIN(bytes, (size_t)GH_HUGE_BYTES), GH_UNIT_BYTES) / GH_UNIT_BYTES;
     gh_lock(&pool->lock);
@@ -231,19 +245,30 @@ void gh_pages_retry_refused(void) {
     gh_unlock(&BLOCKS->lock);
 }
 
+/* ---- Forks ---- */
+
+/* A signal handler may fork while its thread has the lock. */
+void gh_pages_before_fork(void) {
+    uintptr_t page = __atomic_exchange_n(&newest_huge_page, 0, __ATOMIC_RELAXED);
+    if (page == 0 || gh_pages_are_kept() || GH_LOAD(gh_heap_books.release_interval_ms) == 0 ||
+        !gh_try_lock(&BLOCKS->lock))
+        return;
+    const struct gh_arena *arena = gh_arena_at(page);
+    if (arena->base != 0 && (GH_LOAD(arena->huge_pages) & gh_huge_page_bit(page)))
+        release_between(page, page + GH_HUGE_BYTES);
+    gh_unlock(&BLOCKS->lock);
+}
+
+void gh_pages_restart_in_child(void) {
+    faulted_before_fork_bytes = GH_LOAD(RELEASE.faulted_bytes);
+}
+
 /* ---- The cache of large blocks ---- */
 
 static void evict(bool out_of_memory) GH_REQUIRES(BLOCKS->lock) {
-    struct gh_extent extent;
     for (struct gh_cache_entry entry; gh_large_cache_evict(out_of_memory, &entry);) {
-        if (!out_of_memory && gh_pages_are_kept())
-            continue;
-        uintptr_t end = entry.mapping + entry.mapping_bytes;
-        for (uintptr_t at = entry.mapping; at < end && gh_pool_take_dirty(BLOCKS, at, end, &extent);) {
-            gh_unlock(&BLOCKS->lock);
-            at = extent.base + release(BLOCKS, &extent);
-            gh_lock(&BLOCKS->lock);
-        }
+        if (out_of_memory || !gh_pages_are_kept())
+            release_between(entry.mapping, entry.mapping + entry.mapping_bytes);
     }
 }
 

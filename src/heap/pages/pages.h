@@ -31,6 +31,10 @@ void gh_pages_unmap_top(void);
 /* Before a purge: pages that the kernel once refused to take are tried again. */
 void gh_pages_retry_refused(void);
 
+/* Releases the unused rest of the newest huge page, which every child would copy page by page. */
+void gh_pages_before_fork(void);
+void gh_pages_restart_in_child(void);
+
 /* The bounds of the cache of large blocks. False past GH_CACHE_CAPACITY. */
 bool gh_pages_set_cache_count(size_t count);
 void gh_pages_set_cache_entry_bytes(size_t bytes);
