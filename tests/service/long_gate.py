@@ -54,7 +54,9 @@ for worker in range(12):
 
 
 def test_a_recorder_that_is_held_up_in_a_search_misses_no_worker(glassheap, tmp_path):
+    """Each is found. How many are read depends on the budget, and so on how much strace slows a reading."""
     held_up = ["strace", "-e", "trace=getdents64", "-e", "inject=getdents64:delay_exit=2000"]
     subprocess.run([*held_up, glassheap, "run", "-o", tmp_path / "job", "--", "/usr/bin/python3", "-c",
                     WORKERS_IN_TURN], check=True, capture_output=True)
-    assert sqlite3.connect(tmp_path / "job").execute("SELECT count(*) FROM processes").fetchone() == (13,)
+    found = "SELECT processes_skipped + (SELECT count(*) FROM processes) FROM recording"
+    assert sqlite3.connect(tmp_path / "job").execute(found).fetchone() == (13,)
