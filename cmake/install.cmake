@@ -63,7 +63,8 @@ endif()
 target_link_options(gh_launcher PRIVATE -static -s)
 set_target_properties(gh_launcher PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GH_GENERATED})
 set(CPACK_GH_LAUNCHER ${GH_GENERATED}/gh_launcher)
-set(CPACK_GH_LOADED_LATER ${GH_HTTP_LIBDIR}/libmicrohttpd.so.12)
+set(CPACK_GH_LOADED_LATER ${GH_HTTP_LIBDIR}/libmicrohttpd.so.12
+                          ${GH_CAPSTONE_LIBDIR}/libcapstone.so.${GH_CAPSTONE_MAJOR})
 set(CPACK_PRE_BUILD_SCRIPTS ${GH_PACKAGING}/bundle.cmake)
 
 set(CPACK_GENERATOR DEB TGZ)
@@ -80,6 +81,7 @@ set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS libmicrohttpd12) # loaded by `serve`, where the scan does not see it
+# Loaded later, where the scan does not see them.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libmicrohttpd12, libcapstone${GH_CAPSTONE_MAJOR}")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gcc | clang, lld, bash-completion, libdebuginfod1")
 include(CPack)

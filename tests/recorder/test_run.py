@@ -176,7 +176,8 @@ def test_brief_children_are_not_read_one_by_one(lab):
 
 def test_the_servers_libraries_are_not_loaded(lab):
     loaded = lab.run(["sh", "-c", "cat /proc/$PPID/maps"]).stdout
-    assert "libsqlite3" in loaded and "libmicrohttpd" not in loaded and "libgnutls" not in loaded
+    assert "libsqlite3" in loaded
+    assert not any(name in loaded for name in ("libmicrohttpd", "libgnutls", "libcapstone"))
 
 
 @pytest.mark.skipif(not can_unshare() or not os.path.exists("/proc/sys/kernel/ns_last_pid"),

@@ -232,14 +232,14 @@ static int run_recorded(struct launch *launch, int *wait_status) {
         launch->relay = NULL;
         return run_unrecorded(launch, &supervisor);
     }
-    bool is_recorded = gh_recorder_start_writing(recorder);
     int failure = await_exec(launch, failures, child);
     if (failure != 0) {
-        if (is_recorded)
-            gh_recorder_discard(recorder);
+        gh_recorder_discard(recorder);
         return failure;
     }
     gh_witness_start(&supervisor.witness);
+    /* While the command is being loaded. */
+    bool is_recorded = gh_recorder_start_writing(recorder);
     gh_relay_start(launch->relay, child);
     if (is_recorded)
         gh_recorder_set_root(recorder, child, supervisor.witness.pid, takes_library);

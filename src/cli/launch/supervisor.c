@@ -169,6 +169,7 @@ static void *supervise(void *argument) {
         }
     }
     close(supervisor->endings[1]);
+    gh_witness_stop(&supervisor->witness);
     return NULL;
 }
 
@@ -186,7 +187,6 @@ void gh_supervisor_start(struct gh_supervisor *supervisor, pid_t child, bool fol
 void gh_supervisor_join(struct gh_supervisor *supervisor) {
     if (supervisor->has_thread)
         pthread_join(supervisor->thread, NULL);
-    gh_witness_stop(&supervisor->witness);
     close(supervisor->endings[0]);
 }
 

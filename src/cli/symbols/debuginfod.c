@@ -1,15 +1,14 @@
 #include "cli/symbols/debuginfod.h"
 
 #include "base/clock.h"
+#include "cli/common/libraries.h"
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
 #include <unistd.h>
 
-/* cmake/install.cmake names its package. */
 #define LIBRARY "libdebuginfod.so.1"
 
 /* The client's own limit is 90 s for each file. */
@@ -68,17 +67,12 @@ static int watch(struct debuginfod_client *client, long done, long total) {
 static bool load(void) {
     struct debuginfod_client *(*begin)(void) = NULL;
     void (*set_progress)(struct debuginfod_client *, progress_function *) = NULL;
-    const struct {
-        const char *name;
-        void **pointer;
-    } functions[] = {{"debuginfod_begin", (void **)&begin},
-                     {"debuginfod_set_progressfn", (void **)&set_progress},
-                     {"debuginfod_find_debuginfo", (void **)&state.find_debuginfo},
-                     {"debuginfod_find_executable", (void **)&state.find_executable}};
-    void *library = dlopen(LIBRARY, RTLD_NOW);
-    for (size_t i = 0; library && i < GH_COUNT_OF(functions); i++)
-        *functions[i].pointer = dlsym(library, functions[i].name);
-    state.client = begin && set_progress && state.find_debuginfo && state.find_executable ? begin() : NULL;
+    const struct gh_library_function functions[] = {
+        {"debuginfod_begin", (void **)&begin},
+        {"debuginfod_set_progressfn", (void **)&set_progress},
+        {"debuginfod_find_debuginfo", (void **)&state.find_debuginfo},
+        {"debuginfod_find_executable", (void **)&state.find_executable}};
+    state.client = gh_load_library(LIBRARY, functions, GH_COUNT_OF(functions)) == NULL ? begin() : NULL;
     if (state.client)
         set_progress(state.client, watch);
     else if (!state.is_quiet)

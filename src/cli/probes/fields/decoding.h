@@ -6,6 +6,16 @@
 
 #include <capstone.h>
 
+#define GH_CAPSTONE_FUNCTIONS(each)                                                                 \
+    each(cs_open) each(cs_option) each(cs_malloc) each(cs_free) each(cs_close) each(cs_regs_access) \
+        each(cs_disasm_iter) each(cs_insn_group)
+
+/* Loaded with the first decoder. The loader takes over a millisecond for its tables. */
+extern struct gh_capstone {
+#define GH_CAPSTONE_POINTER(name) __typeof__(name) *(name);
+    GH_CAPSTONE_FUNCTIONS(GH_CAPSTONE_POINTER)
+} gh_capstone;
+
 struct gh_decoder {
     const struct gh_binary *binary;
     const struct gh_translator *translator;

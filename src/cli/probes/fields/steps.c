@@ -1,16 +1,34 @@
+#include "cli/common/libraries.h"
 #include "cli/common/memory.h"
+#include "cli/common/message.h"
 #include "cli/probes/fields/decoding.h"
+
+struct gh_capstone gh_capstone;
+
+static bool load_capstone(void) {
+#define ENTRY(name) {#name, (void **)&gh_capstone.name},
+    static const struct gh_library_function functions[] = {GH_CAPSTONE_FUNCTIONS(ENTRY)};
+    static bool has_said;
+    char *file = xasprintf("libcapstone.so.%d", CS_API_MAJOR);
+    const char *problem = gh_load_library(file, functions, GH_COUNT_OF(functions));
+    if (problem != NULL && !has_said)
+        gh_say("cannot load the disassembler, so no access gets a struct: %s; install libcapstone", problem);
+    has_said |= problem != NULL;
+    free(file);
+    return problem == NULL;
+}
 
 struct gh_decoder *gh_decoder_open(const struct gh_binary *binary) {
     const struct gh_translator *translator = binary->machine == EM_X86_64    ? &gh_x86_translator
                                              : binary->machine == EM_AARCH64 ? &gh_arm64_translator
                                                                              : NULL;
     csh capstone;
-    if (translator == NULL || cs_open(translator->architecture, translator->mode, &capstone) != CS_ERR_OK)
+    if (translator == NULL || !load_capstone() ||
+        gh_capstone.cs_open(translator->architecture, translator->mode, &capstone) != CS_ERR_OK)
         return NULL;
-    cs_option(capstone, CS_OPT_DETAIL, CS_OPT_ON);
+    gh_capstone.cs_option(capstone, CS_OPT_DETAIL, CS_OPT_ON);
     struct gh_decoder *decoder = xmalloc(sizeof *decoder);
-    *decoder = (struct gh_decoder){binary, translator, capstone, cs_malloc(capstone), NULL};
+    *decoder = (struct gh_decoder){binary, translator, capstone, gh_capstone.cs_malloc(capstone), NULL};
     if (decoder->instruction == NULL)
         xmalloc_failed(sizeof(cs_insn));
     return decoder;
@@ -19,8 +37,8 @@ struct gh_decoder *gh_decoder_open(const struct gh_binary *binary) {
 void gh_decoder_close(struct gh_decoder *decoder) {
     if (decoder == NULL)
         return;
-    cs_free(decoder->instruction, 1);
-    cs_close(&decoder->capstone);
+    gh_capstone.cs_free(decoder->instruction, 1);
+    gh_capstone.cs_close(&decoder->capstone);
     free(decoder);
 }
 
@@ -67,8 +85,8 @@ void gh_forget(struct gh_decoder *decoder, uint8_t to) {
 void gh_forget_results(struct gh_decoder *decoder) {
     cs_regs read, written;
     uint8_t read_count = 0, written_count = 0;
-    if (cs_regs_access(decoder->capstone, decoder->instruction, read, &read_count, written, &written_count) ==
-        CS_ERR_OK)
+    if (gh_capstone.cs_regs_access(decoder->capstone, decoder->instruction, read, &read_count, written,
+                                   &written_count) == CS_ERR_OK)
         for (size_t i = 0; i < written_count; i++)
             gh_forget(decoder, decoder->translator->number_of(written[i]));
 }
@@ -78,7 +96,7 @@ void gh_decode(struct gh_decoder *decoder, uint64_t start, uint64_t end, struct 
     const uint8_t *code = gh_bytes_at(decoder->binary, start, bytes);
     decoder->steps = steps;
     while (code != NULL && bytes > 0) {
-        if (cs_disasm_iter(decoder->capstone, &code, &bytes, &start, decoder->instruction)) {
+        if (gh_capstone.cs_disasm_iter(decoder->capstone, &code, &bytes, &start, decoder->instruction)) {
             decoder->translator->translate(decoder);
             continue;
         }

@@ -50,7 +50,7 @@ struct gh_machine {
 };
 
 struct gh_decoder;
-/* NULL for a processor that is not known. `binary` must outlive it. */
+/* NULL for a processor that is not known, and without libcapstone. `binary` must outlive it. */
 struct gh_decoder *gh_decoder_open(const struct gh_binary *binary);
 void gh_decoder_close(struct gh_decoder *decoder);
 const struct gh_machine *gh_machine_of(const struct gh_decoder *decoder);

@@ -128,7 +128,7 @@ static bool translate_arithmetic(struct gh_decoder *decoder, const cs_x86 *x86) 
         set(decoder, to, (struct term){GH_ZERO, 0});
         return true;
     default:
-        if (!cs_insn_group(decoder->capstone, decoder->instruction, X86_GRP_CMOV))
+        if (!gh_capstone.cs_insn_group(decoder->capstone, decoder->instruction, X86_GRP_CMOV))
             return false;
         gh_add_step(decoder, GH_DO_CHOOSE, to, to, value_of(decoder, source).base, 0);
         return true;
@@ -186,7 +186,7 @@ static bool translate_control(struct gh_decoder *decoder, const cs_x86 *x86) {
         gh_forget(decoder, RBP);
         return true;
     default:
-        if (!is_direct || !cs_insn_group(decoder->capstone, decoder->instruction, X86_GRP_JUMP))
+        if (!is_direct || !gh_capstone.cs_insn_group(decoder->capstone, decoder->instruction, X86_GRP_JUMP))
             return false;
         gh_add_step(decoder, GH_DO_BRANCH, GH_NO_VALUE, GH_IMAGE, GH_ZERO, (uint64_t)operand->imm);
         return true;
