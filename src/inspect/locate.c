@@ -88,16 +88,21 @@ static bool has_allocated(const struct gh_source *source, uintptr_t address) {
 }
 
 /* A program that is linked with the library and has it preloaded too holds two copies, and one serves malloc.
- */
+ * Files with our name are tried first, which spares the search of all others. */
 long gh_locate_root(const struct gh_source *source, const struct gh_mappings *mappings) {
     const struct gh_mapping *list = mappings->list.data;
     size_t count = gh_mappings_count(mappings);
     long first = 0;
-    for (size_t i = 0; i < count; i++) {
-        long root = starts_loaded_file(&list[i], count - i) ? search_file(source, list[i].start) : 0;
+    for (size_t turn = 0; turn < 2 * count; turn++) {
+        size_t i = turn % count;
+        bool is_last_pass = turn >= count;
+        if (!starts_loaded_file(&list[i], count - i) ||
+            (!is_last_pass && !strstr(gh_mapping_path(mappings, &list[i]), "libglassheap.so")))
+            continue;
+        long root = search_file(source, list[i].start);
         if (root < 0 || (root > 0 && has_allocated(source, (uintptr_t)root)))
             return root;
-        if (first == 0)
+        if (first == 0 && is_last_pass)
             first = root;
     }
     return first;

@@ -16,18 +16,17 @@ static bool is_ours(const struct gh_root *root) {
 }
 
 struct gh_link_place gh_link_locate(pid_t pid, bool *is_closed) {
+    /* A build has each of its processes searched, and new buffers would be a quarter of the cost. */
+    static struct gh_mappings mappings;
+    static struct gh_lines lines;
     struct gh_source source;
     struct gh_process process;
-    struct gh_mappings mappings = {0};
-    struct gh_lines *lines = xcalloc(1, sizeof *lines);
     gh_source_of_process(&source, pid);
-    long found = gh_proc_facts.process(&process, &source, lines) == GH_INSPECT_OK
-                     ? gh_proc_facts.mappings(&mappings, &source, lines, false)
+    long found = gh_proc_facts.process(&process, &source, &lines) == GH_INSPECT_OK
+                     ? gh_proc_facts.mappings(&mappings, &source, &lines, false)
                      : -ESRCH;
     if (found == 0)
         found = gh_locate_root(&source, &mappings);
-    gh_mappings_free(&mappings);
-    free(lines);
     *is_closed = found == -EACCES || found == -EPERM;
     return (struct gh_link_place){pid, source.task, found > 0 ? (uintptr_t)found : 0};
 }

@@ -12,8 +12,9 @@
 
 enum {
     GLANCE_MS = 20,
-    EARLY_GLANCE_MS = 5, /* for the first EARLY_MS, so that a short program has a history too */
-    EARLY_MS = 200,
+    /* At first the gap is a share of the age, so that a short program has a history too. */
+    FIRST_GLANCE_MS = 5,
+    GLANCES_PER_AGE = 6,
     GLANCE_MS_PER_TARGET = 2,
     SEARCH_MS = 50,
     SEARCH_REST = 200, /* times its own CPU time, on a machine with many processes */
@@ -166,7 +167,7 @@ static void commit(struct gh_recorder *recorder) {
 }
 
 static uint64_t glance_gap_ms(const struct gh_recorder *recorder) {
-    uint64_t gap_ms = elapsed_ms(recorder) < EARLY_MS ? EARLY_GLANCE_MS : GLANCE_MS;
+    uint64_t gap_ms = GH_MIN(GH_MAX(elapsed_ms(recorder) / GLANCES_PER_AGE, FIRST_GLANCE_MS), GLANCE_MS);
     return GH_MAX(GH_MIN(gap_ms, recorder->options.interval_ms),
                   (recorder->budget.process_count - 1) * GLANCE_MS_PER_TARGET);
 }
