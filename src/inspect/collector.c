@@ -44,6 +44,8 @@ struct gh_collector {
     struct gh_lines lines;
     struct gh_residency residency;
     struct gh_census census;
+    enum gh_inspect_error census_error;
+    struct gh_partner *partner;
     struct gh_crash_reader crash;
 };
 
@@ -133,6 +135,10 @@ void gh_collector_close(struct gh_collector *collector) {
 
 void gh_collector_expect_root(struct gh_collector *collector, uintptr_t address) {
     collector->root_address = address;
+}
+
+void gh_collector_set_partner(struct gh_collector *collector, struct gh_partner *partner) {
+    collector->partner = partner;
 }
 
 void gh_collector_limit_stacks(struct gh_collector *collector) {
@@ -245,13 +251,30 @@ static bool name_mappings(struct gh_collector *collector, uintptr_t address) {
                              &collector->snapshot);
 }
 
+static void take_census(void *argument) {
+    struct gh_collector *collector = argument;
+    collector->census_error = gh_pins_read(&collector->pins, &collector->source, collector->profile.address,
+                                           collector->profile.books.shards)
+                                  ? gh_census_take(&collector->census)
+                                  : GH_INSPECT_NO_MEMORY;
+}
+
+/* Only the scan tells what is resident without smaps. */
+static bool begin_census(struct gh_collector *collector) {
+    if (collector->source.facts->residency(&collector->residency, &collector->source, &collector->mappings))
+        return false;
+    if (collector->residency.method == GH_RESIDENCY_SCAN)
+        collector->partner->begin(collector->partner, take_census, collector);
+    else
+        gh_residency_close(&collector->residency);
+    return collector->residency.method == GH_RESIDENCY_SCAN;
+}
+
+/* A deep reading has had its census. */
 static enum gh_inspect_error read_figures(struct gh_collector *collector, enum gh_depth depth) {
     struct gh_snapshot *snapshot = &collector->snapshot;
     bool is_deep = depth == GH_DEPTH_DEEP;
-    if (is_deep && !gh_pins_read(&collector->pins, &collector->source, collector->profile.address,
-                                 collector->profile.books.shards))
-        return GH_INSPECT_NO_MEMORY;
-    enum gh_inspect_error error = is_deep ? gh_census_take(&collector->census) : GH_INSPECT_OK;
+    enum gh_inspect_error error = is_deep ? collector->census_error : GH_INSPECT_OK;
     /* The shadow is left out of cores. */
     if (!error && collector->root.access && !collector->source.is_core)
         snapshot->access =
@@ -311,8 +334,14 @@ static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh
             gh_crash_read(&collector->crash, &collector->source, (uintptr_t)collector->root.misuse);
     if (!books)
         books = claim_library(collector);
+    bool has_census = !books && *depth == GH_DEPTH_DEEP && collector->partner &&
+                      collector->process.threads == 1 && begin_census(collector);
     int error =
         collector->source.facts->mappings(&collector->mappings, &collector->source, &collector->lines, true);
+    if (has_census) {
+        collector->partner->finish(collector->partner);
+        gh_residency_close(&collector->residency);
+    }
     if (error)
         return explain(collector, error);
     if (!books)
@@ -329,6 +358,8 @@ static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh
     uint64_t kernel_bytes = 0;
     if (!books) {
         kernel_bytes = split_mappings(collector);
+        if (*depth == GH_DEPTH_DEEP && !has_census)
+            take_census(collector);
         books = read_figures(collector, *depth);
     }
     if (books) {

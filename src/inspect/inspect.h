@@ -27,6 +27,15 @@ void gh_collector_close(struct gh_collector *collector);
 enum { GH_MOST_KEPT_STACKS = 1 << 18 };
 void gh_collector_limit_stacks(struct gh_collector *collector);
 
+/* Does one job at a time beside the caller. */
+struct gh_partner {
+    void (*begin)(struct gh_partner *partner, void (*job)(void *), void *argument);
+    void (*finish)(struct gh_partner *partner);
+};
+/* For readings during which a thread of the process waits; NULL for others. If that is its only thread, the
+ * order of a reading does not matter, and the partner counts the heap while smaps is read. */
+void gh_collector_set_partner(struct gh_collector *collector, struct gh_partner *partner);
+
 /* The snapshot is the collector's, and each call overwrites it; it is NULL on an error. Where the kernel's
  * parts can be read but the books cannot, the result is GH_INSPECT_OK and the snapshot's `books` says why. */
 enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth depth,

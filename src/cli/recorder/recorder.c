@@ -28,6 +28,7 @@ static void free_recorder(struct gh_recorder *recorder) {
     if (recorder->stacks != NULL)
         gh_stacks_close(recorder->stacks);
     gh_lookout_close(recorder->lookout);
+    gh_partner_close(recorder->partner);
     if (recorder->bell != NULL)
         gh_bell_close(recorder->bell);
     if (recorder->types != NULL)
@@ -85,6 +86,7 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
                                      .is_writing = true,
                                      .newest_id_file = -1,
                                      .lookout = gh_lookout_open(),
+                                     .partner = gh_partner_open(),
                                      .system_oom_kills = gh_system_oom_kills(),
                                      .bell = gh_bell_open(options->library)};
     TAILQ_INIT(&recorder->targets);

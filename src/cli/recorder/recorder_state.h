@@ -8,6 +8,7 @@
 #include "cli/recorder/link.h"
 #include "cli/recorder/lookout.h"
 #include "cli/recorder/pace.h"
+#include "cli/recorder/partner.h"
 #include "cli/recorder/recorder.h"
 #include "cli/recorder/stacks.h"
 
@@ -88,6 +89,7 @@ struct gh_recorder {
     struct gh_bell *bell;
     uint64_t token;
     struct gh_lookout *lookout;
+    struct gh_partner *partner;
     bool has_seen_call, has_closed_target;
 
     TAILQ_HEAD(, gh_target) targets;

@@ -239,7 +239,7 @@ static void note_failure(struct gh_recorder *recorder, struct gh_target *target,
 
 /* Does all that needs the process to be there. NULL if it could not be read. */
 static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_target *target,
-                                   enum gh_depth depth) {
+                                   enum gh_depth depth, bool is_held) {
     struct gh_snapshot *snapshot = NULL;
     enum gh_inspect_error error = GH_INSPECT_OK;
     if (target->collector == NULL) {
@@ -249,8 +249,11 @@ static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_targe
             gh_collector_expect_root(target->collector, target->place.root);
         }
     }
-    if (error == GH_INSPECT_OK)
+    if (error == GH_INSPECT_OK) {
+        bool is_large = target->glance.anonymous_bytes >= GH_SMALL_PROCESS_BYTES;
+        gh_collector_set_partner(target->collector, is_held && is_large ? recorder->partner : NULL);
         error = gh_collect(target->collector, depth, &snapshot);
+    }
     if (error != GH_INSPECT_OK) {
         note_failure(recorder, target, error);
         return NULL;
@@ -300,10 +303,11 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
     uint64_t began_us = gh_thread_time_us();
     bool is_mark = caller != NULL && caller->call == GH_CALL_MARK;
     bool is_exit = caller != NULL && caller->call == GH_CALL_EXIT;
-    struct gh_snapshot *snapshot = collect(recorder, target, depth);
+    bool is_held = caller != NULL || (occasion == GH_OCCASION_LAST_CHANCE && gh_target_is_waiting(target));
+    struct gh_snapshot *snapshot = collect(recorder, target, depth, is_held);
     /* After an exec, the new program starts with a deep reading too. */
     if (snapshot != NULL && snapshot->depth != GH_DEPTH_DEEP && target->pace.deep_ms == 0)
-        snapshot = collect(recorder, target, depth = GH_DEPTH_DEEP);
+        snapshot = collect(recorder, target, depth = GH_DEPTH_DEEP, is_held);
     struct gh_reading reading = {.snapshot = snapshot, .kind = GH_MOMENT_LATEST};
     struct gh_target_scan scan = {0};
     bool is_misuse =
@@ -336,7 +340,7 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
     }
     target->program.has_called_exit |= is_exit;
     gh_pace_note_reading(&recorder->budget, &target->pace, depth == GH_DEPTH_DEEP, gh_now_ms(),
-                         gh_thread_time_us() - began_us);
+                         gh_thread_time_us() - began_us + gh_partner_take_cost_us(recorder->partner));
     if (is_mark)
         finish_mark(recorder, caller, reading.snapshot != NULL);
     else if (is_misuse)
