@@ -29,8 +29,6 @@ TRIALS_PER_ROUND = 15
 DENSE_BYTES = "32k"
 DENSE_ONE_IN = 100
 POOL_BLOCKS = 320
-# The share of the time that our pacing aims at. Scudo never gets less.
-PACED_COST = 0.005
 
 
 def page_faults(sample: Sample) -> float:
@@ -106,7 +104,9 @@ def rare_bug(bench: Bench) -> None:
     # Each guarded block takes a page fault, which counts them.
     faults = {name: results.median("server", name, page_faults) for name in ("unguarded", "strict", "dense")}
     cost = dense_cost * (faults["strict"] - faults["unguarded"]) / (faults["dense"] - faults["unguarded"])
-    one_in = max(1, round(DENSE_ONE_IN * scudo_dense_cost / max(cost, PACED_COST)))
+    if cost <= 0:
+        raise BenchError("strict mode guarded no block of the server")
+    one_in = max(1, round(DENSE_ONE_IN * scudo_dense_cost / cost))
     bench.table(f"Requests until a read after free in one of {BUG_EVERY:,} is caught, scaled from one of "
                 f"{FREQUENT_EVERY}; costs are scaled from the dense rates",
                 ["allocator", "cost of guarding", "runs", "median", "median from the mean"],

@@ -23,10 +23,11 @@ enum {
     SELDOM = 4,
     AGEING_GUARDS = 8192,
 
-    /* The default rate: estimates of the cost, and the share of the time that they may add up to. */
-    GUARD_COST_US = 16,
+    /* The default rate: estimates of the cost, and the share of the time that they may add up to. Guards are
+     * so far apart that each finds the caches cold, and takes three times as long as in a loop. */
+    GUARD_COST_US = 48,
     PAGE_COST_US = 3,
-    SITE_COST_US = 1,
+    SITE_COST_US = 4,
     COMMON_US_PER_MS = 4,
     RARE_US_PER_MS = 1,
     BURST_US = 500,
