@@ -351,6 +351,18 @@ enum gh_guarded_area {
     GH_AREAS
 };
 
+enum { GH_SUPPLY_ORDERS = 8, GH_SUPPLY_CELLS = 256 };
+
+/* Orders for pages, which a recorder may fill through the process's userfaultfd. An order is for
+ * GH_SUPPLY_CELLS cells, at every other page. In a forked child all of this reads as zeroes. */
+struct gh_supply {
+    uint64_t descriptor, device, inode;
+    uint64_t first_cells[GH_SUPPLY_ORDERS]; /* a ring */
+    uint64_t ordered;
+    /* The low byte of the count, since only a byte is sure to be written at once. The recorder writes it. */
+    uint8_t delivered;
+};
+
 struct gh_guarded_books {
     struct gh_lock lock;
     uint64_t count; /* of the records, which start at GH_AREA_RECORDS, never move and are in no order */
@@ -358,6 +370,7 @@ struct gh_guarded_books {
     uint64_t allocations;               /* of those, ever */
     uint64_t missed;                    /* blocks that should have been guarded, and found no room */
     struct gh_guarded_range areas[GH_AREAS];
+    uintptr_t supply; /* struct gh_supply, or 0 */
 };
 
 /* ---- Counters ---- */

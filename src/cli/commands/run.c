@@ -90,7 +90,7 @@ static void execute(const struct launch *launch) {
         add_option("sample_bytes", sample_bytes);
     if (guard != NULL)
         add_option("guard_bytes", guard_bytes);
-    if (guard != NULL && guard_bytes == 1)
+    if (options.guards_all)
         avoid_masked_loads();
     if (options.cold_idle_ms != 0)
         add_option("cold", 1);
@@ -275,6 +275,7 @@ static int run(int count, char **arguments) {
     if (options.cold_idle_ms != 0 && sample_bytes_given && sample_bytes == 0)
         return gh_fail_usage(&gh_run_command,
                              "--cold watches sampled blocks, and --sample-bytes 0 samples none");
+    options.guards_all = guard != NULL && guard_bytes == 1;
     options.scans |= has_lost_limit;
     options.tell_crash = gh_tell_crash;
     int failure = GH_EXIT_NOT_STARTED;

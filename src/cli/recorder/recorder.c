@@ -29,6 +29,7 @@ static void free_recorder(struct gh_recorder *recorder) {
         gh_stacks_close(recorder->stacks);
     gh_lookout_close(recorder->lookout);
     gh_partner_close(recorder->partner);
+    gh_supplier_close(recorder->supplier);
     if (recorder->bell != NULL)
         gh_bell_close(recorder->bell);
     if (recorder->types != NULL)
@@ -87,6 +88,7 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
                                      .newest_id_file = -1,
                                      .lookout = gh_lookout_open(),
                                      .partner = gh_partner_open(),
+                                     .supplier = options->guards_all ? gh_supplier_open() : NULL,
                                      .system_oom_kills = gh_system_oom_kills(),
                                      .bell = gh_bell_open(options->library)};
     TAILQ_INIT(&recorder->targets);

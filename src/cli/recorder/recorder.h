@@ -24,6 +24,7 @@ struct gh_recorder_options {
     const char *library;           /* the file that the processes most likely use; may be NULL */
     uint64_t cold_idle_ms;         /* 0 for none */
     bool scans;                    /* for lost blocks, at each mark and exit */
+    bool guards_all;               /* the processes were told to guard every block */
     gh_crash_listener *tell_crash; /* called as soon as a misuse has its names; may be NULL */
 };
 

@@ -11,6 +11,7 @@
 #include "cli/recorder/partner.h"
 #include "cli/recorder/recorder.h"
 #include "cli/recorder/stacks.h"
+#include "cli/recorder/supplier.h"
 
 #include <sys/queue.h>
 
@@ -90,6 +91,7 @@ struct gh_recorder {
     uint64_t token;
     struct gh_lookout *lookout;
     struct gh_partner *partner;
+    struct gh_supplier *supplier; /* or NULL */
     bool has_seen_call, has_closed_target;
 
     TAILQ_HEAD(, gh_target) targets;

@@ -357,6 +357,9 @@ static bool is_still_forked(struct gh_target *target) {
 
 void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
     gh_target_tend_link(recorder, target);
+    /* Of several runs above a process, the nearest has the lease. */
+    if (recorder->supplier != NULL && gh_holds_lease(recorder, target->place))
+        gh_supplier_visit(recorder->supplier, target->place);
     if (gh_target_answer_high(recorder, target))
         return;
     if ((!gh_target_glance(target) || target->program.has_called_exit) && has_ended(target))

@@ -2,6 +2,7 @@
 
 #include "base/known_pages.h"
 #include "base/sys.h"
+#include "heap/pages/guard_supply.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,7 +30,10 @@ struct move {
 
 /* The kernel wipes the first of these two pages in a child: clone and _Fork run no fork handler. Nothing
  * writes to the second. */
-static bool *is_own_process;
+static struct wiped {
+    bool is_own_process;
+    struct gh_supply supply;
+} *wiped;
 static int descriptor = -1;
 static struct stat identity;
 
@@ -91,17 +95,17 @@ static bool cover(uintptr_t address, size_t bytes) {
 }
 
 bool gh_holes_are_inherited(void) {
-    return is_own_process && !*is_own_process;
+    return wiped && !wiped->is_own_process;
 }
 
 bool gh_holes_start(uintptr_t address, size_t bytes, bool may_call) {
-    if (!is_own_process) {
-        bool *pages = may_call ? gh_map_books(2 * gh_page_bytes()) : NULL;
+    if (!wiped) {
+        void *pages = may_call ? gh_map_books(2 * gh_page_bytes()) : NULL;
         if (!pages || !gh_advise(pages, 2 * gh_page_bytes(), MADV_WIPEONFORK))
             return false;
-        is_own_process = pages;
+        wiped = pages;
     }
-    *is_own_process = true;
+    wiped->is_own_process = true;
     /* A child's copy of the descriptor leads to its parent's memory. */
     if (!may_call || GH_SYSCALL(SYS_prctl, PR_GET_SECCOMP) != 0) {
         descriptor = -1;
@@ -113,8 +117,10 @@ bool gh_holes_start(uintptr_t address, size_t bytes, bool may_call) {
     bool is_open = open_descriptor();
     if (inherited >= 0)
         GH_SYSCALL(SYS_close, inherited);
-    if (is_open && hold_file() && (bytes == 0 || cover(address, bytes)))
+    if (is_open && hold_file() && (bytes == 0 || cover(address, bytes))) {
+        gh_supply_start(&wiped->supply, descriptor, identity.st_dev, identity.st_ino);
         return true;
+    }
     close_descriptor();
     return false;
 }
@@ -130,7 +136,7 @@ bool gh_holes_make(uintptr_t address, size_t bytes) {
 
 bool gh_holes_fill(uintptr_t hole) {
     struct uffdio_copy copy = {.dst = hole,
-                               .src = (uintptr_t)is_own_process + gh_page_bytes(),
+                               .src = (uintptr_t)wiped + gh_page_bytes(),
                                .len = gh_page_bytes(),
                                .mode = UFFDIO_COPY_MODE_DONTWAKE};
     return call(UFFDIO_COPY, &copy) && copy.copy > 0;

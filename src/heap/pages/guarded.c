@@ -6,7 +6,9 @@
 #include "heap/common/mode.h"
 #include "heap/pages/guard.h"
 #include "heap/pages/guard_holes.h"
+#include "heap/pages/guard_queues.h"
 #include "heap/pages/guard_record.h"
+#include "heap/pages/guard_supply.h"
 
 #include <linux/futex.h>
 #include <string.h>
@@ -17,21 +19,9 @@
 #define LOCKED GH_REQUIRES(BOOKS.lock)
 
 enum {
-    CELL_MAX_PAGES = 32,
-    /* A queue between the first two has the cells of that many pages. */
-    HOLE_QUEUE = 0,
-    MAPPING_QUEUE = CELL_MAX_PAGES + 1,
-    EMPTY_QUEUE = MAPPING_QUEUE + 1,
-    QUEUES = EMPTY_QUEUE + 1,
-
     /* Of the 65,530 that a process has by default. */
     MAX_MAPPINGS = 10000,
     CELLS_STEP_BYTES = 2 << 20,
-    /* Freed blocks that are remembered. */
-    KEPT_EMPTY = 256,
-    KEPT_OF_SAMPLE = 4096,
-    KEPT_OF_ALL = 1 << 21,
-    LEAST_SHARE = 32, /* of those, that each queue keeps */
     /* Once an area has come round, live blocks are in the way. */
     PLACE_TRIES = 4096,
     BLOCKS_BEFORE_HOLES = 4096,
@@ -39,23 +29,17 @@ enum {
     BUCKETS_PER_BLOCK = 4,
 };
 
-/* Records are numbered from 1. */
-struct queue {
-    uint32_t oldest, newest, count;
-};
-
 static size_t area_bytes;
 static size_t cursors[GH_AREA_RECORDS] GH_GUARDED_BY(BOOKS.lock);
-static struct queue queues[QUEUES] GH_GUARDED_BY(BOOKS.lock);
 static uint32_t unused GH_GUARDED_BY(BOOKS.lock); /* a list of records without a block */
-static size_t kept GH_GUARDED_BY(BOOKS.lock), indexed GH_GUARDED_BY(BOOKS.lock);
+static size_t indexed GH_GUARDED_BY(BOOKS.lock);
 static size_t mappings GH_GUARDED_BY(BOOKS.lock), longest_bytes GH_GUARDED_BY(BOOKS.lock);
 static struct gh_random patterns GH_GUARDED_BY(BOOKS.lock);
 static bool has_cells, may_use_holes;
 static bool has_tried_holes GH_GUARDED_BY(BOOKS.lock), holes_fault GH_GUARDED_BY(BOOKS.lock);
 /* Reserved records among the holes: a list of those that have been given a page, and the next to get one. */
 static uint32_t spares GH_GUARDED_BY(BOOKS.lock), next_hole GH_GUARDED_BY(BOOKS.lock);
-static size_t spare_count GH_GUARDED_BY(BOOKS.lock), frees_in_era GH_GUARDED_BY(BOOKS.lock);
+static size_t spare_count GH_GUARDED_BY(BOOKS.lock);
 
 void gh_guarded_start(struct gh_random *random) GH_UNCHECKED_LOCKS {
     /* The second eighth of the address space: below the arenas, and far from the kernel's choices. */
@@ -151,40 +135,6 @@ static bool uses_holes(void) LOCKED {
     return GH_LOAD(may_use_holes) && gh_holes_work();
 }
 
-static size_t most_kept(void) {
-    return gh_guards_all() ? GH_MIN((size_t)KEPT_OF_ALL, 4 * GH_LOAD(gh_mode.most_guarded)) : KEPT_OF_SAMPLE;
-}
-
-/* The oldest freed record of a queue, if it has been remembered for long enough. Otherwise 0. */
-static uint32_t recycle(unsigned which) LOCKED {
-    struct queue *queue = &queues[which];
-    size_t limit = most_kept();
-    /* Cells that will not be used again must not shorten the others' wait. */
-    size_t waiting = kept - (uses_holes() ? 0 : queues[HOLE_QUEUE].count);
-    if (which == EMPTY_QUEUE ? queue->count < KEPT_EMPTY
-                             : waiting < limit || queue->count <= limit / LEAST_SHARE)
-        return 0;
-    uint32_t number = queue->oldest;
-    queue->oldest = gh_record_numbered(number)->next;
-    queue->count--;
-    kept -= which != EMPTY_QUEUE;
-    GH_STORE(gh_record_numbered(number)->state, 0);
-    return number;
-}
-
-static void remember(uint32_t number) LOCKED {
-    unsigned which = gh_record_numbered(number)->queue;
-    struct queue *queue = &queues[which];
-    *(queue->count++ ? &gh_record_numbered(queue->newest)->next : &queue->oldest) = number;
-    queue->newest = number;
-    kept += which != EMPTY_QUEUE;
-    /* A cell waits for at least this many frees. */
-    if (which == HOLE_QUEUE && ++frees_in_era >= most_kept() / LEAST_SHARE) {
-        GH_STORE(gh_unique_addresses.era, gh_unique_addresses.era + 1);
-        frees_in_era = 0;
-    }
-}
-
 /* ---- Places ---- */
 
 /* Addresses between two pages that no block of this round has. 0 if the area is too small. */
@@ -214,32 +164,35 @@ static uintptr_t next_cell(enum gh_guarded_area area, size_t bytes) LOCKED {
 }
 
 static uintptr_t place_for(unsigned queue, size_t bytes, size_t alignment) LOCKED {
-    if (queue < MAPPING_QUEUE)
-        return next_cell(queue == HOLE_QUEUE ? GH_AREA_HOLES : GH_AREA_CELLS, bytes);
-    if (queue == MAPPING_QUEUE && mappings >= MAX_MAPPINGS)
+    if (queue < GH_MAPPING_QUEUE)
+        return next_cell(queue == GH_HOLE_QUEUE ? GH_AREA_HOLES : GH_AREA_CELLS, bytes);
+    if (queue == GH_MAPPING_QUEUE && mappings >= MAX_MAPPINGS)
         return 0;
     for (size_t tries = 0; tries < PLACE_TRIES; tries++) {
         uintptr_t place =
-            next_place(queue == EMPTY_QUEUE ? GH_AREA_EMPTY : GH_AREA_MAPPINGS, bytes, alignment);
+            next_place(queue == GH_EMPTY_QUEUE ? GH_AREA_EMPTY : GH_AREA_MAPPINGS, bytes, alignment);
         if (!place || !*link_to(place))
             return place;
     }
     return 0;
 }
 
-/* Gives a record whose address is its first page, which is not accessible yet, or 0. */
-static uint32_t reserve(unsigned queue, size_t bytes, size_t alignment) LOCKED {
+/* Gives a record whose address is its first page, which is not accessible yet, or 0. `place` is 0 unless
+ * the caller has a cell. */
+static uint32_t reserve(unsigned queue, size_t bytes, size_t alignment, uintptr_t place) LOCKED {
     if (indexed >= bucket_count() / BUCKETS_PER_BLOCK)
         grow_index();
-    uint32_t number = bucket_count() ? recycle(queue) : 0;
-    uintptr_t place = number && queue < MAPPING_QUEUE ? gh_record_page(gh_record_numbered(number)) : 0;
+    uint32_t number =
+        !place && bucket_count() && gh_queue_is_due(queue, uses_holes()) ? gh_queue_take_oldest(queue) : 0;
+    if (number && queue < GH_MAPPING_QUEUE)
+        place = gh_record_page(gh_record_numbered(number));
     if (!number && (!bucket_count() || !(number = new_record())))
         return 0;
     if (!place && !(place = place_for(queue, bytes, alignment))) {
         set_unused(number);
         return 0;
     }
-    mappings += queue == MAPPING_QUEUE;
+    mappings += queue == GH_MAPPING_QUEUE;
     /* As a canary's first byte, it is no terminator, letter or -1. */
     uint8_t pattern = bytes ? (uint8_t)(0x80 | gh_random_next(&patterns) % 0x40) : 0;
     *gh_record_numbered(number) =
@@ -248,8 +201,8 @@ static uint32_t reserve(unsigned queue, size_t bytes, size_t alignment) LOCKED {
 }
 
 static bool open_pages(unsigned queue, uintptr_t place, size_t bytes) {
-    if (queue != MAPPING_QUEUE)
-        return queue == EMPTY_QUEUE || gh_guard_unmark(place, bytes);
+    if (queue != GH_MAPPING_QUEUE)
+        return queue == GH_EMPTY_QUEUE || gh_guard_unmark(place, bytes);
     /* Without MAP_NORESERVE, so that the kernel refuses an absurd size as it does for glibc. */
     void *mapping = gh_map((void *)place, bytes, PROT_READ | PROT_WRITE, 0);
     if (mapping && (uintptr_t)mapping != place)
@@ -290,15 +243,29 @@ static void follow_fork(void) LOCKED {
 
 static uintptr_t reserve_hole(void) LOCKED {
     if (!next_hole)
-        next_hole = reserve(HOLE_QUEUE, gh_page_bytes(), gh_page_bytes());
+        next_hole = reserve(GH_HOLE_QUEUE, gh_page_bytes(), gh_page_bytes(), 0);
     return next_hole ? gh_record_numbered(next_hole)->address : 0;
 }
 
 /* Most blocks, with their margins, fit in the last three lines of their page. */
-static void expect_block(const struct gh_guarded *spare) {
-    const char *end = (const char *)spare->address + gh_page_bytes();
+static void expect_block(uintptr_t cell) {
+    const char *end = (const char *)cell + gh_page_bytes();
     for (size_t line = 1; line <= 3; line++)
         __builtin_prefetch(end - line * GH_MARGIN_BYTES, 1);
+}
+
+/* A freed cell that is due comes first, or the area would grow for ever. */
+static uint32_t take_supplied(void) LOCKED {
+    if (gh_queue_is_due(GH_HOLE_QUEUE, true))
+        return 0;
+    uintptr_t cell =
+        gh_supply_runs_low() ? next_cell(GH_AREA_HOLES, (2 * GH_SUPPLY_CELLS - 1) * gh_page_bytes()) : 0;
+    if (cell)
+        gh_supply_order(cell);
+    if (!(cell = gh_supply_take()))
+        return 0;
+    expect_block(cell + 2 * gh_page_bytes());
+    return reserve(GH_HOLE_QUEUE, gh_page_bytes(), gh_page_bytes(), cell);
 }
 
 /* As `reserve`, but the page is accessible, and may hold what another block left. */
@@ -311,8 +278,8 @@ static uint32_t take_spare(void) LOCKED {
         spares = gh_record_numbered(number)->next;
         spare_count--;
         if (spares)
-            expect_block(gh_record_numbered(spares));
-    } else if (uses_holes() && reserve_hole()) {
+            expect_block(gh_record_numbered(spares)->address);
+    } else if (uses_holes() && !(number = take_supplied()) && reserve_hole()) {
         if (gh_holes_fill(gh_record_numbered(next_hole)->address))
             number = next_hole;
         else
@@ -386,7 +353,7 @@ static bool allocate_in(unsigned queue, const struct gh_request *request, struct
     gh_lock(&BOOKS.lock);
     follow_fork();
     uint32_t spare = suits_hole ? take_spare() : 0;
-    uint32_t number = spare ? spare : reserve(queue, bytes, GH_MAX(request->alignment, gh_page_bytes()));
+    uint32_t number = spare ? spare : reserve(queue, bytes, GH_MAX(request->alignment, gh_page_bytes()), 0);
     gh_unlock(&BOOKS.lock);
     if (!number)
         return false;
@@ -408,7 +375,7 @@ static bool allocate_in(unsigned queue, const struct gh_request *request, struct
         GH_PUBLISH(record->state, gh_live_state(request->family, request->sampled));
         gh_record_describe(record, block);
     } else {
-        mappings -= queue == MAPPING_QUEUE;
+        mappings -= queue == GH_MAPPING_QUEUE;
         set_unused(number);
     }
     gh_unlock(&BOOKS.lock);
@@ -418,12 +385,12 @@ static bool allocate_in(unsigned queue, const struct gh_request *request, struct
 bool gh_guarded_allocate(const struct gh_request *request, struct gh_block *block) {
     size_t pages = gh_align_up(request->size_bytes, gh_page_bytes()) / gh_page_bytes();
     if (pages == 0)
-        return allocate_in(EMPTY_QUEUE, request, block);
+        return allocate_in(GH_EMPTY_QUEUE, request, block);
     /* A program may protect or lock the pages that it asked for as such, and a cell would stay so. */
-    bool suits_cell =
-        pages <= CELL_MAX_PAGES && request->size_bytes < 128 * GH_KIB && request->alignment < gh_page_bytes();
+    bool suits_cell = pages <= GH_CELL_MAX_PAGES && request->size_bytes < 128 * GH_KIB &&
+                      request->alignment < gh_page_bytes();
     return (suits_cell && GH_LOAD(has_cells) && allocate_in((unsigned)pages, request, block)) ||
-           allocate_in(MAPPING_QUEUE, request, block);
+           allocate_in(GH_MAPPING_QUEUE, request, block);
 }
 
 /* The kernel puts no marker on locked pages. Such a cell becomes a hole, which takes one mapping for good. */
@@ -438,7 +405,7 @@ static void seal_cell(struct gh_guarded *record) {
         GH_STORE(has_cells, false);
     if (!may_split || !gh_unmap((void *)gh_record_page(record), gh_record_pages_bytes(record)))
         gh_advise((void *)gh_record_page(record), gh_record_pages_bytes(record), MADV_DONTNEED);
-    record->queue = MAPPING_QUEUE;
+    record->queue = GH_MAPPING_QUEUE;
 }
 
 bool gh_guarded_free(const struct gh_block *block) {
@@ -456,22 +423,22 @@ bool gh_guarded_free(const struct gh_block *block) {
         GH_STORE(BOOKS.mapped_bytes, BOOKS.mapped_bytes - bytes);
         record->freed_thread = gh_libc_thread_id();
         GH_PUBLISH(record->state, GH_STATE_QUARANTINED);
-        is_hole = record->queue == HOLE_QUEUE && make_hole(gh_record_page(record));
+        is_hole = record->queue == GH_HOLE_QUEUE && make_hole(gh_record_page(record));
     }
     if (is_hole)
-        remember(number);
+        gh_queue_remember(number);
     gh_unlock(&BOOKS.lock);
     if (!number || is_hole)
         return is_hole;
 
-    bool is_mapping = record->queue == MAPPING_QUEUE;
-    if (record->queue < MAPPING_QUEUE)
+    bool is_mapping = record->queue == GH_MAPPING_QUEUE;
+    if (record->queue < GH_MAPPING_QUEUE)
         seal_cell(record);
     else if (is_mapping && !gh_unmap((void *)gh_record_page(record), bytes))
         gh_advise((void *)gh_record_page(record), bytes, MADV_DONTNEED);
     gh_lock(&BOOKS.lock);
     mappings -= is_mapping;
-    remember(number);
+    gh_queue_remember(number);
     gh_unlock(&BOOKS.lock);
     return true;
 }
