@@ -351,7 +351,7 @@ enum gh_guarded_area {
     GH_AREAS
 };
 
-enum { GH_SUPPLY_ORDERS = 8, GH_SUPPLY_CELLS = 256 };
+enum { GH_SUPPLY_ORDERS = 32, GH_SUPPLY_CELLS = 256 };
 
 /* Orders for pages, which a recorder may fill through the process's userfaultfd. An order is for
  * GH_SUPPLY_CELLS cells, at every other page. In a forked child all of this reads as zeroes. */

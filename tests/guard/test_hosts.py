@@ -57,6 +57,18 @@ def test_short_blocks_reuse_the_pages_of_freed_ones(passes):
     assert int(passes("guarded", "cycle_a_buffer", 100, options=ALL)) < 10000
 
 
+@pytest.mark.skipif(not can_move_pages() or len(os.sched_getaffinity(0)) < 2,
+                    reason="needs a second core, and a kernel that lets us move pages")
+@pytest.mark.parametrize("name, words", [
+    ("parent_and_child", None), ("until_descriptors_close", None),
+    ("read_after_free", "after free"), ("over_read", "past the end")])
+def test_pages_that_the_recorder_makes(glassheap, program, tmp_path, name, words):
+    done = subprocess.run([glassheap, "run", "-o", tmp_path / "r", "--guard", "all", program("guarded"),
+                           f"supplied_{name}"], capture_output=True, text=True, timeout=300)
+    assert done.returncode == (-signal.SIGSEGV if words else 0), done.stderr
+    assert words is None or (words in done.stderr and f"supplied_{name}" in done.stderr)
+
+
 def test_freed_cells_are_reused(scenario):
     assert scenario("guarded", "threads_and_forks", options=ALL + ":guard_max_blocks=200").returncode == 0
 

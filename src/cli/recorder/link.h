@@ -1,6 +1,6 @@
 /* Reads and writes the link (inspect/recorder_link.h) and the marks (profile/high.h) in a process's memory.
- * These are the recorder's only writes to a process. Each function gives false if the root is not at that
- * place, or cannot be reached. */
+ * Besides supplier.h, these are the recorder's only writes to a process. Each function gives false if the
+ * root is not at that place, or cannot be reached. */
 #ifndef GH_CLI_RECORDER_LINK_H
 #define GH_CLI_RECORDER_LINK_H
 
