@@ -43,9 +43,9 @@ void gh_pages_give(uintptr_t base, unsigned units, enum gh_condition condition) 
 /* A heap that is thinning would soon split them. What a child inherited does not make its own heap large. */
 static bool uses_huge_pages(void) {
     uint64_t own_units = (GH_LOAD(RELEASE.faulted_bytes) - faulted_before_fork_bytes) / GH_UNIT_BYTES;
-    return GH_MIN(GH_LOAD(BLOCKS->used_units), own_units) >= HUGE_FROM_UNITS && gh_options.huge_pages && !gh_mode.strict &&
-           gh_page_bytes() == 4 * GH_KIB && GH_LOAD(gh_heap_books.release_interval_ms) != 0 &&
-           !gh_spans_are_thinning();
+    return GH_MIN(GH_LOAD(BLOCKS->used_units), own_units) >= HUGE_FROM_UNITS && gh_options.huge_pages &&
+           !gh_mode.strict && gh_page_bytes() == 4 * GH_KIB &&
+           GH_LOAD(gh_heap_books.release_interval_ms) != 0 && !gh_spans_are_thinning();
 }
 
 /* Faults in the 2 MiB that the extent starts, and leaves the rest of it in the pool. */
