@@ -195,6 +195,35 @@ static void a_cold_snapshot_stands_for_the_peak_only_if_it_is_close(void **state
     assert_int_equal(find_peak().time_ms, 2000);
 }
 
+static void free_after_the_peak(const char *label, uint64_t last_bytes) {
+    struct gh_writer_process *root = begin(GH_RECORDING_BUDGET_BYTES);
+    snapshot.heap.live_bytes = 9000;
+    read_at(root, 0, 10000, GH_DEPTH_DEEP, label);
+    snapshot.heap.live_bytes = 8000;
+    read_at(root, 5000, 10100, GH_DEPTH_DEEP, NULL);
+    snapshot.heap.live_bytes = 0;
+    read_at(root, 6000, last_bytes, GH_DEPTH_DEEP, "freed");
+    finish(root);
+}
+
+static void freeing_does_not_replace_the_peak(void **state) {
+    (void)state;
+    free_after_the_peak(NULL, 10150);
+    assert_int_equal(find_peak().time_ms, 0);
+}
+
+static void freeing_does_not_replace_a_mark_at_the_peak(void **state) {
+    (void)state;
+    free_after_the_peak("full", 10150);
+    assert_int_equal(find_peak().time_ms, 0);
+}
+
+static void clearly_more_is_the_peak_whatever_is_live(void **state) {
+    (void)state;
+    free_after_the_peak(NULL, 10250);
+    assert_int_equal(find_peak().time_ms, 6000);
+}
+
 static void a_week_keeps_its_shape_and_its_spike(void **state) {
     (void)state;
     enum { TICK_MS = 15000, SPIKE_MS = 3 * HOUR_MS + TICK_MS };
@@ -292,6 +321,9 @@ int main(void) {
         TEST(a_snapshot_comes_back_whole),
         TEST(the_last_tick_carries_the_heap_parts_and_changed_sites),
         TEST(a_cold_snapshot_stands_for_the_peak_only_if_it_is_close),
+        TEST(freeing_does_not_replace_the_peak),
+        TEST(freeing_does_not_replace_a_mark_at_the_peak),
+        TEST(clearly_more_is_the_peak_whatever_is_live),
         TEST(a_week_keeps_its_shape_and_its_spike),
         TEST(a_week_of_workers_with_many_sites_stays_under_200_mb),
         TEST(endless_children_give_way_to_the_largest),

@@ -1,4 +1,5 @@
 /* The lists, snapshots and stacks of an open recording. Every count and index in the file is checked. */
+#include "cli/common/words.h"
 #include "cli/recording/mapping_rows.h"
 #include "cli/recording/reader_state.h"
 #include "cli/recording/scans.h"
@@ -87,13 +88,22 @@ size_t gh_recording_moments(struct gh_recording *recording, uint64_t process_id,
     return count;
 }
 
+/* Freed blocks stay resident for a while, and RSS may still creep up then. Such a moment no longer shows what
+ * made the peak, so within 2% the live heap must be there too. */
+bool gh_outdoes_peak(const struct gh_recorded_moment *later, const struct gh_recorded_moment *peak) {
+    uint64_t margin_bytes = peak->rss_bytes / 50;
+    return later->rss_bytes > peak->rss_bytes &&
+           (later->rss_bytes - peak->rss_bytes > margin_bytes ||
+            gh_minus_or_zero(gh_or_zero(peak->live_bytes), gh_or_zero(later->live_bytes)) <= margin_bytes);
+}
+
 size_t gh_peak_moment(const struct gh_recorded_moment *moments, size_t count) {
     size_t peak = count;
     for (size_t i = 0; i < count; i++) {
         if (moments[i].kind == GH_MOMENT_PEAK)
             return i;
         if (moments[i].depth == GH_DEPTH_DEEP &&
-            (peak == count || moments[i].rss_bytes > moments[peak].rss_bytes))
+            (peak == count || gh_outdoes_peak(&moments[i], &moments[peak])))
             peak = i;
     }
     return peak < count ? peak : count - 1;

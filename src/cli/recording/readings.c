@@ -170,17 +170,17 @@ static void update_process(struct gh_writer_process *process, const struct gh_sn
 static bool shows_peak_with_cold(const struct gh_writer_process *process,
                                  const struct gh_snapshot *snapshot) {
     return gh_is_measured(snapshot->profile.cold_idle_ms) &&
-           snapshot->rss.total_bytes >= process->deep_peak_bytes - process->deep_peak_bytes / 50 &&
-           snapshot->heap.live_bytes >= process->live_at_peak_bytes - process->live_at_peak_bytes / 50;
+           snapshot->rss.total_bytes >= process->highest.rss_bytes - process->highest.rss_bytes / 50 &&
+           snapshot->heap.live_bytes >= process->highest.live_bytes - process->highest.live_bytes / 50;
 }
 
 static void update_peak(struct gh_writer_process *process, const struct gh_reading *reading) {
     const struct gh_snapshot *snapshot = reading->snapshot;
-    bool is_highest = snapshot->rss.total_bytes > process->deep_peak_bytes;
-    if (is_highest) {
-        process->deep_peak_bytes = snapshot->rss.total_bytes;
-        process->live_at_peak_bytes = snapshot->heap.live_bytes;
-    }
+    struct gh_recorded_moment now = {.rss_bytes = snapshot->rss.total_bytes,
+                                     .live_bytes = snapshot->heap.live_bytes};
+    bool is_highest = gh_outdoes_peak(&now, &process->highest);
+    if (is_highest)
+        process->highest = now;
     if (is_highest && reading->kind != GH_MOMENT_LATEST)
         drop_snapshot(process->writer, &process->peak);
     else if (is_highest || shows_peak_with_cold(process, snapshot))

@@ -80,7 +80,9 @@ struct gh_recorded_moment {
     const char *label; /* NULL unless it is a mark */
     uint64_t rss_bytes;
     enum gh_depth depth;
-    bool is_scanned; /* for lost blocks; only in a list of moments */
+    /* Only in a list of moments. */
+    uint64_t live_bytes; /* may be unmeasured */
+    bool is_scanned;     /* for lost blocks */
 };
 
 /* The values of a report's `working_set` and `structs`, as JSON text; NULL where they were not measured. */
@@ -114,7 +116,10 @@ bool gh_recording_tick_at(struct gh_recording *recording, uint64_t process_id, u
 /* The last is `end`. Periodic ones are spread evenly over the run. */
 size_t gh_recording_moments(struct gh_recording *recording, uint64_t process_id,
                             const struct gh_recorded_moment **moments);
-/* Which of those moments is `peak`: the one of that kind, else the highest deep one, else the last. */
+/* Whether a later deep moment takes the place of the peak so far. */
+bool gh_outdoes_peak(const struct gh_recorded_moment *later, const struct gh_recorded_moment *peak);
+/* Which of those moments is `peak`: the one of that kind, else the deep one that none outdoes, else the last.
+ */
 size_t gh_peak_moment(const struct gh_recorded_moment *moments, size_t count);
 /* One point for each of the process's moments. */
 size_t gh_recording_site_history(struct gh_recording *recording, uint64_t process_id, uint32_t site_id,

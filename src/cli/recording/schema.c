@@ -95,7 +95,10 @@ static const struct gh_model_field moment_columns[] = {
 const struct gh_table gh_snapshots_table = {"snapshots", moment_columns, gh_snapshot_fields, "id",
                                             "processes"};
 static const struct gh_model_field moment_size[] = {
-    FIGURE(rss_bytes), COLUMN("id IN (SELECT snapshot_id FROM scans)", BOOL, is_scanned), {0}};
+    FIGURE(rss_bytes),
+    FIGURE(live_bytes),
+    COLUMN("id IN (SELECT snapshot_id FROM scans)", BOOL, is_scanned),
+    {0}};
 const struct gh_table gh_moments_table = {"snapshots", moment_columns, moment_size, "id", "processes"};
 #undef RECORD
 

@@ -27,8 +27,8 @@ struct gh_writer_process {
     struct gh_recorded_process row;
     char name[GH_NAME_TEXT], command[GH_COMMAND_TEXT];
     struct gh_stored_snapshot peak, latest;
-    struct gh_rss last_deep; /* `total_bytes` is 0 before the first */
-    uint64_t deep_peak_bytes, live_at_peak_bytes;
+    struct gh_rss last_deep;           /* `total_bytes` is 0 before the first */
+    struct gh_recorded_moment highest; /* of the deep readings; only its sizes */
     uint64_t tick_count, periodic_count;
     uint64_t periodic_gap_ms, periodic_age_ms; /* the second is the process's age at the last one */
 };
