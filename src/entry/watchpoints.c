@@ -82,6 +82,7 @@ static bool is_allowed, has_worked;
 static struct {
     bool is_busy, has_buffers;
 } *process;
+static _Thread_local volatile bool is_inside; /* this thread is the busy one */
 static uint32_t first_thread;
 static uint64_t last_serial;
 /* In blocks of the first thread, which alone uses these. */
@@ -270,9 +271,17 @@ static void set(const struct gh_guarded *record, enum purpose purpose, uintptr_t
     GH_SYSCALL(SYS_close, descriptor);
 }
 
+static void step_out(void) {
+    GH_PUBLISH(process->is_busy, false);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    is_inside = false;
+}
+
 static bool enter(void) {
     if (__atomic_exchange_n(&process->is_busy, true, __ATOMIC_ACQUIRE))
         return false;
+    is_inside = true;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
     for (size_t i = 0; i < WATCHPOINTS && !process->has_buffers; i++) {
         watchpoints[i].record = NULL;
         GH_STORE(watchpoints[i].block, 0);
@@ -286,7 +295,7 @@ void gh_watchpoints_offer(const struct gh_guarded *record, const void *caller) {
         return;
     if (++blocks > next_ending && enter()) {
         end_old_watches();
-        GH_PUBLISH(process->is_busy, false);
+        step_out();
     }
     uint32_t count = ++offers[record->allocated_site % SITES];
     bool has_before = gh_margin_before(record, PAGE_BYTES) > 0,
@@ -313,7 +322,7 @@ void gh_watchpoints_offer(const struct gh_guarded *record, const void *caller) {
             set(record, WRITE_AFTER, end, bytes);
         }
     }
-    GH_PUBLISH(process->is_busy, false);
+    step_out();
 }
 
 static bool is_watched(uintptr_t address) {
@@ -332,7 +341,7 @@ void gh_watchpoints_leave(uintptr_t address) {
     while (is_watched(address)) {
         if (enter()) {
             take_down(address, false);
-            GH_PUBLISH(process->is_busy, false);
+            step_out();
             return;
         }
         if (!address)
@@ -359,6 +368,10 @@ static bool status_has(const char *wanted) {
 
 static void restart_in_child(void) {
     first_thread = gh_libc_thread_id();
+    /* A signal handler has forked, and may return to code that reads the buffers. Empty ones stand in. */
+    for (size_t i = 0; i < WATCHPOINTS && is_inside; i++)
+        if (watchpoints[i].record)
+            gh_map_at((uintptr_t)watchpoints[i].ring, PAGE_BYTES + RING_BYTES, PROT_READ);
     gh_guarded_restart_in_child();
 }
 
