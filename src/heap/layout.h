@@ -357,7 +357,8 @@ enum { GH_SUPPLY_ORDERS = 32, GH_SUPPLY_CELLS = 256 };
  * GH_SUPPLY_CELLS cells, at every other page. In a forked child all of this reads as zeroes. */
 struct gh_supply {
     uint64_t descriptor, device, inode;
-    uint64_t first_cells[GH_SUPPLY_ORDERS]; /* a ring */
+    /* A ring. Page numbers, since the scan for lost blocks would take an address for a pointer. */
+    uint64_t first_pages[GH_SUPPLY_ORDERS];
     uint64_t ordered;
     /* The low byte of the count, since only a byte is sure to be written at once. The recorder writes it. */
     uint8_t delivered;

@@ -57,16 +57,37 @@ def test_short_blocks_reuse_the_pages_of_freed_ones(passes):
     assert int(passes("guarded", "cycle_a_buffer", 100, options=ALL)) < 10000
 
 
-@pytest.mark.skipif(not can_move_pages() or len(os.sched_getaffinity(0)) < 2,
-                    reason="needs a second core, and a kernel that lets us move pages")
+needs_supply = pytest.mark.skipif(not can_move_pages() or len(os.sched_getaffinity(0)) < 2,
+                                  reason="needs a second core, and a kernel that lets us move pages")
+
+
+@needs_supply
 @pytest.mark.parametrize("name, words", [
-    ("parent_and_child", None), ("until_descriptors_close", None),
+    ("parent_and_child", None), ("until_descriptors_close", None), ("fork_in_a_handler", None),
     ("read_after_free", "after free"), ("over_read", "past the end")])
 def test_pages_that_the_recorder_makes(glassheap, program, tmp_path, name, words):
     done = subprocess.run([glassheap, "run", "-o", tmp_path / "r", "--guard", "all", program("guarded"),
                            f"supplied_{name}"], capture_output=True, text=True, timeout=300)
     assert done.returncode == (-signal.SIGSEGV if words else 0), done.stderr
     assert words is None or (words in done.stderr and f"supplied_{name}" in done.stderr)
+
+
+@needs_supply
+def test_orders_for_pages_hide_no_lost_block(glassheap, program, tmp_path):
+    done = subprocess.run([glassheap, "run", "-o", tmp_path / "r", "--guard", "all", "--leaks",
+                           program("guarded"), "supplied_and_lost"], capture_output=True, text=True,
+                          env={**os.environ, "GLASSHEAP_OPTIONS": "guard_start=1"}, timeout=300, check=True)
+    report = json.loads(subprocess.check_output([glassheap, "report", "--json", tmp_path / "r"]))
+    assert int(done.stdout) - 2 <= report["leaks"]["lost_blocks"] <= int(done.stdout)
+
+
+@needs_supply
+def test_the_pages_that_lie_ready_suit_a_small_pool(glassheap, program, tmp_path):
+    done = subprocess.run([glassheap, "run", "-o", tmp_path / "r", "--guard", "all", program("guarded"),
+                           "supplied_within_the_pool", str(12 << 20)], capture_output=True, text=True,
+                          env={**os.environ, "GLASSHEAP_OPTIONS": "hardening=strict:guard_max_blocks=8192"},
+                          timeout=300)
+    assert done.returncode == 0, done.stderr
 
 
 def test_freed_cells_are_reused(scenario):

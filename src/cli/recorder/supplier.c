@@ -41,11 +41,10 @@ static bool read_supply(const struct customer *customer, struct gh_supply *suppl
     return pread(customer->memory, supply, sizeof *supply, (off_t)customer->supply) == sizeof *supply;
 }
 
-/* While an order stays undelivered, the process makes its own pages. A cell may have one from an earlier try.
- */
-static bool fill(const struct gh_supplier *supplier, const struct customer *customer, uintptr_t first_cell) {
+/* Until an order is delivered, the process makes its own pages. A cell may have one from an earlier try. */
+static bool fill(const struct gh_supplier *supplier, const struct customer *customer, uint64_t first_page) {
     for (size_t i = 0; i < GH_SUPPLY_CELLS; i++) {
-        struct uffdio_copy copy = {.dst = first_cell + 2 * i * gh_page_bytes(),
+        struct uffdio_copy copy = {.dst = (first_page + 2 * i) * gh_page_bytes(),
                                    .src = (uintptr_t)supplier->zeroes,
                                    .len = gh_page_bytes(),
                                    .mode = UFFDIO_COPY_MODE_DONTWAKE};
@@ -64,7 +63,7 @@ static bool serve(const struct gh_supplier *supplier, struct customer *customer)
     }
     /* The copy was not made in one piece, so the order is read again after its count. */
     if (supply.delivered == (uint8_t)supply.ordered || !read_supply(customer, &supply) ||
-        !fill(supplier, customer, supply.first_cells[supply.delivered % GH_SUPPLY_ORDERS]))
+        !fill(supplier, customer, supply.first_pages[supply.delivered % GH_SUPPLY_ORDERS]))
         return false;
     supply.delivered++;
     return pwrite(customer->memory, &supply.delivered, sizeof supply.delivered,

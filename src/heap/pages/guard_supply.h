@@ -5,7 +5,7 @@
 
 #include "heap/layout.h"
 
-/* Once in each process. `room` is zeroed, and is so again in a child. */
+/* Once in each process. A fork must wipe `room`. */
 void gh_supply_start(struct gh_supply *room, int descriptor, uint64_t device, uint64_t inode);
 /* Counts a cell that needs a new page. Gives whether it is time for an order. */
 bool gh_supply_runs_low(void);
