@@ -2,6 +2,7 @@
 
 long_field_heat.py has the same programs under every compiler and level."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -37,6 +38,15 @@ def test_counts_are_exact(instrument, recorded, command):
     assert counts(structs["left"])["g"] == (1000, 0)
     assert len(structs) == 8, "an array of numbers is no struct"
     assert {struct["certainty"] for struct in structs.values()} == {"certain"}
+
+
+def test_the_report_says_that_the_disassembler_is_missing(glassheap, instrument, tmp_path):
+    for major in range(3, 10):
+        (tmp_path / f"libcapstone.so.{major}").write_text("not a library")
+    run(glassheap, "run", "-o", tmp_path / "r", instrument("structs.c", USUAL), LD_LIBRARY_PATH=str(tmp_path))
+    structs = json.loads(run(glassheap, "report", "--json", tmp_path / "r").stdout)["structs"]
+    notes = [struct["note"] for struct in structs if struct["certainty"] == "unknown"]
+    assert notes and all("install libcapstone" in note for note in notes)
 
 
 def test_layout_ratio_and_sites(instrument, recorded):

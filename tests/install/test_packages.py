@@ -1,6 +1,7 @@
 """The installed tree, the tarball and the .deb, each in a temporary folder."""
 
 import re
+from pathlib import Path
 
 import pytest
 from installed import check_cc, check_cmake, check_pkg_config, check_run_and_page, run
@@ -71,6 +72,13 @@ def test_the_tarball(packages, tmp_path):
     run("tar", "-xf", tarball, "-C", tmp_path)
     [prefix] = tmp_path.resolve().iterdir()
     check_run_and_page(prefix, tmp_path)
+    # The field report loads the disassembler, which must be the one that came along.
+    source = Path(__file__).resolve().parents[1] / "access/structs.c"
+    glassheap = prefix / "bin/glassheap"
+    run(glassheap, "cc", "--fields", "gcc", "-O2", "-pthread", source, "-o", tmp_path / "structs")
+    said = run(glassheap, "run", "-o", "structs.ghr", "./structs", cwd=tmp_path, LD_DEBUG="libs").stderr
+    folders = re.findall(r"calling init: (.*)/libcapstone", said)
+    assert {Path(folder).resolve() for folder in folders} == {prefix / "libexec/bundle"}
 
 
 def test_the_deb_depends_on_each_library_that_the_command_needs(deb, unpacked_deb):
@@ -81,6 +89,9 @@ def test_the_deb_depends_on_each_library_that_the_command_needs(deb, unpacked_de
     for name in needed:
         owners = re.findall(r"^[^:]+", run("dpkg-query", "--search", f"*/{name}").stdout, re.M)
         assert set(owners) & depends, name
+    for loaded_later in "libcapstone", "libmicrohttpd":
+        [package] = [name for name in depends if name.startswith(loaded_later)]
+        assert f"/{loaded_later}.so." in run("dpkg-query", "--listfiles", package).stdout
 
 
 def test_the_deb_is_owned_by_root_and_readable_by_all(deb):

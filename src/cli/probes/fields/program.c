@@ -75,6 +75,9 @@ static void read_file(struct gh_program_file *file, struct gh_types *types) {
         file->problem = xasprintf("%s has no debug information; build it with -g and do not strip it.", name);
     else
         file->problem = xasprintf("%s was removed or rebuilt since it started; run it again.", name);
+    if (file->code != NULL && !gh_load_disassembler())
+        file->problem =
+            xstrdup("The disassembler could not be loaded; install libcapstone and run it again.");
     free(name);
 }
 

@@ -5,14 +5,15 @@
 
 struct gh_capstone gh_capstone;
 
-static bool load_capstone(void) {
+bool gh_load_disassembler(void) {
 #define ENTRY(name) {#name, (void **)&gh_capstone.name},
     static const struct gh_library_function functions[] = {GH_CAPSTONE_FUNCTIONS(ENTRY)};
     static bool has_said;
     char *file = xasprintf("libcapstone.so.%d", CS_API_MAJOR);
     const char *problem = gh_load_library(file, functions, GH_COUNT_OF(functions));
     if (problem != NULL && !has_said)
-        gh_say("cannot load the disassembler, so no access gets a struct: %s; install libcapstone", problem);
+        gh_say("cannot load the disassembler, so few accesses get a struct: %s; install libcapstone",
+               problem);
     has_said |= problem != NULL;
     free(file);
     return problem == NULL;
@@ -23,7 +24,7 @@ struct gh_decoder *gh_decoder_open(const struct gh_binary *binary) {
                                              : binary->machine == EM_AARCH64 ? &gh_arm64_translator
                                                                              : NULL;
     csh capstone;
-    if (translator == NULL || !load_capstone() ||
+    if (translator == NULL || !gh_load_disassembler() ||
         gh_capstone.cs_open(translator->architecture, translator->mode, &capstone) != CS_ERR_OK)
         return NULL;
     gh_capstone.cs_option(capstone, CS_OPT_DETAIL, CS_OPT_ON);

@@ -49,6 +49,9 @@ struct gh_machine {
     uint8_t return_address_bytes; /* that a call pushes */
 };
 
+/* Says once why it cannot. */
+bool gh_load_disassembler(void);
+
 struct gh_decoder;
 /* NULL for a processor that is not known, and without libcapstone. `binary` must outlive it. */
 struct gh_decoder *gh_decoder_open(const struct gh_binary *binary);
