@@ -98,7 +98,7 @@ static void fork_now(int signal) {
 /* The child goes on with the allocation that the signal has interrupted. */
 SCENARIO(supplied_fork_in_a_handler) {
     supplied_block();
-    signal(SIGALRM, fork_now);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = fork_now, .sa_flags = SA_RESTART}, NULL);
     for (int round = 0; round < 300; round++) {
         has_forked = false;
         setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 10 + round % 40}, NULL);

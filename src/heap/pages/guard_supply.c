@@ -3,8 +3,8 @@
 #include "base/sys.h"
 #include "heap/common/mode.h"
 
-/* So what lies ready is at most a quarter of what has been used, and an eighth of the pool. */
-enum { NEEDS_PER_ORDER = 4 * GH_SUPPLY_CELLS, POOL_PER_ORDER = 8 * GH_SUPPLY_CELLS };
+/* So what lies ready is at most half of what has been used, and an eighth of the pool. */
+enum { NEEDS_PER_ORDER = 2 * GH_SUPPLY_CELLS, POOL_PER_ORDER = 8 * GH_SUPPLY_CELLS };
 
 static struct gh_supply *supply;
 static uint64_t needed_cells, taken_cells;
@@ -20,7 +20,8 @@ void gh_supply_start(struct gh_supply *room, int descriptor, uint64_t device, ui
 bool gh_supply_runs_low(void) {
     uint64_t open_orders = supply->ordered - taken_cells / GH_SUPPLY_CELLS;
     uint64_t most_orders = GH_MIN(GH_LOAD(gh_mode.most_guarded) / POOL_PER_ORDER, (size_t)GH_SUPPLY_ORDERS);
-    return open_orders < GH_MIN(++needed_cells / NEEDS_PER_ORDER, most_orders);
+    needed_cells++;
+    return open_orders < GH_MIN(needed_cells / NEEDS_PER_ORDER, most_orders);
 }
 
 void gh_supply_order(uintptr_t first_cell) {
