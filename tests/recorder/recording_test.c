@@ -220,7 +220,7 @@ static void freeing_does_not_replace_a_mark_at_the_peak(void **state) {
 
 static void clearly_more_is_the_peak_whatever_is_live(void **state) {
     (void)state;
-    free_after_the_peak(NULL, 10250);
+    free_after_the_peak(NULL, 10400);
     assert_int_equal(find_peak().time_ms, 6000);
 }
 
