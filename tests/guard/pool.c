@@ -220,6 +220,14 @@ SCENARIO(child_that_shares_descriptors) {
     CHECK(write(to_child[1], &byte, 1) == 1 && child_succeeds(child));
 }
 
+SCENARIO(free_all) {
+    char **blocks = pointer_array(size);
+    for (size_t i = 0; i < size; i++)
+        blocks[i] = filled(100, 1);
+    for (size_t i = 0; i < size; i++)
+        free(blocks[i]);
+}
+
 SCENARIO(absurd_size) {
     CHECK(malloc(hide_size((size_t)1 << 46)) == NULL && errno == ENOMEM);
 }

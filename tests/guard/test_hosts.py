@@ -174,6 +174,14 @@ def test_the_records_of_freed_blocks_are_no_leak(glassheap, program, tmp_path, l
     assert not leaked_bytes or re.match(r"filled \(scenario.c:\d+\) keeps growing", titles[0])
 
 
+def test_pages_that_guarding_keeps_are_no_finding(glassheap, program, tmp_path):
+    subprocess.run([glassheap, "run", "-o", tmp_path / "r", "--guard", "all", program("guarded"), "free_all",
+                    "40000"], capture_output=True, timeout=300, check=True)
+    report = json.loads(subprocess.check_output([glassheap, "report", "--json", "--at", "end", tmp_path / "r"]))
+    assert report["rss"]["parts"]["heap_retained"] > 64 << 20 or not can_move_pages()
+    assert report["findings"] == []
+
+
 def test_the_users_tunables_come_last(glassheap, tmp_path):
     own = "glibc.cpu.hwcaps=-AVX2"
     seen = subprocess.check_output([glassheap, "run", "-o", tmp_path / "r", "--guard", "all", "printenv",

@@ -169,6 +169,17 @@ def test_an_out_of_memory_kill_is_told_from_another(lab, steps, kills, read_whil
     assert lab.column("SELECT pid FROM processes WHERE oom_killed") == ([pid] if kills == 6 else [])
 
 
+def test_a_peak_that_no_reading_saw_is_not_claimed(lab):
+    run = lab.start("mark small say ready wait spike 200 say done wait", "--sample-bytes", "0")
+    said(run, "ready")
+    os.kill(run.pid, signal.SIGSTOP)
+    go_on(run)
+    said(run, "done")
+    os.kill(run.pid, signal.SIGCONT)
+    summary = run.communicate(b"\n", timeout=LIMIT_SECONDS)[1].decode()
+    assert "at its largest reading (the peak was higher)" in summary and "at its peak" not in summary
+
+
 def test_brief_children_are_not_read_one_by_one(lab):
     lab.run(["sh", "-c", "for i in $(seq 200); do /bin/true; done"])
     assert 1 <= lab.column("SELECT count(*) FROM processes")[0] < 200

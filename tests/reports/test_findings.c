@@ -39,6 +39,7 @@ static void fill_snapshot(struct gh_snapshot *snapshot, struct gh_site *sites, s
     parts[GH_PART_HEAP_RETAINED] = (uint64_t)(heap.retained * GH_MIB);
     snapshot->rss.total_bytes = snapshot->rss.heap_bytes =
         parts[GH_PART_HEAP_LIVE] + parts[GH_PART_HEAP_PINNED] + parts[GH_PART_HEAP_RETAINED];
+    snapshot->heap.mapped_bytes = snapshot->rss.heap_bytes;
     parts[GH_PART_OTHER_ANONYMOUS] = (uint64_t)(heap.mapped * GH_MIB);
     parts[GH_PART_HEAP_METADATA] = (uint64_t)(heap.metadata * GH_MIB);
     snapshot->rss.total_bytes += parts[GH_PART_OTHER_ANONYMOUS] + parts[GH_PART_HEAP_METADATA];

@@ -224,6 +224,9 @@ void gh_find_skipped_release(struct gh_findings *findings, const struct gh_view 
     uint64_t retained_bytes = gh_or_zero(snapshot->rss.parts[GH_PART_HEAP_RETAINED]);
     if (retained_bytes < MIN_WASTE_BYTES || !reaches_share(retained_bytes, snapshot->rss.total_bytes, 20))
         return;
+    /* Then they are the pages that guarding hands from block to block, which no release takes. */
+    if (retained_bytes > snapshot->heap.mapped_bytes)
+        return;
     const char *advice;
     enum gh_skip_reason reason = reason_to_report(view, &advice);
     if (reason == GH_SKIP_REASON_COUNT)

@@ -78,6 +78,12 @@ static void print_core_headline(FILE *out, const struct gh_view *view, const cha
         fputs("its core does not show the heap\n", out);
 }
 
+const char *gh_peak_words(uint64_t read_bytes, uint64_t kernels_bytes) {
+    return gh_or_zero(kernels_bytes) > read_bytes + GH_MAX(read_bytes / 8, 16 * GH_MIB)
+               ? " at its largest reading (the peak was higher)"
+               : " at its peak";
+}
+
 void gh_print_headline(FILE *out, const struct gh_view *view) {
     const struct gh_view_moment *moment = view->moment;
     char *name = whole_name(view->process);
@@ -101,7 +107,8 @@ void gh_print_headline(FILE *out, const struct gh_view *view) {
         return;
     }
     if (moment->is_peak)
-        fputs(" at its peak,", out);
+        fprintf(out, "%s,",
+                gh_peak_words(view->snapshot->rss.total_bytes, view->snapshot->rss.high_water_bytes));
     if (moment->label) {
         char *label = gh_safe_text(moment->label);
         fprintf(out, " at mark '%s',", label);

@@ -31,7 +31,7 @@ void gh_print_service_headline(FILE *out, const struct gh_service *service) {
             fprintf(out, "%s, %s in",
                     service->view->speaks_for_run &&
                             (service->is_tree ? sum->pss_bytes == service->peak_pss_bytes : moment->is_peak)
-                        ? " at its peak"
+                        ? gh_peak_words(sum->pss_bytes, service->view->process->footprint.own_bytes)
                         : "",
                     gh_duration_words(sum->time_ms).text);
         fputs(", each page counted once", out);
