@@ -13,6 +13,7 @@
 #include "inspect/parts.h"
 #include "inspect/profile_reader.h"
 #include "inspect/region_reader.h"
+#include "inspect/steadiness.h"
 #include "inspect/threads.h"
 
 #include <errno.h>
@@ -413,25 +414,6 @@ static void note_times(struct gh_collector *collector, uint64_t began_ns) {
     snapshot->deep_age_ms = collector->deep_ms ? now_ms - collector->deep_ms : GH_UNMEASURED;
 }
 
-/* The large blocks are read one by one while the program runs on, and a list that changes under the reader
- * can end early. The counters tell how long it should have been, give or take the calls in progress and what
- * a growing heap adds from one attempt to the next. `earlier` is their count at the last attempt. */
-static bool missed_large_blocks(const struct gh_snapshot *snapshot, uint64_t *earlier) {
-    const struct gh_large_snapshot *large = &snapshot->heap.large;
-    uint64_t counted = gh_minus_or_zero(large->allocations, large->frees);
-    uint64_t slack = 1 + counted / 32 + gh_minus_or_zero(counted, *earlier);
-    *earlier = counted;
-    return !snapshot->books && large->live_blocks + slack < counted;
-}
-
-static void mark_if_unsteady(struct gh_snapshot *snapshot, bool is_unsteady) {
-    struct gh_heap_snapshot *heap = &snapshot->heap;
-    snapshot->is_unsteady = is_unsteady;
-    if (snapshot->is_unsteady)
-        heap->live_bytes = heap->live_blocks = heap->large.live_bytes = heap->large.live_blocks =
-            GH_UNMEASURED;
-}
-
 enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth depth,
                                  struct gh_snapshot **snapshot) {
     uint64_t began_ns = gh_now_ns();
@@ -463,10 +445,10 @@ enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth d
             seemed_corrupt = true;
             continue;
         }
-        bool is_unsteady = missed_large_blocks(&collector->snapshot, &large_blocks);
+        bool is_unsteady = gh_missed_large_blocks(&collector->snapshot, &large_blocks);
         if (is_unsteady && attempt + 2 < ATTEMPTS)
             continue;
-        mark_if_unsteady(&collector->snapshot, is_unsteady);
+        gh_mark_if_unsteady(&collector->snapshot, is_unsteady);
         count_threads(collector);
         note_times(collector, began_ns);
         if (collector->source.facts->amend)

@@ -177,7 +177,8 @@ def test_the_records_of_freed_blocks_are_no_leak(glassheap, program, tmp_path, l
 def test_pages_that_guarding_keeps_are_no_finding(glassheap, program, tmp_path):
     subprocess.run([glassheap, "run", "-o", tmp_path / "r", "--guard", "all", program("guarded"), "free_all",
                     "40000"], capture_output=True, timeout=300, check=True)
-    report = json.loads(subprocess.check_output([glassheap, "report", "--json", "--at", "end", tmp_path / "r"]))
+    command = [glassheap, "report", "--json", "--at", "end", tmp_path / "r"]
+    report = json.loads(subprocess.check_output(command))
     assert report["rss"]["parts"]["heap_retained"] > 64 << 20 or not can_move_pages()
     assert report["findings"] == []
 
