@@ -18,7 +18,7 @@ from bench.results import MIB, Sample, peak_bytes
 
 STRICT = "hardening=strict"
 TIMED_REQUESTS = 200_000
-MOST_REQUESTS = 50_000_000
+MOST_REQUESTS = 150_000_000
 BUG_EVERY = 1000
 # Neither allocator knows which request has the bug, so each stale read has the same chance however rare they
 # are. A frequent bug in a server that has warmed up gives many trials in the time of one.
