@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #define APART __attribute__((noinline)) static
 
@@ -297,10 +298,12 @@ SCENARIO(read_whole_words) {
 }
 
 /* One request in fifty reads its freed block, after `size` blocks that are kept. */
+/* The default rate is paced by the clock, and catches this about once a second. */
 SCENARIO(rare_read_after_free) {
+    time_t give_up = time(NULL) + 50;
     for (size_t i = 0; i < size; i++)
         hide(malloc(1000));
-    for (size_t request = 1; request < 100000000; request++) {
+    for (size_t request = 1; request % 1000000 != 0 || time(NULL) < give_up; request++) {
         char *block = make_block(1000);
         drop_block(block);
         if (request % 50 == 0)
