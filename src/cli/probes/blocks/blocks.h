@@ -102,14 +102,27 @@ GH_INLINE struct gh_listed_block gh_block_in(const struct gh_block_list *list,
  */
 uint32_t gh_block_rank_below(const struct gh_block_list *list, uint32_t count, uint64_t address);
 
+/* That of the last group that has a byte of the address's unit. */
+GH_INLINE uint32_t gh_rank_at_unit(const struct gh_block_list *list, uint64_t address) {
+    if (address >> GH_LEAF_SHIFT >= GH_LEAF_COUNT)
+        return 0;
+    const struct gh_block_leaf *leaf = &list->leaves[address >> GH_LEAF_SHIFT];
+    return leaf->last_groups ? leaf->last_groups[(address >> GH_UNIT_SHIFT) % GH_LEAF_UNITS]
+                             : leaf->only_group;
+}
+
+/* Starts to bring into the cache what gh_group_find will read. */
+GH_INLINE void gh_group_fetch(const struct gh_block_list *list, uint64_t address) {
+    uint32_t rank = gh_rank_at_unit(list, address);
+    const struct gh_block_group *group = &list->groups[rank - (rank > 0)];
+    __builtin_prefetch(&group->base);
+    __builtin_prefetch(&group->reciprocal);
+}
+
 /* The group and the slot that have the address, without a look at the slot's state. NULL if there is none. */
 GH_INLINE const struct gh_block_group *gh_group_find(const struct gh_block_list *list, uint64_t address,
                                                      uint64_t *found) {
-    if (address >> GH_LEAF_SHIFT >= GH_LEAF_COUNT)
-        return NULL;
-    const struct gh_block_leaf *leaf = &list->leaves[address >> GH_LEAF_SHIFT];
-    uint32_t rank =
-        leaf->last_groups ? leaf->last_groups[(address >> GH_UNIT_SHIFT) % GH_LEAF_UNITS] : leaf->only_group;
+    uint32_t rank = gh_rank_at_unit(list, address);
     if (rank > 0 && list->groups[rank - 1].base > address)
         rank = gh_block_rank_below(list, rank - 1, address);
     if (rank == 0)

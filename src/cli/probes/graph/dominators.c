@@ -1,16 +1,19 @@
 #include "cli/probes/graph/dominators.h"
 
 #include "cli/common/memory.h"
+#include "cli/probes/graph/foresight.h"
 
 /* With powers of two, the ends of all stretches would fall into one set of the cache. */
-enum { GUESS_NODES = 128, BATCH_PLACES = 250, BATCH_ROUNDS = 16, STRETCH_PLACES = 50250 };
+enum { BATCH_PLACES = 250, BATCH_ROUNDS = 16, STRETCH_PLACES = 50250 };
 
 /* The arrays are by place, and each serves several ends in turn. */
 struct search {
     struct gh_dominators *found;
     struct gh_graph *graph;
     uint32_t *above; /* the parent in the search; then an ancestor; then the dominator */
-    uint32_t *semi;  /* the list of edges that lead here; then the semidominator; then the depth */
+    /* The room of the foresight; then the list of edges that lead here; then the semidominator; then the
+     * depth. */
+    uint32_t *semi;
     /* The next edge to follow; then the lowest place with an edge to here; then the lowest semidominator up
      * to `above`; then a jump. */
     uint32_t *low;
@@ -19,7 +22,7 @@ struct search {
     struct gh_bits steps;
     size_t step_count;
     struct gh_bits others; /* the edges that led the search to a node that it knew */
-    uint32_t *guesses;     /* the first edge from each GUESS_NODES-th block on */
+    struct gh_foresight foresight;
     uint32_t rank_starts[GH_RANK_DOUBTFUL + 1], rank_count; /* the first place of each rank of roots */
     bool has_entered_interior;
 };
@@ -115,7 +118,7 @@ static void find_hanging(struct search *search) {
 static uint32_t step_down(struct search *search, uint32_t parent) {
     uint32_t place = search->found->place_count++;
     search->above[place] = parent;
-    search->semi[place] = search->low[place] = GH_NO_EDGE;
+    search->low[place] = GH_NO_EDGE;
     search->step_count++;
     return place;
 }
@@ -134,25 +137,14 @@ static uint32_t enter(struct search *search, uint32_t node, uint32_t parent) {
     return place;
 }
 
-static void make_guesses(struct search *search) {
-    const struct gh_graph *graph = search->graph;
-    size_t count = graph->block_count / GUESS_NODES + 2;
-    uint32_t *guesses = search->guesses = xmalloc(count * sizeof *guesses);
-    for (size_t i = 0, node = 0; i < count; i++) {
-        while (node < graph->node_count && (node < i * GUESS_NODES || graph->first_edges[node] == GH_NO_EDGE))
-            node++;
-        guesses[i] = node < graph->node_count ? graph->first_edges[node] : (uint32_t)graph->edge_count;
-    }
-}
-
-/* In a list whose blocks lie anywhere, each step waits for memory. With a guess at where a block's edges are,
- * it waits once and not twice. */
-GH_INLINE void fetch_block(const struct search *search, uint32_t node) {
-    const uint32_t *guess = &search->guesses[node / GUESS_NODES];
-    uint64_t edge = guess[0] + (uint64_t)(guess[1] - guess[0]) * (node % GUESS_NODES) / GUESS_NODES;
-    __builtin_prefetch(&search->graph->first_edges[node]);
-    __builtin_prefetch(&search->graph->edges[edge]);
-    __builtin_prefetch(&search->graph->last_edges.words[edge / 64]);
+GH_INLINE void fetch_from(const struct search *search, uint32_t node) {
+    gh_fetch_edges(&search->foresight, search->graph, node);
+    if (!search->foresight.later)
+        return;
+    uint32_t later = gh_foresee(&search->foresight, search->graph, node);
+    __builtin_prefetch(&search->found->reached.words[later / 64]);
+    if (search->found->firm.words)
+        __builtin_prefetch(&search->found->firm.words[later / 64]);
 }
 
 static void search_from(struct search *search, uint32_t part_node, uint32_t root_place) {
@@ -174,7 +166,7 @@ static void search_from(struct search *search, uint32_t part_node, uint32_t root
             gh_bits_add(&search->others, edge);
             continue;
         }
-        fetch_block(search, node);
+        fetch_from(search, node);
         place = enter(search, node, place);
         if (!interior_place && graph->edges[edge] & GH_EDGE_INTERIOR) {
             interior_place = place;
@@ -399,9 +391,11 @@ void gh_dominators_find(struct gh_dominators *found, struct gh_graph *graph, con
     gh_bits_reserve(&search.others, graph->edge_count);
     if (graph->has_interior)
         gh_bits_reserve(&found->firm, graph->node_count);
-    make_guesses(&search);
+    gh_foresight_make(&search.foresight, graph, search.semi, search.low);
     search_roots(&search, roots);
-    free(search.guesses);
+    gh_foresight_free(&search.foresight);
+    for (uint32_t place = 0; place < found->place_count; place++)
+        search.semi[place] = GH_NO_EDGE;
     gh_bits_index(&graph->last_edges);
     gh_bits_index(&graph->sources);
     if (search.has_entered_interior)
@@ -416,8 +410,8 @@ void gh_dominators_find(struct gh_dominators *found, struct gh_graph *graph, con
     found->places = graph->first_edges;
     found->dominators = search.above;
     graph->first_edges = NULL;
+    found->room = search.low;
     free(search.semi);
-    free(search.low);
     gh_bits_free(&search.steps);
 }
 
@@ -427,4 +421,5 @@ void gh_dominators_free(struct gh_dominators *found) {
     gh_bits_free(&found->hanging);
     free(found->places);
     free(found->dominators);
+    free(found->room);
 }

@@ -14,6 +14,7 @@ struct gh_dominators {
     struct gh_bits hanging; /* lost, and pointed to by a lost block that was dropped or hangs itself */
     uint32_t *places;       /* by reached node */
     uint32_t *dominators;   /* by place: the nearest one's, which is lower */
+    uint32_t *room;         /* for the caller: a number for each place, in pages that are there already */
     uint32_t place_count, first_doubtful_place;
 };
 

@@ -133,6 +133,8 @@ static void look_ahead(struct reading *reading, const struct gh_block_group *gro
         distant += (word - reading->heap.start < reading->heap.end - reading->heap.start) &
                    (word - group->base + NEAR_BYTES > 2 * (uint64_t)NEAR_BYTES);
     }
+    for (size_t i = 0; i < distant; i++)
+        gh_group_fetch(graph->list, reading->distant[i]);
     for (size_t i = 0; i < distant; i++) {
         uint64_t slot = 0;
         const struct gh_block_group *target = gh_group_find(graph->list, reading->distant[i], &slot);

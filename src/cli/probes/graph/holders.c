@@ -282,7 +282,7 @@ static void find_site_holders(struct tree *tree, const struct gh_number_map *sam
 void gh_sum_holders(struct gh_scan *scan, const struct gh_findings_source *from) {
     struct tree tree = {.scan = scan,
                         .from = from,
-                        .of_places = gh_long_array(NULL, from->dominators->place_count),
+                        .of_places = from->dominators->room,
                         .of_roots = xcalloc(from->roots->root_count + 1, sizeof(uint32_t)),
                         .shared_of_roots = xcalloc(from->roots->root_count + 1, sizeof(uint32_t))};
     struct gh_number_map sampled = {0};
@@ -295,7 +295,6 @@ void gh_sum_holders(struct gh_scan *scan, const struct gh_findings_source *from)
     free(sampled.entries);
     free(tree.entries);
     free(tree.children.entries);
-    free(tree.of_places);
     free(tree.of_roots);
     free(tree.shared_of_roots);
     free((void *)tree.order);
