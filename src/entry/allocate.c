@@ -7,6 +7,7 @@
 #include "entry/watchpoints.h"
 #include "heap/pages/guarded.h"
 #include "profile/profile.h"
+#include "profile/temporaries.h"
 
 static gh_observer installed_observer;
 
@@ -80,7 +81,8 @@ void *gh_allocate(struct gh_call call, size_t size_bytes, size_t alignment, enum
                                  .alignment = GH_MAX(alignment, (size_t)GH_MIN_ALIGNMENT),
                                  .family = family,
                                  .zeroed = zeroed};
-    return allocate_as_drawn(call, &request, complete_draw(call, gh_heap_draw(&request)));
+    struct gh_draw drawn = gh_heap_draw(&request, gh_blind_halvings(size_bytes));
+    return allocate_as_drawn(call, &request, complete_draw(call, drawn));
 }
 
 /* Operators that are not ours may be paired with ours in any way, and ask us for other sizes. */
@@ -166,7 +168,7 @@ static void *allocate_successor(struct gh_call call, size_t old_bytes, size_t si
                                  .alignment = GH_MIN_ALIGNMENT,
                                  .family = GH_FAMILY_MALLOC,
                                  .outgrown_bytes = old_bytes};
-    return allocate_as_drawn(call, &request, complete_draw(call, gh_heap_draw(&request)));
+    return allocate_as_drawn(call, &request, complete_draw(call, gh_heap_draw(&request, 0)));
 }
 
 void *gh_reallocate(struct gh_call call, void *pointer, size_t size_bytes) {

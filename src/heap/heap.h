@@ -25,8 +25,9 @@ struct gh_draw {
     bool ends_gap;
 };
 
-/* Counts the request towards the next sample and the next guarded block. The caller completes the request. */
-struct gh_draw gh_heap_draw(const struct gh_request *request);
+/* Counts the request towards the next sample and the next guarded block. The caller completes the request. A
+ * block that is no slot counts towards the sample with its bytes halved `halvings` times. */
+struct gh_draw gh_heap_draw(const struct gh_request *request, unsigned halvings);
 
 /* Sets the address in `block`, to 0 if there is no memory. On a fault `block` describes the damaged slot. */
 enum gh_fault gh_heap_allocate(const struct gh_request *request, struct gh_block *block);

@@ -75,36 +75,37 @@ static size_t sample_whole(struct gh_thread_cache *cache, size_t charged_bytes) 
     return charged_bytes;
 }
 
-static struct gh_draw draw_whole(struct gh_thread_cache *cache, size_t size_bytes) {
+static struct gh_draw draw_whole(struct gh_thread_cache *cache, size_t size_bytes, unsigned halvings) {
     size_t charged_bytes = GH_MAX(size_bytes, (size_t)GH_UNIT_BYTES);
     bool is_early =
         cache->bins[GH_RUN_CLASS].popped + GH_LOAD(gh_heap_books.large.allocations) < start_up_blocks();
-    return (struct gh_draw){.charged_bytes = sample_whole(cache, charged_bytes),
+    return (struct gh_draw){.charged_bytes = sample_whole(cache, charged_bytes >> halvings),
                             .may_guard = !is_early && draw_guard_gap(cache, charged_bytes) == 0};
 }
 
 /* No other thread touches these fields of a thread's own cache. */
-static struct gh_draw draw(unsigned size_class, size_t size_bytes) {
+static struct gh_draw draw(unsigned size_class, size_t size_bytes, unsigned halvings) {
     struct gh_thread_cache *cache = gh_thread_cache(true);
     if (!cache)
         return (struct gh_draw){0};
     if (cache->shared)
         gh_cache_enter(cache);
-    struct gh_draw drawn = size_class ? draw_slot(cache, size_class) : draw_whole(cache, size_bytes);
+    struct gh_draw drawn =
+        size_class ? draw_slot(cache, size_class) : draw_whole(cache, size_bytes, halvings);
     if (cache->shared)
         gh_cache_leave(cache);
     return drawn;
 }
 
-struct gh_draw gh_heap_draw(const struct gh_request *request) {
-    return draw(gh_class_for(request), request->size_bytes);
+struct gh_draw gh_heap_draw(const struct gh_request *request, unsigned halvings) {
+    return draw(gh_class_for(request), request->size_bytes, halvings);
 }
 
 size_t gh_heap_resample(struct gh_block *block) {
     /* A slot's chance depends on its class alone, so the first draw still holds. */
     if (gh_block_is_slot(block))
         return block->sampled ? block->room_bytes : 0;
-    size_t charged_bytes = draw(0, block->size_bytes).charged_bytes;
+    size_t charged_bytes = draw(0, block->size_bytes, 0).charged_bytes;
     block->sampled = charged_bytes != 0;
     GH_STORE(*block->state, gh_live_state(block->family, block->sampled));
     return charged_bytes;

@@ -26,10 +26,16 @@ extern GH_HIDDEN const Elf64_Ehdr own_header __asm__("__ehdr_start");
 
 /* A static program calls malloc while it sets the index up, and that crashes if it is asked then. */
 static bool find_static_program(struct gh_loaded_file *file) {
+    static bool is_in_library; /* getauxval is a search */
+    if (GH_LOAD(is_in_library))
+        return false;
     uintptr_t start = (uintptr_t)&own_header;
     struct gh_segments segments = {(const Elf64_Phdr *)(start + own_header.e_phoff), own_header.e_phnum};
-    if (getauxval(AT_PHDR) != (uintptr_t)segments.headers)
+    uintptr_t program_headers = getauxval(AT_PHDR);
+    if (program_headers != (uintptr_t)segments.headers) {
+        GH_STORE(is_in_library, program_headers != 0);
         return false;
+    }
     *file = (struct gh_loaded_file){.start = start, .end = start, .path = "", .segments = segments};
     for (size_t i = 0; i < segments.count; i++) {
         if (segments.headers[i].p_type == PT_INTERP)

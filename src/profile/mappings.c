@@ -29,7 +29,7 @@ GH_INLINE bool is_changing(void) {
  * because they still apply to the first calls after a pause. */
 
 enum { SAMPLE_MS = 4, FREE_SAMPLES = 1024, HALVING_SAMPLES = 128, MOST_BLIND_THINNING = 4 };
-enum { STREAK = 64, FLEETING_SAMPLE_MS = 8 * SAMPLE_MS };
+enum { STREAK = 32, FLEETING_SAMPLE_MS = 16 * SAMPLE_MS };
 enum { FULLEST_MS = (FREE_SAMPLES + GH_MAX_THINNING * HALVING_SAMPLES) * SAMPLE_MS };
 
 /* Threads may lose each other's updates, which only changes the rate. */

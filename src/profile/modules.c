@@ -137,7 +137,7 @@ static uint32_t append(const struct gh_loaded_module *module) GH_REQUIRES(gh_pro
                                         .permanent = is_permanent(module)};
     if (module->build_id)
         memcpy(entry->build_id, module->build_id, module->build_id_bytes);
-    entry->python = gh_python_meet(module, (uint32_t)older_modules + 1);
+    entry->python = gh_python_meet(module, (uint32_t)older_modules + 1, entry->permanent);
     GH_PUBLISH(gh_profile_books.paths.count, path_at + path_bytes);
     GH_PUBLISH(gh_profile_books.modules.count, older_modules + 1);
     return (uint32_t)older_modules + 1;

@@ -59,18 +59,6 @@ GH_INLINE bool may_thin(void) {
            !gh_options.cold;
 }
 
-/* Draws among the blocks that the heap picked, as if its gap were longer. Gives the weight, or 0 to leave the
- * block out. The heap's mark stays on it, since a slot that realloc keeps in place is not picked anew. */
-static float thinned_weight_of(size_t charged_bytes) {
-    enum { THINNING = 8, RANDOM_BITS = 24 };
-    static uint64_t shared_random;
-    uint64_t random = GH_LOAD(shared_random) * 6364136223846793005U + 1;
-    GH_STORE(shared_random, random);
-    float share = (float)(uint32_t)(random >> (64 - RANDOM_BITS)) / (1 << RANDOM_BITS);
-    float weight = weight_of(charged_bytes / THINNING);
-    return share * weight <= weight_of(charged_bytes) ? weight : 0;
-}
-
 /* Inlined, because each frame of ours is one more to unwind. */
 GH_INLINE uint32_t calling_stack(const void *caller) {
     struct gh_registers registers = gh_capture_registers();
@@ -102,9 +90,10 @@ void gh_profile_record(void *block, size_t size_bytes, size_t charged_bytes, con
         return;
     }
     uint64_t maker = may_thin() ? gh_maker(caller) : 0;
-    float weight = maker != 0 && gh_maker_keeps_nothing(maker) ? thinned_weight_of(charged_bytes)
-                                                               : weight_of(charged_bytes);
-    if (weight == 0) {
+    unsigned blind = charged_bytes < size_bytes ? GH_BLIND_HALVINGS : 0;
+    int halvings = may_thin() ? gh_maker_draw(maker, (uintptr_t)block, size_bytes, blind) : 0;
+    /* The heap's mark stays on the block, so that its free is heard of. */
+    if (halvings == GH_THINNED_OUT) {
         leave();
         return;
     }
@@ -113,9 +102,10 @@ void gh_profile_record(void *block, size_t size_bytes, size_t charged_bytes, con
         gh_maker_note(maker, site);
     struct gh_sample sample = {.block = (uintptr_t)block,
                                .site = site & (2 * GH_DEPOT_MAX_STACKS - 1),
+                               .owed_doublings = (unsigned)halvings & 7,
                                .generation = (uint8_t)gh_profile_books.generation,
                                .size_bytes = size_bytes,
-                               .weight = weight};
+                               .weight = weight_of(charged_bytes) / (float)(halvings ? 1U << blind : 1)};
     if (!gh_site(sample.site) || !gh_samples_add(&sample))
         GH_ADD(gh_profile_books.samples_dropped, 1);
     else
@@ -138,6 +128,10 @@ void gh_profile_forget(void *block) {
     struct gh_sample sample;
     if (!enter())
         return;
+    if (may_thin() && gh_maker_forget((uintptr_t)block)) {
+        leave();
+        return;
+    }
     gh_high_before_free((uintptr_t)block);
     if (gh_samples_remove((uintptr_t)block, &sample)) {
         gh_high_remove(gh_sample_sums(&sample).bytes);

@@ -67,7 +67,7 @@ static void note_unread(uintptr_t version) {
                   (version & 0xff) < CANDIDATE ? " preview" : "");
 }
 
-uint32_t gh_python_meet(const struct gh_loaded_module *module, uint32_t module_number) {
+uint32_t gh_python_meet(const struct gh_loaded_module *module, uint32_t module_number, bool is_permanent) {
     struct gh_symbol_tables tables = tables_of(module);
     if (!gh_find_symbol(&tables, "PyEval_EvalFrameEx", STT_FUNC) ||
         !gh_find_symbol(&tables, "PyCode_Type", STT_OBJECT))
@@ -80,17 +80,23 @@ uint32_t gh_python_meet(const struct gh_loaded_module *module, uint32_t module_n
         return 0;
     }
     python->module = module_number;
+    python->is_permanent = is_permanent;
     GH_PUBLISH(gh_pythons.count, index + 1);
     return (uint32_t)index + 1;
 }
 
+GH_INLINE bool is_own_state(const struct gh_python *python, uintptr_t state) {
+    return gh_object_word(state, python->layout.thread_id) == (uintptr_t)pthread_self();
+}
+
 /* The thread that finalizes frees the states of all others, while they may run on without the GIL. */
-static uintptr_t top_frame_of(const struct gh_python *python, uintptr_t state) {
+GH_INLINE bool may_be_freed(const struct gh_python *python, uintptr_t state) {
+    uintptr_t finalizer = gh_object_word(python->runtime, python->layout.finalizing);
+    return finalizer != 0 && finalizer != state;
+}
+
+GH_INLINE uintptr_t top_frame_of(const struct gh_python *python, uintptr_t state) {
     const struct gh_python_layout *layout = &python->layout;
-    uintptr_t finalizer = gh_object_word(python->runtime, layout->finalizing);
-    if ((finalizer != 0 && finalizer != state) ||
-        gh_object_word(state, layout->thread_id) != (uintptr_t)pthread_self())
-        return 0;
     return gh_object_word(layout->cframe ? gh_object_word(state, layout->cframe) : state,
                           layout->current_frame);
 }
@@ -120,6 +126,8 @@ uintptr_t gh_python_top_frame(struct gh_python *python) {
     if (GH_LOAD(last_asked) != python)
         GH_PUBLISH(last_asked, python);
     GH_STORE(*given_state((uintptr_t)state), (uintptr_t)state);
+    if (may_be_freed(python, (uintptr_t)state) || !is_own_state(python, (uintptr_t)state))
+        return 0;
     return top_frame_of(python, (uintptr_t)state);
 }
 
@@ -132,8 +140,10 @@ uintptr_t gh_python_top_frame_by_key(const struct gh_python *python) {
     uintptr_t state = (uintptr_t)pthread_getspecific(GH_LOAD(python->key));
     if (state == 0 ||
         (GH_LOAD(*given_state(state)) != state && !gh_is_readable(state + python->layout.thread_id)) ||
-        gh_object_word(state, python->layout.thread_id) != (uintptr_t)pthread_self() ||
-        !gh_module_still_holds(gh_logged_module(python->module), python->loop[0].start))
+        !is_own_state(python, state) ||
+        !(python->is_permanent ||
+          gh_module_still_holds(gh_logged_module(python->module), python->loop[0].start)) ||
+        may_be_freed(python, state))
         return 0;
     return top_frame_of(python, state);
 }

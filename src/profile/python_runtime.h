@@ -15,6 +15,7 @@
 struct gh_python {
     struct gh_python_layout layout;
     uint32_t module;
+    bool is_permanent; /* its module */
     uintptr_t runtime, code_type;
     void *(*get_thread_state)(void);
     struct gh_code_range loop[2]; /* _PyEval_EvalFrameDefault and its cold part */
@@ -29,7 +30,7 @@ GH_INLINE bool gh_python_is_present(void) {
 
 /* For a module that is being logged. Gives its number among the interpreters, or 0 if it is none that can be
  * read. The books name one that cannot. */
-uint32_t gh_python_meet(const struct gh_loaded_module *module, uint32_t module_number)
+uint32_t gh_python_meet(const struct gh_loaded_module *module, uint32_t module_number, bool is_permanent)
     GH_REQUIRES(gh_profile_log_lock);
 
 /* NULL for any other module, and for 0. */

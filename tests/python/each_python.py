@@ -172,8 +172,8 @@ def temporaries():
     return bytes(20_000)
 def turncoat():
     return bytes(20_000)
-for make in temporaries, turncoat:
-    for _ in range(100_000):
+for make, count in (temporaries, 500_000), (turncoat, 100_000):
+    for _ in range(count):
         make()
 kept = [turncoat() for _ in range(5_000)]
 print(json.dumps({"pid": os.getpid(), "expected": None}), flush=True)
@@ -181,8 +181,8 @@ sys.stdin.read()
 """
 
 
-@pytest.mark.parametrize("options, mib_a_sample", [("", 4), ("sample_bytes=256k", 0.25)])
-def test_temporaries_are_sampled_less_until_one_is_kept(waiting, python, options, mib_a_sample):
+@pytest.mark.parametrize("options, least_samples, most_samples", [("", 200, 2800), ("sample_bytes=256k", 33_000, 43_000)])
+def test_temporaries_are_sampled_less_until_one_is_kept(waiting, python, options, least_samples, most_samples):
     if setting(python, "Py_GIL_DISABLED") == "1":
         pytest.skip("its objects do not come from malloc")
     _, report = waiting(python, "-c", TEMPORARIES, options=options)
@@ -191,10 +191,39 @@ def test_temporaries_are_sampled_less_until_one_is_kept(waiting, python, options
     def total(name, key):
         return sum(site[key] for site in sites if name in functions(site))
     # The tolerances are at least five standard errors.
-    assert total("temporaries", "allocated_bytes") == pytest.approx(2e9, rel=0.24)
-    assert total("temporaries", "samples") == pytest.approx(2e9 / (mib_a_sample * 2**20), rel=0.4)
-    assert total("turncoat", "live_bytes") == pytest.approx(1e8, rel=0.45)
-    assert total("turncoat", "live_samples") > 90
+    assert total("temporaries", "live_bytes") == 0
+    assert total("temporaries", "allocated_bytes") == pytest.approx(1e10, rel=0.3)
+    assert least_samples < total("temporaries", "samples") < most_samples
+    assert total("turncoat", "live_bytes") == pytest.approx(1e8, rel=0.38)
+    assert total("turncoat", "live_samples") > 120
+    assert total("turncoat", "live_bytes") / total("turncoat", "live_samples") < 550_000
+
+
+FLOOD = """
+import ctypes, json, os, sys
+libc = ctypes.CDLL(None)
+libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+def flood():
+    libc.free(libc.malloc(100_000))
+def keeper():
+    libc.malloc(100_000)
+for _ in range(3_000):
+    keeper()
+    for _ in range(100):
+        flood()
+print(json.dumps({"pid": os.getpid(), "expected": None}), flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_flood_of_large_temporaries_biases_no_total(waiting, python):
+    _, report = waiting(python, "-c", FLOOD)
+    sites = json.loads(report("--json"))["sites"]
+    flood, keeper = ([site for site in sites if name in functions(site)] for name in ("flood", "keeper"))
+    # The tolerances are at least five standard errors.
+    assert sum(site["allocated_bytes"] for site in flood) == pytest.approx(3e10, rel=0.18)
+    assert sum(site["samples"] for site in flood) < 8_000
+    assert sum(site["live_bytes"] for site in keeper) == pytest.approx(3e8, rel=0.42)
 
 
 def test_the_line_that_leaks_is_named(glassheap, python, tmp_path):
