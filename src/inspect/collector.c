@@ -34,6 +34,8 @@ struct gh_collector {
 
     struct gh_snapshot snapshot;
     struct gh_cgroup_place cgroup;
+    struct gh_lines cgroup_lines;
+    bool has_read_cgroup; /* in this reading, or another thread is at it */
     struct gh_threads threads;
     struct gh_mappings mappings;
     struct gh_buffer claims;
@@ -74,7 +76,8 @@ static void begin_image(struct gh_collector *collector) {
 
 static void find_cgroup(struct gh_collector *collector) {
     if (collector->source.facts->find_cgroup)
-        collector->source.facts->find_cgroup(&collector->cgroup, &collector->source, &collector->lines);
+        collector->source.facts->find_cgroup(&collector->cgroup, &collector->source,
+                                             &collector->cgroup_lines);
 }
 
 enum gh_inspect_error gh_collector_open_source(const struct gh_source *source,
@@ -260,12 +263,25 @@ static void take_census(void *argument) {
                                   : GH_INSPECT_NO_MEMORY;
 }
 
+/* Of two threads, the one that is free first does it. */
+static void read_cgroup(struct gh_collector *collector) {
+    if (__atomic_exchange_n(&collector->has_read_cgroup, true, __ATOMIC_RELAXED))
+        return;
+    find_cgroup(collector);
+    collector->snapshot.cgroup = gh_collector_cgroup(collector);
+}
+
+static void work_beside_smaps(void *collector) {
+    take_census(collector);
+    read_cgroup(collector);
+}
+
 /* Only the scan tells what is resident without smaps. */
 static bool begin_census(struct gh_collector *collector) {
     if (collector->source.facts->residency(&collector->residency, &collector->source, &collector->mappings))
         return false;
     if (collector->residency.method == GH_RESIDENCY_SCAN)
-        collector->partner->begin(collector->partner, take_census, collector);
+        collector->partner->begin(collector->partner, work_beside_smaps, collector);
     else
         gh_residency_close(&collector->residency);
     return collector->residency.method == GH_RESIDENCY_SCAN;
@@ -328,6 +344,7 @@ static void add_up(struct gh_collector *collector, enum gh_depth depth, uint64_t
 static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh_depth *depth) {
     struct gh_snapshot *snapshot = &collector->snapshot;
     collector->claims.used_bytes = 0;
+    collector->has_read_cgroup = false;
     enum gh_inspect_error books = find_root(collector);
     collector->has_root = books == GH_INSPECT_OK;
     if (!books && !snapshot->crash && *depth >= GH_DEPTH_SITES && !collector->source.is_self)
@@ -340,6 +357,7 @@ static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh
     int error =
         collector->source.facts->mappings(&collector->mappings, &collector->source, &collector->lines, true);
     if (has_census) {
+        read_cgroup(collector);
         collector->partner->finish(collector->partner);
         gh_residency_close(&collector->residency);
     }
@@ -388,8 +406,7 @@ static void describe(struct gh_collector *collector, enum gh_depth depth) {
     snapshot->hugetlb_bytes = mappings->hugetlb_bytes;
     snapshot->rss.huge_bytes = mappings->huge_bytes;
     collector->source.facts->describe(&collector->process, &collector->source, &collector->lines, snapshot);
-    find_cgroup(collector);
-    snapshot->cgroup = gh_collector_cgroup(collector);
+    read_cgroup(collector);
 }
 
 static void count_threads(struct gh_collector *collector) {
@@ -469,7 +486,7 @@ enum gh_depth gh_collector_depth_due(const struct gh_collector *collector) {
 }
 
 struct gh_cgroup gh_collector_cgroup(struct gh_collector *collector) {
-    return gh_cgroup_read(&collector->cgroup, &collector->source, &collector->lines);
+    return gh_cgroup_read(&collector->cgroup, &collector->source, &collector->cgroup_lines);
 }
 
 const struct gh_source *gh_collector_source(const struct gh_collector *collector) {

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <time.h>
 #include <unistd.h>
 
 const char *gh_parse_pid(const char *text, pid_t *pid) {
@@ -153,4 +154,10 @@ void gh_list_descendants(pid_t root, struct gh_pid_list *list) {
             break;
     }
     free(kinships);
+}
+
+uint64_t gh_thread_time_us(void) {
+    struct timespec time = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
 }

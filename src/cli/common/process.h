@@ -53,4 +53,7 @@ void gh_list_descendants(pid_t root, struct gh_pid_list *list);
 /* Whether /proc shows the processes of our own PID namespace. If not, says so. */
 bool gh_check_proc(void);
 
+/* The CPU time of the calling thread. */
+uint64_t gh_thread_time_us(void);
+
 #endif

@@ -96,6 +96,13 @@ static bool start_thread(struct gh_bell *bell, void *(*run)(void *)) {
     return has_started;
 }
 
+void gh_bell_leave(struct gh_bell *bell) {
+    GH_STORE(bell->closing, true);
+    gh_word_wake(&bell->off_post);
+    for (int word = 0; bell->words != NULL && word < GH_BELL_WORDS; word++)
+        gh_word_wake(bell->words + word);
+}
+
 /* False if a thread is left, which still uses the bell: any process can move a sleeper out of our reach. */
 static bool make_deaf(struct gh_bell *bell) {
     uint64_t give_up_ms = gh_now_ms() + CLOSE_WAIT_MS;

@@ -14,6 +14,9 @@ struct gh_bell;
 struct gh_bell *gh_bell_open(const char *library);
 /* Returns once a process would find the post kept. */
 void gh_bell_await_post(const struct gh_bell *bell);
+/* Sends its threads and every caller away, without waiting for that. A thread that was just about to go to
+ * sleep stays until the bell is closed or the process ends. */
+void gh_bell_leave(struct gh_bell *bell);
 void gh_bell_close(struct gh_bell *bell);
 
 uint64_t gh_bell_token(const struct gh_bell *bell);

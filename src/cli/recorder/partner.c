@@ -1,7 +1,7 @@
 #include "cli/recorder/partner.h"
 
 #include "cli/common/memory.h"
-#include "cli/recorder/recorder_state.h"
+#include "cli/common/process.h"
 
 #include <pthread.h>
 

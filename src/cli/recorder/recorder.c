@@ -30,8 +30,7 @@ static void free_recorder(struct gh_recorder *recorder) {
     gh_lookout_close(recorder->lookout);
     gh_partner_close(recorder->partner);
     gh_supplier_close(recorder->supplier);
-    if (recorder->bell != NULL)
-        gh_bell_close(recorder->bell);
+    gh_bell_close(recorder->bell);
     if (recorder->types != NULL)
         gh_types_close(recorder->types);
     gh_symbols_close(recorder->miss_symbols);
@@ -269,10 +268,11 @@ static void remove_targets(struct gh_recorder *recorder) {
 bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(const char *path, FILE *out)) {
     gh_answer_calls(recorder, gh_bell_take(recorder->bell));
     remove_targets(recorder);
-    gh_bell_close(recorder->bell);
-    recorder->bell = NULL;
+    gh_bell_leave(recorder->bell);
+    gh_supplier_close(recorder->supplier);
     uint64_t time_ms = elapsed_ms(recorder);
-    if (gh_writer_commit(recorder->writer, time_ms))
+    if (gh_stacks_store(recorder->stacks, recorder->writer, 0) != 0 &&
+        gh_writer_commit(recorder->writer, time_ms))
         wait_for_symbols(recorder, time_ms);
     bool has_all_stacks = gh_stacks_finish(recorder->stacks, recorder->writer);
     bool complete = gh_writer_close(recorder->writer, time_ms);
@@ -284,7 +284,10 @@ bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(cons
     print_summary(recorder->path, stderr);
     gh_print_closing_lines(recorder);
     (void)fflush(stderr);
-    free_recorder(recorder);
+    /* Whoever waits for the command would wait for the rest to be taken apart. */
+    static struct gh_recorder *volatile left_to_exit;
+    left_to_exit = recorder;
+    (void)left_to_exit;
     return complete;
 }
 

@@ -54,7 +54,8 @@ bool gh_recorder_note_early_end(struct gh_recorder *recorder);
 /* False once every process has ended, or the file takes no more. */
 bool gh_recorder_has_work(struct gh_recorder *recorder);
 
-/* Reads what still runs a last time, closes the file and prints the summary. False if something was lost. */
+/* Reads what still runs a last time, closes the file and prints the summary. False if something was lost. The
+ * process is to end soon after, which frees the recorder. */
 bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(const char *path, FILE *out));
 /* Removes the file, when there turned out to be nothing to record. */
 void gh_recorder_discard(struct gh_recorder *recorder);

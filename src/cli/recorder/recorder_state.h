@@ -123,7 +123,6 @@ void gh_skip_marks(struct gh_recorder *recorder, uint64_t count);
 /* Takes the kernel's cheap counters. False if it has no memory left. */
 bool gh_target_glance(struct gh_target *target);
 uint64_t gh_system_oom_kills(void);
-uint64_t gh_thread_time_us(void);
 
 /* ---- calls.c: the recorder's side of inspect/recorder_link.h ---- */
 

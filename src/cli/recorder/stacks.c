@@ -169,7 +169,7 @@ static void index_places(struct batch *batch, const uint64_t *addresses, size_t 
     uint32_t *slots = xcalloc(slot_count, sizeof *slots); /* an index plus 1 */
     batch->stacks = xcalloc(count, sizeof *batch->stacks);
     for (size_t i = 0; i < count; i++) {
-        size_t at = (addresses[i] * 0x9e3779b97f4a7c15U >> 32) % slot_count;
+        size_t at = (gh_spread(addresses[i]) >> 32) % slot_count;
         while (slots[at] != 0 && batch->places[slots[at] - 1].address != addresses[i])
             at = (at + 1) % slot_count;
         if (slots[at] == 0) {

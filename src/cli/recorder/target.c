@@ -6,7 +6,6 @@
 #include "cli/recorder/recorder_state.h"
 
 #include <signal.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -267,14 +266,7 @@ static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_targe
     keep_linked(recorder, target);
     if (depth != GH_DEPTH_TICK)
         look_for_socket(target);
-    gh_stacks_hold_modules(recorder->stacks, snapshot, &target->program.stacks);
     return snapshot;
-}
-
-uint64_t gh_thread_time_us(void) {
-    struct timespec time = {0};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
 }
 
 void gh_skip_marks(struct gh_recorder *recorder, uint64_t count) {
@@ -326,6 +318,8 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
     /* Only a process that waits was read where it stands. Another may have come to wait meanwhile. */
     if (occasion == GH_OCCASION_LAST_CHANCE || !gh_target_is_waiting(target))
         gh_target_set_marks(recorder, target, reading.snapshot);
+    if (snapshot != NULL)
+        gh_stacks_hold_modules(recorder->stacks, snapshot, &target->program.stacks);
     if (is_mark) {
         reading.kind = GH_MOMENT_MARK;
         reading.label = caller->label;

@@ -119,6 +119,8 @@ void gh_recording_close(struct gh_recording *recording) {
     for (size_t i = 0; i < recording->list_count; i++)
         free(recording->lists[i]);
     free(recording->lists);
+    for (size_t i = 0; i < GH_KEPT_SNAPSHOTS; i++)
+        gh_recording_free_snapshot(recording->kept[i].snapshot);
     free(recording->frames);
     if (recording->stacks != NULL)
         htab_delete(recording->stacks);

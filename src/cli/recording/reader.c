@@ -195,7 +195,7 @@ static void load_sites(struct gh_recording *recording, uint64_t id, struct gh_sn
     }
 }
 
-struct gh_snapshot *gh_recording_load(struct gh_recording *recording, uint64_t moment_id) {
+static struct gh_snapshot *read_snapshot(struct gh_recording *recording, uint64_t moment_id) {
     struct gh_snapshot *snapshot = xcalloc(1, sizeof *snapshot);
     struct gh_recorded_moment moment = {0};
     bool found = gh_database_get(
@@ -212,6 +212,34 @@ struct gh_snapshot *gh_recording_load(struct gh_recording *recording, uint64_t m
         return snapshot;
     gh_recording_free_snapshot(snapshot);
     return NULL;
+}
+
+static void *copy_items(const void *items, size_t bytes) {
+    return items != NULL ? xmemdup(items, bytes, bytes) : NULL;
+}
+
+/* Of one without a scan. */
+static struct gh_snapshot *copy_snapshot(const struct gh_snapshot *snapshot) {
+    struct gh_snapshot *copy = copy_items(snapshot, sizeof *snapshot);
+    const struct gh_profile_snapshot *profile = &snapshot->profile;
+    copy->profile.sites = copy_items(profile->sites, profile->site_count * sizeof *profile->sites);
+    copy->mapping_rows =
+        copy_items(snapshot->mapping_rows, snapshot->mapping_row_count * sizeof *snapshot->mapping_rows);
+    return copy;
+}
+
+struct gh_snapshot *gh_recording_load(struct gh_recording *recording, uint64_t moment_id) {
+    enum { MOST_KEPT_SITES = 1 << 14 };
+    for (size_t i = 0; i < GH_MIN(recording->kept_count, (size_t)GH_KEPT_SNAPSHOTS); i++)
+        if (recording->kept[i].moment_id == moment_id && gh_recording_check(recording))
+            return copy_snapshot(recording->kept[i].snapshot);
+    struct gh_snapshot *snapshot = read_snapshot(recording, moment_id);
+    if (snapshot != NULL && snapshot->leaks == NULL && snapshot->profile.site_count <= MOST_KEPT_SITES) {
+        struct gh_kept_snapshot *kept = &recording->kept[recording->kept_count++ % GH_KEPT_SNAPSHOTS];
+        gh_recording_free_snapshot(kept->snapshot);
+        *kept = (struct gh_kept_snapshot){moment_id, copy_snapshot(snapshot)};
+    }
+    return snapshot;
 }
 
 void gh_recording_free_snapshot(struct gh_snapshot *snapshot) {

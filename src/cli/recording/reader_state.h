@@ -7,6 +7,8 @@
 
 #include <libiberty/hashtab.h>
 
+enum { GH_KEPT_SNAPSHOTS = 4 };
+
 struct gh_recording {
     struct gh_database database;
     char *path;
@@ -17,6 +19,12 @@ struct gh_recording {
     struct gh_frame *frames; /* by id minus 1; read when the first stack is */
     size_t frame_count;
     htab_t stacks; /* those that were read */
+    /* A report loads the same few again and again. */
+    struct gh_kept_snapshot {
+        uint64_t moment_id;
+        struct gh_snapshot *snapshot;
+    } kept[GH_KEPT_SNAPSHOTS];
+    size_t kept_count; /* of all that were ever kept */
 };
 
 /* Says, once, if the file has turned out to be damaged. Gives whether it still seems whole. */

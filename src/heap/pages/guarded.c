@@ -84,7 +84,7 @@ static size_t bucket_count(void) LOCKED {
 static uint32_t *bucket_of(uintptr_t address) LOCKED {
     uint64_t pair = address >> (gh_lowest_bit(gh_page_bytes()) + 1);
     return (uint32_t *)BOOKS.areas[GH_AREA_INDEX].start +
-           ((pair + ((pair >> 6) * UINT64_C(0x9e3779b97f4a7c15) >> 32)) & (bucket_count() - 1));
+           ((pair + (gh_spread(pair >> 6) >> 32)) & (bucket_count() - 1));
 }
 
 static void link_in(uint32_t number) LOCKED {

@@ -12,9 +12,9 @@
 /* Wraps at spaces. `first` opens the first line, and the others are indented as far. */
 GH_PRINTF(3, 4) void gh_print_wrapped(FILE *out, const char *first, const char *format, ...);
 
-/* "server (pid 4120): 412 MiB resident at its peak, 31 s in", and a new line. */
 /* " at its peak", unless the kernel has seen clearly more than any reading. Its figure may be unmeasured. */
 const char *gh_peak_words(uint64_t read_bytes, uint64_t kernels_bytes);
+/* "server (pid 4120): 412 MiB resident at its peak, 31 s in", and a new line. */
 void gh_print_headline(FILE *out, const struct gh_view *view);
 /* The split of RSS. `end`, if not NULL, gets a column beside it. */
 void gh_print_split(FILE *out, const struct gh_view *view, const struct gh_view *end);

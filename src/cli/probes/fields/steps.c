@@ -8,15 +8,18 @@ struct gh_capstone gh_capstone;
 bool gh_load_disassembler(void) {
 #define ENTRY(name) {#name, (void **)&gh_capstone.name},
     static const struct gh_library_function functions[] = {GH_CAPSTONE_FUNCTIONS(ENTRY)};
-    static bool has_said;
+    static bool has_tried, is_loaded;
+    if (has_tried)
+        return is_loaded;
     char *file = xasprintf("libcapstone.so.%d", CS_API_MAJOR);
     const char *problem = gh_load_library(file, functions, GH_COUNT_OF(functions));
-    if (problem != NULL && !has_said)
+    if (problem != NULL)
         gh_say("cannot load the disassembler, so few accesses get a struct: %s; install libcapstone",
                problem);
-    has_said |= problem != NULL;
     free(file);
-    return problem == NULL;
+    has_tried = true;
+    is_loaded = problem == NULL;
+    return is_loaded;
 }
 
 struct gh_decoder *gh_decoder_open(const struct gh_binary *binary) {
