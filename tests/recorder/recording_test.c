@@ -299,8 +299,10 @@ static void endless_marks_give_way_to_rare_ones(void **state) {
     struct gh_writer_process *root = begin(2 * GH_MIB);
     set_sites(40, GH_MIB);
     for (uint64_t mark = 0; mark < MARKS; mark++) {
-        read_at(root, mark * 1000, mark == HIGHEST ? GH_GIB : GH_MIB, GH_DEPTH_DEEP,
-                mark == 7 ? "rare" : "request");
+        /* RSS creeps up a little after the peak's blocks are freed. */
+        uint64_t bytes = mark == HIGHEST ? GH_GIB : mark == HIGHEST + 1 ? GH_GIB + GH_MIB : GH_MIB;
+        snapshot.heap.live_bytes = mark == HIGHEST ? GH_GIB / 2 : 0;
+        read_at(root, mark * 1000, bytes, GH_DEPTH_DEEP, mark == 7 ? "rare" : "request");
         if (mark % 20 == 0)
             assert_true(gh_writer_commit(writer, 0));
     }

@@ -57,10 +57,18 @@ void gh_thin_process(struct gh_writer_process *process) {
 /* ---- Over the budget ---- */
 
 #define ENDED "(SELECT id FROM processes WHERE ending != 'running' AND NOT is_root)"
+/* As gh_outdoes_peak has it, the peak is the highest RSS, or the most live heap within 2% of that. */
+#define HIGHEST                                                                                        \
+    "SELECT id, process_id, max(rss_bytes) AS top_bytes FROM snapshots WHERE depth = 'deep' GROUP BY " \
+    "process_id"
+#define FULLEST                                                                                          \
+    "SELECT near.id AS id, max(live_bytes) FROM snapshots AS near JOIN (" HIGHEST ") USING (process_id)" \
+    " WHERE depth = 'deep' AND rss_bytes + rss_bytes / 50 >= top_bytes GROUP BY process_id"
 /* Marks that are neither the peak nor the end of their process. */
 #define SPARE_MARKS                                                                                      \
-    "kind = 'mark' AND id NOT IN (SELECT id FROM (SELECT id, max(rss_bytes) FROM snapshots WHERE depth " \
-    "= 'deep' GROUP BY process_id)) AND id NOT IN (SELECT max(id) FROM snapshots GROUP BY process_id)"
+    "kind = 'mark' AND id NOT IN (SELECT id FROM (" HIGHEST ")) AND id NOT IN (SELECT id FROM (" FULLEST \
+    "))"                                                                                                 \
+    " AND id NOT IN (SELECT max(id) FROM snapshots GROUP BY process_id)"
 
 /* Of the processes that ended, those with the lower peaks go, and last those that crashed or lost memory. The
  * newest stays, so that gaps in the ids show the loss. */
