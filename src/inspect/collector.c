@@ -320,26 +320,6 @@ static uint64_t split_mappings(struct gh_collector *collector) {
                              &collector->snapshot.rss);
 }
 
-static void add_up(struct gh_collector *collector, enum gh_depth depth, uint64_t kernel_bytes) {
-    struct gh_rss *rss = &collector->snapshot.rss;
-    if (collector->snapshot.books) {
-        rss->parts[GH_PART_OTHER_ANONYMOUS] += rss->parts[GH_PART_PROFILER];
-        rss->heap_bytes = rss->parts[GH_PART_HEAP_METADATA] = rss->parts[GH_PART_PROFILER] =
-            rss->parts[GH_PART_SHADOW] = GH_UNMEASURED;
-    } else if (depth == GH_DEPTH_DEEP) {
-        rss->heap_bytes = 0;
-        for (size_t part = 0; part < GH_HEAP_PART_COUNT; part++) {
-            rss->parts[part] = collector->census.parts[part];
-            rss->heap_bytes += rss->parts[part];
-        }
-        rss->parts[GH_PART_PROFILER] += collector->census.parts[GH_PART_PROFILER];
-    }
-    rss->total_bytes = gh_is_measured(rss->heap_bytes) ? rss->heap_bytes : 0;
-    for (size_t part = GH_HEAP_PART_COUNT; part < GH_PART_COUNT; part++)
-        rss->total_bytes += gh_is_measured(rss->parts[part]) ? rss->parts[part] : 0;
-    rss->skew_bytes = GH_MAX(rss->total_bytes, kernel_bytes) - GH_MIN(rss->total_bytes, kernel_bytes);
-}
-
 /* Lowers `*depth` to what the kernel allows. */
 static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh_depth *depth) {
     struct gh_snapshot *snapshot = &collector->snapshot;
@@ -389,7 +369,7 @@ static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh
     }
     gh_residency_close(&collector->residency);
     snapshot->books = books;
-    add_up(collector, *depth, kernel_bytes);
+    gh_add_up_parts(snapshot, *depth == GH_DEPTH_DEEP ? collector->census.parts : NULL, kernel_bytes);
     return GH_INSPECT_OK;
 }
 

@@ -183,3 +183,23 @@ uint64_t gh_split_mappings(const struct gh_buffer *claims, const struct gh_sourc
         parts[part] = GH_UNMEASURED;
     return total_bytes;
 }
+
+void gh_add_up_parts(struct gh_snapshot *snapshot, const uint64_t *census_parts, uint64_t kernel_bytes) {
+    struct gh_rss *rss = &snapshot->rss;
+    if (snapshot->books) {
+        rss->parts[GH_PART_OTHER_ANONYMOUS] += rss->parts[GH_PART_PROFILER];
+        rss->heap_bytes = rss->parts[GH_PART_HEAP_METADATA] = rss->parts[GH_PART_PROFILER] =
+            rss->parts[GH_PART_SHADOW] = GH_UNMEASURED;
+    } else if (census_parts) {
+        rss->heap_bytes = 0;
+        for (size_t part = 0; part < GH_HEAP_PART_COUNT; part++) {
+            rss->parts[part] = census_parts[part];
+            rss->heap_bytes += rss->parts[part];
+        }
+        rss->parts[GH_PART_PROFILER] += census_parts[GH_PART_PROFILER];
+    }
+    rss->total_bytes = gh_is_measured(rss->heap_bytes) ? rss->heap_bytes : 0;
+    for (size_t part = GH_HEAP_PART_COUNT; part < GH_PART_COUNT; part++)
+        rss->total_bytes += gh_is_measured(rss->parts[part]) ? rss->parts[part] : 0;
+    rss->skew_bytes = GH_MAX(rss->total_bytes, kernel_bytes) - GH_MIN(rss->total_bytes, kernel_bytes);
+}

@@ -28,5 +28,8 @@ bool gh_claim_stacks(struct gh_buffer *claims, const struct gh_source *source, s
 /* Fills `heap_bytes` and the parts after the heap's. Gives the total that smaps showed. */
 uint64_t gh_split_mappings(const struct gh_buffer *claims, const struct gh_source *source,
                            struct gh_residency *residency, struct gh_rss *rss);
+/* After that, makes the total, and notes how far it is from the kernel's. A deep reading gives the parts of
+ * its census. */
+void gh_add_up_parts(struct gh_snapshot *snapshot, const uint64_t *census_parts, uint64_t kernel_bytes);
 
 #endif

@@ -181,8 +181,9 @@ sys.stdin.read()
 """
 
 
-@pytest.mark.parametrize("options, least_samples, most_samples", [("", 200, 2800), ("sample_bytes=256k", 33_000, 43_000)])
-def test_temporaries_are_sampled_less_until_one_is_kept(waiting, python, options, least_samples, most_samples):
+@pytest.mark.parametrize("options, least, most",
+                         [("", 200, 2800), ("sample_bytes=256k", 33_000, 43_000)])
+def test_temporaries_are_sampled_less_until_one_is_kept(waiting, python, options, least, most):
     if setting(python, "Py_GIL_DISABLED") == "1":
         pytest.skip("its objects do not come from malloc")
     _, report = waiting(python, "-c", TEMPORARIES, options=options)
@@ -193,7 +194,7 @@ def test_temporaries_are_sampled_less_until_one_is_kept(waiting, python, options
     # The tolerances are at least five standard errors.
     assert total("temporaries", "live_bytes") == 0
     assert total("temporaries", "allocated_bytes") == pytest.approx(1e10, rel=0.3)
-    assert least_samples < total("temporaries", "samples") < most_samples
+    assert least < total("temporaries", "samples") < most
     assert total("turncoat", "live_bytes") == pytest.approx(1e8, rel=0.38)
     assert total("turncoat", "live_samples") > 120
     assert total("turncoat", "live_bytes") / total("turncoat", "live_samples") < 550_000

@@ -154,7 +154,7 @@ static int start_command(const struct launch *launch, const struct gh_supervisor
         return say_no_room();
     /* Not fork, whose copy of our mappings the command would wait for twice. The child changes our
      * environment, which nothing reads for those variables again. */
-    // NOLINTBEGIN(clang-analyzer-*fork)
+    // NOLINTBEGIN(clang-analyzer-*fork,bugprone-unsafe-functions,cert-msc*)
     pid_t pid = vfork();
     if (pid == 0) {
         become_command(launch, supervisor, token);
@@ -162,7 +162,7 @@ static int start_command(const struct launch *launch, const struct gh_supervisor
         _exit(write(failures[1], &error, sizeof error) == sizeof error ? GH_EXIT_NOT_STARTED
                                                                        : GH_EXIT_NOT_EXECUTABLE);
     }
-    // NOLINTEND(clang-analyzer-*fork)
+    // NOLINTEND(clang-analyzer-*fork,bugprone-unsafe-functions,cert-msc*)
     *child = pid;
     int result = *child < 0 ? say_no_room() : failures[0];
     close(failures[1]);
