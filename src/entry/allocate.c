@@ -81,7 +81,7 @@ void *gh_allocate(struct gh_call call, size_t size_bytes, size_t alignment, enum
                                  .alignment = GH_MAX(alignment, (size_t)GH_MIN_ALIGNMENT),
                                  .family = family,
                                  .zeroed = zeroed};
-    struct gh_draw drawn = gh_heap_draw(&request, gh_blind_halvings(size_bytes));
+    struct gh_draw drawn = gh_heap_draw(&request, gh_flood_halvings(size_bytes));
     return allocate_as_drawn(call, &request, complete_draw(call, drawn));
 }
 

@@ -154,14 +154,11 @@ struct gh_site_totals {
     struct gh_site_sums allocated, freed;
 };
 
-enum { GH_ISOLATION_BITS = 13 };
-
 /* A live sampled block. It stands for `weight` blocks like it. */
 struct gh_sample {
     uintptr_t block; /* 0 in an empty entry */
     uint64_t size_bytes : 48;
-    uint64_t owed_doublings : 3;            /* of its weight, which its site's totals get when it is freed */
-    uint64_t isolation : GH_ISOLATION_BITS; /* not 0 if it has pages of its own, with no real neighbours */
+    uint64_t isolation : 16; /* not 0 if the block has pages of its own, with no real neighbours */
     uint32_t site : 24;
     uint32_t generation : 8; /* of the process that allocated it */
     float weight;
@@ -188,7 +185,6 @@ struct gh_sample_shard {
 /* ---- Blocks that are watched for use, under the option `cold` ---- */
 
 enum { GH_MAX_WATCHED = 4096 };
-_Static_assert(GH_MAX_WATCHED + 1 < 1 << GH_ISOLATION_BITS, "a sample has room for its entry's number");
 
 /* A sampled block whose pages are a mapping of their own, so that smaps tells whether it was touched. */
 struct gh_watched_block {

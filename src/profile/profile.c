@@ -53,8 +53,8 @@ static float weight_of(size_t charged_bytes) {
     return (float)(1 / chance_of_a_hit((double)GH_MAX(charged_bytes, 1) / (double)sample_bytes));
 }
 
-/* A gap below the default was chosen for its precision, and a watched block is always recorded. */
-GH_INLINE bool may_thin(void) {
+/* A gap below the default was chosen for its precision, and one that is watched has had its stack walked. */
+GH_INLINE bool may_spare_walks(void) {
     return gh_python_is_present() && gh_profile_books.sample_bytes >= GH_DEFAULT_SAMPLE_BYTES &&
            !gh_options.cold;
 }
@@ -89,23 +89,19 @@ void gh_profile_record(void *block, size_t size_bytes, size_t charged_bytes, con
         GH_ADD(gh_profile_books.samples_dropped, 1);
         return;
     }
-    uint64_t maker = may_thin() ? gh_maker(caller) : 0;
-    unsigned blind = charged_bytes < size_bytes ? GH_BLIND_HALVINGS : 0;
-    int halvings = may_thin() ? gh_maker_draw(maker, (uintptr_t)block, size_bytes, blind) : 0;
-    /* The heap's mark stays on the block, so that its free is heard of. */
-    if (halvings == GH_THINNED_OUT) {
-        leave();
-        return;
+    uint64_t maker = may_spare_walks() ? gh_maker(caller) : 0;
+    float weight = weight_of(charged_bytes);
+    uint32_t site = may_spare_walks() ? gh_maker_site(maker, (uint64_t)(weight * (float)size_bytes)) : 0;
+    if (site == 0) {
+        site = calling_stack(caller);
+        if (maker != 0)
+            gh_maker_note(maker, site);
     }
-    uint32_t site = calling_stack(caller);
-    if (maker != 0)
-        gh_maker_note(maker, site);
     struct gh_sample sample = {.block = (uintptr_t)block,
                                .site = site & (2 * GH_DEPOT_MAX_STACKS - 1),
-                               .owed_doublings = (unsigned)halvings & 7,
                                .generation = (uint8_t)gh_profile_books.generation,
                                .size_bytes = size_bytes,
-                               .weight = weight_of(charged_bytes) / (float)(halvings ? 1U << blind : 1)};
+                               .weight = weight};
     if (!gh_site(sample.site) || !gh_samples_add(&sample))
         GH_ADD(gh_profile_books.samples_dropped, 1);
     else
@@ -128,10 +124,6 @@ void gh_profile_forget(void *block) {
     struct gh_sample sample;
     if (!enter())
         return;
-    if (may_thin() && gh_maker_forget((uintptr_t)block)) {
-        leave();
-        return;
-    }
     gh_high_before_free((uintptr_t)block);
     if (gh_samples_remove((uintptr_t)block, &sample)) {
         gh_high_remove(gh_sample_sums(&sample).bytes);

@@ -229,3 +229,16 @@ size_t gh_python_walk_on(struct gh_python_walk *walk, uint64_t *words, size_t ro
     walk->is_in_call = !is_entry && frame != 0;
     return (size_t)(next - words);
 }
+
+uint64_t gh_python_digest(const struct gh_python *python, uintptr_t frame, uint64_t seed) {
+    const struct gh_python_layout *layout = &python->layout;
+    uint64_t hash = seed;
+    uintptr_t readable_frame = (uintptr_t)&hash;
+    for (unsigned visits = 0;
+         frame != 0 && visits < MAX_VISITS && can_read_on(readable_frame, frame, layout->frame_bytes);
+         visits++, frame = word_in(frame, layout->previous)) {
+        readable_frame = frame;
+        hash = mix(hash, word_in(frame, layout->code), (uint32_t)int_in(frame, layout->instruction));
+    }
+    return hash;
+}

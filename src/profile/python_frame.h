@@ -27,4 +27,7 @@ struct gh_python_walk {
  * up, or with the outermost frame of a call of the loop. */
 size_t gh_python_walk_on(struct gh_python_walk *walk, uint64_t *words, size_t room);
 
+/* A hash of `seed` and of where each frame stands, from this one outwards. It reads no code object. */
+uint64_t gh_python_digest(const struct gh_python *python, uintptr_t frame, uint64_t seed);
+
 #endif

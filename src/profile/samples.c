@@ -39,7 +39,8 @@ GH_INLINE void unlock_shard(struct gh_sample_shard *shard) GH_UNCHECKED_LOCKS {
         gh_unlock(&shard->lock);
 }
 
-GH_INLINE void add_to(struct gh_site_sums *sums, struct gh_site_sums more) {
+GH_INLINE void add_to(struct gh_site_sums *sums, const struct gh_sample *sample) {
+    struct gh_site_sums more = gh_sample_sums(sample);
     if (gh_libc_never_had_threads()) {
         sums->bytes += more.bytes;
         sums->block_parts += more.block_parts;
@@ -49,22 +50,6 @@ GH_INLINE void add_to(struct gh_site_sums *sums, struct gh_site_sums more) {
     GH_ADD(sums->bytes, more.bytes);
     GH_ADD(sums->block_parts, more.block_parts);
     GH_ADD(sums->samples, more.samples);
-}
-
-/* In this order, so that a reader never finds alive what was only owed. */
-GH_COLD static void count_owed(struct gh_site_totals *site, struct gh_site_sums own, unsigned doublings) {
-    struct gh_site_sums owed = {.bytes = own.bytes * gh_low_bits(doublings),
-                                .block_parts = own.block_parts * gh_low_bits(doublings)};
-    add_to(&site->freed, owed);
-    add_to(&site->allocated, owed);
-}
-
-GH_INLINE void count_as_freed(const struct gh_sample *sample) {
-    struct gh_site_totals *site = existing_site(sample->site);
-    struct gh_site_sums own = gh_sample_sums(sample);
-    add_to(&site->freed, own);
-    if (GH_UNLIKELY(sample->owed_doublings))
-        count_owed(site, own, sample->owed_doublings);
 }
 
 /* One multiplication leaves blocks at regular distances in clusters. */
@@ -137,11 +122,11 @@ bool gh_samples_add(const struct gh_sample *sample) {
     if (GH_LIKELY(added)) {
         struct gh_sample *entry = entry_for(shard->table, shard->capacity, sample->block);
         if (GH_UNLIKELY(entry->block))
-            count_as_freed(entry);
+            add_to(&existing_site(entry->site)->freed, entry);
         else
             shard->count++;
         *entry = *sample;
-        add_to(&existing_site(sample->site)->allocated, gh_sample_sums(sample));
+        add_to(&existing_site(sample->site)->allocated, sample);
     }
     unlock_shard(shard);
     return added;
@@ -168,7 +153,7 @@ bool gh_samples_remove(uintptr_t block, struct gh_sample *sample) {
     struct gh_sample *entry = find(shard, block);
     if (GH_LIKELY(entry)) {
         *sample = *entry;
-        count_as_freed(sample);
+        add_to(&existing_site(sample->site)->freed, sample);
         erase(shard, entry);
         /* Far below the level at which it grew, so that a heap that swings does not resize it each time. */
         if (GH_UNLIKELY(shard->count == shard->capacity / 16 && shard->capacity / 4 >= SMALLEST_OWN_CAPACITY))
@@ -193,7 +178,7 @@ bool gh_samples_set_isolation(uintptr_t block, uint16_t isolation, struct gh_sam
     lock_shard(shard);
     struct gh_sample *entry = find(shard, block);
     if (entry) {
-        entry->isolation = isolation & ((1U << GH_ISOLATION_BITS) - 1);
+        entry->isolation = isolation;
         *sample = *entry;
     }
     unlock_shard(shard);

@@ -9,7 +9,7 @@ enum {
     /* A full table is thinned to about this many blocks. */
     TARGET_WATCHED = GH_MAX_WATCHED / 2,
     /* The mark of a block that has pages of its own but no entry. Otherwise the mark is its entry plus 1. */
-    NOT_WATCHED = GH_MAX_WATCHED + 1,
+    NOT_WATCHED = UINT16_MAX,
     /* A read of a page that was never written is not noted, so blocks up to this size are written once. */
     PREFAULT_BYTES = 64 * 1024,
     /* Roughly what watching costs, for the budget below. */

@@ -145,21 +145,6 @@ static void weights_match_the_formula(void **state) {
     assert_int_equal(live_sums().bytes, 0);
 }
 
-static void what_is_owed_is_allocated_but_never_alive(void **state) {
-    (void)state;
-    enum { SITE = 1, BYTES = 1000, WEIGHT = 5, DOUBLINGS = 3 };
-    struct gh_sample sample = {
-        .block = 16, .size_bytes = BYTES, .owed_doublings = DOUBLINGS, .site = SITE, .weight = WEIGHT};
-    const struct gh_site_totals *site = gh_site(SITE), before = *site;
-    uint64_t live_bytes = live_sums().bytes;
-    assert_true(gh_samples_add(&sample));
-    assert_int_equal(live_sums().bytes - live_bytes, BYTES * WEIGHT);
-    assert_true(gh_samples_remove(sample.block, &sample));
-    assert_int_equal(live_sums().bytes, live_bytes);
-    assert_int_equal(site->allocated.bytes - before.allocated.bytes, BYTES * WEIGHT << DOUBLINGS);
-    assert_int_equal(site->allocated.samples - before.allocated.samples, 1);
-}
-
 static int allocate_meanwhile(long number) {
     (void)number;
     gh_sys_fault_hook = NULL;
@@ -185,7 +170,6 @@ int main(void) {
         cmocka_unit_test(the_steady_state_makes_no_system_call),
         cmocka_unit_test(totals_follow_a_model_and_the_tables_shrink_again),
         cmocka_unit_test(weights_match_the_formula),
-        cmocka_unit_test(what_is_owed_is_allocated_but_never_alive),
         cmocka_unit_test(re_entry_drops_the_inner_sample),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -167,37 +167,40 @@ def test_totals_by_function(waiting, python, root):
 
 
 TEMPORARIES = """
-import json, os, sys
-def temporaries():
-    return bytes(20_000)
-def turncoat():
-    return bytes(20_000)
-for make, count in (temporaries, 500_000), (turncoat, 100_000):
+import ctypes, json, os, sys
+libc = ctypes.CDLL(None)
+libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+def make(size):
+    return libc.malloc(size)
+def temporaries(size):
+    return make(size)
+def turncoat(size):
+    return make(size)
+exec("def step():\\n    return [" + ",\\n".join(["make(3 << 20)"] * 40) + "]")
+for call, count, keeps in (temporaries, 100_000, False), (turncoat, 100_000, False), (turncoat, 5_000, True):
     for _ in range(count):
-        make()
-kept = [turncoat() for _ in range(5_000)]
+        block = call(20_000)
+        libc.free(None if keeps else block)
+for left in reversed(range(60)):
+    for block in step():
+        libc.free(block if left else None)
 print(json.dumps({"pid": os.getpid(), "expected": None}), flush=True)
 sys.stdin.read()
 """
 
 
-@pytest.mark.parametrize("options, least, most",
-                         [("", 200, 2800), ("sample_bytes=256k", 33_000, 43_000)])
-def test_temporaries_are_sampled_less_until_one_is_kept(waiting, python, options, least, most):
-    if setting(python, "Py_GIL_DISABLED") == "1":
-        pytest.skip("its objects do not come from malloc")
-    _, report = waiting(python, "-c", TEMPORARIES, options=options)
+def test_what_a_maker_of_temporaries_keeps_at_last_is_counted(waiting, python):
+    _, report = waiting(python, "-c", TEMPORARIES)
     sites = json.loads(report("--json"))["sites"]
 
     def total(name, key):
-        return sum(site[key] for site in sites if name in functions(site))
+        return sum(site[key] for site in sites
+                   if site["kind"] == "heap" and {name, "make"} <= set(functions(site)))
     # The tolerances are at least five standard errors.
-    assert total("temporaries", "live_bytes") == 0
-    assert total("temporaries", "allocated_bytes") == pytest.approx(1e10, rel=0.3)
-    assert least < total("temporaries", "samples") < most
-    assert total("turncoat", "live_bytes") == pytest.approx(1e8, rel=0.38)
-    assert total("turncoat", "live_samples") > 120
-    assert total("turncoat", "live_bytes") / total("turncoat", "live_samples") < 550_000
+    assert total("temporaries", "allocated_bytes") == pytest.approx(2e9, rel=0.09)
+    assert total("temporaries", "live_bytes") < 2 << 20
+    assert total("turncoat", "live_bytes") == pytest.approx(1e8, rel=0.4)
+    assert total("step", "live_bytes") == pytest.approx(120 << 20, rel=0.12)
 
 
 FLOOD = """
@@ -222,8 +225,7 @@ def test_a_flood_of_large_temporaries_biases_no_total(waiting, python):
     sites = json.loads(report("--json"))["sites"]
     flood, keeper = ([site for site in sites if name in functions(site)] for name in ("flood", "keeper"))
     # The tolerances are at least five standard errors.
-    assert sum(site["allocated_bytes"] for site in flood) == pytest.approx(3e10, rel=0.18)
-    assert sum(site["samples"] for site in flood) < 8_000
+    assert sum(site["allocated_bytes"] for site in flood) == pytest.approx(3e10, rel=0.05)
     assert sum(site["live_bytes"] for site in keeper) == pytest.approx(3e8, rel=0.42)
 
 
