@@ -84,7 +84,7 @@ static void avoid_masked_loads(void) {
 #endif
 }
 
-static void execute(const struct launch *launch) {
+static void set_environment(const struct launch *launch) {
     setenv("LD_PRELOAD", launch->preload, 1);
     if (sample_bytes_given)
         add_option("sample_bytes", sample_bytes);
@@ -94,7 +94,6 @@ static void execute(const struct launch *launch) {
         avoid_masked_loads();
     if (options.cold_idle_ms != 0)
         add_option("cold", 1);
-    execvp(launch->path, launch->arguments);
 }
 
 static void become_command(const struct launch *launch, const struct gh_supervisor *supervisor,
@@ -107,8 +106,10 @@ static void become_command(const struct launch *launch, const struct gh_supervis
     if (options.scans)
         setenv(GH_SCAN_VARIABLE, "1", 1);
     gh_hand_over_service(launch->relay, getppid());
+    set_environment(launch);
+    /* Last, since a signal must not end it while it holds a lock of the heap that it shares with us. */
     gh_supervisor_restore_signals(supervisor);
-    execute(launch);
+    execvp(launch->path, launch->arguments);
 }
 
 static void say_unrecorded(const struct launch *launch) {
@@ -123,7 +124,8 @@ static int run_unrecorded(const struct launch *launch, const struct gh_superviso
     }
     say_unrecorded(launch);
     gh_supervisor_cancel(supervisor);
-    execute(launch);
+    set_environment(launch);
+    execvp(launch->path, launch->arguments);
     return gh_explain_exec_failure(launch->path, errno);
 }
 
