@@ -18,6 +18,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <time.h>
 
 enum { ATTEMPTS = 4, SITES_PERIOD_MS = 1000, DEEP_PERIOD_MS = 1000, DEEP_COST_FACTOR = 20 };
 enum { MOST_THREADS_LOST = 64 };
@@ -29,7 +30,7 @@ struct gh_collector {
     uintptr_t root_address;
     uint64_t searched_code; /* the fingerprint at the last search that found no root */
     struct gh_root root;
-    bool has_root;
+    bool has_root, is_in_exec;
     uint64_t sites_ms, deep_ms, deep_cost_ms; /* 0 before the first such reading */
 
     struct gh_snapshot snapshot;
@@ -162,6 +163,7 @@ static enum gh_inspect_error follow_process(struct gh_collector *collector) {
     if (error || now.started_ticks != before->started_ticks)
         return error ? error : GH_INSPECT_DEAD;
     /* The kernel shows no stack address in the middle of an exec, or to a reader without permission. */
+    collector->is_in_exec = now.stack_start == 0 || now.code_start == 0;
     if (now.stack_start == 0) {
         now.code_start = before->code_start;
         now.stack_start = before->stack_start;
@@ -185,6 +187,8 @@ static enum gh_inspect_error search_for_root(struct gh_collector *collector) {
         return explain(collector, address);
     collector->root_address = (uintptr_t)address;
     collector->searched_code = address == 0 ? code : 0;
+    if (address == 0 && !collector->source.is_core && gh_is_being_loaded(&collector->mappings))
+        return GH_INSPECT_NOT_STARTED;
     return address == 0 ? GH_INSPECT_NO_LIBRARY : GH_INSPECT_OK;
 }
 
@@ -375,16 +379,9 @@ static enum gh_inspect_error read_memory(struct gh_collector *collector, enum gh
 
 static void describe(struct gh_collector *collector, enum gh_depth depth) {
     struct gh_snapshot *snapshot = &collector->snapshot;
-    const struct gh_mappings *mappings = &collector->mappings;
     snapshot->depth = depth;
     snapshot->page_bytes = gh_page_bytes();
-    snapshot->swap_bytes = mappings->swap_bytes;
-    snapshot->pss_bytes = mappings->pss_bytes;
-    snapshot->private_bytes = mappings->private_bytes;
-    snapshot->fork_shared_bytes = mappings->fork_shared_bytes;
-    snapshot->backed_mapped_bytes = mappings->backed_mapped_bytes;
-    snapshot->hugetlb_bytes = mappings->hugetlb_bytes;
-    snapshot->rss.huge_bytes = mappings->huge_bytes;
+    gh_copy_totals(snapshot, &collector->mappings);
     collector->source.facts->describe(&collector->process, &collector->source, &collector->lines, snapshot);
     read_cgroup(collector);
 }
@@ -396,8 +393,9 @@ static void count_threads(struct gh_collector *collector) {
     gh_threads_count(&collector->threads, collector->process.threads, helpers, &collector->snapshot);
 }
 
-static void note_times(struct gh_collector *collector, uint64_t began_ns) {
+static void conclude(struct gh_collector *collector, uint64_t began_ns) {
     struct gh_snapshot *snapshot = &collector->snapshot;
+    count_threads(collector);
     uint64_t now_ms = gh_now_ms();
     snapshot->monotonic_ms = now_ms;
     snapshot->took_us = (gh_now_ns() - began_ns) / 1000;
@@ -409,6 +407,21 @@ static void note_times(struct gh_collector *collector, uint64_t began_ns) {
     }
     snapshot->sites_age_ms = collector->sites_ms ? now_ms - collector->sites_ms : GH_UNMEASURED;
     snapshot->deep_age_ms = collector->deep_ms ? now_ms - collector->deep_ms : GH_UNMEASURED;
+    if (collector->source.facts->amend)
+        collector->source.facts->amend(&collector->source, snapshot);
+}
+
+/* In the middle of an exec, a program cannot be said to lack the library. True if it is to be read again. */
+static bool wait_for_start(struct gh_collector *collector, bool was_in_exec, int attempt) {
+    enum gh_inspect_error *books = &collector->snapshot.books;
+    if (collector->source.is_self || collector->source.is_core)
+        return false;
+    if (*books == GH_INSPECT_NO_LIBRARY && (was_in_exec || collector->is_in_exec))
+        *books = GH_INSPECT_NOT_STARTED;
+    if (*books != GH_INSPECT_NOT_STARTED || attempt + 1 == ATTEMPTS)
+        return false;
+    GH_SYSCALL(SYS_nanosleep, &(struct timespec){.tv_nsec = 1000000L << 2 * attempt}, NULL);
+    return true;
 }
 
 enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth depth,
@@ -422,6 +435,7 @@ enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth d
     for (int attempt = 0; !error && attempt < ATTEMPTS; attempt++) {
         uint64_t image = collector->snapshot.image;
         int task = collector->source.task;
+        bool was_in_exec = collector->is_in_exec;
         enum gh_inspect_error failure = read_memory(collector, &depth);
         if (!failure)
             describe(collector, depth);
@@ -442,14 +456,13 @@ enum gh_inspect_error gh_collect(struct gh_collector *collector, enum gh_depth d
             seemed_corrupt = true;
             continue;
         }
+        if (wait_for_start(collector, was_in_exec, attempt))
+            continue;
         bool is_unsteady = gh_missed_large_blocks(&collector->snapshot, &large_blocks);
         if (is_unsteady && attempt + 2 < ATTEMPTS)
             continue;
         gh_mark_if_unsteady(&collector->snapshot, is_unsteady);
-        count_threads(collector);
-        note_times(collector, began_ns);
-        if (collector->source.facts->amend)
-            collector->source.facts->amend(&collector->source, &collector->snapshot);
+        conclude(collector, began_ns);
         *snapshot = &collector->snapshot;
         return GH_INSPECT_OK;
     }

@@ -107,3 +107,15 @@ long gh_locate_root(const struct gh_source *source, const struct gh_mappings *ma
     }
     return first;
 }
+
+bool gh_is_being_loaded(const struct gh_mappings *mappings) {
+    const struct gh_mapping *list = mappings->list.data;
+    bool has_loader = false, has_libc = false;
+    for (size_t i = 0; i < gh_mappings_count(mappings); i++) {
+        const char *name = strrchr(gh_mapping_path(mappings, &list[i]), '/');
+        has_loader |= name && (strncmp(name, "/ld-linux", strlen("/ld-linux")) == 0 ||
+                               strncmp(name, "/ld-2.", strlen("/ld-2.")) == 0);
+        has_libc |= name && strncmp(name, "/libc", strlen("/libc")) == 0;
+    }
+    return has_loader && !has_libc;
+}

@@ -8,5 +8,7 @@
 uint64_t gh_code_fingerprint(const struct gh_mappings *mappings);
 /* Gives the root's address, 0 if there is none, or a negated error if the memory is closed to us. */
 long gh_locate_root(const struct gh_source *source, const struct gh_mappings *mappings);
+/* Whether glibc's loader has yet to map libc, which comes after every preload. */
+bool gh_is_being_loaded(const struct gh_mappings *mappings);
 
 #endif

@@ -203,3 +203,13 @@ void gh_add_up_parts(struct gh_snapshot *snapshot, const uint64_t *census_parts,
         rss->total_bytes += gh_is_measured(rss->parts[part]) ? rss->parts[part] : 0;
     rss->skew_bytes = GH_MAX(rss->total_bytes, kernel_bytes) - GH_MIN(rss->total_bytes, kernel_bytes);
 }
+
+void gh_copy_totals(struct gh_snapshot *snapshot, const struct gh_mappings *mappings) {
+    snapshot->swap_bytes = mappings->swap_bytes;
+    snapshot->pss_bytes = mappings->pss_bytes;
+    snapshot->private_bytes = mappings->private_bytes;
+    snapshot->fork_shared_bytes = mappings->fork_shared_bytes;
+    snapshot->backed_mapped_bytes = mappings->backed_mapped_bytes;
+    snapshot->hugetlb_bytes = mappings->hugetlb_bytes;
+    snapshot->rss.huge_bytes = mappings->huge_bytes;
+}

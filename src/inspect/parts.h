@@ -31,5 +31,7 @@ uint64_t gh_split_mappings(const struct gh_buffer *claims, const struct gh_sourc
 /* After that, makes the total, and notes how far it is from the kernel's. A deep reading gives the parts of
  * its census. */
 void gh_add_up_parts(struct gh_snapshot *snapshot, const uint64_t *census_parts, uint64_t kernel_bytes);
+/* The figures that are sums over all of smaps. */
+void gh_copy_totals(struct gh_snapshot *snapshot, const struct gh_mappings *mappings);
 
 #endif

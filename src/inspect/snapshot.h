@@ -74,7 +74,7 @@ extern const struct gh_name gh_unmap_reason_names[GH_UNMAP_REASON_COUNT];
       "`glassheap run -- COMMAND` or LD_PRELOAD=libglassheap.so, or link a static program with "             \
       "libglassheap.a")                                                                                      \
     X(GH_INSPECT_NOT_STARTED, "not_started",                                                                 \
-      "it has loaded glassheap, which has not started yet; try again in a moment")                           \
+      "it is still starting, so its heap cannot be read yet; try again in a moment")                         \
     X(GH_INSPECT_OTHER_VERSION, "other_version",                                                             \
       "it uses another version of libglassheap, whose books have another layout; read it with the "          \
       "glassheap "                                                                                           \

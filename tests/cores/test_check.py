@@ -1,5 +1,6 @@
 """glassheap check"""
 
+import os
 import platform
 import signal
 import subprocess
@@ -153,3 +154,12 @@ def test_what_cannot_be_checked(tools):
     assert "No such file" in tools.call("check", "absent", status=2).stderr
     assert "not a core file" in tools.call("check", __file__, status=2).stderr
     assert "not a core file" in tools.call("check", tools.glassheap, status=2).stderr
+
+
+def test_a_program_that_is_being_loaded_is_not_said_to_lack_the_library(tools, tmp_path):
+    os.mkfifo(tmp_path / "slow.so")
+    with subprocess.Popen(["/bin/true"], env={"LD_PRELOAD": str(tmp_path / "slow.so")}) as loading:
+        try:
+            assert "still starting" in tools.call("check", loading.pid, status=2).stderr
+        finally:
+            loading.kill()
