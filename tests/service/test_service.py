@@ -1,9 +1,11 @@
 """A tree of processes as one service: its sum, its findings, and its end."""
 
+import contextlib
 import json
 import os
 import re
 import signal
+import sqlite3
 import time
 from pathlib import Path
 
@@ -74,6 +76,17 @@ def test_the_worker_that_grows_comes_first_although_another_is_larger(lab):
     assert report["finished"] is False
     [member] = [member for member in report["service"]["members"] if member["pid"] == report["pid"]]
     assert member["growth_bytes_per_second"] > 0
+
+
+def test_growth_at_the_start_is_not_shown_for_a_process_that_went_unread_since(lab):
+    run = lab.start("spill 2 sleep 100 " * 15 + "mark late")
+    run.wait(LIMIT_SECONDS)
+    with contextlib.closing(sqlite3.connect(lab.path)) as database, database:
+        database.execute("UPDATE processes SET last_ms = last_ms + 60000")
+        database.execute("UPDATE snapshots SET time_ms = time_ms + 60000 WHERE kind IN ('mark', 'exit')")
+        database.execute("UPDATE service_ticks SET time_ms = time_ms + 60000")
+    members = json.loads(text(lab, "--json", "--at", "late"))["service"]["members"]
+    assert members and [member["growth_bytes_per_second"] for member in members] == [None] * len(members)
 
 
 def test_a_finding_has_the_figures_of_the_moment_shown(lab):
