@@ -14,7 +14,7 @@ struct link {
     struct link *next;
 };
 
-struct link *kept_list;
+struct link *kept_list, *other_list;
 static void *volatile last;
 /* So that no compiler or checker sees what happens to a block. */
 static void (*volatile release)(void *) = free;
@@ -39,6 +39,16 @@ APART static void keep_blocks(void) {
         link->next = kept_list;
         kept_list = link;
     }
+}
+
+/* Gives keep_blocks three stacks, of which the last two have one holder. */
+APART static void divide(void) {
+    keep_blocks();
+    other_list = kept_list;
+    kept_list = NULL;
+    keep_blocks();
+    keep_blocks();
+    last = NULL;
 }
 
 APART static void wipe_stack(void) {
@@ -89,6 +99,8 @@ static void take_step(const char *step) {
         lose_blocks();
     else if (strcmp(step, "keep") == 0)
         keep_blocks();
+    else if (strcmp(step, "divide") == 0)
+        divide();
     else if (strcmp(step, "spike") == 0)
         spike();
     else if (strcmp(step, "grow") == 0)

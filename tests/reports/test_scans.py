@@ -144,6 +144,12 @@ def test_growth_is_lost_or_held_and_the_loss_comes_first(cli, losses):
     assert findings[-1] == held
 
 
+def test_a_holder_is_not_given_what_others_hold_of_the_same_line(cli, losses):
+    with cli.live(losses, "divide", "wait") as pid:
+        text = cli.text("leaks", pid)
+    assert re.search(r"586 KiB from keep_blocks .* is held by\s+kept_list", text)
+
+
 def test_leaks_keeps_its_result_as_a_recording(cli, losses):
     with cli.live(losses, "lose", "keep", "wait") as pid:
         live = cli.json("leaks", pid, "-o", "a.ghr")

@@ -72,12 +72,15 @@ static void replace(char **text, char *other) {
 
 static struct gh_fate fate_in(const struct gh_view *scanned, const struct gh_finding *finding) {
     const struct gh_leaks *leaks = scanned->snapshot->leaks;
-    struct gh_fate fate = {0};
+    const struct gh_view_site **sites =
+        (const struct gh_view_site **)xcalloc(finding->site_count, sizeof *sites);
+    size_t count = 0;
     for (size_t i = 0; i < finding->site_count; i++) {
-        const struct gh_view_site *site = gh_view_site(scanned, finding->site_ids[i]);
-        if (site)
-            gh_fate_add(&fate, site);
+        sites[count] = gh_view_site(scanned, finding->site_ids[i]);
+        count += sites[count] != NULL;
     }
+    struct gh_fate fate = gh_fate_of(sites, count);
+    free((void *)sites);
     if (finding->site_count == 0 && leaks->holder_count > 0)
         fate = (struct gh_fate){.held_bytes = leaks->holders[0].bytes, .held_by = leaks->holders[0].name};
     if (finding->site_count == 0)

@@ -84,9 +84,8 @@ void gh_view_add_scan(struct gh_owned_view *owned) {
         if (gh_is_measured(site->totals.lost_bytes))
             set_loss(&site->totals, row->lost_bytes);
         site->held_by = row->holder < leaks->holder_count ? owned->paths[row->holder] : NULL;
-        /* One sample stands for many blocks, but the holder's own figure is exact. */
-        site->held_bytes =
-            site->held_by ? GH_MIN(gh_or_zero(row->held_bytes), leaks->holders[row->holder].bytes) : 0;
+        site->holders_bytes = site->held_by ? leaks->holders[row->holder].bytes : 0;
+        site->held_bytes = GH_MIN(gh_or_zero(row->held_bytes), site->holders_bytes);
     }
 }
 
@@ -113,17 +112,39 @@ void gh_view_borrow_scan(struct gh_owned_view *owned, const struct gh_view *scan
             set_loss(&site->totals, then ? then->totals.lost_bytes : 0);
         site->held_by = then ? then->held_by : NULL;
         site->held_bytes = then ? then->held_bytes : 0;
+        site->holders_bytes = then ? then->holders_bytes : 0;
     }
 }
 
-void gh_fate_add(struct gh_fate *fate, const struct gh_view_site *site) {
-    fate->live_bytes += site->totals.live_bytes;
-    fate->lost_bytes += gh_or_zero(site->totals.lost_bytes);
-    fate->held_bytes += site->held_bytes;
-    if (site->held_bytes > fate->most_held_bytes) {
-        fate->most_held_bytes = site->held_bytes;
-        fate->held_by = site->held_by;
+static int by_holder(const void *left, const void *right) {
+    uintptr_t a = (uintptr_t)(*(const struct gh_view_site *const *)left)->held_by,
+              b = (uintptr_t)(*(const struct gh_view_site *const *)right)->held_by;
+    return (a > b) - (a < b);
+}
+
+struct gh_fate gh_fate_of(const struct gh_view_site *const *sites, size_t count) {
+    struct gh_fate fate = {0};
+    const struct gh_view_site **held = (const struct gh_view_site **)xcalloc(count, sizeof *held);
+    size_t held_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        fate.live_bytes += sites[i]->totals.live_bytes;
+        fate.lost_bytes += gh_or_zero(sites[i]->totals.lost_bytes);
+        if (sites[i]->held_by)
+            held[held_count++] = sites[i];
     }
+    qsort((void *)held, held_count, sizeof *held, by_holder);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < held_count; i++) {
+        bytes = i > 0 && held[i]->held_by == held[i - 1]->held_by ? bytes : 0;
+        /* One sample stands for many blocks, but the holder's own figure is exact. */
+        bytes = GH_MIN(bytes + held[i]->held_bytes, held[i]->holders_bytes);
+        if (bytes > fate.held_bytes) {
+            fate.held_bytes = bytes;
+            fate.held_by = held[i]->held_by;
+        }
+    }
+    free((void *)held);
+    return fate;
 }
 
 /* ---- Losses ---- */

@@ -20,10 +20,9 @@ char *gh_lost_kind_words(const struct gh_lost_group *group);
 /* What became of the blocks of some sites. The bytes are estimates. */
 struct gh_fate {
     uint64_t live_bytes, lost_bytes;
-    uint64_t held_bytes; /* by the main holder of each site */
-    const char *held_by; /* of the site whose holder has most; or NULL */
-    uint64_t most_held_bytes;
+    const char *held_by; /* the one holder that has most of them; or NULL */
+    uint64_t held_bytes; /* by that */
 };
-void gh_fate_add(struct gh_fate *fate, const struct gh_view_site *site);
+struct gh_fate gh_fate_of(const struct gh_view_site *const *sites, size_t count);
 
 #endif

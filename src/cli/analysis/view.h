@@ -22,7 +22,7 @@ struct gh_view_site {
     size_t own_frame; /* the innermost frame of the program's own: past operator new, strdup and the like */
     /* By a scan, and already safe: the path to the holder that has most of its blocks; or NULL. */
     const char *held_by;
-    uint64_t held_bytes;
+    uint64_t held_bytes, holders_bytes; /* what that has of this site, and in all */
 };
 
 struct gh_view_crash {

@@ -83,9 +83,7 @@ static void print_leading_holders(FILE *out, const struct gh_view *scanned, size
     const struct gh_leaks *leaks = scanned->snapshot->leaks;
     struct gh_site_groups groups = gh_group_sites(scanned, GH_BY_LIVE);
     for (size_t i = 0, shown = 0; i < groups.count && shown < MOST_LEADING_HOLDERS; i++) {
-        struct gh_fate fate = {0};
-        for (size_t at = 0; at < groups.items[i].site_count; at++)
-            gh_fate_add(&fate, groups.items[i].sites[at]);
+        struct gh_fate fate = gh_fate_of(groups.items[i].sites, groups.items[i].site_count);
         if (!fate.held_by || fate.held_bytes < live_bytes_of(leaks) / 20)
             continue;
         char *name = gh_site_name(groups.items[i].sites[0]);
@@ -93,7 +91,7 @@ static void print_leading_holders(FILE *out, const struct gh_view *scanned, size
         ++*number;
         fprintf(out, "%s%s from %s is held by\n     %s.\n",
                 scanned->snapshot->profile.sample_bytes == 1 ? "" : "About ",
-                gh_size_words(GH_MIN(fate.held_bytes, leaks->reachable_bytes)).text, name, fate.held_by);
+                gh_size_words(fate.held_bytes).text, name, fate.held_by);
         free(name);
         shown++;
     }

@@ -41,9 +41,7 @@ static int print_figures(FILE *out, const struct gh_site *totals, bool with_cold
 }
 
 static void print_fate(FILE *out, int indent, const struct gh_view_site *const *sites, size_t count) {
-    struct gh_fate fate = {0};
-    for (size_t i = 0; i < count; i++)
-        gh_fate_add(&fate, sites[i]);
+    struct gh_fate fate = gh_fate_of(sites, count);
     if (fate.lost_bytes)
         fprintf(out, "%*s%s lost\n", indent, "", gh_size_words(fate.lost_bytes).text);
     if (fate.held_by)
