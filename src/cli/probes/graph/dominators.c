@@ -379,6 +379,7 @@ static void find_dominators(struct search *search) {
 }
 
 void gh_dominators_find(struct gh_dominators *found, struct gh_graph *graph, const struct gh_roots *roots) {
+    graph->edges = xrealloc(graph->edges, (graph->edge_count + 1) * sizeof *graph->edges);
     size_t most_places = graph->node_count + roots->part_count + 1;
     struct search search = {.found = found,
                             .graph = graph,

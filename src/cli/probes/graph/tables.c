@@ -4,21 +4,52 @@
 #include "cli/common/memory.h"
 
 #include <malloc.h>
+#include <pthread.h>
+#include <signal.h>
 
 enum { HUGE_FROM_BYTES = 16 << 20, HUGE_PAGE_BYTES = 2 << 20, MALLOC_BYTES = 64 };
 
+struct pages {
+    uintptr_t start, end;
+};
+
+/* It changes no byte, so the array may be in use, or gone. Short steps let other mappings change meanwhile.
+ */
+static void *make_pages(void *argument) {
+    struct pages *pages = argument;
+    while (pages->start + HUGE_PAGE_BYTES <= pages->end &&
+           gh_advise((void *)pages->start, HUGE_PAGE_BYTES, GH_MADV_POPULATE_WRITE))
+        pages->start += HUGE_PAGE_BYTES;
+    free(pages);
+    return NULL;
+}
+
+/* In a virtual machine, making new pages is a fifth of a large scan. */
+static void make_pages_meanwhile(uintptr_t start, uintptr_t end) {
+    struct pages *pages = xmalloc(sizeof *pages);
+    *pages = (struct pages){gh_align_up(start, HUGE_PAGE_BYTES), end};
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_t thread;
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (pthread_create(&thread, NULL, make_pages, pages) == 0)
+        pthread_detach(thread);
+    else
+        free(pages);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 uint32_t *gh_long_array(uint32_t *old, size_t count) {
     size_t bytes = count * sizeof *old;
+    if (bytes < HUGE_FROM_BYTES)
+        return xrealloc(old, bytes);
     /* The kernel aligns a mapping of whole huge pages. Another has them split when it moves. */
-    if (bytes >= HUGE_FROM_BYTES)
-        bytes = gh_align_up(bytes + MALLOC_BYTES, HUGE_PAGE_BYTES) - MALLOC_BYTES;
-    uint32_t *array = xrealloc(old, bytes);
+    uint32_t *array = xrealloc(old, gh_align_up(bytes + MALLOC_BYTES, HUGE_PAGE_BYTES) - MALLOC_BYTES);
     /* All of its pages, so that it stays one mapping that can grow in place. */
     uintptr_t start = gh_align_down((uintptr_t)array, gh_page_bytes());
-    if (bytes >= HUGE_FROM_BYTES)
-        gh_advise((void *)start,
-                  gh_align_up((uintptr_t)array + malloc_usable_size(array), gh_page_bytes()) - start,
-                  MADV_HUGEPAGE);
+    uintptr_t end = gh_align_up((uintptr_t)array + malloc_usable_size(array), gh_page_bytes());
+    gh_advise((void *)start, end - start, MADV_HUGEPAGE);
+    make_pages_meanwhile(start, end);
     return array;
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/compiler.h"
 
-/* As xrealloc, for a long array of numbers that is read at random. */
+/* As xrealloc, for a long array of numbers that is read at random. All of it soon takes memory. */
 uint32_t *gh_long_array(uint32_t *old, size_t count);
 
 /* All zeroes is an empty one. */
