@@ -17,7 +17,7 @@ SHAPES = {
     "shuffled": "one list, in random order",
 }
 LARGE_MIB, SMALL_MIB, BLOCK_BYTES = 1024, 102, 64
-MOST_ROUNDS = 3
+MOST_ROUNDS = 7
 
 
 class Scan(NamedTuple):
@@ -43,23 +43,26 @@ def scan(bench: Bench, program: Path, shape: str, mebibytes: int) -> Scan:
     return Scan(sample.seconds, sample.peak_bytes / blocks, leaks["paused_ms"], gap_ms)
 
 
-def median_scan(bench: Bench, program: Path, shape: str, mebibytes: int) -> Scan:
-    rounds = [scan(bench, program, shape, mebibytes) for _ in range(min(bench.rounds, MOST_ROUNDS))]
-    return Scan._make(statistics.median(column) for column in zip(*rounds))
+def median_scans(bench: Bench, program: Path, shape: str) -> tuple[Scan, float]:
+    """Of the large heap, and its time over that of the small one, which takes turns with it."""
+    rounds = [(scan(bench, program, shape, LARGE_MIB), scan(bench, program, shape, SMALL_MIB))
+              for _ in range(min(bench.rounds, MOST_ROUNDS))]
+    columns = zip(*(large for large, _ in rounds))
+    return (Scan._make(statistics.median(column) for column in columns),
+            statistics.median(large.seconds / small.seconds for large, small in rounds))
 
 
 def run(bench: Bench) -> None:
     program = bench.workload_program("graph.c")
-    results = {shape: [median_scan(bench, program, shape, size) for size in (LARGE_MIB, SMALL_MIB)]
-               for shape in SHAPES if bench.wants(shape)}
+    results = {shape: median_scans(bench, program, shape) for shape in SHAPES if bench.wants(shape)}
     bench.table("A scan of 1 GiB: medians",
                 ["workload", "shape", "time", "over a tenth's", "our bytes a block", "stopped",
                  "longest gap that the program saw"],
-                [[shape, SHAPES[shape], f"{large.seconds:.2f} s", f"{large.seconds / small.seconds:.1f}",
+                [[shape, SHAPES[shape], f"{large.seconds:.2f} s", f"{growth:.1f}",
                   f"{large.bytes_per_block:.1f}", f"{large.paused_ms:.0f} ms", f"{large.gap_ms:.0f} ms"]
-                 for shape, (large, small) in results.items()])
-    for shape, (large, small) in results.items():
+                 for shape, (large, growth) in results.items()])
+    for shape, (large, growth) in results.items():
         bench.target(f"{shape}, time", large.seconds, 10, " s")
         bench.target(f"{shape}, our bytes for each block", large.bytes_per_block, 32)
         bench.target(f"{shape}, stopped", large.paused_ms, 100, " ms")
-        bench.target(f"{shape}, time over that of a tenth of the heap", large.seconds / small.seconds, 12)
+        bench.target(f"{shape}, time over that of a tenth of the heap", growth, 12)
