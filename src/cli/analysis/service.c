@@ -152,8 +152,7 @@ void gh_list_recorded_members(struct gh_service *service) {
         if (!gh_recording_tick_at(viewer->recording, id, time_ms + 20, &now) &&
             !gh_recording_tick_at(viewer->recording, id, time_ms + 1000, &now))
             continue;
-        /* Of its life so far: the last reading may be old, and how it grew at its start says nothing of now.
-         */
+        /* Half of its life so far: the last reading may be too old to say how it grows now. */
         if (!gh_recording_tick_at(viewer->recording, id, (process->first_ms + time_ms) / 2, &earlier))
             earlier = now;
         service->members[service->member_count++] = member_of(process, &earlier, &now);

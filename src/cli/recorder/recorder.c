@@ -241,8 +241,6 @@ static bool take_interrupt(void) {
 }
 
 static void wait_for_symbols(struct gh_recorder *recorder, uint64_t time_ms) {
-    while (take_interrupt()) {
-    }
     size_t remaining = gh_stacks_store(recorder->stacks, recorder->writer, SYMBOLS_NOTE_MS);
     if (remaining != 0)
         gh_say("reading symbols for %zu more allocation sites; interrupt to go without them", remaining);
@@ -271,6 +269,9 @@ bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(cons
     gh_bell_leave(recorder->bell);
     gh_supplier_close(recorder->supplier);
     uint64_t time_ms = elapsed_ms(recorder);
+    /* Only a further one ends the wait for symbols. */
+    while (take_interrupt()) {
+    }
     if (gh_stacks_store(recorder->stacks, recorder->writer, 0) != 0 &&
         gh_writer_commit(recorder->writer, time_ms))
         wait_for_symbols(recorder, time_ms);

@@ -13,8 +13,7 @@ struct pages {
     uintptr_t start, end;
 };
 
-/* It changes no byte, so the array may be in use, or gone. Short steps let other mappings change meanwhile.
- */
+/* It changes no byte, so the array may be in use, or gone. Short steps hold no other call up. */
 static void *make_pages(void *argument) {
     struct pages *pages = argument;
     while (pages->start + HUGE_PAGE_BYTES <= pages->end &&
