@@ -176,6 +176,8 @@ def test_a_peak_that_no_reading_saw_is_not_claimed(lab):
     go_on(run)
     said(run, "done")
     os.kill(run.pid, signal.SIGCONT)
+    # A program that ends before the recorder is back at its post does not wait for it.
+    lab.wait_for("SELECT 1 FROM processes WHERE high_water_bytes >= ?", 100 << 20)
     summary = run.communicate(b"\n", timeout=LIMIT_SECONDS)[1].decode()
     assert "at its largest reading (the peak was higher)" in summary and "at its peak" not in summary
 
