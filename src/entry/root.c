@@ -6,6 +6,7 @@
 #include "entry/misuse.h"
 #include "entry/start.h"
 #include "heap/pages/pages.h"
+#include "inspect/buffer.h"
 #include "profile/high.h"
 #include "profile/mappings.h"
 #include "profile/profile.h"
@@ -21,6 +22,7 @@ __attribute__((used)) struct gh_root gh_root = {
     .mappings = &gh_mapping_state.books,
     .scan_code = GH_SCAN_CODE,
     .misuse = &gh_misuse_record,
+    .buffer_count = &gh_buffer_count,
 };
 
 #define TEXT_OF(value) #value

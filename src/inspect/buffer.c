@@ -4,9 +4,12 @@
 
 #include <string.h>
 
+uint64_t gh_buffer_count;
+
 static void *map_marked(size_t bytes) {
     void *data = gh_map(NULL, bytes, PROT_READ | PROT_WRITE, MAP_NORESERVE);
     if (data) {
+        GH_ADD(gh_buffer_count, 1);
         gh_advise(data, bytes, MADV_WIPEONFORK);
         gh_advise(data, bytes, MADV_DONTDUMP);
         gh_advise(data, bytes, MADV_SEQUENTIAL);
@@ -91,7 +94,9 @@ size_t gh_buffer_rank(const struct gh_buffer *buffer, size_t item_bytes, uint64_
 }
 
 void gh_buffer_free(struct gh_buffer *buffer) {
-    if (buffer->data)
+    if (buffer->data) {
         gh_unmap(buffer->data, buffer->mapped_bytes);
+        __atomic_fetch_sub(&gh_buffer_count, 1, __ATOMIC_RELAXED);
+    }
     *buffer = (struct gh_buffer){0};
 }

@@ -12,6 +12,9 @@ struct gh_buffer {
     size_t used_bytes, mapped_bytes;
 };
 
+/* How many are mapped in this process. */
+extern GH_HIDDEN uint64_t gh_buffer_count;
+
 #define GH_BUFFER_COUNT(buffer, type) ((buffer).used_bytes / sizeof(type))
 
 /* Sets `used_bytes`, keeping the contents; what is new is not cleared. False if there is no memory. */

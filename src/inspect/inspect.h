@@ -35,6 +35,9 @@ struct gh_partner {
 /* For readings during which a thread of the process waits; NULL for others. If that is its only thread, the
  * order of a reading does not matter, and the partner counts the heap while smaps is read. */
 void gh_collector_set_partner(struct gh_collector *collector, struct gh_partner *partner);
+/* Lets readings of a running process go without smaps where they can, as inspect/recount.h says. Who else has
+ * its file pages is then as at the last reading that could not, or was not allowed to. */
+void gh_collector_allow_recount(struct gh_collector *collector, bool is_allowed);
 
 /* The snapshot is the collector's, and each call overwrites it; it is NULL on an error. Where the kernel's
  * parts can be read but the books cannot, the result is GH_INSPECT_OK and the snapshot's `books` says why. */

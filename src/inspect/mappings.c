@@ -159,6 +159,7 @@ bool gh_mappings_add(struct gh_mappings *mappings, const struct gh_mapping *mapp
 /* The totals are made only at the end, since a mapping may come twice. */
 void gh_mappings_end(struct gh_mappings *mappings) {
     const struct gh_mapping *list = mappings->list.data;
+    *mappings = (struct gh_mappings){.list = mappings->list, .paths = mappings->paths};
     for (size_t i = 0; i < gh_mappings_count(mappings); i++) {
         const struct gh_mapping *mapping = &list[i];
         mappings->pss_bytes += mapping->pss_bytes;
@@ -250,9 +251,14 @@ int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *sourc
             read_list(mappings, source, lines, "smaps", NULL); /* a kernel without the scan soon ends it */
     if (error)
         return error;
+    gh_mappings_conclude(mappings, source, lines);
+    return 0;
+}
+
+void gh_mappings_conclude(struct gh_mappings *mappings, const struct gh_source *source,
+                          struct gh_lines *lines) {
     mark_tmpfs(mappings, source, lines);
     gh_mappings_end(mappings);
-    return 0;
 }
 
 int gh_mappings_read_touched(struct gh_mappings *mappings, const struct gh_source *source,

@@ -43,6 +43,9 @@ struct gh_mappings {
 /* From smaps, or without `with_sizes` from maps. Gives 0 or a negated error. */
 int gh_mappings_read(struct gh_mappings *mappings, const struct gh_source *source, struct gh_lines *lines,
                      bool with_sizes);
+/* For a list from maps, once its sizes have been filled in. */
+void gh_mappings_conclude(struct gh_mappings *mappings, const struct gh_source *source,
+                          struct gh_lines *lines);
 /* For the touched bytes, which only smaps has. If a mapping keeps growing, the list ends with it, and `rest`
  * sums up what lies above; otherwise that is empty. There are no totals. Gives 0 or a negated error. */
 int gh_mappings_read_touched(struct gh_mappings *mappings, const struct gh_source *source,

@@ -6,13 +6,7 @@
 
 enum { REGIONS = 64 };
 
-struct counter {
-    int pagemap;
-    bool has_hugetlb;
-    struct gh_lines *room;
-};
-
-static long count_present(const struct counter *counter, struct gh_mapping *mapping, uint64_t at,
+static long count_present(struct gh_page_counter *counter, struct gh_mapping *mapping, uint64_t at,
                           uint64_t end) {
     uint64_t page_bytes = gh_page_bytes(), entry = 0;
     while (at < end) {
@@ -27,13 +21,15 @@ static long count_present(const struct counter *counter, struct gh_mapping *mapp
                 continue;
             mapping->resident_bytes += page_bytes;
             mapping->anonymous_bytes += entry & GH_PAGE_FILE ? 0 : page_bytes;
+            counter->has_met_kin |= !(entry & (GH_PAGE_FILE | GH_PAGE_EXCLUSIVE));
             *(entry & GH_PAGE_EXCLUSIVE ? &mapping->private_bytes : &mapping->shared_bytes) += page_bytes;
         }
     }
     return 0;
 }
 
-static long count_region(const struct counter *counter, struct gh_mapping *mapping, const uint64_t *region) {
+static long count_region(struct gh_page_counter *counter, struct gh_mapping *mapping, const uint64_t *region,
+                         bool with_owners) {
     uint64_t bytes = region[1] - region[0], kinds = region[2];
     if (kinds & (GH_SCAN_ZERO_PAGE | GH_SCAN_GUARD))
         return 0;
@@ -46,10 +42,13 @@ static long count_region(const struct counter *counter, struct gh_mapping *mappi
         return 0;
     }
     mapping->huge_bytes += kinds & GH_SCAN_HUGE ? bytes : 0;
-    return count_present(counter, mapping, region[0], region[1]);
+    if (with_owners)
+        return count_present(counter, mapping, region[0], region[1]);
+    mapping->resident_bytes += bytes;
+    return 0;
 }
 
-static long count_mapping(const struct counter *counter, struct gh_mapping *mapping) {
+long gh_count_mapping(struct gh_page_counter *counter, struct gh_mapping *mapping, bool with_owners) {
     uint64_t regions[REGIONS][GH_SCAN_REGION_WORDS] = {0};
     struct gh_page_scan request = {.size = sizeof request,
                                    .start = mapping->start,
@@ -62,7 +61,7 @@ static long count_mapping(const struct counter *counter, struct gh_mapping *mapp
     for (long count = REGIONS; count == REGIONS && request.start < request.end;) {
         count = GH_SYSCALL(SYS_ioctl, counter->pagemap, GH_SCAN_IOCTL, &request);
         for (long i = 0; i < count; i++) {
-            long error = count_region(counter, mapping, regions[i]);
+            long error = count_region(counter, mapping, regions[i], with_owners);
             if (error)
                 return error;
             request.start = regions[i][1];
@@ -73,19 +72,25 @@ static long count_mapping(const struct counter *counter, struct gh_mapping *mapp
     return 0;
 }
 
+uint64_t gh_pss_like(const struct gh_mapping *mapping, const struct gh_mapping *model) {
+    double own_share =
+        model->shared_bytes == 0
+            ? 0.5
+            : (double)gh_minus_or_zero(model->pss_bytes, model->private_bytes) / (double)model->shared_bytes;
+    return mapping->private_bytes + (uint64_t)((double)mapping->shared_bytes * GH_MIN(own_share, 1.0));
+}
+
 int gh_count_pages(struct gh_mappings *mappings, const struct gh_mapping *whole,
                    const struct gh_source *source, struct gh_lines *room) {
-    struct counter counter = {source->open(source, "pagemap"), whole->hugetlb_bytes > 0, room};
+    struct gh_page_counter counter = {
+        .pagemap = source->open(source, "pagemap"), .has_hugetlb = whole->hugetlb_bytes > 0, .room = room};
     if (counter.pagemap < 0)
         return counter.pagemap;
-    double own_share = (double)gh_minus_or_zero(whole->pss_bytes, whole->private_bytes) /
-                       (double)GH_MAX(whole->shared_bytes, UINT64_C(1));
     struct gh_mapping *list = mappings->list.data;
     long error = 0;
     for (size_t i = 0; i < gh_mappings_count(mappings) && !error; i++) {
-        error = count_mapping(&counter, &list[i]);
-        list[i].pss_bytes =
-            list[i].private_bytes + (uint64_t)((double)list[i].shared_bytes * GH_MIN(own_share, 1.0));
+        error = gh_count_mapping(&counter, &list[i], true);
+        list[i].pss_bytes = gh_pss_like(&list[i], whole);
     }
     GH_SYSCALL(SYS_close, counter.pagemap);
     return (int)error;

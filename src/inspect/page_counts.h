@@ -4,6 +4,19 @@
 
 #include "inspect/mappings.h"
 
+struct gh_page_counter {
+    int pagemap;
+    bool has_hugetlb;
+    struct gh_lines *room;
+    bool has_met_kin; /* an anonymous page that another process has too */
+};
+
+/* Adds to the resident, huge and swapped bytes. The anonymous, private and shared ones come only
+ * `with_owners`, which costs several times as much. Gives 0 or a negated error. */
+long gh_count_mapping(struct gh_page_counter *counter, struct gh_mapping *mapping, bool with_owners);
+/* If its shared pages have as many owners as those of `model`; or two, where that has none. */
+uint64_t gh_pss_like(const struct gh_mapping *mapping, const struct gh_mapping *model);
+
 /* Fills in the sizes of mappings that have none. `whole` has the process's, from smaps_rollup. Pagemap does
  * not say how many share a page, so the shared part of its PSS is spread evenly. Gives 0 or a negated error.
  */

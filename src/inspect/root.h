@@ -52,7 +52,8 @@ struct gh_root {
     const struct gh_profile_books *profile;
     const struct gh_mapping_books *mappings;
     const struct gh_misuse_record *misuse;
-    const void *access; /* the books of an instrumented build, which sets this; otherwise NULL */
+    const uint64_t *buffer_count; /* gh_buffer_count */
+    const void *access;           /* the books of an instrumented build, which sets this; otherwise NULL */
 
     uint64_t
         loaded_ns; /* when the library's constructor ran, or 0: tells of an exec where addresses do not */

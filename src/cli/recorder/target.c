@@ -236,9 +236,23 @@ static void note_failure(struct gh_recorder *recorder, struct gh_target *target,
     }
 }
 
+struct haste {
+    bool is_held, may_recount;
+};
+
+/* Routine deep readings and marks learn anew who shares what. So does each reading of a process of a tree, as
+ * the sum must count a page once, and each that a scan follows, which needs the flags in smaps. */
+static struct haste haste_of(const struct gh_recorder *recorder, const struct gh_target *target,
+                             enum gh_depth depth, enum gh_occasion occasion, const struct gh_caller *caller) {
+    bool is_held = caller != NULL || (occasion == GH_OCCASION_LAST_CHANCE && gh_target_is_waiting(target));
+    bool is_brisk = caller != NULL ? caller->call == GH_CALL_EXIT && !recorder->options.scans
+                                   : is_held || depth != GH_DEPTH_DEEP;
+    return (struct haste){is_held, is_brisk && recorder->budget.process_count == 1};
+}
+
 /* Does all that needs the process to be there. NULL if it could not be read. */
 static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_target *target,
-                                   enum gh_depth depth, bool is_held) {
+                                   enum gh_depth depth, struct haste haste) {
     struct gh_snapshot *snapshot = NULL;
     enum gh_inspect_error error = GH_INSPECT_OK;
     if (target->collector == NULL) {
@@ -250,7 +264,8 @@ static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_targe
     }
     if (error == GH_INSPECT_OK) {
         bool is_large = target->glance.anonymous_bytes >= GH_SMALL_PROCESS_BYTES;
-        gh_collector_set_partner(target->collector, is_held && is_large ? recorder->partner : NULL);
+        gh_collector_set_partner(target->collector, haste.is_held && is_large ? recorder->partner : NULL);
+        gh_collector_allow_recount(target->collector, haste.may_recount);
         error = gh_collect(target->collector, depth, &snapshot);
     }
     if (error != GH_INSPECT_OK) {
@@ -295,11 +310,11 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
     uint64_t began_us = gh_thread_time_us();
     bool is_mark = caller != NULL && caller->call == GH_CALL_MARK;
     bool is_exit = caller != NULL && caller->call == GH_CALL_EXIT;
-    bool is_held = caller != NULL || (occasion == GH_OCCASION_LAST_CHANCE && gh_target_is_waiting(target));
-    struct gh_snapshot *snapshot = collect(recorder, target, depth, is_held);
+    struct haste haste = haste_of(recorder, target, depth, occasion, caller);
+    struct gh_snapshot *snapshot = collect(recorder, target, depth, haste);
     /* After an exec, the new program starts with a deep reading too. */
     if (snapshot != NULL && snapshot->depth != GH_DEPTH_DEEP && target->pace.deep_ms == 0)
-        snapshot = collect(recorder, target, depth = GH_DEPTH_DEEP, is_held);
+        snapshot = collect(recorder, target, depth = GH_DEPTH_DEEP, haste);
     struct gh_reading reading = {.snapshot = snapshot, .kind = GH_MOMENT_LATEST};
     struct gh_target_scan scan = {0};
     bool is_misuse =
