@@ -203,6 +203,7 @@ static void record_until_over(struct gh_recorder *recorder, struct gh_supervisor
                 gh_recorder_note_end(recorder, end.pid, end.wait_status);
         } else if (!follow && gh_recorder_note_early_end(recorder)) {
             finish(recorder);
+            gh_witness_stop(&supervisor->witness);
             gh_supervisor_join(supervisor);
             return;
         }

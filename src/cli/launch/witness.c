@@ -81,15 +81,13 @@ bool gh_witness_saw(struct gh_witness *witness, int signal) {
     return answer.signal == signal;
 }
 
-void gh_witness_stop(struct gh_witness *witness) {
-    if (witness->pid == 0)
-        return;
-    close(witness->socket);
-    if (kill(witness->pid, SIGKILL) != 0)
-        witness->pid = 0;
+bool gh_witness_stop(const struct gh_witness *witness) {
+    return witness->pid != 0 && kill(witness->pid, SIGKILL) == 0;
 }
 
 void gh_witness_reap(const struct gh_witness *witness) {
     if (witness->pid != 0)
+        close(witness->socket);
+    if (gh_witness_stop(witness))
         waitpid(witness->pid, NULL, (int)__WCLONE);
 }

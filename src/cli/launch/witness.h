@@ -18,7 +18,8 @@ struct gh_witness {
  * child. */
 void gh_witness_start(struct gh_witness *witness);
 bool gh_witness_saw(struct gh_witness *witness, int signal);
-void gh_witness_stop(struct gh_witness *witness);
+/* Any thread may call it, and more than once. False if it cannot be killed. */
+bool gh_witness_stop(const struct gh_witness *witness);
 /* Waits for its end, which takes a moment after it is stopped. */
 void gh_witness_reap(const struct gh_witness *witness);
 

@@ -30,6 +30,7 @@ struct gh_target {
     bool is_closed;                 /* to us, when its root was last searched for */
     int sizes_file;                 /* its status, or -1 */
     struct gh_collector *collector; /* NULL until it is first read */
+    uint64_t smaps_ms;              /* of the last reading that needed smaps */
     struct gh_cold *cold;
     uint64_t oom_kills;   /* in its control group, that it is known to have outlived */
     uint64_t oom_rose_ms; /* when a reading first showed more, or 0 */

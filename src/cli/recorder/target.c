@@ -13,6 +13,7 @@ enum {
     SETTLE_MS = 20,
     LASTING_SOCKET_MS = 500,
     MARK_SYMBOLS_MS = 2000,
+    SMAPS_LASTS_MS = 500,
     MOST_OPEN_SIZES = 32, /* a large tree must not use up our descriptors */
 };
 
@@ -236,23 +237,20 @@ static void note_failure(struct gh_recorder *recorder, struct gh_target *target,
     }
 }
 
-struct haste {
-    bool is_held, may_recount;
-};
-
-/* Routine deep readings and marks learn anew who shares what. So does each reading of a process of a tree, as
- * the sum must count a page once, and each that a scan follows, which needs the flags in smaps. */
-static struct haste haste_of(const struct gh_recorder *recorder, const struct gh_target *target,
-                             enum gh_depth depth, enum gh_occasion occasion, const struct gh_caller *caller) {
-    bool is_held = caller != NULL || (occasion == GH_OCCASION_LAST_CHANCE && gh_target_is_waiting(target));
-    bool is_brisk = caller != NULL ? caller->call == GH_CALL_EXIT && !recorder->options.scans
-                                   : is_held || depth != GH_DEPTH_DEEP;
-    return (struct haste){is_held, is_brisk && recorder->budget.process_count == 1};
+/* smaps tells who shares what. Each reading in a tree needs that anew, as the sum must count a page once. So
+ * do marks, and scans for its flags. Otherwise it is left to deep readings for which nobody waits. */
+static bool needs_smaps(const struct gh_recorder *recorder, const struct gh_target *target,
+                        enum gh_depth depth, const struct gh_caller *caller, bool is_held) {
+    if (recorder->budget.process_count > 1)
+        return true;
+    if (caller != NULL)
+        return caller->call != GH_CALL_EXIT || recorder->options.scans;
+    return !is_held && depth == GH_DEPTH_DEEP && gh_now_ms() >= target->smaps_ms + SMAPS_LASTS_MS;
 }
 
 /* Does all that needs the process to be there. NULL if it could not be read. */
 static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_target *target,
-                                   enum gh_depth depth, struct haste haste) {
+                                   enum gh_depth depth, const struct gh_caller *caller, bool is_held) {
     struct gh_snapshot *snapshot = NULL;
     enum gh_inspect_error error = GH_INSPECT_OK;
     if (target->collector == NULL) {
@@ -264,8 +262,10 @@ static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_targe
     }
     if (error == GH_INSPECT_OK) {
         bool is_large = target->glance.anonymous_bytes >= GH_SMALL_PROCESS_BYTES;
-        gh_collector_set_partner(target->collector, haste.is_held && is_large ? recorder->partner : NULL);
-        gh_collector_allow_recount(target->collector, haste.may_recount);
+        gh_collector_set_partner(target->collector, is_held && is_large ? recorder->partner : NULL);
+        bool may_recount = !needs_smaps(recorder, target, depth, caller, is_held);
+        target->smaps_ms = may_recount ? target->smaps_ms : gh_now_ms();
+        gh_collector_allow_recount(target->collector, may_recount);
         error = gh_collect(target->collector, depth, &snapshot);
     }
     if (error != GH_INSPECT_OK) {
@@ -310,11 +310,11 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
     uint64_t began_us = gh_thread_time_us();
     bool is_mark = caller != NULL && caller->call == GH_CALL_MARK;
     bool is_exit = caller != NULL && caller->call == GH_CALL_EXIT;
-    struct haste haste = haste_of(recorder, target, depth, occasion, caller);
-    struct gh_snapshot *snapshot = collect(recorder, target, depth, haste);
+    bool is_held = caller != NULL || (occasion == GH_OCCASION_LAST_CHANCE && gh_target_is_waiting(target));
+    struct gh_snapshot *snapshot = collect(recorder, target, depth, caller, is_held);
     /* After an exec, the new program starts with a deep reading too. */
     if (snapshot != NULL && snapshot->depth != GH_DEPTH_DEEP && target->pace.deep_ms == 0)
-        snapshot = collect(recorder, target, depth = GH_DEPTH_DEEP, haste);
+        snapshot = collect(recorder, target, depth = GH_DEPTH_DEEP, caller, is_held);
     struct gh_reading reading = {.snapshot = snapshot, .kind = GH_MOMENT_LATEST};
     struct gh_target_scan scan = {0};
     bool is_misuse =

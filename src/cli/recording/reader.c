@@ -76,9 +76,9 @@ size_t gh_recording_moments(struct gh_recording *recording, uint64_t process_id,
                             const struct gh_recorded_moment **moments) {
     struct gh_recorded_moment *items = NULL;
     size_t count = 0, capacity = 0;
-    struct gh_rows rows =
-        gh_database_select(&recording->database, &gh_moments_table,
-                           "WHERE process_id = ?1 ORDER BY time_ms, kind = 'latest', id", process_id, 0);
+    struct gh_rows rows = gh_database_select(
+        &recording->database, &gh_moments_table,
+        "WHERE process_id = ?1 ORDER BY time_ms, kind IN ('latest', 'exit'), id", process_id, 0);
     for (struct gh_recorded_moment row; gh_database_next(&rows, &row, &row);) {
         if (expect(recording, is_sound(&row)))
             *GH_APPEND(items, count, capacity) = row;
@@ -119,10 +119,11 @@ size_t gh_recording_site_history(struct gh_recording *recording, uint64_t proces
     static const struct gh_table history = {.name = "snapshots", .body = columns};
     struct gh_site_point *items = NULL;
     size_t count = 0, capacity = 0;
-    struct gh_rows rows = gh_database_select(&recording->database, &history,
-                                             "LEFT JOIN site_totals ON snapshot_id = id AND site_id = ?2 "
-                                             "WHERE process_id = ?1 ORDER BY time_ms, kind = 'latest', id",
-                                             process_id, site_id);
+    struct gh_rows rows =
+        gh_database_select(&recording->database, &history,
+                           "LEFT JOIN site_totals ON snapshot_id = id AND site_id = ?2 "
+                           "WHERE process_id = ?1 ORDER BY time_ms, kind IN ('latest', 'exit'), id",
+                           process_id, site_id);
     for (struct gh_site_point row; gh_database_next(&rows, NULL, &row);)
         *GH_APPEND(items, count, capacity) = row;
     hand_out(recording, items);

@@ -66,12 +66,16 @@ static void store_rows(struct gh_database *database, const struct gh_stored_snap
                             stored->id, snapshot->mapping_row_count);
 }
 
-static void drop_snapshot(struct gh_writer *writer, struct gh_stored_snapshot *stored) {
-    if (stored->id != 0)
-        gh_database_execute(&writer->database, "DELETE FROM snapshots WHERE id = %" PRIu64, stored->id);
+static void forget_snapshot(struct gh_stored_snapshot *stored) {
     free(stored->sites);
     free(stored->rows);
     *stored = (struct gh_stored_snapshot){0};
+}
+
+static void drop_snapshot(struct gh_writer *writer, struct gh_stored_snapshot *stored) {
+    if (stored->id != 0)
+        gh_database_execute(&writer->database, "DELETE FROM snapshots WHERE id = %" PRIu64, stored->id);
+    forget_snapshot(stored);
 }
 
 static void store_snapshot(struct gh_writer_process *process, struct gh_stored_snapshot *stored,
@@ -223,6 +227,10 @@ void gh_writer_add_reading(struct gh_writer_process *process, const struct gh_re
     }
     if (reading->kind == GH_MOMENT_LATEST) {
         replace_latest(process, *reading);
+    } else if (reading->kind == GH_MOMENT_EXIT && snapshot->leaks == NULL) {
+        /* `run` is about to end, and this writes only what has changed. */
+        replace_snapshot(process, &process->latest, reading, GH_MOMENT_EXIT);
+        forget_snapshot(&process->latest);
     } else {
         drop_snapshot(process->writer, &process->latest);
         keep_snapshot(process, reading, reading->kind);
