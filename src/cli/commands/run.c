@@ -246,12 +246,10 @@ static int run_recorded(struct launch *launch, int *wait_status) {
         return failure;
     }
     gh_witness_start(&supervisor.witness);
-    /* While the command is being loaded. */
-    bool is_recorded = gh_recorder_start_writing(recorder);
     gh_relay_start(launch->relay, child);
-    if (is_recorded)
-        gh_recorder_set_root(recorder, child, supervisor.witness.pid, takes_library);
-    else
+    gh_recorder_set_root(recorder, child, supervisor.witness.pid, takes_library);
+    bool is_recorded = gh_recorder_start_writing(recorder);
+    if (!is_recorded)
         say_unrecorded(launch);
     let_go_of_descriptors(launch);
     gh_supervisor_start(&supervisor, child, follow);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "cli/recorder/recorder_state.h"
 
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -142,6 +143,28 @@ static void list_calls(const struct gh_recorder *recorder, const struct gh_targe
         else
             *GH_APPEND(callers->items, callers->count, callers->capacity) = caller;
     }
+}
+
+void gh_answer_start(struct gh_recorder *recorder, struct gh_target *root) {
+    enum { LOADING_MS = 10 };
+    struct pollfd bell = {.fd = gh_bell_descriptor(recorder->bell), .events = POLLIN};
+    struct gh_snapshot *snapshot = NULL;
+    if (bell.fd < 0 || gh_target_open_collector(root) != GH_INSPECT_OK || poll(&bell, 1, LOADING_MS) != 1 ||
+        gh_collect(root->collector, GH_DEPTH_DEEP, &snapshot) != GH_INSPECT_OK)
+        return;
+    root->place.root = gh_collector_root_address(root->collector);
+    struct gh_recorder_link link;
+    struct callers callers = {0};
+    if (snapshot->books == GH_INSPECT_OK && gh_link_read(root->place, &link))
+        list_calls(recorder, root, &link, &callers);
+    if (callers.count == 1 && callers.items[0].call == GH_CALL_START) {
+        root->unstored = snapshot;
+        root->smaps_ms = gh_now_ms();
+        gh_target_glance(root);
+        gh_target_set_marks(recorder, root, snapshot);
+        gh_caller_release(recorder, &callers.items[0]);
+    }
+    free(callers.items);
 }
 
 /* Those whose root is known, or else the others. Gives whether any called. */

@@ -25,6 +25,8 @@ enum {
 };
 
 static void free_recorder(struct gh_recorder *recorder) {
+    while (!TAILQ_EMPTY(&recorder->targets))
+        gh_target_free(recorder, TAILQ_FIRST(&recorder->targets));
     if (recorder->stacks != NULL)
         gh_stacks_close(recorder->stacks);
     gh_lookout_close(recorder->lookout);
@@ -58,6 +60,9 @@ static bool create_output(struct gh_recorder *recorder, bool *is_refused) {
 }
 
 bool gh_recorder_start_writing(struct gh_recorder *recorder) {
+    struct gh_target *root = TAILQ_FIRST(&recorder->targets);
+    if (root != NULL && recorder->awaits_start)
+        gh_answer_start(recorder, root);
     gethostname(recorder->host, sizeof recorder->host - 1);
     struct gh_recording_info info = {.version = GH_VERSION,
                                      .command = recorder->command,
@@ -73,6 +78,8 @@ bool gh_recorder_start_writing(struct gh_recorder *recorder) {
     }
     if (recorder->has_moved)
         gh_say("the recording goes to %s instead", recorder->path);
+    if (root != NULL && root->unstored != NULL)
+        gh_target_read(recorder, root, GH_DEPTH_DEEP, GH_OCCASION_ROUTINE, NULL);
     return true;
 }
 
@@ -127,8 +134,8 @@ void gh_recorder_set_root(struct gh_recorder *recorder, pid_t root, pid_t helper
     struct gh_target *target = gh_target_add(recorder, root, &status);
     target->is_root = true;
     /* With the library, it calls as soon as it is loaded. */
-    target->pace.first_reading_ms =
-        target->pace.found_ms + (recorder->starts_root && expects_library ? START_CALL_MS : 0);
+    recorder->awaits_start = recorder->starts_root && expects_library;
+    target->pace.first_reading_ms = target->pace.found_ms + (recorder->awaits_start ? START_CALL_MS : 0);
     recorder->root = root;
     recorder->helper = helper;
 }

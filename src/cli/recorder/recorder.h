@@ -35,8 +35,8 @@ struct gh_recorder;
  * failure, with `is_refused` set if the fault is in the file's name. */
 struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, const char *name,
                                      const char *command, bool starts_root, bool *is_refused);
-/* Makes the tables, for which a command need not wait to be loaded. On failure it says what is wrong, removes
- * the file and frees the recorder. */
+/* Makes the tables. A root that was just started need not wait for them, and is read first. On failure it
+ * says what is wrong, removes the file and frees the recorder. */
 bool gh_recorder_start_writing(struct gh_recorder *recorder);
 uint64_t gh_recorder_token(const struct gh_recorder *recorder);
 const char *gh_recorder_path(const struct gh_recorder *recorder);

@@ -31,6 +31,7 @@ struct gh_target {
     int sizes_file;                 /* its status, or -1 */
     struct gh_collector *collector; /* NULL until it is first read */
     uint64_t smaps_ms;              /* of the last reading that needed smaps */
+    struct gh_snapshot *unstored;   /* the collector's, from before there was a file */
     struct gh_cold *cold;
     uint64_t oom_kills;   /* in its control group, that it is known to have outlived */
     uint64_t oom_rose_ms; /* when a reading first showed more, or 0 */
@@ -77,7 +78,7 @@ struct gh_recorder {
     bool has_moved; /* to the folder for temporary files */
     char host[256];
     const char *name, *command;
-    bool starts_root;
+    bool starts_root, awaits_start;
     pid_t root, helper;
     uint64_t started_unix_ms, started_ms, glanced_ms, committed_ms, next_search_ms;
 
@@ -120,6 +121,9 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
                     enum gh_occasion occasion, const struct gh_caller *caller);
 /* Frees it. `wait_status` is NULL unless it was our child. */
 void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, const int *wait_status);
+/* Without a word to the recording. */
+void gh_target_free(struct gh_recorder *recorder, struct gh_target *target);
+enum gh_inspect_error gh_target_open_collector(struct gh_target *target);
 void gh_skip_marks(struct gh_recorder *recorder, uint64_t count);
 /* Takes the kernel's cheap counters. False if it has no memory left. */
 bool gh_target_glance(struct gh_target *target);
@@ -127,6 +131,9 @@ uint64_t gh_system_oom_kills(void);
 
 /* ---- calls.c: the recorder's side of inspect/recorder_link.h ---- */
 
+/* Waits a moment for the root's call from before main. It reads the root into `unstored` and lets it go on,
+ * and needs no writer. A call that it misses is answered as any other. */
+void gh_answer_start(struct gh_recorder *recorder, struct gh_target *root);
 /* Answers whoever waits, also at a new high or a fork. */
 void gh_answer_calls(struct gh_recorder *recorder, bool has_rung);
 void gh_caller_release(const struct gh_recorder *recorder, const struct gh_caller *caller);

@@ -248,19 +248,24 @@ static bool needs_smaps(const struct gh_recorder *recorder, const struct gh_targ
     return !is_held && depth == GH_DEPTH_DEEP && gh_now_ms() >= target->smaps_ms + SMAPS_LASTS_MS;
 }
 
+enum gh_inspect_error gh_target_open_collector(struct gh_target *target) {
+    if (target->collector != NULL)
+        return GH_INSPECT_OK;
+    enum gh_inspect_error error = gh_collector_open(target->pid, &target->collector);
+    if (error == GH_INSPECT_OK) {
+        gh_collector_limit_stacks(target->collector);
+        gh_collector_expect_root(target->collector, target->place.root);
+    }
+    return error;
+}
+
 /* Does all that needs the process to be there. NULL if it could not be read. */
 static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_target *target,
                                    enum gh_depth depth, const struct gh_caller *caller, bool is_held) {
-    struct gh_snapshot *snapshot = NULL;
-    enum gh_inspect_error error = GH_INSPECT_OK;
-    if (target->collector == NULL) {
-        error = gh_collector_open(target->pid, &target->collector);
-        if (error == GH_INSPECT_OK) {
-            gh_collector_limit_stacks(target->collector);
-            gh_collector_expect_root(target->collector, target->place.root);
-        }
-    }
-    if (error == GH_INSPECT_OK) {
+    struct gh_snapshot *snapshot = target->unstored;
+    target->unstored = NULL;
+    enum gh_inspect_error error = gh_target_open_collector(target);
+    if (error == GH_INSPECT_OK && snapshot == NULL) {
         bool is_large = target->glance.anonymous_bytes >= GH_SMALL_PROCESS_BYTES;
         gh_collector_set_partner(target->collector, is_held && is_large ? recorder->partner : NULL);
         bool may_recount = !needs_smaps(recorder, target, depth, caller, is_held);
@@ -413,6 +418,10 @@ void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, co
     } else {
         gh_writer_count_skipped_process(recorder->writer);
     }
+    gh_target_free(recorder, target);
+}
+
+void gh_target_free(struct gh_recorder *recorder, struct gh_target *target) {
     gh_pace_leave(&recorder->budget, &target->pace);
     if (target->cold != NULL)
         gh_cold_close(target->cold);
