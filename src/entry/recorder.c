@@ -157,7 +157,7 @@ static enum outcome wait_for_answer(struct wait *wait, const struct gh_link_call
             return UNSEEN;
         bool queues = !is_taken && waited_ms(wait) >= UNNOTICED_MS;
         if (!is_taken && (queues || !was_heard))
-            was_heard = gh_word_wake(gh_bell_word(wait->token, GH_BELL_RING)) > 0;
+            was_heard = gh_bell_ring(wait->token, &call->taken);
         /* The ring may have let the recorder run at once. */
         if (GH_ACQUIRE(call->answered) == number)
             return ANSWERED;

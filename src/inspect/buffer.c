@@ -96,7 +96,7 @@ size_t gh_buffer_rank(const struct gh_buffer *buffer, size_t item_bytes, uint64_
 void gh_buffer_free(struct gh_buffer *buffer) {
     if (buffer->data) {
         gh_unmap(buffer->data, buffer->mapped_bytes);
-        __atomic_fetch_sub(&gh_buffer_count, 1, __ATOMIC_RELAXED);
+        GH_SUBTRACT(gh_buffer_count, 1);
     }
     *buffer = (struct gh_buffer){0};
 }

@@ -27,6 +27,17 @@ enum gh_presence gh_bell_presence(uint64_t token, uint64_t until_ms) {
     return !GH_LOAD(*heard) && gh_now_ms() < until_ms ? GH_RECORDER_POLLS : GH_RECORDER_ABSENT;
 }
 
+bool gh_bell_ring(uint64_t token, const uint64_t *heeded) {
+    enum { LINGER_NS = 200000, MOST_LOOKS = 10000 }; /* the count is for where the clock stands still */
+    uint64_t before = GH_LOAD(*heeded);
+    if (gh_word_wake(gh_bell_word(token, GH_BELL_RING)) == 0)
+        return false;
+    uint64_t until_ns = gh_now_ns() + LINGER_NS;
+    for (int looks = 0; looks < MOST_LOOKS && GH_LOAD(*heeded) == before && gh_now_ns() < until_ns;)
+        looks++;
+    return true;
+}
+
 /* NULL unless the file has a whole page to read. */
 static const uint32_t *map_first_page(const char *path) {
     long file = GH_SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);

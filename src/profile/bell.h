@@ -16,5 +16,8 @@ enum gh_presence {
     GH_RECORDER_POLLS, /* it has never been heard here, but has promised to look until `until_ms` */
 };
 enum gh_presence gh_bell_presence(uint64_t token, uint64_t until_ms);
+/* Gives whether it was heard. It then keeps its core busy for a moment, or until `*heeded` changes. The
+ * recorder would otherwise wake on that core, and the caller go on with the cold caches of another. */
+bool gh_bell_ring(uint64_t token, const uint64_t *heeded);
 
 #endif

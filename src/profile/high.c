@@ -4,7 +4,7 @@
 #include "profile/bell.h"
 #include "profile/samples.h"
 
-enum { LONGEST_WAIT_MS = 100, FORK_WAIT_MS = 25, LOOK_NS = 100000 };
+enum { LONGEST_WAIT_MS = 100, FORK_WAIT_MS = 25, NAP_MS = 1 };
 
 static struct gh_high_books *const high = &gh_profile_books.high;
 
@@ -19,13 +19,12 @@ static bool ask(uint64_t *asked, const uint64_t *answered, int longest_ms) {
         return false;
     uint64_t deadline_ms = GH_MIN(gh_now_ms() + (uint64_t)longest_ms, GH_LOAD(high->marks.until_ms));
     GH_STORE(*asked, before + 1);
-    gh_word_wake(gh_bell_word(token, GH_BELL_RING));
-    uint32_t asleep = 0;
-    for (int looks = 0; GH_ACQUIRE(*answered) == before; looks++) {
+    gh_bell_ring(token, answered);
+    for (int slept_ms = 0; GH_ACQUIRE(*answered) == before;) {
         /* The count is for where the clock stands still. */
-        if (gh_now_ms() >= deadline_ms || looks * (LOOK_NS / 1000) > longest_ms * 1000)
+        if (gh_now_ms() >= deadline_ms || slept_ms >= longest_ms)
             return false;
-        GH_SYSCALL(SYS_futex, &asleep, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){.tv_nsec = LOOK_NS});
+        slept_ms += gh_word_sleep(gh_bell_word(token, GH_BELL_ANSWER), NAP_MS) != 0 ? NAP_MS : 0;
     }
     return true;
 }

@@ -33,6 +33,8 @@ void gh_target_set_marks(const struct gh_recorder *recorder, struct gh_target *t
     else if (marks.rise_bytes != 0)
         marks.rise_bytes = GH_MAX(marks.rise_bytes, gh_next_high(high.live_bytes));
     gh_link_set_marks(target->place, &marks);
+    if (high.asked != high.marks.answered)
+        gh_bell_wake(recorder->bell, GH_BELL_ANSWER);
     if (!high.fork.is_wanted && snapshot != NULL)
         gh_link_set_fork_marks(target->place, &(struct gh_fork_marks){true, 0, high.forks_asked});
 }
@@ -66,8 +68,10 @@ static enum wait answer_wait(struct gh_recorder *recorder, struct gh_target *tar
         return NO_WAIT;
     target->bytes_at_fork = high.inherited_bytes;
     bool is_forking = high.forks_asked != high.fork.answered;
-    if (is_forking)
+    if (is_forking) {
         answer_fork(target, &high);
+        gh_bell_wake(recorder->bell, GH_BELL_ANSWER);
+    }
     if (high.asked == high.marks.answered)
         return is_forking ? AT_FORK : NO_WAIT;
     bool nears_limit = high.marks.rise_bytes != 0 && high.live_bytes >= high.marks.rise_bytes;
