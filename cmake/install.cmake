@@ -64,7 +64,10 @@ target_link_options(gh_launcher PRIVATE -static -s)
 set_target_properties(gh_launcher PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GH_GENERATED})
 set(CPACK_GH_LAUNCHER ${GH_GENERATED}/gh_launcher)
 set(CPACK_GH_LOADED_LATER ${GH_HTTP_LIBDIR}/libmicrohttpd.so.12
-                          ${GH_CAPSTONE_LIBDIR}/libcapstone.so.${GH_CAPSTONE_MAJOR})
+                          ${GH_CAPSTONE_LIBDIR}/libcapstone.so.${GH_CAPSTONE_MAJOR}
+                          ${GH_CURSES_LIBDIR}/libncursesw.so.6
+                          ${GH_ZSTD_LINK_LIBRARIES}.1
+                          ${GH_LZ4_LINK_LIBRARIES}.1)
 set(CPACK_PRE_BUILD_SCRIPTS ${GH_PACKAGING}/bundle.cmake)
 
 set(CPACK_GENERATOR DEB TGZ)
@@ -82,6 +85,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # Loaded later, where the scan does not see them.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libmicrohttpd12, libcapstone${GH_CAPSTONE_MAJOR}")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS
+    "libmicrohttpd12, libcapstone${GH_CAPSTONE_MAJOR}, libncursesw6, libzstd1, liblz4-1")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gcc | clang, lld, bash-completion, libdebuginfod1")
 include(CPack)

@@ -11,8 +11,9 @@ gh_add_pytests(CLI)
 set(cli ${PROJECT_SOURCE_DIR}/src/cli)
 file(GLOB sources CONFIGURE_DEPENDS ${cli}/probes/core/*.c ${cli}/probes/blocks/*.c ${cli}/probes/check/*.c
      ${PROJECT_SOURCE_DIR}/src/inspect/*.c ${PROJECT_SOURCE_DIR}/src/base/*.c)
-gh_add_fuzzer(fuzz_core RUNS 600 FLAGS -lelf -lz -llzma -lzstd -llz4 -liberty -lm
+gh_add_fuzzer(fuzz_core RUNS 600 FLAGS -lelf -lz -llzma -ldl -liberty -lm
               SOURCES fuzz_core.c ../inspect/fake_process.c ${sources} ${cli}/common/memory.c ${cli}/common/words.c
-                      ${cli}/common/files.c ${cli}/common/message.c ${cli}/common/format.c)
-gh_add_fuzzer(fuzz_unpack RUNS 1500 FLAGS -lz -llzma -lzstd -llz4 -liberty
-              SOURCES fuzz_unpack.c ${cli}/probes/core/unpack.c)
+                      ${cli}/common/files.c ${cli}/common/message.c ${cli}/common/format.c
+                      ${cli}/common/libraries.c)
+gh_add_fuzzer(fuzz_unpack RUNS 1500 FLAGS -lz -llzma -lzstd -llz4 -ldl -liberty
+              SOURCES fuzz_unpack.c ${cli}/probes/core/unpack.c ${cli}/common/libraries.c)

@@ -89,7 +89,7 @@ def test_the_deb_depends_on_each_library_that_the_command_needs(deb, unpacked_de
     for name in needed:
         owners = re.findall(r"^[^:]+", run("dpkg-query", "--search", f"*/{name}").stdout, re.M)
         assert set(owners) & depends, name
-    for loaded_later in "libcapstone", "libmicrohttpd":
+    for loaded_later in "libcapstone", "libmicrohttpd", "libncursesw", "libzstd", "liblz4":
         [package] = [name for name in depends if name.startswith(loaded_later)]
         assert f"/{loaded_later}.so." in run("dpkg-query", "--listfiles", package).stdout
 

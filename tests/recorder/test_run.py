@@ -187,10 +187,11 @@ def test_brief_children_are_not_read_one_by_one(lab):
     assert 1 <= lab.column("SELECT count(*) FROM processes")[0] < 200
 
 
-def test_the_servers_libraries_are_not_loaded(lab):
+def test_the_libraries_of_other_commands_are_not_loaded(lab):
     loaded = lab.run(["sh", "-c", "cat /proc/$PPID/maps"]).stdout
     assert "libsqlite3" in loaded
-    assert not any(name in loaded for name in ("libmicrohttpd", "libgnutls", "libcapstone"))
+    others = "libmicrohttpd", "libgnutls", "libcapstone", "libncurses", "liblz4"
+    assert not any(name in loaded for name in others)
 
 
 @pytest.mark.skipif(not can_unshare() or not os.path.exists("/proc/sys/kernel/ns_last_pid"),

@@ -206,7 +206,7 @@ static void press(struct top *top, int key) {
     else if (key == '?' || key == 'h')
         turn_to(board, board->page == GH_PAGE_HELP ? GH_PAGE_SITES : GH_PAGE_HELP);
     else if (key == CONTROL_L)
-        clearok(stdscr, TRUE);
+        gh_screen_distrust();
     else if (key == ' ')
         board->paused = !board->paused && !board->is_recording;
     else if (board->is_recording && (key == KEY_LEFT || key == KEY_RIGHT || key == 'n'))
@@ -234,8 +234,7 @@ static void interact(struct top *top) {
         gh_draw_board(board);
         uint64_t now_ms = gh_now_ms();
         uint64_t wait_ms = is_moving ? due_ms - GH_MIN(due_ms, now_ms) : TIDY_MS;
-        timeout(board->is_recording ? -1 : (int)GH_MIN(wait_ms, (uint64_t)TIDY_MS));
-        int key = getch();
+        int key = gh_screen_take_key(board->is_recording ? -1 : (int)GH_MIN(wait_ms, (uint64_t)TIDY_MS));
         if ((key == 'q' || key == 'Q') && !board->editing_filter)
             return;
         if (key != ERR && key != KEY_RESIZE)

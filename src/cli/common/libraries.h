@@ -10,6 +10,9 @@ struct gh_library_function {
     void **pointer;
 };
 
+/* A member for one of its functions. */
+#define GH_LIBRARY_POINTER(name) __typeof__(name) *(name);
+
 /* Sets the pointers. Gives NULL, or what is wrong, which lasts until the next call. */
 const char *gh_load_library(const char *file, const struct gh_library_function *functions, size_t count);
 

@@ -57,7 +57,7 @@ static const char *format_figure(char text[GH_SIZE_TEXT], const struct gh_view_s
 
 /* The column of the order always shows. Gives how many do. */
 static size_t choose_columns(const struct gh_board *board, const struct column *shown[]) {
-    int room = (COLS - NARROWEST_NAME) / FIGURE_COLUMNS - 1;
+    int room = (gh_screen_columns() - NARROWEST_NAME) / FIGURE_COLUMNS - 1;
     size_t count = 0;
     for (size_t i = 0; i < GH_COUNT_OF(columns); i++)
         if (columns[i].measure == board->order || (board->has_measure[columns[i].measure] && room-- > 0))
@@ -70,7 +70,7 @@ static void draw_site_name(const struct gh_view_site *site, int row, int column)
     char *name = gh_site_title(site);
     column = gh_screen_print(row, column, A_NORMAL, "  %s", name);
     free(name);
-    for (size_t i = site->own_frame + 1; i < site->frame_count && column < COLS; i++) {
+    for (size_t i = site->own_frame + 1; i < site->frame_count && column < gh_screen_columns(); i++) {
         name = gh_frame_name(site->frames[i]);
         column = gh_screen_print(row, column, A_DIM, " < %s", name);
         free(name);
@@ -119,7 +119,7 @@ static void draw_table(struct gh_board *board, int top, int bottom) {
 
 /* In at most a third of the screen. Gives the row after it. */
 static int draw_service(const struct gh_board *board, int row) {
-    for (const char *line = board->service; line && *line && row <= LINES / 3;
+    for (const char *line = board->service; line && *line && row <= gh_screen_rows() / 3;
          line += strcspn(line, "\n") + 1)
         if (*line != '\n')
             gh_screen_print(row++, 0, line == board->service ? A_BOLD : A_NORMAL, "%.*s",
@@ -129,10 +129,10 @@ static int draw_service(const struct gh_board *board, int row) {
 
 static void draw_sites(struct gh_board *board, int bottom) {
     int row = draw_service(board, 1);
-    row = gh_draw_summary(board, row, (LINES - row + 1) / 2 - 1);
-    if (board->finding && LINES >= 16)
-        gh_screen_print(row++, 0, A_BOLD | COLOR_PAIR(GH_COLOUR_FREE), "%s", board->finding);
-    draw_table(board, row + (LINES >= 20), bottom);
+    row = gh_draw_summary(board, row, (gh_screen_rows() - row + 1) / 2 - 1);
+    if (board->finding && gh_screen_rows() >= 16)
+        gh_screen_print(row++, 0, A_BOLD | gh_screen_colour(GH_COLOUR_FREE), "%s", board->finding);
+    draw_table(board, row + (gh_screen_rows() >= 20), bottom);
 }
 
 /* Keeps a page of `line_count` lines from scrolling past its end. */
@@ -202,8 +202,7 @@ static void draw_title(const struct gh_board *board) {
 }
 
 static void draw_keys(const struct gh_board *board, int row) {
-    move(row, 0);
-    clrtoeol();
+    gh_screen_erase_row(row);
     if (board->editing_filter)
         gh_screen_print(row, 0, A_BOLD, "filter: %s_", board->filter);
     else if (board->notice)
@@ -218,10 +217,10 @@ static void draw_keys(const struct gh_board *board, int row) {
 void gh_draw_board(struct gh_board *board) {
     static void (*const draw_page[])(struct gh_board *, int) = {
         [GH_PAGE_SITES] = draw_sites, [GH_PAGE_STACK] = draw_stack, [GH_PAGE_HELP] = draw_help};
-    erase();
+    gh_screen_erase();
     draw_title(board);
-    draw_page[board->page](board, LINES - 1);
-    if (LINES > 1)
-        draw_keys(board, LINES - 1);
-    refresh();
+    draw_page[board->page](board, gh_screen_rows() - 1);
+    if (gh_screen_rows() > 1)
+        draw_keys(board, gh_screen_rows() - 1);
+    gh_screen_show();
 }

@@ -5,13 +5,26 @@
 
 #include "cli/outputs/top/board.h"
 
+/* Only screen.c calls curses, which it loads. */
+#define NCURSES_NOMACROS
 #include <curses.h>
 
 /* Says what is wrong and gives false if there is no terminal to draw on. */
 bool gh_screen_open(void);
 void gh_screen_close(void);
 
+int gh_screen_rows(void);
+int gh_screen_columns(void);
+void gh_screen_erase(void);
+void gh_screen_erase_row(int row);
+void gh_screen_show(void);
+/* The next showing draws everything anew. */
+void gh_screen_distrust(void);
+/* ERR if none comes in that time; -1 is for ever. */
+int gh_screen_take_key(int wait_ms);
+
 enum gh_colour { GH_COLOUR_NONE, GH_COLOUR_LIVE, GH_COLOUR_FREE, GH_COLOUR_OTHER };
+attr_t gh_screen_colour(enum gh_colour colour);
 
 /* Gives the column after the text. */
 GH_PRINTF(4, 5) int gh_screen_print(int row, int column, attr_t style, const char *format, ...);

@@ -44,10 +44,10 @@ static int list_shares(const struct gh_rss *rss, int most, struct share shares[G
 
 static int draw_parts(const struct gh_rss *rss, int top, int most_rows) {
     struct share shares[GH_PART_COUNT + 1];
-    int halves = COLS >= 2 * NARROWEST_HALF ? 2 : 1;
+    int halves = gh_screen_columns() >= 2 * NARROWEST_HALF ? 2 : 1;
     int count = list_shares(rss, most_rows * halves, shares);
     int rows = (count + halves - 1) / halves;
-    int width = COLS / halves;
+    int width = gh_screen_columns() / halves;
     int label_columns = GH_MAX(GH_MIN(width - FIGURE_COLUMNS, (int)LABEL_COLUMNS), 0);
     for (int i = 0; i < count; i++) {
         char size[GH_SIZE_TEXT];
@@ -88,7 +88,7 @@ static void draw_chart(const struct gh_board *board, int top, int rows, int colu
         int eighths = GH_MAX((int)((double)bytes / (double)highest_bytes * 8 * rows + 0.5), 1);
         for (int row = top + rows - 1; row >= top; row--, eighths = GH_MAX(eighths - 8, 0))
             gh_screen_level(row, CHART_COLUMN + column, (unsigned)GH_MIN(eighths, 8),
-                            column == marked ? A_BOLD | A_UNDERLINE : COLOR_PAIR(GH_COLOUR_OTHER));
+                            column == marked ? A_BOLD | A_UNDERLINE : gh_screen_colour(GH_COLOUR_OTHER));
     }
 }
 
@@ -102,14 +102,14 @@ static int draw_history(const struct gh_board *board, int top, int rows) {
     char span[GH_DURATION_TEXT];
     gh_screen_print(top + rows - 1, 0, A_NORMAL, "history");
     enum { LEGEND_COLUMNS = 28, NARROWEST_CHART = 16 };
-    bool has_legend = COLS >= CHART_COLUMN + NARROWEST_CHART + LEGEND_COLUMNS;
-    int columns = COLS - CHART_COLUMN - (has_legend ? LEGEND_COLUMNS : 0);
+    bool has_legend = gh_screen_columns() >= CHART_COLUMN + NARROWEST_CHART + LEGEND_COLUMNS;
+    int columns = gh_screen_columns() - CHART_COLUMN - (has_legend ? LEGEND_COLUMNS : 0);
     if (!board->is_recording)
         columns = (int)GH_MIN((long)columns, (long)board->tick_count);
     draw_chart(board, top, rows, columns, highest_bytes);
     if (has_legend)
         gh_screen_print(
-            top + rows - 1, COLS - LEGEND_COLUMNS + 1, A_NORMAL, "max %s in %s",
+            top + rows - 1, gh_screen_columns() - LEGEND_COLUMNS + 1, A_NORMAL, "max %s in %s",
             gh_format_size(size, highest_bytes),
             gh_format_duration(span, board->ticks[board->tick_count - 1].time_ms - board->ticks[0].time_ms));
     return top + rows;

@@ -1,4 +1,5 @@
 /* Compressed cores. */
+#include "cli/common/libraries.h"
 #include "cli/probes/core/state.h"
 
 #include <errno.h>
@@ -11,6 +12,19 @@
 #include <zstd.h>
 
 enum { CHUNK_BYTES = 1 << 20, HOLE_BYTES = 4096, MOST_WINDOW_BITS = 31 };
+
+#define ZSTD_FUNCTIONS(each)                                                                           \
+    each(ZSTD_createDCtx) each(ZSTD_DCtx_setParameter) each(ZSTD_decompressStream) each(ZSTD_freeDCtx) \
+        each(ZSTD_isError)
+#define LZ4_FUNCTIONS(each)                                                                         \
+    each(LZ4F_createDecompressionContext) each(LZ4F_decompress) each(LZ4F_freeDecompressionContext) \
+        each(LZ4F_isError)
+
+static struct {
+    ZSTD_FUNCTIONS(GH_LIBRARY_POINTER)
+    LZ4_FUNCTIONS(GH_LIBRARY_POINTER)
+} later;
+#define ENTRY(name) {#name, (void **)&later.name},
 
 /* What a step has left to read, and the room that it has left. */
 struct window {
@@ -28,14 +42,18 @@ struct decoder {
 struct format {
     const char *name, *magic;
     size_t magic_bytes;
-    /* False without memory. */
-    bool (*begin)(struct decoder *decoder);
+    /* Gives NULL, or what is wrong. */
+    const char *(*begin)(struct decoder *decoder);
     /* False if the data is damaged. */
     bool (*step)(struct decoder *decoder, struct window *in, struct window *out);
 };
 
-static bool begin_gzip(struct decoder *decoder) {
-    return inflateInit2(&decoder->gzip, MAX_WBITS + 16) == Z_OK;
+static const char *check_memory(bool has_memory) {
+    return has_memory ? NULL : strerror(ENOMEM);
+}
+
+static const char *begin_gzip(struct decoder *decoder) {
+    return check_memory(inflateInit2(&decoder->gzip, MAX_WBITS + 16) == Z_OK);
 }
 
 static bool step_gzip(struct decoder *decoder, struct window *in, struct window *out) {
@@ -51,8 +69,9 @@ static bool step_gzip(struct decoder *decoder, struct window *in, struct window 
     return result == Z_STREAM_END ? inflateReset(stream) == Z_OK : result == Z_OK || result == Z_BUF_ERROR;
 }
 
-static bool begin_xz(struct decoder *decoder) {
-    return lzma_stream_decoder(&decoder->xz, UINT64_C(1) << MOST_WINDOW_BITS, LZMA_CONCATENATED) == LZMA_OK;
+static const char *begin_xz(struct decoder *decoder) {
+    return check_memory(
+        lzma_stream_decoder(&decoder->xz, UINT64_C(1) << MOST_WINDOW_BITS, LZMA_CONCATENATED) == LZMA_OK);
 }
 
 static bool step_xz(struct decoder *decoder, struct window *in, struct window *out) {
@@ -67,39 +86,49 @@ static bool step_xz(struct decoder *decoder, struct window *in, struct window *o
     return result == LZMA_OK || result == LZMA_STREAM_END || result == LZMA_BUF_ERROR;
 }
 
-static bool begin_zstd(struct decoder *decoder) {
-    decoder->zstd = ZSTD_createDCtx();
-    return decoder->zstd &&
-           !ZSTD_isError(ZSTD_DCtx_setParameter(decoder->zstd, ZSTD_d_windowLogMax, MOST_WINDOW_BITS));
+static const char *begin_zstd(struct decoder *decoder) {
+    static const struct gh_library_function functions[] = {ZSTD_FUNCTIONS(ENTRY)};
+    const char *problem = gh_load_library("libzstd.so.1", functions, GH_COUNT_OF(functions));
+    if (problem)
+        return problem;
+    decoder->zstd = later.ZSTD_createDCtx();
+    return check_memory(decoder->zstd && !later.ZSTD_isError(later.ZSTD_DCtx_setParameter(
+                                             decoder->zstd, ZSTD_d_windowLogMax, MOST_WINDOW_BITS)));
 }
 
 static bool step_zstd(struct decoder *decoder, struct window *in, struct window *out) {
     ZSTD_inBuffer from = {in->data, in->bytes, in->at};
     ZSTD_outBuffer to = {out->data, out->bytes, out->at};
-    size_t result = ZSTD_decompressStream(decoder->zstd, &to, &from);
+    size_t result = later.ZSTD_decompressStream(decoder->zstd, &to, &from);
     in->at = from.pos;
     out->at = to.pos;
-    return !ZSTD_isError(result);
+    return !later.ZSTD_isError(result);
 }
 
-static bool begin_lz4(struct decoder *decoder) {
-    return !LZ4F_isError(LZ4F_createDecompressionContext(&decoder->lz4, LZ4F_VERSION));
+static const char *begin_lz4(struct decoder *decoder) {
+    static const struct gh_library_function functions[] = {LZ4_FUNCTIONS(ENTRY)};
+    const char *problem = gh_load_library("liblz4.so.1", functions, GH_COUNT_OF(functions));
+    return problem ? problem
+                   : check_memory(!later.LZ4F_isError(
+                         later.LZ4F_createDecompressionContext(&decoder->lz4, LZ4F_VERSION)));
 }
 
 static bool step_lz4(struct decoder *decoder, struct window *in, struct window *out) {
     size_t in_bytes = in->bytes - in->at, out_bytes = out->bytes - out->at;
-    size_t result =
-        LZ4F_decompress(decoder->lz4, out->data + out->at, &out_bytes, in->data + in->at, &in_bytes, NULL);
+    size_t result = later.LZ4F_decompress(decoder->lz4, out->data + out->at, &out_bytes, in->data + in->at,
+                                          &in_bytes, NULL);
     in->at += in_bytes;
     out->at += out_bytes;
-    return !LZ4F_isError(result);
+    return !later.LZ4F_isError(result);
 }
 
 static void end_decoder(struct decoder *decoder) {
     inflateEnd(&decoder->gzip);
     lzma_end(&decoder->xz);
-    ZSTD_freeDCtx(decoder->zstd);
-    LZ4F_freeDecompressionContext(decoder->lz4);
+    if (decoder->zstd)
+        later.ZSTD_freeDCtx(decoder->zstd);
+    if (decoder->lz4)
+        later.LZ4F_freeDecompressionContext(decoder->lz4);
 }
 
 static const struct format *format_of(const uint8_t *start, size_t bytes) {
@@ -215,10 +244,11 @@ int gh_core_unpack(int descriptor, char **problem) {
     struct decoder decoder = {0};
     uint8_t *room = xmalloc(2 * (size_t)CHUNK_BYTES);
     int copy = open_unnamed();
+    const char *obstacle = copy >= 0 ? format->begin(&decoder) : NULL;
     if (copy < 0)
         *problem = cannot_write();
-    else if (!format->begin(&decoder))
-        *problem = xstrdup(strerror(ENOMEM));
+    else if (obstacle)
+        *problem = xasprintf("its %s data cannot be unpacked: %s", format->name, obstacle);
     else
         *problem = pour(format, &decoder, descriptor, copy, room);
     end_decoder(&decoder);
