@@ -89,6 +89,24 @@ def test_growth_at_the_start_is_not_shown_for_a_process_that_went_unread_since(l
     assert members and [member["growth_bytes_per_second"] for member in members] == [None] * len(members)
 
 
+def test_a_process_that_the_sum_found_ending_has_no_row(lab):
+    run = lab.start("fork hold 16 mark born say worker sleep 600000 end wait mark both")
+    worker = said(run, "worker")
+    go_on(run)
+    run.wait(LIMIT_SECONDS)
+    os.kill(worker, signal.SIGKILL)
+
+    def pids_in_rows():
+        return [member["pid"] for member in lab.report("--at", "both")["service"]["members"]]
+
+    assert worker in pids_in_rows()
+    [(marked_ms,)] = lab.rows("SELECT max(time_ms) FROM snapshots WHERE label = 'both'")
+    with contextlib.closing(sqlite3.connect(lab.path)) as database, database:
+        database.execute("UPDATE service_ticks SET processes = 1")
+        database.execute("UPDATE processes SET last_ms = ? + 2000 * is_root, ending = 'exit'", (marked_ms,))
+    assert pids_in_rows() == lab.column("SELECT pid FROM processes WHERE is_root")
+
+
 def test_a_finding_has_the_figures_of_the_moment_shown(lab):
     steps = "spill 2 sleep 100 "
     lab.run(f"{steps * 10} mark early {steps * 40}", "--sample-bytes", "1")

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_LIVE_MEMBERS = 64, MOST_AT_A_MOMENT = 64, SHORTEST_TREND_MS = 400 };
+enum { MOST_LIVE_MEMBERS = 64, MOST_AT_A_MOMENT = 64, SHORTEST_TREND_MS = 400, LONGEST_END_MS = 1000 };
 
 static void add_note(struct gh_service *service, char *text) {
     *GH_APPEND(service->notes, service->note_count, service->note_capacity) = text;
@@ -131,6 +131,24 @@ static void choose_sum(struct gh_service *service) {
                                                 .cgroup = service->view->snapshot->cgroup};
 }
 
+/* An end is noticed a moment after the process has lost its memory, and its place in the sum. */
+static void drop_the_ending(struct gh_service *service) {
+    while (service->member_count > service->sum.processes) {
+        struct gh_service_member *end = service->members + service->member_count, *first = NULL;
+        for (struct gh_service_member *member = service->members; member < end; member++) {
+            const struct gh_view_process *process = member->process;
+            if (process->ending != GH_ENDING_RUNNING && process->ending != GH_ENDING_EXEC &&
+                process->last_ms <= service->sum.time_ms + LONGEST_END_MS &&
+                (!first || process->last_ms < first->process->last_ms))
+                first = member;
+        }
+        if (!first)
+            return;
+        memmove(first, first + 1, (size_t)(end - first - 1) * sizeof *first);
+        service->member_count--;
+    }
+}
+
 void gh_list_recorded_members(struct gh_service *service) {
     const struct gh_viewer *viewer = service->view->viewer;
     uint64_t time_ms = service->sum.time_ms;
@@ -157,6 +175,7 @@ void gh_list_recorded_members(struct gh_service *service) {
             earlier = now;
         service->members[service->member_count++] = member_of(process, &earlier, &now);
     }
+    drop_the_ending(service);
 }
 
 static void find_in_recording(struct gh_service *service, struct gh_findings *findings) {
