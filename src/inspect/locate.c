@@ -115,7 +115,8 @@ bool gh_is_being_loaded(const struct gh_mappings *mappings) {
         const char *name = strrchr(gh_mapping_path(mappings, &list[i]), '/');
         has_loader |= name && (strncmp(name, "/ld-linux", strlen("/ld-linux")) == 0 ||
                                strncmp(name, "/ld-2.", strlen("/ld-2.")) == 0);
-        has_libc |= name && strncmp(name, "/libc", strlen("/libc")) == 0;
+        has_libc |= name && (strncmp(name, "/libc.so", strlen("/libc.so")) == 0 ||
+                             strncmp(name, "/libc-2.", strlen("/libc-2.")) == 0);
     }
     return has_loader && !has_libc;
 }
