@@ -16,7 +16,8 @@ def rollup(pid):
     return {name: int(size) * 1024 for name, size in re.findall(r"^(\w+): +(\d+) kB", text, re.M)}
 
 
-@pytest.mark.parametrize("steps", ["hold 96", "hold 64 share 32", "hold 64 map data", "hold 64 fork end reap"])
+@pytest.mark.parametrize("steps", ["hold 96", "hold 64 share 32",
+                                   "hold 64 map data", "hold 64 fork end reap"])
 def test_the_figures_at_exit_are_the_kernels(lab, steps):
     (lab.folder / "data").write_bytes(b"x" * 32 * MIB)
     run = lab.start(f"mark early {steps} say ready wait")
