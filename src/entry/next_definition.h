@@ -1,5 +1,5 @@
-/* For the functions of libc that guarding stands in front of: the definition that the program would have got
- * without us. All are looked up at once, at the latest by a constructor, so that no later call takes the
+/* For the functions of libc that the library stands in front of: the definition that the program would have
+ * got without us. All are looked up at once, at the latest by a constructor, so that no later call takes the
  * loader's lock. */
 #ifndef GH_ENTRY_NEXT_DEFINITION_H
 #define GH_ENTRY_NEXT_DEFINITION_H

@@ -6,7 +6,6 @@
 #include "base/options.h"
 #include "base/sys.h"
 #include "entry/misuse.h"
-#include "entry/next_definition.h"
 #include "entry/start.h"
 #include "heap/pages/guarded.h"
 #include "profile/modules.h"
@@ -16,7 +15,6 @@
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/ioctl.h>
@@ -392,24 +390,14 @@ __attribute__((constructor(103))) static void start_watching(void) {
         gh_guarded_allow_holes();
 }
 
-GH_EXPORT __attribute__((weak)) int prctl(int option, ...) {
-    unsigned long values[4];
-    va_list arguments;
-    va_start(arguments, option);
-    for (size_t i = 0; i < GH_COUNT_OF(values); i++)
-        values[i] = va_arg(arguments, unsigned long);
-    va_end(arguments);
-    if (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP) {
-        GH_STORE(is_allowed, false);
-        gh_guarded_forbid_holes();
-    }
-    int (*function)(int, ...) = (int (*)(int, ...))gh_next_definition(GH_NEXT_PRCTL);
-    if (function)
-        return function(option, values[0], values[1], values[2], values[3]);
-    return (int)gh_as_libc_gives(GH_SYSCALL(SYS_prctl, option, values[0], values[1], values[2], values[3]));
+void gh_watchpoints_forbid(void) {
+    GH_STORE(is_allowed, false);
+    gh_guarded_forbid_holes();
 }
 
 #else
+
+void gh_watchpoints_forbid(void) {}
 
 void gh_watchpoints_offer(const struct gh_guarded *record, const void *caller) {
     (void)record;

@@ -16,5 +16,7 @@
 void gh_watchpoints_offer(const struct gh_guarded *record, const void *caller);
 /* Before the block at that address is freed. 0 stands for every block. */
 void gh_watchpoints_leave(uintptr_t address);
+/* A seccomp filter is about to come. No holes are made from then on either. */
+void gh_watchpoints_forbid(void);
 
 #endif

@@ -15,13 +15,11 @@ from recorder.support import (LIMIT_SECONDS, WITHOUT_MUSL, can_unshare, eventual
 WORK = "hold 3 mark early spike 40 hold 9 exit 5"
 MALLOCS_CALLS = {"mmap", "munmap", "mremap", "mprotect", "madvise", "brk", "futex", "getrandom",
                  "clock_gettime", "sched_yield"}
-# The loader's own, for a path with $PLATFORM or $ORIGIN in it.
-LOADERS_CALLS = {"readlink", "readlinkat"}
 
 
-def jail(lab, program, more_calls=frozenset()):
+def jail(lab, program, command, more_calls=frozenset()):
     """Starts a program with no calls but those, malloc's and the ones that it makes on glibc."""
-    lab.call(["strace", "-o", "trace", lab.program, *WORK.split()])
+    lab.call(["strace", "-o", "trace", *command])
     names = set(re.findall(r"^(\w+)\(", (lab.folder / "trace").read_text(), re.MULTILINE))
     assert "execve" in names and not names & {"socket", "prctl", "getpid", "getrusage"}
     macros = lab.call(["cc", "-dM", "-E", "-include", "sys/syscall.h", "-"]).stdout
@@ -36,11 +34,19 @@ def test_a_program_in_the_tightest_sandbox_lives_and_is_recorded(lab, program, p
     if path == "plain" and not can_unshare():
         pytest.skip("needs user namespaces")
     machine = [*WITHOUT_MUSL, "env", "PLATFORM=linux"] if path == "plain" else []
-    jailed = [*jail(lab, program, set() if path == "plain" else LOADERS_CALLS), lab.program]
+    jailed = [*jail(lab, program, [lab.program, *WORK.split()]), lab.program]
     assert lab.call([*jailed, "say", "forbidden"]).returncode == -signal.SIGSYS
     assert lab.call([*machine, *lab.command([*parent, *jailed, *WORK.split()])]).returncode == 5
     assert holds(lab.marks()["early"], 3) and holds(lab.live_at_exit()[-1], 12)
     assert lab.report()["rss"]["parts"]["heap_live"] >= 42 << 20
+
+
+def test_a_sandbox_that_allows_readlink_keeps_the_path_for_foreign_children(lab, program):
+    show = [shutil.which("printenv"), "LD_PRELOAD"]
+    outside = lab.run(show).stdout
+    inside = [lab.run([*jail(lab, program, show, calls), *show], "--force").stdout
+              for calls in ({"write", "readlink", "readlinkat"}, {"write"})]
+    assert "libglassheap.so" in outside and inside == [outside, outside.replace("$PLATFORM", "/" * 9)]
 
 
 @pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")
