@@ -8,7 +8,8 @@ struct gh_page_counter {
     int pagemap;
     bool has_hugetlb;
     struct gh_lines *room;
-    bool has_met_kin; /* an anonymous page that another process has too */
+    uint64_t lookups_left; /* of owners: each run of pages takes a system call */
+    bool has_met_kin;      /* an anonymous page that another process has too */
 };
 
 /* Adds to the resident, huge and swapped bytes. The anonymous, private and shared ones come only

@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+/* Past this, smaps is the faster. */
+enum { MOST_LOOKUPS = 2048 };
+
 struct recount {
     const struct gh_mappings *exact;
     struct gh_page_counter counter;
@@ -43,6 +46,7 @@ static void carry_over(struct gh_mapping *mapping, const struct gh_mapping *earl
 
 static bool recount_file(struct recount *recount, struct gh_mapping *mapping) {
     const struct gh_mapping *earlier = find_earlier(recount->exact, mapping);
+    recount->doubtful_bytes -= earlier->shared_bytes;
     /* Nobody writes to what the loader has relocated and sealed. So a fork shares it for as long as it lives.
      */
     bool is_witness = !recount->has_witness && !mapping->writable && earlier->anonymous_bytes != 0;
@@ -80,10 +84,14 @@ bool gh_recount(struct gh_mappings *mappings, const struct gh_mappings *exact, c
                 struct gh_lines *lines) {
     if (gh_mappings_count(exact) == 0 || gh_mappings_read(mappings, source, lines, false) != 0)
         return false;
-    struct recount recount = {.exact = exact,
-                              .counter = {.pagemap = source->open(source, "pagemap"), .room = lines}};
+    struct recount recount = {
+        .exact = exact,
+        .counter = {.pagemap = source->open(source, "pagemap"), .room = lines, .lookups_left = MOST_LOOKUPS}};
     if (recount.counter.pagemap < 0)
         return false;
+    /* Until they are found again: where a file was mapped twice, they are now the other mapping's alone. */
+    for (size_t i = 0; i < gh_mappings_count(exact); i++)
+        recount.doubtful_bytes += ((const struct gh_mapping *)exact->list.data)[i].shared_bytes;
     struct gh_mapping *list = mappings->list.data;
     bool is_sure = true;
     for (size_t i = 0; is_sure && i < gh_mappings_count(mappings); i++)

@@ -12,7 +12,7 @@
 /* Copies what smaps has just given. */
 void gh_recount_keep(struct gh_mappings *exact, const struct gh_mappings *mappings);
 /* False if smaps must be read: the kernel lacks PAGEMAP_SCAN, the process has kin, swap or hugetlb pages, or
- * so many shared pages are new that its PSS could be out by 1%. */
+ * so many shared pages have come or gone that its PSS could be out by 1%. */
 bool gh_recount(struct gh_mappings *mappings, const struct gh_mappings *exact, const struct gh_source *source,
                 struct gh_lines *lines);
 

@@ -4,27 +4,36 @@
 #include "profile/bell.h"
 #include "profile/samples.h"
 
-enum { LONGEST_WAIT_MS = 100, FORK_WAIT_MS = 25, NAP_MS = 1 };
+#include <errno.h>
+
+enum { LONGEST_WAIT_MS = 100, FORK_WAIT_MS = 25, NAP_MS = 1, BROKEN_NAP_US = 10 };
 
 static struct gh_high_books *const high = &gh_profile_books.high;
 
 /* What this thread's fork was told; 0 for nothing. */
 static _Thread_local uint64_t bytes_at_fork;
 
+static bool is_absent(uint64_t token) {
+    return gh_bell_presence(token, GH_LOAD(high->marks.until_ms)) == GH_RECORDER_ABSENT;
+}
+
 /* False if the recorder is not there, or the time ran out. */
 // NOLINTNEXTLINE(readability-non-const-parameter): the atomic store does write to it
-static bool ask(uint64_t *asked, const uint64_t *answered, int longest_ms) {
+static bool ask(uint64_t *asked, const uint64_t *answered, uint64_t longest_ms) {
     uint64_t token = GH_LOAD(high->marks.token), before = GH_LOAD(*answered);
-    if (gh_bell_presence(token, GH_LOAD(high->marks.until_ms)) == GH_RECORDER_ABSENT)
+    if (is_absent(token))
         return false;
-    uint64_t deadline_ms = GH_MIN(gh_now_ms() + (uint64_t)longest_ms, GH_LOAD(high->marks.until_ms));
+    longest_ms += GH_LOAD(high->marks.patience_ms);
+    uint64_t deadline_ms = GH_MIN(gh_now_ms() + longest_ms, GH_LOAD(high->marks.until_ms));
     GH_STORE(*asked, before + 1);
     gh_bell_ring(token, answered);
-    for (int slept_ms = 0; GH_ACQUIRE(*answered) == before;) {
-        /* The count is for where the clock stands still. */
-        if (gh_now_ms() >= deadline_ms || slept_ms >= longest_ms)
+    /* The count is for where the clock stands still. */
+    for (uint64_t slept_us = 0; GH_ACQUIRE(*answered) == before;) {
+        if (gh_now_ms() >= deadline_ms || slept_us >= longest_ms * 1000 ||
+            (slept_us != 0 && is_absent(token)))
             return false;
-        slept_ms += gh_word_sleep(gh_bell_word(token, GH_BELL_ANSWER), NAP_MS) != 0 ? NAP_MS : 0;
+        long result = gh_word_sleep(gh_bell_word(token, GH_BELL_ANSWER), NAP_MS);
+        slept_us += result == -ETIMEDOUT ? NAP_MS * 1000 : BROKEN_NAP_US;
     }
     return true;
 }

@@ -199,10 +199,11 @@ struct gh_watched_block {
 
 /* What a recorder writes, in one piece. Levels are of the sampled live bytes, and 0 is none. */
 struct gh_high_marks {
-    uint64_t fall_bytes; /* tell of a high above this when it begins to be freed */
-    uint64_t rise_bytes; /* tell as soon as this is passed */
-    uint64_t token;      /* the recorder's, for base/bell_words.h */
-    uint64_t until_ms;   /* by gh_now_ms; after that the recorder counts as gone */
+    uint64_t fall_bytes;  /* tell of a high above this when it begins to be freed */
+    uint64_t rise_bytes;  /* tell as soon as this is passed */
+    uint64_t token;       /* the recorder's, for base/bell_words.h */
+    uint64_t until_ms;    /* by gh_now_ms; after that the recorder counts as gone */
+    uint64_t patience_ms; /* added to the longest wait, while the recorder makes its file */
     uint64_t answered;
 };
 

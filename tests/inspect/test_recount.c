@@ -18,6 +18,7 @@ enum { BALLAST_PAGES = 32768, PAGES = 64 };
 static struct gh_source source;
 static struct gh_lines lines;
 static struct gh_mappings exact, recounted, truth;
+static struct gh_residency residency;
 static size_t page_bytes;
 
 /* Between two pages that keep it from merging. */
@@ -49,12 +50,8 @@ static bool recount(void) {
 }
 
 static void read_smaps(void) {
-    struct gh_residency *residency =
-        mmap(NULL, sizeof *residency, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert_int_equal(gh_residency_open(residency, &source, &truth), 0);
-    gh_residency_close(residency);
     assert_int_equal(gh_mappings_read(&truth, &source, &lines, true), 0);
-    if (residency->method != GH_RESIDENCY_SCAN || truth.swap_bytes != 0)
+    if (residency.method != GH_RESIDENCY_SCAN || truth.swap_bytes != 0)
         skip();
     gh_recount_keep(&exact, &truth);
 }
@@ -108,15 +105,33 @@ static void a_file_that_is_mapped_twice_has_its_share(void **state) {
     expect_same(first, PAGES, 0);
 }
 
-static void a_file_that_is_mapped_again_is_counted_once(void **state) {
+static void guard_markers_are_not_swap(void **state) {
     (void)state;
-    int file = make_file(PAGES);
-    char *first = map_pages(PAGES, PROT_READ, MAP_SHARED, file);
-    read_pages(first, PAGES);
+    enum { GUARD_INSTALL = 102 };
     read_smaps();
-    char *second = map_pages(PAGES, PROT_READ, MAP_SHARED, file);
-    read_pages(second, PAGES);
-    expect_same(second, PAGES, 0);
+    char *start = map_anonymous(PAGES);
+    memset(start, 1, PAGES * page_bytes);
+    if (madvise(start, 3 * page_bytes, GUARD_INSTALL) != 0)
+        skip();
+    if (gh_guard_marker_below(&residency, (uintptr_t)start, (uintptr_t)start + PAGES * page_bytes) != 0)
+        expect_same(start, PAGES - 3, PAGES - 3);
+    else
+        assert_false(recount());
+    munmap(start, PAGES * page_bytes);
+}
+
+static void it_declines_a_file_whose_pages_lie_in_many_runs(void **state) {
+    (void)state;
+    enum { RUNS = 3000 };
+    char *start =
+        map_pages(2 * (size_t)RUNS, PROT_READ | PROT_WRITE, MAP_SHARED, make_file(2 * (size_t)RUNS));
+    madvise(start, 2 * page_bytes * RUNS, MADV_NOHUGEPAGE);
+    read_smaps();
+    for (size_t run = 0; run < RUNS; run++)
+        start[2 * run * page_bytes] = 1;
+    assert_false(recount());
+    read_smaps();
+    expect_same(start, RUNS, 0);
 }
 
 static void it_declines_while_a_fork_lives(void **state) {
@@ -132,7 +147,7 @@ static void it_declines_while_a_fork_lives(void **state) {
     assert_true(recount());
 }
 
-static void it_declines_when_many_shared_pages_are_new(void **state) {
+static void it_declines_when_many_shared_pages_come_or_go(void **state) {
     (void)state;
     int file = make_file(BALLAST_PAGES / 2);
     char *first = map_pages(BALLAST_PAGES / 2, PROT_READ, MAP_SHARED, file);
@@ -142,18 +157,25 @@ static void it_declines_when_many_shared_pages_are_new(void **state) {
     expect_same(first, BALLAST_PAGES / 2, 0);
     read_pages(second, BALLAST_PAGES / 2);
     assert_false(recount());
+    read_smaps();
+    assert_true(recount());
+    munmap(second, BALLAST_PAGES / 2 * page_bytes);
+    assert_false(recount());
 }
 
 int main(void) {
     page_bytes = (size_t)getpagesize();
     gh_source_of_process(&source, getpid());
+    if (gh_residency_open(&residency, &source, &truth) != 0)
+        return 1;
     /* So that the pages of libc, which other programs share, are a small part. */
     memset(map_anonymous(BALLAST_PAGES), 1, BALLAST_PAGES * page_bytes);
     const struct CMUnitTest tests[] = {cmocka_unit_test(anonymous_pages_come_and_go),
                                        cmocka_unit_test(a_write_takes_a_page_from_its_file),
                                        cmocka_unit_test(a_file_that_is_mapped_twice_has_its_share),
-                                       cmocka_unit_test(a_file_that_is_mapped_again_is_counted_once),
+                                       cmocka_unit_test(guard_markers_are_not_swap),
+                                       cmocka_unit_test(it_declines_a_file_whose_pages_lie_in_many_runs),
                                        cmocka_unit_test(it_declines_while_a_fork_lives),
-                                       cmocka_unit_test(it_declines_when_many_shared_pages_are_new)};
+                                       cmocka_unit_test(it_declines_when_many_shared_pages_come_or_go)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -102,3 +102,11 @@ def test_after_its_first_seconds_the_file_is_written_only_between_syncs(lab):
     calls = re.findall(r"^(\w+)\(\d+<[^>]*\.glassheap(-wal|-journal)?>", text, re.MULTILINE)
     letters = "".join(("ws" if log else "WS")["sync" in name] for name, log in calls)
     assert re.fullmatch("[wW]+(s[ws]*(?<=s)W+S[wS]*?)+", letters), letters
+
+
+def test_a_slow_disk_at_the_start_does_not_lose_the_peak(lab):
+    delay = ["strace", "-o", "trace", "-P", lab.path, "-e", "inject=pwrite64:delay_enter=1000000:when=1"]
+    result = lab.call([*delay, *lab.command("spike 40 exit 0")],
+                      env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+    assert result.returncode == 0 and "DELAYED" in (lab.folder / "trace").read_text(), result.stderr
+    assert lab.report()["rss"]["parts"]["heap_live"] >= 39 << 20

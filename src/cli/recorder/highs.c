@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "cli/recorder/recorder_state.h"
 
-enum { MARKS_LAST_MS = 60000 };
+enum { MARKS_LAST_MS = 60000, SLOW_DISK_MS = 3900 };
 
 /* Halfway to where the kernel would kill it, so that whoever fills the rest is seen doing so. */
 static uint64_t rise_mark(const struct gh_cgroup *cgroup, uint64_t live_bytes) {
@@ -23,6 +23,7 @@ void gh_target_set_marks(const struct gh_recorder *recorder, struct gh_target *t
     marks.answered = high.asked;
     marks.token = recorder->token;
     marks.until_ms = gh_now_ms() + MARKS_LAST_MS;
+    marks.patience_ms = recorder->writer == NULL ? SLOW_DISK_MS : 0;
     /* A reading on the way does not raise it: the blocks that it counted may not have been touched yet. */
     if (high.asked != high.marks.answered)
         marks.fall_bytes = gh_next_high(high.top_bytes);

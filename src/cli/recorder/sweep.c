@@ -104,7 +104,8 @@ void gh_sweep_after_reading(struct gh_recorder *recorder, const struct gh_snapsh
     bool is_alone = glance_at_tree(recorder) == 1;
     bool has_kin = gh_or_zero(snapshot->fork_shared_bytes) > GH_MAX(snapshot->pss_bytes / 25, GH_MIB);
     if (is_alone && !has_kin) {
-        struct gh_service_tick tick = gh_service_tick_of(snapshot, gh_now_ms() - recorder->started_ms);
+        struct gh_service_tick tick =
+            gh_service_tick_of(snapshot, snapshot->monotonic_ms - recorder->started_ms);
         gh_writer_add_service_tick(recorder->writer, &tick);
     } else if (is_alone || is_mark ||
                (occasion == GH_OCCASION_LAST_CHANCE && gh_pace_is_new_high(&recorder->service_pace) &&

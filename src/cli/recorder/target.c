@@ -316,6 +316,7 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
     bool is_mark = caller != NULL && caller->call == GH_CALL_MARK;
     bool is_exit = caller != NULL && caller->call == GH_CALL_EXIT;
     bool is_held = caller != NULL || (occasion == GH_OCCASION_LAST_CHANCE && gh_target_is_waiting(target));
+    bool is_taken = target->unstored != NULL;
     struct gh_snapshot *snapshot = collect(recorder, target, depth, caller, is_held);
     /* After an exec, the new program starts with a deep reading too. */
     if (snapshot != NULL && snapshot->depth != GH_DEPTH_DEEP && target->pace.deep_ms == 0)
@@ -331,7 +332,8 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
             gh_target_scan(target, snapshot, &scan);
         began_us += gh_thread_time_us() - sweep_us;
     }
-    reading.time_ms = gh_now_ms() - recorder->started_ms;
+    reading.time_ms =
+        (is_taken && snapshot != NULL ? snapshot->monotonic_ms : gh_now_ms()) - recorder->started_ms;
     if (reading.snapshot != NULL && reading.snapshot->rss.high_water_bytes != target->glance.high_water_bytes)
         keep_glance(target, gh_glance_at(target->pid, target->sizes_file));
     bool is_kept = caller != NULL || (occasion == GH_OCCASION_LAST_CHANCE && !gh_target_is_waiting(target));
