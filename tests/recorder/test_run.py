@@ -179,7 +179,7 @@ def test_a_peak_that_no_reading_saw_is_not_claimed(lab):
     # A program that ends before the recorder is back at its post does not wait for it.
     lab.wait_for("SELECT 1 FROM processes WHERE high_water_bytes >= ?", 100 << 20)
     summary = run.communicate(b"\n", timeout=LIMIT_SECONDS)[1].decode()
-    assert "at its largest reading (the peak was higher)" in summary and "at its peak" not in summary
+    assert "at its largest deep reading (the peak was higher)" in summary and "at its peak" not in summary
 
 
 def test_brief_children_are_not_read_one_by_one(lab):

@@ -101,6 +101,16 @@ class Terminal:
         self.screen = self.screen.partition(expected)[2]
 
 
+def test_a_key_that_comes_before_the_command_is_started_reaches_it(lab):
+    terminal = Terminal(lab)
+    delay = ["env", "ASAN_OPTIONS=detect_leaks=0", "strace", "-o", "trace", "-e", "trace=pipe2",
+             "-e", "inject=pipe2:delay_enter=1000000:when=1"]
+    terminal.type(shlex.join(map(str, [*delay, *lab.command(["sleep", "1000"])])) + "\n", "1000")
+    eventually(lambda: (lab.folder / "trace").exists() and "pipe2" in (lab.folder / "trace").read_text())
+    terminal.type("\x03", "SIGINT")
+    os.close(terminal.master)
+
+
 def test_job_control_in_a_shell(lab):
     terminal = Terminal(lab)
     script = "test -t 0 && echo on-$((1+1))-tty; read line; echo got-$line; read line"

@@ -107,6 +107,15 @@ def test_a_process_that_the_sum_found_ending_has_no_row(lab):
     assert pids_in_rows() == lab.column("SELECT pid FROM processes WHERE is_root")
 
 
+def test_the_processes_of_the_sum_that_have_no_row_are_counted(lab):
+    lab.run("fork hold 16 mark born end reap mark late")
+    with contextlib.closing(sqlite3.connect(lab.path)) as database, database:
+        database.execute("UPDATE service_ticks SET processes = 12")
+    opening = text(lab, "--at", "late").partition(" more\n")[0].splitlines()
+    rows = [line for line in opening if re.search(r"iB +\d+ +\S", line)]
+    assert "(12 processes)" in opening[0] and rows and opening[-1] == f"  and {12 - len(rows)}"
+
+
 def test_a_finding_has_the_figures_of_the_moment_shown(lab):
     steps = "spill 2 sleep 100 "
     lab.run(f"{steps * 10} mark early {steps * 40}", "--sample-bytes", "1")

@@ -94,7 +94,9 @@ char *gh_growth_title(const char *subject, double bytes_per_ms, uint64_t held_by
 }
 
 char *gh_growth_evidence(const struct gh_curve *curve, const struct gh_growth *growth) {
-    const char *end = growth->is_in_steps ? "" : ", and was still rising at the last reading";
+    const struct gh_curve_point *last = &curve->points[curve->count - 1];
+    bool is_rising = !growth->is_in_steps && last->bytes > last[-1].bytes;
+    const char *end = is_rising ? ", and was still rising at the last reading" : "";
     if (growth->stopped_with_the_work)
         end = ", and stopped only when the process went idle";
     else if (growth->was_freed_at_the_end)

@@ -7,9 +7,14 @@ static void *already_said(struct gh_view_error *error) {
     return NULL;
 }
 
+static const char *problem_words(enum gh_inspect_error problem) {
+    if (problem == GH_INSPECT_DEAD)
+        return "it ended before it could be read";
+    return problem == GH_INSPECT_OK ? NULL : gh_inspect_error_names[problem].meaning;
+}
+
 static struct gh_view_process process_of(const struct gh_recorded_process *recorded) {
     uint64_t status = recorded->ending == GH_ENDING_SIGNAL ? recorded->signal : recorded->exit_status;
-    bool was_read = recorded->problem == GH_INSPECT_OK;
     return (struct gh_view_process){.id = (int64_t)recorded->id,
                                     .pid = recorded->pid,
                                     .parent_pid = recorded->parent_pid,
@@ -25,8 +30,7 @@ static struct gh_view_process process_of(const struct gh_recorded_process *recor
                                     .ending = recorded->ending,
                                     .status = gh_is_measured(status) ? (int)status : -1,
                                     .oom_killed = recorded->oom_killed,
-                                    .unreadable =
-                                        was_read ? NULL : gh_inspect_error_names[recorded->problem].meaning};
+                                    .unreadable = problem_words(recorded->problem)};
 }
 
 bool gh_recorded_open(struct gh_viewer *viewer, struct gh_view_error *error) {
@@ -190,7 +194,7 @@ const struct gh_view *gh_viewer_load(struct gh_viewer *viewer, const struct gh_v
     if (moment_index >= timeline->moment_count)
         return gh_view_refuse(error, "%s has no snapshot of %s (pid %d): %s", viewer->path, process->name,
                               process->pid,
-                              process->unreadable ? process->unreadable : "it ended before it could be read");
+                              process->unreadable ? process->unreadable : problem_words(GH_INSPECT_DEAD));
     if (!load(&viewer->current, viewer, moment_index))
         return already_said(error);
     viewer->current.view.speaks_for_run = speaks_for_run;

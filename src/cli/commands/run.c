@@ -240,6 +240,7 @@ static int run_recorded(struct launch *launch, int *wait_status) {
         launch->relay = NULL;
         return run_unrecorded(launch, &supervisor);
     }
+    gh_supervisor_note_early_signals(&supervisor);
     int failure = await_exec(launch, failures, child);
     if (failure != 0) {
         gh_recorder_discard(recorder);

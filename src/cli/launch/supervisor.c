@@ -29,6 +29,10 @@ bool gh_supervisor_prepare(struct gh_supervisor *supervisor) {
            pipe2(supervisor->endings, O_CLOEXEC | O_NONBLOCK) == 0;
 }
 
+void gh_supervisor_note_early_signals(struct gh_supervisor *supervisor) {
+    sigpending(&supervisor->early);
+}
+
 void gh_supervisor_restore_signals(const struct gh_supervisor *supervisor) {
     sigaction(SIGCHLD, &supervisor->original_child_action, NULL);
     syscall(SYS_rt_sigaction, SET_ID_SIGNAL, supervisor->original_set_id_action, NULL, KERNEL_MASK_BYTES);
@@ -142,6 +146,8 @@ static void take_signal(struct gh_supervisor *supervisor, const siginfo_t *info)
     if (signal == SIGXCPU && info->si_code == SI_KERNEL)
         return;
     bool group_has_it = gh_witness_saw(&supervisor->witness, signal) || comes_from_terminal(info);
+    group_has_it &= sigismember(&supervisor->early, signal) != 1;
+    sigdelset(&supervisor->early, signal);
     if (is_stop_signal(signal) || signal == SIGCONT)
         supervisor->stop_request = signal == SIGCONT ? 0 : signal;
     if (!supervisor->child_has_ended)

@@ -16,6 +16,7 @@ struct gh_supervisor {
     struct sigaction original_child_action;
     unsigned long original_set_id_action[4]; /* as the kernel has it */
 
+    sigset_t early; /* may have come to the group before the child was in it */
     pid_t child;
     bool follow;
     struct gh_witness witness;
@@ -39,6 +40,8 @@ struct gh_child_end {
 bool gh_supervisor_prepare(struct gh_supervisor *supervisor);
 /* In the child, before exec. */
 void gh_supervisor_restore_signals(const struct gh_supervisor *supervisor);
+/* As soon as there is a child. These are passed on in any case: it has had no time to set a handler. */
+void gh_supervisor_note_early_signals(struct gh_supervisor *supervisor);
 /* Undoes gh_supervisor_prepare, before an exec in this process. */
 void gh_supervisor_cancel(const struct gh_supervisor *supervisor);
 /* If no thread can be had, it supervises before it returns, and nothing is recorded meanwhile. */

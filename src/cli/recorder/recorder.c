@@ -129,8 +129,10 @@ const char *gh_recorder_path(const struct gh_recorder *recorder) {
 
 void gh_recorder_set_root(struct gh_recorder *recorder, pid_t root, pid_t helper, bool expects_library) {
     struct gh_process_status status = {.parent = getpid()};
-    if (!gh_process_status(root, &status))
+    /* One that was just started may still have our name, and look forked. */
+    if (!gh_process_status(root, &status) || recorder->starts_root)
         gh_format(status.name, sizeof status.name, "%s", recorder->name);
+    status.is_forked &= !recorder->starts_root;
     struct gh_target *target = gh_target_add(recorder, root, &status);
     target->is_root = true;
     /* With the library, it calls as soon as it is loaded. */

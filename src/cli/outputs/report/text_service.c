@@ -92,8 +92,11 @@ void gh_print_service(FILE *out, const struct gh_service *service, size_t limit)
                 member->process->pid, gh_is_master(service, member->process) ? "(parent) " : "", title);
         free(title);
     }
-    if (service->member_count > limit)
-        fprintf(out, "  and %zu more\n", service->member_count - limit);
+    /* The sum also counts those that were not read by themselves. */
+    uint64_t all = GH_MAX(service->member_count, gh_or_zero(service->sum.processes));
+    uint64_t left_out = all - GH_MIN(service->member_count, limit);
+    if (service->member_count > 0 && left_out > 0)
+        fprintf(out, "  and %s more\n", gh_count_words(left_out).text);
 }
 
 void gh_print_notes(FILE *out, const struct gh_service *service) {
