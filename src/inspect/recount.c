@@ -47,8 +47,7 @@ static void carry_over(struct gh_mapping *mapping, const struct gh_mapping *earl
 static bool recount_file(struct recount *recount, struct gh_mapping *mapping) {
     const struct gh_mapping *earlier = find_earlier(recount->exact, mapping);
     recount->doubtful_bytes -= earlier->shared_bytes;
-    /* Nobody writes to what the loader has relocated and sealed. So a fork shares it for as long as it lives.
-     */
+    /* Nobody writes to what the loader has relocated and sealed, so any fork that lives shares it. */
     bool is_witness = !recount->has_witness && !mapping->writable && earlier->anonymous_bytes != 0;
     /* A write makes a page anonymous, and changes no size. */
     bool may_be_unchanged = earlier->end != 0 && !is_witness && (!mapping->writable || mapping->shared);
