@@ -40,7 +40,11 @@ def recorded_sums(glassheap, recording, *command):
 @pytest.mark.parametrize("threads", [0, 2])
 def test_the_sum_does_not_dip_while_a_worker_ends(glassheap, tmp_path, threads):
     job = START + WORKERS.format(threads=threads)
-    sums = recorded_sums(glassheap, tmp_path / "job", "/usr/bin/python3", "-c", job)
+    sums = []
+    # How many a run has depends on the machine's speed.
+    for run in range(5):
+        if len(sums) < 50:
+            sums += recorded_sums(glassheap, tmp_path / f"job{run}", "/usr/bin/python3", "-c", job)
     assert len(sums) >= 50
     assert [pss >> 20 for pss in sums if pss < HELD_BYTES] == []
 
