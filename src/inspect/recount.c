@@ -17,7 +17,8 @@ struct recount {
 };
 
 void gh_recount_keep(struct gh_mappings *exact, const struct gh_mappings *mappings) {
-    bool is_of_use = mappings->fork_shared_bytes + mappings->swap_bytes + mappings->hugetlb_bytes == 0;
+    bool is_of_use = gh_mappings_count(mappings) != 0 &&
+                     mappings->fork_shared_bytes + mappings->swap_bytes + mappings->hugetlb_bytes == 0;
     if (is_of_use && gh_buffer_resize(&exact->list, mappings->list.used_bytes))
         memcpy(exact->list.data, mappings->list.data, mappings->list.used_bytes);
     else
