@@ -283,6 +283,14 @@ static void charge_site(const struct walk *walk, const struct gh_mapping_site *t
     site->allocated_samples += totals->samples;
 }
 
+/* The split looked at the pages earlier, and a running program has moved on since. */
+static void make_parts_of_rows(struct gh_snapshot *snapshot) {
+    uint64_t *parts = snapshot->rss.parts;
+    parts[GH_PART_STACKS] = parts[GH_PART_FILES] = parts[GH_PART_SHARED] = parts[GH_PART_OTHER_ANONYMOUS] = 0;
+    for (size_t i = 0; i < snapshot->mapping_row_count; i++)
+        parts[snapshot->mapping_rows[i].part] += snapshot->mapping_rows[i].resident_bytes;
+}
+
 bool gh_regions_charge(struct gh_region_reader *reader, const struct gh_buffer *claims,
                        struct gh_residency *residency, struct gh_snapshot *snapshot) {
     const struct gh_mappings *mappings = residency->mappings;
@@ -316,6 +324,7 @@ bool gh_regions_charge(struct gh_region_reader *reader, const struct gh_buffer *
         return false;
     snapshot->mapping_rows = reader->rows.data;
     snapshot->mapping_row_count = GH_BUFFER_COUNT(reader->rows, struct gh_mapping_row);
+    make_parts_of_rows(snapshot);
     return true;
 }
 

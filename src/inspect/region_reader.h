@@ -23,8 +23,8 @@ struct gh_region_reader {
  * that of the profile's books. False if there is no memory. */
 bool gh_regions_read(struct gh_region_reader *reader, const struct gh_source *source, uintptr_t address,
                      uint64_t generation);
-/* Fills the snapshot's rows, and adds the mappings to its sites, which must just have been read. `claims` are
- * settled. False if there is no memory. */
+/* Fills the snapshot's rows and the parts that they make up, and adds the mappings to its sites, which must
+ * just have been read. `claims` are settled. False if there is no memory. */
 bool gh_regions_charge(struct gh_region_reader *reader, const struct gh_buffer *claims,
                        struct gh_residency *residency, struct gh_snapshot *snapshot);
 void gh_region_reader_free(struct gh_region_reader *reader);

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <glassheap.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -106,6 +107,23 @@ SCENARIO(every_kind) {
     CHECK(munmap(touched(unmapped(NULL), 5 * MIB), 5 * MIB) == 0);
     CHECK(syscall(SYS_munmap, touched(unmapped_raw(NULL), 6 * MIB), 6 * MIB) == 0);
     hold();
+}
+
+static void *park(void *unused) {
+    hold();
+    return unused;
+}
+
+/* Pages come and go all the time, in a mapping that also holds a thread's stack. */
+SCENARIO(restless) {
+    char *guard = mmap(NULL, 9 * MIB, PROT_NONE, ANONYMOUS, -1, 0), *stack = guard + MIB;
+    CHECK(guard != MAP_FAILED && mprotect(stack, 8 * MIB, WRITABLE) == 0);
+    pthread_attr_t attributes;
+    pthread_t thread;
+    CHECK(pthread_attr_init(&attributes) == 0 && pthread_attr_setstack(&attributes, stack, MIB) == 0);
+    CHECK(pthread_create(&thread, &attributes, park, NULL) == 0);
+    for (;;)
+        CHECK(madvise(memset(stack + MIB, 1, 7 * MIB), 7 * MIB, MADV_DONTNEED) == 0);
 }
 
 /* The parent keeps 16 MiB of its own and 3 MiB that are shared, and each of two children adds 1 MiB. */

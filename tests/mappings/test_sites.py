@@ -65,6 +65,12 @@ def test_every_kind_of_call(held):
     assert resident == sorted(resident, reverse=True)
 
 
+def test_the_rows_of_a_busy_program_add_up(cli, program):
+    with cli.live(program("mappings_known"), "restless", options="") as pid:
+        for _ in range(10):
+            assert_rows_add_up(cli.json("report", pid))
+
+
 def test_what_no_site_mapped_has_the_kernels_name(held):
     cli, pid = held
     rows = [row for row in cli.json("report", pid)["mappings"] if row["site"] is None]
