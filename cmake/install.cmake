@@ -63,7 +63,12 @@ endif()
 target_link_options(gh_launcher PRIVATE -static -s)
 set_target_properties(gh_launcher PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GH_GENERATED})
 set(CPACK_GH_LAUNCHER ${GH_GENERATED}/gh_launcher)
-set(CPACK_GH_LOADED_LATER ${GH_HTTP_LIBDIR}/libmicrohttpd.so.12
+set(CPACK_GH_LOADED_LATER ${GH_DEFERRED_sqlite3_LIBDIR}/libsqlite3.so.0
+                          ${GH_DEFERRED_libdw_LIBDIR}/libdw.so.1
+                          ${GH_DEFERRED_jansson_LIBDIR}/libjansson.so.4
+                          ${GH_DEFERRED_libdeflate_LIBDIR}/libdeflate.so.0
+                          ${GH_DEFERRED_liblzma_LIBDIR}/liblzma.so.5
+                          ${GH_HTTP_LIBDIR}/libmicrohttpd.so.12
                           ${GH_CAPSTONE_LIBDIR}/libcapstone.so.${GH_CAPSTONE_MAJOR}
                           ${GH_CURSES_LIBDIR}/libncursesw.so.6
                           ${GH_ZSTD_LINK_LIBRARIES}.1
@@ -85,7 +90,8 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # Loaded later, where the scan does not see them.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS
-    "libmicrohttpd12, libcapstone${GH_CAPSTONE_MAJOR}, libncursesw6, libzstd1, liblz4-1")
+string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS
+       "libsqlite3-0 (>= 3.36.0)" "libdw1 (>= 0.171)" "libjansson4 (>= 2.14)" libdeflate0 liblzma5
+       libmicrohttpd12 libcapstone${GH_CAPSTONE_MAJOR} libncursesw6 libzstd1 liblz4-1)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gcc | clang, lld, bash-completion, libdebuginfod1")
 include(CPack)

@@ -188,7 +188,8 @@ def test_brief_children_are_not_read_one_by_one(lab):
 
 
 def test_the_libraries_of_other_commands_are_not_loaded(lab):
-    loaded = lab.run(["sh", "-c", "cat /proc/$PPID/maps"]).stdout
+    loaded = lab.run(["sh", "-c", "until grep -q libsqlite3 /proc/$PPID/maps; do sleep 0.1; done; sleep 0.3;"
+                                  "cat /proc/$PPID/maps"]).stdout
     assert "libsqlite3" in loaded
     others = "libmicrohttpd", "libgnutls", "libcapstone", "libncurses", "liblz4"
     assert not any(name in loaded for name in others)

@@ -1,5 +1,6 @@
 /* Picks the command that the first argument names. */
 #include "cli/commands/command.h"
+#include "cli/common/deferred.h"
 
 #include <errno.h>
 
@@ -47,7 +48,12 @@ static int dispatch(int count, char **arguments) {
         return GH_EXIT_OK;
     }
     const struct gh_command *command = find_command(name);
-    return command != NULL ? gh_command_invoke(command, count, arguments) : refuse_command(name);
+    if (command == NULL)
+        return refuse_command(name);
+    /* The recorder loads them. */
+    if (command != &gh_run_command && !gh_load_deferred())
+        return GH_EXIT_FAILURE;
+    return gh_command_invoke(command, count, arguments);
 }
 
 int main(int argc, char **argv) {

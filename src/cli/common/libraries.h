@@ -15,5 +15,9 @@ struct gh_library_function {
 
 /* Sets the pointers. Gives NULL, or what is wrong, which lasts until the next call. */
 const char *gh_load_library(const char *file, const struct gh_library_function *functions, size_t count);
+/* With the entries in place of the array. */
+#define GH_LOAD_LIBRARY(file, ...)                                           \
+    gh_load_library(file, (const struct gh_library_function[]){__VA_ARGS__}, \
+                    GH_COUNT_OF(((const struct gh_library_function[]){__VA_ARGS__})))
 
 #endif

@@ -197,6 +197,11 @@ void gh_supervisor_join(struct gh_supervisor *supervisor) {
 }
 
 int gh_end_like(int wait_status) {
+#ifndef __SANITIZE_ADDRESS__
+    /* Whoever waits for the command would wait for the destructors of each library. */
+    if (!WIFSIGNALED(wait_status) && fflush(NULL) == 0)
+        _exit(WEXITSTATUS(wait_status));
+#endif
     if (!WIFSIGNALED(wait_status))
         return WEXITSTATUS(wait_status);
     /* The command's core file is the one that is wanted. */

@@ -212,7 +212,7 @@ void gh_answer_calls(struct gh_recorder *recorder, bool has_rung) {
     }
     bool has_queue = gh_bell_has_sleeper(recorder->bell, GH_BELL_QUEUE);
     if (recorder->is_writing && (is_unexplained || has_queue) && gh_search_may_find(recorder)) {
-        gh_search_processes(recorder, true);
+        gh_search_processes(recorder);
         answer_targets(recorder, true);
         gh_answer_highs(recorder);
     } else if (has_queue) {

@@ -61,12 +61,17 @@ struct gh_partner *gh_partner_open(void) {
     return &worker->partner;
 }
 
-void gh_partner_close(struct gh_partner *partner) {
+void gh_partner_dismiss(struct gh_partner *partner) {
     struct worker *worker = (struct worker *)partner;
     pthread_mutex_lock(&worker->lock);
     worker->closing = true;
     pthread_mutex_unlock(&worker->lock);
     pthread_cond_signal(&worker->changed);
+}
+
+void gh_partner_close(struct gh_partner *partner) {
+    struct worker *worker = (struct worker *)partner;
+    gh_partner_dismiss(partner);
     if (worker->has_thread)
         pthread_join(worker->thread, NULL);
     free(worker);

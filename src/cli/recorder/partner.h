@@ -7,6 +7,8 @@
 /* A job that the thread has not begun by the time it is needed is done by the caller, as is every job if no
  * thread can be started. */
 struct gh_partner *gh_partner_open(void);
+/* Its thread ends, and nobody waits for that. */
+void gh_partner_dismiss(struct gh_partner *partner);
 void gh_partner_close(struct gh_partner *partner);
 /* The CPU time of the jobs that the thread has done since the last call. */
 uint64_t gh_partner_take_cost_us(struct gh_partner *partner);

@@ -1,5 +1,6 @@
 /* The recorder's loop. */
 #include "base/clock.h"
+#include "cli/common/deferred.h"
 #include "cli/probes/fields/fields.h"
 #include "cli/recorder/recorder_state.h"
 #include "cli/recording/symbolize.h"
@@ -27,6 +28,7 @@ enum {
 static void free_recorder(struct gh_recorder *recorder) {
     while (!TAILQ_EMPTY(&recorder->targets))
         gh_target_free(recorder, TAILQ_FIRST(&recorder->targets));
+    gh_collector_close(recorder->spent);
     if (recorder->stacks != NULL)
         gh_stacks_close(recorder->stacks);
     gh_lookout_close(recorder->lookout);
@@ -63,6 +65,11 @@ bool gh_recorder_start_writing(struct gh_recorder *recorder) {
     struct gh_target *root = TAILQ_FIRST(&recorder->targets);
     if (root != NULL && recorder->awaits_start)
         gh_answer_start(recorder, root);
+    if (!gh_load_deferred()) {
+        gh_recorder_discard(recorder);
+        return false;
+    }
+    recorder->stacks = gh_stacks_open(recorder->options.tell_crash);
     gethostname(recorder->host, sizeof recorder->host - 1);
     struct gh_recording_info info = {.version = GH_VERSION,
                                      .command = recorder->command,
@@ -95,7 +102,6 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
                                      .lookout = gh_lookout_open(),
                                      .partner = gh_partner_open(),
                                      .supplier = options->guards_all ? gh_supplier_open() : NULL,
-                                     .system_oom_kills = gh_system_oom_kills(),
                                      .bell = gh_bell_open(options->library)};
     TAILQ_INIT(&recorder->targets);
     recorder->token = gh_bell_token(recorder->bell);
@@ -103,10 +109,7 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
         free_recorder(recorder);
         return NULL;
     }
-    recorder->stacks = gh_stacks_open(options->tell_crash);
     recorder->newest_id_file = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC);
-    if (starts_root)
-        gh_search_processes(recorder, false);
     gh_bell_await_post(recorder->bell);
     struct timespec now = {0};
     clock_gettime(CLOCK_REALTIME, &now);
@@ -140,6 +143,9 @@ void gh_recorder_set_root(struct gh_recorder *recorder, pid_t root, pid_t helper
     target->pace.first_reading_ms = target->pace.found_ms + (recorder->awaits_start ? START_CALL_MS : 0);
     recorder->root = root;
     recorder->helper = helper;
+    recorder->system_oom_kills = gh_system_oom_kills();
+    if (recorder->starts_root)
+        gh_note_strangers(recorder);
 }
 
 static uint64_t elapsed_ms(const struct gh_recorder *recorder) {
@@ -151,7 +157,7 @@ static void search_if_due(struct gh_recorder *recorder) {
         return;
     uint64_t rest_ms = 0;
     if (gh_search_may_find(recorder)) {
-        gh_search_processes(recorder, true);
+        gh_search_processes(recorder);
         rest_ms = recorder->search_us * SEARCH_REST / 1000;
     }
     recorder->next_search_ms = gh_now_ms() + GH_MIN(GH_MAX(rest_ms, SEARCH_MS), STATUS_WAIT_MS / 2);
@@ -185,6 +191,8 @@ static uint64_t glance_gap_ms(const struct gh_recorder *recorder) {
 }
 
 bool gh_recorder_step(struct gh_recorder *recorder, int descriptor) {
+    gh_collector_close(recorder->spent);
+    recorder->spent = NULL;
     uint64_t gap_ms = recorder->budget.process_count != 0 ? glance_gap_ms(recorder) : GLANCE_MS;
     if (gh_now_ms() >= recorder->glanced_ms + gap_ms) {
         recorder->glanced_ms = gh_now_ms();
@@ -229,7 +237,7 @@ bool gh_recorder_has_work(struct gh_recorder *recorder) {
     /* The last process may have left a daemon behind since the last search. */
     for (int pass = 0; pass < 2 && recorder->is_writing; pass++) {
         if (pass > 0)
-            gh_search_processes(recorder, true);
+            gh_search_processes(recorder);
         const struct gh_target *target = NULL;
         TAILQ_FOREACH(target, &recorder->targets, link) {
             if (target->gone_ms == 0)
@@ -259,7 +267,7 @@ static void wait_for_symbols(struct gh_recorder *recorder, uint64_t time_ms) {
 
 static void remove_targets(struct gh_recorder *recorder) {
     if (recorder->is_writing)
-        gh_search_processes(recorder, true);
+        gh_search_processes(recorder);
     /* All are read before any is removed, so that each sum over the tree is whole. */
     struct gh_target *target = NULL;
     TAILQ_FOREACH(target, &recorder->targets, link) {
@@ -275,7 +283,9 @@ static void remove_targets(struct gh_recorder *recorder) {
 bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(const char *path, FILE *out)) {
     gh_answer_calls(recorder, gh_bell_take(recorder->bell));
     remove_targets(recorder);
+    /* The process's end would wait for each thread that is left. */
     gh_bell_leave(recorder->bell);
+    gh_partner_dismiss(recorder->partner);
     gh_supplier_close(recorder->supplier);
     uint64_t time_ms = elapsed_ms(recorder);
     /* Only a further one ends the wait for symbols. */

@@ -97,6 +97,7 @@ struct gh_recorder {
     bool has_seen_call, has_closed_target;
 
     TAILQ_HEAD(, gh_target) targets;
+    struct gh_collector *spent;  /* of the last that ended; the next step closes it, if there is one */
     struct gh_pid_list searched; /* all processes of the machine at the last search, in order */
     uint64_t searched_ms, search_us, newest_id, searches_left;
     uint64_t listed_ms, listed_id; /* when /proc was last listed, and the newest id then */
@@ -207,8 +208,10 @@ struct gh_target *gh_target_adopt(struct gh_recorder *recorder, pid_t pid);
 bool gh_search_may_find(struct gh_recorder *recorder);
 /* Adds the forked processes of the tree that are no targets yet. */
 void gh_list_unmet(struct gh_recorder *recorder, struct gh_pid_list *list);
-/* Lists the machine's processes. With `adopt`, those that are new and of the tree become targets. */
-void gh_search_processes(struct gh_recorder *recorder, bool adopt);
+/* Spares later searches the processes that were there before the root, which has just been started. */
+void gh_note_strangers(struct gh_recorder *recorder);
+/* Lists the machine's processes. Those that are new and of the tree become targets. */
+void gh_search_processes(struct gh_recorder *recorder);
 
 /* ---- output.c ---- */
 

@@ -125,6 +125,22 @@ static uint64_t list_processes(struct gh_recorder *recorder, struct gh_pid_list 
     return 0;
 }
 
+void gh_note_strangers(struct gh_recorder *recorder) {
+    struct gh_pid_list *list = &recorder->searched;
+    list_all(list);
+    pid_t root = recorder->root, newest = (pid_t)newest_id(recorder);
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        pid_t pid = list->items[i];
+        /* Ids go round. */
+        if (root <= newest ? pid < root || pid > newest : pid < root && pid > newest)
+            list->items[kept++] = pid;
+    }
+    list->count = kept;
+    recorder->listed_id = root <= newest ? (uint64_t)root : 0;
+    recorder->searched_ms = recorder->listed_ms = gh_now_ms();
+}
+
 /* `at` starts at 0, and the ids that are asked about rise. */
 static bool was_searched(const struct gh_recorder *recorder, size_t *at, pid_t pid) {
     const struct gh_pid_list *before = &recorder->searched;
@@ -152,13 +168,13 @@ void gh_list_unmet(struct gh_recorder *recorder, struct gh_pid_list *list) {
 
 /* Only new processes are looked at. The time for taking in the tree's own is not the search's: a rest for it
  * would hide the sibling that comes next. */
-void gh_search_processes(struct gh_recorder *recorder, bool adopt) {
+void gh_search_processes(struct gh_recorder *recorder) {
     uint64_t began_us = gh_thread_time_us(), adopting_us = 0;
     struct gh_pid_list now = {0};
     uint64_t listed_id = list_processes(recorder, &now);
     if (now.count == 0)
         return;
-    for (size_t i = 0, at = 0; adopt && i < now.count; i++) {
+    for (size_t i = 0, at = 0; i < now.count; i++) {
         if (was_searched(recorder, &at, now.items[i]))
             continue;
         uint64_t found_us = gh_thread_time_us();

@@ -143,14 +143,17 @@ struct gh_stacks *gh_stacks_open(gh_crash_listener *tell_crash) {
     return stacks;
 }
 
-void gh_stacks_close(struct gh_stacks *stacks) {
+static void dismiss_worker(struct gh_stacks *stacks) {
     pthread_mutex_lock(&stacks->lock);
-    bool is_busy = stacks->queued_sites != 0;
     stacks->closing = true;
     pthread_cond_broadcast(&stacks->changed);
     pthread_mutex_unlock(&stacks->lock);
+}
+
+void gh_stacks_close(struct gh_stacks *stacks) {
+    dismiss_worker(stacks);
     /* The user would not wait for the worker, so it ends with the process. */
-    if (is_busy)
+    if (stacks->queued_sites != 0)
         return;
     if (stacks->has_worker)
         pthread_join(stacks->worker, NULL);
@@ -353,6 +356,7 @@ static void update_frame(void *writer, const struct gh_frame *frame) {
 bool gh_stacks_finish(struct gh_stacks *stacks, struct gh_writer *writer) {
     if (stacks->queued_sites != 0)
         return false;
+    dismiss_worker(stacks);
     pthread_mutex_lock(&stacks->symbols_lock);
     gh_symbols_read_maps(stacks->symbols, true);
     gh_symbols_rename(stacks->symbols, update_frame, writer);

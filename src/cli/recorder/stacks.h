@@ -30,7 +30,8 @@ void gh_stacks_add(struct gh_stacks *stacks, struct gh_writer *writer, uint64_t 
 void gh_stacks_tidy(struct gh_stacks *stacks);
 /* Writes what is done and what gets done, for `wait_ms` or a short while. Gives how many sites remain. */
 size_t gh_stacks_store(struct gh_stacks *stacks, struct gh_writer *writer, uint64_t wait_ms);
-/* Names generated code from the perf maps as they are at the end. False if sites remain. */
+/* Names generated code from the perf maps as they are at the end, after which no stack may be added. False if
+ * sites remain. */
 bool gh_stacks_finish(struct gh_stacks *stacks, struct gh_writer *writer);
 
 #endif

@@ -427,8 +427,8 @@ void gh_target_free(struct gh_recorder *recorder, struct gh_target *target) {
     gh_pace_leave(&recorder->budget, &target->pace);
     if (target->cold != NULL)
         gh_cold_close(target->cold);
-    if (target->collector != NULL)
-        gh_collector_close(target->collector);
+    gh_collector_close(recorder->spent);
+    recorder->spent = target->collector;
     if (target->end_file >= 0)
         close(target->end_file);
     if (target->sizes_file >= 0)

@@ -85,7 +85,7 @@ bool gh_writer_close(struct gh_writer *writer, uint64_t time_ms) {
     /* Without a log, the file opens from read-only places. This fails while a reader has it open; the last
      * one to close it then folds the log in. */
     sqlite3_exec(writer->database.handle, "ROLLBACK", NULL, NULL, NULL);
-    sqlite3_exec(writer->database.handle, "PRAGMA journal_mode = DELETE", NULL, NULL, NULL);
+    sqlite3_exec(writer->database.handle, "PRAGMA journal_mode = MEMORY", NULL, NULL, NULL);
     free_writer(writer);
     return complete;
 }

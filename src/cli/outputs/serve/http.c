@@ -7,8 +7,7 @@ struct gh_http gh_http;
 
 bool gh_http_load(void) {
 #define ENTRY(name) {"MHD_" #name, (void **)&gh_http.name},
-    static const struct gh_library_function functions[] = {GH_HTTP_FUNCTIONS(ENTRY)};
-    const char *problem = gh_load_library("libmicrohttpd.so.12", functions, GH_COUNT_OF(functions));
+    const char *problem = GH_LOAD_LIBRARY("libmicrohttpd.so.12", GH_HTTP_FUNCTIONS(ENTRY));
     if (problem != NULL)
         gh_say("cannot load the HTTP server: %s; install libmicrohttpd", problem);
     return problem == NULL;

@@ -25,8 +25,7 @@ static bool has_unicode;
 
 static bool load_curses(void) {
 #define ENTRY(name) {#name, (void **)&curses.name},
-    static const struct gh_library_function functions[] = {CURSES_FUNCTIONS(ENTRY) ENTRY(stdscr)};
-    const char *problem = gh_load_library("libncursesw.so.6", functions, GH_COUNT_OF(functions));
+    const char *problem = GH_LOAD_LIBRARY("libncursesw.so.6", CURSES_FUNCTIONS(ENTRY) ENTRY(stdscr));
     if (problem != NULL)
         gh_say("cannot draw on the terminal: %s; install ncurses, or use `glassheap report`", problem);
     return problem == NULL;

@@ -87,8 +87,7 @@ static bool step_xz(struct decoder *decoder, struct window *in, struct window *o
 }
 
 static const char *begin_zstd(struct decoder *decoder) {
-    static const struct gh_library_function functions[] = {ZSTD_FUNCTIONS(ENTRY)};
-    const char *problem = gh_load_library("libzstd.so.1", functions, GH_COUNT_OF(functions));
+    const char *problem = GH_LOAD_LIBRARY("libzstd.so.1", ZSTD_FUNCTIONS(ENTRY));
     if (problem)
         return problem;
     decoder->zstd = later.ZSTD_createDCtx();
@@ -106,8 +105,7 @@ static bool step_zstd(struct decoder *decoder, struct window *in, struct window 
 }
 
 static const char *begin_lz4(struct decoder *decoder) {
-    static const struct gh_library_function functions[] = {LZ4_FUNCTIONS(ENTRY)};
-    const char *problem = gh_load_library("liblz4.so.1", functions, GH_COUNT_OF(functions));
+    const char *problem = GH_LOAD_LIBRARY("liblz4.so.1", LZ4_FUNCTIONS(ENTRY));
     return problem ? problem
                    : check_memory(!later.LZ4F_isError(
                          later.LZ4F_createDecompressionContext(&decoder->lz4, LZ4F_VERSION)));

@@ -2,6 +2,7 @@
 #ifndef GH_CLI_PROBES_FIELDS_DECODING_H
 #define GH_CLI_PROBES_FIELDS_DECODING_H
 
+#include "cli/common/libraries.h"
 #include "cli/probes/fields/steps.h"
 
 #include <capstone.h>
@@ -12,8 +13,7 @@
 
 /* Loaded with the first decoder. The loader takes over a millisecond for its tables. */
 extern struct gh_capstone {
-#define GH_CAPSTONE_POINTER(name) __typeof__(name) *(name);
-    GH_CAPSTONE_FUNCTIONS(GH_CAPSTONE_POINTER)
+    GH_CAPSTONE_FUNCTIONS(GH_LIBRARY_POINTER)
 } gh_capstone;
 
 struct gh_decoder {

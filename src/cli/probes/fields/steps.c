@@ -1,4 +1,3 @@
-#include "cli/common/libraries.h"
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
 #include "cli/probes/fields/decoding.h"
@@ -7,12 +6,11 @@ struct gh_capstone gh_capstone;
 
 bool gh_load_disassembler(void) {
 #define ENTRY(name) {#name, (void **)&gh_capstone.name},
-    static const struct gh_library_function functions[] = {GH_CAPSTONE_FUNCTIONS(ENTRY)};
     static bool has_tried, is_loaded;
     if (has_tried)
         return is_loaded;
     char *file = xasprintf("libcapstone.so.%d", CS_API_MAJOR);
-    const char *problem = gh_load_library(file, functions, GH_COUNT_OF(functions));
+    const char *problem = GH_LOAD_LIBRARY(file, GH_CAPSTONE_FUNCTIONS(ENTRY));
     if (problem != NULL)
         gh_say("cannot load the disassembler, so few accesses get a struct: %s; install libcapstone",
                problem);
