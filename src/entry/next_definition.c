@@ -4,7 +4,8 @@
 
 #include <errno.h>
 
-static const char names[GH_NEXT_COUNT][16] = {"sigaction", "signal", "__sysv_signal", "sigset", "prctl"};
+static const char names[GH_NEXT_COUNT][16] = {"sigaction", "signal", "__sysv_signal",
+                                              "sigset",    "prctl",  "syscall"};
 
 static uintptr_t next[GH_NEXT_COUNT];
 static bool is_searched, is_preload[GH_NEXT_COUNT];

@@ -12,6 +12,7 @@ enum gh_next {
     GH_NEXT_SYSV_SIGNAL,
     GH_NEXT_SIGSET,
     GH_NEXT_PRCTL,
+    GH_NEXT_SYSCALL,
     GH_NEXT_COUNT
 };
 

@@ -1,4 +1,4 @@
-/* Stands in front of prctl, to learn of a seccomp filter and to stay within it. */
+/* Stands in front of prctl and syscall, to learn of a seccomp filter and to stay within it. */
 #include "base/options.h"
 #include "base/sys.h"
 #include "entry/next_definition.h"
@@ -20,7 +20,10 @@ static const struct seccomp_data link_call = {.nr = SYS_readlinkat, .arch = AUDI
 /* In the environment that the kernel gave, which can be written to; or NULL. */
 static char *preload;
 
-__attribute__((constructor(102))) static void find_preload(void) {
+GH_HIDDEN __attribute__((used)) uintptr_t gh_next_syscall; /* 0 before the constructor */
+
+__attribute__((constructor(102))) static void prepare(void) {
+    GH_STORE(gh_next_syscall, gh_next_definition(GH_NEXT_SYSCALL));
     preload = (char *)gh_environment("LD_PRELOAD");
 }
 
@@ -66,20 +69,75 @@ static void spare_later_programs(const struct sock_fprog *filter) {
         memset(place, '/', sizeof variable - 1);
 }
 
+/* Of a call of prctl or seccomp. The filter is the third argument of both. */
+struct request {
+    bool prepares, installs;
+};
+
+static struct request request_of(int number, long operation, long mode) {
+    if (number == SYS_seccomp)
+        return (struct request){(int)operation == SECCOMP_SET_MODE_STRICT ||
+                                    (int)operation == SECCOMP_SET_MODE_FILTER,
+                                (int)operation == SECCOMP_SET_MODE_FILTER};
+    bool is_seccomp = number == SYS_prctl && (int)operation == PR_SET_SECCOMP;
+    return (struct request){is_seccomp || (number == SYS_prctl && (int)operation == PR_SET_NO_NEW_PRIVS),
+                            is_seccomp && mode == SECCOMP_MODE_FILTER};
+}
+
 GH_EXPORT __attribute__((weak)) int prctl(int option, ...) {
-    unsigned long values[4];
+    long values[4];
     va_list arguments;
     va_start(arguments, option);
     for (size_t i = 0; i < GH_COUNT_OF(values); i++)
-        values[i] = va_arg(arguments, unsigned long);
+        values[i] = va_arg(arguments, long);
     va_end(arguments);
-    if (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP)
+    struct request request = request_of(SYS_prctl, option, values[0]);
+    if (request.prepares)
         gh_watchpoints_forbid();
     int (*function)(int, ...) = (int (*)(int, ...))gh_next_definition(GH_NEXT_PRCTL);
     int result = function ? function(option, values[0], values[1], values[2], values[3])
                           : (int)gh_as_libc_gives(
                                 GH_SYSCALL(SYS_prctl, option, values[0], values[1], values[2], values[3]));
-    if (result == 0 && option == PR_SET_SECCOMP && values[0] == SECCOMP_MODE_FILTER)
+    if (request.installs && result == 0)
         spare_later_programs((const struct sock_fprog *)values[1]);
     return result;
 }
+
+GH_HIDDEN long gh_watch_syscall(long number, ...);
+__attribute__((used)) long gh_watch_syscall(long number, ...) {
+    long values[6];
+    va_list arguments;
+    va_start(arguments, number);
+    for (size_t i = 0; i < GH_COUNT_OF(values); i++)
+        values[i] = va_arg(arguments, long);
+    va_end(arguments);
+    struct request request = request_of((int)number, values[0], values[1]);
+    if (request.prepares)
+        gh_watchpoints_forbid();
+    long (*function)(long, ...) = (long (*)(long, ...))gh_next_definition(GH_NEXT_SYSCALL);
+    long result = function
+                      ? function(number, values[0], values[1], values[2], values[3], values[4], values[5])
+                      : gh_as_libc_gives(gh_syscall6(number, values[0], values[1], values[2], values[3],
+                                                     values[4], values[5]));
+    if (request.installs && result >= 0)
+        spare_later_programs((const struct sock_fprog *)values[2]);
+    return result;
+}
+
+/* libseccomp installs its filters through syscall. Any other call goes on with the stack untouched, which C
+ * cannot promise: a clone may return on a new one. */
+#define TEXT_OF(number) #number
+#define NUMBER(name) TEXT_OF(name)
+// clang-format off
+__asm__(".pushsection .text; .balign 16; .weak syscall; .type syscall, %function; syscall: .cfi_startproc;"
+#ifdef __x86_64__
+        "endbr64; mov gh_next_syscall(%rip), %r11; test %r11, %r11; jz 1f;"
+        "cmp $" NUMBER(SYS_seccomp) ", %edi; je 1f; cmp $" NUMBER(SYS_prctl) ", %edi; je 1f;"
+        "jmp *%r11; 1: jmp gh_watch_syscall;"
+#else
+        "hint #34; adrp x16, gh_next_syscall; ldr x16, [x16, :lo12:gh_next_syscall]; cbz x16, 1f;"
+        "cmp w0, " NUMBER(SYS_seccomp) "; b.eq 1f; cmp w0, " NUMBER(SYS_prctl) "; b.eq 1f;"
+        "br x16; 1: b gh_watch_syscall;"
+#endif
+        ".cfi_endproc; .size syscall, . - syscall; .popsection");
+// clang-format on

@@ -1,14 +1,25 @@
 /* jail CALLS PROGRAM [ARGUMENT]...: runs the program under a filter that kills it for any system call but
- * those whose numbers CALLS lists, with commas between them. */
+ * those whose numbers CALLS lists, with commas between them. JAIL_BY in the environment has the filter
+ * installed through syscall, with the call that it names, as libseccomp does. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { MOST_STEPS = 256, FAILED = 99 };
+
+static long install(const struct sock_fprog *filter) {
+    const char *call = getenv("JAIL_BY");
+    if (call == NULL)
+        return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter);
+    return strcmp(call, "seccomp") == 0 ? syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, filter)
+                                        : syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter);
+}
 
 int main(int argc, char **argv) {
     if (argc < 3)
@@ -22,8 +33,7 @@ int main(int argc, char **argv) {
         steps[count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
     }
     steps[count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){count, steps}) == 0)
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && install(&(struct sock_fprog){count, steps}) == 0)
         execv(argv[2], argv + 2);
     perror("jail");
     return FAILED;

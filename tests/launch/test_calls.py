@@ -41,10 +41,11 @@ def test_a_program_in_the_tightest_sandbox_lives_and_is_recorded(lab, program, p
     assert lab.report()["rss"]["parts"]["heap_live"] >= 42 << 20
 
 
-def test_a_sandbox_that_allows_readlink_keeps_the_path_for_foreign_children(lab, program):
+@pytest.mark.parametrize("way", [[], ["JAIL_BY=seccomp"], ["JAIL_BY=prctl"]])
+def test_only_a_sandbox_that_allows_readlink_keeps_the_path_for_foreign_children(lab, program, way):
     show = [shutil.which("printenv"), "LD_PRELOAD"]
     outside = lab.run(show).stdout
-    inside = [lab.run([*jail(lab, program, show, calls), *show], "--force").stdout
+    inside = [lab.run(["env", *way, *jail(lab, program, show, calls), *show], "--force").stdout
               for calls in ({"write", "readlink", "readlinkat"}, {"write"})]
     assert "libglassheap.so" in outside and inside == [outside, outside.replace("$PLATFORM", "/" * 9)]
 

@@ -45,7 +45,7 @@ def test_the_archive_defines_only_its_interface(build):
     # Only the C++ runtime's own nothrow forms of new can catch what a new-handler throws.
     left_to_the_runtime = {name for name in EXPORTS if name.startswith("_Zn") and "nothrow" in name}
     defined = symbols("--extern-only", "--defined-only", build / "libglassheap.a")
-    assert defined == EXPORTS - left_to_the_runtime
+    assert defined == EXPORTS - left_to_the_runtime - {"syscall"}
 
 
 def test_static_tls_is_a_few_words(library):

@@ -6,9 +6,12 @@
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <sched.h>
+#include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 __attribute__((weak)) void malloc_disable(void);
 __attribute__((weak)) void malloc_enable(void);
@@ -165,3 +168,30 @@ SCENARIO(each_way_to_allocate) {
         free(hide(blocks[i]));
     }
 }
+
+SCENARIO(syscall_passes_everything_on) {
+    int file = memfd_create("pages", 0);
+    long page_bytes = getpagesize();
+    CHECK(file >= 0 && pwrite(file, "second", 7, page_bytes) == 7);
+    const char *text = (char *)syscall(SYS_mmap, NULL, page_bytes, PROT_READ, MAP_PRIVATE, file, page_bytes);
+    CHECK(text != MAP_FAILED && strcmp(text, "second") == 0);
+    CHECK(syscall(SYS_close, -1) == -1 && errno == EBADF);
+    CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, NULL) == -1 && errno == EFAULT);
+    CHECK(syscall(SYS_prctl, PR_GET_DUMPABLE, 0, 0, 0, 0) == 1);
+}
+
+#ifdef __x86_64__
+static void end_child(void) {
+    syscall(SYS_exit, 7);
+}
+
+/* libc's syscall returns to whatever lies on top of the child's stack. */
+SCENARIO(syscall_returns_on_a_new_stack) {
+    static _Alignas(16) void (*stack[4096])(void);
+    void (**top)(void) = &stack[COUNT_OF(stack) - 16];
+    *top = end_child;
+    int status = 0;
+    pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, top, NULL, NULL, 0);
+    CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 7 << 8);
+}
+#endif

@@ -1,5 +1,6 @@
 """Functions and options that hosts rely on."""
 
+import platform
 import signal
 
 import pytest
@@ -54,6 +55,12 @@ def test_allow_inspect_asks_yama_in_each_process(passes, library, tmp_path, opti
            prefix=["strace", "-f", "-e", "prctl", "-o", trace, "-E", f"LD_PRELOAD={library}"])
     askers = {line.split()[0] for line in trace.read_text().splitlines() if "PR_SET_PTRACER_ANY" in line}
     assert len(askers) == processes
+
+
+def test_syscall_is_libcs(passes, on):
+    passes("runtimes_host", "syscall_passes_everything_on", **on)
+    if platform.machine() == "x86_64":
+        passes("runtimes_host", "syscall_returns_on_a_new_stack", **on)
 
 
 def test_valgrind_finds_no_fault_in_a_correct_program(passes, on):
