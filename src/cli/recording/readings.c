@@ -13,7 +13,9 @@ static void store_heap(struct gh_database *database, struct gh_stored_snapshot *
     struct gh_row_key key = {.parent_id = stored->id};
     for (size_t i = 0; i < heap->class_count; i++) {
         const struct gh_class_snapshot *class = &heap->classes[i];
-        if (class_was_used(class) || stored->has_class[i]) {
+        // NOLINTNEXTLINE(*-memory-comparison,cert-exp42-c,cert-flp37-c): other padding only costs a write
+        if (stored->has_class[i] ? memcmp(class, &stored->classes[i], sizeof *class) != 0
+                                 : class_was_used(class)) {
             gh_database_put(database, &gh_classes_table, &key, class);
             stored->has_class[i] = true;
         }
@@ -66,7 +68,8 @@ static void store_rows(struct gh_database *database, const struct gh_stored_snap
                             stored->id, snapshot->mapping_row_count);
 }
 
-static void forget_snapshot(struct gh_stored_snapshot *stored) {
+void gh_forget_snapshot(struct gh_stored_snapshot *stored) {
+    free(stored->classes);
     free(stored->sites);
     free(stored->rows);
     *stored = (struct gh_stored_snapshot){0};
@@ -75,7 +78,7 @@ static void forget_snapshot(struct gh_stored_snapshot *stored) {
 static void drop_snapshot(struct gh_writer *writer, struct gh_stored_snapshot *stored) {
     if (stored->id != 0)
         gh_database_execute(&writer->database, "DELETE FROM snapshots WHERE id = %" PRIu64, stored->id);
-    forget_snapshot(stored);
+    gh_forget_snapshot(stored);
 }
 
 static void store_snapshot(struct gh_writer_process *process, struct gh_stored_snapshot *stored,
@@ -114,6 +117,9 @@ static void replace_snapshot(struct gh_writer_process *process, struct gh_stored
     if (profile->site_count < stored->site_count || reading->snapshot->heap.class_count == 0)
         drop_snapshot(process->writer, stored);
     store_snapshot(process, stored, reading, kind);
+    const struct gh_heap_snapshot *heap = &reading->snapshot->heap;
+    stored->classes = xrealloc(stored->classes, sizeof heap->classes);
+    memcpy(stored->classes, heap->classes, heap->class_count * sizeof *heap->classes);
     stored->sites =
         gh_grow(stored->sites, &stored->site_capacity, profile->site_count, sizeof *stored->sites);
     stored->site_count = profile->site_count;
@@ -230,7 +236,7 @@ void gh_writer_add_reading(struct gh_writer_process *process, const struct gh_re
     } else if (reading->kind == GH_MOMENT_EXIT && snapshot->leaks == NULL) {
         /* `run` is about to end, and this writes only what has changed. */
         replace_snapshot(process, &process->latest, reading, GH_MOMENT_EXIT);
-        forget_snapshot(&process->latest);
+        gh_forget_snapshot(&process->latest);
     } else {
         drop_snapshot(process->writer, &process->latest);
         keep_snapshot(process, reading, reading->kind);

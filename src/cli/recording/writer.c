@@ -85,7 +85,10 @@ bool gh_writer_close(struct gh_writer *writer, uint64_t time_ms) {
     /* Without a log, the file opens from read-only places. This fails while a reader has it open; the last
      * one to close it then folds the log in. */
     sqlite3_exec(writer->database.handle, "ROLLBACK", NULL, NULL, NULL);
-    sqlite3_exec(writer->database.handle, "PRAGMA journal_mode = MEMORY", NULL, NULL, NULL);
+    /* A journal on the disk is of use only if it is synced. */
+    sqlite3_exec(writer->database.handle,
+                 writer->log.is_synced ? "PRAGMA journal_mode = DELETE" : "PRAGMA journal_mode = MEMORY",
+                 NULL, NULL, NULL);
     free_writer(writer);
     return complete;
 }
@@ -157,10 +160,8 @@ void gh_writer_end_process(struct gh_writer_process *process, const struct gh_re
     process->row.oom_killed = end->oom_killed;
     put_process(process);
     LIST_REMOVE(process, link);
-    free(process->peak.rows);
-    free(process->latest.rows);
-    free(process->peak.sites);
-    free(process->latest.sites);
+    gh_forget_snapshot(&process->peak);
+    gh_forget_snapshot(&process->latest);
     free(process);
 }
 

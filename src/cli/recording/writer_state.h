@@ -10,10 +10,11 @@
 #include <libiberty/hashtab.h>
 #include <sys/queue.h>
 
-/* A snapshot that is replaced again and again. Only the sites and rows that changed are written. */
+/* A snapshot that is replaced again and again. Only the classes, sites and rows that changed are written. */
 struct gh_stored_snapshot {
     uint64_t id; /* 0 if there is none */
     bool has_class[GH_CLASS_COUNT];
+    struct gh_class_snapshot *classes;
     size_t cache_count;
     struct gh_site *sites;
     size_t site_count, site_capacity;
@@ -54,6 +55,9 @@ struct gh_writer {
     uint64_t max_ticks, max_periodic; /* for each process */
     uint64_t service_tick_count;
 };
+
+/* Frees it, and leaves it in the file. */
+void gh_forget_snapshot(struct gh_stored_snapshot *stored);
 
 /* Begins the first transaction. */
 void gh_writer_start_log(struct gh_writer *writer);
