@@ -63,16 +63,11 @@ endif()
 target_link_options(gh_launcher PRIVATE -static -s)
 set_target_properties(gh_launcher PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GH_GENERATED})
 set(CPACK_GH_LAUNCHER ${GH_GENERATED}/gh_launcher)
-set(CPACK_GH_LOADED_LATER ${GH_DEFERRED_sqlite3_LIBDIR}/libsqlite3.so.0
-                          ${GH_DEFERRED_libdw_LIBDIR}/libdw.so.1
-                          ${GH_DEFERRED_jansson_LIBDIR}/libjansson.so.4
-                          ${GH_DEFERRED_libdeflate_LIBDIR}/libdeflate.so.0
-                          ${GH_DEFERRED_liblzma_LIBDIR}/liblzma.so.5
-                          ${GH_HTTP_LIBDIR}/libmicrohttpd.so.12
-                          ${GH_CAPSTONE_LIBDIR}/libcapstone.so.${GH_CAPSTONE_MAJOR}
-                          ${GH_CURSES_LIBDIR}/libncursesw.so.6
-                          ${GH_ZSTD_LINK_LIBRARIES}.1
-                          ${GH_LZ4_LINK_LIBRARIES}.1)
+foreach(name libsqlite3.so.0 libdw.so.1 libjansson.so.4 libdeflate.so.0 liblzma.so.5 libmicrohttpd.so.12
+             libcapstone.so.${GH_CAPSTONE_MAJOR} libncursesw.so.6 libzstd.so.1 liblz4.so.1)
+  find_library(GH_PATH_OF_${name} ${name})
+  list(APPEND CPACK_GH_LOADED_LATER ${GH_PATH_OF_${name}})
+endforeach()
 set(CPACK_PRE_BUILD_SCRIPTS ${GH_PACKAGING}/bundle.cmake)
 
 set(CPACK_GENERATOR DEB TGZ)

@@ -66,6 +66,15 @@ def libraries_of(file):
     return re.findall(r"(/\S+) \(0x", listing)
 
 
+def loaded_later(file):
+    """The libraries that the command opens itself, which it has by their names."""
+    if Path(file).name != "glassheap":
+        return []
+    cache = dict(re.findall(r"^\t(\S+) \(libc6,x86-64\) => (.*)", output_of("/sbin/ldconfig", "-p"), re.M))
+    named = re.findall(rb"lib[a-z0-9]+\.so\.\d+", Path(file).read_bytes())
+    return [cache[name] for name in map(bytes.decode, named) if name in cache]
+
+
 def archive(files):
     """A cpio archive in the "newc" format, of executable files by their absolute paths."""
     folders = sorted({str(folder) for path in files for folder in Path(path).parents} - {"/"})
@@ -95,6 +104,7 @@ class Machine:
         if platform.machine() != "x86_64" or not shutil.which("apt-get"):
             raise Unavailable("the virtual machine needs an x86-64 host with apt")
         kernel = fetch(kernel_package(self.series), "boot/vmlinuz-*", self.cache)
+        files = {**files, **{library: library for file in files.values() for library in loaded_later(file)}}
         sources = {**files, "/bin/busybox": fetch("busybox-static", "**/bin/busybox", self.cache)}
         sources.update({library: library for file in files.values() for library in libraries_of(file)})
         contents = {path: Path(file).read_bytes() for path, file in sources.items()}

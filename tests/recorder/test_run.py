@@ -1,6 +1,7 @@
 """`run` towards the command: what it inherits, how it ends, and why it may not start."""
 
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -193,6 +194,21 @@ def test_the_libraries_of_other_commands_are_not_loaded(lab):
     assert "libsqlite3" in loaded
     others = "libmicrohttpd", "libgnutls", "libcapstone", "libncurses", "liblz4"
     assert not any(name in loaded for name in others)
+
+
+def test_the_program_does_not_wait_for_the_recorders_libraries(lab):
+    needed = lab.call(["readelf", "--dynamic", lab.glassheap]).stdout
+    assert "libelf" in needed and not re.search("libsqlite|libdw|libjansson|libdeflate|liblzma", needed)
+
+
+def test_without_one_of_its_libraries_the_program_still_runs(lab):
+    (lab.folder / "libsqlite3.so.0").write_text("not a library")
+    environment = {**os.environ, "LD_LIBRARY_PATH": str(lab.folder)}
+    done = lab.call(lab.command("say finished exit 3"), env=environment)
+    assert done.returncode == 3 and "finished" in done.stdout and not list(lab.folder.glob("out.*"))
+    assert "libsqlite3.so.0" in done.stderr and "is not recorded" in done.stderr
+    done = lab.call([lab.glassheap, "report", "1"], env=environment)
+    assert done.returncode == 1 and "cannot load a library" in done.stderr
 
 
 @pytest.mark.skipif(not can_unshare() or not os.path.exists("/proc/sys/kernel/ns_last_pid"),

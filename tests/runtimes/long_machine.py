@@ -8,7 +8,7 @@ import subprocess
 from base64 import b64decode
 
 import pytest
-from machine import Machine, Unavailable, output_of
+from machine import Machine, Unavailable
 
 MIB = 1 << 20
 SET_UP = """
@@ -94,9 +94,6 @@ def said(root, build, glassheap, library, tmp_path_factory):
     files = {"/build/glassheap": glassheap, "/build/libglassheap.so": library,
              "/usr/lib/libglassheap.so": library, "/bin/perl": shutil.which("perl"),
              "/bin/curl": shutil.which("curl")}
-    # serve opens this one itself.
-    server = re.search(r"libmicrohttpd\.so\.12 .*=> (.*)", output_of("/sbin/ldconfig", "-p"))[1]
-    files[server] = server
     for name, (_, script) in steps.items():
         files[f"/steps/{name}"] = folder / name
         (folder / name).write_text(script + "\n")

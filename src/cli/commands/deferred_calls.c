@@ -8,7 +8,7 @@
 #define JUMP(pointer) "adrp x16, " #pointer "; ldr x16, [x16, :lo12:" #pointer "]; br x16"
 #endif
 
-#define FUNCTION(name)                                                                                  \
-    __asm__(".text; .balign 4; .globl " #name "; .hidden " #name "; .type " #name ", %function; " #name \
-            ": " JUMP(gh_deferred_##name));
+#define FUNCTION(name)                                                                         \
+    __asm__(".pushsection .text; .balign 4; .globl " #name "; .hidden " #name "; .type " #name \
+            ", %function; " #name ": " JUMP(gh_deferred_##name) "; .popsection");
 GH_DEFERRED_FUNCTIONS(FUNCTION)
