@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -129,6 +130,16 @@ def test_a_script_without_an_interpreter_line_runs_in_the_shell(lab):
     (lab.folder / "script").write_text("echo $1\n")
     (lab.folder / "script").chmod(0o755)
     assert lab.run(["./script", "word"]).stdout == "word\n"
+
+
+def test_a_time_chooses_among_the_programs_of_one_process(lab):
+    lab.run([sys.executable, "-c", "import os, time; held = b'x' * 30000000; time.sleep(0.5);"
+                                   "os.execvp('sleep', ['sleep', '1'])"])
+    [pid] = lab.column("SELECT DISTINCT pid FROM processes WHERE name = 'sleep'")
+    [began_ms] = lab.column("SELECT first_ms FROM processes WHERE name = 'sleep'")
+    shown = [lab.report("--pid", str(pid), "--at", when)["name"] == "sleep"
+             for when in ("peak", f"{began_ms - 200}ms", f"{began_ms + 200}ms", "end")]
+    assert shown == [False, False, True, True]
 
 
 def test_a_static_program_runs_and_gets_the_kernels_figures(lab, program):

@@ -155,6 +155,18 @@ static const struct gh_view_process *foremost_at_end(const struct gh_viewer *vie
     return foremost_within(viewer, gh_minus_or_zero(end_ms, WINDING_DOWN_MS), end_ms);
 }
 
+/* Of the programs that one process ran, the one of that time, or else the first. */
+static const struct gh_view_process *program_at(const struct gh_viewer *viewer,
+                                                const struct gh_view_process *any, uint64_t time_ms) {
+    const struct gh_view_process *found = NULL;
+    for (const struct gh_view_process *process = viewer->processes;
+         process < viewer->processes + viewer->process_count; process++)
+        if (process->pid == any->pid && gh_is_measured(process->peak_bytes) &&
+            (!found || process->first_ms <= time_ms))
+            found = process;
+    return found ? found : any;
+}
+
 /* Without a pid, the time is the service's, and the process is one that ran then. UINT64_MAX is the end. */
 static const struct gh_view *load_at_time(struct gh_viewer *viewer, const struct gh_view_process *process,
                                           bool is_of_service, uint64_t time_ms, struct gh_view_error *error) {
@@ -162,7 +174,7 @@ static const struct gh_view *load_at_time(struct gh_viewer *viewer, const struct
     const struct gh_view_process *then = NULL;
     if (is_of_service)
         then = is_within ? foremost_within(viewer, time_ms, time_ms) : foremost_at_end(viewer);
-    process = then ? then : process;
+    process = then ? then : program_at(viewer, process, time_ms);
     gh_recorded_select(viewer, process);
     const struct gh_view *view =
         gh_viewer_load(viewer, process, gh_nearest_moment(&viewer->timeline, time_ms), error);
