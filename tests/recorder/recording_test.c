@@ -317,11 +317,32 @@ static void endless_marks_give_way_to_rare_ones(void **state) {
     assert_int_equal(moments[count - 1].time_ms, (MARKS - 1) * 1000);
 }
 
+static void a_replaced_snapshot_has_the_last_figures_of_each_class(void **state) {
+    (void)state;
+    /* One stays, one changes and changes back, one comes late, and one falls to nothing. */
+    static const uint64_t resident[][4] = {{5, 6, 0, 8}, {5, 9, 0, 8}, {5, 6, 7, 0}};
+    struct gh_writer_process *root = begin(GH_RECORDING_BUDGET_BYTES);
+    snapshot.heap.class_count = GH_COUNT_OF(resident[0]);
+    for (size_t step = 0; step < GH_COUNT_OF(resident); step++) {
+        for (size_t i = 0; i < snapshot.heap.class_count; i++)
+            snapshot.heap.classes[i] =
+                (struct gh_class_snapshot){.size_bytes = 16 * (i + 1), .resident_bytes = resident[step][i]};
+        read_at(root, step + 1, GH_MIB, GH_DEPTH_DEEP, NULL);
+    }
+    finish(root);
+    struct gh_snapshot *loaded = load_end();
+    assert_int_equal(loaded->heap.class_count, snapshot.heap.class_count);
+    for (size_t i = 0; i < loaded->heap.class_count; i++)
+        assert_int_equal(loaded->heap.classes[i].resident_bytes, resident[2][i]);
+    gh_recording_free_snapshot(loaded);
+}
+
 int main(void) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_file, remove_file)
     const struct CMUnitTest tests[] = {
         TEST(a_snapshot_comes_back_whole),
         TEST(the_last_tick_carries_the_heap_parts_and_changed_sites),
+        TEST(a_replaced_snapshot_has_the_last_figures_of_each_class),
         TEST(a_cold_snapshot_stands_for_the_peak_only_if_it_is_close),
         TEST(freeing_does_not_replace_the_peak),
         TEST(freeing_does_not_replace_a_mark_at_the_peak),

@@ -1,4 +1,5 @@
 /* Findings that depend on time, on recordings whose every figure and instant is made up here. */
+#include "cli/analysis/findings.h"
 #include "cli/analysis/service.h"
 #include "cli/analysis/shape.h"
 #include "cli/common/memory.h"
@@ -446,9 +447,20 @@ static void a_mapped_file_hides_nothing(void **state) {
     assert_non_null(strstr(said, "was remember"));
 }
 
+static void only_a_curve_that_rose_last_is_still_rising(void **state) {
+    (void)state;
+    for (int rise = 0; rise <= 1; rise++) {
+        struct gh_curve curve = {.points = {{.bytes = 1}, {.bytes = 9}, {.bytes = 9 + rise}}, .count = 3};
+        char *evidence = gh_growth_evidence(&curve, &(struct gh_growth){.to = 2});
+        assert_int_equal(strstr(evidence, "still rising") != NULL, rise);
+        free(evidence);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(steady_growth_is_found, reset),
+        cmocka_unit_test(only_a_curve_that_rose_last_is_still_rising),
         cmocka_unit_test_setup(metadata_grows_only_with_threads, reset),
         cmocka_unit_test_setup(the_exact_heap_overrules_the_samples, reset),
         cmocka_unit_test_setup(a_mapped_file_hides_nothing, reset),
