@@ -61,12 +61,12 @@ target_link_options(glassheap_shared PRIVATE ${GH_LINK_FLAGS})
 gh_link_libc(glassheap_shared)
 
 # The archive holds one object, so that a program that takes any symbol from it gets the whole library. It
-# leaves new(std::nothrow) to the C++ library, whose version can catch what ours throws, and syscall to libc,
-# since ours needs another to jump to.
+# leaves new(std::nothrow) to the C++ library, whose version can catch what ours throws, and syscall and exec to
+# libc, since ours only pass calls on.
 add_custom_command(OUTPUT glassheap.o
   COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o glassheap.o ${GH_OBJECTS}
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden --wildcard --localize-symbol=_Zn*nothrow_t
-          --localize-symbol=syscall glassheap.o
+          --localize-symbol=syscall --localize-symbol=execv* --localize-symbol=fexecve glassheap.o
   DEPENDS glassheap_shared ${GH_OBJECTS} COMMAND_EXPAND_LISTS VERBATIM)
 add_library(glassheap_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/glassheap.o)
 set_target_properties(glassheap_static PROPERTIES OUTPUT_NAME glassheap LINKER_LANGUAGE C)

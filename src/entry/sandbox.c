@@ -1,4 +1,6 @@
 /* Stands in front of prctl and syscall, to learn of a seccomp filter and to stay within it. */
+#include "entry/sandbox.h"
+
 #include "base/options.h"
 #include "base/sys.h"
 #include "entry/next_definition.h"
@@ -16,6 +18,9 @@ static const struct seccomp_data link_call = {.nr = SYS_readlink, .arch = AUDIT_
 #else
 static const struct seccomp_data link_call = {.nr = SYS_readlinkat, .arch = AUDIT_ARCH_AARCH64};
 #endif
+
+static const char varying_end[] = "$PLATFORM/libglassheap.so";
+static bool kills_on_readlink;
 
 /* In the environment that the kernel gave, which can be written to; or NULL. */
 static char *preload;
@@ -60,13 +65,26 @@ static uint32_t verdict_on(const struct sock_fprog *filter, const struct seccomp
     return SECCOMP_RET_ALLOW;
 }
 
-/* For `run`'s path with $PLATFORM in it, the loader of each later program calls readlink. Slashes in its
- * place lead to the library too. */
+bool gh_sandbox_kills_on_readlink(void) {
+    return GH_LOAD(kills_on_readlink);
+}
+
+bool gh_preload_varies(const char *list) {
+    return strstr(list, varying_end) != NULL;
+}
+
+void gh_make_preload_plain(char *list) {
+    for (char *place; (place = strstr(list, varying_end));)
+        memset(place, '/', strlen("$PLATFORM"));
+}
+
+/* This serves the ways to start a program that exec.c does not see. */
 static void spare_later_programs(const struct sock_fprog *filter) {
-    static const char variable[] = "$PLATFORM";
-    char *place = preload ? strstr(preload, "$PLATFORM/libglassheap.so") : NULL;
-    if (place && (int32_t)verdict_on(filter, &link_call) < (int32_t)SECCOMP_RET_ERRNO)
-        memset(place, '/', sizeof variable - 1);
+    if ((int32_t)verdict_on(filter, &link_call) >= (int32_t)SECCOMP_RET_ERRNO)
+        return;
+    GH_STORE(kills_on_readlink, true);
+    if (preload)
+        gh_make_preload_plain(preload);
 }
 
 /* Of a call of prctl or seccomp. The filter is the third argument of both. */

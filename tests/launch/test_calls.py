@@ -41,13 +41,20 @@ def test_a_program_in_the_tightest_sandbox_lives_and_is_recorded(lab, program, p
     assert lab.report()["rss"]["parts"]["heap_live"] >= 42 << 20
 
 
-@pytest.mark.parametrize("way", [[], ["JAIL_BY=seccomp"], ["JAIL_BY=prctl"]])
+@pytest.mark.parametrize("way", [[], ["JAIL_BY=seccomp"], ["JAIL_BY=prctl"], *(
+    [f"JAIL_EXEC={function}"] for function in ("execve", "execvpe", "fexecve", "execv", "execvp"))])
 def test_only_a_sandbox_that_allows_readlink_keeps_the_path_for_foreign_children(lab, program, way):
     show = [shutil.which("printenv"), "LD_PRELOAD"]
     outside = lab.run(show).stdout
     inside = [lab.run(["env", *way, *jail(lab, program, show, calls), *show], "--force").stdout
-              for calls in ({"write", "readlink", "readlinkat"}, {"write"})]
+              for calls in ({"write", "execveat", "readlink", "readlinkat"}, {"write", "execveat"})]
     assert "libglassheap.so" in outside and inside == [outside, outside.replace("$PLATFORM", "/" * 9)]
+
+
+def test_a_death_by_sigsys_comes_with_the_plain_path_if_another_was_used(lab):
+    done = lab.run(["sh", "-c", "printenv LD_PRELOAD; kill -SYS $$"])
+    assert done.returncode == -signal.SIGSYS
+    assert ("forbids readlink" in done.stderr) == ("$PLATFORM" in done.stdout)
 
 
 @pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")

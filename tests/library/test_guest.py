@@ -44,8 +44,9 @@ def test_the_shared_library_exports_only_its_interface(library):
 def test_the_archive_defines_only_its_interface(build):
     # Only the C++ runtime's own nothrow forms of new can catch what a new-handler throws.
     left_to_the_runtime = {name for name in EXPORTS if name.startswith("_Zn") and "nothrow" in name}
+    passed_on = {"syscall", "execv", "execve", "execvp", "execvpe", "fexecve"}
     defined = symbols("--extern-only", "--defined-only", build / "libglassheap.a")
-    assert defined == EXPORTS - left_to_the_runtime - {"syscall"}
+    assert defined == EXPORTS - left_to_the_runtime - passed_on
 
 
 def test_static_tls_is_a_few_words(library):

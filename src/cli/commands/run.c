@@ -296,6 +296,10 @@ static int run(int count, char **arguments) {
     options.library = library;
     if (library != NULL && (launch.preload = gh_preload_list(library)) != NULL)
         failure = run_recorded(&launch, &wait_status);
+    if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGSYS &&
+        strstr(launch.preload, "$PLATFORM") != NULL)
+        gh_say("if its sandbox forbids readlink, start it with: glassheap run -- env LD_PRELOAD=%s COMMAND",
+               library);
     gh_relay_close(launch.relay);
     free(library);
     free(launch.descriptors);

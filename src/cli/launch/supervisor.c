@@ -197,9 +197,10 @@ void gh_supervisor_join(struct gh_supervisor *supervisor) {
 }
 
 int gh_end_like(int wait_status) {
+    (void)fflush(NULL);
 #ifndef __SANITIZE_ADDRESS__
     /* Whoever waits for the command would wait for the destructors of each library. */
-    if (!WIFSIGNALED(wait_status) && fflush(NULL) == 0)
+    if (!WIFSIGNALED(wait_status))
         _exit(WEXITSTATUS(wait_status));
 #endif
     if (!WIFSIGNALED(wait_status))
