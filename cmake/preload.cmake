@@ -10,8 +10,10 @@ endif()
 
 set(built ${PROJECT_BINARY_DIR}/preload)
 set(staged ${PROJECT_BINARY_DIR}/packaging/preload)
-# The second is what make leaves of the variable, which it takes for $P.
-set(platforms ${CMAKE_SYSTEM_PROCESSOR} LATFORM)
+# The second is what make leaves of the variable, which it takes for $P. The third is what src/entry/sandbox.c puts
+# in its place.
+string(ASCII 11 vertical_tab)
+set(platforms ${CMAKE_SYSTEM_PROCESSOR} LATFORM "glibc${vertical_tab}")
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   list(APPEND platforms haswell xeon_phi)
   file(MAKE_DIRECTORY ${built}/i686)

@@ -1,9 +1,11 @@
 /* Stands in front of exec, for a sandbox that passes on a copy of its environment: see sandbox.h. It may run
  * in a child of vfork, so it changes nothing but its own stack. */
 #include "base/libc.h"
+#include "base/sys.h"
 #include "entry/next_definition.h"
 #include "entry/sandbox.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,17 +14,17 @@ typedef int exec_function(uintptr_t program, char *const arguments[], char *cons
 
 /* NULL if the next program's loader will live. */
 static const char *fatal_variable(char *const environment[]) {
-    static const char name[] = "LD_PRELOAD=";
-    for (size_t i = 0; gh_sandbox_kills_on_readlink() && environment && environment[i]; i++)
-        if (strncmp(environment[i], name, sizeof name - 1) == 0 && gh_preload_varies(environment[i]))
-            return environment[i];
-    return NULL;
+    char *const *entry = gh_sandbox_kills_on_readlink() ? gh_varying_preload(environment) : NULL;
+    return entry ? *entry : NULL;
 }
 
 static int pass_on(enum gh_next which, uintptr_t program, char *const arguments[],
                    char *const environment[]) {
     exec_function *function = (exec_function *)gh_next_definition(which);
     const char *variable = fatal_variable(environment);
+    if (!function)
+        return (int)gh_as_libc_gives(
+            which == GH_NEXT_EXECVE ? GH_SYSCALL(SYS_execve, program, arguments, environment) : -ENOSYS);
     if (!variable)
         return function(program, arguments, environment);
     size_t count = 0, bytes = strlen(variable) + 1;
@@ -38,9 +40,11 @@ static int pass_on(enum gh_next which, uintptr_t program, char *const arguments[
 
 static int pass_on_own(enum gh_next which, enum gh_next with_environment, const char *program,
                        char *const arguments[]) {
-    if (fatal_variable(gh_libc_environment()))
-        return pass_on(with_environment, (uintptr_t)program, arguments, gh_libc_environment());
-    return ((int (*)(const char *, char *const[]))gh_next_definition(which))(program, arguments);
+    int (*function)(const char *, char *const[]) =
+        (int (*)(const char *, char *const[]))gh_next_definition(which);
+    if (function && !fatal_variable(gh_libc_environment()))
+        return function(program, arguments);
+    return pass_on(with_environment, (uintptr_t)program, arguments, gh_libc_environment());
 }
 
 GH_EXPORT __attribute__((weak)) int execve(const char *path, char *const arguments[],

@@ -63,6 +63,11 @@ uintptr_t gh_file_function(const struct gh_loaded_file *file, const char *name) 
     return symbol ? file->bias + symbol->st_value : 0;
 }
 
+/* Preloads that wrap main define the first too. */
+bool gh_file_is_libc(const struct gh_loaded_file *file) {
+    return gh_file_function(file, "__libc_start_main") && gh_file_function(file, "__libc_current_sigrtmin");
+}
+
 void gh_each_reference(const struct gh_loaded_file *file,
                        void (*visit)(const struct gh_loaded_file *file, struct gh_reference reference,
                                      void *context),

@@ -24,6 +24,7 @@ void gh_each_loaded_file(bool (*visit)(const struct gh_loaded_file *file, void *
 bool gh_file_holds(const struct gh_loaded_file *file, uintptr_t address);
 /* The address of a function that the file defines, or 0. */
 uintptr_t gh_file_function(const struct gh_loaded_file *file, const char *name);
+bool gh_file_is_libc(const struct gh_loaded_file *file);
 
 /* A word that the loader fills with a function's address. Until a lazy call is made, it points into the file.
  */

@@ -36,7 +36,7 @@ static bool search_file(const struct gh_loaded_file *file, void *is_past_us) {
         if (next[call] == 0)
             GH_STORE(next[call], gh_file_function(file, names[call]));
     *(bool *)is_past_us |= gh_file_holds(file, (uintptr_t)next);
-    return !*(bool *)is_past_us || !gh_file_function(file, "__libc_start_main");
+    return !*(bool *)is_past_us || !gh_file_is_libc(file);
 }
 
 GH_COLD static void search(void) {

@@ -79,7 +79,7 @@ static void displace(const struct gh_loaded_file *file, const struct survey *sur
 static bool meet(const struct gh_loaded_file *file, void *context) {
     struct survey *survey = context;
     uintptr_t its_malloc = gh_file_function(file, "malloc");
-    survey->is_past_libc |= its_malloc && gh_file_function(file, "__libc_start_main");
+    survey->is_past_libc |= its_malloc && gh_file_is_libc(file);
     if (is_us(file)) {
         survey->is_past_us = true;
         survey->us = *file;

@@ -13,7 +13,7 @@ static bool is_searched, is_preload[GH_NEXT_COUNT];
 
 static bool search_file(const struct gh_loaded_file *file, void *is_past_us) {
     /* A libc that was loaded before us is where these calls end anyway. */
-    bool is_libc = file->path[0] && gh_file_function(file, "__libc_start_main");
+    bool is_libc = file->path[0] && gh_file_is_libc(file);
     for (size_t i = 0; i < GH_NEXT_COUNT && (*(bool *)is_past_us || is_libc); i++)
         if (GH_LOAD(next[i]) == 0) {
             GH_STORE(is_preload[i], !is_libc);

@@ -1,6 +1,7 @@
 /* Stands in front of prctl and syscall, to learn of a seccomp filter and to stay within it. */
 #include "entry/sandbox.h"
 
+#include "base/libc.h"
 #include "base/options.h"
 #include "base/sys.h"
 #include "entry/next_definition.h"
@@ -45,13 +46,13 @@ static bool holds(const struct sock_filter *jump, uint32_t value) {
     }
 }
 
-/* The kernel has checked the filter. One that computes more than a list of calls needs counts as allowing it.
+/* One that computes more than a list of calls needs counts as allowing it.
  */
 static uint32_t verdict_on(const struct sock_fprog *filter, const struct seccomp_data *call) {
     uint32_t value = 0;
     for (size_t at = 0; at < filter->len; at++) {
         const struct sock_filter *step = &filter->filter[at];
-        if (step->code == (BPF_LD | BPF_W | BPF_ABS))
+        if (step->code == (BPF_LD | BPF_W | BPF_ABS) && step->k <= sizeof *call - sizeof value)
             memcpy(&value, (const char *)call + step->k, sizeof value);
         else if (step->code == (BPF_ALU | BPF_AND | BPF_K))
             value &= step->k;
@@ -69,22 +70,36 @@ bool gh_sandbox_kills_on_readlink(void) {
     return GH_LOAD(kills_on_readlink);
 }
 
-bool gh_preload_varies(const char *list) {
-    return strstr(list, varying_end) != NULL;
+void gh_make_preload_plain(char *list) {
+    /* A folder of cmake/preload.cmake. musl's loader splits a list at the vertical tab, and finds nothing. */
+    static const char folder[sizeof "$PLATFORM"] = "glibc\v///";
+    for (char *place; (place = strstr(list, varying_end));)
+        memcpy(place, folder, sizeof folder - 1);
 }
 
-void gh_make_preload_plain(char *list) {
-    for (char *place; (place = strstr(list, varying_end));)
-        memset(place, '/', strlen("$PLATFORM"));
+char *const *gh_varying_preload(char *const environment[]) {
+    static const char name[] = "LD_PRELOAD=";
+    for (; environment && *environment; environment++)
+        if (strncmp(*environment, name, sizeof name - 1) == 0 && strstr(*environment, varying_end))
+            return environment;
+    return NULL;
 }
 
 /* This serves the ways to start a program that exec.c does not see. */
 static void spare_later_programs(const struct sock_fprog *filter) {
-    if ((int32_t)verdict_on(filter, &link_call) >= (int32_t)SECCOMP_RET_ERRNO)
+    static char own_copy[1024];
+    /* An outer sandbox may feign the call's success, even for a probe without a filter. */
+    if (!filter || !filter->filter || (int32_t)verdict_on(filter, &link_call) >= (int32_t)SECCOMP_RET_ERRNO)
         return;
     GH_STORE(kills_on_readlink, true);
     if (preload)
         gh_make_preload_plain(preload);
+    /* Any other text may be read-only. */
+    char **variable = (char **)gh_varying_preload(gh_libc_environment());
+    if (variable && strlen(*variable) < sizeof own_copy) {
+        gh_make_preload_plain(memcpy(own_copy, *variable, strlen(*variable) + 1));
+        GH_PUBLISH(*variable, &own_copy[0]);
+    }
 }
 
 /* Of a call of prctl or seccomp. The filter is the third argument of both. */

@@ -1,5 +1,5 @@
 /* For `run`'s path with $PLATFORM in it, the loader of each later program calls readlink, which a seccomp
- * filter may kill it for. Slashes in the variable's place lead to the library too. */
+ * filter may kill it for. A name of the same length can take the variable's place. */
 #ifndef GH_ENTRY_SANDBOX_H
 #define GH_ENTRY_SANDBOX_H
 
@@ -7,8 +7,8 @@
 
 /* Whether this process has installed such a filter. */
 bool gh_sandbox_kills_on_readlink(void);
-/* Whether a list of preloads has that path. */
-bool gh_preload_varies(const char *list);
+/* The entry of LD_PRELOAD if it has that path, or else NULL. */
+char *const *gh_varying_preload(char *const environment[]);
 void gh_make_preload_plain(char *list);
 
 #endif

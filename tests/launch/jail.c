@@ -32,6 +32,8 @@ static void start(const char *function, char **arguments, char **copy) {
         execvpe(arguments[0], arguments, copy);
     else if (strcmp(function, "fexecve") == 0)
         fexecve(open(arguments[0], O_RDONLY | O_CLOEXEC), arguments, copy);
+    else if (strcmp(function, "execl") == 0)
+        execl(arguments[0], arguments[0], arguments[1], NULL);
     else if ((environ = copy) != NULL)
         (strcmp(function, "execv") == 0 ? execv : execvp)(arguments[0], arguments);
 }
@@ -42,6 +44,9 @@ int main(int argc, char **argv) {
     static char *copy[MOST_VARIABLES + 1];
     for (size_t i = 0; environ[i] != NULL && i < MOST_VARIABLES; i++)
         copy[i] = strdup(environ[i]);
+    const char *function = getenv("JAIL_EXEC");
+    if (function != NULL && strcmp(function, "execl") == 0)
+        environ = copy;
     struct sock_filter steps[MOST_STEPS] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))};
     unsigned short count = 1;
@@ -52,7 +57,7 @@ int main(int argc, char **argv) {
     }
     steps[count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && install(&(struct sock_fprog){count, steps}) == 0)
-        start(getenv("JAIL_EXEC"), argv + 2, copy);
+        start(function, argv + 2, copy);
     perror("jail");
     return FAILED;
 }

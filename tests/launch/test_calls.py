@@ -42,13 +42,20 @@ def test_a_program_in_the_tightest_sandbox_lives_and_is_recorded(lab, program, p
 
 
 @pytest.mark.parametrize("way", [[], ["JAIL_BY=seccomp"], ["JAIL_BY=prctl"], *(
-    [f"JAIL_EXEC={function}"] for function in ("execve", "execvpe", "fexecve", "execv", "execvp"))])
+    [f"JAIL_EXEC={function}"] for function in ("execve", "execvpe", "fexecve", "execv", "execvp", "execl"))])
 def test_only_a_sandbox_that_allows_readlink_keeps_the_path_for_foreign_children(lab, program, way):
     show = [shutil.which("printenv"), "LD_PRELOAD"]
     outside = lab.run(show).stdout
     inside = [lab.run(["env", *way, *jail(lab, program, show, calls), *show], "--force").stdout
               for calls in ({"write", "execveat", "readlink", "readlinkat"}, {"write", "execveat"})]
-    assert "libglassheap.so" in outside and inside == [outside, outside.replace("$PLATFORM", "/" * 9)]
+    assert "libglassheap.so" in outside and inside == [outside, outside.replace("$PLATFORM", "glibc\v///")]
+
+
+@pytest.mark.skipif(not shutil.which("musl-gcc"), reason="needs musl-tools")
+def test_a_musl_program_lives_in_a_sandbox_without_readlink(lab, program):
+    (lab.folder / "seven.c").write_text("int main(void) { return 7; }")
+    assert lab.call(["musl-gcc", "seven.c", "-o", "seven"]).returncode == 0
+    assert lab.run([*jail(lab, program, ["./seven"], {"open", "stat"}), "./seven"]).returncode == 7
 
 
 def test_a_death_by_sigsys_comes_with_the_plain_path_if_another_was_used(lab):

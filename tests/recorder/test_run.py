@@ -218,6 +218,8 @@ def test_without_one_of_its_libraries_the_program_still_runs(lab):
     done = lab.call(lab.command("say finished exit 3"), env=environment)
     assert done.returncode == 3 and "finished" in done.stdout and not list(lab.folder.glob("out.*"))
     assert "libsqlite3.so.0" in done.stderr and "is not recorded" in done.stderr
+    done = lab.call(lab.command("say finished", "--fail-over", "1M"), env=environment)
+    assert (done.returncode, done.stdout) == (125, "")
     done = lab.call([lab.glassheap, "report", "1"], env=environment)
     assert done.returncode == 1 and "cannot load a library" in done.stderr
 

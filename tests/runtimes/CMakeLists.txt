@@ -18,6 +18,9 @@ gh_add_scenarios(runtimes_cxx_host deep_host.cc)
 set_target_properties(runtimes_host runtimes_fixed_host runtimes_linked_host runtimes_cxx_host PROPERTIES
                       ENABLE_EXPORTS ON BUILD_RPATH "$ORIGIN/runtimes_plugins")
 
+add_library(runtimes_main_wrapper SHARED main_wrapper.c)
+set_target_properties(runtimes_main_wrapper PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
 gh_add_scenarios(runtimes_own_malloc own_malloc.c own_malloc_user.cc)
 add_library(runtimes_pool SHARED own_malloc.c)
 target_compile_options(runtimes_pool PRIVATE -fno-builtin)

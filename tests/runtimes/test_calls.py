@@ -59,8 +59,16 @@ def test_allow_inspect_asks_yama_in_each_process(passes, library, tmp_path, opti
 
 def test_syscall_is_libcs(passes, on):
     passes("runtimes_host", "syscall_passes_everything_on", **on)
+    passes("runtimes_host", "probes_a_feigned_seccomp", **on)
     if platform.machine() == "x86_64":
         passes("runtimes_host", "syscall_returns_on_a_new_stack", **on)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_exec_beside_a_preload_that_wraps_main(passes, build, library, order):
+    preloads = ":".join(map(str, [library, build / "tests/bin/libruntimes_main_wrapper.so"][::order]))
+    passes("runtimes_host", "syscall_passes_everything_on", prefix=["env", "sh", "-c", 'exec "$@"', "sh"],
+           LD_PRELOAD=preloads)
 
 
 def test_valgrind_finds_no_fault_in_a_correct_program(passes, on):

@@ -2,6 +2,7 @@
 #include "base/parse.h"
 #include "base/text.h"
 #include "cli/commands/recorder_flags.h"
+#include "cli/common/deferred.h"
 #include "cli/launch/program.h"
 #include "cli/launch/supervisor.h"
 #include "cli/launch/systemd.h"
@@ -224,6 +225,8 @@ static int run_recorded(struct launch *launch, int *wait_status) {
         say_no_room();
         return run_unrecorded(launch, &supervisor);
     }
+    if (has_lost_limit && !gh_load_deferred())
+        return run_unrecorded(launch, &supervisor);
     bool is_refused = false;
     struct gh_recorder *recorder = gh_check_proc() ? gh_recorder_open(&options, lbasename(launch->path),
                                                                       launch->command, true, &is_refused)
@@ -298,8 +301,7 @@ static int run(int count, char **arguments) {
         failure = run_recorded(&launch, &wait_status);
     if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGSYS &&
         strstr(launch.preload, "$PLATFORM") != NULL)
-        gh_say("if its sandbox forbids readlink, start it with: glassheap run -- env LD_PRELOAD=%s COMMAND",
-               library);
+        gh_say("if its sandbox forbids readlink, give the sandbox LD_PRELOAD=$" GH_BELL_VARIABLE);
     gh_relay_close(launch.relay);
     free(library);
     free(launch.descriptors);
