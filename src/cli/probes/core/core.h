@@ -17,6 +17,7 @@ struct gh_core_thread {
     uint64_t *words;                  /* every register, general and vector */
     size_t word_count, general_count; /* the general ones come first */
     uint64_t live_stack;              /* as in inspect/recorder_link.h, if it waits for a recorder; else 0 */
+    uint64_t call_frame;              /* the frame pointer of the function in which it then waits */
     bool is_in_system_call;           /* false where the registers do not show it */
 };
 

@@ -55,6 +55,12 @@ static bool walk(struct gh_variables *variables, struct gh_modules *modules,
         return false;
     struct gh_frame_bases bases = {0, stack->thread->stack_pointer, stack->thread->words[frame_pointer]};
     uint64_t pc = stack->thread->program_counter;
+    /* One that waits for a recorder may be anywhere below, as in the kernel's clock, which has no file. */
+    uint64_t at = (stack->thread->call_frame - bases.stack_pointer) / sizeof pc;
+    if (stack->thread->call_frame != 0 && at + 1 < stack->word_count) {
+        bases = (struct gh_frame_bases){0, stack->thread->call_frame + 2 * sizeof pc, stack->words[at]};
+        pc = stack->words[at + 1] - 1;
+    }
     const struct gh_loaded_module *callee = NULL;
     for (int depth = 0; !variables || depth < MOST_NAMED_FRAMES; depth++) {
         struct gh_loaded_module *module = gh_modules_at(modules, pc);

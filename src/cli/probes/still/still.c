@@ -288,9 +288,11 @@ static void find_callers(struct gh_still *still) {
     for (const struct gh_link_call *call = link.calls; call < link.calls + GH_LINK_CALLS; call++)
         for (size_t i = 0; i < still->thread_count && call->number != 0; i++)
             if (call->live_stack - still->threads[i].stack_pointer < GH_CALL_STACK_BYTES &&
-                call->live_stack % sizeof(uint64_t) == 0)
+                call->live_stack % sizeof(uint64_t) == 0) {
+                still->threads[i].call_frame = call->live_stack;
                 still->threads[i].live_stack =
                     GH_MAX(call->live_stack, call->stack_after_main & ~UINT64_C(7));
+            }
 }
 
 char *gh_still_open(struct gh_still *still, struct gh_collector *collector,
