@@ -46,8 +46,7 @@ static bool holds(const struct sock_filter *jump, uint32_t value) {
     }
 }
 
-/* One that computes more than a list of calls needs counts as allowing it.
- */
+/* A filter that computes more than a list of calls needs counts as allowing it. */
 static uint32_t verdict_on(const struct sock_fprog *filter, const struct seccomp_data *call) {
     uint32_t value = 0;
     for (size_t at = 0; at < filter->len; at++) {

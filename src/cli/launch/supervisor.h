@@ -47,7 +47,7 @@ void gh_supervisor_cancel(const struct gh_supervisor *supervisor);
 /* If no thread can be had, it supervises before it returns, and nothing is recorded meanwhile. */
 void gh_supervisor_start(struct gh_supervisor *supervisor, pid_t child, bool follow);
 void gh_supervisor_join(struct gh_supervisor *supervisor);
-/* Dies of the signal that the command died of, or ends with or gives its exit status. */
+/* Dies of the signal that the command died of, or exits as it did. If it returns, that is the status. */
 int gh_end_like(int wait_status);
 
 #endif
