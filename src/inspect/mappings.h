@@ -28,6 +28,9 @@ struct gh_mapping {
     /* From smaps alone. A fork leaves an unforked one out or wipes it; a watched one is under userfaultfd. */
     bool is_device, is_unforked, is_watched, is_locked;
 
+    /* Of an anonymous one: what inspect/parts.c found resident, and not the library's. */
+    uint64_t programs_bytes;
+
     /* For inspect/residency.c. */
     bool reconciled;
     uint64_t doubtful_pages, real_pages, carry;

@@ -127,12 +127,13 @@ static uint64_t resident_in(struct gh_residency *residency, const struct gh_mapp
 }
 
 static void split_anonymous(const struct gh_buffer *claims, struct gh_residency *residency,
-                            const struct gh_mapping *mapping, uint64_t *parts) {
+                            struct gh_mapping *mapping, uint64_t *parts) {
     const struct gh_claim *list = claims->data;
     size_t count = GH_BUFFER_COUNT(*claims, struct gh_claim);
     size_t next = gh_buffer_rank(claims, sizeof *list, mapping->start);
     if (next > 0 && list[next - 1].end > mapping->start)
         next--;
+    mapping->programs_bytes = 0;
     for (uint64_t at = mapping->start; at < mapping->end;) {
         enum gh_part part = GH_PART_OTHER_ANONYMOUS;
         uint64_t end = next < count ? list[next].start : mapping->end;
@@ -141,19 +142,21 @@ static void split_anonymous(const struct gh_buffer *claims, struct gh_residency 
             end = list[next++].end;
         }
         end = GH_MIN(end, mapping->end);
-        parts[part] += resident_in(residency, mapping, at, end);
+        uint64_t bytes = resident_in(residency, mapping, at, end);
+        parts[part] += bytes;
+        mapping->programs_bytes += part == GH_PART_OTHER_ANONYMOUS || part == GH_PART_STACKS ? bytes : 0;
         at = end;
     }
 }
 
 uint64_t gh_split_mappings(const struct gh_buffer *claims, const struct gh_source *source,
                            struct gh_residency *residency, struct gh_rss *rss) {
-    const struct gh_mapping *list = residency->mappings->list.data;
+    struct gh_mapping *list = residency->mappings->list.data;
     uint64_t *parts = rss->parts;
     uint64_t total_bytes = 0;
     memset(rss->parts, 0, sizeof rss->parts);
     for (size_t i = 0; i < gh_mappings_count(residency->mappings); i++) {
-        const struct gh_mapping *mapping = &list[i];
+        struct gh_mapping *mapping = &list[i];
         uint64_t bytes = mapping->resident_bytes;
         if (bytes == 0 || (mapping->kind == GH_MAPPING_SCRATCH && source->is_self))
             continue;

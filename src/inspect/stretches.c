@@ -51,6 +51,13 @@ static void remember(struct gh_buffer *next, const struct gh_stretch *stretches,
     }
 }
 
+/* Brings the sum as near to the wanted one as this stretch can, and gives it. */
+static uint64_t absorb(struct gh_stretch *stretch, uint64_t sum, uint64_t wanted_bytes) {
+    uint64_t others = sum - stretch->resident_bytes;
+    stretch->resident_bytes = GH_MIN(gh_minus_or_zero(wanted_bytes, others), length_of(stretch));
+    return others + stretch->resident_bytes;
+}
+
 void gh_stretches_measure(struct gh_stretch_memory *memory, struct gh_residency *residency,
                           const struct gh_mapping *mapping, struct gh_stretch *stretches, size_t count) {
     uint64_t length = mapping->end - mapping->start, rss_bytes = mapping->resident_bytes, covered_bytes = 0;
@@ -70,9 +77,10 @@ void gh_stretches_measure(struct gh_stretch_memory *memory, struct gh_residency 
         sum = measure_all(NULL, residency, mapping, stretches, count, NULL, &has_recalled);
     if (may_recall)
         remember(&memory->next, stretches, count);
-    if (is_covered)
-        longest->resident_bytes =
-            GH_MIN(gh_minus_or_zero(longest->resident_bytes + rss_bytes, sum), length_of(longest));
+    uint64_t wanted_bytes = is_covered ? rss_bytes : mapping->programs_bytes;
+    sum = absorb(longest, sum, wanted_bytes);
+    for (size_t i = 0; i < count && sum != wanted_bytes; i++)
+        sum = absorb(&stretches[i], sum, wanted_bytes);
 }
 
 void gh_stretches_end_reading(struct gh_stretch_memory *memory) {

@@ -19,8 +19,8 @@ struct gh_stretch_memory {
         next; /* struct gh_stretch: the nearly full ones of the last reading, and of this */
 };
 
-/* Sets their resident bytes. They are in order and apart, and need not cover the mapping. In one reading,
- * mappings come by rising address. */
+/* Sets their resident bytes. They are in order and apart, and leave out only what is the library's; they add
+ * up to what the split found. In one reading, mappings come by rising address. */
 void gh_stretches_measure(struct gh_stretch_memory *memory, struct gh_residency *residency,
                           const struct gh_mapping *mapping, struct gh_stretch *stretches, size_t count);
 void gh_stretches_end_reading(struct gh_stretch_memory *memory);
