@@ -258,7 +258,8 @@ SCENARIO(usable_size_after_free) {
 
 SCENARIO(write_the_eighth_byte_after) {
     char *block = used_block(size);
-    write_byte(block + size + 7);
+    /* A fixed value would be the canary's own once in 256 runs. */
+    ((volatile char *)block)[size + 7] ^= 1;
     drop_block(block);
 }
 
