@@ -55,6 +55,14 @@ endforeach()
 # keep its destructors.
 set(GH_LINK_FLAGS -Wl,-z,now,-z,relro,-z,nodelete,-z,defs,--as-needed)
 
+# The version of glibc's posix_spawn that src/entry/exec.c stands in front of.
+if(GH_HAS_GLIBC)
+  set(version $<IF:$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>,GLIBC_2.15,GLIBC_2.17>)
+  file(GENERATE OUTPUT ${GH_LIBC_FOLDER}/spawn.map CONTENT "${version} { local: gh_posix_spawn*; };\n")
+  list(APPEND GH_LINK_FLAGS -Wl,--version-script=${GH_LIBC_FOLDER}/spawn.map)
+  set_property(SOURCE src/entry/exec.c PROPERTY COMPILE_DEFINITIONS GH_SPAWN_VERSION="${version}")
+endif()
+
 add_library(glassheap_shared SHARED ${GH_OBJECTS})
 set_target_properties(glassheap_shared PROPERTIES OUTPUT_NAME glassheap)
 target_link_options(glassheap_shared PRIVATE ${GH_LINK_FLAGS})
@@ -62,12 +70,13 @@ gh_link_libc(glassheap_shared)
 
 # The archive holds one object, so that a program that takes any symbol from it gets the whole library. It
 # leaves new(std::nothrow) to the C++ library, whose version can catch what ours throws, and syscall and exec to
-# libc, since ours only pass calls on.
+# libc, since ours serve only a preload.
+list(TRANSFORM GH_OBJECTS REPLACE "(.*gh_entry.*)" "$<FILTER:\\1,EXCLUDE,/exec.c.o$>" OUTPUT_VARIABLE archived)
 add_custom_command(OUTPUT glassheap.o
-  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o glassheap.o ${GH_OBJECTS}
+  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o glassheap.o ${archived}
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden --wildcard --localize-symbol=_Zn*nothrow_t
-          --localize-symbol=syscall --localize-symbol=execv* --localize-symbol=fexecve glassheap.o
-  DEPENDS glassheap_shared ${GH_OBJECTS} COMMAND_EXPAND_LISTS VERBATIM)
+          --localize-symbol=syscall glassheap.o
+  DEPENDS glassheap_shared ${archived} COMMAND_EXPAND_LISTS VERBATIM)
 add_library(glassheap_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/glassheap.o)
 set_target_properties(glassheap_static PROPERTIES OUTPUT_NAME glassheap LINKER_LANGUAGE C)
 

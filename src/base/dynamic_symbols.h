@@ -11,6 +11,7 @@ struct gh_symbol_tables {
     Elf64_Sym *symbols;
     const char *names;
     const uint32_t *gnu_hash, *hash;
+    const uint16_t *versions;
 };
 
 /* If an entry of the dynamic section with that tag leads to one of the tables, keeps `table` as that one. */

@@ -1,70 +1,213 @@
-/* Stands in front of exec, for a sandbox that passes on a copy of its environment: see sandbox.h. It may run
- * in a child of vfork, so it changes nothing but its own stack. */
+/* Stands in front of exec and posix_spawn, and takes the library out of LD_PRELOAD for a program whose loader
+ * cannot load it: a 32-bit loader would print a warning, and musl's would end the program.
+ *
+ * It looks at a program only on a machine that has such a loader. It may run in a child of vfork, so it
+ * changes nothing but its own stack. */
 #include "base/libc.h"
+#include "base/options.h"
+#include "base/program_kind.h"
 #include "base/sys.h"
+#include "entry/loaded_files.h"
 #include "entry/next_definition.h"
+#include "entry/preload_list.h"
 #include "entry/sandbox.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <spawn.h>
+#include <stdarg.h>
 #include <string.h>
 #include <unistd.h>
 
-/* The first argument is a path or a descriptor. */
-typedef int exec_function(uintptr_t program, char *const arguments[], char *const environment[]);
+#ifdef __GLIBC__
 
-/* NULL if the next program's loader will live. */
-static const char *fatal_variable(char *const environment[]) {
-    char *const *entry = gh_sandbox_kills_on_readlink() ? gh_varying_preload(environment) : NULL;
-    return entry ? *entry : NULL;
+#define WRAPPER GH_EXPORT __attribute__((weak))
+
+static const char preload_name[] = "LD_PRELOAD=";
+
+/* As the loader was given it. NULL if no program is to be looked at. */
+static const char *own_path;
+
+static bool find_own_path(const struct gh_loaded_file *file, void *unused) {
+    (void)unused;
+    bool is_us = gh_file_holds(file, (uintptr_t)&own_path);
+    if (is_us)
+        GH_STORE(own_path, file->path);
+    return !is_us;
 }
 
-static int pass_on(enum gh_next which, uintptr_t program, char *const arguments[],
-                   char *const environment[]) {
-    exec_function *function = (exec_function *)gh_next_definition(which);
-    const char *variable = fatal_variable(environment);
+__attribute__((constructor(102))) static void prepare(void) {
+    const char *list = gh_environment("LD_PRELOAD");
+    if (list && strstr(list, "libglassheap") && !gh_sandbox_has_filter() && gh_has_other_loader())
+        gh_each_loaded_file(find_own_path, NULL);
+}
+
+/* ---- One call ---- */
+
+struct call {
+    enum gh_next function; /* one that takes an environment */
+    const char *path;
+    int file; /* of fexecve */
+    char *const *arguments;
+    pid_t *child;
+    const posix_spawn_file_actions_t *actions;
+    const posix_spawnattr_t *attributes;
+};
+
+static int make(const struct call *call, char *const environment[]) {
+    uintptr_t function = gh_next_definition(call->function);
+    bool spawns = call->function == GH_NEXT_POSIX_SPAWN || call->function == GH_NEXT_POSIX_SPAWNP;
+    if (!function && call->function == GH_NEXT_EXECVE)
+        return (int)gh_as_libc_gives(GH_SYSCALL(SYS_execve, call->path, call->arguments, environment));
     if (!function)
-        return (int)gh_as_libc_gives(
-            which == GH_NEXT_EXECVE ? GH_SYSCALL(SYS_execve, program, arguments, environment) : -ENOSYS);
-    if (!variable)
-        return function(program, arguments, environment);
-    size_t count = 0, bytes = strlen(variable) + 1;
+        return spawns ? ENOSYS : (int)gh_as_libc_gives(-ENOSYS);
+    if (spawns)
+        return ((__typeof__(posix_spawn) *)function)(call->child, call->path, call->actions, call->attributes,
+                                                     call->arguments, environment);
+    if (call->function == GH_NEXT_FEXECVE)
+        return ((__typeof__(fexecve) *)function)(call->file, call->arguments, environment);
+    return ((__typeof__(execve) *)function)(call->path, call->arguments, environment);
+}
+
+static enum gh_program_kind kind_in_folder(const char *folder, size_t length, const char *name) {
+    size_t name_bytes = strlen(name) + 1;
+    if (length + 1 + name_bytes > PATH_MAX)
+        return GH_PROGRAM_MISSING;
+    char *path = memcpy(__builtin_alloca(length + 1 + name_bytes), folder, length);
+    path[length] = '/';
+    memcpy(path + length + 1, name, name_bytes);
+    return gh_program_kind(length != 0 ? path : name);
+}
+
+static enum gh_program_kind kind_of(const struct call *call) {
+    if (call->function == GH_NEXT_FEXECVE)
+        return gh_program_kind_of_file(call->file);
+    bool searches = call->function == GH_NEXT_EXECVPE || call->function == GH_NEXT_POSIX_SPAWNP;
+    if (!searches || strchr(call->path, '/'))
+        return gh_program_kind(call->path);
+    const char *folders = gh_environment("PATH");
+    for (const char *at = folders ? folders : "/bin:/usr/bin";; at++) {
+        size_t length = strcspn(at, ":");
+        enum gh_program_kind kind = kind_in_folder(at, length, call->path);
+        at += length;
+        if (kind != GH_PROGRAM_MISSING || *at == '\0')
+            return kind;
+    }
+}
+
+/* GH_PROGRAM_OTHER if the environment can stay as it is. */
+static enum gh_program_kind kind_to_spare(const struct call *call, char *const environment[]) {
+    if (!GH_LOAD(own_path) || gh_sandbox_has_filter())
+        return GH_PROGRAM_OTHER;
+    for (; environment && *environment; environment++)
+        if (gh_match_start(*environment, preload_name) && strstr(*environment, "libglassheap")) {
+            enum gh_program_kind kind = kind_of(call);
+            return kind == GH_PROGRAM_MISSING ? GH_PROGRAM_OTHER : kind;
+        }
+    return GH_PROGRAM_OTHER;
+}
+
+/* A musl program may have been given the build for musl, or the file that `run` preloads. */
+static int make_without_us(const struct call *call, char *const environment[], enum gh_program_kind kind) {
+    size_t count = 0, kept = 0;
     while (environment[count])
         count++;
     char **copy = (char **)__builtin_alloca((count + 1) * sizeof *copy);
-    char *plain = memcpy(__builtin_alloca(bytes), variable, bytes);
-    gh_make_preload_plain(plain);
-    for (size_t i = 0; i <= count; i++)
-        copy[i] = environment[i] == variable ? plain : environment[i];
-    return function(program, arguments, copy);
+    for (size_t i = 0; i < count; i++) {
+        char *variable = environment[i];
+        if (gh_match_start(variable, preload_name)) {
+            size_t bytes = strlen(variable) + 1;
+            variable = memcpy(__builtin_alloca(bytes), variable, bytes);
+            char *list = variable + strlen(preload_name);
+            if (gh_remove_from_preloads(list, kind == GH_PROGRAM_MUSL ? GH_LOAD(own_path) : NULL) && !*list)
+                continue;
+        }
+        copy[kept++] = variable;
+    }
+    copy[kept] = NULL;
+    return make(call, copy);
 }
 
-static int pass_on_own(enum gh_next which, enum gh_next with_environment, const char *program,
-                       char *const arguments[]) {
-    int (*function)(const char *, char *const[]) =
-        (int (*)(const char *, char *const[]))gh_next_definition(which);
-    if (function && !fatal_variable(gh_libc_environment()))
-        return function(program, arguments);
-    return pass_on(with_environment, (uintptr_t)program, arguments, gh_libc_environment());
+static int pass_on(struct call call, char *const environment[]) {
+    enum gh_program_kind kind = kind_to_spare(&call, environment);
+    return kind == GH_PROGRAM_OTHER ? make(&call, environment) : make_without_us(&call, environment, kind);
 }
 
-GH_EXPORT __attribute__((weak)) int execve(const char *path, char *const arguments[],
-                                           char *const environment[]) {
-    return pass_on(GH_NEXT_EXECVE, (uintptr_t)path, arguments, environment);
+/* With the process's own environment. `which` is the function that takes none, which a preload may wrap. */
+static int pass_on_own(enum gh_next which, struct call call) {
+    __typeof__(execv) *function = (__typeof__(execv) *)gh_next_definition(which);
+    char **environment = gh_libc_environment();
+    enum gh_program_kind kind = kind_to_spare(&call, environment);
+    if (kind != GH_PROGRAM_OTHER)
+        return make_without_us(&call, environment, kind);
+    return function ? function(call.path, call.arguments) : make(&call, environment);
 }
 
-GH_EXPORT __attribute__((weak)) int execvpe(const char *name, char *const arguments[],
-                                            char *const environment[]) {
-    return pass_on(GH_NEXT_EXECVPE, (uintptr_t)name, arguments, environment);
+/* ---- With an array of arguments ---- */
+
+WRAPPER int execve(const char *path, char *const arguments[], char *const environment[]) {
+    return pass_on((struct call){GH_NEXT_EXECVE, path, .arguments = arguments}, environment);
 }
 
-GH_EXPORT __attribute__((weak)) int fexecve(int file, char *const arguments[], char *const environment[]) {
-    return pass_on(GH_NEXT_FEXECVE, (uintptr_t)file, arguments, environment);
+WRAPPER int execvpe(const char *name, char *const arguments[], char *const environment[]) {
+    return pass_on((struct call){GH_NEXT_EXECVPE, name, .arguments = arguments}, environment);
 }
 
-GH_EXPORT __attribute__((weak)) int execv(const char *path, char *const arguments[]) {
-    return pass_on_own(GH_NEXT_EXECV, GH_NEXT_EXECVE, path, arguments);
+WRAPPER int fexecve(int file, char *const arguments[], char *const environment[]) {
+    return pass_on((struct call){GH_NEXT_FEXECVE, .file = file, .arguments = arguments}, environment);
 }
 
-GH_EXPORT __attribute__((weak)) int execvp(const char *name, char *const arguments[]) {
-    return pass_on_own(GH_NEXT_EXECVP, GH_NEXT_EXECVPE, name, arguments);
+WRAPPER int execv(const char *path, char *const arguments[]) {
+    return pass_on_own(GH_NEXT_EXECV, (struct call){GH_NEXT_EXECVE, path, .arguments = arguments});
 }
+
+WRAPPER int execvp(const char *name, char *const arguments[]) {
+    return pass_on_own(GH_NEXT_EXECVP, (struct call){GH_NEXT_EXECVPE, name, .arguments = arguments});
+}
+
+/* ---- With a list of them ---- */
+
+/* `which` is the function that takes them as an array. */
+static int pass_on_list(enum gh_next which, const char *path, const char *first, va_list *rest) {
+    va_list counted;
+    va_copy(counted, *rest);
+    size_t count = 0;
+    for (const char *word = first; word; word = va_arg(counted, const char *))
+        count++;
+    va_end(counted);
+    char **arguments = (char **)__builtin_alloca((count + 1) * sizeof *arguments);
+    arguments[0] = (char *)first;
+    for (size_t i = 1; i <= count; i++)
+        arguments[i] = va_arg(*rest, char *);
+    struct call call = {which == GH_NEXT_EXECVP ? GH_NEXT_EXECVPE : GH_NEXT_EXECVE, path,
+                        .arguments = arguments};
+    return which == GH_NEXT_EXECVE ? pass_on(call, va_arg(*rest, char *const *)) : pass_on_own(which, call);
+}
+
+#define DEFINE_WITH_LIST(name, which)                            \
+    WRAPPER int name(const char *path, const char *first, ...) { \
+        va_list rest;                                            \
+        va_start(rest, first);                                   \
+        int result = pass_on_list(which, path, first, &rest);    \
+        va_end(rest);                                            \
+        return result;                                           \
+    }
+DEFINE_WITH_LIST(execl, GH_NEXT_EXECV)
+DEFINE_WITH_LIST(execlp, GH_NEXT_EXECVP)
+DEFINE_WITH_LIST(execle, GH_NEXT_EXECVE)
+
+/* ---- posix_spawn ---- */
+
+/* Only calls of today's version come here; an older one gives a file without `#!` to the shell. It is no
+ * default version, so no program can be linked to need it of us. */
+#define DEFINE_SPAWN(name, which)                                                                            \
+    GH_EXPORT __typeof__(name) gh_##name;                                                                    \
+    int gh_##name(pid_t *child, const char *path, const posix_spawn_file_actions_t *actions,                 \
+                  const posix_spawnattr_t *attributes, char *const arguments[], char *const environment[]) { \
+        return pass_on((struct call){which, path, -1, arguments, child, actions, attributes}, environment);  \
+    }                                                                                                        \
+    __asm__(".symver gh_" #name ", " #name "@" GH_SPAWN_VERSION);
+DEFINE_SPAWN(posix_spawn, GH_NEXT_POSIX_SPAWN)
+DEFINE_SPAWN(posix_spawnp, GH_NEXT_POSIX_SPAWNP)
+
+#endif

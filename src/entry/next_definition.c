@@ -4,9 +4,9 @@
 
 #include <errno.h>
 
-static const char names[GH_NEXT_COUNT][16] = {"sigaction", "signal",  "__sysv_signal", "sigset",
-                                              "prctl",     "syscall", "execve",        "execvpe",
-                                              "fexecve",   "execv",   "execvp"};
+static const char names[GH_NEXT_COUNT][16] = {"sigaction", "signal",      "__sysv_signal", "sigset",  "prctl",
+                                              "syscall",   "execve",      "execvpe",       "fexecve", "execv",
+                                              "execvp",    "posix_spawn", "posix_spawnp"};
 
 static uintptr_t next[GH_NEXT_COUNT];
 static bool is_searched, is_preload[GH_NEXT_COUNT];

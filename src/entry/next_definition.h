@@ -18,6 +18,8 @@ enum gh_next {
     GH_NEXT_FEXECVE,
     GH_NEXT_EXECV,
     GH_NEXT_EXECVP,
+    GH_NEXT_POSIX_SPAWN,
+    GH_NEXT_POSIX_SPAWNP,
     GH_NEXT_COUNT
 };
 

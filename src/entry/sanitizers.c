@@ -6,6 +6,7 @@
  * run. libc is not set up then, so nothing here calls it. Only glibc's loader has that hook, and such
  * runtimes. */
 #include "base/sys.h"
+#include "entry/preload_list.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -56,38 +57,6 @@ static bool is_in_program(const struct start *start, uintptr_t address) {
     return false;
 }
 
-/* The length of `start` if the text begins with it, else 0. */
-static size_t matches(const char *text, const char *start) {
-    size_t length = 0;
-    for (; start[length] != '\0'; length++)
-        if (text[length] != start[length])
-            return 0;
-    return length;
-}
-
-/* Gives whether it was there. */
-static bool remove_from_list(char *list) {
-    bool was_there = false;
-    char *kept = list, *entry = list, *name = list;
-    for (const char *at = list;; at++) {
-        char next = *at;
-        *kept++ = next;
-        if (next == '/')
-            name = kept;
-        if (next != ':' && next != ' ' && next != '\0')
-            continue;
-        if (matches(name, "libglassheap") != 0) {
-            was_there = true;
-            kept = entry;
-        }
-        if (next == '\0') {
-            *(kept > list ? kept - 1 : kept) = '\0';
-            return was_there;
-        }
-        entry = name = kept;
-    }
-}
-
 /* For a script the kernel put its interpreter before the arguments, and will again. */
 static char **arguments_as_given(const struct start *start) {
     char head[2] = {0};
@@ -95,7 +64,7 @@ static char **arguments_as_given(const struct start *start) {
     GH_SYSCALL(SYS_read, file, head, sizeof head);
     GH_SYSCALL(SYS_close, file);
     for (char **at = start->arguments; head[0] == '#' && head[1] == '!' && *at != NULL; at++) {
-        size_t length = matches(*at, start->file);
+        size_t length = gh_match_start(*at, start->file);
         if (length != 0 && (*at)[length] == '\0')
             return at;
     }
@@ -163,8 +132,8 @@ static void step_aside(void) {
         return;
     bool was_preloaded = false;
     for (char **variable = start.environment; *variable != NULL; variable++) {
-        size_t length = matches(*variable, "LD_PRELOAD=");
-        was_preloaded |= length != 0 && remove_from_list(*variable + length);
+        size_t length = gh_match_start(*variable, "LD_PRELOAD=");
+        was_preloaded |= length != 0 && gh_remove_from_preloads(*variable + length, NULL);
     }
     if (was_preloaded)
         restart(&start);

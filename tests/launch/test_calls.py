@@ -9,15 +9,14 @@ import subprocess
 
 import pytest
 
-from recorder.support import (LIMIT_SECONDS, WITHOUT_MUSL, can_unshare, eventually, go_on, holds, read_line,
-                              said, state)
+from recorder.support import LIMIT_SECONDS, can_unshare, eventually, go_on, holds, read_line, said, state
 
 WORK = "hold 3 mark early spike 40 hold 9 exit 5"
 MALLOCS_CALLS = {"mmap", "munmap", "mremap", "mprotect", "madvise", "brk", "futex", "getrandom",
                  "clock_gettime", "sched_yield"}
 
 
-def jail(lab, program, command, more_calls=frozenset()):
+def jail(lab, program, command, more_calls=frozenset(), launcher="jail"):
     """Starts a program with no calls but those, malloc's and the ones that it makes on glibc."""
     lab.call(["strace", "-o", "trace", *command])
     names = set(re.findall(r"^(\w+)\(", (lab.folder / "trace").read_text(), re.MULTILINE))
@@ -25,43 +24,33 @@ def jail(lab, program, command, more_calls=frozenset()):
     macros = lab.call(["cc", "-dM", "-E", "-include", "sys/syscall.h", "-"]).stdout
     numbers = dict(re.findall(r"__NR(?:3264)?_(\w+) (\d+)", macros))
     allowed = (names | MALLOCS_CALLS | more_calls) & set(numbers)
-    return [program("jail"), ",".join(numbers[name] for name in allowed)]
+    return [program(launcher), ",".join(numbers[name] for name in allowed)]
 
 
-@pytest.mark.parametrize("path", ["plain", "by platform"])
+@pytest.mark.parametrize("launcher", ["jail", "static_jail"])
 @pytest.mark.parametrize("parent", [[], ["sh", "-c", '"$@"; exit $?', "sh"]], ids=["root", "child"])
-def test_a_program_in_the_tightest_sandbox_lives_and_is_recorded(lab, program, parent, path):
-    if path == "plain" and not can_unshare():
-        pytest.skip("needs user namespaces")
-    machine = [*WITHOUT_MUSL, "env", "PLATFORM=linux"] if path == "plain" else []
-    jailed = [*jail(lab, program, [lab.program, *WORK.split()]), lab.program]
+def test_a_program_in_the_tightest_sandbox_lives_and_is_recorded(lab, program, parent, launcher):
+    jailed = [*jail(lab, program, [lab.program, *WORK.split()], launcher=launcher), lab.program]
     assert lab.call([*jailed, "say", "forbidden"]).returncode == -signal.SIGSYS
-    assert lab.call([*machine, *lab.command([*parent, *jailed, *WORK.split()])]).returncode == 5
+    assert lab.run([*parent, *jailed, *WORK.split()]).returncode == 5
     assert holds(lab.marks()["early"], 3) and holds(lab.live_at_exit()[-1], 12)
     assert lab.report()["rss"]["parts"]["heap_live"] >= 42 << 20
 
 
-@pytest.mark.parametrize("way", [[], ["JAIL_BY=seccomp"], ["JAIL_BY=prctl"], *(
-    [f"JAIL_EXEC={function}"] for function in ("execve", "execvpe", "fexecve", "execv", "execvp", "execl"))])
-def test_only_a_sandbox_that_allows_readlink_keeps_the_path_for_foreign_children(lab, program, way):
-    show = [shutil.which("printenv"), "LD_PRELOAD"]
-    outside = lab.run(show).stdout
-    inside = [lab.run(["env", *way, *jail(lab, program, show, calls), *show], "--force").stdout
-              for calls in ({"write", "execveat", "readlink", "readlinkat"}, {"write", "execveat"})]
-    assert "libglassheap.so" in outside and inside == [outside, outside.replace("$PLATFORM", "glibc\v///")]
+@pytest.mark.parametrize("way", [[], ["JAIL_BY=seccomp"], ["JAIL_BY=prctl"]])
+def test_a_sandbox_that_forbids_files_can_start_a_static_program(lab, program, way):
+    inner = [program("static_starter")]
+    jailed = jail(lab, program, inner)
+    assert lab.call([*jailed, shutil.which("true")]).returncode == -signal.SIGSYS
+    assert lab.run(["env", *way, *jailed, *inner]).returncode == 99
 
 
 @pytest.mark.skipif(not shutil.which("musl-gcc"), reason="needs musl-tools")
-def test_a_musl_program_lives_in_a_sandbox_without_readlink(lab, program):
+def test_a_musl_program_lives_in_a_sandbox_that_lets_it_load_libraries(lab, program):
     (lab.folder / "seven.c").write_text("int main(void) { return 7; }")
     assert lab.call(["musl-gcc", "seven.c", "-o", "seven"]).returncode == 0
-    assert lab.run([*jail(lab, program, ["./seven"], {"open", "stat"}), "./seven"]).returncode == 7
-
-
-def test_a_death_by_sigsys_comes_with_the_plain_path_if_another_was_used(lab):
-    done = lab.run(["sh", "-c", "printenv LD_PRELOAD; kill -SYS $$"])
-    assert done.returncode == -signal.SIGSYS
-    assert ("forbids readlink" in done.stderr) == ("$PLATFORM" in done.stdout)
+    jailed = jail(lab, program, ["./seven"], {"open", "fcntl", "fstat", "read", "close"})
+    assert lab.run([*jailed, "./seven"]).returncode == 7
 
 
 @pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from recorder.support import WITHOUT_MUSL, can_unshare, holds
+from recorder.support import holds
 
 GREETER = r"""
 #include <stdio.h>
@@ -42,7 +42,7 @@ def compile_child(lab, source, *command):
 
 def outcome(lab, start, script="./child 'a b' ''", **variables):
     start(["sh", "-c", f"{script} > out 2>&1; echo status $? >> out"], env={**os.environ, **variables})
-    return (lab.folder / "out").read_text()
+    return (lab.folder / "out").read_text(errors="replace")
 
 
 @pytest.fixture(params=["run", "preloaded"])
@@ -99,37 +99,99 @@ def test_a_sanitized_program_that_is_started_by_a_descriptor(lab, with_us):
     assert outcome(lab, with_us, script) == "[a][b]status 3\n"
 
 
-@pytest.mark.skipif(not os.path.exists("/lib32/libc.so.6"), reason="needs the 32-bit libc")
-def test_a_32_bit_child_runs_and_its_own_children_are_recorded(lab):
+WAYS = ["execve", "execv", "execvp", "execvpe", "fexecve", "execl", "execlp", "execle", "posix_spawn",
+        "posix_spawnp"]
+
+
+def compile_for_32_bits(lab):
+    if not os.path.exists("/lib32/libc.so.6"):
+        pytest.skip("needs the 32-bit libc")
     compile_child(lab, GREETER_32, "gcc", "-m32", "-nostdlib", "-fno-pie", "-no-pie", "/lib32/libc.so.6",
                   "-Wl,-dynamic-linker,/lib/ld-linux.so.2")
-    grandchild = f"{lab.program} hold 3 mark below"
-    assert outcome(lab, lab.run, NEXT=grandchild) == outcome(lab, lab.call, NEXT=grandchild)
-    assert outcome(lab, lab.call) == "hello\nstatus 3\n" and holds(lab.marks()["below"], 3)
+    return "hello\nstatus 3\n"
 
 
-@pytest.mark.skipif(not shutil.which("musl-gcc"), reason="needs musl")
-def test_a_musl_child(lab):
+def compile_for_musl(lab):
+    if not shutil.which("musl-gcc"):
+        pytest.skip("needs musl")
     compile_child(lab, GREETER, "musl-gcc")
-    assert outcome(lab, lab.run) == outcome(lab, lab.call) == "[./child][a b][]status 3\n"
-    result = lab.run(["./child"], "--force")
-    assert (result.returncode, result.stdout) == (3, "[./child]") and "is built for musl" in result.stderr
+    return "[./child][a b][]status 3\n"
+
+
+@pytest.mark.parametrize("compile_it", [compile_for_32_bits, compile_for_musl])
+def test_a_child_with_another_loader_however_it_is_started(lab, program, with_us, compile_it):
+    expected = compile_it(lab)
+    (lab.folder / "folder/child").mkdir(parents=True)
+    (lab.folder / "text").mkdir()
+    (lab.folder / "text/child").write_text("not to be run")
+    script = f"for way in {' '.join(WAYS)}; do PATH=/none:folder:text: {program('starter')} $way ./child"
+    assert outcome(lab, with_us, f"{script}; echo status $?; done") == expected * len(WAYS) + "status 0\n"
+
+
+@pytest.mark.parametrize("compile_it", [compile_for_32_bits, compile_for_musl])
+def test_a_script_whose_interpreter_has_another_loader(lab, with_us, compile_it):
+    compile_it(lab)
+    for name, interpreter in [("inner", "#! ./child -x\n"), ("outer", "#!./inner")]:
+        (lab.folder / name).write_text(interpreter)
+        (lab.folder / name).chmod(0o755)
+    assert outcome(lab, with_us, "./outer") == outcome(lab, lab.call, "./outer")
+    assert outcome(lab, lab.call, "./outer").endswith("status 3\n")
+
+
+@pytest.mark.parametrize("compile_it, words", [(compile_for_32_bits, "is a 32-bit program"),
+                                               (compile_for_musl, "is built for musl")])
+def test_a_command_with_another_loader(lab, compile_it, words):
+    compile_it(lab)
+    result = lab.run(["./child"])
+    assert (result.returncode, result.stdout) == (3, lab.call(["./child"]).stdout)
+    assert words in result.stderr and "ld.so" not in result.stderr
+
+
+def test_a_32_bit_child_keeps_its_other_preloads(lab, library):
+    compile_for_32_bits(lab)
+    result = lab.call(["sh", "-c", "./child"], env={**os.environ, "NEXT": "printenv LD_PRELOAD",
+                                                    "LD_PRELOAD": f"libm.so.6:{library} libdl.so.2"})
+    assert (result.stdout, result.stderr) == ("libm.so.6:libdl.so.2\nhello\n", "")
+
+
+def test_a_musl_child_keeps_the_build_for_musl(lab, library):
+    compile_for_musl(lab)
+    compile_child(lab, '#include <stdlib.h>\n#include <stdio.h>\nint main() { puts(getenv("LD_PRELOAD")); }',
+                  "musl-gcc")
+    result = lab.call(["sh", "-c", f"LD_PRELOAD={library}:{library}.musl ./child"],
+                      env={**os.environ, "LD_PRELOAD": library})
+    assert (result.stdout, result.stderr) == (f"{library}.musl\n", "")
+
+
+def test_a_musl_child_of_a_static_program_runs_and_its_own_children_are_recorded(lab, program):
+    compile_for_musl(lab)
+    compile_child(lab, '#include <stdlib.h>\nint main() { return system(getenv("NEXT")) + 3; }', "musl-gcc")
+    script = f"{program('static_starter')} execv ./child"
+    assert outcome(lab, lab.run, script, NEXT=f"{lab.program} hold 3 mark below") == "status 3\n"
+    assert holds(lab.marks()["below"], 3)
+
+
+@pytest.mark.parametrize("file", ["text", "folder", "pipe", "missing", "endless", "cut"])
+def test_what_is_no_program_fails_or_runs_as_it_does_without_us(lab, program, with_us, file):
+    (lab.folder / "folder").mkdir()
+    os.mkfifo(lab.folder / "pipe", 0o755)
+    for name, content in [("text", b"echo $1\n"), ("endless", b"#!./endless\n"),
+                          ("cut", b"\x7fELF\2" + b"\xff" * 70)]:
+        (lab.folder / name).write_bytes(content)
+        (lab.folder / name).chmod(0o755)
+    ways = " ".join(way for way in [*WAYS, "old_posix_spawn"] if (way, file) != ("fexecve", "pipe"))
+    script = f"for way in {ways}; do PATH=. {program('starter')} $way ./{file}; echo $?; done"
+    assert outcome(lab, with_us, script) == outcome(lab, lab.call, script)
+
+
+def test_a_program_that_needs_the_library_by_name_gets_one_copy(lab, library):
+    (lab.folder / "lib").mkdir()
+    shutil.copy(library, lab.folder / "lib")
+    compile_child(lab, '#include <stdlib.h>\nint main() { return system("cat /proc/$PPID/maps"); }', "gcc",
+                  f"-L{lab.folder}/lib", f"-Wl,--no-as-needed,-rpath,{lab.folder}/lib", "-lglassheap")
+    assert set(re.findall(r"\S+/libglassheap\.so", lab.run(["./child"]).stdout)) == {str(library)}
 
 
 def test_a_script_may_expand_the_preload(lab):
-    result = lab.run(["sh", "-c", f'eval "LD_PRELOAD=$LD_PRELOAD {lab.program} hold 3 mark inside"'])
-    assert "ld.so" not in result.stderr and holds(lab.marks()["inside"], 3)
-
-
-def test_make_may_expand_the_preload(lab):
-    (lab.folder / "Makefile").write_text("PLATFORM = linux\nexport LD_PRELOAD := $(LD_PRELOAD)\n"
-                                         f"all:\n\t{lab.program} hold 3 mark inside\n")
-    result = lab.run(["make"])
-    assert "ld.so" not in result.stderr and holds(lab.marks()["inside"], 3)
-
-
-@pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")
-def test_a_script_with_a_platform_of_its_own_may_expand_the_preload(lab):
-    script = f'eval "LD_PRELOAD=$LD_PRELOAD {lab.program} hold 3 mark inside"'
-    result = lab.call([*WITHOUT_MUSL, "env", "PLATFORM=linux", *lab.command(["sh", "-c", script])])
+    result = lab.run(["sh", "-c", f'eval "env LD_PRELOAD=$LD_PRELOAD {lab.program} hold 3 mark inside"'])
     assert "ld.so" not in result.stderr and holds(lab.marks()["inside"], 3)

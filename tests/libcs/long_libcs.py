@@ -146,3 +146,12 @@ def test_the_library_reports_on_itself_from_a_thread_of_its_own(libc, tmp_path):
             time.sleep(0.1)
         report = process.communicate("")[1]
     assert process.returncode == 0 and "live heap" in report and "/profile_sites+0x" in report
+
+
+def test_run_records_a_program_of_glibc_2_28(build, glassheap, tmp_path):
+    libc = old_glibc(build, tmp_path)
+    (tmp_path / "keep.c").write_text("#include <stdlib.h>\nint main(void) { return !malloc(30 << 20); }")
+    output_of(*libc.linker, "keep.c", "-o", "keep", folder=tmp_path)
+    output_of(glassheap, "run", "-o", "kept", "--", "./keep", folder=tmp_path)
+    report = json.loads(output_of(glassheap, "report", tmp_path / "kept", "--at", "end", "--json"))
+    assert report["heap"]["live_bytes"] >= 30 << 20 and report["sites"][0]["frames"][0]["function"] == "main"

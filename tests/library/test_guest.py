@@ -38,13 +38,13 @@ def test_it_needs_nothing_newer_than_glibc_2_28(library):
 
 
 def test_the_shared_library_exports_only_its_interface(library):
-    assert symbols("-D", "--defined-only", library) == EXPORTS
+    assert {name for name in symbols("-D", "--defined-only", library) if name[:6] != "GLIBC_"} == EXPORTS
 
 
 def test_the_archive_defines_only_its_interface(build):
     # Only the C++ runtime's own nothrow forms of new can catch what a new-handler throws.
     left_to_the_runtime = {name for name in EXPORTS if name.startswith("_Zn") and "nothrow" in name}
-    passed_on = {"syscall", "execv", "execve", "execvp", "execvpe", "fexecve"}
+    passed_on = {name for name in EXPORTS if re.match("syscall|f?exec|posix_spawn", name)}
     defined = symbols("--extern-only", "--defined-only", build / "libglassheap.a")
     assert defined == EXPORTS - left_to_the_runtime - passed_on
 

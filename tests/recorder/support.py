@@ -28,14 +28,6 @@ ln -s "$PWD/stat" "$group/memory.stat"
 exec "$@"
 """
 
-# Starts a command as on a machine without musl's loader, which is a link into a folder of its own.
-WITHOUT_MUSL = ["unshare", "-Urm", "sh", "-ec", """
-for loader in /lib/ld-musl-*; do
-    [ ! -e $loader ] || mount -t tmpfs none "$(dirname "$(realpath $loader)")"
-done
-exec "$@"
-""", "sh"]
-
 
 def eventually(condition):
     deadline = time.monotonic() + LIMIT_SECONDS

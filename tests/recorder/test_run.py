@@ -77,8 +77,8 @@ def test_preloads_and_options_are_kept(lab, library):
                    "GLASSHEAP_OPTIONS": "sample_bytes=9,huge_pages=0"}
     result = lab.run(["printenv", "LD_PRELOAD", "GLASSHEAP_OPTIONS"], "--sample-bytes", "4k", env=environment)
     preloads, options = result.stdout.split()
-    ours, theirs = preloads.replace("$PLATFORM", os.uname().machine).split(":")
-    assert os.path.samefile(ours, library) and theirs == "libm.so.6"
+    ours, theirs = preloads.split(":")
+    assert ours == f"{os.path.dirname(library)}/runtime/libglassheap_preload.so" and theirs == "libm.so.6"
     assert options == "sample_bytes=9,huge_pages=0:sample_bytes=4096"
     assert set(lab.column("SELECT sample_bytes FROM snapshots")) == {4096}
 
@@ -91,8 +91,12 @@ def install(lab, library, prefix):
 
 
 @pytest.mark.parametrize("folder", ["plain", "with space", "with:colon", "$LIB"])
-def test_an_installation_anywhere(lab, library, folder):
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_an_installation_anywhere(lab, build, library, folder, is_whole):
     install(lab, library, lab.folder / folder)
+    if is_whole:
+        (lab.folder / folder / "lib/glassheap").mkdir()
+        shutil.copy(build / "runtime/libglassheap_preload.so", lab.folder / folder / "lib/glassheap")
     for _ in range(2):
         result = lab.run(f"exec {lab.program} hold 3", "--force",
                          env={**os.environ, "TMPDIR": str(lab.folder)})

@@ -86,7 +86,8 @@ static void avoid_masked_loads(void) {
 }
 
 static void set_environment(const struct launch *launch) {
-    setenv("LD_PRELOAD", launch->preload, 1);
+    if (*launch->preload != '\0')
+        setenv("LD_PRELOAD", launch->preload, 1);
     if (sample_bytes_given)
         add_option("sample_bytes", sample_bytes);
     if (guard != NULL)
@@ -297,11 +298,8 @@ static int run(int count, char **arguments) {
     char *library =
         launch.path != NULL ? gh_find_installed("libglassheap.so", "../lib/libglassheap.so") : NULL;
     options.library = library;
-    if (library != NULL && (launch.preload = gh_preload_list(library)) != NULL)
+    if (library != NULL && (launch.preload = gh_preload_list(library, launch.path)) != NULL)
         failure = run_recorded(&launch, &wait_status);
-    if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGSYS &&
-        strstr(launch.preload, "$PLATFORM") != NULL)
-        gh_say("if its sandbox forbids readlink, give the sandbox LD_PRELOAD=$" GH_BELL_VARIABLE);
     gh_relay_close(launch.relay);
     free(library);
     free(launch.descriptors);

@@ -1,5 +1,6 @@
 #include "cli/launch/program.h"
 
+#include "base/program_kind.h"
 #include "cli/common/files.h"
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
@@ -9,7 +10,6 @@
 #include <fcntl.h>
 #include <gelf.h>
 #include <libiberty/hashtab.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
@@ -180,8 +180,11 @@ static bool is_our_own_folder(const char *folder) {
            (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-/* The link stays behind, because a daemon may start programs long after `run` has ended. */
-static char *link_under_plain_name(const char *target) {
+/* The path, or a link if it will not do. That stays behind, because a daemon may start programs long after
+ * `run` has ended. */
+static char *plain_name(const char *target) {
+    if (strpbrk(target, unusable_characters) == NULL)
+        return xstrdup(target);
     const char *temporary = getenv("TMPDIR");
     if (temporary == NULL || temporary[0] != '/' || strpbrk(temporary, unusable_characters) != NULL)
         temporary = "/tmp";
@@ -202,43 +205,29 @@ static char *link_under_plain_name(const char *target) {
     return link;
 }
 
-/* The glibc library ends a musl program, but only makes a 32-bit loader print a warning. A shell that has
- * PLATFORM set and evaluates the list makes every loader print one, and loses the library too. */
-static bool needs_platforms(void) {
-    if (access("/lib/ld-musl-x86_64.so.1", F_OK) == 0 || access("/lib/ld-musl-aarch64.so.1", F_OK) == 0)
-        return true;
-    return getenv("PLATFORM") == NULL &&
-           (access("/lib/ld-linux.so.2", F_OK) == 0 || access("/lib32/ld-linux.so.2", F_OK) == 0);
-}
-
-/* The folder of cmake/preload.cmake, to free; or NULL. A path through it has each loader call readlink, which
- * a sandbox may forbid, so it is used only on a machine that can run 32-bit or musl programs. */
-static char *platforms_folder(const char *library) {
-    static const char *const places[] = {"glassheap/preload", "preload"};
-    const char *platform = (const char *)getauxval(AT_PLATFORM);
-    if (platform == NULL || !needs_platforms())
-        return NULL;
+/* The file of cmake/preload.cmake, or else the library itself. A link goes to the former's folder, from which
+ * it finds the library. */
+static char *preload_name(const char *library) {
+    static const char *const places[] = {"glassheap", "runtime"};
+    static const char name[] = "/libglassheap_preload.so";
     for (size_t i = 0; i < GH_COUNT_OF(places); i++) {
         char *folder = xasprintf("%.*s%s", (int)(lbasename(library) - library), library, places[i]);
-        char *link = xasprintf("%s/%s/libglassheap.so", folder, platform);
-        bool is_there = access(link, R_OK) == 0;
-        free(link);
-        if (is_there)
-            return folder;
+        char *path = concat(folder, name, NULL);
+        bool is_there = access(path, R_OK) == 0;
+        free(path);
+        path = is_there ? plain_name(folder) : NULL;
         free(folder);
+        if (is_there)
+            return path != NULL ? reconcat(path, path, name, NULL) : NULL;
     }
-    return NULL;
+    return plain_name(library);
 }
 
-char *gh_preload_list(const char *library) {
-    char *folder = platforms_folder(library);
-    const char *target = folder != NULL ? folder : library;
-    char *list =
-        strpbrk(target, unusable_characters) != NULL ? link_under_plain_name(target) : xstrdup(target);
-    if (list != NULL && folder != NULL)
-        list = reconcat(list, list, "/$PLATFORM/libglassheap.so", NULL);
-    free(folder);
+char *gh_preload_list(const char *library, const char *program) {
     const char *others = getenv("LD_PRELOAD");
+    if (gh_program_kind(program) == GH_PROGRAM_32_BIT)
+        return xstrdup(others != NULL ? others : "");
+    char *list = preload_name(library);
     if (list == NULL || others == NULL || *others == '\0')
         return list;
     return reconcat(list, list, ":", others, NULL);

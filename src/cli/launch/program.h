@@ -12,8 +12,8 @@ int gh_explain_exec_failure(const char *path, int error);
 /* Whether the program will have the library. If not, says why and what to do. */
 bool gh_program_takes_library(const char *path);
 
-/* The value for LD_PRELOAD, to free: a name for `library`, then what was there. NULL, with a message, on
- * failure. */
-char *gh_preload_list(const char *library);
+/* The value for LD_PRELOAD, to free: a name for `library`, unless `program` is a 32-bit one, then what was
+ * there. NULL, with a message, on failure. */
+char *gh_preload_list(const char *library, const char *program);
 
 #endif
