@@ -59,13 +59,13 @@ set(GH_LINK_FLAGS -Wl,-z,now,-z,relro,-z,nodelete,-z,defs,--as-needed)
 if(GH_HAS_GLIBC)
   set(version $<IF:$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>,GLIBC_2.15,GLIBC_2.17>)
   file(GENERATE OUTPUT ${GH_LIBC_FOLDER}/spawn.map CONTENT "${version} { local: gh_posix_spawn*; };\n")
-  list(APPEND GH_LINK_FLAGS -Wl,--version-script=${GH_LIBC_FOLDER}/spawn.map)
+  set(GH_SPAWN_SCRIPT -Wl,--version-script=${GH_LIBC_FOLDER}/spawn.map)
   set_property(SOURCE src/entry/exec.c PROPERTY COMPILE_DEFINITIONS GH_SPAWN_VERSION="${version}")
 endif()
 
 add_library(glassheap_shared SHARED ${GH_OBJECTS})
 set_target_properties(glassheap_shared PROPERTIES OUTPUT_NAME glassheap)
-target_link_options(glassheap_shared PRIVATE ${GH_LINK_FLAGS})
+target_link_options(glassheap_shared PRIVATE ${GH_LINK_FLAGS} ${GH_SPAWN_SCRIPT})
 gh_link_libc(glassheap_shared)
 
 # The archive holds one object, so that a program that takes any symbol from it gets the whole library. It
@@ -83,6 +83,6 @@ set_target_properties(glassheap_static PROPERTIES OUTPUT_NAME glassheap LINKER_L
 if(GLASSHEAP_TESTS)
   add_library(glassheap_checked SHARED ${GH_CHECKED_OBJECTS})
   set_target_properties(glassheap_checked PROPERTIES OUTPUT_NAME glassheap LIBRARY_OUTPUT_DIRECTORY checked)
-  target_link_options(glassheap_checked PRIVATE ${GH_LINK_FLAGS})
+  target_link_options(glassheap_checked PRIVATE ${GH_LINK_FLAGS} ${GH_SPAWN_SCRIPT})
   gh_link_libc(glassheap_checked)
 endif()

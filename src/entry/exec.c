@@ -108,6 +108,13 @@ static enum gh_program_kind kind_to_spare(const struct call *call, char *const e
 }
 
 /* A musl program may have been given the build for musl, or the file that `run` preloads. */
+static bool remove_us(char *list, enum gh_program_kind kind) {
+    if (kind != GH_PROGRAM_MUSL)
+        return gh_remove_from_preloads(list, NULL);
+    return gh_remove_from_preloads(list, GH_LOAD(own_path)) ||
+           gh_remove_from_preloads(list, "libglassheap.so");
+}
+
 static int make_without_us(const struct call *call, char *const environment[], enum gh_program_kind kind) {
     size_t count = 0, kept = 0;
     while (environment[count])
@@ -119,7 +126,7 @@ static int make_without_us(const struct call *call, char *const environment[], e
             size_t bytes = strlen(variable) + 1;
             variable = memcpy(__builtin_alloca(bytes), variable, bytes);
             char *list = variable + strlen(preload_name);
-            if (gh_remove_from_preloads(list, kind == GH_PROGRAM_MUSL ? GH_LOAD(own_path) : NULL) && !*list)
+            if (remove_us(list, kind) && !*list)
                 continue;
         }
         copy[kept++] = variable;
@@ -199,7 +206,7 @@ DEFINE_WITH_LIST(execle, GH_NEXT_EXECVE)
 /* ---- posix_spawn ---- */
 
 /* Only calls of today's version come here; an older one gives a file without `#!` to the shell. It is no
- * default version, so no program can be linked to need it of us. */
+ * default version, so no linker but gold makes a program need it of us. */
 #define DEFINE_SPAWN(name, which)                                                                            \
     GH_EXPORT __typeof__(name) gh_##name;                                                                    \
     int gh_##name(pid_t *child, const char *path, const posix_spawn_file_actions_t *actions,                 \

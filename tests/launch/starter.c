@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { FAILED = 99 };
+enum { BAD_USAGE = 2, FAILED = 99 };
 
 #if defined(__x86_64__) && !defined(STATIC)
 __typeof__(posix_spawn) old_posix_spawn;
@@ -28,7 +28,7 @@ static int spawn(__typeof__(posix_spawn) *function, const char *path, char **wor
 
 int main(int argc, char **argv) {
     if (argc != 3)
-        return FAILED;
+        return BAD_USAGE;
     const char *way = argv[1], *path = argv[2], *name = basename(path);
     char *words[] = {argv[2], "a b", "", NULL};
     if (strcmp(way, "posix_spawn") == 0)

@@ -42,7 +42,8 @@ def test_a_sandbox_that_forbids_files_can_start_a_static_program(lab, program, w
     inner = [program("static_starter")]
     jailed = jail(lab, program, inner)
     assert lab.call([*jailed, shutil.which("true")]).returncode == -signal.SIGSYS
-    assert lab.run(["env", *way, *jailed, *inner]).returncode == 99
+    result = lab.run(["env", *way, *jailed, *inner])
+    assert result.returncode == 2 and "jail:" not in result.stderr
 
 
 @pytest.mark.skipif(not shutil.which("musl-gcc"), reason="needs musl-tools")

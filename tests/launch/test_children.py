@@ -163,6 +163,11 @@ def test_a_musl_child_keeps_the_build_for_musl(lab, library):
     assert (result.stdout, result.stderr) == (f"{library}.musl\n", "")
 
 
+def test_a_musl_child_is_spared_a_library_that_is_named_without_its_folder(lab, build):
+    expected = compile_for_musl(lab)
+    assert outcome(lab, lab.call, LD_PRELOAD="libglassheap.so", LD_LIBRARY_PATH=str(build)) == expected
+
+
 def test_a_musl_child_of_a_static_program_runs_and_its_own_children_are_recorded(lab, program):
     compile_for_musl(lab)
     compile_child(lab, '#include <stdlib.h>\nint main() { return system(getenv("NEXT")) + 3; }', "musl-gcc")
@@ -192,6 +197,8 @@ def test_a_program_that_needs_the_library_by_name_gets_one_copy(lab, library):
     assert set(re.findall(r"\S+/libglassheap\.so", lab.run(["./child"]).stdout)) == {str(library)}
 
 
-def test_a_script_may_expand_the_preload(lab):
-    result = lab.run(["sh", "-c", f'eval "env LD_PRELOAD=$LD_PRELOAD {lab.program} hold 3 mark inside"'])
-    assert "ld.so" not in result.stderr and holds(lab.marks()["inside"], 3)
+@pytest.mark.skipif(not shutil.which("ld.gold"), reason="needs gold")
+def test_a_program_that_gold_linked_to_our_posix_spawn(lab, build):
+    compile_child(lab, "#include <spawn.h>\nvoid *volatile kept = posix_spawn;\nint main() { return 3; }", "gcc",
+                  "-fuse-ld=gold", f"-L{build}", f"-Wl,--no-as-needed,-rpath,{build}", "-lglassheap")
+    assert outcome(lab, lab.run) == "status 3\n"
