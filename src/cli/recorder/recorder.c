@@ -20,6 +20,7 @@ enum {
     SEARCH_MS = 50,
     SEARCH_REST = 200, /* times its own CPU time, on a machine with many processes */
     COMMIT_MS = 200,
+    ENDING_LOOK_US = 150,
     START_CALL_MS = 100,
     STATUS_WAIT_MS = 1000, /* for the status of a process that has gone, in case it was our child */
     SYMBOLS_NOTE_MS = 1000,
@@ -190,6 +191,23 @@ static uint64_t glance_gap_ms(const struct gh_recorder *recorder) {
                   (recorder->budget.process_count - 1) * GLANCE_MS_PER_TARGET);
 }
 
+/* The root, if it has just been read at its exit. That was through its main thread, so we may see the status,
+ * and that is the process's. */
+static struct gh_target *ending_root(const struct gh_recorder *recorder) {
+    struct gh_target *root = recorder->starts_root ? gh_target_find(recorder, recorder->root) : NULL;
+    bool is_ending = root != NULL && root->program.has_called_exit && root->place.task == root->pid &&
+                     gh_now_ms() <= root->pace.read_ms + GLANCE_MS;
+    return is_ending ? root : NULL;
+}
+
+/* Nothing wakes us when the root begins to give back its memory, and the summary is best made meanwhile. */
+static struct timespec time_to_wait(const struct gh_recorder *recorder, uint64_t until_ms) {
+    uint64_t wait_us = recorder->has_seen_call ? 0 : gh_minus_or_zero(until_ms, gh_now_ms()) * 1000;
+    if (ending_root(recorder) != NULL)
+        wait_us = GH_MIN(wait_us, (uint64_t)ENDING_LOOK_US);
+    return (struct timespec){(time_t)(wait_us / 1000000), (long)(wait_us % 1000000 * 1000)};
+}
+
 bool gh_recorder_step(struct gh_recorder *recorder, int descriptor) {
     gh_collector_close(recorder->spent);
     recorder->spent = NULL;
@@ -204,11 +222,11 @@ bool gh_recorder_step(struct gh_recorder *recorder, int descriptor) {
     }
     if (gh_now_ms() >= recorder->committed_ms + COMMIT_MS)
         commit(recorder);
-    uint64_t wait_ms = gh_minus_or_zero(
-        GH_MIN(recorder->glanced_ms + gap_ms, recorder->committed_ms + COMMIT_MS), gh_now_ms());
+    struct timespec wait =
+        time_to_wait(recorder, GH_MIN(recorder->glanced_ms + gap_ms, recorder->committed_ms + COMMIT_MS));
     struct pollfd watched[] = {{.fd = descriptor, .events = POLLIN},
                                {.fd = gh_bell_descriptor(recorder->bell), .events = POLLIN}};
-    bool has_failed = poll(watched, GH_COUNT_OF(watched), recorder->has_seen_call ? 0 : (int)wait_ms) < 0;
+    bool has_failed = ppoll(watched, GH_COUNT_OF(watched), &wait, NULL) < 0;
     if (has_failed)
         usleep(1000);
     gh_answer_calls(recorder, watched[1].revents != 0 && gh_bell_take(recorder->bell));
@@ -222,12 +240,9 @@ void gh_recorder_note_end(struct gh_recorder *recorder, pid_t pid, int wait_stat
 }
 
 bool gh_recorder_note_early_end(struct gh_recorder *recorder) {
-    struct gh_target *root = gh_target_find(recorder, recorder->root);
+    struct gh_target *root = ending_root(recorder);
     struct gh_process_status status;
-    /* It was just read through its main thread, so we may see the status, and that is the process's. */
-    if (root == NULL || !root->program.has_called_exit || root->place.task != root->pid ||
-        gh_now_ms() > root->pace.read_ms + GLANCE_MS || !gh_process_status(root->pid, &status) ||
-        status.has_memory)
+    if (root == NULL || !gh_process_status(root->pid, &status) || status.has_memory)
         return false;
     gh_target_remove(recorder, root, &status.wait_status);
     return true;
