@@ -63,8 +63,9 @@ endif()
 target_link_options(gh_launcher PRIVATE -static -s)
 set_target_properties(gh_launcher PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GH_GENERATED})
 set(CPACK_GH_LAUNCHER ${GH_GENERATED}/gh_launcher)
-foreach(name libsqlite3.so.0 libdw.so.1 libjansson.so.4 libdeflate.so.0 liblzma.so.5 libmicrohttpd.so.12
-             libcapstone.so.${GH_CAPSTONE_MAJOR} libncursesw.so.6 libzstd.so.1 liblz4.so.1)
+foreach(name libsqlite3.so.0 libdw.so.1 libjansson.so.4 libdeflate.so.0 liblzma.so.5 libelf.so.1 libz.so.1
+             libm.so.6 libmicrohttpd.so.12 libcapstone.so.${GH_CAPSTONE_MAJOR} libncursesw.so.6 libzstd.so.1
+             liblz4.so.1)
   find_library(GH_PATH_OF_${name} ${name})
   list(APPEND CPACK_GH_LOADED_LATER ${GH_PATH_OF_${name}})
 endforeach()
@@ -86,7 +87,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # Loaded later, where the scan does not see them.
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS
-       "libsqlite3-0 (>= 3.36.0)" "libdw1 (>= 0.171)" "libjansson4 (>= 2.14)" libdeflate0 liblzma5
-       libmicrohttpd12 libcapstone${GH_CAPSTONE_MAJOR} libncursesw6 libzstd1 liblz4-1)
+       "libsqlite3-0 (>= 3.36.0)" "libdw1 (>= 0.171)" "libjansson4 (>= 2.14)" libdeflate0 liblzma5 libelf1
+       zlib1g libmicrohttpd12 libcapstone${GH_CAPSTONE_MAJOR} libncursesw6 libzstd1 liblz4-1)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gcc | clang, lld, bash-completion, libdebuginfod1")
 include(CPack)

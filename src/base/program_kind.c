@@ -76,8 +76,8 @@ static enum gh_program_kind kind_of_wide(const struct head *head) {
                        copy_out(head, head->wide.e_phoff + i * sizeof segment, &segment, sizeof segment);
          i++)
         if (segment.p_type == PT_INTERP && segment.p_offset < head->bytes &&
-            strstr(head->text + segment.p_offset, "/ld-musl-"))
-            return GH_PROGRAM_MUSL;
+            segment.p_filesz <= head->bytes - segment.p_offset)
+            return strstr(head->text + segment.p_offset, "/ld-musl-") ? GH_PROGRAM_MUSL : GH_PROGRAM_PLAIN;
     return GH_PROGRAM_OTHER;
 }
 

@@ -102,7 +102,7 @@ static enum gh_program_kind kind_to_spare(const struct call *call, char *const e
     for (; environment && *environment; environment++)
         if (gh_match_start(*environment, preload_name) && strstr(*environment, "libglassheap")) {
             enum gh_program_kind kind = kind_of(call);
-            return kind == GH_PROGRAM_MISSING ? GH_PROGRAM_OTHER : kind;
+            return kind == GH_PROGRAM_32_BIT || kind == GH_PROGRAM_MUSL ? kind : GH_PROGRAM_OTHER;
         }
     return GH_PROGRAM_OTHER;
 }

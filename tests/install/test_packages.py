@@ -85,14 +85,14 @@ def test_the_deb_depends_on_each_library_that_the_command_needs(deb, unpacked_de
     depends = {entry.split()[0] for entry in run("dpkg-deb", "--field", deb, "Depends").stdout.split(",")}
     dynamic = run("readelf", "--dynamic", unpacked_deb / "bin/glassheap").stdout
     needed = re.findall(r"NEEDED.*\[(.*)\]", dynamic)
-    assert "libelf.so.1" in needed
+    assert "libc.so.6" in needed
     for name in needed:
         owners = re.findall(r"^[^:]+", run("dpkg-query", "--search", f"*/{name}").stdout, re.M)
         assert set(owners) & depends, name
+    files = run("dpkg-query", "--listfiles", *depends).stdout
     for loaded_later in ("libsqlite3", "libdw", "libjansson", "libdeflate", "liblzma", "libcapstone",
-                         "libmicrohttpd", "libncursesw", "libzstd", "liblz4"):
-        [package] = [name for name in depends if name.startswith(loaded_later)]
-        assert f"/{loaded_later}.so." in run("dpkg-query", "--listfiles", package).stdout
+                         "libmicrohttpd", "libncursesw", "libzstd", "liblz4", "libelf", "libz", "libm"):
+        assert f"/{loaded_later}.so." in files
 
 
 def test_the_deb_is_owned_by_root_and_readable_by_all(deb):

@@ -213,7 +213,7 @@ def test_the_libraries_of_other_commands_are_not_loaded(lab):
 
 def test_the_program_does_not_wait_for_the_recorders_libraries(lab):
     needed = lab.call(["readelf", "--dynamic", lab.glassheap]).stdout
-    assert "libelf" in needed and not re.search("libsqlite|libdw|libjansson|libdeflate|liblzma", needed)
+    assert "libc.so" in needed and not re.search(r"lib(sqlite|dw|jansson|deflate|lzma|elf|z\.)", needed)
 
 
 def test_without_one_of_its_libraries_the_program_still_runs(lab):

@@ -49,12 +49,24 @@
     each(libdeflate_zlib_compress) each(libdeflate_zlib_compress_bound) each(libdeflate_zlib_decompress)
 #define GH_LZMA_FUNCTIONS(each) \
     each(lzma_code) each(lzma_end) each(lzma_stream_decoder)
+#define GH_ELF_FUNCTIONS(each) \
+    each(elf_begin) each(elf_cntl) each(elf_compress) each(elf_end) each(elf_getdata) \
+    each(elf_getdata_rawchunk) each(elf_getphdrnum) each(elf_getscn) each(elf_getshdrstrndx) each(elf_kind) \
+    each(elf_memory) each(elf_nextscn) each(elf_rawdata) each(elf_rawfile) each(elf_strptr) \
+    each(elf_version) each(gelf_fsize) each(gelf_getchdr) each(gelf_getclass) each(gelf_getehdr) \
+    each(gelf_getnote) each(gelf_getphdr) each(gelf_getrela) each(gelf_getshdr) each(gelf_getsym) \
+    each(gelf_update_shdr)
+#define GH_ZLIB_FUNCTIONS(each) \
+    each(crc32_z) each(inflate) each(inflateEnd) each(inflateInit2_) each(inflateInit_) each(inflateReset)
+#define GH_MATH_FUNCTIONS(each) \
+    each(exp) each(llround) each(lround) each(pow) each(sqrt)
 #define GH_DEFERRED_FUNCTIONS(each) \
     GH_SQLITE_FUNCTIONS(each) GH_DWARF_FUNCTIONS(each) GH_JANSSON_FUNCTIONS(each) \
-    GH_DEFLATE_FUNCTIONS(each) GH_LZMA_FUNCTIONS(each)
+    GH_DEFLATE_FUNCTIONS(each) GH_LZMA_FUNCTIONS(each) GH_ELF_FUNCTIONS(each) GH_ZLIB_FUNCTIONS(each) \
+    GH_MATH_FUNCTIONS(each)
 // clang-format on
 
-/* None of those functions may be called before this. It says what is wrong if it gives false. */
+/* None of those functions may be called before this. The first call says what is wrong if it gives false. */
 bool gh_load_deferred(void);
 
 #endif

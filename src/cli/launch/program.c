@@ -1,6 +1,7 @@
 #include "cli/launch/program.h"
 
 #include "base/program_kind.h"
+#include "cli/common/deferred.h"
 #include "cli/common/files.h"
 #include "cli/common/memory.h"
 #include "cli/common/message.h"
@@ -145,6 +146,10 @@ static const char *privilege_obstacle(const char *path) {
 }
 
 bool gh_program_takes_library(const char *path) {
+    /* Most programs need no closer look, and must not wait for libelf. */
+    if ((gh_program_kind(path) == GH_PROGRAM_PLAIN && privilege_obstacle(path) == NULL) ||
+        !gh_load_deferred())
+        return true;
     const char *obstacle = NULL;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     bool is_script = false;

@@ -198,13 +198,14 @@ void gh_supervisor_join(struct gh_supervisor *supervisor) {
 
 int gh_end_like(int wait_status) {
     (void)fflush(NULL);
-#ifndef __SANITIZE_ADDRESS__
-    /* Whoever waits for the command would wait for the destructors of each library. */
-    if (!WIFSIGNALED(wait_status))
+    if (!WIFSIGNALED(wait_status)) {
+#ifdef __SANITIZE_ADDRESS__
+        return WEXITSTATUS(wait_status);
+#else
+        /* Whoever waits for the command would wait for the destructors of each library. */
         _exit(WEXITSTATUS(wait_status));
 #endif
-    if (!WIFSIGNALED(wait_status))
-        return WEXITSTATUS(wait_status);
+    }
     /* The command's core file is the one that is wanted. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     prctl(PR_SET_DUMPABLE, 0);
