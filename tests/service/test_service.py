@@ -116,6 +116,34 @@ def test_the_processes_of_the_sum_that_have_no_row_are_counted(lab):
     assert "(12 processes)" in opening[0] and rows and opening[-1] == f"  and {12 - len(rows)}"
 
 
+@pytest.mark.parametrize("last_sums, shown", [
+    ([(16000, 4, 74, 116), (16400, 4, 75, 112), (16700, 1, 23, 29)], 40),
+    ([(15900, 3, 47, 88), (16100, 3, 57, 88), (16600, 1, 23, 31)], 40),
+    ([(16000, 4, 60, 116), (18000, 4, 70, 95), (19900, 1, 23, 29)], 40),
+    ([(16000, 4, 74, 150), (16700, 1, 23, 29)], 74),
+    ([(16000, 4, 74, 116), (19900, 4, 73, 116)], 74)],
+    ids=["sudden", "one-has-gone", "slow", "new-memory", "runs-on"])
+def test_pages_that_ending_workers_copy_are_not_the_headline(lab, last_sums, shown):
+    lab.run("fork hold 16 mark born end reap")
+    sums = [(second * 1000, 4, 40, 116) for second in range(16)] + last_sums
+    with contextlib.closing(sqlite3.connect(lab.path)) as database, database:
+        database.execute("DELETE FROM service_ticks")
+        database.executemany("INSERT INTO service_ticks (time_ms, processes, pss_bytes, rss_bytes) "
+                             "VALUES (?, ?, ? << 20, ? << 20)", sums)
+    report = text(lab)
+    assert f"(4 processes): {shown} MiB" in report.splitlines()[0]
+    assert ("processes that were ending" in " ".join(report.split())) == (shown == 40)
+
+
+def test_a_finding_claims_no_more_than_the_whole_heap(lab):
+    lab.run("spill 2 sleep 100 " * 50)
+    with contextlib.closing(sqlite3.connect(lab.path)) as database, database:
+        database.execute("UPDATE site_totals SET live_bytes = live_bytes * 2, allocated_bytes = allocated_bytes * 2")
+    [finding] = lab.report()["findings"]
+    assert re.search(r"holds (9\d|100) MiB", finding["title"])
+    assert re.search(r" to ([89]\d|100) MiB", finding["evidence"])
+
+
 def test_a_finding_has_the_figures_of_the_moment_shown(lab):
     steps = "spill 2 sleep 100 "
     lab.run(f"{steps * 10} mark early {steps * 40}", "--sample-bytes", "1")

@@ -108,21 +108,28 @@ char *gh_growth_evidence(const struct gh_curve *curve, const struct gh_growth *g
                      gh_duration_words((uint64_t)curve->points[growth->to].time_ms).text, end);
 }
 
+/* An estimate may be more than the whole heap, which is exact. */
+static double within_the_heap(const struct past *past, const struct gh_curve *curve, size_t at,
+                              double bytes) {
+    bool is_bound = curve->sample_bytes > 0 && !past->points[at]->is_unsteady;
+    return is_bound ? GH_MIN(bytes, (double)past->points[at]->parts[GH_PART_HEAP_LIVE]) : bytes;
+}
+
 /* Takes over `subject`. The finding is of the moment at which the growth was last seen. */
 static struct gh_trend *add_trend(const struct past *past, const struct gh_curve *curve,
-                                  const struct gh_growth *growth, const char *kind, char *subject,
+                                  const struct gh_growth *estimate, const char *kind, char *subject,
                                   const char *advice) {
     struct gh_timeline *timeline = past->timeline;
+    struct gh_growth bounded = *estimate, *growth = &bounded;
+    growth->last_bytes = within_the_heap(past, curve, growth->to, estimate->last_bytes);
+    growth->first_bytes *= growth->last_bytes / GH_MAX(estimate->last_bytes, 1);
     double gained = growth->last_bytes - growth->first_bytes;
     struct gh_trend *trend = GH_APPEND(timeline->trends, timeline->trend_count, timeline->trend_capacity);
     *trend = (struct gh_trend){
         .first_bytes = (uint64_t)growth->first_bytes,
         .bytes_per_ms = gained / (curve->points[growth->to].time_ms - curve->points[growth->from].time_ms)};
     trend->subject = subject;
-    uint64_t held_bytes = (uint64_t)curve->points[growth->to].bytes;
-    /* An estimate may be more than the whole heap, which is exact. */
-    if (curve->sample_bytes > 0 && !past->points[growth->to]->is_unsteady)
-        held_bytes = GH_MIN(held_bytes, past->points[growth->to]->parts[GH_PART_HEAP_LIVE]);
+    uint64_t held_bytes = (uint64_t)within_the_heap(past, curve, growth->to, curve->points[growth->to].bytes);
     trend->last_point = growth->to;
     trend->held_bytes = held_bytes;
     trend->finding =

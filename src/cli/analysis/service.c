@@ -7,7 +7,8 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_LIVE_MEMBERS = 64, MOST_AT_A_MOMENT = 64, SHORTEST_TREND_MS = 400, LONGEST_END_MS = 1000 };
+enum { MOST_LIVE_MEMBERS = 64, MOST_AT_A_MOMENT = 64 };
+enum { SHORTEST_TREND_MS = 400, LONGEST_END_MS = 1000, SUDDEN_END_MS = 3000 };
 
 static void add_note(struct gh_service *service, char *text) {
     *GH_APPEND(service->notes, service->note_count, service->note_capacity) = text;
@@ -79,22 +80,27 @@ static void read_live(struct gh_service *service, struct gh_findings *findings) 
 /* ---- A recording ---- */
 
 /* Workers that free their objects as they exit first copy the pages that they shared, so the sum rises while
- * their RSS falls. Gives the last tick before such a rise at the end of the run, or else the peak. */
+ * their RSS falls, or so shortly before the end that no fall is seen. Gives the last tick before such a rise
+ * at the end of the run, or else the peak. */
 static const struct gh_service_tick *before_shutdown(const struct gh_service *service,
                                                      const struct gh_service_tick *peak) {
     const struct gh_service_tick *first = service->ticks, *fullest = peak;
-    uint64_t from_ms = first[service->tick_count - 1].time_ms / 4 * 3;
+    uint64_t end_ms = first[service->tick_count - 1].time_ms, from_ms = end_ms / 4 * 3;
     if (service->root->ending == GH_ENDING_RUNNING || service->root->oom_killed)
         return peak;
     for (const struct gh_service_tick *tick = peak; tick > first && tick->time_ms >= from_ms; tick--)
         if (gh_or_zero(tick->rss_bytes) > fullest->rss_bytes && tick->processes == peak->processes)
             fullest = tick;
-    const struct gh_service_tick *tick = fullest;
-    while (tick > first && tick[-1].time_ms >= from_ms && tick[-1].processes == peak->processes &&
-           tick[-1].pss_bytes < tick->pss_bytes - tick->pss_bytes / 50)
+    bool has_freed = peak->rss_bytes < fullest->rss_bytes / 10 * 9;
+    uint64_t low_bytes = peak->pss_bytes / 10 * 9;
+    const struct gh_service_tick *tick = has_freed ? fullest : peak;
+    while (tick > first && tick[-1].time_ms >= from_ms && tick[-1].processes >= peak->processes &&
+           (tick[-1].pss_bytes < tick->pss_bytes - tick->pss_bytes / 50 ||
+            (!has_freed && tick->pss_bytes >= low_bytes)))
         tick--;
-    return peak->rss_bytes < fullest->rss_bytes / 10 * 9 && tick->pss_bytes < peak->pss_bytes / 10 * 9 ? tick
-                                                                                                       : peak;
+    bool is_sudden = tick->time_ms + SUDDEN_END_MS >= end_ms &&
+                     peak->rss_bytes - peak->rss_bytes / 50 <= gh_or_zero(tick->rss_bytes);
+    return (has_freed || is_sudden) && tick->pss_bytes < low_bytes ? tick : peak;
 }
 
 static void choose_sum(struct gh_service *service) {
