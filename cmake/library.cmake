@@ -63,26 +63,34 @@ if(GH_HAS_GLIBC)
   set_property(SOURCE src/entry/exec.c PROPERTY COMPILE_DEFINITIONS GH_SPAWN_VERSION="${version}")
 endif()
 
-add_library(glassheap_shared SHARED ${GH_OBJECTS})
-set_target_properties(glassheap_shared PROPERTIES OUTPUT_NAME glassheap)
-target_link_options(glassheap_shared PRIVATE ${GH_LINK_FLAGS} ${GH_SPAWN_SCRIPT})
-gh_link_libc(glassheap_shared)
+function(gh_add_shared_library target)
+  add_library(${target} SHARED ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME glassheap)
+  target_link_options(${target} PRIVATE ${GH_LINK_FLAGS} ${GH_SPAWN_SCRIPT})
+  gh_link_libc(${target})
+  if(GH_HAS_GLIBC)
+    add_custom_command(TARGET ${target} POST_BUILD VERBATIM
+      COMMAND ${PROJECT_SOURCE_DIR}/scripts/hide-symbols ${CMAKE_READELF} $<TARGET_FILE:${target}>
+              stdin __libc_start_main)
+  endif()
+endfunction()
+
+gh_add_shared_library(glassheap_shared ${GH_OBJECTS})
 
 # The archive holds one object, so that a program that takes any symbol from it gets the whole library. It
 # leaves new(std::nothrow) to the C++ library, whose version can catch what ours throws, and syscall and exec to
-# libc, since ours serve only a preload.
-list(TRANSFORM GH_OBJECTS REPLACE "(.*gh_entry.*)" "$<FILTER:\\1,EXCLUDE,/exec.c.o$>" OUTPUT_VARIABLE archived)
+# libc, since ours serve only a preload. A static libc has no versions.
+list(TRANSFORM GH_OBJECTS REPLACE "(.*gh_entry.*)" "$<FILTER:\\1,EXCLUDE,/(exec|musl_decoys).c.o$>"
+     OUTPUT_VARIABLE archived)
 add_custom_command(OUTPUT glassheap.o
   COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o glassheap.o ${archived}
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden --wildcard --localize-symbol=_Zn*nothrow_t
-          --localize-symbol=syscall glassheap.o
+          --localize-symbol=syscall --redefine-sym=__libc_start_main@${GH_FIRST_GLIBC}=__libc_start_main glassheap.o
   DEPENDS glassheap_shared ${archived} COMMAND_EXPAND_LISTS VERBATIM)
 add_library(glassheap_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/glassheap.o)
 set_target_properties(glassheap_static PROPERTIES OUTPUT_NAME glassheap LINKER_LANGUAGE C)
 
 if(GLASSHEAP_TESTS)
-  add_library(glassheap_checked SHARED ${GH_CHECKED_OBJECTS})
-  set_target_properties(glassheap_checked PROPERTIES OUTPUT_NAME glassheap LIBRARY_OUTPUT_DIRECTORY checked)
-  target_link_options(glassheap_checked PRIVATE ${GH_LINK_FLAGS} ${GH_SPAWN_SCRIPT})
-  gh_link_libc(glassheap_checked)
+  gh_add_shared_library(glassheap_checked ${GH_CHECKED_OBJECTS})
+  set_target_properties(glassheap_checked PROPERTIES LIBRARY_OUTPUT_DIRECTORY checked)
 endif()

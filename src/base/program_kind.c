@@ -28,11 +28,11 @@ static bool is_executable(const char *path) {
 #endif
 }
 
-bool gh_has_other_loader(void) {
+bool gh_has_32_bit_loader(void) {
 #ifdef __x86_64__
-    return is_executable("/lib/ld-linux.so.2") || is_executable("/lib/ld-musl-x86_64.so.1");
+    return is_executable("/lib/ld-linux.so.2");
 #else
-    return is_executable("/lib/ld-linux-armhf.so.3") || is_executable("/lib/ld-musl-aarch64.so.1");
+    return is_executable("/lib/ld-linux-armhf.so.3");
 #endif
 }
 

@@ -17,7 +17,6 @@ enum gh_program_kind {
 enum gh_program_kind gh_program_kind(const char *path);
 /* This one calls pread, so as not to move the descriptor. */
 enum gh_program_kind gh_program_kind_of_file(int file);
-/* Whether the machine has a loader for 32-bit programs, or musl's. */
-bool gh_has_other_loader(void);
+bool gh_has_32_bit_loader(void);
 
 #endif

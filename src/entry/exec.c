@@ -1,5 +1,5 @@
-/* Stands in front of exec and posix_spawn, and takes the library out of LD_PRELOAD for a program whose loader
- * cannot load it: a 32-bit loader would print a warning, and musl's would end the program.
+/* Stands in front of exec and posix_spawn, and takes the library out of LD_PRELOAD for a 32-bit program,
+ * whose loader would print a warning.
  *
  * It looks at a program only on a machine that has such a loader. It may run in a child of vfork, so it
  * changes nothing but its own stack. */
@@ -7,7 +7,6 @@
 #include "base/options.h"
 #include "base/program_kind.h"
 #include "base/sys.h"
-#include "entry/loaded_files.h"
 #include "entry/next_definition.h"
 #include "entry/preload_list.h"
 #include "entry/sandbox.h"
@@ -25,21 +24,12 @@
 
 static const char preload_name[] = "LD_PRELOAD=";
 
-/* As the loader was given it. NULL if no program is to be looked at. */
-static const char *own_path;
-
-static bool find_own_path(const struct gh_loaded_file *file, void *unused) {
-    (void)unused;
-    bool is_us = gh_file_holds(file, (uintptr_t)&own_path);
-    if (is_us)
-        GH_STORE(own_path, file->path);
-    return !is_us;
-}
+static bool looks_at_programs;
 
 __attribute__((constructor(102))) static void prepare(void) {
     const char *list = gh_environment("LD_PRELOAD");
-    if (list && strstr(list, "libglassheap") && !gh_sandbox_has_filter() && gh_has_other_loader())
-        gh_each_loaded_file(find_own_path, NULL);
+    GH_STORE(looks_at_programs,
+             list && strstr(list, "libglassheap") && !gh_sandbox_has_filter() && gh_has_32_bit_loader());
 }
 
 /* ---- One call ---- */
@@ -95,27 +85,16 @@ static enum gh_program_kind kind_of(const struct call *call) {
     }
 }
 
-/* GH_PROGRAM_OTHER if the environment can stay as it is. */
-static enum gh_program_kind kind_to_spare(const struct call *call, char *const environment[]) {
-    if (!GH_LOAD(own_path) || gh_sandbox_has_filter())
-        return GH_PROGRAM_OTHER;
+static bool must_spare(const struct call *call, char *const environment[]) {
+    if (!GH_LOAD(looks_at_programs) || gh_sandbox_has_filter())
+        return false;
     for (; environment && *environment; environment++)
-        if (gh_match_start(*environment, preload_name) && strstr(*environment, "libglassheap")) {
-            enum gh_program_kind kind = kind_of(call);
-            return kind == GH_PROGRAM_32_BIT || kind == GH_PROGRAM_MUSL ? kind : GH_PROGRAM_OTHER;
-        }
-    return GH_PROGRAM_OTHER;
+        if (gh_match_start(*environment, preload_name) && strstr(*environment, "libglassheap"))
+            return kind_of(call) == GH_PROGRAM_32_BIT;
+    return false;
 }
 
-/* A musl program may have been given the build for musl, or the file that `run` preloads. */
-static bool remove_us(char *list, enum gh_program_kind kind) {
-    if (kind != GH_PROGRAM_MUSL)
-        return gh_remove_from_preloads(list, NULL);
-    return gh_remove_from_preloads(list, GH_LOAD(own_path)) ||
-           gh_remove_from_preloads(list, "libglassheap.so");
-}
-
-static int make_without_us(const struct call *call, char *const environment[], enum gh_program_kind kind) {
+static int make_without_us(const struct call *call, char *const environment[]) {
     size_t count = 0, kept = 0;
     while (environment[count])
         count++;
@@ -126,7 +105,7 @@ static int make_without_us(const struct call *call, char *const environment[], e
             size_t bytes = strlen(variable) + 1;
             variable = memcpy(__builtin_alloca(bytes), variable, bytes);
             char *list = variable + strlen(preload_name);
-            if (remove_us(list, kind) && !*list)
+            if (gh_remove_from_preloads(list) && !*list)
                 continue;
         }
         copy[kept++] = variable;
@@ -136,17 +115,15 @@ static int make_without_us(const struct call *call, char *const environment[], e
 }
 
 static int pass_on(struct call call, char *const environment[]) {
-    enum gh_program_kind kind = kind_to_spare(&call, environment);
-    return kind == GH_PROGRAM_OTHER ? make(&call, environment) : make_without_us(&call, environment, kind);
+    return must_spare(&call, environment) ? make_without_us(&call, environment) : make(&call, environment);
 }
 
 /* With the process's own environment. `which` is the function that takes none, which a preload may wrap. */
 static int pass_on_own(enum gh_next which, struct call call) {
     __typeof__(execv) *function = (__typeof__(execv) *)gh_next_definition(which);
     char **environment = gh_libc_environment();
-    enum gh_program_kind kind = kind_to_spare(&call, environment);
-    if (kind != GH_PROGRAM_OTHER)
-        return make_without_us(&call, environment, kind);
+    if (must_spare(&call, environment))
+        return make_without_us(&call, environment);
     return function ? function(call.path, call.arguments) : make(&call, environment);
 }
 

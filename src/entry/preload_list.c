@@ -8,7 +8,7 @@ size_t gh_match_start(const char *text, const char *start) {
     return length;
 }
 
-bool gh_remove_from_preloads(char *list, const char *path) {
+bool gh_remove_from_preloads(char *list) {
     bool was_there = false;
     char *kept = list, *entry = list, *name = list;
     for (const char *at = list;; at++) {
@@ -18,8 +18,7 @@ bool gh_remove_from_preloads(char *list, const char *path) {
             name = kept;
         if (next != ':' && next != ' ' && next != '\0')
             continue;
-        size_t length = path ? gh_match_start(entry, path) : gh_match_start(name, "libglassheap");
-        if (length != 0 && (!path || entry + length + 1 == kept)) {
+        if (gh_match_start(name, "libglassheap")) {
             was_there = true;
             kept = entry;
         }

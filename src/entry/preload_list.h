@@ -7,7 +7,7 @@
 /* The length of `start` if the text begins with it, else 0. */
 size_t gh_match_start(const char *text, const char *start);
 
-/* Takes out `path`, or with NULL every library of ours. Gives whether any was there. */
-bool gh_remove_from_preloads(char *list, const char *path);
+/* Takes out every library of ours. Gives whether any was there. */
+bool gh_remove_from_preloads(char *list);
 
 #endif

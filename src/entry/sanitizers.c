@@ -133,7 +133,7 @@ static void step_aside(void) {
     bool was_preloaded = false;
     for (char **variable = start.environment; *variable != NULL; variable++) {
         size_t length = gh_match_start(*variable, "LD_PRELOAD=");
-        was_preloaded |= length != 0 && gh_remove_from_preloads(*variable + length, NULL);
+        was_preloaded |= length != 0 && gh_remove_from_preloads(*variable + length);
     }
     if (was_preloaded)
         restart(&start);

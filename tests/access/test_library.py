@@ -75,7 +75,7 @@ def test_modules_share_one_heap_and_one_report(folder, glassheap, build, tmp_pat
     prefix = {"alone": [], "run": [glassheap, "run", "-o", tmp_path / "run.ghr", "--"],
               "preload": ["env", f"LD_PRELOAD={shutil.copy(build / 'libglassheap.so', tmp_path)}"]}[way]
     done = run(*prefix, folder / host, folder / "one.so", folder / "two.so")
-    assert sorted(re.findall(r"(?m) 00000000 .*/(libglassheap(?!_preload).*)$", done.stdout)) == [
+    assert sorted(re.findall(r"(?m) 00000000 .*/(libglassheap.*)$", done.stdout)) == [
         "libglassheap.so", "libglassheap_access.so"]
     asked, at_exit = reports_in(done.stderr)
     assert 2 * MIB_LINES <= asked.total <= at_exit.total < 2 * MIB_LINES + FEW_LINES

@@ -34,6 +34,17 @@ void exit(int);
 __attribute__((force_align_arg_pointer)) void _start(void) { puts("hello"); system("eval $NEXT"); exit(3); }
 """
 
+STREAM_USER = r"""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+int main(void) {
+    void *libc = dlopen("libc.so.6", RTLD_NOW);
+    printf("%c %d %d\n", fgetc(stdin), *(FILE **)dlsym(RTLD_DEFAULT, "stdin") == stdin,
+           dlsym(RTLD_DEFAULT, "__libc_start_main") == dlsym(libc, "__libc_start_main"));
+}
+"""
+
 
 def compile_child(lab, source, *command):
     subprocess.run([*command[:1], "-x", "c", "-", "-x", "none", *command[1:], "-o", lab.folder / "child"],
@@ -154,13 +165,12 @@ def test_a_32_bit_child_keeps_its_other_preloads(lab, library):
     assert (result.stdout, result.stderr) == ("libm.so.6:libdl.so.2\nhello\n", "")
 
 
-def test_a_musl_child_keeps_the_build_for_musl(lab, library):
-    compile_for_musl(lab)
-    compile_child(lab, '#include <stdlib.h>\n#include <stdio.h>\nint main() { puts(getenv("LD_PRELOAD")); }',
-                  "musl-gcc")
-    result = lab.call(["sh", "-c", f"LD_PRELOAD={library}:{library}.musl ./child"],
-                      env={**os.environ, "LD_PRELOAD": library})
-    assert (result.stdout, result.stderr) == (f"{library}.musl\n", "")
+def test_a_musl_program_passes_over_the_library_and_takes_the_next_preload(lab, library):
+    expected = compile_for_musl(lab)
+    lab.call(["musl-gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", "next.so"], check=True,
+             input='int puts(const char *);\n__attribute__((constructor)) void greet(void) { puts("next"); }')
+    script = f"env LD_PRELOAD={library}:./next.so ./child 'a b' ''"
+    assert outcome(lab, lab.call, script) == "next\n" + expected
 
 
 def test_a_musl_child_is_spared_a_library_that_is_named_without_its_folder(lab, build):
@@ -168,12 +178,24 @@ def test_a_musl_child_is_spared_a_library_that_is_named_without_its_folder(lab, 
     assert outcome(lab, lab.call, LD_PRELOAD="libglassheap.so", LD_LIBRARY_PATH=str(build)) == expected
 
 
-def test_a_musl_child_of_a_static_program_runs_and_its_own_children_are_recorded(lab, program):
+def test_a_musl_child_of_a_static_program(lab, program, with_us):
+    expected = compile_for_musl(lab)
+    assert outcome(lab, with_us, f"{program('static_starter')} execv ./child") == expected
+
+
+def test_the_children_of_a_musl_child_are_recorded(lab):
     compile_for_musl(lab)
     compile_child(lab, '#include <stdlib.h>\nint main() { return system(getenv("NEXT")) + 3; }', "musl-gcc")
-    script = f"{program('static_starter')} execv ./child"
-    assert outcome(lab, lab.run, script, NEXT=f"{lab.program} hold 3 mark below") == "status 3\n"
+    assert outcome(lab, lab.run, NEXT=f"{lab.program} hold 3 mark below") == "status 3\n"
     assert holds(lab.marks()["below"], 3)
+
+
+@pytest.mark.parametrize("position", ["-pie", "-no-pie"])
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
+def test_no_program_of_glibc_gets_the_decoys_for_musl(lab, build, linker, position):
+    compile_child(lab, STREAM_USER, "gcc", f"-fuse-ld={linker}", position, f"-L{build}",
+                  f"-Wl,--no-as-needed,-rpath,{build}", "-lglassheap")
+    assert outcome(lab, lab.call, "echo a | ./child") == "a 1 1\nstatus 0\n"
 
 
 @pytest.mark.parametrize("file", ["text", "folder", "pipe", "missing", "endless", "cut"])

@@ -38,7 +38,9 @@ def test_it_needs_nothing_newer_than_glibc_2_28(library):
 
 
 def test_the_shared_library_exports_only_its_interface(library):
-    assert {name for name in symbols("-D", "--defined-only", library) if name[:6] != "GLIBC_"} == EXPORTS
+    listing = output_of("readelf", "--wide", "--dyn-syms", library)
+    assert set(re.findall(r" DEFAULT +\d+ (\w+)", listing)) == EXPORTS
+    assert set(re.findall(r" HIDDEN +\d+ (\S+)", listing)) == {"stdin", "__libc_start_main"}
 
 
 def test_the_archive_defines_only_its_interface(build):

@@ -210,29 +210,11 @@ static char *plain_name(const char *target) {
     return link;
 }
 
-/* The file of cmake/preload.cmake, or else the library itself. A link goes to the former's folder, from which
- * it finds the library. */
-static char *preload_name(const char *library) {
-    static const char *const places[] = {"glassheap", "runtime"};
-    static const char name[] = "/libglassheap_preload.so";
-    for (size_t i = 0; i < GH_COUNT_OF(places); i++) {
-        char *folder = xasprintf("%.*s%s", (int)(lbasename(library) - library), library, places[i]);
-        char *path = concat(folder, name, NULL);
-        bool is_there = access(path, R_OK) == 0;
-        free(path);
-        path = is_there ? plain_name(folder) : NULL;
-        free(folder);
-        if (is_there)
-            return path != NULL ? reconcat(path, path, name, NULL) : NULL;
-    }
-    return plain_name(library);
-}
-
 char *gh_preload_list(const char *library, const char *program) {
     const char *others = getenv("LD_PRELOAD");
     if (gh_program_kind(program) == GH_PROGRAM_32_BIT)
         return xstrdup(others != NULL ? others : "");
-    char *list = preload_name(library);
+    char *list = plain_name(library);
     if (list == NULL || others == NULL || *others == '\0')
         return list;
     return reconcat(list, list, ":", others, NULL);
