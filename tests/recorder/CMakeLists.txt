@@ -1,3 +1,4 @@
+gh_add_program(late_exit late_exit.c)
 gh_add_program(recorded recorded.c)
 gh_add_program(recorded_static recorded.c)
 target_link_options(recorded_static PRIVATE -static)

@@ -78,7 +78,7 @@ def test_preloads_and_options_are_kept(lab, library):
     result = lab.run(["printenv", "LD_PRELOAD", "GLASSHEAP_OPTIONS"], "--sample-bytes", "4k", env=environment)
     preloads, options = result.stdout.split()
     ours, theirs = preloads.split(":")
-    assert ours == f"{os.path.dirname(library)}/runtime/libglassheap_preload.so" and theirs == "libm.so.6"
+    assert ours == str(library) and theirs == "libm.so.6"
     assert options == "sample_bytes=9,huge_pages=0:sample_bytes=4096"
     assert set(lab.column("SELECT sample_bytes FROM snapshots")) == {4096}
 
@@ -91,12 +91,8 @@ def install(lab, library, prefix):
 
 
 @pytest.mark.parametrize("folder", ["plain", "with space", "with:colon", "$LIB"])
-@pytest.mark.parametrize("is_whole", [True, False])
-def test_an_installation_anywhere(lab, build, library, folder, is_whole):
+def test_an_installation_anywhere(lab, library, folder):
     install(lab, library, lab.folder / folder)
-    if is_whole:
-        (lab.folder / folder / "lib/glassheap").mkdir()
-        shutil.copy(build / "runtime/libglassheap_preload.so", lab.folder / folder / "lib/glassheap")
     for _ in range(2):
         result = lab.run(f"exec {lab.program} hold 3", "--force",
                          env={**os.environ, "TMPDIR": str(lab.folder)})
@@ -201,6 +197,24 @@ def test_a_peak_that_no_reading_saw_is_not_claimed(lab):
 def test_brief_children_are_not_read_one_by_one(lab):
     lab.run(["sh", "-c", "for i in $(seq 200); do /bin/true; done"])
     assert 1 <= lab.column("SELECT count(*) FROM processes")[0] < 200
+
+
+def test_a_brief_program_is_not_taken_for_its_own_child(lab):
+    for _ in range(20):
+        assert "still running" not in lab.run("hold 8", "--force").stderr
+        assert lab.rows("SELECT processes_skipped, count(*) FROM recording, processes") == [(0, 1)]
+
+
+def test_the_status_of_the_main_thread_is_not_taken_for_that_of_the_process(lab, program):
+    for _ in range(10):
+        assert lab.run([program("late_exit")], "--force").returncode == 7
+        assert lab.column("SELECT exit_status FROM processes") == [7]
+
+
+def test_no_report_is_offered_of_a_recording_that_has_nothing_to_show(lab, program):
+    for _ in range(10):
+        offer = "glassheap report" in lab.run([program("recorded_static")], "--force").stderr
+        assert offer == (lab.call([lab.glassheap, "report", lab.path]).returncode == 0)
 
 
 def test_the_libraries_of_other_commands_are_not_loaded(lab):

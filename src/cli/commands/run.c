@@ -115,7 +115,7 @@ static void become_command(const struct launch *launch, const struct gh_supervis
 }
 
 static void say_unrecorded(const struct launch *launch) {
-    gh_say("%s runs on glassheap, but is not recorded", lbasename(launch->path));
+    gh_say("%s runs, but is not recorded", lbasename(launch->path));
 }
 
 /* A recording that cannot be made is no reason to keep a program from running. It takes our place. */
@@ -186,10 +186,11 @@ static int await_exec(const struct launch *launch, int failures, pid_t child) {
     return gh_explain_exec_failure(launch->path, error);
 }
 
-static void sum_up(const char *path, FILE *out) {
-    gh_print_run_summary(path, out);
+static bool sum_up(const char *path, FILE *out) {
+    bool has_report = gh_print_run_summary(path, out);
     if (options.scans)
         verdict = gh_judge_losses(path, has_lost_limit ? lost_limit_bytes : GH_UNMEASURED);
+    return has_report;
 }
 
 static void finish(struct gh_recorder *recorder) {

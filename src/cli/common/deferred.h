@@ -33,8 +33,8 @@
     each(dwarf_hasattr) each(dwarf_hasattr_integrate) each(dwarf_haschildren) each(dwarf_hasform) \
     each(dwarf_haspc) each(dwarf_highpc) each(dwarf_lineno) each(dwarf_linesrc) each(dwarf_lowpc) \
     each(dwarf_nextcu) each(dwarf_offdie) each(dwarf_peel_type) each(dwarf_ranges) each(dwarf_setalt) \
-    each(dwarf_siblingof) each(dwarf_srclang) each(dwarf_tag) each(dwelf_elf_gnu_build_id) \
-    each(dwelf_elf_gnu_debuglink)
+    each(dwarf_siblingof) each(dwarf_srclang) each(dwarf_tag) each(dwarf_whatform) \
+    each(dwelf_elf_gnu_build_id) each(dwelf_elf_gnu_debuglink)
 #define GH_JANSSON_FUNCTIONS(each) \
     each(json_array) each(json_array_append_new) each(json_array_get) each(json_array_insert_new) \
     each(json_array_size) each(json_delete) each(json_dumpf) each(json_dumps) each(json_equal) \

@@ -158,7 +158,7 @@ static void say_out_of_memory(const struct gh_recorder *recorder) {
     free(who);
 }
 
-void gh_print_closing_lines(const struct gh_recorder *recorder) {
+void gh_print_closing_lines(const struct gh_recorder *recorder, bool has_report) {
     if (recorder->oom_pid != 0)
         say_out_of_memory(recorder);
     if (recorder->root_signal != 0 && recorder->oom_pid != recorder->root) {
@@ -174,6 +174,8 @@ void gh_print_closing_lines(const struct gh_recorder *recorder) {
     if (recorder->marks_lost != 0)
         gh_say("marks not stored: %zu; their process could not be read, or had stopped waiting",
                recorder->marks_lost);
+    if (!has_report)
+        return;
     char *quoted = quote_path(recorder->path);
     gh_say("%s; for more, run: glassheap report %s", recorder->is_writing ? "recorded" : "recorded in part",
            quoted);

@@ -242,7 +242,8 @@ void gh_recorder_note_end(struct gh_recorder *recorder, pid_t pid, int wait_stat
 bool gh_recorder_note_early_end(struct gh_recorder *recorder) {
     struct gh_target *root = ending_root(recorder);
     struct gh_process_status status;
-    if (root == NULL || !gh_process_status(root->pid, &status) || status.has_memory)
+    /* While there is another thread, the status may be only that of the main one. */
+    if (root == NULL || !gh_process_status(root->pid, &status) || status.has_memory || status.threads > 1)
         return false;
     gh_target_remove(recorder, root, &status.wait_status);
     return true;
@@ -295,7 +296,7 @@ static void remove_targets(struct gh_recorder *recorder) {
         gh_target_remove(recorder, TAILQ_FIRST(&recorder->targets), NULL);
 }
 
-bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(const char *path, FILE *out)) {
+bool gh_recorder_finish(struct gh_recorder *recorder, bool (*print_summary)(const char *path, FILE *out)) {
     gh_answer_calls(recorder, gh_bell_take(recorder->bell));
     remove_targets(recorder);
     /* The process's end would wait for each thread that is left. */
@@ -316,8 +317,8 @@ bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(cons
     /* In one write, and not in a hundred. */
     static char summary[BUFSIZ];
     (void)setvbuf(stderr, summary, _IOFBF, sizeof summary);
-    print_summary(recorder->path, stderr);
-    gh_print_closing_lines(recorder);
+    bool has_report = print_summary(recorder->path, stderr);
+    gh_print_closing_lines(recorder, has_report);
     (void)fflush(stderr);
     /* Whoever waits for the command would wait for the rest to be taken apart. */
     static struct gh_recorder *volatile left_to_exit;

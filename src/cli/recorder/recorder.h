@@ -56,7 +56,7 @@ bool gh_recorder_has_work(struct gh_recorder *recorder);
 
 /* Reads what still runs a last time, closes the file and prints the summary. False if something was lost. The
  * process is to end soon after, which frees the recorder. */
-bool gh_recorder_finish(struct gh_recorder *recorder, void (*print_summary)(const char *path, FILE *out));
+bool gh_recorder_finish(struct gh_recorder *recorder, bool (*print_summary)(const char *path, FILE *out));
 /* Removes the file, when there turned out to be nothing to record. */
 void gh_recorder_discard(struct gh_recorder *recorder);
 

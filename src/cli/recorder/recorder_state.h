@@ -208,7 +208,8 @@ struct gh_target *gh_target_adopt(struct gh_recorder *recorder, pid_t pid);
 bool gh_search_may_find(struct gh_recorder *recorder);
 /* Adds the forked processes of the tree that are no targets yet. */
 void gh_list_unmet(struct gh_recorder *recorder, struct gh_pid_list *list);
-/* Spares later searches the processes that were there before the root, which has just been started. */
+/* Spares later searches the root, which has just been started, and the processes that were there before it.
+ */
 void gh_note_strangers(struct gh_recorder *recorder);
 /* Lists the machine's processes. Those that are new and of the tree become targets. */
 void gh_search_processes(struct gh_recorder *recorder);
@@ -222,6 +223,6 @@ char *gh_create_fresh_output(const char *name, bool is_temporary);
 /* Says what is wrong with the name, and changes nothing. */
 bool gh_check_named_output(const char *path, bool force);
 void gh_remove_output(const char *path);
-void gh_print_closing_lines(const struct gh_recorder *recorder);
+void gh_print_closing_lines(const struct gh_recorder *recorder, bool has_report);
 
 #endif

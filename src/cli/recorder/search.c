@@ -133,7 +133,7 @@ void gh_note_strangers(struct gh_recorder *recorder) {
     for (size_t i = 0; i < list->count; i++) {
         pid_t pid = list->items[i];
         /* Ids go round. */
-        if (root <= newest ? pid < root || pid > newest : pid < root && pid > newest)
+        if (root <= newest ? pid <= root || pid > newest : pid <= root && pid > newest)
             list->items[kept++] = pid;
     }
     list->count = kept;

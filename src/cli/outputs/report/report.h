@@ -27,8 +27,9 @@ bool gh_can_save_view(const char *path, bool force);
 /* Prints a misuse on standard error, as the recorder learns of it. */
 void gh_tell_crash(const char *name, pid_t pid, const struct gh_crash *facts,
                    const struct gh_stack stacks[GH_CRASH_STACK_COUNT]);
-/* What `run` and `record` print when they end: the split of RSS at the peak and at exit, and the findings. */
-void gh_print_run_summary(const char *recording_path, FILE *out);
+/* What `run` and `record` print when they end: the split of RSS at the peak and at exit, and the findings.
+ * False if the recording has nothing to show, which it then says. */
+bool gh_print_run_summary(const char *recording_path, FILE *out);
 
 /* The values are exit statuses. */
 enum gh_verdict { GH_VERDICT_WITHIN, GH_VERDICT_OVER, GH_VERDICT_UNKNOWN };

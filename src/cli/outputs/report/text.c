@@ -164,7 +164,7 @@ static void print_summary(FILE *out, const struct gh_view *peak) {
     gh_view_close_moment(end);
 }
 
-void gh_print_run_summary(const char *recording_path, FILE *out) {
+bool gh_print_run_summary(const char *recording_path, FILE *out) {
     struct gh_view_error error;
     struct gh_viewer *viewer = gh_viewer_open(&(struct gh_subject){.path = recording_path}, false, &error);
     const struct gh_view *peak = viewer ? gh_viewer_load_at(viewer, 0, NULL, &error) : NULL;
@@ -173,4 +173,5 @@ void gh_print_run_summary(const char *recording_path, FILE *out) {
     else
         gh_view_fail(&error);
     gh_viewer_close(viewer);
+    return peak != NULL;
 }
