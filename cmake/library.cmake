@@ -70,8 +70,7 @@ function(gh_add_shared_library target)
   gh_link_libc(${target})
   if(GH_HAS_GLIBC)
     add_custom_command(TARGET ${target} POST_BUILD VERBATIM
-      COMMAND ${PROJECT_SOURCE_DIR}/scripts/hide-symbols ${CMAKE_READELF} $<TARGET_FILE:${target}>
-              stdin __libc_start_main)
+      COMMAND ${PROJECT_SOURCE_DIR}/scripts/hide-symbol ${CMAKE_READELF} $<TARGET_FILE:${target}> __libc_start_main)
   endif()
 endfunction()
 

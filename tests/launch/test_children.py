@@ -40,7 +40,9 @@ STREAM_USER = r"""
 #include <stdio.h>
 int main(void) {
     void *libc = dlopen("libc.so.6", RTLD_NOW);
-    printf("%c %d %d\n", fgetc(stdin), *(FILE **)dlsym(RTLD_DEFAULT, "stdin") == stdin,
+    int first = getchar();
+    stdin = fmemopen("b", 1, "r");
+    printf("%c %c %d\n", first, getchar(),
            dlsym(RTLD_DEFAULT, "__libc_start_main") == dlsym(libc, "__libc_start_main"));
 }
 """
@@ -190,12 +192,14 @@ def test_the_children_of_a_musl_child_are_recorded(lab):
     assert holds(lab.marks()["below"], 3)
 
 
-@pytest.mark.parametrize("position", ["-pie", "-no-pie"])
+@pytest.mark.parametrize("is_linked", [True, False])
+@pytest.mark.parametrize("position", ["-pie", "-no-pie", "-fPIC"])
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
-def test_no_program_of_glibc_gets_the_decoys_for_musl(lab, build, linker, position):
-    compile_child(lab, STREAM_USER, "gcc", f"-fuse-ld={linker}", position, f"-L{build}",
-                  f"-Wl,--no-as-needed,-rpath,{build}", "-lglassheap")
-    assert outcome(lab, lab.call, "echo a | ./child") == "a 1 1\nstatus 0\n"
+def test_the_decoys_for_musl_change_nothing_on_glibc(lab, build, library, linker, position, is_linked):
+    flags = [f"-L{build}", f"-Wl,--no-as-needed,-rpath,{build}", "-lglassheap"] if is_linked else []
+    compile_child(lab, STREAM_USER, "gcc", f"-fuse-ld={linker}", position, *flags)
+    preload = "" if is_linked else library
+    assert outcome(lab, lab.call, "echo a | ./child", LD_PRELOAD=preload) == "a b 1\nstatus 0\n"
 
 
 @pytest.mark.parametrize("file", ["text", "folder", "pipe", "missing", "endless", "cut"])
@@ -221,6 +225,6 @@ def test_a_program_that_needs_the_library_by_name_gets_one_copy(lab, library):
 
 @pytest.mark.skipif(not shutil.which("ld.gold"), reason="needs gold")
 def test_a_program_that_gold_linked_to_our_posix_spawn(lab, build):
-    compile_child(lab, "#include <spawn.h>\nvoid *volatile kept = posix_spawn;\nint main() { return 3; }", "gcc",
-                  "-fuse-ld=gold", f"-L{build}", f"-Wl,--no-as-needed,-rpath,{build}", "-lglassheap")
+    compile_child(lab, "#include <spawn.h>\nvoid *volatile kept = posix_spawn;\nint main() { return 3; }",
+                  "gcc", "-fuse-ld=gold", f"-L{build}", f"-Wl,--no-as-needed,-rpath,{build}", "-lglassheap")
     assert outcome(lab, lab.run) == "status 3\n"

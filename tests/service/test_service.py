@@ -138,7 +138,8 @@ def test_pages_that_ending_workers_copy_are_not_the_headline(lab, last_sums, sho
 def test_a_finding_claims_no_more_than_the_whole_heap(lab):
     lab.run("spill 2 sleep 100 " * 50)
     with contextlib.closing(sqlite3.connect(lab.path)) as database, database:
-        database.execute("UPDATE site_totals SET live_bytes = live_bytes * 2, allocated_bytes = allocated_bytes * 2")
+        database.execute("UPDATE site_totals SET live_bytes = live_bytes * 2, "
+                         "allocated_bytes = allocated_bytes * 2")
     [finding] = lab.report()["findings"]
     assert re.search(r"holds (9\d|100) MiB", finding["title"])
     assert re.search(r" to ([89]\d|100) MiB", finding["evidence"])
