@@ -20,24 +20,24 @@ if(NOT GH_HAS_GLIBC)
   return()
 endif()
 
-set(GH_FIRST_GLIBC $<IF:$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>,GLIBC_2.2.5,GLIBC_2.17>)
-
 # Until 2.34, glibc had these functions in libpthread and libdl, and a linker gives each the version of its move
 # into libc. So the library is linked against stand-ins for the two old files, which are never loaded. Every
-# later glibc still has the files and the versions.
+# later glibc still has the files and the versions. __libc_start_main, of which we need only the address, got a new
+# version then too.
 set(GH_IN_libpthread
     pthread_create pthread_detach pthread_getcpuclockid pthread_getspecific pthread_join pthread_key_create
     pthread_key_delete pthread_mutex_trylock pthread_once pthread_setspecific pthread_sigmask
-    sem_init sem_post sem_wait)
+    sem_init sem_post sem_wait __libc_start_main)
 set(GH_IN_libdl dladdr dlclose dlerror dlopen dlsym dlvsym)
 # These get no version, so that a weak reference is null where glibc lacks them.
 set(GH_UNVERSIONED "void _dl_find_object(void) {}\nchar __libc_single_threaded = 1;\n")
 
 function(gh_add_stand_in name number more_source)
+  set(version $<IF:$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>,GLIBC_2.2.5,GLIBC_2.17>)
   list(JOIN GH_IN_${name} "(void) {}\nvoid " functions)
   set(stem ${GH_LIBC_FOLDER}/${name})
   file(GENERATE OUTPUT ${stem}.c CONTENT "void ${functions}(void) {}\n${more_source}")
-  file(GENERATE OUTPUT ${stem}.map CONTENT "${GH_FIRST_GLIBC} { ${GH_IN_${name}}; };\n")
+  file(GENERATE OUTPUT ${stem}.map CONTENT "${version} { ${GH_IN_${name}}; };\n")
   add_custom_command(OUTPUT ${stem}.stand-in DEPENDS ${stem}.c ${stem}.map VERBATIM
     COMMAND ${CMAKE_C_COMPILER} -shared -fPIC -nostdlib -w -o ${stem}.stand-in ${stem}.c
             -Wl,-soname,${name}.so.${number} -Xlinker --version-script=${stem}.map)

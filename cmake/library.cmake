@@ -55,22 +55,24 @@ endforeach()
 # keep its destructors.
 set(GH_LINK_FLAGS -Wl,-z,now,-z,relro,-z,nodelete,-z,defs,--as-needed)
 
-# The version of glibc's posix_spawn that src/entry/exec.c stands in front of.
+# The version of glibc's posix_spawn that src/entry/exec.c stands in front of, and that of musl_decoys.c. The
+# latter comes second, since glibc binds a reference without a version to the first.
 if(GH_HAS_GLIBC)
   set(version $<IF:$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>,GLIBC_2.15,GLIBC_2.17>)
-  file(GENERATE OUTPUT ${GH_LIBC_FOLDER}/spawn.map CONTENT "${version} { local: gh_posix_spawn*; };\n")
-  set(GH_SPAWN_SCRIPT -Wl,--version-script=${GH_LIBC_FOLDER}/spawn.map)
+  file(GENERATE OUTPUT ${GH_LIBC_FOLDER}/versions.map
+       CONTENT "${version} { local: gh_posix_spawn*; };\nGLASSHEAP_DECOY { local: gh_decoy_*; };\n")
   set_property(SOURCE src/entry/exec.c PROPERTY COMPILE_DEFINITIONS GH_SPAWN_VERSION="${version}")
 endif()
 
 function(gh_add_shared_library target)
   add_library(${target} SHARED ${ARGN})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME glassheap)
-  target_link_options(${target} PRIVATE ${GH_LINK_FLAGS} ${GH_SPAWN_SCRIPT})
+  target_link_options(${target} PRIVATE ${GH_LINK_FLAGS})
   gh_link_libc(${target})
   if(GH_HAS_GLIBC)
+    target_link_options(${target} PRIVATE -Wl,--version-script=${GH_LIBC_FOLDER}/versions.map -Wl,-rpath,/none)
     add_custom_command(TARGET ${target} POST_BUILD VERBATIM
-      COMMAND ${PROJECT_SOURCE_DIR}/scripts/hide-symbol ${CMAKE_READELF} $<TARGET_FILE:${target}> __libc_start_main)
+      COMMAND ${PROJECT_SOURCE_DIR}/scripts/hide-versions-from-musl ${CMAKE_READELF} $<TARGET_FILE:${target}>)
   endif()
 endfunction()
 
@@ -78,13 +80,13 @@ gh_add_shared_library(glassheap_shared ${GH_OBJECTS})
 
 # The archive holds one object, so that a program that takes any symbol from it gets the whole library. It
 # leaves new(std::nothrow) to the C++ library, whose version can catch what ours throws, and syscall and exec to
-# libc, since ours serve only a preload. A static libc has no versions.
+# libc, since ours serve only a preload.
 list(TRANSFORM GH_OBJECTS REPLACE "(.*gh_entry.*)" "$<FILTER:\\1,EXCLUDE,/(exec|musl_decoys).c.o$>"
      OUTPUT_VARIABLE archived)
 add_custom_command(OUTPUT glassheap.o
   COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o glassheap.o ${archived}
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden --wildcard --localize-symbol=_Zn*nothrow_t
-          --localize-symbol=syscall --redefine-sym=__libc_start_main@${GH_FIRST_GLIBC}=__libc_start_main glassheap.o
+          --localize-symbol=syscall glassheap.o
   DEPENDS glassheap_shared ${archived} COMMAND_EXPAND_LISTS VERBATIM)
 add_library(glassheap_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/glassheap.o)
 set_target_properties(glassheap_static PROPERTIES OUTPUT_NAME glassheap LINKER_LANGUAGE C)

@@ -80,13 +80,7 @@ const struct r_debug *gh_libc_loader_list(void) {
     return &_r_debug;
 }
 
-/* By its first version, which every glibc has, and which tells it from that of entry/musl_decoys.c. */
-extern char gh_start_main[] __attribute__((weak));
-#ifdef __x86_64__
-__asm__(".symver gh_start_main, __libc_start_main@GLIBC_2.2.5");
-#else
-__asm__(".symver gh_start_main, __libc_start_main@GLIBC_2.17");
-#endif
+extern char gh_start_main[] __asm__("__libc_start_main") __attribute__((weak));
 
 /* From glibc 2.34, a small function just before __libc_start_main stands between it and exit. */
 uintptr_t gh_libc_stack_after_main(const uintptr_t *frames, size_t count) {

@@ -77,7 +77,7 @@ static enum gh_program_kind kind_of_wide(const struct head *head) {
          i++)
         if (segment.p_type == PT_INTERP && segment.p_offset < head->bytes &&
             segment.p_filesz <= head->bytes - segment.p_offset)
-            return strstr(head->text + segment.p_offset, "/ld-musl-") ? GH_PROGRAM_MUSL : GH_PROGRAM_PLAIN;
+            return strstr(head->text + segment.p_offset, "/ld-musl-") ? GH_PROGRAM_OTHER : GH_PROGRAM_PLAIN;
     return GH_PROGRAM_OTHER;
 }
 

@@ -7,10 +7,9 @@
 
 enum gh_program_kind {
     GH_PROGRAM_MISSING, /* or not to be run */
-    GH_PROGRAM_OTHER,   /* a static one, or one that cannot be read */
-    GH_PROGRAM_PLAIN,   /* a 64-bit one with any loader but musl's */
+    GH_PROGRAM_OTHER,   /* a static one, one for musl, or one that cannot be read */
+    GH_PROGRAM_PLAIN,   /* a 64-bit one with any other loader */
     GH_PROGRAM_32_BIT,
-    GH_PROGRAM_MUSL,
 };
 
 /* That of a script is its interpreter's. */

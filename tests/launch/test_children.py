@@ -200,6 +200,8 @@ def test_the_decoys_for_musl_change_nothing_on_glibc(lab, build, library, linker
     compile_child(lab, STREAM_USER, "gcc", f"-fuse-ld={linker}", position, *flags)
     preload = "" if is_linked else library
     assert outcome(lab, lab.call, "echo a | ./child", LD_PRELOAD=preload) == "a b 1\nstatus 0\n"
+    needs = lab.call(["readelf", "--wide", "--dyn-syms", "child"]).stdout
+    assert re.search(r" stdin@GLIBC_", needs) and re.search(r" __libc_start_main@GLIBC_", needs)
 
 
 @pytest.mark.parametrize("file", ["text", "folder", "pipe", "missing", "endless", "cut"])

@@ -39,14 +39,15 @@ def test_it_needs_nothing_newer_than_glibc_2_28(library):
 
 def test_the_shared_library_exports_only_its_interface(library):
     listing = output_of("readelf", "--wide", "--dyn-syms", library)
-    assert set(re.findall(r" DEFAULT +\d+ (\w+)", listing)) == EXPORTS
-    assert set(re.findall(r" HIDDEN +\d+ (\S+)", listing)) == {"__libc_start_main"}
+    defined = set(re.findall(r" DEFAULT +\d+ (\S+)", listing))
+    decoys = {"stdin@GLASSHEAP_DECOY", "__libc_start_main@GLASSHEAP_DECOY"}
+    assert decoys < defined and {name.split("@")[0] for name in defined - decoys} == EXPORTS
 
 
 def test_the_archive_defines_only_its_interface(build):
     # Only the C++ runtime's own nothrow forms of new can catch what a new-handler throws.
     left_to_the_runtime = {name for name in EXPORTS if name.startswith("_Zn") and "nothrow" in name}
-    passed_on = {name for name in EXPORTS if re.match("syscall|f?exec|posix_spawn|stdin", name)}
+    passed_on = {name for name in EXPORTS if re.match("syscall|f?exec|posix_spawn", name)}
     defined = symbols("--extern-only", "--defined-only", build / "libglassheap.a")
     assert defined == EXPORTS - left_to_the_runtime - passed_on
 
