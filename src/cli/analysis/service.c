@@ -79,6 +79,14 @@ static void read_live(struct gh_service *service, struct gh_findings *findings) 
 
 /* ---- A recording ---- */
 
+/* Whether RSS rose far less than the sum. One that has ended meanwhile is taken to have had its even share.
+ */
+static bool has_only_copied(const struct gh_service_tick *before, const struct gh_service_tick *after) {
+    double staying = (double)after->processes / (double)before->processes;
+    double new_bytes = (double)after->rss_bytes - (double)gh_or_zero(before->rss_bytes) * staying;
+    return staying >= 0.75 && new_bytes < (double)gh_minus_or_zero(after->pss_bytes, before->pss_bytes) / 4;
+}
+
 /* Workers that free their objects as they exit first copy the pages that they shared, so the sum rises while
  * their RSS falls, or so shortly before the end that no fall is seen. Gives the last tick before such a rise
  * at the end of the run, or else the peak. */
@@ -98,8 +106,7 @@ static const struct gh_service_tick *before_shutdown(const struct gh_service *se
            (tick[-1].pss_bytes < tick->pss_bytes - tick->pss_bytes / 50 ||
             (!has_freed && tick->pss_bytes >= low_bytes)))
         tick--;
-    bool is_sudden = tick->time_ms + SUDDEN_END_MS >= end_ms &&
-                     peak->rss_bytes - peak->rss_bytes / 50 <= gh_or_zero(tick->rss_bytes);
+    bool is_sudden = tick->time_ms + SUDDEN_END_MS >= end_ms && has_only_copied(tick, peak);
     return (has_freed || is_sudden) && tick->pss_bytes < low_bytes ? tick : peak;
 }
 
