@@ -9,9 +9,10 @@ import re
 from pathlib import Path
 
 STEPS = "hold 2 mark full say finished exit 3"
-# These cannot fail, or glibc and the sanitizers end the process if they do.
+# These cannot fail, or glibc and the sanitizers end the process if they do. A close that fails has
+# still freed the descriptor, which one that strace fails has not.
 INFALLIBLE = {"exit_group", "getpid", "gettid", "getuid", "geteuid", "getgid", "clock_gettime", "futex",
-              "brk", "rt_sigprocmask", "rt_sigaction", "sched_yield", "sigaltstack"}
+              "brk", "rt_sigprocmask", "rt_sigaction", "sched_yield", "sigaltstack", "close"}
 # In a build with ASan these are its allocator's, which cannot go on without them.
 ASANS_OWN = {"mmap", "munmap", "mprotect", "madvise"}
 
@@ -56,5 +57,5 @@ def test_each_call_fails_in_turn(lab):
             continue
         assert lab.column("PRAGMA integrity_check") == ["ok"], what
         was_counted = lab.column("SELECT marks_skipped FROM recording") == [1]
-        was_said = len(re.findall("^glassheap: ", result.stderr, re.MULTILINE)) > 1
+        was_said = re.search("^glassheap: .*(cannot|stopped)", result.stderr, re.MULTILINE)
         assert "full" in lab.marks() or was_counted or was_said, what

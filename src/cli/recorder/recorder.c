@@ -111,6 +111,9 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
         return NULL;
     }
     recorder->newest_id_file = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC);
+    if (starts_root && gh_bell_descriptor(recorder->bell) < 0)
+        gh_say("cannot listen for the program's calls, so early marks and brief processes may go unrecorded; "
+               "check the limits on open files and on processes");
     gh_bell_await_post(recorder->bell);
     struct timespec now = {0};
     clock_gettime(CLOCK_REALTIME, &now);
