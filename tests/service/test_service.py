@@ -119,14 +119,15 @@ def test_the_processes_of_the_sum_that_have_no_row_are_counted(lab):
 @pytest.mark.parametrize("last_sums, shown", [
     ([(16000, 4, 74, 116), (16400, 4, 75, 112), (16700, 1, 23, 29)], 40),
     ([(15900, 3, 47, 88), (16100, 3, 57, 88), (16600, 1, 23, 31)], 40),
+    ([(15500, 3, 40, 87), (16000, 2, 52, 58), (16700, 1, 23, 29)], 40),
     ([(16000, 4, 60, 116), (18000, 4, 70, 95), (19900, 1, 23, 29)], 40),
     ([(16000, 4, 74, 150), (16700, 1, 23, 29)], 74),
     ([(16000, 4, 45, 118), (16700, 1, 23, 29)], 45),
     ([(16000, 1, 100, 100), (16700, 1, 23, 29)], 100),
     ([(16000, 3, 68, 115), (16700, 1, 23, 29)], 68),
     ([(16000, 4, 74, 116), (19900, 4, 73, 116)], 74)],
-    ids=["sudden", "one-has-gone", "slow", "new-memory", "a-little-new", "merged-by-the-parent",
-         "new-and-one-has-gone", "runs-on"])
+    ids=["sudden", "one-has-gone", "one-of-three-has-gone", "slow", "new-memory", "a-little-new",
+         "merged-by-the-parent", "new-and-one-has-gone", "runs-on"])
 def test_pages_that_ending_workers_copy_are_not_the_headline(lab, last_sums, shown):
     lab.run("fork hold 16 mark born end reap")
     sums = [(second * 1000, 4, 40, 116) for second in range(16)] + last_sums

@@ -79,12 +79,11 @@ static void read_live(struct gh_service *service, struct gh_findings *findings) 
 
 /* ---- A recording ---- */
 
-/* Whether RSS rose far less than the sum. One that has ended meanwhile is taken to have had its even share.
- */
+/* Whether RSS rose far less than the sum. A process that has ended is taken to have had an even share. */
 static bool has_only_copied(const struct gh_service_tick *before, const struct gh_service_tick *after) {
     double staying = (double)after->processes / (double)before->processes;
     double new_bytes = (double)after->rss_bytes - (double)gh_or_zero(before->rss_bytes) * staying;
-    return staying >= 0.75 && new_bytes < (double)gh_minus_or_zero(after->pss_bytes, before->pss_bytes) / 4;
+    return staying > 0.6 && new_bytes < (double)gh_minus_or_zero(after->pss_bytes, before->pss_bytes) / 4;
 }
 
 /* Workers that free their objects as they exit first copy the pages that they shared, so the sum rises while
