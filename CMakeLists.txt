@@ -14,6 +14,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${GLASSHEAP_WERROR}>:-Werror>)
+# Link-time optimisation, which distributions ask for, would part file-level assembly from the code that it names.
+add_compile_options(-fno-lto)
 add_compile_definitions(_GNU_SOURCE GH_VERSION="${PROJECT_VERSION}")
 include_directories(src include)
 

@@ -40,7 +40,7 @@ foreach(archive ${archives})
   set_target_properties(${archive} PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${runtime})
   # -O2 in every build type, because a field hook must end in a jump. -g0, so that a program's debug information
   # is its own. No stack protector, because a static program calls the wrappers before it has TLS.
-  target_compile_options(${archive} PRIVATE -O2 -g0 -fno-lto -fno-builtin -fno-stack-protector -fno-plt
+  target_compile_options(${archive} PRIVATE -O2 -g0 -fno-builtin -fno-stack-protector -fno-plt
                          -U_FORTIFY_SOURCE $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-mcx16>)
 endforeach()
 

@@ -66,7 +66,7 @@ endif()
 
 function(gh_add_shared_library target)
   add_library(${target} SHARED ${ARGN})
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME glassheap)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME glassheap INSTALL_RPATH "" SKIP_BUILD_RPATH ON)
   target_link_options(${target} PRIVATE ${GH_LINK_FLAGS})
   gh_link_libc(${target})
   if(GH_HAS_GLIBC)

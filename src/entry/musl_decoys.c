@@ -7,7 +7,10 @@
 
 #ifdef __GLIBC__
 
-GH_EXPORT const char gh_decoy_input = 0, gh_decoy_start = 0;
+/* It has the value of libc's, since a debugger may pick either. */
+extern char gh_libc_input[] __asm__("_IO_2_1_stdin_");
+GH_EXPORT void *const gh_decoy_input = gh_libc_input;
+GH_EXPORT const char gh_decoy_start = 0;
 __asm__(".symver gh_decoy_input, stdin@GLASSHEAP_DECOY");
 __asm__(".symver gh_decoy_start, __libc_start_main@GLASSHEAP_DECOY");
 

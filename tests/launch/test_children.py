@@ -204,6 +204,13 @@ def test_the_decoys_for_musl_change_nothing_on_glibc(lab, build, library, linker
     assert re.search(r" stdin@GLIBC_", needs) and re.search(r" __libc_start_main@GLIBC_", needs)
 
 
+def test_a_debugger_finds_libcs_stream_behind_the_decoy(lab, library):
+    compile_child(lab, GREETER, "gcc")
+    steps = [f"set environment LD_PRELOAD={library}", "break main", "run",
+             "print *(void **)&stdin == &_IO_2_1_stdin_"]
+    assert "$1 = 1\n" in lab.call(["gdb", "-batch", *(f"-ex={step}" for step in steps), "./child"]).stdout
+
+
 @pytest.mark.parametrize("file", ["text", "folder", "pipe", "missing", "endless", "cut"])
 def test_what_is_no_program_fails_or_runs_as_it_does_without_us(lab, program, with_us, file):
     (lab.folder / "folder").mkdir()
