@@ -67,7 +67,6 @@ def tools(glassheap, library):
         os.chmod(name, 0o777)
         for file in glassheap, library:
             shutil.copy(file, name)
-        shutil.copytree(Path(library).parent / "preload", Path(name) / "preload", symlinks=True)
         yield Path(name)
 
 
