@@ -1,6 +1,6 @@
 """Makes the recorder's system calls fail, one in each run.
 
-By default that is a middle and the last call of each kind; GLASSHEAP_EVERY_FAULT=1 tries them all.
+By default that is a middle and the last call of each kind; GLASSHEAP_EVERY_FAULT=1 tries all but close.
 """
 
 import collections
@@ -9,10 +9,9 @@ import re
 from pathlib import Path
 
 STEPS = "hold 2 mark full say finished exit 3"
-# These cannot fail, or glibc and the sanitizers end the process if they do. A close that fails has
-# still freed the descriptor, which one that strace fails has not.
+# These cannot fail, or glibc and the sanitizers end the process if they do.
 INFALLIBLE = {"exit_group", "getpid", "gettid", "getuid", "geteuid", "getgid", "clock_gettime", "futex",
-              "brk", "rt_sigprocmask", "rt_sigaction", "sched_yield", "sigaltstack", "close"}
+              "brk", "rt_sigprocmask", "rt_sigaction", "sched_yield", "sigaltstack"}
 # In a build with ASan these are its allocator's, which cannot go on without them.
 ASANS_OWN = {"mmap", "munmap", "mprotect", "madvise"}
 
@@ -39,7 +38,9 @@ def faults(lab):
             if started and call[1] not in spared:
                 numbers[call[1]].append(counts[call[1]])
     for name, each in numbers.items():
-        chosen = each if os.environ.get("GLASSHEAP_EVERY_FAULT") else {each[len(each) // 2], each[-1]}
+        # A close that strace fails leaves the descriptor open, as no real one does, and a pipe may never end.
+        tries_all = os.environ.get("GLASSHEAP_EVERY_FAULT") and name != "close"
+        chosen = each if tries_all else {each[len(each) // 2], each[-1]}
         yield from ((name, number) for number in sorted(chosen))
 
 

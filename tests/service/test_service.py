@@ -136,7 +136,8 @@ def test_pages_that_ending_workers_copy_are_not_the_headline(lab, last_sums, sho
         database.executemany("INSERT INTO service_ticks (time_ms, processes, pss_bytes, rss_bytes) "
                              "VALUES (?, ?, ? << 20, ? << 20)", sums)
     report = text(lab)
-    assert f"): {shown} MiB" in report.splitlines()[0]
+    count = [processes for _, processes, size, _ in sums if size == shown][-1]
+    assert f"({count} {'process' if count == 1 else 'processes'}): {shown} MiB" in report.splitlines()[0]
     assert ("processes that were ending" in " ".join(report.split())) == (shown == 40)
 
 
