@@ -29,7 +29,7 @@ def test_the_top_levels_of_two_files_stay_apart(python, glassheap, tmp_path):
         return subprocess.run(arguments, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
 
     for name in ("empty", "second"):
-        call(glassheap, "run", "-o", name, "--", python, f"{name}.py")
+        call(glassheap, "run", "--sample-bytes", "1", "-o", name, "--", python, f"{name}.py")
     metrics = call(glassheap, "report", "second", "--prometheus")
     sizes = dict(re.findall(r'site_live_bytes.*function="<module> in (\w+).py"} (\d+)', metrics))
     assert int(sizes["first"]) >> 20 == 8 and int(sizes["second"]) >> 20 == 24
