@@ -2,6 +2,7 @@
 #include "base/parse.h"
 #include "base/text.h"
 #include "cli/commands/recorder_flags.h"
+#include "cli/common/cores.h"
 #include "cli/common/deferred.h"
 #include "cli/launch/program.h"
 #include "cli/launch/supervisor.h"
@@ -251,6 +252,7 @@ static int run_recorded(struct launch *launch, int *wait_status) {
         gh_recorder_discard(recorder);
         return failure;
     }
+    gh_make_way_for(child);
     gh_witness_start(&supervisor.witness);
     gh_relay_start(launch->relay, child);
     gh_recorder_set_root(recorder, child, supervisor.witness.pid, takes_library);

@@ -87,6 +87,7 @@ bool gh_process_status(pid_t pid, struct gh_process_status *status) {
         START_TIME = 22,
         SIZE = 23,
         EXIT_SIGNAL = 38,
+        CORE = 39,
         EXIT_CODE = 52
     };
     enum { NO_EXEC_YET = 0x40 };
@@ -101,6 +102,7 @@ bool gh_process_status(pid_t pid, struct gh_process_status *status) {
                                              .start_ticks = stat_field(name_end, START_TIME),
                                              .is_forked = (stat_field(name_end, FLAGS) & NO_EXEC_YET) != 0,
                                              .has_memory = stat_field(name_end, SIZE) != 0,
+                                             .core = (int)stat_field(name_end, CORE),
                                              .wait_status = (int)stat_field(name_end, EXIT_CODE),
                                              .is_hidden = stat_field(name_end, EXIT_SIGNAL) == 0};
         (void)snprintf(status->name, sizeof status->name, "%.*s", (int)(name_end - name - 1), name + 1);

@@ -32,6 +32,7 @@ struct gh_process_status {
     bool is_forked;  /* and has not called exec since */
     bool has_memory; /* false from early in the end of the main thread, before that is unmapped */
     int wait_status; /* from then on */
+    int core;        /* where it ran last, or waits to run */
     char name[32];
 };
 bool gh_process_status(pid_t pid, struct gh_process_status *status);

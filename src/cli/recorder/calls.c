@@ -1,6 +1,7 @@
 /* The recorder's side of inspect/recorder_link.h: finds the calls of the tree, answers them, and keeps the
  * leases. */
 #include "base/clock.h"
+#include "cli/common/cores.h"
 #include "cli/recorder/recorder_state.h"
 
 #include <poll.h>
@@ -63,9 +64,15 @@ static bool write_number(const struct gh_caller *caller, size_t offset) {
                          &caller->number, sizeof caller->number);
 }
 
+void gh_wake_answered(const struct gh_recorder *recorder, pid_t pid) {
+    /* In a tree, the other cores are likely to be as busy. */
+    if (gh_bell_wake(recorder->bell, GH_BELL_ANSWER) != 0 && recorder->budget.process_count == 1)
+        gh_make_way_for(pid);
+}
+
 void gh_caller_release(const struct gh_recorder *recorder, const struct gh_caller *caller) {
     write_number(caller, offsetof(struct gh_link_call, answered));
-    gh_bell_wake(recorder->bell, GH_BELL_ANSWER);
+    gh_wake_answered(recorder, caller->pid);
 }
 
 void gh_caller_note_named(const struct gh_caller *caller) {
@@ -146,7 +153,7 @@ static void list_calls(const struct gh_recorder *recorder, const struct gh_targe
 }
 
 void gh_answer_start(struct gh_recorder *recorder, struct gh_target *root) {
-    enum { LOADING_MS = 10 };
+    enum { LOADING_MS = 40 }; /* which a compiler or a database needs */
     struct pollfd bell = {.fd = gh_bell_descriptor(recorder->bell), .events = POLLIN};
     struct gh_snapshot *snapshot = NULL;
     if (bell.fd < 0 || gh_target_open_collector(root) != GH_INSPECT_OK || poll(&bell, 1, LOADING_MS) != 1 ||
@@ -179,6 +186,9 @@ static bool answer_targets(struct gh_recorder *recorder, bool locates) {
         if (!is_read && locates) {
             uint64_t began_us = gh_thread_time_us();
             target->place = gh_link_locate(target->pid, &target->is_closed);
+            /* Or each call would look for it again, until its next visit. */
+            if (target->place.root == 0)
+                gh_target_note_if_gone(target);
             gh_pace_note_upkeep(&recorder->budget, gh_thread_time_us() - began_us);
             is_read = gh_link_read(target->place, &link);
         }

@@ -35,7 +35,7 @@ void gh_target_set_marks(const struct gh_recorder *recorder, struct gh_target *t
         marks.rise_bytes = GH_MAX(marks.rise_bytes, gh_next_high(high.live_bytes));
     gh_link_set_marks(target->place, &marks);
     if (high.asked != high.marks.answered)
-        gh_bell_wake(recorder->bell, GH_BELL_ANSWER);
+        gh_wake_answered(recorder, target->pid);
     if (!high.fork.is_wanted && snapshot != NULL)
         gh_link_set_fork_marks(target->place, &(struct gh_fork_marks){true, 0, high.forks_asked});
 }

@@ -66,6 +66,8 @@ bool gh_recorder_start_writing(struct gh_recorder *recorder) {
     struct gh_target *root = TAILQ_FIRST(&recorder->targets);
     if (root != NULL && recorder->awaits_start)
         gh_answer_start(recorder, root);
+    if (recorder->starts_root)
+        gh_note_strangers(recorder);
     if (!gh_load_deferred()) {
         gh_recorder_discard(recorder);
         return false;
@@ -148,8 +150,6 @@ void gh_recorder_set_root(struct gh_recorder *recorder, pid_t root, pid_t helper
     recorder->root = root;
     recorder->helper = helper;
     recorder->system_oom_kills = gh_system_oom_kills();
-    if (recorder->starts_root)
-        gh_note_strangers(recorder);
 }
 
 static uint64_t elapsed_ms(const struct gh_recorder *recorder) {

@@ -124,6 +124,7 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
 void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, const int *wait_status);
 /* Without a word to the recording. */
 void gh_target_free(struct gh_recorder *recorder, struct gh_target *target);
+void gh_target_note_if_gone(struct gh_target *target);
 enum gh_inspect_error gh_target_open_collector(struct gh_target *target);
 void gh_skip_marks(struct gh_recorder *recorder, uint64_t count);
 /* Takes the kernel's cheap counters. False if it has no memory left. */
@@ -137,6 +138,7 @@ uint64_t gh_system_oom_kills(void);
 void gh_answer_start(struct gh_recorder *recorder, struct gh_target *root);
 /* Answers whoever waits, also at a new high or a fork. */
 void gh_answer_calls(struct gh_recorder *recorder, bool has_rung);
+void gh_wake_answered(const struct gh_recorder *recorder, pid_t pid);
 void gh_caller_release(const struct gh_recorder *recorder, const struct gh_caller *caller);
 /* Its misuse has been printed. If that went where its own text goes, it need not print the stacks again. */
 void gh_caller_note_named(const struct gh_caller *caller);

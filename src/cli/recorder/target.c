@@ -224,12 +224,16 @@ static bool has_ended(const struct gh_target *target) {
            (target->status.start_ticks != 0 && status.start_ticks != target->status.start_ticks);
 }
 
+void gh_target_note_if_gone(struct gh_target *target) {
+    if (has_ended(target))
+        target->gone_ms = gh_now_ms();
+}
+
 /* One that is still unmapping has no memory to read, but stays in the service's sum. */
 static void note_failure(struct gh_recorder *recorder, struct gh_target *target,
                          enum gh_inspect_error error) {
     if (error == GH_INSPECT_DEAD) {
-        if (has_ended(target))
-            target->gone_ms = gh_now_ms();
+        gh_target_note_if_gone(target);
     } else if (target->program.entry == NULL) {
         begin_entry(recorder, target, target->pace.found_ms, error);
     } else {
