@@ -20,7 +20,7 @@ struct head {
     size_t bytes;
 };
 
-static bool is_executable(const char *path) {
+bool gh_is_executable(const char *path) {
 #ifdef SYS_access
     return GH_SYSCALL(SYS_access, path, X_OK) == 0;
 #else
@@ -30,9 +30,9 @@ static bool is_executable(const char *path) {
 
 bool gh_has_32_bit_loader(void) {
 #ifdef __x86_64__
-    return is_executable("/lib/ld-linux.so.2");
+    return gh_is_executable("/lib/ld-linux.so.2");
 #else
-    return is_executable("/lib/ld-linux-armhf.so.3");
+    return gh_is_executable("/lib/ld-linux-armhf.so.3");
 #endif
 }
 
@@ -43,7 +43,7 @@ static void end_head(struct head *head, long result) {
 
 /* `path` may lie in `head`. False if exec would refuse the file. */
 static bool read_head(const char *path, struct head *head) {
-    if (!is_executable(path))
+    if (!gh_is_executable(path))
         return false;
     long file = GH_SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     long result = file >= 0 ? GH_SYSCALL(SYS_read, file, head->text, sizeof head->text - 1) : 0;

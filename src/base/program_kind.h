@@ -16,6 +16,7 @@ enum gh_program_kind {
 enum gh_program_kind gh_program_kind(const char *path);
 /* This one calls pread, so as not to move the descriptor. */
 enum gh_program_kind gh_program_kind_of_file(int file);
+bool gh_is_executable(const char *path);
 bool gh_has_32_bit_loader(void);
 
 #endif

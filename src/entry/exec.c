@@ -7,6 +7,7 @@
 #include "base/options.h"
 #include "base/program_kind.h"
 #include "base/sys.h"
+#include "entry/file_locks.h"
 #include "entry/next_definition.h"
 #include "entry/preload_list.h"
 #include "entry/sandbox.h"
@@ -59,6 +60,13 @@ static int make(const struct call *call, char *const environment[]) {
     return ((__typeof__(execve) *)function)(call->path, call->arguments, environment);
 }
 
+/* Some callers try each folder of PATH themselves, so a miss must be cheap. */
+static enum gh_program_kind kind_at(const char *path) {
+    if (!gh_is_executable(path))
+        return GH_PROGRAM_MISSING;
+    return gh_may_hold_fcntl_lock() ? GH_PROGRAM_OTHER : gh_program_kind(path);
+}
+
 static enum gh_program_kind kind_in_folder(const char *folder, size_t length, const char *name) {
     size_t name_bytes = strlen(name) + 1;
     if (length + 1 + name_bytes > PATH_MAX)
@@ -66,15 +74,15 @@ static enum gh_program_kind kind_in_folder(const char *folder, size_t length, co
     char *path = memcpy(__builtin_alloca(length + 1 + name_bytes), folder, length);
     path[length] = '/';
     memcpy(path + length + 1, name, name_bytes);
-    return gh_program_kind(length != 0 ? path : name);
+    return kind_at(length != 0 ? path : name);
 }
 
 static enum gh_program_kind kind_of(const struct call *call) {
     if (call->function == GH_NEXT_FEXECVE)
-        return gh_program_kind_of_file(call->file);
+        return gh_may_hold_fcntl_lock() ? GH_PROGRAM_OTHER : gh_program_kind_of_file(call->file);
     bool searches = call->function == GH_NEXT_EXECVPE || call->function == GH_NEXT_POSIX_SPAWNP;
     if (!searches || strchr(call->path, '/'))
-        return gh_program_kind(call->path);
+        return kind_at(call->path);
     const char *folders = gh_environment("PATH");
     for (const char *at = folders ? folders : "/bin:/usr/bin";; at++) {
         size_t length = strcspn(at, ":");

@@ -57,16 +57,21 @@ static bool is_in_program(const struct start *start, uintptr_t address) {
     return false;
 }
 
-/* For a script the kernel put its interpreter before the arguments, and will again. */
-static char **arguments_as_given(const struct start *start) {
+static bool is_script(const char *path) {
     char head[2] = {0};
-    long file = GH_SYSCALL(SYS_openat, AT_FDCWD, start->file, O_RDONLY | O_CLOEXEC);
+    long file = GH_SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
     GH_SYSCALL(SYS_read, file, head, sizeof head);
     GH_SYSCALL(SYS_close, file);
-    for (char **at = start->arguments; head[0] == '#' && head[1] == '!' && *at != NULL; at++) {
+    return head[0] == '#' && head[1] == '!';
+}
+
+/* For a script the kernel put its interpreter before the arguments, and will again. The file is opened only
+ * if they name it, as that ends an fcntl lock on it. */
+static char **arguments_as_given(const struct start *start) {
+    for (char **at = start->arguments; *at != NULL; at++) {
         size_t length = gh_match_start(*at, start->file);
         if (length != 0 && (*at)[length] == '\0')
-            return at;
+            return at == start->arguments || is_script(start->file) ? at : start->arguments;
     }
     return start->arguments;
 }

@@ -46,6 +46,13 @@ def test_a_sandbox_that_forbids_files_can_start_a_static_program(lab, program, w
     assert result.returncode == 2 and "jail:" not in result.stderr
 
 
+def test_a_program_that_inherits_a_sandbox_can_start_another(lab, program):
+    command = [program("starter"), "execv", shutil.which("true")]
+    jailed = jail(lab, program, command)
+    assert "fcntl(" not in (lab.folder / "trace").read_text()
+    assert lab.run([*jailed, *command]).returncode == 0
+
+
 @pytest.mark.skipif(not shutil.which("musl-gcc"), reason="needs musl-tools")
 def test_a_musl_program_lives_in_a_sandbox_that_lets_it_load_libraries(lab, program):
     (lab.folder / "seven.c").write_text("int main(void) { return 7; }")

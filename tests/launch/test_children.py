@@ -167,6 +167,45 @@ def test_a_32_bit_child_keeps_its_other_preloads(lab, library):
     assert (result.stdout, result.stderr) == ("libm.so.6:libdl.so.2\nhello\n", "")
 
 
+LOCKER = """
+import fcntl, os, sys
+way, access, number = sys.argv[1:]
+os.dup2(first := os.open("child", getattr(os, access)), int(number))
+os.close(first)
+fcntl.lockf(int(number), fcntl.LOCK_SH if access == "O_RDONLY" else fcntl.LOCK_EX)
+words = ["./child", f"/proc/{os.getpid()}/fdinfo/{number}"]
+try:
+    os.execv(words[0], words) if way == "exec" else os.waitpid(os.posix_spawn(words[0], words, os.environ), 0)
+except OSError:  # it is open for writing
+    print(open(words[1]).read())
+"""
+PRINTER = r"""
+#include <stdio.h>
+int main(int count, char **words) {
+    FILE *file = fopen(words[count - 1], "r");
+    for (int next; (next = getc(file)) != EOF;)
+        putchar(next);
+}
+"""
+
+
+@pytest.mark.parametrize("way, access, number, flags", [
+    ("exec", "O_RDONLY", 9, []), ("spawn", "O_RDONLY", 1000, []), ("spawn", "O_WRONLY", 63, []),
+    ("exec", "O_RDONLY", 9, ["-fsanitize=address"])])
+def test_a_lock_on_the_program_that_is_started_stays(lab, with_us, way, access, number, flags):
+    compile_child(lab, PRINTER, "gcc", *flags)
+    (lab.folder / "locker.py").write_text(LOCKER)
+    script = f"{sys.executable} locker.py {way} {access} {number}"
+    if flags and "POSIX" not in outcome(lab, lab.call, script):
+        pytest.skip("this sanitizer does not work on this kernel")
+    assert re.search(r"^lock:.* POSIX ", outcome(lab, with_us, script), re.MULTILINE)
+
+
+def test_a_32_bit_child_is_spared_beside_pipes_files_and_other_locks(lab, with_us):
+    expected = compile_for_32_bits(lab)
+    assert outcome(lab, with_us, "echo | flock -F child env ./child 7<child 8>log") == expected
+
+
 def test_a_musl_program_passes_over_the_library_and_takes_the_next_preload(lab, library):
     expected = compile_for_musl(lab)
     lab.call(["musl-gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", "next.so"], check=True,
