@@ -31,9 +31,13 @@ static void hold(void) {
         continue;
 }
 
+/* Cached in single pages. The kernel unmaps a larger piece when it splits it, even one that is locked. */
 static int file_of(const char *name, size_t bytes) {
     int file = open(name, O_RDWR | O_CREAT, 0600);
-    CHECK(file >= 0 && ftruncate(file, (off_t)bytes) == 0);
+    CHECK(file >= 0 && ftruncate(file, (off_t)bytes) == 0 &&
+          posix_fadvise(file, 0, 0, POSIX_FADV_RANDOM) == 0);
+    for (size_t at = 0; at < bytes; at += 4096)
+        CHECK(pread(file, &(char){0}, 1, (off_t)at) == 1);
     return file;
 }
 

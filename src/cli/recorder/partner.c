@@ -1,6 +1,5 @@
 #include "cli/recorder/partner.h"
 
-#include "cli/common/cores.h"
 #include "cli/common/memory.h"
 #include "cli/common/process.h"
 
@@ -42,11 +41,10 @@ static void begin(struct gh_partner *partner, void (*job)(void *), void *argumen
     worker->job = job;
     worker->argument = argument;
     pthread_mutex_unlock(&worker->lock);
-    if (!worker->has_thread)
-        worker->has_thread = pthread_create(&worker->thread, NULL, work, worker) == 0;
     if (worker->has_thread)
-        gh_keep_off_this_core(worker->thread);
-    pthread_cond_signal(&worker->changed);
+        pthread_cond_signal(&worker->changed);
+    else
+        worker->has_thread = pthread_create(&worker->thread, NULL, work, worker) == 0;
 }
 
 static void finish(struct gh_partner *partner) {
