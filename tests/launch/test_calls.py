@@ -16,13 +16,17 @@ MALLOCS_CALLS = {"mmap", "munmap", "mremap", "mprotect", "madvise", "brk", "fute
                  "clock_gettime", "sched_yield"}
 
 
+def call_numbers(lab):
+    macros = lab.call(["cc", "-dM", "-E", "-include", "sys/syscall.h", "-"]).stdout
+    return dict(re.findall(r"__NR(?:3264)?_(\w+) (\d+)", macros))
+
+
 def jail(lab, program, command, more_calls=frozenset(), launcher="jail"):
     """Starts a program with no calls but those, malloc's and the ones that it makes on glibc."""
     lab.call(["strace", "-o", "trace", *command])
     names = set(re.findall(r"^(\w+)\(", (lab.folder / "trace").read_text(), re.MULTILINE))
     assert "execve" in names and not names & {"socket", "prctl", "getpid", "getrusage"}
-    macros = lab.call(["cc", "-dM", "-E", "-include", "sys/syscall.h", "-"]).stdout
-    numbers = dict(re.findall(r"__NR(?:3264)?_(\w+) (\d+)", macros))
+    numbers = call_numbers(lab)
     allowed = (names | MALLOCS_CALLS | more_calls) & set(numbers)
     return [program(launcher), ",".join(numbers[name] for name in allowed)]
 
@@ -51,6 +55,14 @@ def test_a_program_that_inherits_a_sandbox_can_start_another(lab, program):
     jailed = jail(lab, program, command)
     assert "fcntl(" not in (lab.folder / "trace").read_text()
     assert lab.run([*jailed, *command]).returncode == 0
+
+
+def test_run_lives_in_a_unit_that_may_not_choose_its_cores(lab, program, glassheap):
+    """As under SystemCallFilter=~@resources. On one core, it always wakes the program on its own."""
+    one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    jailed = [*one_core, program("jail"), f"~{call_numbers(lab)['sched_setaffinity']}"]
+    assert lab.call([*jailed, shutil.which("taskset"), *one_core[1:], "true"]).returncode == -signal.SIGSYS
+    assert lab.call([*jailed, glassheap, "run", "--", lab.program, *WORK.split()]).returncode == 5
 
 
 @pytest.mark.skipif(not shutil.which("musl-gcc"), reason="needs musl-tools")
