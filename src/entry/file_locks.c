@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
-enum { MOST_DESCRIPTORS = 1024 };
+enum { MOST_DESCRIPTORS = 256 }; /* bash has as many */
 
 /* The caller's stack may be small. */
 struct stream {
@@ -52,11 +52,6 @@ static uint64_t number_after(struct stream *stream, const char *label) {
     return number;
 }
 
-/* The kernel refuses this read before it asks any file system. */
-static bool is_pipe_or_socket(int descriptor) {
-    return GH_SYSCALL(SYS_pread64, descriptor, UINTPTR_MAX, 1, 0) == -ESPIPE;
-}
-
 static bool may_have_locked(struct stream *stream, int descriptor) {
     char path[40];
     gh_format(path, sizeof path, "/proc/thread-self/fdinfo/%d", descriptor);
@@ -72,14 +67,16 @@ bool gh_may_hold_fcntl_lock(void) {
     if (!open_stream(&stream, "/proc/thread-self/status"))
         return true;
     uint64_t count = number_after(&stream, "\nFDSize:\t");
+    /* Another could take a lock at any moment. */
+    bool is_only_thread = number_after(&stream, "\nThreads:\t") == 1;
     bool has_filter = number_after(&stream, "\nSeccomp:\t") != 0;
     GH_SYSCALL(SYS_close, stream.file);
-    if (count == 0 || count > MOST_DESCRIPTORS)
+    if (!is_only_thread || count > MOST_DESCRIPTORS)
         return true;
     for (int descriptor = 0; descriptor < (int)count; descriptor++) {
         /* /proc takes far longer to say that one is closed. */
         bool is_closed = !has_filter && GH_SYSCALL(SYS_fcntl, descriptor, F_GETFD) < 0;
-        if (!is_closed && !is_pipe_or_socket(descriptor) && may_have_locked(&stream, descriptor))
+        if (!is_closed && may_have_locked(&stream, descriptor))
             return true;
     }
     return false;

@@ -4,8 +4,9 @@
 
 #include "base/compiler.h"
 
-/* False only if /proc shows that the process holds none. It may run in a child of vfork, and asks no other
- * file system, as one may hang. Under a seccomp filter it makes only the calls that glibc's loader makes. */
+/* False only if /proc shows that the process holds none and has no other thread. It may run in a child of
+ * vfork, and asks no other file system, as one may hang. Under a seccomp filter it only opens, reads and
+ * closes. */
 bool gh_may_hold_fcntl_lock(void);
 
 #endif

@@ -10,6 +10,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #ifdef __GLIBC__
 
@@ -57,21 +58,21 @@ static bool is_in_program(const struct start *start, uintptr_t address) {
     return false;
 }
 
-static bool is_script(const char *path) {
-    char head[2] = {0};
-    long file = GH_SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    GH_SYSCALL(SYS_read, file, head, sizeof head);
-    GH_SYSCALL(SYS_close, file);
-    return head[0] == '#' && head[1] == '!';
+/* It is not opened, as that would end an fcntl lock on it. */
+static bool is_script(const struct start *start) {
+    struct stat given, running;
+    return GH_SYSCALL(SYS_newfstatat, AT_FDCWD, start->file, &given, 0) == 0 &&
+           (GH_SYSCALL(SYS_newfstatat, AT_FDCWD, "/proc/self/exe", &running, 0) == 0 ||
+            GH_SYSCALL(SYS_newfstatat, AT_FDCWD, start->arguments[0], &running, 0) == 0) &&
+           (given.st_ino != running.st_ino || given.st_dev != running.st_dev);
 }
 
-/* For a script the kernel put its interpreter before the arguments, and will again. The file is opened only
- * if they name it, as that ends an fcntl lock on it. */
+/* For a script the kernel put its interpreter before the arguments, and will again. */
 static char **arguments_as_given(const struct start *start) {
     for (char **at = start->arguments; *at != NULL; at++) {
         size_t length = gh_match_start(*at, start->file);
         if (length != 0 && (*at)[length] == '\0')
-            return at == start->arguments || is_script(start->file) ? at : start->arguments;
+            return at == start->arguments || is_script(start) ? at : start->arguments;
     }
     return start->arguments;
 }

@@ -190,8 +190,8 @@ int main(int count, char **words) {
 
 
 @pytest.mark.parametrize("way, access, number, flags", [
-    ("exec", "O_RDONLY", 9, []), ("spawn", "O_RDONLY", 1000, []), ("spawn", "O_WRONLY", 63, []),
-    ("exec", "O_RDONLY", 9, ["-fsanitize=address"])])
+    ("exec", "O_RDONLY", 9, []), ("spawn", "O_RDONLY", 255, []), ("spawn", "O_RDONLY", 1000, []),
+    ("spawn", "O_WRONLY", 63, []), ("exec", "O_RDONLY", 9, ["-fsanitize=address"])])
 def test_a_lock_on_the_program_that_is_started_stays(lab, with_us, way, access, number, flags):
     compile_child(lab, PRINTER, "gcc", *flags)
     (lab.folder / "locker.py").write_text(LOCKER)
@@ -199,6 +199,68 @@ def test_a_lock_on_the_program_that_is_started_stays(lab, with_us, way, access, 
     if flags and "POSIX" not in outcome(lab, lab.call, script):
         pytest.skip("this sanitizer does not work on this kernel")
     assert re.search(r"^lock:.* POSIX ", outcome(lab, with_us, script), re.MULTILINE)
+
+
+def test_a_lock_on_a_script_with_a_sanitized_interpreter_stays(lab, with_us):
+    compile_child(lab, PRINTER, "gcc", "-fsanitize=address")
+    (lab.folder / "child").rename(lab.folder / "interpreter")
+    (lab.folder / "child").write_text("#!./interpreter\n")
+    (lab.folder / "child").chmod(0o755)
+    (lab.folder / "locker.py").write_text(LOCKER)
+    script = f"{sys.executable} locker.py exec O_RDONLY 9"
+    if "POSIX" not in outcome(lab, lab.call, script):
+        pytest.skip("this sanitizer does not work on this kernel")
+    assert re.search(r"^lock:.* POSIX ", outcome(lab, with_us, script), re.MULTILINE)
+
+
+RACER = r"""
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+static _Atomic int done, lost;
+static void *keep_locking(void *path) {
+    for (int file = open(path, O_RDONLY); !done; usleep(300)) {
+        struct flock found = {.l_type = F_WRLCK};
+        fcntl(file, F_SETLK, &(struct flock){.l_type = F_RDLCK});
+        usleep(300);
+        lost += fcntl(file, F_OFD_GETLK, &found) != 0 || found.l_type == F_UNLCK;
+        fcntl(file, F_SETLK, &(struct flock){.l_type = F_UNLCK});
+    }
+    return NULL;
+}
+int main(int count, char **words) {
+    pthread_t thread;
+    if (count == 1 || pthread_create(&thread, NULL, keep_locking, words[0]) != 0)
+        return 1;
+    for (pid_t child, i = 0; i < 300; i++)
+        if (posix_spawn(&child, words[0], NULL, NULL, (char *[]){words[0], NULL}, environ) != 0 ||
+            wait(NULL) < 0)
+            return 1;
+    done = 1;
+    pthread_join(thread, NULL);
+    printf("%d lost\n", lost);
+}
+"""
+
+
+def test_a_lock_that_another_thread_takes_meanwhile_stays(lab, library):
+    compile_child(lab, RACER, "gcc", "-pthread")
+    assert outcome(lab, lab.call, LD_PRELOAD=library) == "0 lost\nstatus 0\n"
+
+
+def test_a_brief_command_that_never_calls_has_its_high_water_mark(lab):
+    source = """#include <string.h>\n#include <unistd.h>\nchar block[16 << 20];
+                int main() { memset(block, 1, sizeof block); usleep(15000); }"""
+    compile_child(lab, source, "gcc", "-fsanitize=leak")
+    if lab.call(["./child"]).returncode != 0:
+        pytest.skip("this sanitizer does not work on this kernel")
+    # A busy machine may keep the recorder from a glance.
+    assert any(lab.run(["./child"], "--force").returncode == 0 and
+               lab.column("SELECT max(high_water_bytes) FROM processes")[0] >= 16 << 20 for _ in range(3))
 
 
 def test_a_32_bit_child_is_spared_beside_pipes_files_and_other_locks(lab, with_us):
