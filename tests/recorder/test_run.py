@@ -1,5 +1,6 @@
 """`run` towards the command: what it inherits, how it ends, and why it may not start."""
 
+import fcntl
 import os
 import re
 import shutil
@@ -53,6 +54,15 @@ def test_a_pipe_closes_when_the_command_closes_it(lab):
     run = lab.start("close-output wait")
     assert read_line(run.stdout) == ""
     assert run.poll() is None
+
+
+def test_an_inherited_fcntl_lock_lasts_while_the_command_runs(lab):
+    with open(lab.folder / "lock", "w") as file, open(lab.folder / "lock") as same:
+        run = lab.start("mark begun close-output wait", pass_fds=[file.fileno(), same.fileno()],
+                        preexec_fn=lambda: fcntl.lockf(file, fcntl.LOCK_EX))
+        assert read_line(run.stdout) == ""
+        with pytest.raises(BlockingIOError):
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def test_a_closed_standard_error_does_not_change_the_status(lab):

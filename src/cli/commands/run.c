@@ -4,6 +4,7 @@
 #include "cli/commands/recorder_flags.h"
 #include "cli/common/cores.h"
 #include "cli/common/deferred.h"
+#include "cli/launch/descriptors.h"
 #include "cli/launch/program.h"
 #include "cli/launch/supervisor.h"
 #include "cli/launch/systemd.h"
@@ -11,7 +12,6 @@
 #include "cli/probes/cold/cold.h"
 #include "inspect/recorder_link.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -31,38 +31,8 @@ struct launch {
     char **arguments;
     char *path, *preload, *command;
     struct gh_relay *relay;
-    int *descriptors; /* that we were started with, but for standard error */
-    size_t descriptor_count, descriptor_capacity;
+    struct gh_descriptors descriptors;
 };
-
-/* Notes the descriptors that are the command's. A closed standard one is filled until exec, so that none of
- * our files takes its place. */
-static void list_descriptors(struct launch *launch) {
-    for (int standard = STDIN_FILENO; standard <= STDERR_FILENO; standard++) {
-        if (fcntl(standard, F_GETFD) < 0)
-            open("/dev/null", O_RDWR | O_CLOEXEC);
-    }
-    DIR *folder = opendir("/proc/self/fd");
-    if (folder == NULL)
-        return;
-    for (struct dirent *entry = readdir(folder); entry != NULL; entry = readdir(folder)) {
-        int descriptor = (int)strtol(entry->d_name, NULL, 10);
-        if (entry->d_name[0] != '.' && descriptor != STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0)
-            *GH_APPEND(launch->descriptors, launch->descriptor_count, launch->descriptor_capacity) =
-                descriptor;
-    }
-    closedir(folder);
-}
-
-/* When the command closes a pipe, the other end must see that. */
-static void let_go_of_descriptors(const struct launch *launch) {
-    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-    if (nothing < 0)
-        return;
-    for (size_t i = 0; i < launch->descriptor_count; i++)
-        dup3(nothing, launch->descriptors[i], O_CLOEXEC);
-    close(nothing);
-}
 
 /* A later option wins, so the user's own come first. */
 static void add_option(const char *name, uint64_t value) {
@@ -223,7 +193,7 @@ static void record_until_over(struct gh_recorder *recorder, struct gh_supervisor
 /* Gives 0 and the command's status from wait, or the exit status of a failure to start it. */
 static int run_recorded(struct launch *launch, int *wait_status) {
     struct gh_supervisor supervisor;
-    list_descriptors(launch);
+    gh_list_descriptors(&launch->descriptors);
     if (!gh_supervisor_prepare(&supervisor)) {
         say_no_room();
         return run_unrecorded(launch, &supervisor);
@@ -259,7 +229,7 @@ static int run_recorded(struct launch *launch, int *wait_status) {
     bool is_recorded = gh_recorder_start_writing(recorder);
     if (!is_recorded)
         say_unrecorded(launch);
-    let_go_of_descriptors(launch);
+    gh_let_go_of_descriptors(&launch->descriptors);
     gh_supervisor_start(&supervisor, child, follow);
     if (is_recorded)
         record_until_over(recorder, &supervisor);
@@ -305,7 +275,7 @@ static int run(int count, char **arguments) {
         failure = run_recorded(&launch, &wait_status);
     gh_relay_close(launch.relay);
     free(library);
-    free(launch.descriptors);
+    free(launch.descriptors.items);
     free(launch.command);
     free(launch.preload);
     free(launch.path);
