@@ -55,12 +55,19 @@ def test_a_program_that_inherits_a_sandbox_can_start_another(lab, program):
     jailed = jail(lab, program, command)
     assert "fcntl(" not in (lab.folder / "trace").read_text()
     assert lab.run([*jailed, *command]).returncode == 0
+    # An older loader does without pread64, so the filter need not allow it.
+    lab.run(["strace", "-o", "trace", *jailed, *command], "--force")
+    look = (lab.folder / "trace").read_text().partition("/proc/thread-self/")[2].partition("execve(")[0]
+    made = set(re.findall(r"^(\w+)\(", look, re.MULTILINE))
+    assert made <= {"access", "faccessat", "openat", "read", "close"}
 
 
 def test_run_lives_in_a_unit_that_may_not_choose_its_cores(lab, program, glassheap):
-    """As under SystemCallFilter=~@resources. On one core, it always wakes the program on its own."""
+    """As under SystemCallFilter=~@resources. On one core, it always wakes the program on its own. Whether it
+    then moves depends on the machine's load, so the call that comes before that is forbidden too."""
     one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
-    jailed = [*one_core, program("jail"), f"~{call_numbers(lab)['sched_setaffinity']}"]
+    forbidden = "~{sched_setaffinity},{sched_getaffinity}".format_map(call_numbers(lab))
+    jailed = [*one_core, program("jail"), forbidden]
     assert lab.call([*jailed, shutil.which("taskset"), *one_core[1:], "true"]).returncode == -signal.SIGSYS
     assert lab.call([*jailed, glassheap, "run", "--", lab.program, *WORK.split()]).returncode == 5
 

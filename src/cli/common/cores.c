@@ -17,11 +17,11 @@ void gh_make_way_for(pid_t pid) {
     struct gh_process_status status;
     if (!gh_process_status(pid, &status) || status.state != 'R' || status.core != sched_getcpu())
         return;
-    /* A third thread that runs may be a real-time one, behind which we would starve. And many a unit's filter
-     * kills for sched_setaffinity. */
+    /* Many a unit's filter kills for sched_setaffinity. And a third thread that runs may be a real-time one,
+     * behind which we would starve. */
     cpu_set_t all;
-    if (!has_text("/proc/loadavg", " 2/") || !has_text("/proc/self/status", "\nSeccomp:\t0\n") ||
-        sched_getaffinity(0, sizeof all, &all) != 0)
+    if (!has_text("/proc/self/status", "\nSeccomp:\t0\n") || sched_getaffinity(0, sizeof all, &all) != 0 ||
+        !has_text("/proc/loadavg", " 2/"))
         return;
     cpu_set_t others = all;
     CPU_CLR((size_t)status.core, &others);

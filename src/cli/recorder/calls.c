@@ -152,11 +152,22 @@ static void list_calls(const struct gh_recorder *recorder, const struct gh_targe
     }
 }
 
-void gh_answer_start(struct gh_recorder *recorder, struct gh_target *root) {
-    enum { LOADING_MS = 40 }; /* which a compiler or a database needs */
+/* One that never calls, as with a sanitizer, runs meanwhile and may end. */
+static bool await_start(const struct gh_recorder *recorder, struct gh_target *root) {
+    enum { LOADING_MS = 40, GLANCE_MS = 3 }; /* a compiler or a database needs that long */
     struct pollfd bell = {.fd = gh_bell_descriptor(recorder->bell), .events = POLLIN};
+    for (int waited_ms = 0; bell.fd >= 0 && waited_ms < LOADING_MS; waited_ms += GLANCE_MS) {
+        if (poll(&bell, 1, GLANCE_MS) == 1)
+            return true;
+        if (!gh_target_glance(root))
+            break;
+    }
+    return false;
+}
+
+void gh_answer_start(struct gh_recorder *recorder, struct gh_target *root) {
     struct gh_snapshot *snapshot = NULL;
-    if (bell.fd < 0 || gh_target_open_collector(root) != GH_INSPECT_OK || poll(&bell, 1, LOADING_MS) != 1 ||
+    if (gh_target_open_collector(root) != GH_INSPECT_OK || !await_start(recorder, root) ||
         gh_collect(root->collector, GH_DEPTH_DEEP, &snapshot) != GH_INSPECT_OK)
         return;
     root->place.root = gh_collector_root_address(root->collector);
