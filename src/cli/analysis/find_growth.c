@@ -349,7 +349,7 @@ static const struct {
     const char *subject, *advice;
 } part_rules[GH_PART_COUNT] = {
     [GH_PART_HEAP_LIVE] = {4, "The live heap",
-                           "No one site stands out. Compare an early and a late moment with "
+                           "No one site explains most of it. Compare an early and a late moment with "
                            "`glassheap diff`, and take more samples: --sample-bytes 16k."},
     [GH_PART_HEAP_PINNED] = {16, "Pinned free heap",
                              "Blocks that live long are scattered among blocks that do "

@@ -63,6 +63,7 @@ static void read_live(struct gh_service *service, struct gh_findings *findings) 
     if (!service->view->core)
         gh_fleet_refresh(viewer->tree);
     service->root = service->view->process;
+    service->name = service->root->name;
     service->is_tree = tree->sum.processes > 1;
     service->sum = service->is_tree ? tree->sum : gh_service_tick_of(service->view->snapshot, 0);
     service->sum.time_ms = service->view->snapshot->uptime_ms;
@@ -79,11 +80,21 @@ static void read_live(struct gh_service *service, struct gh_findings *findings) 
 
 /* ---- A recording ---- */
 
-/* Whether RSS rose far less than the sum. A process that has ended is taken to have had an even share. */
-static bool has_only_copied(const struct gh_service_tick *before, const struct gh_service_tick *after) {
-    double staying = (double)after->processes / (double)before->processes;
-    double new_bytes = (double)after->rss_bytes - (double)gh_or_zero(before->rss_bytes) * staying;
-    return staying > 0.6 && new_bytes < (double)gh_minus_or_zero(after->pss_bytes, before->pss_bytes) / 4;
+/* Whether RSS rose far less than the sum. A process that has ended is taken to have had an even share, or as
+ * much as the largest that was seen to end then. */
+static bool has_only_copied(const struct gh_viewer *viewer, const struct gh_service_tick *before,
+                            const struct gh_service_tick *after) {
+    enum { NOTICED_MS = 100 };
+    double rss_bytes = (double)gh_or_zero(before->rss_bytes),
+           each_bytes = rss_bytes / (double)before->processes;
+    double ended = (double)before->processes - (double)after->processes;
+    for (const struct gh_view_process *process = viewer->processes;
+         ended > 0 && process < viewer->processes + viewer->process_count; process++)
+        if (process->last_ms >= before->time_ms && process->last_ms <= after->time_ms + NOTICED_MS)
+            each_bytes = GH_MAX(each_bytes, (double)gh_or_zero(process->peak_bytes));
+    double new_bytes = (double)after->rss_bytes - (rss_bytes - ended * each_bytes);
+    return ended < 0.4 * (double)before->processes &&
+           new_bytes < (double)gh_minus_or_zero(after->pss_bytes, before->pss_bytes) / 4;
 }
 
 /* Workers that free their objects as they exit first copy the pages that they shared, so the sum rises while
@@ -105,7 +116,8 @@ static const struct gh_service_tick *before_shutdown(const struct gh_service *se
            (tick[-1].pss_bytes < tick->pss_bytes - tick->pss_bytes / 50 ||
             (!has_freed && tick->pss_bytes >= low_bytes)))
         tick--;
-    bool is_sudden = tick->time_ms + SUDDEN_END_MS >= end_ms && has_only_copied(tick, peak);
+    bool is_sudden =
+        tick->time_ms + SUDDEN_END_MS >= end_ms && has_only_copied(service->view->viewer, tick, peak);
     return (has_freed || is_sudden) && tick->pss_bytes < low_bytes ? tick : peak;
 }
 
@@ -118,7 +130,9 @@ static void choose_sum(struct gh_service *service) {
         const struct gh_service_tick *tick = &service->ticks[at];
         if (gh_is_measured(tick->pss_bytes) && (!peak || tick->pss_bytes >= peak->pss_bytes))
             peak = tick;
-        then = !then || tick->time_ms <= time_ms ? tick : then;
+        /* A moment's own sum comes just before it. */
+        bool is_nearer = then && service->view->asked_ms && then->time_ms + tick->time_ms < 2 * time_ms;
+        then = !then || tick->time_ms <= time_ms || is_nearer ? tick : then;
     }
     service->peak_pss_bytes = peak ? peak->pss_bytes : GH_UNMEASURED;
     const struct gh_service_tick *running = peak && service->is_tree ? before_shutdown(service, peak) : peak;
@@ -161,6 +175,25 @@ static void drop_the_ending(struct gh_service *service) {
     }
 }
 
+/* The reading that a sum belongs to is stored a moment after it. One that comes a little later still may show
+ * a fall that the sum does not. */
+static bool find_tick_of_sum(const struct gh_service *service, uint64_t process_id, struct gh_tick *tick) {
+    enum { AT_ONCE_MS = 2, SOON_MS = 20, LATEST_MS = 1000 };
+    struct gh_recording *recording = service->view->viewer->recording;
+    uint64_t time_ms = service->sum.time_ms, sum_bytes = gh_or_zero(service->sum.rss_bytes);
+    struct gh_tick next;
+    bool has_earlier = gh_recording_tick_at(recording, process_id, time_ms, tick);
+    if (!gh_recording_tick_after(recording, process_id, time_ms, &next) ||
+        next.time_ms > time_ms + (has_earlier ? SOON_MS : LATEST_MS))
+        return has_earlier;
+    bool may_fall_later = has_earlier && next.time_ms > time_ms + AT_ONCE_MS &&
+                          next.rss.total_bytes < tick->rss.total_bytes &&
+                          tick->rss.total_bytes <= sum_bytes + sum_bytes / 50;
+    if (!has_earlier || (tick->time_ms < time_ms && !may_fall_later))
+        *tick = next;
+    return true;
+}
+
 void gh_list_recorded_members(struct gh_service *service) {
     const struct gh_viewer *viewer = service->view->viewer;
     uint64_t time_ms = service->sum.time_ms;
@@ -178,9 +211,7 @@ void gh_list_recorded_members(struct gh_service *service) {
             continue;
         struct gh_tick earlier, now;
         uint64_t id = (uint64_t)process->id;
-        /* The reading that a sum belongs to is stored a moment after it. */
-        if (!gh_recording_tick_at(viewer->recording, id, time_ms + 20, &now) &&
-            !gh_recording_tick_at(viewer->recording, id, time_ms + 1000, &now))
+        if (!find_tick_of_sum(service, id, &now))
             continue;
         /* Half of its life so far: the last reading may be too old to say how it grows now. */
         if (!gh_recording_tick_at(viewer->recording, id, (process->first_ms + time_ms) / 2, &earlier))
@@ -294,6 +325,11 @@ static void read_recorded(struct gh_service *service, struct gh_findings *findin
     service->tick_count = gh_recording_service_ticks(viewer->recording, &service->ticks);
     service->finished = gh_recording_info(viewer->recording)->finished;
     choose_sum(service);
+    service->name = service->root->name;
+    /* A shell makes way for its last command. */
+    for (const struct gh_view_process *process = viewer->processes; process <= service->root; process++)
+        if (process->is_root && process->first_ms <= service->sum.time_ms)
+            service->name = process->name;
     gh_list_recorded_members(service);
     qsort(service->members, service->member_count, sizeof *service->members, most_private_first);
     if (!service->finished)

@@ -16,9 +16,10 @@ struct gh_service_member {
 
 struct gh_service {
     const struct gh_view *view;
-    const struct gh_view_process *root;
-    struct gh_service_tick sum; /* unmeasured in a recording that has none */
-    uint64_t peak_pss_bytes;    /* unmeasured for a live process */
+    const struct gh_view_process *root; /* its last program */
+    const char *name;                   /* of the root's program at the time of the sum */
+    struct gh_service_tick sum;         /* unmeasured in a recording that has none */
+    uint64_t peak_pss_bytes;            /* unmeasured for a live process */
     const struct gh_service_tick *ticks;
     size_t tick_count;
     size_t running_tick_count; /* without those of a shutdown that raised the sum */

@@ -65,6 +65,15 @@ bool gh_recording_tick_at(struct gh_recording *recording, uint64_t process_id, u
         NULL, tick);
 }
 
+bool gh_recording_tick_after(struct gh_recording *recording, uint64_t process_id, uint64_t time_ms,
+                             struct gh_tick *tick) {
+    return gh_database_get(
+        gh_database_select(&recording->database, &gh_ticks_table,
+                           "WHERE process_id = ?1 AND time_ms > ?2 ORDER BY time_ms LIMIT 1", process_id,
+                           time_ms),
+        NULL, tick);
+}
+
 /* The scan of a core is kept as a mark, and has no RSS. */
 static bool is_sound(const struct gh_recorded_moment *moment) {
     return gh_is_measured(moment->time_ms) &&

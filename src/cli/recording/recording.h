@@ -113,6 +113,9 @@ size_t gh_recording_service_ticks(struct gh_recording *recording, const struct g
 /* The process's last tick at or before that time. False if it has none. */
 bool gh_recording_tick_at(struct gh_recording *recording, uint64_t process_id, uint64_t time_ms,
                           struct gh_tick *tick);
+/* Its first one after that time. */
+bool gh_recording_tick_after(struct gh_recording *recording, uint64_t process_id, uint64_t time_ms,
+                             struct gh_tick *tick);
 /* The last is `end`. Periodic ones are spread evenly over the run. */
 size_t gh_recording_moments(struct gh_recording *recording, uint64_t process_id,
                             const struct gh_recorded_moment **moments);

@@ -61,7 +61,7 @@ json_t *gh_page_service_json(const struct gh_service *service) {
     for (size_t i = 0; i < service->note_count; i++)
         json_array_append_new(notes, gh_page_text(service->notes[i]));
     json_object_set_new(json, "notes", notes);
-    json_object_set_new(json, "name", gh_page_text(service->root->name));
+    json_object_set_new(json, "name", gh_page_text(service->name));
     json_object_set_new(json, "is_tree", json_boolean(service->is_tree));
     json_object_set_new(json, "is_undecided", json_boolean(service->is_undecided));
     json_object_set_new(json, "ticks", service_ticks_json(service));

@@ -21,7 +21,7 @@ char *gh_process_title(const struct gh_view_process *process) {
 void gh_print_service_headline(FILE *out, const struct gh_service *service) {
     const struct gh_service_tick *sum = &service->sum;
     const struct gh_view_moment *moment = service->view->moment;
-    char *name = gh_safe_text(service->root->name);
+    char *name = gh_safe_text(service->name);
     uint64_t processes = gh_is_measured(sum->processes) ? sum->processes : service->member_count;
     fprintf(out, "%s (%s process%s)", name, gh_count_words(processes).text, processes == 1 ? "" : "es");
     free(name);
