@@ -141,15 +141,17 @@ def test_pages_that_ending_workers_copy_are_not_the_headline(lab, last_sums, sho
     assert ("processes that were ending" in " ".join(report.split())) == (shown == 40)
 
 
-def test_new_memory_after_a_large_worker_has_ended_beside_a_small_shell_is_the_peak(lab):
-    lab.run("hold 100 fork mark born end reap")
+@pytest.mark.parametrize("steps, shown", [("", "(2 processes): 139 MiB at its peak"),
+                                          ("drop mark small", "(3 processes): 105 MiB")])
+def test_a_worker_that_ends_takes_the_memory_that_it_had_then(lab, steps, shown):
+    lab.run(f"hold 100 fork mark born {steps} end reap")
     sums = [(second * 1000, 3, 105, 206) for second in range(16)] + [(16000, 2, 139, 140)]
     with contextlib.closing(sqlite3.connect(lab.path)) as database, database:
         database.execute("DELETE FROM service_ticks")
         database.executemany("INSERT INTO service_ticks (time_ms, processes, pss_bytes, rss_bytes) "
                              "VALUES (?, ?, ? << 20, ? << 20)", sums)
         database.execute("UPDATE processes SET last_ms = CASE is_root WHEN 1 THEN 16500 ELSE 15500 END")
-    assert "(2 processes): 139 MiB at its peak" in text(lab).splitlines()[0]
+    assert shown in text(lab).splitlines()[0]
 
 
 def test_a_row_is_of_the_peak_although_its_process_frees_and_ends_at_once(lab):
@@ -167,13 +169,16 @@ def test_a_row_is_of_the_peak_although_its_process_frees_and_ends_at_once(lab):
 
 
 def test_a_time_has_the_nearest_sum(lab):
-    lab.run("fork hold 16 mark born sleep 400 end reap")
+    lab.run("fork hold 16 mark born sleep 600 end reap")
     with contextlib.closing(sqlite3.connect(lab.path)) as database, database:
         database.execute("DELETE FROM service_ticks")
         database.executemany("INSERT INTO service_ticks (time_ms, processes, pss_bytes, rss_bytes) "
                              "VALUES (?, 2, ? << 20, 90 << 20)", [(100, 40), (300, 60)])
     assert ": 40 MiB" in text(lab, "--at", "190ms").splitlines()[0]
     assert ": 60 MiB" in text(lab, "--at", "210ms").splitlines()[0]
+    with contextlib.closing(sqlite3.connect(lab.path)) as database, database:
+        database.execute("UPDATE processes SET last_ms = 290 WHERE NOT is_root")
+    assert ": 40 MiB" in text(lab, "--at", "210ms").splitlines()[0]
 
 
 def test_the_service_has_the_name_that_its_root_had_then(lab):

@@ -9,6 +9,7 @@
 
 enum { MOST_LIVE_MEMBERS = 64, MOST_AT_A_MOMENT = 64 };
 enum { SHORTEST_TREND_MS = 400, LONGEST_END_MS = 1000, SUDDEN_END_MS = 3000 };
+enum { NOTICED_MS = 100 }; /* for the recorder to see a start or an end */
 
 static void add_note(struct gh_service *service, char *text) {
     *GH_APPEND(service->notes, service->note_count, service->note_capacity) = text;
@@ -84,14 +85,16 @@ static void read_live(struct gh_service *service, struct gh_findings *findings) 
  * much as the largest that was seen to end then. */
 static bool has_only_copied(const struct gh_viewer *viewer, const struct gh_service_tick *before,
                             const struct gh_service_tick *after) {
-    enum { NOTICED_MS = 100 };
     double rss_bytes = (double)gh_or_zero(before->rss_bytes),
            each_bytes = rss_bytes / (double)before->processes;
     double ended = (double)before->processes - (double)after->processes;
     for (const struct gh_view_process *process = viewer->processes;
-         ended > 0 && process < viewer->processes + viewer->process_count; process++)
-        if (process->last_ms >= before->time_ms && process->last_ms <= after->time_ms + NOTICED_MS)
-            each_bytes = GH_MAX(each_bytes, (double)gh_or_zero(process->peak_bytes));
+         ended > 0 && process < viewer->processes + viewer->process_count; process++) {
+        struct gh_tick then;
+        if (process->last_ms >= before->time_ms && process->last_ms <= after->time_ms + NOTICED_MS &&
+            gh_recording_tick_at(viewer->recording, (uint64_t)process->id, before->time_ms, &then))
+            each_bytes = GH_MAX(each_bytes, (double)then.rss.total_bytes);
+    }
     double new_bytes = (double)after->rss_bytes - (rss_bytes - ended * each_bytes);
     return ended < 0.4 * (double)before->processes &&
            new_bytes < (double)gh_minus_or_zero(after->pss_bytes, before->pss_bytes) / 4;
@@ -121,6 +124,15 @@ static const struct gh_service_tick *before_shutdown(const struct gh_service *se
     return (has_freed || is_sudden) && tick->pss_bytes < low_bytes ? tick : peak;
 }
 
+static bool has_any_come_or_gone(const struct gh_viewer *viewer, uint64_t from_ms, uint64_t to_ms) {
+    for (const struct gh_view_process *process = viewer->processes;
+         process < viewer->processes + viewer->process_count; process++)
+        if ((process->first_ms > from_ms && process->first_ms <= to_ms) ||
+            (process->last_ms >= from_ms && process->last_ms <= to_ms))
+            return true;
+    return false;
+}
+
 static void choose_sum(struct gh_service *service) {
     const struct gh_view_moment *moment = service->view->moment;
     const struct gh_service_tick *peak = NULL, *then = NULL;
@@ -130,10 +142,13 @@ static void choose_sum(struct gh_service *service) {
         const struct gh_service_tick *tick = &service->ticks[at];
         if (gh_is_measured(tick->pss_bytes) && (!peak || tick->pss_bytes >= peak->pss_bytes))
             peak = tick;
-        /* A moment's own sum comes just before it. */
-        bool is_nearer = then && service->view->asked_ms && then->time_ms + tick->time_ms < 2 * time_ms;
-        then = !then || tick->time_ms <= time_ms || is_nearer ? tick : then;
+        then = !then || tick->time_ms <= time_ms ? tick : then;
     }
+    /* A moment's own sum comes just before it. An asked time may be nearer to the next. */
+    if (service->view->asked_ms && then && then + 1 < service->ticks + service->tick_count &&
+        then->time_ms + then[1].time_ms < 2 * time_ms &&
+        !has_any_come_or_gone(service->view->viewer, time_ms, then[1].time_ms + NOTICED_MS))
+        then++;
     service->peak_pss_bytes = peak ? peak->pss_bytes : GH_UNMEASURED;
     const struct gh_service_tick *running = peak && service->is_tree ? before_shutdown(service, peak) : peak;
     service->running_tick_count =
