@@ -56,13 +56,14 @@ def test_a_pipe_closes_when_the_command_closes_it(lab):
     assert run.poll() is None
 
 
-def test_an_inherited_fcntl_lock_lasts_while_the_command_runs(lab):
-    with open(lab.folder / "lock", "w") as file, open(lab.folder / "lock") as same:
-        run = lab.start("mark begun close-output wait", pass_fds=[file.fileno(), same.fileno()],
-                        preexec_fn=lambda: fcntl.lockf(file, fcntl.LOCK_EX))
-        assert read_line(run.stdout) == ""
-        with pytest.raises(BlockingIOError):
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+@pytest.mark.parametrize("name, mode, kind", [("lock", "w", fcntl.LOCK_EX), ("cat", "r", fcntl.LOCK_SH)])
+def test_an_inherited_fcntl_lock_stays_the_commands(lab, name, mode, kind):
+    shutil.copy(shutil.which("cat"), lab.folder)
+    with open(lab.folder / name, mode) as file:
+        result = lab.run(["./cat", f"/proc/self/fdinfo/{file.fileno()}", "/proc/self/maps"],
+                         pass_fds=[file.fileno()], preexec_fn=lambda: fcntl.lockf(file, kind))
+    assert ": POSIX" in result.stdout and "libglassheap.so" in result.stdout
+    assert "fcntl lock" in result.stderr and "is not recorded" in result.stderr
 
 
 def test_a_closed_standard_error_does_not_change_the_status(lab):

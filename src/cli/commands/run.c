@@ -89,14 +89,16 @@ static void say_unrecorded(const struct launch *launch) {
     gh_say("%s runs, but is not recorded", lbasename(launch->path));
 }
 
-/* A recording that cannot be made is no reason to keep a program from running. It takes our place. */
+/* A recording that cannot be made is no reason to keep a program from running. It takes our place.
+ * `supervisor` may be NULL. */
 static int run_unrecorded(const struct launch *launch, const struct gh_supervisor *supervisor) {
     if (has_lost_limit) {
         gh_say("--fail-over needs a recording, so %s is not started", lbasename(launch->path));
         return GH_EXIT_NOT_STARTED;
     }
     say_unrecorded(launch);
-    gh_supervisor_cancel(supervisor);
+    if (supervisor != NULL)
+        gh_supervisor_cancel(supervisor);
     set_environment(launch);
     execvp(launch->path, launch->arguments);
     return gh_explain_exec_failure(launch->path, errno);
@@ -193,7 +195,13 @@ static void record_until_over(struct gh_recorder *recorder, struct gh_supervisor
 /* Gives 0 and the command's status from wait, or the exit status of a failure to start it. */
 static int run_recorded(struct launch *launch, int *wait_status) {
     struct gh_supervisor supervisor;
-    gh_list_descriptors(&launch->descriptors);
+    if (launch->descriptors.has_fcntl_lock) {
+        gh_say("glassheap was started with an fcntl lock, which a child would not have; to record the "
+               "program, lock with "
+               "flock, or use `glassheap record %d`",
+               getpid());
+        return run_unrecorded(launch, NULL);
+    }
     if (!gh_supervisor_prepare(&supervisor)) {
         say_no_room();
         return run_unrecorded(launch, &supervisor);
@@ -271,7 +279,10 @@ static int run(int count, char **arguments) {
     char *library =
         launch.path != NULL ? gh_find_installed("libglassheap.so", "../lib/libglassheap.so") : NULL;
     options.library = library;
-    if (library != NULL && (launch.preload = gh_preload_list(library, launch.path)) != NULL)
+    gh_list_descriptors(&launch.descriptors);
+    /* To open and close the program would end a lock on it. */
+    const char *to_look_at = launch.descriptors.has_fcntl_lock ? NULL : launch.path;
+    if (library != NULL && (launch.preload = gh_preload_list(library, to_look_at)) != NULL)
         failure = run_recorded(&launch, &wait_status);
     gh_relay_close(launch.relay);
     free(library);

@@ -212,7 +212,7 @@ static char *plain_name(const char *target) {
 
 char *gh_preload_list(const char *library, const char *program) {
     const char *others = getenv("LD_PRELOAD");
-    if (gh_program_kind(program) == GH_PROGRAM_32_BIT)
+    if (program != NULL && gh_program_kind(program) == GH_PROGRAM_32_BIT)
         return xstrdup(others != NULL ? others : "");
     char *list = plain_name(library);
     if (list == NULL || others == NULL || *others == '\0')

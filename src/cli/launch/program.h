@@ -13,7 +13,7 @@ int gh_explain_exec_failure(const char *path, int error);
 bool gh_program_takes_library(const char *path);
 
 /* The value for LD_PRELOAD, to free: a name for `library`, unless `program` is a 32-bit one, then what was
- * there. NULL, with a message, on failure. */
+ * there. NULL, with a message, on failure. `program` is opened, unless it is NULL. */
 char *gh_preload_list(const char *library, const char *program);
 
 #endif
