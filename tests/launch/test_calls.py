@@ -62,12 +62,13 @@ def test_a_program_that_inherits_a_sandbox_can_start_another(lab, program):
     assert made <= {"access", "faccessat", "openat", "read", "close"}
 
 
+@pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")
 def test_run_lives_in_a_unit_that_may_not_choose_its_cores(lab, program, glassheap):
-    """As under SystemCallFilter=~@resources. On one core, it always wakes the program on its own. Whether it
-    then moves depends on the machine's load, so the call that comes before that is forbidden too."""
+    """As under SystemCallFilter=~@resources. It would move: it has the program's core, on an idle machine."""
+    (lab.folder / "idle").write_text("0.00 0.00 0.00 2/100 1000\n")
+    idle = ["unshare", "-Urm", "sh", "-c", 'mount --bind idle /proc/loadavg && exec "$@"', "sh"]
     one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
-    forbidden = "~{sched_setaffinity},{sched_getaffinity}".format_map(call_numbers(lab))
-    jailed = [*one_core, program("jail"), forbidden]
+    jailed = [*idle, *one_core, program("jail"), f"~{call_numbers(lab)['sched_setaffinity']}"]
     assert lab.call([*jailed, shutil.which("taskset"), *one_core[1:], "true"]).returncode == -signal.SIGSYS
     assert lab.call([*jailed, glassheap, "run", "--", lab.program, *WORK.split()]).returncode == 5
 
