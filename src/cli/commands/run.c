@@ -89,16 +89,14 @@ static void say_unrecorded(const struct launch *launch) {
     gh_say("%s runs, but is not recorded", lbasename(launch->path));
 }
 
-/* A recording that cannot be made is no reason to keep a program from running. It takes our place.
- * `supervisor` may be NULL. */
+/* A recording that cannot be made is no reason to keep a program from running. It takes our place. */
 static int run_unrecorded(const struct launch *launch, const struct gh_supervisor *supervisor) {
     if (has_lost_limit) {
         gh_say("--fail-over needs a recording, so %s is not started", lbasename(launch->path));
         return GH_EXIT_NOT_STARTED;
     }
     say_unrecorded(launch);
-    if (supervisor != NULL)
-        gh_supervisor_cancel(supervisor);
+    gh_supervisor_cancel(supervisor);
     set_environment(launch);
     execvp(launch->path, launch->arguments);
     return gh_explain_exec_failure(launch->path, errno);
@@ -195,15 +193,15 @@ static void record_until_over(struct gh_recorder *recorder, struct gh_supervisor
 /* Gives 0 and the command's status from wait, or the exit status of a failure to start it. */
 static int run_recorded(struct launch *launch, int *wait_status) {
     struct gh_supervisor supervisor;
+    if (!gh_supervisor_prepare(&supervisor)) {
+        say_no_room();
+        return run_unrecorded(launch, &supervisor);
+    }
     if (launch->descriptors.has_fcntl_lock) {
         gh_say("glassheap was started with an fcntl lock, which a child would not have; to record the "
                "program, lock with "
                "flock, or use `glassheap record %d`",
                getpid());
-        return run_unrecorded(launch, NULL);
-    }
-    if (!gh_supervisor_prepare(&supervisor)) {
-        say_no_room();
         return run_unrecorded(launch, &supervisor);
     }
     if (has_lost_limit && !gh_load_deferred())
