@@ -7,6 +7,7 @@
 #include "base/sys.h"
 #include "entry/misuse.h"
 #include "entry/start.h"
+#include "entry/stream.h"
 #include "heap/pages/guarded.h"
 #include "profile/modules.h"
 
@@ -352,16 +353,12 @@ void gh_watchpoints_leave(uintptr_t address) {
 
 /* An inherited filter may kill for prctl too, but allows what the loader has just done. */
 static bool status_has(const char *wanted) {
-    char text[256];
-    size_t same = 0;
-    long descriptor = GH_SYSCALL(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC), count;
-    while (descriptor >= 0 && wanted[same] &&
-           (count = GH_SYSCALL(SYS_read, descriptor, text, sizeof text)) > 0)
-        for (long i = 0; i < count && wanted[same]; i++)
-            same = text[i] == wanted[same] ? same + 1 : text[i] == wanted[0];
-    if (descriptor >= 0)
-        GH_SYSCALL(SYS_close, descriptor);
-    return !wanted[same];
+    struct gh_stream status;
+    if (!gh_stream_open(&status, "/proc/self/status"))
+        return false;
+    bool has_it = gh_stream_skip_past(&status, wanted);
+    gh_stream_close(&status);
+    return has_it;
 }
 
 static void restart_in_child(void) {

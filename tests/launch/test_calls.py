@@ -59,7 +59,7 @@ def test_a_program_that_inherits_a_sandbox_can_start_another(lab, program):
     lab.run(["strace", "-o", "trace", *jailed, *command], "--force")
     look = (lab.folder / "trace").read_text().partition("/proc/thread-self/")[2].partition("execve(")[0]
     made = set(re.findall(r"^(\w+)\(", look, re.MULTILINE))
-    assert made <= {"access", "faccessat", "openat", "read", "close"}
+    assert "openat" in made and made <= {"access", "faccessat", "openat", "read", "close"}
 
 
 @pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")
