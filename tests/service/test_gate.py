@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
@@ -210,3 +211,31 @@ def test_a_tree_without_a_sum_is_compared_by_its_largest_process(lab):
     change(lab.path, "UPDATE processes SET own_peak_bytes = NULL, oom_killed = NOT is_root")
     [root] = lab.column("SELECT pid FROM processes WHERE is_root")
     assert lab.report()["pid"] != root and compared(lab, "a", "a") == (root, root)
+
+
+BRIEF_WORKER = """
+import contextlib, glob, os, signal, time
+recorder = os.getppid()
+def is_found():
+    with contextlib.suppress(FileNotFoundError):
+        return f"/proc/{os.getpid()}/status" in map(os.readlink, glob.glob(f"/proc/{recorder}/fd/*"))
+inherited = b"x" * (20 << 20)
+time.sleep(0.4)
+os.kill(recorder, signal.SIGSTOP)
+if os.fork() == 0:
+    own = b"y" * (30 << 20)
+    del own
+    os.kill(recorder, signal.SIGCONT)
+    while not is_found():
+        pass
+    time.sleep(0.002)
+    os._exit(0)
+os.wait()
+"""
+
+
+def test_a_worker_counts_although_it_ends_as_soon_as_it_is_found(lab):
+    result = lab.call([lab.glassheap, "run", "-o", lab.path, "--", sys.executable, "-c", BRIEF_WORKER])
+    assert result.returncode == 0, result.stderr
+    assert lab.column("SELECT own_peak_bytes FROM processes WHERE NOT is_root") == [
+        pytest.approx(30 * MIB, abs=4 * MIB)]

@@ -77,12 +77,19 @@ struct gh_glance gh_glance_at(pid_t pid, int file) {
     return glance;
 }
 
+/* 0 if it is the same, and negative if the kernel will not say. */
+static long compare_memory(pid_t child, pid_t parent) {
+    pid_t thread = gh_live_thread(parent);
+    return thread != 0 ? syscall(SYS_kcmp, child, thread, KCMP_VM, 0, 0) : -1;
+}
+
 bool gh_borrows_memory(pid_t child, pid_t parent) {
     struct gh_process_status status;
-    struct gh_glance glance;
-    bool is_forked = gh_process_status(child, &status) && status.is_forked;
-    pid_t thread = is_forked ? find_live_thread(parent, &glance) : 0;
-    return thread != 0 && syscall(SYS_kcmp, child, thread, KCMP_VM, 0, 0) == 0;
+    return gh_process_status(child, &status) && status.is_forked && compare_memory(child, parent) == 0;
+}
+
+bool gh_has_own_memory(pid_t child, pid_t parent) {
+    return compare_memory(child, parent) > 0;
 }
 
 /* `is_read` stays false for one that is there but may not be read. One that has ended reads as empty. */

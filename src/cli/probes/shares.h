@@ -19,9 +19,10 @@ struct gh_glance gh_glance_at(pid_t pid, int file);
 /* A thread through which the process's memory can be reached, or 0. */
 pid_t gh_live_thread(pid_t pid);
 
-/* Whether the child runs in its parent's very memory, as between vfork and exec. False if the kernel will not
- * say. */
+/* Whether the child runs in its parent's very memory, as between vfork and exec, or does not. Both are false
+ * if the kernel will not say. */
 bool gh_borrows_memory(pid_t child, pid_t parent);
+bool gh_has_own_memory(pid_t child, pid_t parent);
 
 /* One process's part in a sum. Unless `is_read`, the figures are read for it. */
 struct gh_share {

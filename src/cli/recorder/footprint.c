@@ -30,8 +30,8 @@ void gh_footprint_note_glance(struct gh_target *target, struct gh_glance glance)
 }
 
 /* On a busy machine a fork cannot wait to be measured. A parent that has kept its size tells as well. */
-void gh_footprint_note_birth(struct gh_target *target, const struct gh_target *parent) {
-    if (parent == NULL || !target->status.is_forked || parent->steady_bytes < GH_SMALL_PROCESS_BYTES / 2)
+static void note_steady_parent(struct gh_target *target, const struct gh_target *parent) {
+    if (parent->steady_bytes < GH_SMALL_PROCESS_BYTES / 2)
         return;
     struct timespec since_boot = {0};
     clock_gettime(CLOCK_BOOTTIME, &since_boot);
@@ -41,6 +41,16 @@ void gh_footprint_note_birth(struct gh_target *target, const struct gh_target *p
     uint64_t anonymous_bytes = gh_glance_at(parent->pid, parent->sizes_file).anonymous_bytes;
     if (parent->steady_ms + age_ms <= gh_now_ms() && is_steady(parent, anonymous_bytes))
         target->steady_parent_bytes = anonymous_bytes;
+}
+
+void gh_footprint_note_birth(struct gh_target *target, const struct gh_target *parent) {
+    if (parent == NULL || !target->status.is_forked)
+        return;
+    /* A child that has not run yet still has its parent's figure. */
+    struct gh_high_books high;
+    if (gh_link_read_high(target->place, &high) && high.inherited_bytes != parent->bytes_at_fork)
+        target->bytes_at_fork = high.inherited_bytes;
+    note_steady_parent(target, parent);
 }
 
 /* Failing that, a worker inherited what another did that was forked just before it. The pages that it still
@@ -103,6 +113,23 @@ void gh_footprint_note(const struct gh_recorder *recorder, struct gh_target *tar
     gh_footprint_store(target);
 }
 
+static uint64_t inherited_bytes_of(const struct gh_target *target) {
+    if (target->bytes_at_fork != 0)
+        return target->bytes_at_fork;
+    return target->steady_parent_bytes != 0 ? target->steady_parent_bytes : target->inherited_bytes;
+}
+
+bool gh_footprint_is_large(const struct gh_target *target) {
+    const struct gh_glance *glance = &target->glance;
+    if (glance->high_water_bytes < GH_SMALL_PROCESS_BYTES)
+        return false;
+    /* A child that was seen only briefly may have been on its way to exec, or in its parent's memory. */
+    uint64_t backed_bytes = gh_minus_or_zero(glance->resident_bytes, glance->anonymous_bytes);
+    return !target->status.is_forked || target->glance_count > 2 ||
+           (target->has_own_memory &&
+            glance->high_water_bytes >= inherited_bytes_of(target) + backed_bytes + GH_MIB);
+}
+
 void gh_footprint_store(struct gh_target *target) {
     struct gh_target_program *program = &target->program;
     const struct gh_glance *glance = &target->glance;
@@ -112,9 +139,7 @@ void gh_footprint_store(struct gh_target *target) {
     program->high_water_bytes = glance->high_water_bytes;
     uint64_t inherited_bytes = 0, backed_bytes = glance->file_bytes;
     if (is_a_worker(target)) {
-        inherited_bytes =
-            target->steady_parent_bytes != 0 ? target->steady_parent_bytes : target->inherited_bytes;
-        inherited_bytes = target->bytes_at_fork != 0 ? target->bytes_at_fork : inherited_bytes;
+        inherited_bytes = inherited_bytes_of(target);
         backed_bytes = program->image != 0
                            ? program->borrowed_bytes
                            : gh_minus_or_zero(glance->resident_bytes, glance->anonymous_bytes);

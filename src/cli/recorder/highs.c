@@ -49,11 +49,14 @@ void gh_target_clear_marks(const struct gh_target *target) {
 }
 
 /* A shell forks all the time, and has nothing to inherit. It asks again only after its next reading. */
-static void answer_fork(const struct gh_target *target, const struct gh_high_books *high) {
+static void answer_fork(struct gh_recorder *recorder, const struct gh_target *target,
+                        const struct gh_high_books *high) {
     uint64_t anonymous_bytes = gh_glance_at(target->pid, target->sizes_file).anonymous_bytes;
+    bool is_large = anonymous_bytes >= GH_SMALL_PROCESS_BYTES / 2;
     gh_link_set_fork_marks(target->place,
-                           &(struct gh_fork_marks){anonymous_bytes >= GH_SMALL_PROCESS_BYTES / 2,
-                                                   anonymous_bytes, high->forks_asked});
+                           &(struct gh_fork_marks){is_large, anonymous_bytes, high->forks_asked});
+    if (is_large)
+        recorder->forked_ms = gh_now_ms();
 }
 
 bool gh_target_is_waiting(const struct gh_target *target) {
@@ -70,7 +73,7 @@ static enum wait answer_wait(struct gh_recorder *recorder, struct gh_target *tar
     target->bytes_at_fork = high.inherited_bytes;
     bool is_forking = high.forks_asked != high.fork.answered;
     if (is_forking) {
-        answer_fork(target, &high);
+        answer_fork(recorder, target, &high);
         gh_bell_wake(recorder->bell, GH_BELL_ANSWER);
     }
     if (high.asked == high.marks.answered)

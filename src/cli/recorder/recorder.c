@@ -18,6 +18,7 @@ enum {
     GLANCES_PER_AGE = 6,
     GLANCE_MS_PER_TARGET = 2,
     SEARCH_MS = 50,
+    BIRTH_MS = 250,    /* on a busy machine, a child comes long after its parent has said so */
     SEARCH_REST = 200, /* times its own CPU time, on a machine with many processes */
     COMMIT_MS = 200,
     ENDING_LOOK_US = 150,
@@ -164,7 +165,8 @@ static void search_if_due(struct gh_recorder *recorder) {
         gh_search_processes(recorder);
         rest_ms = recorder->search_us * SEARCH_REST / 1000;
     }
-    recorder->next_search_ms = gh_now_ms() + GH_MIN(GH_MAX(rest_ms, SEARCH_MS), STATUS_WAIT_MS / 2);
+    uint64_t gap_ms = gh_now_ms() < recorder->forked_ms + BIRTH_MS ? 0 : SEARCH_MS;
+    recorder->next_search_ms = gh_now_ms() + GH_MIN(GH_MAX(rest_ms, gap_ms), STATUS_WAIT_MS / 2);
 }
 
 static void visit_targets(struct gh_recorder *recorder) {

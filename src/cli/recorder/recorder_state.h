@@ -21,6 +21,7 @@ struct gh_target {
     pid_t pid;
     struct gh_process_status status; /* when it was found */
     bool is_root;
+    bool has_own_memory; /* it was found forked, and known not to run in its parent's */
     struct gh_pace pace;
     struct gh_glance glance; /* the last one that found memory */
     uint64_t glance_count;
@@ -100,6 +101,7 @@ struct gh_recorder {
     struct gh_collector *spent;  /* of the last that ended; the next step closes it, if there is one */
     struct gh_pid_list searched; /* all processes of the machine at the last search, in order */
     uint64_t searched_ms, search_us, newest_id, searches_left;
+    uint64_t forked_ms;            /* when a large process last said that it forks, or 0 */
     uint64_t listed_ms, listed_id; /* when /proc was last listed, and the newest id then */
     int newest_id_file;            /* or -1 */
 
@@ -184,6 +186,8 @@ void gh_footprint_note_birth(struct gh_target *target, const struct gh_target *p
 void gh_footprint_note(const struct gh_recorder *recorder, struct gh_target *target,
                        const struct gh_snapshot *snapshot);
 void gh_footprint_store(struct gh_target *target);
+/* Whether its glances alone show a peak that is worth an entry. */
+bool gh_footprint_is_large(const struct gh_target *target);
 
 /* ---- ending.c ---- */
 

@@ -72,6 +72,8 @@ struct gh_target *gh_target_add(struct gh_recorder *recorder, pid_t pid,
         .pace = {.found_ms = now_ms, .first_reading_ms = now_ms + SETTLE_MS},
         .sizes_file = recorder->budget.process_count < MOST_OPEN_SIZES ? gh_glance_open(pid) : -1,
         .oom_kills = GH_UNMEASURED};
+    /* Before the glance, as it may call exec between the two. */
+    target->has_own_memory = status->is_forked && gh_has_own_memory(pid, status->parent);
     /* Until it has been read, its parent is the best guide to what it inherited. */
     const struct gh_target *parent = gh_target_find(recorder, status->parent);
     if (gh_target_glance(target) && parent != NULL) {
@@ -411,11 +413,8 @@ void gh_target_remove(struct gh_recorder *recorder, struct gh_target *target, co
     take_last_glance(recorder, target);
     if (target->gone_ms == 0 && wait_status == NULL)
         gh_target_clear_marks(target);
-    /* Whether there was time to read it must not decide whether its peak counts. At one glance alone, a child
-     * may have been showing its parent's memory. */
-    bool is_large = target->glance.high_water_bytes >= GH_SMALL_PROCESS_BYTES &&
-                    (!target->status.is_forked || target->glance_count > 2);
-    if (target->program.entry == NULL && (is_large || gh_has_crashed(target)))
+    /* Whether there was time to read it must not decide whether its peak counts. */
+    if (target->program.entry == NULL && (gh_footprint_is_large(target) || gh_has_crashed(target)))
         begin_entry(recorder, target, target->pace.found_ms, GH_INSPECT_OK);
     if (target->program.entry != NULL) {
         gh_footprint_store(target);
