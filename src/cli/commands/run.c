@@ -17,6 +17,9 @@
 #include <inttypes.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 static struct gh_recorder_options options;
 static const char *guard;
@@ -48,7 +51,9 @@ static void add_option(const char *name, uint64_t value) {
 static void avoid_masked_loads(void) {
 #ifdef __x86_64__
     const char *own = getenv("GLIBC_TUNABLES");
-    if (!__builtin_cpu_supports("avx512vl"))
+    /* __builtin_cpu_supports would ask at every start, and a virtual machine takes long to answer. */
+    unsigned features = 0, unused = 0;
+    if (!__get_cpuid_count(7, 0, &unused, &features, &unused, &unused) || (features & bit_AVX512VL) == 0)
         return;
     char *all = xasprintf("glibc.cpu.hwcaps=-AVX512VL%s%s", own != NULL ? ":" : "", own != NULL ? own : "");
     setenv("GLIBC_TUNABLES", all, 1);

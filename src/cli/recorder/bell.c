@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -145,6 +146,8 @@ struct gh_bell *gh_bell_open(const char *library) {
 
 void gh_bell_await_post(const struct gh_bell *bell) {
     uint64_t until_ms = gh_now_ms() + POST_WAIT_MS;
+    /* A new thread often waits for this very core. */
+    sched_yield();
     while (bell->words != NULL && !gh_bell_has_sleeper(bell, GH_BELL_POST) && gh_now_ms() < until_ms)
         usleep(RETRY_US);
 }
