@@ -168,6 +168,11 @@ static void a_short_build_spends_little_of_the_savings(void **state) {
     assert_true(gh_pace_affords(&replay.budget, &large_child, GH_OCCASION_ROUTINE, replay.now_ms));
     struct gh_pace worker = {.found_ms = replay.now_ms, .glance_bytes = 8 * GH_MIB, .may_not_call = true};
     assert_true(gh_pace_affords(&replay.budget, &worker, GH_OCCASION_ROUTINE, replay.now_ms));
+    struct gh_pace sum = {
+        .found_ms = replay.now_ms, .glance_bytes = 60 * GH_MIB, .peak_bytes = 55 * GH_MIB, .is_sum = true};
+    assert_false(gh_pace_affords(&replay.budget, &sum, GH_OCCASION_ROUTINE, replay.now_ms));
+    sum.glance_bytes = 70 * GH_MIB;
+    assert_true(gh_pace_affords(&replay.budget, &sum, GH_OCCASION_ROUTINE, replay.now_ms));
 }
 
 static void upkeep_starves_no_lasting_process(void **state) {

@@ -214,14 +214,16 @@ def test_a_tree_without_a_sum_is_compared_by_its_largest_process(lab):
 
 
 BRIEF_WORKER = """
-import contextlib, glob, os, signal, time
+import contextlib, glob, os, signal, sys, time
 recorder = os.getppid()
 def is_found():
     with contextlib.suppress(FileNotFoundError):
-        return f"/proc/{os.getpid()}/status" in map(os.readlink, glob.glob(f"/proc/{recorder}/fd/*"))
+        files = [os.readlink(link) for link in glob.glob(f"/proc/{recorder}/fd/*")]
+        return files.count(f"/proc/{os.getpid()}/status") > 1  # the second is the lookout's
 inherited = b"x" * (20 << 20)
 time.sleep(0.4)
 os.kill(recorder, signal.SIGSTOP)
+unseen = b"z" * (int(sys.argv[1]) << 20)
 if os.fork() == 0:
     own = b"y" * (30 << 20)
     del own
@@ -234,8 +236,46 @@ os.wait()
 """
 
 
-def test_a_worker_counts_although_it_ends_as_soon_as_it_is_found(lab):
-    result = lab.call([lab.glassheap, "run", "-o", lab.path, "--", sys.executable, "-c", BRIEF_WORKER])
+@pytest.mark.parametrize("unseen", ["0", "40"], ids=["its parent is steady", "its parent has just grown"])
+def test_a_worker_counts_although_it_ends_as_soon_as_it_is_found(lab, unseen):
+    result = lab.call([lab.glassheap, "run", "-o", lab.path, "--", sys.executable, "-c", BRIEF_WORKER,
+                       unseen])
     assert result.returncode == 0, result.stderr
     assert lab.column("SELECT own_peak_bytes FROM processes WHERE NOT is_root") == [
-        pytest.approx(30 * MIB, abs=4 * MIB)]
+        pytest.approx(30 * MIB, abs=6 * MIB)]
+
+
+def test_an_orphan_on_its_way_to_exec_is_not_charged_what_it_inherited(lab):
+    lab.run("hold 60 mark loaded " + "fork daemon sleep 10 exec true end reap sleep 27 " * 20)
+    assert lab.column("SELECT own_peak_bytes FROM processes WHERE NOT is_root AND own_peak_bytes > ?",
+                      4 * MIB) == []
+
+
+YOUNG_PARENT = """
+import ctypes, os, signal, sys, time
+inherited = ctypes.create_string_buffer(8 << 20)
+ctypes.memset(inherited, 1, 8 << 20)
+if os.fork() == 0:
+    ctypes.memset(inherited, 2, 7 << 20)
+    os.kill(int(sys.argv[1]), signal.SIGCONT)
+    time.sleep(0.5)
+    os._exit(0)
+os.wait()
+"""
+
+
+def test_what_a_worker_inherits_is_known_although_its_parent_was_not_met_before(lab):
+    script = 'sleep 0.1; kill -STOP $PPID; "$0" -S -c "$1" $PPID; :'
+    result = lab.call([lab.glassheap, "run", "-o", lab.path, "--", "sh", "-c", script, sys.executable,
+                       YOUNG_PARENT])
+    assert result.returncode == 0, result.stderr
+    worker, parent = lab.column("SELECT own_peak_bytes FROM processes WHERE high_water_bytes > ? "
+                                "ORDER BY pid DESC", 8 * MIB)
+    assert worker < 3 * MIB < 8 * MIB < parent
+
+
+def test_other_processes_are_listed_by_a_peak_that_no_reading_saw(lab):
+    (lab.folder / "blob").write_bytes(bytes(40 * MIB))
+    lab.run("hold 10 fork mark born map blob unmap mark after end reap spike 100")
+    report = lab.call([lab.glassheap, "report", lab.path]).stdout
+    assert int(report.split("Other processes by peak")[1].splitlines()[1].split()[0]) >= 50

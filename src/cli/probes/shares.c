@@ -92,6 +92,13 @@ bool gh_has_own_memory(pid_t child, pid_t parent) {
     return compare_memory(child, parent) > 0;
 }
 
+uint64_t gh_written_bytes(pid_t pid) {
+    char *text = gh_read_file(NULL, "/proc/%d/smaps_rollup", pid);
+    uint64_t bytes = text != NULL ? bytes_after(text, "\nPrivate_Dirty:") : 0;
+    free(text);
+    return bytes;
+}
+
 /* `is_read` stays false for one that is there but may not be read. One that has ended reads as empty. */
 static void read_share(struct gh_share *share) {
     char *text = gh_read_file(NULL, "/proc/%d/smaps_rollup", share->pid);

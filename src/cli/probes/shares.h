@@ -24,6 +24,9 @@ pid_t gh_live_thread(pid_t pid);
 bool gh_borrows_memory(pid_t child, pid_t parent);
 bool gh_has_own_memory(pid_t child, pid_t parent);
 
+/* Its changed pages that no other process shares; 0 if it cannot be read. This walks its page tables. */
+uint64_t gh_written_bytes(pid_t pid);
+
 /* One process's part in a sum. Unless `is_read`, the figures are read for it. */
 struct gh_share {
     pid_t pid, parent;

@@ -29,28 +29,44 @@ void gh_footprint_note_glance(struct gh_target *target, struct gh_glance glance)
     }
 }
 
-/* On a busy machine a fork cannot wait to be measured. A parent that has kept its size tells as well. */
-static void note_steady_parent(struct gh_target *target, const struct gh_target *parent) {
-    if (parent->steady_bytes < GH_SMALL_PROCESS_BYTES / 2)
-        return;
+static uint64_t age_ms_of(const struct gh_target *target) {
     struct timespec since_boot = {0};
     clock_gettime(CLOCK_BOOTTIME, &since_boot);
-    uint64_t age_ms =
-        gh_minus_or_zero((uint64_t)since_boot.tv_sec * 1000 + (uint64_t)since_boot.tv_nsec / 1000000,
-                         target->status.start_ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK));
-    uint64_t anonymous_bytes = gh_glance_at(parent->pid, parent->sizes_file).anonymous_bytes;
-    if (parent->steady_ms + age_ms <= gh_now_ms() && is_steady(parent, anonymous_bytes))
-        target->steady_parent_bytes = anonymous_bytes;
+    return gh_minus_or_zero((uint64_t)since_boot.tv_sec * 1000 + (uint64_t)since_boot.tv_nsec / 1000000,
+                            target->status.start_ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
-void gh_footprint_note_birth(struct gh_target *target, const struct gh_target *parent) {
-    if (parent == NULL || !target->status.is_forked)
-        return;
+static uint64_t inherited_bytes_of(const struct gh_target *target) {
+    if (target->bytes_at_fork != 0)
+        return target->bytes_at_fork;
+    return target->steady_parent_bytes != 0 ? target->steady_parent_bytes : target->inherited_bytes;
+}
+
+/* On a busy machine a fork cannot wait to be measured. A parent that has kept its size tells as well. */
+static void note_parent(struct gh_target *target, const struct gh_target *parent) {
     /* A child that has not run yet still has its parent's figure. */
     struct gh_high_books high;
     if (gh_link_read_high(target->place, &high) && high.inherited_bytes != parent->bytes_at_fork)
         target->bytes_at_fork = high.inherited_bytes;
-    note_steady_parent(target, parent);
+    if (parent->steady_bytes < GH_SMALL_PROCESS_BYTES / 2)
+        return;
+    uint64_t anonymous_bytes = gh_glance_at(parent->pid, parent->sizes_file).anonymous_bytes;
+    if (parent->steady_ms + age_ms_of(target) <= gh_now_ms() && is_steady(parent, anonymous_bytes))
+        target->steady_parent_bytes = anonymous_bytes;
+}
+
+void gh_footprint_note_birth(struct gh_target *target, const struct gh_target *parent) {
+    enum { YOUNG_MS = 1000 }; /* an older one is likely to last until it is read */
+    if (!target->status.is_forked)
+        return;
+    if (parent != NULL)
+        note_parent(target, parent);
+    /* Its parent may have grown since the last glance, or have gone. What it shares is not its own. */
+    uint64_t anonymous_bytes = target->glance.anonymous_bytes;
+    if (target->bytes_at_fork == 0 && anonymous_bytes >= inherited_bytes_of(target) + GH_MIB &&
+        age_ms_of(target) < YOUNG_MS)
+        target->inherited_bytes =
+            GH_MAX(target->inherited_bytes, gh_minus_or_zero(anonymous_bytes, gh_written_bytes(target->pid)));
 }
 
 /* Failing that, a worker inherited what another did that was forked just before it. The pages that it still
@@ -66,6 +82,19 @@ static void note_siblings(const struct gh_recorder *recorder, struct gh_target *
     if (latest != NULL)
         target->inherited_bytes =
             GH_MAX(target->inherited_bytes, GH_MIN(latest->bytes_at_fork, target->glance.anonymous_bytes));
+}
+
+/* A parent that is too young to have been watched before the fork tells by resting since, if it is small and
+ * the worker still shares some of it. Otherwise what the worker has copied on write would count by chance. */
+static void note_young_parent(const struct gh_recorder *recorder, struct gh_target *target) {
+    enum { GLANCE_MS = 25, LEAST_SHARE = 8 };
+    const struct gh_target *parent = gh_target_find(recorder, target->status.parent);
+    if (parent != NULL && target->steady_parent_bytes == 0 &&
+        parent->steady_bytes < 2 * GH_SMALL_PROCESS_BYTES &&
+        parent->steady_ms <= target->pace.found_ms + GLANCE_MS && parent->steady_ms < recorder->glanced_ms &&
+        target->inherited_bytes >= parent->steady_bytes / LEAST_SHARE)
+        target->steady_parent_bytes = GH_MAX(
+            target->inherited_bytes, GH_MIN(parent->glance.anonymous_bytes, target->glance.anonymous_bytes));
 }
 
 /* The parent may have mapped more since its last reading, so the first one after the fork decides. */
@@ -109,14 +138,9 @@ void gh_footprint_note(const struct gh_recorder *recorder, struct gh_target *tar
             program->is_in_parents_memory = gh_borrows_memory(target->pid, target->status.parent);
             note_siblings(recorder, target);
         }
+        note_young_parent(recorder, target);
     }
     gh_footprint_store(target);
-}
-
-static uint64_t inherited_bytes_of(const struct gh_target *target) {
-    if (target->bytes_at_fork != 0)
-        return target->bytes_at_fork;
-    return target->steady_parent_bytes != 0 ? target->steady_parent_bytes : target->inherited_bytes;
 }
 
 bool gh_footprint_is_large(const struct gh_target *target) {

@@ -35,6 +35,7 @@ struct gh_pace {
     /* It may well end without a call: it was forked without exec, or learns of us only at its first reading.
      */
     bool may_not_call;
+    bool is_sum; /* of the whole tree, whose highs nothing announces */
 };
 
 void gh_budget_start(struct gh_budget *budget, uint64_t interval_ms, bool interval_given, uint64_t now_ms);

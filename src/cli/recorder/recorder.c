@@ -125,7 +125,7 @@ struct gh_recorder *gh_recorder_open(const struct gh_recorder_options *options, 
     /* The root calls first, and waits meanwhile. */
     recorder->next_search_ms = starts_root ? recorder->started_ms + SEARCH_MS / 2 : 0;
     gh_budget_start(&recorder->budget, options->interval_ms, options->interval_given, recorder->started_ms);
-    recorder->service_pace.found_ms = recorder->started_ms;
+    recorder->service_pace = (struct gh_pace){.found_ms = recorder->started_ms, .is_sum = true};
     return recorder;
 }
 

@@ -131,6 +131,8 @@ enum gh_inspect_error gh_target_open_collector(struct gh_target *target);
 void gh_skip_marks(struct gh_recorder *recorder, uint64_t count);
 /* Takes the kernel's cheap counters. False if it has no memory left. */
 bool gh_target_glance(struct gh_target *target);
+/* Notes whether it has called exec. */
+void gh_target_note_status(struct gh_target *target, const struct gh_process_status *status);
 uint64_t gh_system_oom_kills(void);
 
 /* ---- calls.c: the recorder's side of inspect/recorder_link.h ---- */

@@ -53,7 +53,7 @@ struct gh_target *gh_target_adopt(struct gh_recorder *recorder, pid_t pid) {
         return target;
     if (target != NULL &&
         (target->status.start_ticks == status.start_ticks || target->status.start_ticks == 0)) {
-        target->status.is_forked = status.is_forked;
+        gh_target_note_status(target, &status);
         return target;
     }
     /* Its pid has been used again. */

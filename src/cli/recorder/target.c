@@ -38,6 +38,12 @@ static void take_last_glance(struct gh_recorder *recorder, struct gh_target *tar
         keep_glance(target, last);
 }
 
+/* The last glance may be from before the exec, so that counts only once there is a later one. */
+void gh_target_note_status(struct gh_target *target, const struct gh_process_status *status) {
+    if (target->status.is_forked && !status->is_forked)
+        target->status.is_forked = !keep_glance(target, gh_glance_at(target->pid, target->sizes_file));
+}
+
 uint64_t gh_system_oom_kills(void) {
     static const char label[] = "\noom_kill ";
     char *counters = gh_read_file(NULL, "/proc/vmstat");
@@ -117,7 +123,14 @@ static void end_entry(struct gh_target *target, const struct gh_recorded_process
 static void follow_exec(struct gh_recorder *recorder, struct gh_target *target,
                         const struct gh_snapshot *snapshot) {
     uint64_t first_ms = target->pace.found_ms;
-    if (target->program.image != 0 && target->program.image != snapshot->image) {
+    bool has_replaced = target->program.image != 0 && target->program.image != snapshot->image;
+    /* The last glance may be the old program's. */
+    if (has_replaced || (target->status.is_forked && !snapshot->is_forked)) {
+        gh_footprint_store(target);
+        target->glance.high_water_bytes =
+            GH_MIN(target->glance.high_water_bytes, snapshot->rss.high_water_bytes);
+    }
+    if (has_replaced) {
         first_ms = gh_now_ms();
         end_entry(target, &(struct gh_recorded_process){.ending = GH_ENDING_EXEC,
                                                         .exit_status = GH_UNMEASURED,
@@ -373,7 +386,7 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
 static bool is_still_forked(struct gh_target *target) {
     struct gh_process_status status;
     if (target->status.is_forked && target->program.entry == NULL && gh_process_status(target->pid, &status))
-        target->status.is_forked = status.is_forked;
+        gh_target_note_status(target, &status);
     return target->status.is_forked;
 }
 

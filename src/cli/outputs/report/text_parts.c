@@ -79,7 +79,7 @@ static void print_core_headline(FILE *out, const struct gh_view *view, const cha
 }
 
 const char *gh_peak_words(uint64_t read_bytes, uint64_t kernels_bytes) {
-    return gh_or_zero(kernels_bytes) > read_bytes + GH_MAX(read_bytes / 8, 16 * GH_MIB)
+    return gh_or_zero(kernels_bytes) > read_bytes + GH_MAX(read_bytes / 8, 4 * GH_MIB)
                ? " at its largest deep reading (the peak was higher)"
                : " at its peak";
 }
