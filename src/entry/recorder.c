@@ -13,6 +13,7 @@
 #include "entry/start.h"
 #include "inspect/root.h"
 #include "profile/bell.h"
+#include "profile/high.h"
 #include "profile/profile.h"
 
 #include <errno.h>
@@ -32,6 +33,7 @@ enum {
     /* A child that stays under both of these ends without calling: a build starts thousands of them. */
     BRIEF_MS = 50,
     SMALL_HEAP_BYTES = 6 << 20,
+    LOADING_MS = 8,
     MOST_OUTER_RUNS = 3,
 };
 
@@ -54,7 +56,7 @@ static struct recorder recorders[GH_LEASES + MOST_OUTER_RUNS] = {
 };
 
 static uint64_t root_pid, born_ms, last_number, stack_after_main;
-static bool is_loaded, is_root, has_marked, is_scanned;
+static bool is_loaded, is_root, has_marked, has_forked, is_scanned;
 
 static uint64_t take_number(const char **text) {
     uint64_t number = 0;
@@ -241,6 +243,15 @@ static uint64_t thread_id(void) {
     enum { CLOCK_KIND_BITS = 3 };
     clockid_t clock = 0;
     return pthread_getcpuclockid(pthread_self(), &clock) == 0 ? (uint32_t)~clock >> CLOCK_KIND_BITS : 0;
+}
+
+/* A program that loads and then starts workers is too young to have been read. A shell forks sooner still,
+ * and has nothing to inherit. */
+void gh_recorder_before_fork(void) {
+    uint64_t token = GH_LOAD(own_link->leases[GH_LEASE_RUN].token);
+    if (token != 0 && !__atomic_exchange_n(&has_forked, true, __ATOMIC_RELAXED) &&
+        gh_now_ms() - born_ms >= LOADING_MS)
+        gh_high_want_fork(token);
 }
 
 static void restart_in_child(void) {

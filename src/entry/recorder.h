@@ -1,4 +1,4 @@
-/* The call to the recorders that the rest of the library makes. */
+/* The calls to the recorders that the rest of the library makes. */
 #ifndef GH_ENTRY_RECORDER_H
 #define GH_ENTRY_RECORDER_H
 
@@ -6,5 +6,7 @@
  * no system call but futex, so a signal handler may call it. True if one has put it, with names, on this
  * process's standard error. */
 bool gh_tell_recorders_of_misuse(void);
+/* Decides whether the first fork waits, as in profile/high.h. */
+void gh_recorder_before_fork(void);
 
 #endif

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/sys.h"
 #include "entry/misuse.h"
+#include "entry/recorder.h"
 #include "entry/start.h"
 #include "heap/pages/pages.h"
 #include "inspect/buffer.h"
@@ -60,6 +61,7 @@ static void forget_parents_helpers(void) {
 /* In this order, so that the recorder notes what the child does inherit. */
 static void before_fork(void) {
     gh_pages_before_fork();
+    gh_recorder_before_fork();
     gh_high_before_fork();
 }
 

@@ -74,6 +74,14 @@ void gh_high_before_free(uintptr_t block) {
         wait_for_recorder();
 }
 
+void gh_high_want_fork(uint64_t token) {
+    if (GH_LOAD(high->marks.token) != 0 || gh_bell_presence(token, 0) != GH_RECORDER_LISTENS)
+        return;
+    GH_STORE(high->marks.token, token);
+    GH_STORE(high->marks.until_ms, gh_now_ms() + FORK_WAIT_MS);
+    GH_STORE(high->fork.is_wanted, 1);
+}
+
 void gh_high_before_fork(void) {
     bytes_at_fork = 0;
     if (GH_LOAD(high->fork.is_wanted) == 0)

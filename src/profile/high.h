@@ -18,6 +18,8 @@ void gh_high_remove(uint64_t bytes);
 void gh_high_before_free(uintptr_t block);
 /* Waits in the same way, for at most 25 ms, while the recorder notes what the child will inherit. */
 void gh_high_before_fork(void);
+/* Has the next fork wait for that recorder, if it listens and none has set marks yet. */
+void gh_high_want_fork(uint64_t token);
 void gh_high_restart_in_child(void);
 
 #endif

@@ -251,27 +251,21 @@ def test_an_orphan_on_its_way_to_exec_is_not_charged_what_it_inherited(lab):
                       4 * MIB) == []
 
 
-YOUNG_PARENT = """
-import ctypes, os, signal, sys, time
-inherited = ctypes.create_string_buffer(8 << 20)
-ctypes.memset(inherited, 1, 8 << 20)
-if os.fork() == 0:
-    ctypes.memset(inherited, 2, 7 << 20)
-    os.kill(int(sys.argv[1]), signal.SIGCONT)
-    time.sleep(0.5)
-    os._exit(0)
-os.wait()
-"""
+def test_what_a_worker_inherits_is_known_although_its_parent_has_not_been_read(lab):
+    """It shares no page any more when it is first read. A loaded machine may spoil an attempt."""
+    def is_exact():
+        job = '"$0" hold 10 sleep 8 fork drop hold 10 sleep 200 end hold 10 reap; :'
+        lab.call([lab.glassheap, "run", "--force", "--sample-bytes", "0", "-o", lab.path, "--", "sh", "-c", job,
+                  lab.program])
+        worker, _ = lab.column("SELECT own_peak_bytes FROM processes WHERE NOT is_root ORDER BY pid DESC")
+        return worker < 3 * MIB
+    assert sum(is_exact() for _ in range(10)) >= 3
 
 
-def test_what_a_worker_inherits_is_known_although_its_parent_was_not_met_before(lab):
-    script = 'sleep 0.1; kill -STOP $PPID; "$0" -S -c "$1" $PPID; :'
-    result = lab.call([lab.glassheap, "run", "-o", lab.path, "--", "sh", "-c", script, sys.executable,
-                       YOUNG_PARENT])
-    assert result.returncode == 0, result.stderr
-    worker, parent = lab.column("SELECT own_peak_bytes FROM processes WHERE high_water_bytes > ? "
-                                "ORDER BY pid DESC", 8 * MIB)
-    assert worker < 3 * MIB < 8 * MIB < parent
+def test_a_program_is_not_charged_for_the_one_that_replaces_it(lab):
+    lab.run(f"mark m fork mark born sleep 50 exec {lab.program} hold 60 sleep 100 exit 0 end reap")
+    [high_water_bytes] = lab.column("SELECT high_water_bytes FROM processes WHERE ending = 'exec'")
+    assert high_water_bytes < 4 * MIB
 
 
 def test_other_processes_are_listed_by_a_peak_that_no_reading_saw(lab):

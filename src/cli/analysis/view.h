@@ -9,6 +9,7 @@
 #define GH_CLI_ANALYSIS_VIEW_H
 
 #include "cli/common/process.h"
+#include "cli/common/words.h"
 #include "cli/recording/recording.h"
 
 #include <jansson.h>
@@ -60,6 +61,12 @@ struct gh_view_process {
     uint64_t lost_bytes;    /* at its last scan; unmeasured without one, or if that could not tell */
     const char *unreadable; /* NULL, or the cause and the remedy */
 };
+
+/* The highest RSS that it is known to have had, whether or not a reading fell on it; may be unmeasured. */
+GH_INLINE uint64_t gh_known_peak(const struct gh_view_process *process) {
+    return gh_or_zero(process->high_water_bytes) > gh_or_zero(process->peak_bytes) ? process->high_water_bytes
+                                                                                   : process->peak_bytes;
+}
 
 struct gh_viewer;
 struct gh_collector;

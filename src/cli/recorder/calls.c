@@ -238,6 +238,8 @@ void gh_answer_calls(struct gh_recorder *recorder, bool has_rung) {
         gh_answer_highs(recorder);
     } else if (has_queue) {
         answer_targets(recorder, true);
+    } else if (is_unexplained && recorder->is_writing) {
+        gh_answer_highs(recorder);
     }
     if (has_queue) {
         if (recorder->is_writing && gh_bell_has_sleeper(recorder->bell, GH_BELL_QUEUE))

@@ -84,19 +84,6 @@ static void note_siblings(const struct gh_recorder *recorder, struct gh_target *
             GH_MAX(target->inherited_bytes, GH_MIN(latest->bytes_at_fork, target->glance.anonymous_bytes));
 }
 
-/* A parent that is too young to have been watched before the fork tells by resting since, if it is small and
- * the worker still shares some of it. Otherwise what the worker has copied on write would count by chance. */
-static void note_young_parent(const struct gh_recorder *recorder, struct gh_target *target) {
-    enum { GLANCE_MS = 25, LEAST_SHARE = 8 };
-    const struct gh_target *parent = gh_target_find(recorder, target->status.parent);
-    if (parent != NULL && target->steady_parent_bytes == 0 &&
-        parent->steady_bytes < 2 * GH_SMALL_PROCESS_BYTES &&
-        parent->steady_ms <= target->pace.found_ms + GLANCE_MS && parent->steady_ms < recorder->glanced_ms &&
-        target->inherited_bytes >= parent->steady_bytes / LEAST_SHARE)
-        target->steady_parent_bytes = GH_MAX(
-            target->inherited_bytes, GH_MIN(parent->glance.anonymous_bytes, target->glance.anonymous_bytes));
-}
-
 /* The parent may have mapped more since its last reading, so the first one after the fork decides. */
 static void note_parents_mappings(const struct gh_recorder *recorder, struct gh_target *target) {
     const struct gh_target *parent =
@@ -138,7 +125,6 @@ void gh_footprint_note(const struct gh_recorder *recorder, struct gh_target *tar
             program->is_in_parents_memory = gh_borrows_memory(target->pid, target->status.parent);
             note_siblings(recorder, target);
         }
-        note_young_parent(recorder, target);
     }
     gh_footprint_store(target);
 }

@@ -73,6 +73,9 @@ static enum wait answer_wait(struct gh_recorder *recorder, struct gh_target *tar
     target->bytes_at_fork = high.inherited_bytes;
     bool is_forking = high.forks_asked != high.fork.answered;
     if (is_forking) {
+        /* Its first fork may come before its first reading. */
+        if (high.marks.fall_bytes == 0 && high.marks.rise_bytes == 0)
+            gh_target_set_marks(recorder, target, NULL);
         answer_fork(recorder, target, &high);
         gh_bell_wake(recorder->bell, GH_BELL_ANSWER);
     }

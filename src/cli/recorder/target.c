@@ -124,11 +124,11 @@ static void follow_exec(struct gh_recorder *recorder, struct gh_target *target,
                         const struct gh_snapshot *snapshot) {
     uint64_t first_ms = target->pace.found_ms;
     bool has_replaced = target->program.image != 0 && target->program.image != snapshot->image;
-    /* The last glance may be the old program's. */
-    if (has_replaced || (target->status.is_forked && !snapshot->is_forked)) {
+    /* The mark starts again at exec, so a glance with a much higher one was the old program's last. */
+    if ((has_replaced || (target->status.is_forked && !snapshot->is_forked)) &&
+        snapshot->rss.high_water_bytes <= target->glance.high_water_bytes / 8 * 7) {
         gh_footprint_store(target);
-        target->glance.high_water_bytes =
-            GH_MIN(target->glance.high_water_bytes, snapshot->rss.high_water_bytes);
+        target->glance.high_water_bytes = snapshot->rss.high_water_bytes;
     }
     if (has_replaced) {
         first_ms = gh_now_ms();

@@ -39,8 +39,7 @@ struct page {
 };
 
 static uint64_t peak_of(const void *listed) {
-    uint64_t peak_bytes = ((const struct listed_process *)listed)->process->peak_bytes;
-    return gh_is_measured(peak_bytes) ? peak_bytes : 0;
+    return gh_or_zero(gh_known_peak(((const struct listed_process *)listed)->process));
 }
 
 static int by_falling_peak(const void *one, const void *other) {

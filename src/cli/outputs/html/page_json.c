@@ -93,7 +93,7 @@ json_t *gh_page_process_json(const struct gh_view_process *process) {
     json_object_set_new(json, "id", json_integer(process->id));
     json_object_set_new(json, "name", gh_page_text(process->name));
     json_object_set_new(json, "command", gh_page_text(process->command));
-    json_object_set_new(json, "peak_bytes", gh_json_figure(process->peak_bytes));
+    json_object_set_new(json, "peak_bytes", gh_json_figure(gh_known_peak(process)));
     json_object_set_new(json, "ending", ending_json(process));
     json_object_set_new(json, "problem", gh_page_text(process->unreadable));
     return json;

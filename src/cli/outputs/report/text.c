@@ -19,15 +19,9 @@ static void print_ending(FILE *out, const struct gh_view_process *process) {
         fputs("It went on to run another program.\n", out);
 }
 
-/* No reading need have fallen on it. */
-static uint64_t peak_of(const struct gh_view_process *process) {
-    return gh_or_zero(process->high_water_bytes) > gh_or_zero(process->peak_bytes) ? process->high_water_bytes
-                                                                                   : process->peak_bytes;
-}
-
 static int highest_first(const void *left, const void *right) {
     const struct gh_view_process *a = left, *b = right;
-    uint64_t a_bytes = gh_or_zero(peak_of(a)), b_bytes = gh_or_zero(peak_of(b));
+    uint64_t a_bytes = gh_or_zero(gh_known_peak(a)), b_bytes = gh_or_zero(gh_known_peak(b));
     return a_bytes != b_bytes ? (a_bytes < b_bytes) - (a_bytes > b_bytes) : (a->id > b->id) - (a->id < b->id);
 }
 
@@ -47,8 +41,8 @@ static void print_other_processes(FILE *out, const struct gh_view *view, size_t 
         if (process->id == view->process->id || (shown >= limit && !explains && !process->oom_killed))
             continue;
         char *command = gh_process_title(process);
-        fprintf(out, "  %9s  pid %-7d %s%s%s\n", gh_size_words(peak_of(process)).text, process->pid, command,
-                process->ending == GH_ENDING_EXEC ? " (until exec)" : "",
+        fprintf(out, "  %9s  pid %-7d %s%s%s\n", gh_size_words(gh_known_peak(process)).text, process->pid,
+                command, process->ending == GH_ENDING_EXEC ? " (until exec)" : "",
                 process->oom_killed ? " (killed for lack of memory)" : "");
         free(command);
         if (explains)
