@@ -33,7 +33,6 @@ enum {
     /* A child that stays under both of these ends without calling: a build starts thousands of them. */
     BRIEF_MS = 50,
     SMALL_HEAP_BYTES = 6 << 20,
-    LOADING_MS = 8,
     MOST_OUTER_RUNS = 3,
 };
 
@@ -56,7 +55,7 @@ static struct recorder recorders[GH_LEASES + MOST_OUTER_RUNS] = {
 };
 
 static uint64_t root_pid, born_ms, last_number, stack_after_main;
-static bool is_loaded, is_root, has_marked, has_forked, is_scanned;
+static bool is_loaded, is_root, has_marked, is_scanned;
 
 static uint64_t take_number(const char **text) {
     uint64_t number = 0;
@@ -245,12 +244,15 @@ static uint64_t thread_id(void) {
     return pthread_getcpuclockid(pthread_self(), &clock) == 0 ? (uint32_t)~clock >> CLOCK_KIND_BITS : 0;
 }
 
-/* A program that loads and then starts workers is too young to have been read. A shell forks sooner still,
- * and has nothing to inherit. */
+static bool has_large_heap(void) {
+    return GH_MAX(gh_mapped_bytes(&gh_heap_books), GH_LOAD(gh_profile_books.high.top_bytes)) >=
+           SMALL_HEAP_BYTES;
+}
+
+/* A program that loads and then starts workers may be too young to have been read. */
 void gh_recorder_before_fork(void) {
     uint64_t token = GH_LOAD(own_link->leases[GH_LEASE_RUN].token);
-    if (token != 0 && !__atomic_exchange_n(&has_forked, true, __ATOMIC_RELAXED) &&
-        gh_now_ms() - born_ms >= LOADING_MS)
+    if (token != 0 && has_large_heap())
         gh_high_want_fork(token);
 }
 
@@ -276,8 +278,7 @@ __attribute__((constructor(102))) static void call_at_start(void) {
 }
 
 static bool is_worth_reading(void) {
-    uint64_t heap_bytes = GH_MAX(gh_mapped_bytes(&gh_heap_books), GH_LOAD(gh_profile_books.high.top_bytes));
-    return is_root || GH_LOAD(is_scanned) || GH_LOAD(has_marked) || heap_bytes >= SMALL_HEAP_BYTES ||
+    return is_root || GH_LOAD(is_scanned) || GH_LOAD(has_marked) || has_large_heap() ||
            gh_now_ms() - born_ms >= BRIEF_MS;
 }
 

@@ -6,7 +6,7 @@
  * no system call but futex, so a signal handler may call it. True if one has put it, with names, on this
  * process's standard error. */
 bool gh_tell_recorders_of_misuse(void);
-/* Decides whether the first fork waits, as in profile/high.h. */
+/* Decides whether the fork of a process that has not been read waits, as in profile/high.h. */
 void gh_recorder_before_fork(void);
 
 #endif

@@ -75,10 +75,11 @@ void gh_high_before_free(uintptr_t block) {
 }
 
 void gh_high_want_fork(uint64_t token) {
+    enum { UNMET_WAIT_MS = 8 }; /* short, as the recorder may be unable to read us */
     if (GH_LOAD(high->marks.token) != 0 || gh_bell_presence(token, 0) != GH_RECORDER_LISTENS)
         return;
     GH_STORE(high->marks.token, token);
-    GH_STORE(high->marks.until_ms, gh_now_ms() + FORK_WAIT_MS);
+    GH_STORE(high->marks.until_ms, gh_now_ms() + UNMET_WAIT_MS);
     GH_STORE(high->fork.is_wanted, 1);
 }
 

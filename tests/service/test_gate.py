@@ -254,12 +254,20 @@ def test_an_orphan_on_its_way_to_exec_is_not_charged_what_it_inherited(lab):
 def test_what_a_worker_inherits_is_known_although_its_parent_has_not_been_read(lab):
     """It shares no page any more when it is first read. A loaded machine may spoil an attempt."""
     def is_exact():
-        job = '"$0" hold 10 sleep 8 fork drop hold 10 sleep 200 end hold 10 reap; :'
-        lab.call([lab.glassheap, "run", "--force", "--sample-bytes", "0", "-o", lab.path, "--", "sh", "-c", job,
-                  lab.program])
+        job = '"$0" hold 10 fork drop hold 10 sleep 200 end hold 10 reap; :'
+        lab.call([lab.glassheap, "run", "--force", "--sample-bytes", "0", "-o", lab.path, "--",
+                  "sh", "-c", job, lab.program])
         worker, _ = lab.column("SELECT own_peak_bytes FROM processes WHERE NOT is_root ORDER BY pid DESC")
         return worker < 3 * MIB
     assert sum(is_exact() for _ in range(10)) >= 3
+
+
+def test_a_small_parent_of_workers_is_recorded(lab):
+    job = '"$0" hold 6 ' + "fork sleep 150 end " * 4 + "reap; :"
+    for _ in range(5):
+        lab.call([lab.glassheap, "run", "--force", "-o", lab.path, "--", "sh", "-c", job, lab.program])
+        assert lab.column("SELECT count(*) FROM processes "
+                          "WHERE parent_pid IN (SELECT pid FROM processes WHERE is_root)") == [1]
 
 
 def test_a_program_is_not_charged_for_the_one_that_replaces_it(lab):

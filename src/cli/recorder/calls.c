@@ -87,7 +87,7 @@ void gh_caller_note_named(const struct gh_caller *caller) {
 static void answer(struct gh_recorder *recorder, struct gh_target *target, const struct gh_caller *caller) {
     gh_target_glance(target);
     /* A brief worker may end before its first visit. */
-    target->pace.may_not_call |= target->status.is_forked;
+    target->pace.may_not_call |= target->status.is_forked || target->has_workers;
     bool is_exit = caller->call == GH_CALL_EXIT;
     enum gh_occasion exit_occasion =
         gh_pace_is_new_high(&target->pace) ? GH_OCCASION_LAST_CHANCE : GH_OCCASION_PAUSE;

@@ -49,12 +49,13 @@ void gh_target_clear_marks(const struct gh_target *target) {
 }
 
 /* A shell forks all the time, and has nothing to inherit. It asks again only after its next reading. */
-static void answer_fork(struct gh_recorder *recorder, const struct gh_target *target,
+static void answer_fork(struct gh_recorder *recorder, struct gh_target *target,
                         const struct gh_high_books *high) {
     uint64_t anonymous_bytes = gh_glance_at(target->pid, target->sizes_file).anonymous_bytes;
     bool is_large = anonymous_bytes >= GH_SMALL_PROCESS_BYTES / 2;
     gh_link_set_fork_marks(target->place,
                            &(struct gh_fork_marks){is_large, anonymous_bytes, high->forks_asked});
+    target->has_workers |= is_large;
     if (is_large)
         recorder->forked_ms = gh_now_ms();
 }

@@ -32,8 +32,8 @@ struct gh_pace {
     uint64_t read_ms, deep_ms; /* 0 for never */
     uint64_t deep_cost_us;
     uint64_t glance_bytes, earlier_glance_bytes, read_bytes, peak_bytes;
-    /* It may well end without a call: it was forked without exec, or learns of us only at its first reading.
-     */
+    /* Its first reading cannot be left to a call: it was forked without exec, has workers, or learns of us
+     * only at that reading. */
     bool may_not_call;
     bool is_sum; /* of the whole tree, whose highs nothing announces */
 };

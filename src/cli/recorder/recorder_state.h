@@ -21,6 +21,7 @@ struct gh_target {
     pid_t pid;
     struct gh_process_status status; /* when it was found */
     bool is_root;
+    bool has_workers;    /* it has forked while it was large, so what they inherited counts here alone */
     bool has_own_memory; /* it was found forked, and known not to run in its parent's */
     struct gh_pace pace;
     struct gh_glance glance; /* the last one that found memory */

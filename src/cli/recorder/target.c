@@ -404,7 +404,8 @@ void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
     else if (target->pace.glance_bytes >= target->pace.earlier_glance_bytes + GH_MIB &&
              is_still_forked(target))
         gh_lookout_watch(recorder->lookout, target->pid);
-    target->pace.may_not_call = target->gone_ms == 0 && (!recorder->starts_root || is_still_forked(target));
+    target->pace.may_not_call =
+        target->gone_ms == 0 && (!recorder->starts_root || is_still_forked(target) || target->has_workers);
     bool deep = false;
     if (target->gone_ms != 0 || target->program.has_called_exit ||
         !gh_pace_is_due(&recorder->budget, &target->pace, gh_now_ms(), &deep))
