@@ -176,15 +176,19 @@ def test_pages_that_are_given_back_leave_their_site(cli, program):
 
 
 def test_a_busy_caller_is_sampled_and_others_are_not(cli, program):
-    with cli.live(program("mappings_known"), "churn", options="") as pid:
-        report = cli.json("report", pid)
-    assert total(report, "grow_arena", "resident_bytes") == 5 * MIB
-    assert total(report, "grow_arena", "samples") == 5
-    assert total(report, "busy", "samples") < 50000
-    # About 100 samples carry most of the weight, so this is four standard errors.
-    assert total(report, "busy", "resident_bytes") == pytest.approx(20000 * 4096, rel=0.5)
-    assert total(report, "busy", "allocated_blocks") == pytest.approx(200000, rel=0.25)
-    assert_rows_add_up(report)
+    estimates = []
+    for _ in range(3):
+        with cli.live(program("mappings_known"), "churn", options="") as pid:
+            report = cli.json("report", pid)
+        assert total(report, "grow_arena", "resident_bytes") == 5 * MIB
+        assert total(report, "grow_arena", "samples") == 5
+        assert total(report, "busy", "samples") < 50000
+        assert_rows_add_up(report)
+        estimates.append((total(report, "busy", "resident_bytes"), total(report, "busy", "allocated_blocks")))
+    # A few dozen samples carry most of what is resident, so one run's standard error is nearly a fifth.
+    resident_bytes, blocks = (sorted(figures)[1] for figures in zip(*estimates, strict=True))
+    assert resident_bytes == pytest.approx(20000 * 4096, rel=0.5)
+    assert blocks == pytest.approx(200000, rel=0.25)
 
 
 def test_a_service_counts_each_page_once(cli, program):
