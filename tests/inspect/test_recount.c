@@ -105,6 +105,27 @@ static void a_file_that_is_mapped_twice_has_its_share(void **state) {
     expect_same(first, PAGES, 0);
 }
 
+static void new_pages_of_code_may_be_shared_or_patched(void **state) {
+    (void)state;
+    const size_t third = GH_MIB / page_bytes;
+    int file = make_file(3 * third);
+    char *code = map_pages(3 * third, PROT_READ | PROT_EXEC, MAP_PRIVATE, file);
+    read_smaps();
+    read_pages(code, third);
+    expect_same(code, third, 0);
+    char *twin = map_pages(2 * third, PROT_READ, MAP_SHARED, file);
+    assert_int_equal(munmap(twin, GH_MIB), 0);
+    read_pages(twin + GH_MIB, third);
+    read_pages(code, 3 * third);
+    expect_same(code, 3 * third, 0);
+    assert_int_equal(mprotect(code, 3 * GH_MIB, PROT_READ | PROT_WRITE), 0);
+    memset(code + 2 * GH_MIB, 1, GH_MIB);
+    assert_int_equal(mprotect(code, 3 * GH_MIB, PROT_READ | PROT_EXEC), 0);
+    expect_same(code, 3 * third, third);
+    assert_int_equal(madvise(code + GH_MIB / 2, GH_MIB, MADV_DONTNEED), 0);
+    expect_same(code, 2 * third, third);
+}
+
 static void guard_markers_are_not_swap(void **state) {
     (void)state;
     enum { GUARD_INSTALL = 102 };
@@ -173,6 +194,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(anonymous_pages_come_and_go),
                                        cmocka_unit_test(a_write_takes_a_page_from_its_file),
                                        cmocka_unit_test(a_file_that_is_mapped_twice_has_its_share),
+                                       cmocka_unit_test(new_pages_of_code_may_be_shared_or_patched),
                                        cmocka_unit_test(guard_markers_are_not_swap),
                                        cmocka_unit_test(it_declines_a_file_whose_pages_lie_in_many_runs),
                                        cmocka_unit_test(it_declines_while_a_fork_lives),
