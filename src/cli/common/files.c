@@ -65,6 +65,13 @@ char *gh_read_file(size_t *length, const char *path_format, ...) {
     return text;
 }
 
+bool gh_file_has_text(const char *path, const char *wanted) {
+    char *text = gh_read_file(NULL, "%s", path);
+    bool has_it = text != NULL && strstr(text, wanted) != NULL;
+    free(text);
+    return has_it;
+}
+
 bool gh_reread_file(int descriptor, char *text, size_t capacity) {
     ssize_t length = descriptor >= 0 ? pread(descriptor, text, capacity - 1, 0) : -1;
     text[length > 0 ? length : 0] = '\0';

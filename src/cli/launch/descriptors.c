@@ -8,10 +8,9 @@
 #include <unistd.h>
 
 static bool has_locked(int descriptor) {
-    char *text = gh_read_file(NULL, "/proc/self/fdinfo/%d", descriptor);
-    bool has_lock = text != NULL && strstr(text, ": POSIX") != NULL;
-    free(text);
-    return has_lock;
+    char path[32];
+    gh_format(path, sizeof path, "/proc/self/fdinfo/%d", descriptor);
+    return gh_file_has_text(path, ": POSIX");
 }
 
 void gh_list_descriptors(struct gh_descriptors *list) {
