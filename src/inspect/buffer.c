@@ -5,11 +5,12 @@
 #include <string.h>
 
 uint64_t gh_buffer_count;
+bool gh_buffers_are_plain;
 
 static void *map_marked(size_t bytes) {
     void *data = gh_map(NULL, bytes, PROT_READ | PROT_WRITE, MAP_NORESERVE);
-    if (data) {
-        GH_ADD(gh_buffer_count, 1);
+    GH_ADD(gh_buffer_count, data != NULL);
+    if (data && !gh_buffers_are_plain) {
         gh_advise(data, bytes, MADV_WIPEONFORK);
         gh_advise(data, bytes, MADV_DONTDUMP);
         gh_advise(data, bytes, MADV_SEQUENTIAL);

@@ -15,6 +15,9 @@ struct gh_buffer {
 /* How many are mapped in this process. */
 extern GH_HIDDEN uint64_t gh_buffer_count;
 
+/* Set by a program that is nobody's guest, before its first buffer. Its buffers then have no flags. */
+extern GH_HIDDEN bool gh_buffers_are_plain;
+
 #define GH_BUFFER_COUNT(buffer, type) ((buffer).used_bytes / sizeof(type))
 
 /* Sets `used_bytes`, keeping the contents; what is new is not cleared. False if there is no memory. */

@@ -1,6 +1,7 @@
 /* Picks the command that the first argument names. */
 #include "cli/commands/command.h"
 #include "cli/common/deferred.h"
+#include "inspect/buffer.h"
 
 #include <errno.h>
 
@@ -58,6 +59,7 @@ static int dispatch(int count, char **arguments) {
 
 int main(int argc, char **argv) {
     xmalloc_set_program_name("glassheap");
+    gh_buffers_are_plain = true;
     int status = dispatch(argc - 1, argv + 1);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         gh_say("cannot write to standard output: %s", strerror(errno));
