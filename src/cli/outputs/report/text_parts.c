@@ -78,10 +78,13 @@ static void print_core_headline(FILE *out, const struct gh_view *view, const cha
         fputs("its core does not show the heap\n", out);
 }
 
+static bool has_missed_peak(uint64_t read_bytes, uint64_t kernels_bytes) {
+    return gh_or_zero(kernels_bytes) > read_bytes + GH_MAX(read_bytes / 8, 4 * GH_MIB);
+}
+
 const char *gh_peak_words(uint64_t read_bytes, uint64_t kernels_bytes) {
-    return gh_or_zero(kernels_bytes) > read_bytes + GH_MAX(read_bytes / 8, 4 * GH_MIB)
-               ? " at its largest deep reading (the peak was higher)"
-               : " at its peak";
+    return has_missed_peak(read_bytes, kernels_bytes) ? " at its largest deep reading (the peak was higher)"
+                                                      : " at its peak";
 }
 
 void gh_print_headline(FILE *out, const struct gh_view *view) {
@@ -169,7 +172,9 @@ void gh_print_split(FILE *out, const struct gh_view *view, const struct gh_view 
     qsort(rows, GH_COUNT_OF(rows), sizeof *rows, largest_first);
 
     if (end)
-        fprintf(out, "  %28s%37s\n", "at peak", end_words(end->moment));
+        fprintf(out, "  %28s%37s\n",
+                has_missed_peak(rss->total_bytes, rss->high_water_bytes) ? "largest reading" : "at peak",
+                end_words(end->moment));
     for (size_t i = 0; i < GH_COUNT_OF(rows); i++)
         if (gh_or_zero(rows[i].bytes) || gh_or_zero(rows[i].end_bytes))
             print_row(out, &rows[i], rss->total_bytes, true, end);
