@@ -166,7 +166,8 @@ static void a_short_build_spends_little_of_the_savings(void **state) {
     assert_in_range(replay.spent_us / 1000, 30, 60);
     struct gh_pace large_child = {.found_ms = replay.now_ms, .glance_bytes = 200 * GH_MIB};
     assert_true(gh_pace_affords(&replay.budget, &large_child, GH_OCCASION_ROUTINE, replay.now_ms));
-    struct gh_pace worker = {.found_ms = replay.now_ms, .glance_bytes = 8 * GH_MIB, .may_not_call = true};
+    struct gh_pace worker = {
+        .found_ms = replay.now_ms, .glance_bytes = 8 * GH_MIB, .needs_first_reading = true};
     assert_true(gh_pace_affords(&replay.budget, &worker, GH_OCCASION_ROUTINE, replay.now_ms));
     struct gh_pace sum = {
         .found_ms = replay.now_ms, .glance_bytes = 60 * GH_MIB, .peak_bytes = 55 * GH_MIB, .is_sum = true};

@@ -203,6 +203,7 @@ def test_a_peak_that_no_reading_saw_is_not_claimed(lab):
     lab.wait_for("SELECT 1 FROM processes WHERE high_water_bytes >= ?", 100 << 20)
     summary = run.communicate(b"\n", timeout=LIMIT_SECONDS)[1].decode()
     assert "at its largest deep reading (the peak was higher)" in summary and "at its peak" not in summary
+    assert "at peak" not in summary
 
 
 def test_brief_children_are_not_read_one_by_one(lab):
@@ -220,6 +221,23 @@ def test_the_status_of_the_main_thread_is_not_taken_for_that_of_the_process(lab,
     for _ in range(10):
         assert lab.run([program("late_exit")], "--force").returncode == 7
         assert lab.column("SELECT exit_status FROM processes") == [7]
+
+
+def test_a_program_that_exits_among_its_threads_has_its_status(lab):
+    script = ("import ctypes, threading, time; kept = b'x' * (200 << 20); "
+              "threading.Thread(target=time.sleep, args=[99]).start(); ctypes.CDLL(None).exit(5)")
+    assert lab.run([sys.executable, "-c", script]).returncode == 5
+    assert lab.rows("SELECT ending, exit_status FROM processes") == [("exit", 5)]
+
+
+def test_no_report_is_offered_of_a_recording_that_the_program_removed(lab):
+    run = lab.start("mark made say ready wait")
+    said(run, "ready")
+    lab.path.unlink()
+    go_on(run)
+    assert run.wait(LIMIT_SECONDS) == 0
+    told = run.stderr.read().decode()
+    assert "cannot open the recording" in told and "glassheap report" not in told
 
 
 def test_no_report_is_offered_of_a_recording_that_has_nothing_to_show(lab, program):

@@ -1,4 +1,5 @@
 /* Views of a recording. */
+#include "cli/analysis/owners.h"
 #include "cli/analysis/viewer.h"
 #include "cli/probes/misses/misses.h"
 
@@ -33,10 +34,12 @@ static struct gh_view_process process_of(const struct gh_recorded_process *recor
                                     .unreadable = problem_words(recorded->problem)};
 }
 
-bool gh_recorded_open(struct gh_viewer *viewer, struct gh_view_error *error) {
-    viewer->recording = gh_recording_open(viewer->path);
-    if (!viewer->recording)
+struct gh_viewer *gh_viewer_of_recording(struct gh_recording *recording, struct gh_view_error *error) {
+    if (!recording)
         return already_said(error);
+    struct gh_viewer *viewer = xcalloc(1, sizeof *viewer);
+    viewer->recording = recording;
+    viewer->path = xstrdup(gh_recording_path(recording));
     const struct gh_recorded_process *recorded;
     viewer->process_count = gh_recording_processes(viewer->recording, &recorded);
     viewer->processes = xcalloc(viewer->process_count, sizeof *viewer->processes);
@@ -47,7 +50,12 @@ bool gh_recorded_open(struct gh_viewer *viewer, struct gh_view_error *error) {
         viewer->processes[i].is_scanned =
             gh_recording_last_loss(viewer->recording, recorded[i].id, &viewer->processes[i].lost_bytes);
     }
-    return !gh_recording_is_damaged(viewer->recording) || already_said(error);
+    if (gh_recording_is_damaged(recording)) {
+        gh_viewer_close(viewer);
+        return already_said(error);
+    }
+    gh_study_recording(recording);
+    return viewer;
 }
 
 static void read_moments(struct gh_viewer *viewer, uint64_t process_id) {

@@ -112,6 +112,9 @@ int gh_view_fail(const struct gh_view_error *error);
 /* Every function that takes an error fills it and gives NULL when it fails. */
 struct gh_viewer *gh_viewer_open(const struct gh_subject *subject, bool show_progress,
                                  struct gh_view_error *error);
+/* The recording becomes the viewer's, and is closed if that fails. It may be NULL, for one that did not open.
+ */
+struct gh_viewer *gh_viewer_of_recording(struct gh_recording *recording, struct gh_view_error *error);
 /* For many processes of one program. `symbols` stays the caller's, and must outlive the viewer. */
 struct gh_viewer *gh_viewer_open_live(pid_t pid, struct gh_symbols *symbols, struct gh_view_error *error);
 void gh_viewer_close(struct gh_viewer *viewer);

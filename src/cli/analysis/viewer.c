@@ -26,16 +26,12 @@ struct gh_viewer *gh_viewer_open(const struct gh_subject *subject, bool show_pro
     for (size_t i = 0; i < gh_binary_places.count; i++)
         if (access(gh_binary_places.items[i], R_OK) != 0)
             return gh_view_refuse(error, "--binaries %s: %s", gh_binary_places.items[i], strerror(errno));
+    if (subject->path && !gh_is_core_file(subject->path))
+        return gh_viewer_of_recording(gh_recording_open(subject->path), error);
     struct gh_viewer *viewer = xcalloc(1, sizeof *viewer);
-    bool is_core = subject->path && gh_is_core_file(subject->path);
-    viewer->path = subject->path && !is_core ? xstrdup(subject->path) : NULL;
-    if (is_core        ? gh_live_open_core(viewer, subject->path, show_progress, error)
-        : viewer->path ? gh_recorded_open(viewer, error)
-                       : gh_live_open(viewer, subject->pid, NULL, show_progress, error)) {
-        if (viewer->recording)
-            gh_study_recording(viewer->recording);
+    if (subject->path ? gh_live_open_core(viewer, subject->path, show_progress, error)
+                      : gh_live_open(viewer, subject->pid, NULL, show_progress, error))
         return viewer;
-    }
     gh_viewer_close(viewer);
     return NULL;
 }

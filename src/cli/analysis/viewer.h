@@ -133,7 +133,6 @@ void gh_timeline_add_point(struct gh_timeline *timeline, const struct gh_snapsho
                            size_t moment_index);
 void gh_timeline_clear(struct gh_timeline *timeline);
 
-bool gh_recorded_open(struct gh_viewer *viewer, struct gh_view_error *error);
 /* Makes the timeline that of `process`, and ends the present view. */
 void gh_recorded_select(struct gh_viewer *viewer, const struct gh_view_process *process);
 /* The peak, with the working set and field counts of the end, since those gather over the whole run. */

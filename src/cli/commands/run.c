@@ -162,10 +162,12 @@ static int await_exec(const struct launch *launch, int failures, pid_t child) {
     return gh_explain_exec_failure(launch->path, error);
 }
 
-static bool sum_up(const char *path, FILE *out) {
-    bool has_report = gh_print_run_summary(path, out);
+static bool sum_up(struct gh_recording *recording, FILE *out) {
+    char *path = xstrdup(gh_recording_path(recording));
+    bool has_report = gh_print_run_summary(recording, out);
     if (options.scans)
         verdict = gh_judge_losses(path, has_lost_limit ? lost_limit_bytes : GH_UNMEASURED);
+    free(path);
     return has_report;
 }
 

@@ -87,7 +87,7 @@ void gh_caller_note_named(const struct gh_caller *caller) {
 static void answer(struct gh_recorder *recorder, struct gh_target *target, const struct gh_caller *caller) {
     gh_target_glance(target);
     /* A brief worker may end before its first visit. */
-    target->pace.may_not_call |= target->status.is_forked || target->has_workers;
+    gh_target_note_urgency(recorder, target);
     bool is_exit = caller->call == GH_CALL_EXIT;
     enum gh_occasion exit_occasion =
         gh_pace_is_new_high(&target->pace) ? GH_OCCASION_LAST_CHANCE : GH_OCCASION_PAUSE;
@@ -118,6 +118,7 @@ static bool take_call(struct gh_recorder *recorder, struct gh_caller *caller) {
         is_read && recorder->is_writing ? gh_target_adopt(recorder, caller->pid) : NULL;
     if (target != NULL) {
         caller->call = (enum gh_recorder_call)call->kind;
+        caller->stack = call->live_stack;
         answer(recorder, target, caller);
     } else {
         gh_skip_marks(recorder, caller->call == GH_CALL_MARK);
@@ -177,7 +178,6 @@ void gh_answer_start(struct gh_recorder *recorder, struct gh_target *root) {
         list_calls(recorder, root, &link, &callers);
     if (callers.count == 1 && callers.items[0].call == GH_CALL_START) {
         root->unstored = snapshot;
-        root->smaps_ms = gh_now_ms();
         gh_target_glance(root);
         gh_target_set_marks(recorder, root, snapshot);
         gh_caller_release(recorder, &callers.items[0]);

@@ -80,7 +80,8 @@ bool gh_link_read_label(struct gh_link_place place, const struct gh_link_call *c
  * found through it, no exec and no reuse of the pid can lead a write astray. */
 static bool write_through_thread(struct gh_link_place place, bool in_profile, size_t offset, const void *data,
                                  size_t bytes) {
-    char *path = xasprintf("/proc/%d/task/%d/mem", place.pid, place.task);
+    char *path = place.task == place.pid ? xasprintf("/proc/%d/mem", place.pid)
+                                         : xasprintf("/proc/%d/task/%d/mem", place.pid, place.task);
     int memory = open(path, O_RDWR | O_CLOEXEC);
     free(path);
     if (memory < 0)

@@ -37,7 +37,7 @@ bool gh_pace_is_new_high(const struct gh_pace *pace) {
 static int64_t step_of(const struct gh_pace *pace, enum gh_occasion occasion, uint64_t now_ms) {
     double stake = GH_MAX((double)(now_ms - pace->found_ms) / (double)FULL_STAKE_MS,
                           (double)pace->glance_bytes / (double)full_stake_bytes);
-    bool is_urgent = (pace->may_not_call && pace->deep_ms == 0) ||
+    bool is_urgent = (pace->needs_first_reading && pace->deep_ms == 0) ||
                      (pace->is_sum && pace->glance_bytes >= pace->peak_bytes / 4 * 5);
     stake = is_urgent ? 1 : GH_MIN(GH_MAX(stake, 1.0 / 8), 1);
     return (int64_t)(stake * (occasion == GH_OCCASION_LAST_CHANCE ? 1 : stake) * (double)SAVINGS_US / 2);

@@ -34,7 +34,7 @@ struct gh_pace {
     uint64_t glance_bytes, earlier_glance_bytes, read_bytes, peak_bytes;
     /* Its first reading cannot be left to a call: it was forked without exec, has workers, or learns of us
      * only at that reading. */
-    bool may_not_call;
+    bool needs_first_reading;
     bool is_sum; /* of the whole tree, whose highs nothing announces */
 };
 

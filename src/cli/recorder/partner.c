@@ -35,16 +35,20 @@ static void *work(void *argument) {
     return NULL;
 }
 
+void gh_partner_prepare(struct gh_partner *partner) {
+    struct worker *worker = (struct worker *)partner;
+    if (!worker->has_thread)
+        worker->has_thread = pthread_create(&worker->thread, NULL, work, worker) == 0;
+}
+
 static void begin(struct gh_partner *partner, void (*job)(void *), void *argument) {
     struct worker *worker = (struct worker *)partner;
     pthread_mutex_lock(&worker->lock);
     worker->job = job;
     worker->argument = argument;
     pthread_mutex_unlock(&worker->lock);
-    if (worker->has_thread)
-        pthread_cond_signal(&worker->changed);
-    else
-        worker->has_thread = pthread_create(&worker->thread, NULL, work, worker) == 0;
+    gh_partner_prepare(partner);
+    pthread_cond_signal(&worker->changed);
 }
 
 static void finish(struct gh_partner *partner) {

@@ -7,6 +7,8 @@
 /* A job that the thread has not begun by the time it is needed is done by the caller, as is every job if no
  * thread can be started. */
 struct gh_partner *gh_partner_open(void);
+/* Starts its thread, which the first job would otherwise wait for. */
+void gh_partner_prepare(struct gh_partner *partner);
 /* Its thread ends, and nobody waits for that. */
 void gh_partner_dismiss(struct gh_partner *partner);
 void gh_partner_close(struct gh_partner *partner);

@@ -196,12 +196,12 @@ static uint64_t glance_gap_ms(const struct gh_recorder *recorder) {
                   (recorder->budget.process_count - 1) * GLANCE_MS_PER_TARGET);
 }
 
-/* The root, if it has just been read at its exit. That was through its main thread, so we may see the status,
- * and that is the process's. */
+/* The root, if it has just been read at its exit. Then we may see the status of its main thread, and as that
+ * called exit, it is the process's. */
 static struct gh_target *ending_root(const struct gh_recorder *recorder) {
     struct gh_target *root = recorder->starts_root ? gh_target_find(recorder, recorder->root) : NULL;
-    bool is_ending = root != NULL && root->program.has_called_exit && root->place.task == root->pid &&
-                     gh_now_ms() <= root->pace.read_ms + GLANCE_MS;
+    bool is_ending =
+        root != NULL && root->program.main_has_called_exit && gh_now_ms() <= root->pace.read_ms + GLANCE_MS;
     return is_ending ? root : NULL;
 }
 
@@ -247,8 +247,8 @@ void gh_recorder_note_end(struct gh_recorder *recorder, pid_t pid, int wait_stat
 bool gh_recorder_note_early_end(struct gh_recorder *recorder) {
     struct gh_target *root = ending_root(recorder);
     struct gh_process_status status;
-    /* While there is another thread, the status may be only that of the main one. */
-    if (root == NULL || !gh_process_status(root->pid, &status) || status.has_memory || status.threads > 1)
+    if (root == NULL || !gh_process_status(root->pid, &status) || status.has_memory ||
+        (status.threads > 1 && gh_live_thread(root->pid) != 0))
         return false;
     gh_target_remove(recorder, root, &status.wait_status);
     return true;
@@ -301,7 +301,7 @@ static void remove_targets(struct gh_recorder *recorder) {
         gh_target_remove(recorder, TAILQ_FIRST(&recorder->targets), NULL);
 }
 
-bool gh_recorder_finish(struct gh_recorder *recorder, bool (*print_summary)(const char *path, FILE *out)) {
+bool gh_recorder_finish(struct gh_recorder *recorder, gh_summary_printer *print_summary) {
     gh_answer_calls(recorder, gh_bell_take(recorder->bell));
     remove_targets(recorder);
     /* The process's end would wait for each thread that is left. */
@@ -316,13 +316,14 @@ bool gh_recorder_finish(struct gh_recorder *recorder, bool (*print_summary)(cons
         gh_writer_commit(recorder->writer, time_ms))
         wait_for_symbols(recorder, time_ms);
     bool has_all_stacks = gh_stacks_finish(recorder->stacks, recorder->writer);
-    bool complete = gh_writer_close(recorder->writer, time_ms);
-    if (complete && has_all_stacks)
-        gh_fetch_missing_names(recorder->path);
+    struct gh_recording *recording = NULL;
+    bool complete = gh_writer_close_to_read(recorder->writer, time_ms, &recording);
+    if (recording != NULL && complete && has_all_stacks)
+        recording = gh_fetch_missing_names(recording);
     /* In one write, and not in a hundred. */
     static char summary[BUFSIZ];
     (void)setvbuf(stderr, summary, _IOFBF, sizeof summary);
-    bool has_report = print_summary(recorder->path, stderr);
+    bool has_report = recording != NULL && print_summary(recording, stderr);
     gh_print_closing_lines(recorder, has_report);
     (void)fflush(stderr);
     /* Whoever waits for the command would wait for the rest to be taken apart. */

@@ -16,6 +16,9 @@
 typedef void gh_crash_listener(const char *name, pid_t pid, const struct gh_crash *crash,
                                const struct gh_stack stacks[GH_CRASH_STACK_COUNT]);
 
+/* Closes the recording. False if that had nothing to show. */
+typedef bool gh_summary_printer(struct gh_recording *recording, FILE *out);
+
 struct gh_recorder_options {
     const char *path; /* NULL for a fresh name */
     bool force;
@@ -56,7 +59,7 @@ bool gh_recorder_has_work(struct gh_recorder *recorder);
 
 /* Reads what still runs a last time, closes the file and prints the summary. False if something was lost. The
  * process is to end soon after, which frees the recorder. */
-bool gh_recorder_finish(struct gh_recorder *recorder, bool (*print_summary)(const char *path, FILE *out));
+bool gh_recorder_finish(struct gh_recorder *recorder, gh_summary_printer *print_summary);
 /* Removes the file, when there turned out to be nothing to record. */
 void gh_recorder_discard(struct gh_recorder *recorder);
 

@@ -32,7 +32,7 @@ struct gh_target {
     bool is_closed;                 /* to us, when its root was last searched for */
     int sizes_file;                 /* its status, or -1 */
     struct gh_collector *collector; /* NULL until it is first read */
-    uint64_t smaps_ms;              /* of the last reading that needed smaps */
+    uint64_t smaps_ms;              /* of the last reading after the start that needed smaps */
     struct gh_snapshot *unstored;   /* the collector's, from before there was a file */
     struct gh_cold *cold;
     uint64_t oom_kills;   /* in its control group, that it is known to have outlived */
@@ -61,6 +61,7 @@ struct gh_target {
         uint64_t marks_unsent;      /* that have been counted */
         uint64_t socket, socket_ms; /* the first that it had at the last look, and when that was */
         bool has_called_exit, had_socket;
+        bool main_has_called_exit; /* and not another thread */
     } program;
 };
 
@@ -71,6 +72,7 @@ struct gh_caller {
     size_t index; /* of its entry */
     uint64_t number;
     enum gh_recorder_call call;
+    uint64_t stack; /* an address in it */
     char label[GH_LABEL_MAX_BYTES + 1];
 };
 
@@ -120,6 +122,8 @@ struct gh_target *gh_target_add(struct gh_recorder *recorder, pid_t pid,
                                 const struct gh_process_status *status);
 /* Looks at its size, and reads it if that is due. */
 void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target);
+/* Tells its pace whether its first reading is urgent. */
+void gh_target_note_urgency(const struct gh_recorder *recorder, struct gh_target *target);
 /* Reads and stores. `caller` may be NULL, and is released as early as its call allows. */
 void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum gh_depth depth,
                     enum gh_occasion occasion, const struct gh_caller *caller);

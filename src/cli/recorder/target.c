@@ -4,6 +4,7 @@
 #include "cli/probes/fields/fields.h"
 #include "cli/probes/misses/misses.h"
 #include "cli/recorder/recorder_state.h"
+#include "inspect/mappings.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -257,10 +258,11 @@ static void note_failure(struct gh_recorder *recorder, struct gh_target *target,
 }
 
 /* smaps tells who shares what. Each reading in a tree needs that anew, as the sum must count a page once. So
- * do marks, and scans for its flags. Otherwise it is left to deep readings for which nobody waits. */
+ * do marks, and scans for its flags. What it told before main is soon too far off for a recount. Otherwise it
+ * is left to deep readings for which nobody waits. */
 static bool needs_smaps(const struct gh_recorder *recorder, const struct gh_target *target,
                         enum gh_depth depth, const struct gh_caller *caller, bool is_held) {
-    if (recorder->budget.process_count > 1)
+    if (recorder->budget.process_count > 1 || target->smaps_ms == 0)
         return true;
     if (caller != NULL)
         return caller->call != GH_CALL_EXIT || recorder->options.scans;
@@ -286,6 +288,8 @@ static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_targe
     enum gh_inspect_error error = gh_target_open_collector(target);
     if (error == GH_INSPECT_OK && snapshot == NULL) {
         bool is_large = target->glance.anonymous_bytes >= GH_SMALL_PROCESS_BYTES;
+        if (is_large)
+            gh_partner_prepare(recorder->partner);
         gh_collector_set_partner(target->collector, is_held && is_large ? recorder->partner : NULL);
         bool may_recount = !needs_smaps(recorder, target, depth, caller, is_held);
         target->smaps_ms = may_recount ? target->smaps_ms : gh_now_ms();
@@ -327,6 +331,11 @@ static void finish_misuse(struct gh_recorder *recorder, const struct gh_caller *
         recorder->options.tell_crash != NULL)
         gh_caller_note_named(caller);
     gh_caller_release(recorder, caller);
+}
+
+static bool is_main_thread(const struct gh_target *target, const struct gh_caller *caller) {
+    const struct gh_mapping *stack = gh_mapping_at(gh_collector_mappings(target->collector), caller->stack);
+    return stack != NULL && stack->kind == GH_MAPPING_FIRST_STACK;
 }
 
 void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum gh_depth depth,
@@ -374,6 +383,7 @@ void gh_target_read(struct gh_recorder *recorder, struct gh_target *target, enum
         gh_target_end_scan(snapshot, &scan);
     }
     target->program.has_called_exit |= is_exit;
+    target->program.main_has_called_exit |= is_exit && snapshot != NULL && is_main_thread(target, caller);
     gh_pace_note_reading(&recorder->budget, &target->pace, depth == GH_DEPTH_DEEP, gh_now_ms(),
                          gh_thread_time_us() - began_us + gh_partner_take_cost_us(recorder->partner));
     if (is_mark)
@@ -390,6 +400,11 @@ static bool is_still_forked(struct gh_target *target) {
     return target->status.is_forked;
 }
 
+void gh_target_note_urgency(const struct gh_recorder *recorder, struct gh_target *target) {
+    target->pace.needs_first_reading =
+        !recorder->starts_root || is_still_forked(target) || target->has_workers;
+}
+
 void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
     gh_target_tend_link(recorder, target);
     /* Of several runs above a process, the nearest has the lease. */
@@ -404,11 +419,11 @@ void gh_target_visit(struct gh_recorder *recorder, struct gh_target *target) {
     else if (target->pace.glance_bytes >= target->pace.earlier_glance_bytes + GH_MIB &&
              is_still_forked(target))
         gh_lookout_watch(recorder->lookout, target->pid);
-    target->pace.may_not_call =
-        target->gone_ms == 0 && (!recorder->starts_root || is_still_forked(target) || target->has_workers);
+    if (target->gone_ms != 0 || target->program.has_called_exit)
+        return;
+    gh_target_note_urgency(recorder, target);
     bool deep = false;
-    if (target->gone_ms != 0 || target->program.has_called_exit ||
-        !gh_pace_is_due(&recorder->budget, &target->pace, gh_now_ms(), &deep))
+    if (!gh_pace_is_due(&recorder->budget, &target->pace, gh_now_ms(), &deep))
         return;
     bool wants_sites = target->collector == NULL ||
                        gh_collector_depth_due(target->collector) != GH_DEPTH_TICK ||

@@ -83,12 +83,12 @@ static void prepare_for_reading(struct gh_recording *recording, const struct hea
         gh_database_move_to_memory(database);
     gh_database_distrust(database);
     gh_schema_upgrade(database, format);
-    gh_database_execute(database, "PRAGMA query_only = ON; BEGIN");
 }
 
-static bool read_info(struct gh_recording *recording) {
+static bool begin_reading(struct gh_recording *recording) {
     struct gh_database *database = &recording->database;
     struct gh_recording_info *info = &recording->info;
+    gh_database_execute(database, "PRAGMA query_only = ON; BEGIN");
     gh_database_get(gh_database_select(database, &gh_recording_table, "", 0, 0), NULL, info);
     if (info->version == NULL || info->command == NULL || info->host == NULL)
         gh_database_check(database, SQLITE_CORRUPT);
@@ -105,11 +105,34 @@ struct gh_recording *gh_recording_open(const char *path) {
     struct header header = {0};
     if (gh_recording_check(recording) && check_header(recording, &header)) {
         prepare_for_reading(recording, &header);
-        if (read_info(recording))
+        if (begin_reading(recording))
             return recording;
     }
     gh_recording_close(recording);
     return NULL;
+}
+
+struct gh_recording *gh_recording_take_over(struct gh_database *database, const char *path) {
+    /* The program may have removed the file, and its user must hear of that. */
+    int has_moved = true;
+    if (database->error == 0)
+        sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+    if (has_moved) {
+        gh_database_close(database);
+        return gh_recording_open(path);
+    }
+    struct gh_recording *recording = xcalloc(1, sizeof *recording);
+    recording->path = xstrdup(path);
+    recording->database = *database;
+    *database = (struct gh_database){0};
+    if (begin_reading(recording))
+        return recording;
+    gh_recording_close(recording);
+    return NULL;
+}
+
+const char *gh_recording_path(const struct gh_recording *recording) {
+    return recording->path;
 }
 
 void gh_recording_close(struct gh_recording *recording) {

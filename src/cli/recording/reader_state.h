@@ -27,6 +27,9 @@ struct gh_recording {
     size_t kept_count; /* of all that were ever kept */
 };
 
+/* As gh_recording_open, through the connection of a writer that has finished, which has the schema and the
+ * pages already. It leaves `database` empty. */
+struct gh_recording *gh_recording_take_over(struct gh_database *database, const char *path);
 /* Says, once, if the file has turned out to be damaged. Gives whether it still seems whole. */
 bool gh_recording_check(struct gh_recording *recording);
 

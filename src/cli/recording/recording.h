@@ -100,6 +100,7 @@ struct gh_recording;
 /* Says what is wrong and gives NULL if the file is missing, foreign, truncated or newer. */
 struct gh_recording *gh_recording_open(const char *path);
 void gh_recording_close(struct gh_recording *recording);
+const char *gh_recording_path(const struct gh_recording *recording);
 
 /* Damage that shows later is said once. From then on this is true, and lists may be short. */
 bool gh_recording_is_damaged(const struct gh_recording *recording);

@@ -340,25 +340,26 @@ void gh_symbolized_free(struct gh_symbolized *result) {
     free(result->gaps);
 }
 
-static bool has_gap_worth_fetching(const char *path) {
-    struct gh_recording *recording = gh_recording_open(path);
-    if (!recording)
-        return false;
+static bool has_gap_worth_fetching(struct gh_recording *recording) {
     struct gh_rows rows =
         gh_database_select(&recording->database, &gh_frames_table, "WHERE function IS NULL", 0, 0);
     bool has_gap = false;
     for (struct gh_frame frame; !has_gap && gh_database_next(&rows, NULL, &frame);)
         has_gap = is_worth_fetching(&frame);
     gh_database_stop(&rows);
-    gh_recording_close(recording);
     return has_gap;
 }
 
-void gh_fetch_missing_names(const char *path) {
-    if (!gh_debuginfod_is_set() || !has_gap_worth_fetching(path))
-        return;
+struct gh_recording *gh_fetch_missing_names(struct gh_recording *recording) {
+    if (!gh_debuginfod_is_set() || !has_gap_worth_fetching(recording))
+        return recording;
+    char *path = xstrdup(recording->path);
+    gh_recording_close(recording);
     struct gh_symbolized result;
     gh_debuginfod_allow(false);
     symbolize(path, true, &result);
     gh_symbolized_free(&result);
+    recording = gh_recording_open(path);
+    free(path);
+    return recording;
 }

@@ -22,8 +22,9 @@ struct gh_symbolized {
 bool gh_symbolize(const char *path, struct gh_symbolized *result);
 void gh_symbolized_free(struct gh_symbolized *result);
 
-/* For a recorder that has closed its file. If DEBUGINFOD_URLS is set, does the same for the modules that have
- * frames without a name, but for libc and the like. */
-void gh_fetch_missing_names(const char *path);
+/* For a recorder that has finished. If DEBUGINFOD_URLS is set, does the same for the modules that have frames
+ * without a name, but for libc and the like. Gives the recording, which it may have had to close and open
+ * again, or NULL if that failed. */
+struct gh_recording *gh_fetch_missing_names(struct gh_recording *recording);
 
 #endif

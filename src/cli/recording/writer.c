@@ -1,5 +1,6 @@
 /* The writer's file, processes and stacks. */
 #include "cli/common/message.h"
+#include "cli/recording/reader_state.h"
 #include "cli/recording/writer_state.h"
 
 #include <stdio.h>
@@ -79,7 +80,7 @@ bool gh_writer_commit(struct gh_writer *writer, uint64_t time_ms) {
     return still_writing(writer);
 }
 
-bool gh_writer_close(struct gh_writer *writer, uint64_t time_ms) {
+static bool finish(struct gh_writer *writer, uint64_t time_ms) {
     writer->info.finished = true;
     bool complete = gh_writer_commit(writer, time_ms);
     /* Without a log, the file opens from read-only places. This fails while a reader has it open; the last
@@ -89,6 +90,18 @@ bool gh_writer_close(struct gh_writer *writer, uint64_t time_ms) {
     sqlite3_exec(writer->database.handle,
                  writer->log.is_synced ? "PRAGMA journal_mode = DELETE" : "PRAGMA journal_mode = MEMORY",
                  NULL, NULL, NULL);
+    return complete;
+}
+
+bool gh_writer_close(struct gh_writer *writer, uint64_t time_ms) {
+    bool complete = finish(writer, time_ms);
+    free_writer(writer);
+    return complete;
+}
+
+bool gh_writer_close_to_read(struct gh_writer *writer, uint64_t time_ms, struct gh_recording **recording) {
+    bool complete = finish(writer, time_ms);
+    *recording = gh_recording_take_over(&writer->database, writer->path);
     free_writer(writer);
     return complete;
 }

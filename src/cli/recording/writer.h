@@ -20,6 +20,8 @@ struct gh_writer *gh_writer_open(const char *path, const struct gh_recording_inf
                                  uint64_t budget_bytes);
 /* Commits, marks the recording finished, and leaves one file. False if anything could not be stored. */
 bool gh_writer_close(struct gh_writer *writer, uint64_t time_ms);
+/* The same, followed by gh_recording_open, but sooner done. */
+bool gh_writer_close_to_read(struct gh_writer *writer, uint64_t time_ms, struct gh_recording **recording);
 /* False once the writer has failed. */
 bool gh_writer_commit(struct gh_writer *writer, uint64_t time_ms);
 

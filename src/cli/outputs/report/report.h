@@ -28,8 +28,8 @@ bool gh_can_save_view(const char *path, bool force);
 void gh_tell_crash(const char *name, pid_t pid, const struct gh_crash *facts,
                    const struct gh_stack stacks[GH_CRASH_STACK_COUNT]);
 /* What `run` and `record` print when they end: the split of RSS at the peak and at exit, and the findings.
- * False if the recording has nothing to show, which it then says. */
-bool gh_print_run_summary(const char *recording_path, FILE *out);
+ * It closes the recording. False if that has nothing to show, which it then says. */
+bool gh_print_run_summary(struct gh_recording *recording, FILE *out);
 
 /* The values are exit statuses. */
 enum gh_verdict { GH_VERDICT_WITHIN, GH_VERDICT_OVER, GH_VERDICT_UNKNOWN };

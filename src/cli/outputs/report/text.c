@@ -164,9 +164,9 @@ static void print_summary(FILE *out, const struct gh_view *peak) {
     gh_view_close_moment(end);
 }
 
-bool gh_print_run_summary(const char *recording_path, FILE *out) {
+bool gh_print_run_summary(struct gh_recording *recording, FILE *out) {
     struct gh_view_error error;
-    struct gh_viewer *viewer = gh_viewer_open(&(struct gh_subject){.path = recording_path}, false, &error);
+    struct gh_viewer *viewer = gh_viewer_of_recording(recording, &error);
     const struct gh_view *peak = viewer ? gh_viewer_load_at(viewer, 0, NULL, &error) : NULL;
     if (peak)
         print_summary(out, peak);
