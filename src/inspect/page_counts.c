@@ -1,12 +1,12 @@
 #include "inspect/page_counts.h"
 
 #include "base/sys.h"
-#include "inspect/page_scan.h"
 #include "inspect/snapshot.h"
 
 #include <errno.h>
 
-enum { REGIONS = 64 };
+/* The process cannot map or unmap during a scan, so this must not add much to one. */
+static const uint64_t ahead_bytes = 16 * GH_MIB;
 
 static long count_present(struct gh_page_counter *counter, struct gh_mapping *mapping, uint64_t at,
                           uint64_t end) {
@@ -30,10 +30,12 @@ static long count_present(struct gh_page_counter *counter, struct gh_mapping *ma
     return 0;
 }
 
+/* Of the region, only what is in the mapping. */
 static long count_region(struct gh_page_counter *counter, struct gh_mapping *mapping, const uint64_t *region,
                          bool with_owners) {
-    uint64_t bytes = region[1] - region[0], kinds = region[2];
-    if (kinds & GH_SCAN_ZERO_PAGE)
+    uint64_t start = GH_MAX(region[0], mapping->start), end = GH_MIN(region[1], mapping->end);
+    uint64_t bytes = gh_minus_or_zero(end, start), kinds = region[2];
+    if (bytes == 0 || kinds & GH_SCAN_ZERO_PAGE)
         return 0;
     if (kinds & GH_SCAN_SWAPPED) {
         mapping->swap_bytes += bytes;
@@ -45,44 +47,71 @@ static long count_region(struct gh_page_counter *counter, struct gh_mapping *map
     }
     mapping->huge_bytes += kinds & GH_SCAN_HUGE ? bytes : 0;
     if (with_owners)
-        return counter->lookups_left-- == 0 ? -E2BIG : count_present(counter, mapping, region[0], region[1]);
+        return counter->lookups_left-- == 0 ? -E2BIG : count_present(counter, mapping, start, end);
     mapping->resident_bytes += bytes;
     return 0;
 }
 
-/* Moves `*start` past the regions that it gives. */
-static long scan(const struct gh_page_counter *counter, uint64_t *start, uint64_t end, uint64_t any_of,
-                 uint64_t returned, uint64_t regions[REGIONS][GH_SCAN_REGION_WORDS]) {
+/* It ends sooner if there are many regions. One that fails covers nothing. */
+static long scan(struct gh_page_counter *counter, uint64_t start, uint64_t end, uint64_t any_of,
+                 uint64_t returned) {
+    struct gh_scanned *scanned = &counter->scanned;
     struct gh_page_scan request = {.size = sizeof request,
-                                   .start = *start,
+                                   .start = start,
                                    .end = end,
-                                   .regions = (uintptr_t)regions,
-                                   .region_capacity = REGIONS,
+                                   .regions = (uintptr_t)scanned->regions,
+                                   .region_capacity = GH_COUNTED_REGIONS,
                                    .any_of = any_of,
                                    .returned = any_of | returned};
     long count = GH_SYSCALL(SYS_ioctl, counter->pagemap, GH_SCAN_IOCTL, &request);
-    *start = count == REGIONS ? regions[REGIONS - 1][1] : end;
-    return count;
+    scanned->count = (size_t)GH_MAX(count, 0);
+    scanned->start = count < 0 ? end : start;
+    scanned->end = count == GH_COUNTED_REGIONS ? scanned->regions[count - 1][1] : end;
+    return GH_MIN(count, 0);
+}
+
+/* They look swapped. A kernel before 6.15 refuses a scan that names them. */
+static void leave_out_guard_markers(struct gh_page_counter *counter, struct gh_mapping *mapping) {
+    struct gh_scanned *scanned = &counter->scanned;
+    for (uint64_t at = mapping->start; at < mapping->end && mapping->swap_bytes != 0; at = scanned->end) {
+        scan(counter, at, mapping->end, GH_SCAN_GUARD, 0);
+        for (size_t i = 0; i < scanned->count; i++)
+            mapping->swap_bytes =
+                gh_minus_or_zero(mapping->swap_bytes, scanned->regions[i][1] - scanned->regions[i][0]);
+    }
+    scanned->start = scanned->end = 0;
+}
+
+/* Code is faulted in by scattered runs of pages. A look-up of owners passes over the pages between them
+ * sooner than another is made. Moves `*index` past those that it joins. */
+static void join_regions(const struct gh_scanned *scanned, size_t *index, uint64_t *region) {
+    enum { GAP_BYTES = 512 << 10 };
+    for (; *index < scanned->count && region[2] == GH_SCAN_PRESENT; ++*index) {
+        const uint64_t *next = scanned->regions[*index];
+        if (next[2] != GH_SCAN_PRESENT || next[0] - region[1] > GAP_BYTES)
+            return;
+        region[1] = next[1];
+    }
 }
 
 long gh_count_mapping(struct gh_page_counter *counter, struct gh_mapping *mapping, bool with_owners) {
-    uint64_t regions[REGIONS][GH_SCAN_REGION_WORDS] = {0};
-    for (uint64_t at = mapping->start; at < mapping->end;) {
-        long count = scan(counter, &at, mapping->end, GH_SCAN_PRESENT | GH_SCAN_SWAPPED,
-                          GH_SCAN_ZERO_PAGE | GH_SCAN_HUGE, regions);
-        long error = GH_MIN(count, 0);
-        for (long i = 0; i < count && !error; i++)
-            error = count_region(counter, mapping, regions[i], with_owners);
-        if (error)
-            return error;
+    const struct gh_scanned *scanned = &counter->scanned;
+    long error = 0;
+    for (uint64_t at = mapping->start; at < mapping->end && !error; at = scanned->end) {
+        if (at < scanned->start || at >= scanned->end)
+            error = scan(counter, at, GH_MAX(mapping->end, GH_MIN(at + ahead_bytes, counter->last_end)),
+                         GH_SCAN_PRESENT | GH_SCAN_SWAPPED, GH_SCAN_ZERO_PAGE | GH_SCAN_HUGE);
+        for (size_t i = 0; i < scanned->count && !error;) {
+            uint64_t region[GH_SCAN_REGION_WORDS];
+            __builtin_memcpy(region, scanned->regions[i++], sizeof region);
+            if (with_owners && mapping->executable && mapping->kind == GH_MAPPING_FILE)
+                join_regions(scanned, &i, region);
+            error = count_region(counter, mapping, region, with_owners);
+        }
     }
-    /* Guard markers look swapped. A kernel before 6.15 refuses a scan that names them. */
-    for (uint64_t at = mapping->start; at < mapping->end && mapping->swap_bytes != 0;) {
-        long count = scan(counter, &at, mapping->end, GH_SCAN_GUARD, 0, regions);
-        for (long i = 0; i < count; i++)
-            mapping->swap_bytes = gh_minus_or_zero(mapping->swap_bytes, regions[i][1] - regions[i][0]);
-    }
-    return 0;
+    if (!error && mapping->swap_bytes != 0)
+        leave_out_guard_markers(counter, mapping);
+    return error;
 }
 
 uint64_t gh_pss_like(const struct gh_mapping *mapping, const struct gh_mapping *model) {

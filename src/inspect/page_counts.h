@@ -3,6 +3,9 @@
 #define GH_INSPECT_PAGE_COUNTS_H
 
 #include "inspect/mappings.h"
+#include "inspect/page_scan.h"
+
+enum { GH_COUNTED_REGIONS = 64 };
 
 struct gh_page_counter {
     int pagemap;
@@ -10,6 +13,13 @@ struct gh_page_counter {
     struct gh_lines *room;
     uint64_t lookups_left; /* of owners: each run of pages takes a system call */
     bool has_met_kin;      /* an anonymous page that another process has too */
+    /* Most mappings are small, so one scan goes on into those that follow, at most to this address; or 0. */
+    uint64_t last_end;
+    struct gh_scanned {
+        uint64_t start, end;
+        size_t count;
+        uint64_t regions[GH_COUNTED_REGIONS][GH_SCAN_REGION_WORDS];
+    } scanned;
 };
 
 /* Adds to the resident, huge and swapped bytes. The anonymous, private and shared ones come only

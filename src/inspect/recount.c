@@ -93,7 +93,8 @@ bool gh_recount(struct gh_mappings *mappings, const struct gh_mappings *exact, c
     for (size_t i = 0; i < gh_mappings_count(exact); i++)
         recount.doubtful_bytes += ((const struct gh_mapping *)exact->list.data)[i].shared_bytes;
     struct gh_mapping *list = mappings->list.data;
-    bool is_sure = true;
+    bool is_sure = gh_mappings_count(mappings) != 0;
+    recount.counter.last_end = is_sure ? list[gh_mappings_count(mappings) - 1].end : 0;
     for (size_t i = 0; is_sure && i < gh_mappings_count(mappings); i++)
         is_sure =
             recount_mapping(&recount, &list[i]) && list[i].swap_bytes == 0 && !recount.counter.has_met_kin;

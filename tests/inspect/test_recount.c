@@ -126,6 +126,41 @@ static void new_pages_of_code_may_be_shared_or_patched(void **state) {
     expect_same(code, 2 * third, third);
 }
 
+/* More runs of pages than one scan gives, each across the border of two mappings. */
+static void neighbours_get_only_their_own_pages(void **state) {
+    (void)state;
+    enum { MAPPINGS = 150, EACH = 8 };
+    read_smaps();
+    char *first = map_anonymous((size_t)MAPPINGS * EACH);
+    madvise(first, page_bytes * MAPPINGS * EACH, MADV_NOHUGEPAGE);
+    for (size_t i = 0; i < MAPPINGS; i++) {
+        char *start = first + i * EACH * page_bytes;
+        memset(start, 1, (1 + i % 5) * page_bytes);
+        start[(EACH - 1) * page_bytes] = 1;
+        assert_int_equal(mprotect(start, EACH * page_bytes, i % 2 ? PROT_READ : PROT_NONE), 0);
+    }
+    assert_true(recount());
+    for (size_t i = 0; i < MAPPINGS; i++)
+        assert_int_equal(gh_mapping_at(&recounted, (uintptr_t)first + i * EACH * page_bytes)->resident_bytes,
+                         (2 + i % 5) * page_bytes);
+    munmap(first, page_bytes * MAPPINGS * EACH);
+}
+
+/* The mapping is longer than a scan looks ahead, and the next one has more of the same runs. */
+static void scattered_pages_of_code_are_counted_once(void **state) {
+    (void)state;
+    enum { RUNS = 300, STRIDE = 32, RUN = 3 };
+    const size_t pages = (size_t)RUNS * STRIDE;
+    read_smaps();
+    char *code = map_pages(2 * pages, PROT_READ | PROT_WRITE, MAP_PRIVATE, make_file(2 * pages));
+    for (size_t run = 0; run < 2 * (size_t)RUNS; run++)
+        memset(code + run * STRIDE * page_bytes, 1, RUN * page_bytes);
+    assert_int_equal(mprotect(code, pages * page_bytes, PROT_READ | PROT_EXEC), 0);
+    expect_same(code, (size_t)RUNS * RUN, (size_t)RUNS * RUN);
+    expect_same(code + pages * page_bytes, (size_t)RUNS * RUN, (size_t)RUNS * RUN);
+    munmap(code, 2 * pages * page_bytes);
+}
+
 static void guard_markers_are_not_swap(void **state) {
     (void)state;
     enum { GUARD_INSTALL = 102 };
@@ -195,6 +230,8 @@ int main(void) {
                                        cmocka_unit_test(a_write_takes_a_page_from_its_file),
                                        cmocka_unit_test(a_file_that_is_mapped_twice_has_its_share),
                                        cmocka_unit_test(new_pages_of_code_may_be_shared_or_patched),
+                                       cmocka_unit_test(neighbours_get_only_their_own_pages),
+                                       cmocka_unit_test(scattered_pages_of_code_are_counted_once),
                                        cmocka_unit_test(guard_markers_are_not_swap),
                                        cmocka_unit_test(it_declines_a_file_whose_pages_lie_in_many_runs),
                                        cmocka_unit_test(it_declines_while_a_fork_lives),
