@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-enum { MAX_SEGMENTS = 64, SEGMENTS_PER_READ = 8, MAX_NOTES = 64, MAX_MAPPINGS_BEFORE_CODE = 8 };
+enum { MAX_SEGMENTS = 64, MAX_NOTES = 64, MAX_MAPPINGS_BEFORE_CODE = 8 };
 
 uint64_t gh_code_fingerprint(const struct gh_mappings *mappings) {
     const struct gh_mapping *list = mappings->list.data;
@@ -27,7 +27,21 @@ static bool starts_loaded_file(const struct gh_mapping *mapping, size_t count) {
     return false;
 }
 
-static uintptr_t search_notes(const struct gh_source *source, uintptr_t address, const Elf64_Phdr *segment) {
+/* A loaded file. Its first bytes mostly hold all that is looked at, so they are read in one piece. */
+struct file {
+    const struct gh_source *source;
+    uintptr_t start;
+    char head[1024];
+};
+
+static bool read_file(const struct file *file, uintptr_t address, void *copy, size_t bytes) {
+    if (address - file->start > sizeof file->head - bytes)
+        return gh_source_read(file->source, address, copy, bytes);
+    memcpy(copy, file->head + (address - file->start), bytes);
+    return true;
+}
+
+static uintptr_t search_notes(const struct file *file, uintptr_t address, const Elf64_Phdr *segment) {
     uintptr_t alignment = segment->p_align == 8 ? 8 : 4;
     uintptr_t end = address + segment->p_memsz;
     for (int i = 0; i < MAX_NOTES && address < end; i++) {
@@ -36,7 +50,7 @@ static uintptr_t search_notes(const struct gh_source *source, uintptr_t address,
             char name[(sizeof GH_NOTE_NAME + 3) / 4 * 4];
             int64_t distance;
         } note;
-        if (end - address < sizeof note || !gh_source_read(source, address, &note, sizeof note))
+        if (end - address < sizeof note || !read_file(file, address, &note, sizeof note))
             return 0;
         if (note.header.n_type == GH_NOTE_TYPE && note.header.n_namesz == sizeof GH_NOTE_NAME &&
             memcmp(note.name, GH_NOTE_NAME, sizeof GH_NOTE_NAME) == 0)
@@ -48,30 +62,29 @@ static uintptr_t search_notes(const struct gh_source *source, uintptr_t address,
 }
 
 static long search_file(const struct gh_source *source, uintptr_t start) {
-    Elf64_Ehdr header;
-    struct gh_piece piece = {start, &header, sizeof header};
+    struct file file = {.source = source, .start = start};
+    struct gh_piece piece = {start, file.head, sizeof file.head};
     long result = source->read(source, &piece, 1);
     if (result != 1)
         return result == -EFAULT ? 0 : result;
+    Elf64_Ehdr header;
+    memcpy(&header, file.head, sizeof header);
     if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
         return 0;
     /* The first loaded segment, which holds the header, comes before any note. */
     uintptr_t bias = start;
     bool has_bias = false;
-    Elf64_Phdr segments[SEGMENTS_PER_READ];
     size_t count = GH_MIN(header.e_phnum, (size_t)MAX_SEGMENTS);
     for (size_t i = 0; i < count; i++) {
-        if (i % SEGMENTS_PER_READ == 0 &&
-            !gh_source_read(source, start + header.e_phoff + i * sizeof *segments, segments,
-                            GH_MIN(count - i, (size_t)SEGMENTS_PER_READ) * sizeof *segments))
+        Elf64_Phdr segment;
+        if (!read_file(&file, start + header.e_phoff + i * sizeof segment, &segment, sizeof segment))
             return 0;
-        Elf64_Phdr segment = segments[i % SEGMENTS_PER_READ];
         if (segment.p_type == PT_LOAD && !has_bias) {
             bias = start - (segment.p_vaddr - segment.p_offset);
             has_bias = true;
         }
         uintptr_t root =
-            segment.p_type == PT_NOTE ? search_notes(source, bias + segment.p_vaddr, &segment) : 0;
+            segment.p_type == PT_NOTE ? search_notes(&file, bias + segment.p_vaddr, &segment) : 0;
         if ((long)root > 0)
             return (long)root;
     }

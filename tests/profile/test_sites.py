@@ -50,6 +50,11 @@ def test_exact_when_linked_into_the_program(glassheap, root, build, tmp_path, fl
     assert ["keep_large", "main"] in stacks
 
 
+def test_the_root_is_found_behind_a_long_note(glassheap, root, build, tmp_path):
+    sites = sites_when_linked(glassheap, root, build, tmp_path, [f"-Wl,--build-id=0x{'ab' * 600}"])
+    assert 200_000_000 in [site["allocated_bytes"] for site in sites]
+
+
 def test_static_program_without_a_table_of_its_frames(glassheap, root, build, tmp_path):
     assert_exact(sites_when_linked(glassheap, root, build, tmp_path, ["-static"]))
 
