@@ -153,6 +153,20 @@ def test_a_time_chooses_among_the_programs_of_one_process(lab):
     assert shown == [False, False, True, True]
 
 
+def test_the_recorder_allocates_from_the_huge_page_that_it_asks_for(lab, glassheap, program):
+    is_sanitized = b"__asan_init" in Path(glassheap).read_bytes()
+    if is_sanitized or not Path("/sys/kernel/mm/transparent_hugepage").exists():
+        pytest.skip("needs glibc's malloc and a kernel with huge pages")
+    run = lab.start([program("recorded"), "hold", "20", "wait"])
+    lab.wait_for("SELECT 1 FROM ticks WHERE rss_bytes > 20e6")
+    mappings = re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{run.pid}/smaps").read_text())
+    run.communicate(b"\n", LIMIT_SECONDS)
+    [advised] = [mapping for mapping in mappings if "[heap]" in mapping and " hg" in mapping]
+    start, end = (int(address, 16) for address in advised.split()[0].split("-"))
+    assert (start % (2 << 20), end - start) == (0, 2 << 20)
+    assert int(re.search(r"Rss: +(\d+)", advised)[1]) >= 100
+
+
 def test_a_static_program_runs_and_gets_the_kernels_figures(lab, program):
     run = lab.start([program("recorded_static"), "hold", "20", "wait", "exit", "4"])
     lab.wait_for("SELECT 1 FROM ticks WHERE other_anonymous_bytes > 20e6 AND heap_bytes IS NULL")

@@ -1,6 +1,7 @@
 /* The recorder's loop. */
 #include "base/clock.h"
 #include "cli/common/deferred.h"
+#include "cli/common/huge_heap.h"
 #include "cli/probes/fields/fields.h"
 #include "cli/recorder/recorder_state.h"
 #include "cli/recording/symbolize.h"
@@ -15,7 +16,7 @@ enum {
     GLANCE_MS = 20,
     /* At first the gap is a share of the age, so that a short program has a history too. */
     FIRST_GLANCE_MS = 5,
-    GLANCES_PER_AGE = 6,
+    GLANCES_PER_AGE = 5,
     GLANCE_MS_PER_TARGET = 2,
     SEARCH_MS = 50,
     BIRTH_MS = 250,    /* on a busy machine, a child comes long after its parent has said so */
@@ -67,8 +68,10 @@ bool gh_recorder_start_writing(struct gh_recorder *recorder) {
     struct gh_target *root = TAILQ_FIRST(&recorder->targets);
     if (root != NULL && recorder->awaits_start)
         gh_answer_start(recorder, root);
-    if (recorder->starts_root)
+    if (recorder->starts_root) {
+        gh_use_huge_heap();
         gh_note_strangers(recorder);
+    }
     if (!gh_load_deferred()) {
         gh_recorder_discard(recorder);
         return false;
@@ -190,10 +193,13 @@ static void commit(struct gh_recorder *recorder) {
     recorder->committed_ms = gh_now_ms();
 }
 
-static uint64_t glance_gap_ms(const struct gh_recorder *recorder) {
-    uint64_t gap_ms = GH_MIN(GH_MAX(elapsed_ms(recorder) / GLANCES_PER_AGE, FIRST_GLANCE_MS), GLANCE_MS);
-    return GH_MAX(GH_MIN(gap_ms, recorder->options.interval_ms),
-                  (recorder->budget.process_count - 1) * GLANCE_MS_PER_TARGET);
+static uint64_t next_glance_ms(const struct gh_recorder *recorder) {
+    if (recorder->budget.process_count == 0)
+        return recorder->glanced_ms + GLANCE_MS;
+    uint64_t age_ms = gh_minus_or_zero(recorder->glanced_ms, recorder->started_ms);
+    uint64_t gap_ms = GH_MIN(GH_MAX(age_ms / GLANCES_PER_AGE, FIRST_GLANCE_MS), GLANCE_MS);
+    return recorder->glanced_ms + GH_MAX(GH_MIN(gap_ms, recorder->options.interval_ms),
+                                         (recorder->budget.process_count - 1) * GLANCE_MS_PER_TARGET);
 }
 
 /* The root, if it has just been read at its exit. Then we may see the status of its main thread, and as that
@@ -216,8 +222,7 @@ static struct timespec time_to_wait(const struct gh_recorder *recorder, uint64_t
 bool gh_recorder_step(struct gh_recorder *recorder, int descriptor) {
     gh_collector_close(recorder->spent);
     recorder->spent = NULL;
-    uint64_t gap_ms = recorder->budget.process_count != 0 ? glance_gap_ms(recorder) : GLANCE_MS;
-    if (gh_now_ms() >= recorder->glanced_ms + gap_ms) {
+    if (gh_now_ms() >= next_glance_ms(recorder)) {
         recorder->glanced_ms = gh_now_ms();
         if (recorder->is_writing) {
             search_if_due(recorder);
@@ -228,7 +233,7 @@ bool gh_recorder_step(struct gh_recorder *recorder, int descriptor) {
     if (gh_now_ms() >= recorder->committed_ms + COMMIT_MS)
         commit(recorder);
     struct timespec wait =
-        time_to_wait(recorder, GH_MIN(recorder->glanced_ms + gap_ms, recorder->committed_ms + COMMIT_MS));
+        time_to_wait(recorder, GH_MIN(next_glance_ms(recorder), recorder->committed_ms + COMMIT_MS));
     struct pollfd watched[] = {{.fd = descriptor, .events = POLLIN},
                                {.fd = gh_bell_descriptor(recorder->bell), .events = POLLIN}};
     bool has_failed = ppoll(watched, GH_COUNT_OF(watched), &wait, NULL) < 0;
