@@ -7,7 +7,7 @@
 uint64_t gh_buffer_count;
 bool gh_buffers_are_plain;
 
-static void *map_marked(size_t bytes) {
+static void *map_buffer(size_t bytes) {
     void *data = gh_map(NULL, bytes, PROT_READ | PROT_WRITE, MAP_NORESERVE);
     GH_ADD(gh_buffer_count, data != NULL);
     if (data && !gh_buffers_are_plain) {
@@ -24,7 +24,7 @@ bool gh_buffer_resize(struct gh_buffer *buffer, size_t bytes) {
             return false;
         size_t mapped_bytes = gh_align_up(GH_MAX(bytes + 1, 2 * buffer->mapped_bytes), gh_page_bytes());
         void *data = buffer->data ? gh_remap(buffer->data, buffer->mapped_bytes, mapped_bytes)
-                                  : map_marked(mapped_bytes);
+                                  : map_buffer(mapped_bytes);
         if (!data)
             return false;
         buffer->data = data;

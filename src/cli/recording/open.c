@@ -85,28 +85,36 @@ static void prepare_for_reading(struct gh_recording *recording, const struct hea
     gh_schema_upgrade(database, format);
 }
 
-static bool begin_reading(struct gh_recording *recording) {
+static struct gh_recording *new_recording(const char *path) {
+    struct gh_recording *recording = xcalloc(1, sizeof *recording);
+    recording->path = xstrdup(path);
+    return recording;
+}
+
+/* Closes it and gives NULL on failure. */
+static struct gh_recording *begin_reading(struct gh_recording *recording) {
     struct gh_database *database = &recording->database;
     struct gh_recording_info *info = &recording->info;
     gh_database_execute(database, "PRAGMA query_only = ON; BEGIN");
     gh_database_get(gh_database_select(database, &gh_recording_table, "", 0, 0), NULL, info);
     if (info->version == NULL || info->command == NULL || info->host == NULL)
         gh_database_check(database, SQLITE_CORRUPT);
-    return gh_recording_check(recording);
+    if (gh_recording_check(recording))
+        return recording;
+    gh_recording_close(recording);
+    return NULL;
 }
 
 struct gh_recording *gh_recording_open(const char *path) {
     if (!is_readable_file(path))
         return NULL;
-    struct gh_recording *recording = xcalloc(1, sizeof *recording);
-    recording->path = xstrdup(path);
+    struct gh_recording *recording = new_recording(path);
     /* For writing where that is allowed, so that the log of a recorder that was killed gets folded in. */
     gh_database_open(&recording->database, path, "mode=rw");
     struct header header = {0};
     if (gh_recording_check(recording) && check_header(recording, &header)) {
         prepare_for_reading(recording, &header);
-        if (begin_reading(recording))
-            return recording;
+        return begin_reading(recording);
     }
     gh_recording_close(recording);
     return NULL;
@@ -121,14 +129,10 @@ struct gh_recording *gh_recording_take_over(struct gh_database *database, const 
         gh_database_close(database);
         return gh_recording_open(path);
     }
-    struct gh_recording *recording = xcalloc(1, sizeof *recording);
-    recording->path = xstrdup(path);
+    struct gh_recording *recording = new_recording(path);
     recording->database = *database;
     *database = (struct gh_database){0};
-    if (begin_reading(recording))
-        return recording;
-    gh_recording_close(recording);
-    return NULL;
+    return begin_reading(recording);
 }
 
 const char *gh_recording_path(const struct gh_recording *recording) {
