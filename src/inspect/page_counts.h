@@ -11,7 +11,7 @@ struct gh_page_counter {
     int pagemap;
     bool has_hugetlb;
     struct gh_lines *room;
-    uint64_t lookups_left; /* of owners: each run of pages takes a system call */
+    uint64_t lookups_left; /* of owners: each takes a system call */
     bool has_met_kin;      /* an anonymous page that another process has too */
     /* Most mappings are small, so one scan goes on into those that follow, at most to this address; or 0. */
     uint64_t last_end;

@@ -71,6 +71,8 @@ def test_run_lives_in_a_unit_that_may_not_choose_its_cores(lab, program, glasshe
     jailed = [*idle, *one_core, program("jail"), f"~{call_numbers(lab)['sched_setaffinity']}"]
     assert lab.call([*jailed, shutil.which("taskset"), *one_core[1:], "true"]).returncode == -signal.SIGSYS
     assert lab.call([*jailed, glassheap, "run", "--", lab.program, *WORK.split()]).returncode == 5
+    # The reading of a large process is shared with a thread, which would be sent to another core.
+    assert lab.call([*jailed, glassheap, "run", "--", lab.program, "hold", "20", "exit", "5"]).returncode == 5
 
 
 @pytest.mark.skipif(not shutil.which("musl-gcc"), reason="needs musl-tools")

@@ -168,11 +168,7 @@ static bool await_start(const struct gh_recorder *recorder, struct gh_target *ro
 
 void gh_answer_start(struct gh_recorder *recorder, struct gh_target *root) {
     struct gh_snapshot *snapshot = NULL;
-    if (gh_target_open_collector(root) != GH_INSPECT_OK)
-        return;
-    gh_partner_prepare(recorder->partner);
-    gh_collector_set_partner(root->collector, recorder->partner);
-    if (!await_start(recorder, root) ||
+    if (gh_target_open_collector(root) != GH_INSPECT_OK || !await_start(recorder, root) ||
         gh_collect(root->collector, GH_DEPTH_DEEP, &snapshot) != GH_INSPECT_OK)
         return;
     root->place.root = gh_collector_root_address(root->collector);

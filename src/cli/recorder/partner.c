@@ -1,5 +1,6 @@
 #include "cli/recorder/partner.h"
 
+#include "cli/common/cores.h"
 #include "cli/common/memory.h"
 #include "cli/common/process.h"
 
@@ -48,7 +49,8 @@ static void begin(struct gh_partner *partner, void (*job)(void *), void *argumen
     worker->argument = argument;
     pthread_mutex_unlock(&worker->lock);
     gh_partner_prepare(partner);
-    pthread_cond_signal(&worker->changed);
+    if (worker->has_thread)
+        gh_wake_on_other_core(worker->thread, &worker->changed);
 }
 
 static void finish(struct gh_partner *partner) {

@@ -288,6 +288,8 @@ static struct gh_snapshot *collect(struct gh_recorder *recorder, struct gh_targe
     enum gh_inspect_error error = gh_target_open_collector(target);
     if (error == GH_INSPECT_OK && snapshot == NULL) {
         bool is_large = target->glance.anonymous_bytes >= GH_SMALL_PROCESS_BYTES;
+        if (is_large)
+            gh_partner_prepare(recorder->partner);
         gh_collector_set_partner(target->collector, is_held && is_large ? recorder->partner : NULL);
         bool may_recount = !needs_smaps(recorder, target, depth, caller, is_held);
         target->smaps_ms = may_recount ? target->smaps_ms : gh_now_ms();
