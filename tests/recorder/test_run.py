@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -165,6 +166,16 @@ def test_the_recorder_allocates_from_the_huge_page_that_it_asks_for(lab, glasshe
     start, end = (int(address, 16) for address in advised.split()[0].split("-"))
     assert (start % (2 << 20), end - start) == (0, 2 << 20)
     assert int(re.search(r"Rss: +(\d+)", advised)[1]) >= 100
+
+
+def test_a_small_program_is_recorded_within_30_mib_of_data(lab, glassheap, program):
+    if b"__asan_init" in Path(glassheap).read_bytes():
+        pytest.skip("the sanitizer's shadow needs more")
+    command = ["prlimit", f"--data={30 << 20}", f"--stack={8 << 20}", glassheap, "run"]
+    result = subprocess.run([*command, "--", program("recorded"), "exit", "3"], cwd=lab.folder, text=True,
+                            capture_output=True, timeout=LIMIT_SECONDS)
+    assert result.returncode == 3
+    assert "glassheap: recorded" in result.stderr
 
 
 def test_a_static_program_runs_and_gets_the_kernels_figures(lab, program):

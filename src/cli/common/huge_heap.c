@@ -2,7 +2,7 @@
 
 #include "base/sys.h"
 
-#include <malloc.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 void gh_use_huge_heap(void) {
@@ -11,11 +11,10 @@ void gh_use_huge_heap(void) {
     uintptr_t now = (uintptr_t)sbrk(0), boundary = gh_align_up(now + 2 * page_bytes, huge_bytes);
     if ((intptr_t)sbrk((intptr_t)(boundary - page_bytes - now)) == -1)
         return;
-    /* Only now may other threads use the break too. So do all blocks that fit, and a free keeps the page. */
-    mallopt(M_ARENA_MAX, 1);
-    mallopt(M_MMAP_THRESHOLD, (int)(2 * huge_bytes));
-    mallopt(M_TRIM_THRESHOLD, (int)(4 * huge_bytes));
-    void *volatile room = malloc(huge_bytes + page_bytes);
+    /* Once glibc has unmapped a block, it takes smaller ones from the break, and keeps that much there. */
+    void *volatile room = malloc(huge_bytes + 2 * page_bytes);
+    free(room);
+    room = malloc(huge_bytes + page_bytes);
     gh_advise((void *)boundary, huge_bytes, MADV_HUGEPAGE);
     free(room);
 }

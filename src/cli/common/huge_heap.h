@@ -1,9 +1,9 @@
 #ifndef GH_CLI_COMMON_HUGE_HEAP_H
 #define GH_CLI_COMMON_HUGE_HEAP_H
 
-/* Puts the next 2 MiB that malloc hands out on one huge page, if the kernel has one. That is about what the
- * recording of a short program takes, and small pages cost ten times as much to fault in and to unmap. The
- * main thread calls it once, after the last fork. */
+/* Puts the next 2 MiB that this thread allocates on one huge page, if the kernel has one. That is about what
+ * the recording of a short program takes, and small pages cost ten times as much to fault in and to unmap.
+ * The main thread calls it once, after the last fork. */
 void gh_use_huge_heap(void);
 
 #endif

@@ -92,7 +92,12 @@ static bool choose_channel(struct gh_bell *bell) {
 }
 
 static bool start_thread(struct gh_bell *bell, void *(*run)(void *)) {
-    bool has_started = pthread_create(&bell->threads[bell->thread_count], NULL, run, bell) == 0;
+    /* A stack of the usual size would count for much under a limit on addresses or data. */
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, GH_MIB);
+    bool has_started = pthread_create(&bell->threads[bell->thread_count], &attributes, run, bell) == 0;
+    pthread_attr_destroy(&attributes);
     bell->thread_count += has_started;
     return has_started;
 }
