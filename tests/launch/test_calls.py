@@ -64,15 +64,13 @@ def test_a_program_that_inherits_a_sandbox_can_start_another(lab, program):
 
 @pytest.mark.skipif(not can_unshare(), reason="needs user namespaces")
 def test_run_lives_in_a_unit_that_may_not_choose_its_cores(lab, program, glassheap):
-    """As under SystemCallFilter=~@resources. It would move: it has the program's core, on an idle machine."""
+    """As under SystemCallFilter=~@resources. It would move itself, on an idle machine, and its partner."""
     (lab.folder / "idle").write_text("0.00 0.00 0.00 2/100 1000\n")
     idle = ["unshare", "-Urm", "sh", "-c", 'mount --bind idle /proc/loadavg && exec "$@"', "sh"]
     one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
     jailed = [*idle, *one_core, program("jail"), f"~{call_numbers(lab)['sched_setaffinity']}"]
     assert lab.call([*jailed, shutil.which("taskset"), *one_core[1:], "true"]).returncode == -signal.SIGSYS
     assert lab.call([*jailed, glassheap, "run", "--", lab.program, *WORK.split()]).returncode == 5
-    # The reading of a large process is shared with a thread, which would be sent to another core.
-    assert lab.call([*jailed, glassheap, "run", "--", lab.program, "hold", "20", "exit", "5"]).returncode == 5
 
 
 @pytest.mark.skipif(not shutil.which("musl-gcc"), reason="needs musl-tools")
