@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from recorder.support import FAKE_CGROUP, LIMIT_SECONDS, can_unshare, go_on, holds, read_line, said
+from recorder.support import (FAKE_CGROUP, LIMIT_SECONDS, can_unshare, eventually, go_on, holds, read_line,
+                              said)
 
 
 def test_streams_and_status_are_the_commands(lab):
@@ -168,14 +169,36 @@ def test_the_recorder_allocates_from_the_huge_page_that_it_asks_for(lab, glasshe
     assert int(re.search(r"Rss: +(\d+)", advised)[1]) >= 100
 
 
-def test_a_small_program_is_recorded_within_30_mib_of_data(lab, glassheap, program):
+def test_no_thread_of_the_recorder_stays_bound_to_a_core(lab, program):
+    run = lab.start([program("recorded"), "spike", "40", "mark", "after", "wait"])
+    lab.wait_for("SELECT 1 FROM snapshots WHERE label = 'after'")
+    threads = [int(thread) for thread in os.listdir(f"/proc/{run.pid}/task")]
+    eventually(lambda: all(os.sched_getaffinity(thread) == os.sched_getaffinity(0) for thread in threads))
+    run.communicate(b"\n", LIMIT_SECONDS)
+    assert run.returncode == 0
+
+
+def start_with_limits(lab, glassheap, data_mib, stack_mib, *words):
     if b"__asan_init" in Path(glassheap).read_bytes():
         pytest.skip("the sanitizer's shadow needs more")
-    command = ["prlimit", f"--data={30 << 20}", f"--stack={8 << 20}", glassheap, "run"]
-    result = subprocess.run([*command, "--", program("recorded"), "exit", "3"], cwd=lab.folder, text=True,
-                            capture_output=True, timeout=LIMIT_SECONDS)
-    assert result.returncode == 3
-    assert "glassheap: recorded" in result.stderr
+    limits = ["prlimit", f"--data={data_mib << 20}", f"--stack={stack_mib << 20}"]
+    return subprocess.Popen([*limits, glassheap, "run", "-o", "limited.glassheap", "--", *words], text=True,
+                            cwd=lab.folder, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+
+
+def test_a_small_program_is_recorded_within_22_mib_of_data(lab, glassheap, program):
+    with start_with_limits(lab, glassheap, 22, 8, program("recorded"), "exit", "3") as run:
+        assert "glassheap: recorded" in run.communicate("", LIMIT_SECONDS)[1]
+    assert run.returncode == 3
+
+
+def test_a_recorder_without_room_for_its_threads_leaves_while_the_program_runs(lab, glassheap, program):
+    with start_with_limits(lab, glassheap, 64, 64, program("recorded"), "wait", "exit", "3") as run:
+        assert "cannot start a thread" in run.stderr.readline()
+        eventually(lambda: len(os.listdir(f"/proc/{run.pid}/task")) == 1)
+        run.communicate("\n", LIMIT_SECONDS)
+    assert run.returncode == 3
+    assert not (lab.folder / "limited.glassheap").exists()
 
 
 def test_a_static_program_runs_and_gets_the_kernels_figures(lab, program):

@@ -191,10 +191,7 @@ static void record_until_over(struct gh_recorder *recorder, struct gh_supervisor
     }
     gh_supervisor_join(supervisor);
     gh_recorder_note_end(recorder, supervisor->child, supervisor->wait_status);
-    if (supervisor->has_thread)
-        finish(recorder);
-    else
-        gh_recorder_discard(recorder);
+    finish(recorder);
 }
 
 /* Gives 0 and the command's status from wait, or the exit status of a failure to start it. */
@@ -243,8 +240,11 @@ static int run_recorded(struct launch *launch, int *wait_status) {
     if (!is_recorded)
         say_unrecorded(launch);
     gh_let_go_of_descriptors(&launch->descriptors);
-    gh_supervisor_start(&supervisor, child, follow);
-    if (is_recorded)
+    bool has_thread = gh_supervisor_start(&supervisor, child, follow);
+    /* At once, or the command would wait for answers that nobody gives. */
+    if (is_recorded && !has_thread)
+        gh_recorder_discard(recorder);
+    if (is_recorded && has_thread)
         record_until_over(recorder, &supervisor);
     else
         gh_supervisor_join(&supervisor);

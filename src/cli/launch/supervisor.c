@@ -179,20 +179,21 @@ static void *supervise(void *argument) {
     return NULL;
 }
 
-void gh_supervisor_start(struct gh_supervisor *supervisor, pid_t child, bool follow) {
+bool gh_supervisor_start(struct gh_supervisor *supervisor, pid_t child, bool follow) {
     supervisor->child = child;
     supervisor->follow = follow;
     int error = pthread_create(&supervisor->thread, NULL, supervise, supervisor);
     supervisor->has_thread = error == 0;
-    if (error != 0) {
+    if (error != 0)
         gh_say("cannot start a thread: %s; the command runs on, but is not recorded", strerror(error));
-        supervise(supervisor);
-    }
+    return supervisor->has_thread;
 }
 
 void gh_supervisor_join(struct gh_supervisor *supervisor) {
     if (supervisor->has_thread)
         pthread_join(supervisor->thread, NULL);
+    else
+        supervise(supervisor);
     close(supervisor->endings[0]);
 }
 

@@ -44,8 +44,8 @@ void gh_supervisor_restore_signals(const struct gh_supervisor *supervisor);
 void gh_supervisor_note_early_signals(struct gh_supervisor *supervisor);
 /* Undoes gh_supervisor_prepare, before an exec in this process. */
 void gh_supervisor_cancel(const struct gh_supervisor *supervisor);
-/* If no thread can be had, it supervises before it returns, and nothing is recorded meanwhile. */
-void gh_supervisor_start(struct gh_supervisor *supervisor, pid_t child, bool follow);
+/* False, once it has said so, if no thread can be had. gh_supervisor_join then does the work. */
+bool gh_supervisor_start(struct gh_supervisor *supervisor, pid_t child, bool follow);
 void gh_supervisor_join(struct gh_supervisor *supervisor);
 /* Dies of the signal that the command died of, or exits as it did. If it returns, that is the status. */
 int gh_end_like(int wait_status);
