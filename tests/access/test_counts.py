@@ -109,7 +109,11 @@ def test_calls_of_libc_have_their_kind_and_length(pauses, command):
 
 def test_a_library_in_the_place_of_a_closed_one_has_its_own_counts(pauses, instrument):
     plugins = [instrument("counted_plugin.c", f"{GCC} -shared -fPIC -DCOPY={copy}") for copy in (1, 2)]
-    (first_address, _), (second_address, counts) = pauses("plugins", *plugins)
+    # Now and then, another mapping takes part of the place between the two.
+    for _ in range(5):
+        (first_address, _), (second_address, counts) = pauses("plugins", *plugins)
+        if first_address == second_address:
+            break
     assert first_address == second_address
     for plugin, total in zip(plugins, (MILLION + 1, 2 * MILLION + 1)):
         assert by_offset(counts, module=plugin, size=136) == {0: total}
